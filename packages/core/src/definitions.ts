@@ -1,0 +1,62 @@
+import type { SketchType } from "./types/sketch-type.ts";
+
+/** A place in a record. */
+export type Path =
+  | { readonly in: "body"; readonly names: readonly string[] }
+  | { readonly in: "key" }
+  | { readonly in: "value" }
+  | { readonly in: "header"; readonly name: string };
+
+/** The first of its paths that holds something other than null gives a field its value. */
+export interface Field {
+  /** As the configuration spells it. */
+  readonly name: string;
+  readonly paths: readonly Path[];
+}
+
+/** Values are compared as key text, so 42 equals "42". An array passes if any element does. */
+export type Condition =
+  | { readonly is: "oneOf"; readonly values: readonly (string | null)[] }
+  | { readonly is: "present" }
+  | { readonly is: "prefixed"; readonly text: string }
+  | { readonly is: "containing"; readonly text: string }
+  | { readonly is: "not"; readonly condition: Condition };
+
+export interface Filter {
+  readonly field: Field;
+  readonly condition: Condition;
+}
+
+export interface SourceDefinition {
+  readonly name: string;
+  /** Unset for a source that takes only HTTP posts. */
+  readonly topic: string | undefined;
+  /** Unset for the record's timestamp, or arrival over HTTP. */
+  readonly time: Field | undefined;
+}
+
+export interface SketchDefinition<Settings = unknown> {
+  readonly name: string;
+  readonly source: SourceDefinition;
+  readonly type: SketchType;
+  /** What `type.settings` made of the settings that only this type has. */
+  readonly settings: Settings;
+  /** Several fields make a composite key. */
+  readonly key: readonly Field[];
+  readonly by: readonly Field[];
+  /** An event must pass them all. */
+  readonly where: readonly Filter[];
+  readonly windowMs: number | undefined;
+  readonly retainMs: number | undefined;
+}
+
+/** A definition that the catalog has accepted. */
+export interface Sketch<Settings = unknown> extends SketchDefinition<Settings> {
+  readonly id: string;
+}
+
+/** What all processes of one installation agree on. */
+export interface Layout {
+  readonly region: string;
+  readonly shards: number;
+}

@@ -1,0 +1,32 @@
+export type ErrorCode =
+  // The caller must change something.
+  | "bad_config"
+  | "bad_request"
+  | "bad_sketch"
+  | "not_found"
+  | "too_large"
+  // The same call may work later.
+  | "catching_up"
+  | "stale"
+  | "unavailable"
+  // Stored bytes come from a newer release, or are damaged.
+  | "unreadable";
+
+/** A failure that one line explains to a user. Anything else thrown is a bug, and keeps its stack. */
+export class SketchdError extends Error {
+  override readonly name = "SketchdError";
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+export function hasCode(error: unknown, code: ErrorCode): error is SketchdError {
+  return error instanceof SketchdError && error.code === code;
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

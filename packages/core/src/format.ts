@@ -1,0 +1,28 @@
+import { messageOf, SketchdError } from "./errors.ts";
+
+/** Written into every stored or exchanged message. */
+export const FORMAT_VERSION = 1;
+
+interface Decoder<Message> {
+  decode(bytes: Uint8Array): Message;
+}
+
+/** Decodes a message, and refuses one that is damaged or of another version. `what` names it in the error. */
+export function decodeVersioned<Message extends { version: number }>(
+  decoder: Decoder<Message>,
+  bytes: Uint8Array,
+  what: string,
+): Message {
+  let message: Message;
+  try {
+    message = decoder.decode(bytes);
+  } catch (cause) {
+    throw new SketchdError("unreadable", `${what} is damaged: ${messageOf(cause)}`, { cause });
+  }
+  if (message.version > FORMAT_VERSION) {
+    const problem = `${what} has format version ${message.version}, and this release reads ${FORMAT_VERSION}`;
+    throw new SketchdError("unreadable", `${problem}; upgrade sketchd`);
+  }
+  if (message.version === 0) throw new SketchdError("unreadable", `${what} was not written by sketchd`);
+  return message;
+}

@@ -1,0 +1,26 @@
+const KiB = 1024;
+const MiB = 1024 * KiB;
+
+/** What sketchd refuses to go past. docs/limits.md lists them for users. */
+export const LIMITS = {
+  eventBytes: 16 * MiB,
+  eventDepth: 128,
+  keyBytes: 64 * KiB,
+  /** All `by` values of one event together. */
+  groupBytes: 8 * KiB,
+  /** Keys times groups that the arrays of one event may give one sketch. */
+  keysPerEvent: 100_000,
+  /** How far an event's time may be ahead of its arrival. */
+  aheadMs: 24 * 3_600_000,
+  /** Their positions must fit the 4 KB that Kafka allows an offset's metadata. */
+  sketchesPerSource: 32,
+  requestBytes: 32 * MiB,
+  keysPerRequest: 100_000,
+  rowsPerAnswer: 10_000,
+  /** Cells that one question may read in one shard. */
+  cellsPerQuestion: 10_000_000,
+  /** Memory that one question's unfinished rows may take, in a merger or a query process. */
+  rowBytesPerQuestion: 256 * MiB,
+  /** A delta or a table row: well under Kafka's default of 1 MB a batch. */
+  recordBytes: 512 * KiB,
+} as const;

@@ -1,0 +1,19 @@
+import type { pb } from "@sketchd/proto";
+
+/**
+ * The shards, wherever they are: a merger itself, or the client that finds each shard's owner.
+ * A shard that can't answer whole right now rejects with `unavailable`.
+ */
+export interface Shards {
+  select(shard: number, selection: pb.Selection): Promise<pb.Part>;
+  /** Resolves once the encoded deltas are durable and visible. */
+  union(shard: number, deltas: readonly Uint8Array[]): Promise<void>;
+  status(shard: number): Promise<pb.ShardStatus>;
+}
+
+/**
+ * `Shards` between processes: POST `${SHARDS_PATH}/{shard}/{method}`, protobuf both ways.
+ * A refusal is a problem document whose `code` is an `ErrorCode`.
+ */
+export const SHARDS_PATH = "/internal/v1/shards";
+export const PROTOBUF_TYPE = "application/x-protobuf";

@@ -1,0 +1,45 @@
+import type { Lease, Ownership } from "./ownership.ts";
+
+/** One Kafka record batch, checksummed and decompressed, with its records still in their wire format (v2). */
+export interface RecordBatch {
+  readonly baseOffset: number;
+  /** The offset to read next. */
+  readonly next: number;
+  /** Zero where there is only an offset to pass: markers, aborted transactions, compacted or lost ranges. */
+  readonly count: number;
+  readonly records: Uint8Array;
+  /** Records hold their timestamp as a distance from this. */
+  readonly baseTimestamp: number;
+  /** On a LogAppendTime topic, the timestamp of every record. */
+  readonly appendTime: number | undefined;
+  /** How many offsets just before `next` Kafka deleted before they were read. */
+  readonly lost: number;
+}
+
+export interface PartitionBounds {
+  readonly partition: number;
+  readonly start: number;
+  /** The high watermark. */
+  readonly end: number;
+}
+
+export interface SourceLease extends Lease {
+  /** Stores the partition's offset and metadata for the group. Rejects with `unavailable` if it can't. */
+  commit(offset: number, metadata: string): Promise<void>;
+}
+
+/** A topic of events, and the consumer group that reads it. */
+export interface Source extends Ownership<SourceLease> {
+  /**
+   * Follows the committed records of a partition through outages, a bounded fetch at a time, and returns
+   * when `signal` aborts. The first batch may begin before `from`. Batches are decompressed as they are taken.
+   * If `from` lies past the end, as after the topic was made anew, it starts over from the beginning.
+   */
+  read(partition: number, from: number, signal: AbortSignal): AsyncIterable<Iterable<RecordBatch>>;
+
+  /** Of every partition that existed when the call began. Rejects with `not_found` if the topic is missing. */
+  bounds(): Promise<PartitionBounds[]>;
+
+  /** The metadata last committed for each partition that has any. */
+  committed(): Promise<ReadonlyMap<number, string>>;
+}

@@ -1,0 +1,36 @@
+import type { Lease } from "./ownership.ts";
+
+export type Entry = readonly [key: string, value: Uint8Array];
+
+/** No value deletes the key. */
+export type Change = readonly [key: string, value: Uint8Array | undefined];
+
+/** Ordered rows. Keys sort by their UTF-8. */
+export interface Rows {
+  get(keys: readonly string[]): Promise<(Uint8Array | undefined)[]>;
+  /** The rows in [from, to) as they stood at one moment, a bounded page at a time. */
+  range(from: string, to: string): AsyncIterable<readonly Entry[]>;
+}
+
+/** A shard's durable rows, with the input offset that they reflect. Keys start with a letter. */
+export interface Table extends Rows {
+  /** As last committed; 0 for a new table. */
+  readonly offset: number;
+  /**
+   * All or nothing, one call at a time. Each value is at most `LIMITS.recordBytes`.
+   * After a rejection the outcome is unknown: close the table and open it again.
+   */
+  commit(changes: readonly Change[], offset: number): Promise<void>;
+  close(): Promise<void>;
+}
+
+/** Confirms the lease, fences earlier owners so that they can commit no more, and restores what they committed. */
+export type OpenTable = (lease: Lease) => Promise<Table>;
+
+/** Rows on local disk: a standalone table itself, or the mirror of one in Kafka. */
+export interface Store extends Rows {
+  /** All or nothing, and on disk when it resolves. */
+  write(changes: readonly Change[]): Promise<void>;
+  /** Deletes every row, in key order. A crash may leave the later ones. */
+  clear(): Promise<void>;
+}

@@ -1,0 +1,13 @@
+import { SketchdError } from "../errors.ts";
+import { bloom } from "./bloom/type.ts";
+import { hll } from "./hll/type.ts";
+import type { SketchType } from "./sketch-type.ts";
+
+export const SKETCH_TYPES: readonly SketchType[] = [hll, bloom];
+
+/** The type that stored bytes name. */
+export function sketchType(name: string): SketchType {
+  const type = SKETCH_TYPES.find((each) => each.name === name);
+  if (type) return type;
+  throw new SketchdError("unreadable", `this release has no sketch type "${name}"; upgrade sketchd`);
+}

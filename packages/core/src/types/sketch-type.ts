@@ -1,0 +1,50 @@
+import type { Estimate, Hashes } from "@sketchd/sketch";
+import type { z } from "zod";
+import type { Layout, SketchDefinition } from "../definitions.ts";
+
+/** The state of one cell: a set that only grows. */
+export interface CellState {
+  /** The memory that it holds. */
+  readonly byteLength: number;
+  encode(): Uint8Array;
+  /** Leaves `other` as it was, and shares no memory with it. A merger passes its shard's history. */
+  union(other: this, history?: string): void;
+}
+
+export interface Membership {
+  /** 1 for each hash that is present. */
+  readonly present: Uint8Array;
+  readonly errorRate: number;
+}
+
+/** Another program's bytes for the same state. */
+export interface ExchangeFormat<State, Settings> {
+  /** `state` is unset where no cell matched. */
+  export(sketch: SketchDefinition<Settings>, state: State | undefined): Uint8Array;
+  import(sketch: SketchDefinition<Settings>, bytes: Uint8Array): State;
+}
+
+/** All that the pipeline knows about one kind of sketch. */
+export interface SketchType<State extends CellState = CellState, Settings = unknown> {
+  readonly name: string;
+  /** The settings that only this type has, with their defaults. */
+  readonly settings: z.ZodObject & z.ZodType<Settings>;
+  /**
+   * By group, one shard holds all of a group's windows, on disk. By key, every shard holds one cell a window,
+   * in memory, and the group is hashed into the key.
+   */
+  readonly spread: "group" | "key";
+  /** Whether windows that pile up for ever would break what this type promises. */
+  readonly needsRetain: boolean;
+
+  /** Those of the settings that stored cells depend on. */
+  meaning(settings: Settings): object;
+  /** The encoded state of a cell that holds just these keys. They may repeat, and may be reordered in place. */
+  fold(sketch: SketchDefinition<Settings>, layout: Layout, hashes: Hashes): Uint8Array;
+  /** Checks the bytes, and keeps no view of them. */
+  decode(bytes: Uint8Array): State;
+
+  estimate?(state: State): Estimate;
+  lookup?(cells: readonly State[], hashes: Hashes): Membership;
+  readonly formats: ReadonlyMap<string, ExchangeFormat<State, Settings>>;
+}

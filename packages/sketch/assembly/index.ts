@@ -1,0 +1,1 @@
+export { murmur64 } from "./murmur";

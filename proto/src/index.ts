@@ -1,0 +1,4 @@
+// First, because the messages read this setting for their defaults as they load.
+import "./plain-numbers.ts";
+
+export { sketchd as pb } from "../generated/messages.js";

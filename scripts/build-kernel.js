@@ -1,0 +1,18 @@
+// Compiles the calling package's assembly/index.ts, and writes it as a module so that loading it needs no I/O.
+import { mkdirSync, writeFileSync } from "node:fs";
+import asc from "assemblyscript/asc";
+
+const flags =
+  "-O3 --converge --noAssert --runtime stub --enable simd --uncheckedBehavior always --use abort=";
+let binary;
+const { error } = await asc.main(["assembly/index.ts", "--outFile", "kernel.wasm", ...flags.split(" ")], {
+  stderr: process.stderr,
+  writeFile: (_name, contents) => void (binary = contents),
+});
+if (error) throw error;
+
+mkdirSync("generated", { recursive: true });
+writeFileSync(
+  "generated/kernel.ts",
+  `export const KERNEL_BASE64: string = "${Buffer.from(binary).toString("base64")}";\n`,
+);
