@@ -3,4 +3,8 @@ export default {
   extensionsToTreatAsEsm: [".ts"],
   transform: { "\\.ts$": ["@swc/jest", { jsc: { target: "es2023" } }] },
   testTimeout: 120_000,
+  globalSetup: "./test/support/jest/setup.js",
+  globalTeardown: "./test/support/jest/teardown.js",
+  // The summary is named so that it comes before the list of what was left out.
+  reporters: ["default", "summary", "./test/support/jest/skips-reporter.js"],
 };

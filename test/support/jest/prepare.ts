@@ -1,0 +1,31 @@
+import { rmSync } from "node:fs";
+import { startBroker } from "../kafka/broker.ts";
+import { whyNoJvmKafka } from "../kafka/jars.ts";
+import type { Missing } from "../needs.ts";
+import { succeeds } from "../programs.ts";
+import { freePort, tempDir } from "../scratch.ts";
+
+/** Sees which programs can be had, starts the shared broker, and tells jest's workers through the environment. */
+export async function prepareRun(): Promise<() => Promise<void>> {
+  const missing: Missing = { java: whyNoJvmKafka() };
+  if (!succeeds("redis-server", "--version")) missing["redis-server"] = "redis-server is not installed";
+  if (!succeeds("kcat", "-V")) missing.kcat = "kcat is not installed";
+
+  const scratch = (process.env.SKETCHD_TEST_SCRATCH = tempDir());
+  let broker: { stop(): Promise<unknown> } | undefined;
+  if (!process.env.SKETCHD_TEST_BROKERS) {
+    const port = await freePort();
+    const started = await startBroker(port);
+    if (typeof started === "string") missing.kafka = started;
+    else [broker, process.env.SKETCHD_TEST_BROKERS] = [started, `127.0.0.1:${port}`];
+  }
+  process.env.SKETCHD_TEST_MISSING = JSON.stringify(missing);
+
+  return async () => {
+    // In watch mode this process prepares the next run too.
+    delete process.env.SKETCHD_TEST_SCRATCH;
+    if (broker) delete process.env.SKETCHD_TEST_BROKERS;
+    await broker?.stop();
+    rmSync(scratch, { recursive: true, force: true });
+  };
+}

@@ -1,0 +1,49 @@
+import { spawnSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { succeeds } from "../programs.ts";
+
+const POM = fileURLToPath(new URL("pom.xml", import.meta.url));
+const COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
+const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "sketchd");
+
+/** For `java -cp`: Kafka's broker, clients and tools. Maven fetches them the first time. */
+export function kafkaClasspath(): string {
+  const jars = join(
+    CACHE,
+    `kafka-${createHash("sha256").update(readFileSync(POM)).digest("hex").slice(0, 12)}`,
+  );
+  if (!existsSync(jars)) fetchJars(jars);
+  return join(jars, "*");
+}
+
+/** Why Kafka can't run on the local JVM, if it can't. */
+export function whyNoJvmKafka(): string | undefined {
+  const version = /version "(\d+)/.exec(spawnSync("java", ["-version"], { encoding: "utf8" }).stderr ?? "");
+  if (Number(version?.[1] ?? 0) < 17) return "Java 17 or later is not installed";
+  try {
+    kafkaClasspath();
+    return undefined;
+  } catch (error) {
+    return (error as Error).message;
+  }
+}
+
+function fetchJars(jars: string): void {
+  if (!succeeds("mvn", "--version")) throw new Error("Maven is not installed");
+  process.stderr.write(`\nFetching Apache Kafka with Maven, once, into ${jars}\n`);
+  mkdirSync(CACHE, { recursive: true });
+  // Renamed into place, so that an interrupted fetch never passes for a whole one.
+  const partial = mkdtempSync(`${jars}-partial-`);
+  try {
+    const args = ["--batch-mode", "--quiet", "--file", POM, COPY_JARS, `-DoutputDirectory=${partial}`];
+    const maven = spawnSync("mvn", args, { stdio: ["ignore", 2, 2] });
+    if (maven.status !== 0) throw new Error("Maven could not fetch Kafka's jars");
+    if (!existsSync(jars)) renameSync(partial, jars);
+  } finally {
+    rmSync(partial, { recursive: true, force: true });
+  }
+}

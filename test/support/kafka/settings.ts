@@ -1,0 +1,51 @@
+export type Settings = Record<string, string | number | boolean>;
+
+export interface NodePorts {
+  readonly client: number;
+  /** What clients are told to connect to. */
+  readonly advertised: number;
+  readonly internal: number;
+  readonly controller: number;
+}
+
+/** The server.properties of node `id`, counted from 1. Each node is both a broker and a controller. */
+export function nodeSettings(id: number, cluster: readonly NodePorts[], clientHost = "127.0.0.1"): Settings {
+  const { client, advertised, internal, controller } = cluster[id - 1]!;
+  const replicas = Math.min(cluster.length, 3);
+  const majority = Math.floor(replicas / 2) + 1;
+  return {
+    "node.id": id,
+    "process.roles": "broker,controller",
+    "controller.quorum.voters": cluster.map((node, at) => `${at + 1}@127.0.0.1:${node.controller}`).join(),
+    // Brokers have a listener of their own, so that a proxy in front of the clients' cuts only clients off.
+    listeners: `CLIENT://${clientHost}:${client},INTERNAL://127.0.0.1:${internal},CONTROLLER://127.0.0.1:${controller}`,
+    "advertised.listeners": `CLIENT://127.0.0.1:${advertised},INTERNAL://127.0.0.1:${internal}`,
+    "listener.security.protocol.map": "CLIENT:PLAINTEXT,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT",
+    "inter.broker.listener.name": "INTERNAL",
+    "controller.listener.names": "CONTROLLER",
+
+    "auto.create.topics.enable": false,
+    "default.replication.factor": replicas,
+    "min.insync.replicas": majority,
+    "offsets.topic.replication.factor": replicas,
+    "offsets.topic.num.partitions": 3,
+    "transaction.state.log.replication.factor": replicas,
+    "transaction.state.log.min.isr": majority,
+    "transaction.state.log.num.partitions": 3,
+
+    // Tests wait for all of these.
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "broker.heartbeat.interval.ms": 500,
+    "broker.session.timeout.ms": 6000,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+    "log.cleaner.backoff.ms": 500,
+    "log.retention.check.interval.ms": 1000,
+    "log.initial.task.delay.ms": 1000,
+
+    // Else records with old timestamps would go at the next check.
+    "log.retention.hours": 100 * 365 * 24,
+    // The default of 128 MB would take a quarter of the heap.
+    "log.cleaner.dedupe.buffer.size": 16 * 1024 * 1024,
+  };
+}

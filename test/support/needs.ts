@@ -1,0 +1,13 @@
+/** "kafka" is the shared broker; "java" is Kafka's jars on the local JVM, for `startKafka` and `kafkaClasspath`. */
+export type Need = "kafka" | "java" | "redis-server" | "kcat";
+
+/** Why each need that this machine can't meet is missing. */
+export type Missing = Partial<Record<Need, string>>;
+
+/** `describe`, or a skip that the end of the run reports with its reason. */
+export function describeWith(needs: readonly Need[], title: string, body: () => void): void {
+  const missing: Missing = JSON.parse(process.env.SKETCHD_TEST_MISSING ?? "{}");
+  const reasons = new Set(needs.flatMap((need) => missing[need] ?? []));
+  if (reasons.size === 0) describe(title, body);
+  else test.skip(`${title} (left out: ${[...reasons].join("; ")})`, body);
+}

@@ -1,0 +1,42 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, openSync, readFileSync } from "node:fs";
+import { until } from "./until.ts";
+
+// The shell becomes the server, and leaves behind a watcher that kills their process group once our end
+// of the pipe closes. So no server outlives us, even if we are killed with no chance to clean up.
+const TETHER = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"';
+
+export interface ServerProcess {
+  /** Resolves once the server has logged that it is ready. Rejects, with the end of its log, if it doesn't. */
+  readonly ready: Promise<void>;
+  /** `kill -9`. Resolves once the process is gone. */
+  kill(): Promise<void>;
+}
+
+export function spawnServer(command: readonly string[], logFile: string, readyLine: string): ServerProcess {
+  const log = openSync(logFile, "w");
+  const child = spawn("sh", ["-c", TETHER, "sh", ...command], { detached: true, stdio: ["pipe", log, log] });
+  closeSync(log);
+  const exited = once(child, "exit");
+
+  const logged = () => readFileSync(logFile, "utf8");
+  const running = () => child.exitCode === null && child.signalCode === null;
+
+  async function kill() {
+    child.kill("SIGKILL");
+    await exited;
+  }
+
+  async function becomeReady() {
+    const started = await until(() => !running() || logged().includes(readyLine), readyLine, 110_000).then(
+      running,
+      () => false,
+    );
+    if (started) return;
+    await kill();
+    throw new Error(`${command[0]} did not start. Its log ends:\n${logged().slice(-4000)}`);
+  }
+
+  return { ready: becomeReady(), kill };
+}
