@@ -1,0 +1,144 @@
+import { join } from "node:path";
+import { messageOf, SketchdError, type Change, type Entry } from "@sketchd/core";
+import { ClassicLevel, type BatchOperation } from "classic-level";
+import { Serial } from "./serial.ts";
+
+const MiB = 1024 * 1024;
+
+const LEVEL_OPTIONS = {
+  valueEncoding: "view",
+  // Sketch bytes are mostly hashes.
+  compression: false,
+  cacheSize: 64 * MiB,
+  writeBufferSize: 8 * MiB,
+  // LevelDB maps each open table file, and what it reads there counts as resident. This is the least that it
+  // accepts: 64 tables, most of them of 2 MB. Its default would let 2 GB be mapped.
+  maxOpenFiles: 74,
+} as const;
+
+const PAGE_ROWS = 4096;
+const PAGE_BYTES = 1 * MiB;
+
+// classic-level builds each operation by spreading it over the options. Naming every field here spares V8 a
+// new object shape for each row, which is most of a write's cost. A chained batch is as quick, but its native
+// copy of the values stays until a full garbage collection, and V8 doesn't know that it is there.
+const WRITE_OPTIONS = {
+  sync: true,
+  type: "",
+  key: "",
+  value: "",
+  keyEncoding: "utf8",
+  valueEncoding: "view",
+};
+
+type Level = ClassicLevel<string, Uint8Array>;
+
+/** LevelDB with durable writes, paged reads and errors that a user can act on. Keys are given as a prefix and the rest. */
+export class Database {
+  readonly #level: Level;
+  readonly #directory: string;
+  readonly #writes = new Serial();
+  #writeFailure: SketchdError | undefined;
+
+  private constructor(level: Level, directory: string) {
+    this.#level = level;
+    this.#directory = directory;
+  }
+
+  static async open(directory: string): Promise<Database> {
+    // In a folder of its own, since LevelDB deletes any file beside it that is named like one of its old ones.
+    const level: Level = new ClassicLevel(join(directory, "leveldb"), LEVEL_OPTIONS);
+    try {
+      await level.open();
+    } catch (error) {
+      throw refusal(directory, (error as Error).cause ?? error);
+    }
+    return new Database(level, directory);
+  }
+
+  async get(prefix: string, keys: readonly string[]): Promise<(Uint8Array | undefined)[]> {
+    try {
+      return await this.#level.getMany(keys.map((key) => prefix + key));
+    } catch (cause) {
+      throw this.#readFailure(cause);
+    }
+  }
+
+  async *range(prefix: string, from: string, to: string): AsyncIterable<readonly Entry[]> {
+    const options = { gte: prefix + from, lt: prefix + to, highWaterMarkBytes: PAGE_BYTES };
+    for await (const page of this.#pages(() => this.#level.iterator(options))) {
+      for (const entry of page) entry[0] = entry[0].slice(prefix.length);
+      yield page;
+    }
+  }
+
+  write(prefix: string, changes: readonly Change[]): Promise<void> {
+    const operations = changes.map(([key, value]): BatchOperation<Level, string, Uint8Array> =>
+      value ? { type: "put", key: prefix + key, value } : { type: "del", key: prefix + key },
+    );
+    // A write that fails, as on a full disk, may leave a torn record in LevelDB's journal. LevelDB would accept
+    // later writes behind it, and its recovery would then drop them. So none may follow, or overlap, a failure.
+    return this.#writes.run(async () => {
+      if (this.#writeFailure) throw this.#writeFailure;
+      try {
+        await this.#level.batch(operations, WRITE_OPTIONS);
+      } catch (cause) {
+        const problem = `can't write to the data directory ${this.#directory}: ${messageOf(cause)}`;
+        this.#writeFailure = new SketchdError("unavailable", `${problem}; mend that, then restart sketchd`, {
+          cause,
+        });
+        throw this.#writeFailure;
+      }
+    });
+  }
+
+  /** Deletes the keys in [from, to), in order. LevelDB's own `clear` would not sync. */
+  async clear(from: string, to: string): Promise<void> {
+    const options = { gte: from, lt: to, highWaterMarkBytes: PAGE_BYTES };
+    for await (const keys of this.#pages(() => this.#level.keys(options))) {
+      await this.write(
+        "",
+        keys.map((key) => [key, undefined]),
+      );
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#writes.run(() => this.#level.close());
+  }
+
+  async *#pages<Item>(
+    open: () => { nextv(size: number): Promise<Item[]>; close(): Promise<void> },
+  ): AsyncIterable<Item[]> {
+    let iterator;
+    try {
+      iterator = open();
+      for (let page; (page = await iterator.nextv(PAGE_ROWS)).length > 0;) yield page;
+    } catch (cause) {
+      throw this.#readFailure(cause);
+    } finally {
+      await iterator?.close();
+    }
+  }
+
+  #readFailure(cause: unknown): SketchdError {
+    const problem = `can't read the data directory ${this.#directory}: ${messageOf(cause)}`;
+    return new SketchdError("unavailable", problem, { cause });
+  }
+}
+
+function refusal(directory: string, cause: unknown): SketchdError {
+  const what = `the data directory ${directory}`;
+  switch ((cause as { code?: string }).code) {
+    case "LEVEL_LOCKED":
+      return new SketchdError(
+        "bad_config",
+        `${what} is in use by another process; give each its own --data-dir`,
+        { cause },
+      );
+    case "LEVEL_CORRUPTION":
+      return new SketchdError("unreadable", `${what} is damaged: ${messageOf(cause)}`, { cause });
+    default:
+      return new SketchdError("bad_config", `can't use ${what}: ${messageOf(cause)}`, { cause });
+  }
+}

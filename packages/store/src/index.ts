@@ -1,0 +1,4 @@
+export { openDisk, type Disk } from "./disk.ts";
+export { openLocalLog } from "./local-log.ts";
+export { localTables } from "./local-tables.ts";
+export { soleOwnership } from "./sole-ownership.ts";

@@ -1,0 +1,156 @@
+// A log in a store's rows. A partition's records and its span change in one write.
+//
+//   record/{partition}/{offset, in 14 hex digits}   LocalRecord
+//   span/{partition}                                LocalSpan
+import { EventEmitter, once } from "node:events";
+import { SketchdError, type Change, type Log, type LogSlice, type Store } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { Serial } from "./serial.ts";
+
+const SPANS = "span/";
+const PAST_SPANS = "span0";
+const WAITING_BYTES_MAX = 256 * 1024 * 1024;
+const DELETES_PER_WRITE = 10_000;
+
+interface Span {
+  readonly start: number;
+  readonly end: number;
+}
+
+/** Appends that will go to disk in one write. */
+interface Group {
+  readonly values: Uint8Array[];
+  bytes: number;
+  /** Gives the offset of the first value. */
+  readonly written: Promise<number>;
+}
+
+/** The log of a standalone process. It must be the store's only user. */
+export async function openLocalLog(store: Store): Promise<Log> {
+  const partitions = new Map<number, Partition>();
+  for await (const page of store.range(SPANS, PAST_SPANS)) {
+    for (const [key, value] of page) {
+      const id = Number(key.slice(SPANS.length));
+      partitions.set(id, new Partition(store, id, pb.LocalSpan.decode(value)));
+    }
+  }
+
+  function partition(id: number): Partition {
+    const found = partitions.get(id) ?? new Partition(store, id, { start: 0, end: 0 });
+    partitions.set(id, found);
+    return found;
+  }
+
+  return {
+    append: (id, values) => partition(id).append(values),
+    read: (id, from, signal) => partition(id).read(from, signal),
+    ends: (ids) => Promise.resolve(ids.map((id) => partition(id).end)),
+    release: (id, offset) => partition(id).release(offset),
+  };
+}
+
+class Partition {
+  readonly #store: Store;
+  readonly #id: number;
+  readonly #writes = new Serial();
+  readonly #events = new EventEmitter().setMaxListeners(0);
+  /** Changes only after the disk has, so that no reader sees a record that a crash could take back. */
+  #span: Span;
+  #waiting: Group | undefined;
+
+  constructor(store: Store, id: number, span: Span) {
+    this.#store = store;
+    this.#id = id;
+    this.#span = span;
+  }
+
+  get end(): number {
+    return this.#span.end;
+  }
+
+  async append(values: readonly Uint8Array[]): Promise<number> {
+    const group = (this.#waiting ??= this.#newGroup());
+    if (group.bytes >= WAITING_BYTES_MAX) {
+      throw new SketchdError("unavailable", "the data directory's disk can't keep up with the writes");
+    }
+    for (const value of values) {
+      group.values.push(value);
+      group.bytes += value.length;
+    }
+    const count = group.values.length;
+    return (await group.written) + count;
+  }
+
+  async *read(from: number, signal: AbortSignal): AsyncIterable<LogSlice> {
+    let position = from;
+    while (!signal.aborted) {
+      if (position === this.end) {
+        // It rejects only when the signal aborts.
+        await once(this.#events, "append", { signal }).catch(() => undefined);
+      } else {
+        const slice = await this.#slice(position);
+        position = slice.next;
+        yield slice;
+      }
+    }
+  }
+
+  async release(offset: number): Promise<void> {
+    const target = Math.min(offset, this.end);
+    while (this.#span.start < target) {
+      await this.#writes.run(() => {
+        const { start, end } = this.#span;
+        const count = Math.max(0, Math.min(target - start, DELETES_PER_WRITE));
+        const deletes = Array.from({ length: count }, (_, at): Change => [this.#key(start + at), undefined]);
+        return this.#write(deletes, { start: start + count, end });
+      });
+    }
+  }
+
+  /** The group gathers appends until the write before it is done. */
+  #newGroup(): Group {
+    const values: Uint8Array[] = [];
+    const written = this.#writes.run(async () => {
+      this.#waiting = undefined;
+      const { start, end } = this.#span;
+      const appendTime = Date.now();
+      const records = values.map((value, at): Change => [
+        this.#key(end + at),
+        pb.LocalRecord.encode({ appendTime, value }).finish(),
+      ]);
+      await this.#write(records, { start, end: end + values.length });
+      this.#events.emit("append");
+      return end;
+    });
+    return { values, bytes: 0, written };
+  }
+
+  async #write(changes: readonly Change[], span: Span): Promise<void> {
+    await this.#store.write([...changes, [`${SPANS}${this.#id}`, pb.LocalSpan.encode(span).finish()]]);
+    this.#span = span;
+  }
+
+  /** One page only: a range left open while the reader works would keep released records on disk. */
+  async #slice(from: number): Promise<LogSlice> {
+    if (from < this.#span.start || from > this.end) throw this.#lacks(from);
+    for await (const page of this.#store.range(this.#key(from), this.#key(this.end))) {
+      const records = page.map(([key, bytes], at) => {
+        if (key !== this.#key(from + at)) throw this.#lacks(from + at);
+        const { appendTime, value } = pb.LocalRecord.decode(bytes);
+        return { offset: from + at, appendTime, value };
+      });
+      return { records, next: from + records.length };
+    }
+    throw this.#lacks(from);
+  }
+
+  #key(offset: number): string {
+    return `record/${this.#id}/${offset.toString(16).padStart(14, "0")}`;
+  }
+
+  #lacks(offset: number): SketchdError {
+    const { start, end } = this.#span;
+    const log = `partition ${this.#id} of the local log (offsets ${start} to ${end})`;
+    return new SketchdError("unreadable", `${log} has no record at offset ${offset}`);
+  }
+}

@@ -1,0 +1,68 @@
+import { SketchdError, type Change, type Entry, type OpenTable, type Store, type Table } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { Serial } from "./serial.ts";
+
+// A table's own keys start with a letter, so this sorts before them all.
+const OFFSET_KEY = "#offset";
+const FIRST_KEY = "A";
+
+/** What the tables opened on one shard share. */
+interface Shard {
+  /** Openings and commits take turns, so an opening sees the outcome of any commit still on its way. */
+  readonly turns: Serial;
+  /** The only table that may commit. */
+  current?: Table;
+}
+
+/** The tables of a standalone process, where the store is the only copy. */
+export function localTables(storeOf: (shard: number) => Store): OpenTable {
+  const shards = new Map<number, Shard>();
+  return async (lease) => {
+    await lease.confirm();
+    const shard = shards.get(lease.partition) ?? { turns: new Serial() };
+    shards.set(lease.partition, shard);
+    return shard.turns.run(async () => {
+      const store = storeOf(lease.partition);
+      const [row] = await store.get([OFFSET_KEY]);
+      shard.current = new LocalTable(store, shard, row ? pb.LocalOffset.decode(row).offset : 0);
+      return shard.current;
+    });
+  };
+}
+
+class LocalTable implements Table {
+  readonly #store: Store;
+  readonly #shard: Shard;
+  offset: number;
+
+  constructor(store: Store, shard: Shard, offset: number) {
+    this.#store = store;
+    this.#shard = shard;
+    this.offset = offset;
+  }
+
+  get(keys: readonly string[]): Promise<(Uint8Array | undefined)[]> {
+    return this.#store.get(keys);
+  }
+
+  range(from: string, to: string): AsyncIterable<readonly Entry[]> {
+    return this.#store.range(from < FIRST_KEY ? FIRST_KEY : from, to);
+  }
+
+  commit(changes: readonly Change[], offset: number): Promise<void> {
+    return this.#shard.turns.run(async () => {
+      if (this.#shard.current !== this) {
+        throw new SketchdError("unavailable", "the shard's table was closed, or opened again since");
+      }
+      await this.#store.write([...changes, [OFFSET_KEY, pb.LocalOffset.encode({ offset }).finish()]]);
+      this.offset = offset;
+    });
+  }
+
+  close(): Promise<void> {
+    return this.#shard.turns.run(() => {
+      if (this.#shard.current === this) this.#shard.current = undefined;
+      return Promise.resolve();
+    });
+  }
+}
