@@ -1,0 +1,61 @@
+import type { Condition, Field, Path, SketchDefinition } from "./definitions.ts";
+import { formatDuration } from "./windows.ts";
+
+function spellPath(path: Path): string {
+  if (path.in === "body") return path.names.map((name) => name.replace(/[\\.]|^\$/g, "\\$&")).join(".");
+  return path.in === "header" ? `$headers.${path.name}` : `$${path.in}`;
+}
+
+function spellField(field: Field): string[] {
+  return field.paths.map(spellPath);
+}
+
+function spellCondition(condition: Condition): unknown {
+  switch (condition.is) {
+    case "oneOf":
+      return inAnyOrder(condition.values);
+    case "present":
+      return { exists: true };
+    case "prefixed":
+      return { prefix: condition.text };
+    case "containing":
+      return { contains: condition.text };
+    case "not":
+      return { not: spellCondition(condition.condition) };
+  }
+}
+
+function inAnyOrder(items: readonly unknown[]): unknown[] {
+  const texts = new Set(items.map((item) => JSON.stringify(item)));
+  return [...texts].sort().map((text): unknown => JSON.parse(text));
+}
+
+/**
+ * All that decides which keys land in which cell, as JSON. The catalog stores this text and compares it at
+ * every start, so a sketch's spelling here never changes.
+ */
+export function meaningOf(sketch: SketchDefinition): string {
+  return JSON.stringify({
+    source: sketch.source.name,
+    time: sketch.source.time ? spellField(sketch.source.time) : null,
+    type: sketch.type.name,
+    key: sketch.key.map(spellField),
+    by: sketch.by.map(spellField),
+    where: inAnyOrder(
+      sketch.where.map(({ field, condition }) => [spellField(field), spellCondition(condition)]),
+    ),
+    window: sketch.windowMs === undefined ? null : formatDuration(sketch.windowMs),
+    ...sketch.type.meaning(sketch.settings),
+  });
+}
+
+/** Such as `window "1h", not "30m"`. */
+export function describeChange(storedMeaning: string, configuredMeaning: string): string {
+  const configured = JSON.parse(configuredMeaning) as Record<string, unknown>;
+  return Object.entries(JSON.parse(storedMeaning) as Record<string, unknown>)
+    .filter(([setting]) => setting in configured)
+    .map(([setting, value]) => [setting, JSON.stringify(value), JSON.stringify(configured[setting])])
+    .filter(([, was, is]) => was !== is)
+    .map(([setting, was, is]) => `${setting} ${was}, not ${is}`)
+    .join(" and ");
+}

@@ -1,0 +1,97 @@
+// Turns settings into definitions: resolves field names, and checks what no single setting shows.
+import {
+  type Field,
+  SKETCH_TYPES,
+  type SketchDefinition,
+  sketchType,
+  type SourceDefinition,
+} from "@sketchd/core";
+import { z } from "zod";
+import { parseConditions } from "./conditions.ts";
+import { parsePath } from "./paths.ts";
+import * as schema from "./schema.ts";
+import { parseSetting, type Place, SettingError } from "./setting-error.ts";
+
+const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
+/** Each divides a day, so that whole days can be counted. */
+const ROUND_WINDOWS_MS = [
+  ...[12, 6, 3, 2, 1].map((hours) => hours * HOUR),
+  ...[30, 15, 10, 5, 2, 1].map((minutes) => minutes * MINUTE),
+  ...[30, 15, 10, 5, 2].map((seconds) => seconds * SECOND),
+];
+
+/** A source, with the names that its `fields` give. */
+export class SourceScope {
+  readonly source: SourceDefinition;
+  private readonly named = new Map<string, Field>();
+
+  constructor(name: string, { topic, time, fields }: schema.SourceSettings) {
+    const place = ["sources", name];
+    for (const [alias, paths] of Object.entries(fields)) {
+      this.named.set(alias, fieldOf(alias, paths, [...place, "fields", alias]));
+    }
+    const timePaths = time?.flatMap((each) => this.field(each, [...place, "time"]).paths);
+    this.source = { name, topic, time: time && timePaths && { name: time.join(" or "), paths: timePaths } };
+  }
+
+  field(name: string, place: Place): Field {
+    return this.named.get(name) ?? fieldOf(name, [name], place);
+  }
+}
+
+function fieldOf(name: string, texts: readonly string[], place: Place): Field {
+  const paths = texts.map((text) => {
+    const path = parsePath(text);
+    if (path) return path;
+    throw new SettingError(place, `has "${text}", which is not a dotted path, $key, $value or $headers.NAME`);
+  });
+  return { name, paths };
+}
+
+/** About a seventh, so that a key outlives `retain` by no more than that. */
+function impliedWindowMs(retainMs: number): number {
+  const seventh = retainMs / 7;
+  if (seventh >= DAY) return Math.floor(seventh / DAY) * DAY;
+  return ROUND_WINDOWS_MS.find((windowMs) => windowMs <= seventh) ?? SECOND;
+}
+
+export function defineSketch(
+  name: string,
+  raw: { type?: unknown },
+  scopes: ReadonlyMap<string, SourceScope>,
+): SketchDefinition {
+  const place = ["sketches", name];
+  const typeNames = z.enum(SKETCH_TYPES.map((each) => each.name));
+  const type = sketchType(parseSetting(typeNames, raw.type, [...place, "type"]));
+  parseSetting(z.strictObject({ ...schema.sketch.shape, ...type.settings.shape }), raw, place);
+  const { source, key, by, where, window, retain } = schema.sketch.parse(raw);
+
+  const scope = scopes.get(source);
+  if (!scope) {
+    const known = [...scopes.keys()].join(", ") || "none";
+    throw new SettingError([...place, "source"], `names no source; under sources there are: ${known}`);
+  }
+  if (new Set(by).size < by.length) throw new SettingError([...place, "by"], "names a field twice");
+  if (type.needsRetain && window !== undefined && retain === undefined) {
+    const reason = `the windows of a ${type.name} sketch share its error rate, so their number must be bounded`;
+    throw new SettingError([...place, "window"], `needs retain beside it: ${reason}`);
+  }
+
+  return {
+    name,
+    source: scope.source,
+    type,
+    settings: type.settings.parse(raw),
+    key: key.map((field) => scope.field(field, [...place, "key"])),
+    by: by.map((field) => scope.field(field, [...place, "by"])),
+    where: Object.entries(where).flatMap(([fieldName, conditions]) => {
+      const at = [...place, "where", fieldName];
+      return parseConditions(conditions, at).map((condition) => ({
+        field: scope.field(fieldName, at),
+        condition,
+      }));
+    }),
+    windowMs: window ?? (retain === undefined ? undefined : impliedWindowMs(retain)),
+    retainMs: retain,
+  };
+}

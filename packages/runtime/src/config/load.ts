@@ -1,0 +1,94 @@
+import { readFile } from "node:fs/promises";
+import {
+  type Layout,
+  messageOf,
+  SketchdError,
+  type SketchDefinition,
+  type SourceDefinition,
+} from "@sketchd/core";
+import { type Document, isNode, LineCounter, parseDocument, Scalar, visit } from "yaml";
+import { defineSketch, SourceScope } from "./definitions.ts";
+import * as schema from "./schema.ts";
+import { parseSetting, type Place, SettingError } from "./setting-error.ts";
+
+export interface Config {
+  readonly layout: Layout;
+  /** Unset for standalone. */
+  readonly kafka: schema.KafkaSettings | undefined;
+  readonly sources: readonly SourceDefinition[];
+  readonly sketches: readonly SketchDefinition[];
+}
+
+export async function loadConfig(file: string): Promise<Config> {
+  const text = await readFile(file, "utf8").catch((cause: unknown) => {
+    throw new SketchdError("bad_config", `cannot read the configuration: ${messageOf(cause)}`, { cause });
+  });
+  return parseConfig(text, file);
+}
+
+/** Throws one line that names the file, the line and the fault. */
+export function parseConfig(text: string, file: string, env: NodeJS.ProcessEnv = process.env): Config {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
+  const refuse = (offset: number, problem: string): never => {
+    throw new SketchdError("bad_config", `${file}:${lineCounter.linePos(offset).line}: ${problem}`);
+  };
+
+  for (const { pos, message } of document.errors) refuse(pos[0], `not valid YAML: ${message}`);
+  visit(document, {
+    Scalar(_key, scalar) {
+      keepDigits(scalar);
+      substitute(scalar, (name) => {
+        return (
+          env[name] ?? refuse(scalar.range?.[0] ?? 0, `\${${name}} is not set; set that environment variable`)
+        );
+      });
+    },
+    Alias(_key, alias) {
+      if (!alias.resolve(document))
+        refuse(alias.range?.[0] ?? 0, `not valid YAML: *${alias.source} has no anchor`);
+    },
+  });
+
+  try {
+    return define(document.toJS() ?? {});
+  } catch (error) {
+    if (!(error instanceof SettingError)) throw error;
+    return refuse(offsetOf(document, error.place), `${error.place.join(".") || "the file"} ${error.message}`);
+  }
+}
+
+function define(raw: unknown): Config {
+  const { region, kafka, sources, sketches } = parseSetting(schema.file, raw, []);
+  const scopes = new Map(
+    Object.entries(sources).map(([name, source]) => [name, new SourceScope(name, source)]),
+  );
+  return {
+    layout: { region, shards: kafka?.shards ?? 1 },
+    kafka,
+    sources: Array.from(scopes.values(), ({ source }) => source),
+    sketches: Object.entries(sketches).map(([name, sketch]) => defineSketch(name, sketch, scopes)),
+  };
+}
+
+/** YAML would read the postcode 01234 as 1234, and round a 64-bit id: `where` would then match other events. */
+function keepDigits(scalar: Scalar): void {
+  const { value, source = "" } = scalar;
+  if (typeof value === "number" && /^-?\d+$/.test(source) && String(value) !== source) scalar.value = source;
+}
+
+/** After parsing, so that no variable's value can change the file's structure. */
+function substitute(scalar: Scalar, valueOf: (name: string) => string): void {
+  if (typeof scalar.value !== "string" || !scalar.value.includes("${")) return;
+  const text = scalar.value.replace(/\$\{(\w+)\}/g, (_match, name: string) => valueOf(name));
+  scalar.value = scalar.type === Scalar.PLAIN && String(Number(text)) === text ? Number(text) : text;
+}
+
+/** Of the setting, or of the nearest one around it that is there. */
+function offsetOf(document: Document, place: Place): number {
+  for (let depth = place.length; depth > 0; depth--) {
+    const node: unknown = document.getIn(place.slice(0, depth), true);
+    if (isNode(node) && node.range) return node.range[0];
+  }
+  return 0;
+}

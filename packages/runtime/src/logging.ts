@@ -1,0 +1,40 @@
+import type { Logger } from "@sketchd/core";
+import { destination, pino } from "pino";
+import pretty from "pino-pretty";
+
+export const LOG_LEVELS = ["debug", "info", "warn", "error"] as const;
+export type LogLevel = (typeof LOG_LEVELS)[number];
+
+const STDERR = 2;
+const THROTTLE_PERIOD_MS = 10_000;
+const LINES_PER_PERIOD = 5;
+
+/** JSON lines on standard error; on a terminal, lines for people. */
+export function createLogger(role: string, level: LogLevel): Logger {
+  const stream = process.stderr.isTTY
+    ? pretty({ destination: STDERR, sync: true, singleLine: true, ignore: "pid,hostname,role" })
+    : destination({ dest: STDERR, sync: true });
+  return pino({ level }, stream).child({ role });
+}
+
+/**
+ * Lets a few lines of each message through every ten seconds. The next one to pass says how many were
+ * `suppressed`. Messages must be constants, with what varies in the fields.
+ */
+export function throttled(log: Logger): Logger {
+  const periods = new Map<string, { start: number; lines: number }>();
+  const method = (level: LogLevel): Logger[LogLevel] => {
+    return (fields, message) => {
+      const now = performance.now();
+      const period = periods.get(message);
+      if (period && now - period.start < THROTTLE_PERIOD_MS) {
+        if (++period.lines <= LINES_PER_PERIOD) log[level](fields, message);
+        return;
+      }
+      periods.set(message, { start: now, lines: 1 });
+      const suppressed = (period?.lines ?? 0) - LINES_PER_PERIOD;
+      log[level](suppressed > 0 ? { ...fields, suppressed } : fields, message);
+    };
+  };
+  return { debug: method("debug"), info: method("info"), warn: method("warn"), error: method("error") };
+}
