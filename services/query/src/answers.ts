@@ -1,0 +1,130 @@
+// What users get back. The types and the OpenAPI document both come from these schemas.
+import { z } from "zod";
+
+const time = z.string().meta({ format: "date-time" });
+const whole = z.int().min(0);
+
+const gap = z
+  .object({ offsets: whole, noticedAt: time })
+  .describe("Kafka deleted this many offsets before they were read, so their events are missing.");
+
+const freshness = z.object({
+  asOf: time.describe("Every event that was in the source at this time is included."),
+  gap: gap.optional(),
+});
+export type Freshness = z.output<typeof freshness>;
+
+const covered = z.object({
+  from: time.nullable().describe("The start of what was covered; null if the question left it out."),
+  to: time.nullable().describe("The end of what was covered; null if the question left it out."),
+});
+export type Covered = z.output<typeof covered>;
+
+const estimate = {
+  count: z.number(),
+  lower: z.number().describe("The lower end of a 95% interval."),
+  upper: z.number().describe("The upper end of a 95% interval."),
+};
+
+export const countAnswer = z.object({
+  ...estimate,
+  exact: z.boolean(),
+  ...covered.shape,
+  ...freshness.shape,
+  rows: z
+    .array(
+      z.object({
+        group: z.record(z.string(), z.string().nullable()).optional().describe("With `by`."),
+        start: time.optional().describe("With `step`."),
+        ...estimate,
+      }),
+    )
+    .optional()
+    .describe("With `by` or `step`: by start, then by count descending."),
+});
+export type CountAnswer = z.output<typeof countAnswer>;
+
+export const containsAnswer = z.object({
+  present: z.array(z.boolean()).describe("In the keys' order. False is certain."),
+  errorRate: z.number().describe("The chance that a key never added is reported present."),
+  ...covered.partial().shape,
+  ...freshness.shape,
+});
+export type ContainsAnswer = z.output<typeof containsAnswer>;
+
+export const mergeAnswer = z.object({
+  group: z.record(z.string(), z.string().nullable()),
+  window: time.nullable().describe("The start of the cell's window; null for a sketch with none."),
+});
+export type MergeAnswer = z.output<typeof mergeAnswer>;
+
+export const postAnswer = z.object({
+  accepted: whole,
+  rejected: whole,
+  errors: z.array(z.object({ line: whole, reason: z.string() })).describe("The first 100; lines start at 1."),
+  sketches: z.record(
+    z.string(),
+    z.object({ added: whole, filtered: whole, missingKey: whole, badKey: whole, expired: whole }),
+  ),
+});
+export type PostAnswer = z.output<typeof postAnswer>;
+
+export const sketchesAnswer = z.object({
+  sketches: z.array(
+    z.object({
+      name: z.string(),
+      type: z.string(),
+      source: z.string(),
+      key: z.array(z.string()),
+      by: z.array(z.string()),
+      window: z.string().nullable(),
+      retain: z.string().nullable(),
+      settings: z.unknown().describe("Those that only this type has."),
+      questions: z.array(z.enum(["count", "contains"])),
+      formats: z.array(z.string()).describe("For export and merge."),
+    }),
+  ),
+});
+export type SketchesAnswer = z.output<typeof sketchesAnswer>;
+
+const counter = whole.nullable().describe("Null while a shard or the topic can't be asked.");
+
+export const statusAnswer = z.object({
+  version: z.string(),
+  region: z.string(),
+  sources: z.record(
+    z.string(),
+    z.object({
+      topic: z.string().nullable(),
+      partitions: whole.nullable(),
+      rejected: counter,
+      tombstone: counter,
+      error: z.string().optional(),
+    }),
+  ),
+  sketches: z.record(
+    z.string(),
+    z.object({
+      asOf: time.nullable().describe("Null until it has first caught up, and while a shard is down."),
+      lag: whole.nullable().describe("Offsets of the topic still to be read."),
+      gap: gap.optional(),
+      added: counter,
+      filtered: counter,
+      missingKey: counter,
+      badKey: counter,
+      expired: counter,
+      warning: z.string().optional(),
+    }),
+  ),
+  shards: z.array(
+    z.object({
+      shard: whole,
+      owner: z.string().nullable().describe("The merger's URL; null when standalone or unowned."),
+      offset: whole.optional(),
+      checkpointOffset: whole.optional(),
+      memoryBytes: whole.optional(),
+      error: z.string().optional(),
+    }),
+  ),
+});
+export type StatusAnswer = z.output<typeof statusAnswer>;

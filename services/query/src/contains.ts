@@ -1,0 +1,95 @@
+import { LIMITS, shardOfKey, type Sketch, SketchdError } from "@sketchd/core";
+import { lookupHashes } from "@sketchd/fold";
+import type { Hashes } from "@sketchd/sketch";
+import type { ContainsAnswer } from "./answers.ts";
+import type { Cluster } from "./options.ts";
+import { gatherRetained, type Question, select } from "./parts.ts";
+import { badRequest } from "./refusals.ts";
+import { cover, describeRange } from "./time/range.ts";
+import { countGroups, groupsOf, pinsOf, requireAllPinned } from "./where.ts";
+
+/** A composite key is a list of its parts. */
+export type Key = string | string[];
+
+export interface ContainsQuestion extends Question {
+  readonly keys: Key[];
+}
+
+/** One shard's share of a lookup. */
+interface Batch {
+  readonly shard: number;
+  /** For each hash, the index of its key. */
+  readonly keys: number[];
+  readonly halves: number[];
+}
+
+/** Whether each key was seen, in any of the matching groups. */
+export async function contains(
+  cluster: Cluster,
+  sketch: Sketch,
+  question: ContainsQuestion,
+): Promise<ContainsAnswer> {
+  const { keys } = question;
+  const hashesByGroup = hashLookups(sketch, question);
+  const batches = splitByShard(hashesByGroup, cluster.layout.shards);
+  const { parts, range, freshness } = await gatherRetained(sketch, question, async (horizon) => {
+    const range = cover(sketch, question, horizon);
+    const asked = batches.map(({ shard, halves }) => {
+      const hashes = new Uint8Array(new Uint32Array(halves).buffer);
+      return select(cluster, shard, sketch, range, { lookup: { hashes } });
+    });
+    return { parts: await Promise.all(asked), earliest: range.from, range };
+  });
+
+  const present = keys.map(() => false);
+  for (const [index, batch] of batches.entries()) {
+    const found = parts[index]?.present;
+    if (found?.length !== batch.keys.length) throw new Error(`shard ${batch.shard} left keys unanswered`);
+    batch.keys.forEach((key, position) => (present[key] ||= found[position] === 1));
+  }
+  // Each group is another chance of a false positive.
+  const errorRate = Math.min(1, hashesByGroup.length * Math.max(...parts.map((part) => part.errorRate)));
+  const bounded = question.from !== undefined || question.to !== undefined;
+  return { present, errorRate, ...(bounded && describeRange(question, range)), ...freshness };
+}
+
+function hashLookups(sketch: Sketch, { keys, where }: ContainsQuestion): Hashes[] {
+  const { name, type } = sketch;
+  if (!type.lookup) throw badRequest(`sketch "${name}" is of type ${type.name}, which can't look keys up`);
+  const pins = pinsOf(sketch, where);
+  requireAllPinned(sketch, pins, "contains");
+  const lookups = Math.max(1, keys.length) * countGroups(pins);
+  if (lookups > LIMITS.keysPerRequest) {
+    const problem = `a request may look up ${LIMITS.keysPerRequest} keys, counting each once a group`;
+    throw new SketchdError("too_large", `${problem}, and this one has ${lookups}`);
+  }
+  requireShape(sketch, keys);
+  return groupsOf(pins).map((group) => lookupHashes(sketch, group, keys));
+}
+
+/** A key of the wrong shape would be reported absent, whatever was added. */
+function requireShape({ name, key: fields }: Sketch, keys: readonly Key[]): void {
+  const composite = fields.length > 1;
+  const misfit = keys.findIndex((key) =>
+    typeof key === "string" ? composite : !composite || key.length !== fields.length,
+  );
+  if (misfit < 0) return;
+  const shape = composite ? `a JSON array of [${fields.map((field) => field.name).join(", ")}]` : "one value";
+  throw badRequest(`a key of sketch "${name}" is ${shape}, and key ${misfit + 1} is not`);
+}
+
+function splitByShard(hashesByGroup: readonly Hashes[], shards: number): Batch[] {
+  const batches = Array.from({ length: shards }, (_, shard): Batch => ({ shard, keys: [], halves: [] }));
+  for (const hashes of hashesByGroup) {
+    for (let key = 0; key < hashes.length / 2; key++) {
+      const low = hashes[2 * key] ?? 0;
+      const high = hashes[2 * key + 1] ?? 0;
+      const batch = batches[shardOfKey(low, high, shards)];
+      batch?.keys.push(key);
+      batch?.halves.push(low, high);
+    }
+  }
+  const needed = batches.filter((batch) => batch.keys.length > 0);
+  // Even with no keys, an answer has an `asOf`.
+  return needed.length > 0 ? needed : batches.slice(0, 1);
+}

@@ -1,0 +1,204 @@
+// What users send, and how it becomes a question.
+import { LIMITS, parseDuration, type Sketch } from "@sketchd/core";
+import { numberKey, numberValue } from "@sketchd/fold";
+import { LosslessNumber } from "lossless-json";
+import { z } from "zod";
+import type { ContainsQuestion, Key } from "../contains.ts";
+import type { CountQuestion } from "../count.ts";
+import type { Question } from "../parts.ts";
+import { badRequest, quote } from "../refusals.ts";
+import { parseTime } from "../time/instants.ts";
+import { DAY_MS, parseZone } from "../time/zones.ts";
+import { parseStep } from "../time/steps.ts";
+import type { Where } from "../where.ts";
+import { parseJson } from "./json.ts";
+
+const WHERE_PREFIX = "where.";
+const WHERE = "where.FIELD";
+const ROLLING_MS_MAX = 10_000 * DAY_MS;
+
+/** A parameter that is given once, and read by `parse`. */
+function single<Value>(
+  expected: string,
+  parse: (text: string) => Value | undefined,
+): z.ZodType<Value, string> {
+  return z.string(`give it once, as ${expected}`).transform((text, context) => {
+    const value = parse(text);
+    if (value === undefined) context.addIssue(`${quote(text)} is not ${expected}`);
+    return value ?? z.NEVER;
+  });
+}
+
+const repeatable = z.preprocess((value) => [value ?? []].flat(), z.array(z.string()));
+const duration = single("a duration such as 2s or 7d", parseDuration);
+
+// Times stay text until a whole question is read, so that all its relative times share one `now`.
+const TIME = "ISO 8601 (UTC without an offset), epoch milliseconds, `now`, or relative such as `-24h`.";
+const time = z.string("give it once, as a time");
+
+const groupParameters = {
+  [WHERE]: z
+    .custom<Where>()
+    .optional()
+    .meta({
+      description: "`where.page=/a` selects the groups whose `page` is `/a`. Repeat it to union values.",
+      type: "object",
+      propertyNames: { pattern: "^where\\." },
+      additionalProperties: { type: "string" },
+    }),
+  missing: repeatable.optional().describe("Selects the group where this field is null or missing."),
+};
+
+const questionParameters = z.strictObject({
+  from: time.optional().describe(`Inclusive, and widened to a whole window. ${TIME}`),
+  to: time.optional().describe(`Exclusive, and widened to a whole window. ${TIME}`),
+  ...groupParameters,
+  maxLag: duration.optional().describe("Turns an answer whose `asOf` is older than this into a 503."),
+});
+
+export const noParameters = z.strictObject({});
+
+export const countParameters = questionParameters.extend({
+  by: repeatable.optional().describe("Gives a row for each value of this field."),
+  top: z.coerce
+    .number("give it once, as a whole number")
+    .int()
+    .min(1)
+    .max(LIMITS.rowsPerAnswer)
+    .optional()
+    .describe("Keeps the largest groups, of each step if there are steps. Needs `by`."),
+  step: single("a step such as 15m, 1h, 1d, 1w or 1mo", parseStep)
+    .optional()
+    .describe("Gives a row for each step: a duration, or `1d`, `1w` (from Monday) or `1mo` in `tz`."),
+  rolling: duration
+    .refine((ms) => ms <= ROLLING_MS_MAX, `it may be ${ROLLING_MS_MAX / DAY_MS}d at most`)
+    .optional()
+    .describe("Makes each row the time of this length that ends with its step. Needs `step`."),
+  tz: single("a time zone such as Europe/Berlin", parseZone)
+    .optional()
+    .describe("The zone of days, weeks and months. UTC unless given."),
+});
+
+export const containsParameters = questionParameters.extend({
+  key: repeatable
+    .refine((keys) => keys.length > 0, "give at least one")
+    .describe("Repeat it for several keys. A composite key is a JSON array."),
+});
+
+const format = z.string("give it once, such as format=redis").describe("One of the sketch's `formats`.");
+export const exportParameters = questionParameters.extend({ format });
+export const mergeParameters = z.strictObject({
+  format,
+  ...groupParameters,
+  at: time.optional().describe(`A time in the cell's window, for a sketch that has windows. ${TIME}`),
+});
+
+const number = z.instanceof(LosslessNumber).meta({ type: "number" });
+const scalar = z.union([z.string(), number, z.boolean()], "expected a string, a number or a boolean");
+const key = z.union(
+  [...scalar.options, z.array(scalar)],
+  "expected a string, a number, a boolean or a list of them",
+);
+const groupValue = z.union([...scalar.options, z.null()]);
+const jsonTime = z.union([z.string(), number], "expected a time").optional().describe(TIME);
+
+export const containsBody = z.strictObject({
+  keys: z.array(key).describe(`At most ${LIMITS.keysPerRequest}. A composite key is an array.`),
+  where: z
+    .record(
+      z.string(),
+      z.union([groupValue, z.array(groupValue).min(1)], "expected a value, null or a list of them"),
+    )
+    .optional()
+    .describe(
+      "A value, or a list of values, for every `by` field. Null selects the group where it is missing.",
+    ),
+  from: jsonTime,
+  to: jsonTime,
+  maxLag: questionParameters.shape.maxLag,
+});
+
+/** Gathers the `where.*` parameters under one name, which a schema can describe. */
+export function gatherWhere(query: Record<string, string | string[]>): object {
+  const entries = Object.entries(query);
+  const where = entries
+    .filter(([name]) => name.startsWith(WHERE_PREFIX))
+    .map(([name, values]) => [name.slice(WHERE_PREFIX.length), [values].flat()] as const);
+  const others = entries.filter(([name]) => !name.startsWith(WHERE_PREFIX));
+  return { ...Object.fromEntries(others), ...(where.length > 0 && { [WHERE]: new Map(where) }) };
+}
+
+export function whereOf(parameters: { [WHERE]?: Where; missing?: string[] }): Where {
+  const where = new Map(parameters[WHERE]);
+  for (const field of parameters.missing ?? []) where.set(field, [...(where.get(field) ?? []), null]);
+  return where;
+}
+
+export function timeOf(name: string, text: string | undefined, now: number): number | undefined {
+  if (text === undefined) return undefined;
+  const time = parseTime(text, now);
+  if (time !== undefined) return time;
+  const hint = / \d\d(:?\d\d)?$/.test(text) ? "; in a URL, write + as %2B" : "";
+  throw badRequest(
+    `${name}: ${quote(text)} is not ISO 8601, epoch milliseconds or relative such as -24h${hint}`,
+  );
+}
+
+export function questionOf(parameters: z.output<typeof questionParameters>): Question {
+  const now = Date.now();
+  const { from, to, maxLag } = parameters;
+  return {
+    from: timeOf("from", from, now),
+    to: timeOf("to", to, now),
+    where: whereOf(parameters),
+    maxLagMs: maxLag,
+  };
+}
+
+export function countQuestionOf(parameters: z.output<typeof countParameters>): CountQuestion {
+  const { by, top, step, rolling, tz = "UTC" } = parameters;
+  if (rolling !== undefined && !step) throw badRequest("rolling shapes the rows of step, so it needs step");
+  const series = step && { step, zone: tz, rollingMs: rolling };
+  return { ...questionOf(parameters), by: [...new Set(by)], top, series };
+}
+
+function keyText(value: z.output<typeof scalar>): string {
+  if (typeof value !== "object") return String(value);
+  const text = numberKey(value.value);
+  if (text !== undefined) return text;
+  throw badRequest(`the number ${quote(value.value)} can't be a key`);
+}
+
+function keyOf(value: z.output<typeof key>): Key {
+  return Array.isArray(value) ? value.map(keyText) : keyText(value);
+}
+
+function compositeOf(text: string): Key {
+  const parts = z.array(scalar).safeParse(parseJson(text, `the composite key ${quote(text)}`));
+  if (parts.success) return keyOf(parts.data);
+  throw badRequest(`the composite key ${quote(text)} is not a JSON array of strings, numbers and booleans`);
+}
+
+export function lookupOfParameters(
+  sketch: Sketch,
+  parameters: z.output<typeof containsParameters>,
+): ContainsQuestion {
+  const keys = sketch.key.length > 1 ? parameters.key.map(compositeOf) : parameters.key;
+  return { ...questionOf(parameters), keys };
+}
+
+export function lookupOfBody({
+  keys,
+  where = {},
+  from,
+  to,
+  maxLag,
+}: z.output<typeof containsBody>): ContainsQuestion {
+  const groupText = (value: z.output<typeof groupValue>): string | null =>
+    value instanceof LosslessNumber ? numberValue(value.value) : value === null ? null : String(value);
+  const values = Object.entries(where).map(([field, each]) => [field, [each].flat().map(groupText)] as const);
+  return {
+    ...questionOf({ from: from?.toString(), to: to?.toString(), maxLag, [WHERE]: new Map(values) }),
+    keys: keys.map(keyOf),
+  };
+}

@@ -1,0 +1,115 @@
+import type { Sketch } from "@sketchd/core";
+import type { FastifyPluginCallbackZod } from "fastify-type-provider-zod";
+import { z } from "zod";
+import { containsAnswer, countAnswer, sketchesAnswer, statusAnswer } from "../answers.ts";
+import { contains } from "../contains.ts";
+import { count } from "../count.ts";
+import { exportUnion } from "../exchange.ts";
+import type { QueryOptions } from "../options.ts";
+import { findNamed } from "../refusals.ts";
+import { describeSketches } from "../sketches.ts";
+import { status } from "../status.ts";
+import { acceptOnly } from "./bodies.ts";
+import { parseJson } from "./json.ts";
+import { BYTES_TYPE, REFUSALS } from "./openapi.ts";
+import {
+  containsBody,
+  containsParameters,
+  countParameters,
+  countQuestionOf,
+  exportParameters,
+  lookupOfBody,
+  lookupOfParameters,
+  noParameters,
+  questionOf,
+} from "./parameters.ts";
+
+/** Room for the most keys a request may have, at 80 bytes each. Parsed JSON takes many times its size. */
+const LOOKUP_BYTES_MAX = 8 * 2 ** 20;
+
+const params = z.object({ name: z.string() });
+
+const exported = {
+  description:
+    "The union. The header `Sketchd-As-Of` holds `asOf`; `Sketchd-Gap-Offsets` and `Sketchd-Gap-Noticed-At` tell of a gap.",
+  content: { [BYTES_TYPE]: { schema: z.instanceof(Uint8Array).meta({ type: "string", format: "binary" }) } },
+};
+
+export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
+  const sketchOf = ({ name }: { name: string }): Sketch => findNamed("sketch", options.sketches, name);
+  acceptOnly(app, "application/json", LOOKUP_BYTES_MAX, (body) => parseJson(body.toString(), "the body"));
+
+  app.get("/v1/sketches/:name/count", {
+    schema: {
+      operationId: "count",
+      summary: "Count distinct keys",
+      params,
+      querystring: countParameters,
+      response: { 200: countAnswer, ...REFUSALS },
+    },
+    handler: ({ params, query }) => count(options, sketchOf(params), countQuestionOf(query)),
+  });
+
+  app.get("/v1/sketches/:name/contains", {
+    schema: {
+      operationId: "contains",
+      summary: "Ask whether keys were seen",
+      params,
+      querystring: containsParameters,
+      response: { 200: containsAnswer, ...REFUSALS },
+    },
+    handler: ({ params, query }) => {
+      const sketch = sketchOf(params);
+      return contains(options, sketch, lookupOfParameters(sketch, query));
+    },
+  });
+
+  app.post("/v1/sketches/:name/contains", {
+    schema: {
+      operationId: "containsMany",
+      summary: "Ask whether many keys were seen",
+      params,
+      querystring: noParameters,
+      body: containsBody,
+      response: { 200: containsAnswer, ...REFUSALS },
+    },
+    handler: ({ params, body }) => contains(options, sketchOf(params), lookupOfBody(body)),
+  });
+
+  app.get("/v1/sketches/:name/export", {
+    schema: {
+      operationId: "export",
+      summary: "Export the union of the matching cells",
+      params,
+      querystring: exportParameters,
+      response: { 200: exported, ...REFUSALS },
+    },
+    handler: async ({ params, query }, reply) => {
+      const question = { ...questionOf(query), format: query.format };
+      const { bytes, asOf, gap } = await exportUnion(options, sketchOf(params), question);
+      if (gap) reply.headers({ "sketchd-gap-offsets": gap.offsets, "sketchd-gap-noticed-at": gap.noticedAt });
+      return reply.type(BYTES_TYPE).header("sketchd-as-of", asOf).send(bytes);
+    },
+  });
+
+  app.get("/v1/sketches", {
+    schema: {
+      operationId: "sketches",
+      summary: "List the sketches",
+      querystring: noParameters,
+      response: { 200: sketchesAnswer },
+    },
+    handler: () => describeSketches(options.sketches),
+  });
+
+  app.get("/v1/status", {
+    schema: {
+      operationId: "status",
+      summary: "Report on sources, sketches and shards, also while some are down",
+      querystring: noParameters,
+      response: { 200: statusAnswer },
+    },
+    handler: () => status(options),
+  });
+  done();
+};

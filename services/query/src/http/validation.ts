@@ -1,0 +1,22 @@
+import type { FastifySchemaCompiler } from "fastify";
+import { z } from "zod";
+import { badRequest, quote } from "../refusals.ts";
+import { gatherWhere } from "./parameters.ts";
+
+function explain(schema: z.ZodType, issue: z.core.$ZodIssue): string {
+  if (issue.code !== "unrecognized_keys" || !(schema instanceof z.ZodObject)) {
+    return `${z.core.toDotPath(issue.path) || "the body"}: ${issue.message}`;
+  }
+  const known = Object.keys(schema.shape).join(", ") || "none";
+  return `unknown parameter ${quote(issue.keys[0] ?? "")}; this call takes ${known}`;
+}
+
+/** Checks one part of a request, and names its first fault. */
+export const validatorOf: FastifySchemaCompiler<z.ZodType> =
+  ({ schema, httpPart }) =>
+  (data: Record<string, string | string[]>) => {
+    const result = schema.safeParse(httpPart === "querystring" ? gatherWhere(data) : data);
+    const [issue] = result.error?.issues ?? [];
+    if (issue) throw badRequest(explain(schema, issue));
+    return { value: result.data };
+  };

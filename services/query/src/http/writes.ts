@@ -1,0 +1,62 @@
+import { LIMITS } from "@sketchd/core";
+import type { FastifyPluginCallbackZod } from "fastify-type-provider-zod";
+import { z } from "zod";
+import { mergeAnswer, postAnswer } from "../answers.ts";
+import { merge } from "../exchange.ts";
+import { Inbox } from "../inbox.ts";
+import type { QueryOptions } from "../options.ts";
+import { findNamed } from "../refusals.ts";
+import { acceptOnly, admission, unpack } from "./bodies.ts";
+import { BYTES_TYPE, REFUSALS } from "./openapi.ts";
+import { mergeParameters, noParameters, timeOf, whereOf } from "./parameters.ts";
+
+const NDJSON_TYPE = "application/x-ndjson";
+const IMPORT_BYTES_MAX = 2 ** 20;
+
+const bytes = z.instanceof(Buffer, { error: "there is none" }).meta({ type: "string", format: "binary" });
+
+export const eventRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
+  const inboxes = options.sources.map((source) => new Inbox(options, source));
+  acceptOnly(app, NDJSON_TYPE, LIMITS.requestBytes, unpack);
+
+  app.post("/v1/sources/:source/events", {
+    schema: {
+      operationId: "postEvents",
+      summary: "Add events",
+      description:
+        "One JSON object a line, plain or with `Content-Encoding: gzip`. Answers once they are durable.",
+      consumes: [NDJSON_TYPE],
+      params: z.object({ source: z.string() }),
+      querystring: noParameters,
+      body: bytes,
+      response: { 200: postAnswer, ...REFUSALS },
+    },
+    onRequest: admission(),
+    handler: ({ params, body }) => findNamed("source", inboxes, params.source).post(body),
+  });
+  done();
+};
+
+export const mergeRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
+  acceptOnly(app, BYTES_TYPE, IMPORT_BYTES_MAX);
+
+  app.post("/v1/sketches/:name/merge", {
+    schema: {
+      operationId: "merge",
+      summary: "Union another program's sketch into one cell",
+      consumes: [BYTES_TYPE],
+      params: z.object({ name: z.string() }),
+      querystring: mergeParameters,
+      body: bytes,
+      response: { 200: mergeAnswer, ...REFUSALS },
+    },
+    handler: ({ params, query, body }) =>
+      merge(options, findNamed("sketch", options.sketches, params.name), {
+        format: query.format,
+        where: whereOf(query),
+        at: timeOf("at", query.at, Date.now()),
+        bytes: body,
+      }),
+  });
+  done();
+};

@@ -1,0 +1,20 @@
+import type { Layout, Logger, Owners, Shards, Sketch, Source, SourceDefinition } from "@sketchd/core";
+
+export interface QueryOptions {
+  readonly layout: Layout;
+  readonly sources: readonly SourceDefinition[];
+  readonly sketches: readonly Sketch[];
+  readonly shards: Shards;
+  /** By source name; empty when standalone. */
+  readonly topics: ReadonlyMap<string, Pick<Source, "bounds" | "committed">>;
+  readonly owners: Owners | undefined;
+  readonly version: string;
+  readonly log: Logger;
+}
+
+/** All that a question or a write needs. */
+export type Cluster = Pick<QueryOptions, "layout" | "shards">;
+
+export function everyShard({ shards }: Layout): number[] {
+  return Array.from({ length: shards }, (_, shard) => shard);
+}

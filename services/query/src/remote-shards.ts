@@ -1,0 +1,148 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  type ErrorCode,
+  hasCode,
+  messageOf,
+  type Owners,
+  PROTOBUF_TYPE,
+  type Shards,
+  SHARDS_PATH,
+  SketchdError,
+} from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { Agent, request } from "undici";
+import { within } from "./deadline.ts";
+
+/** Long enough for a shard to change hands in good order. */
+const PATIENCE_MS = 2000;
+const RETRY_PAUSE_MS = 100;
+/** How long a merger, or Kafka, may take over something that is no work. */
+const PROMPT_MS = 1000;
+const CALL_MS_MAX = 60_000;
+const DELTAS_PER_CALL = 16;
+const NO_BODY = new Uint8Array();
+
+/** Any other owner would refuse in the same way. */
+const FINAL_CODES: readonly ErrorCode[] = [
+  "bad_request",
+  "bad_sketch",
+  "too_large",
+  "catching_up",
+  "unreadable",
+];
+
+/** The shards, at whichever mergers own them. */
+export function remoteShards(owners: Owners): Shards & { close(): Promise<void> } {
+  return new RemoteShards(owners);
+}
+
+class RemoteShards implements Shards {
+  readonly #owners: Owners;
+  readonly #agent = new Agent({
+    connectTimeout: PROMPT_MS,
+    headersTimeout: CALL_MS_MAX,
+    bodyTimeout: CALL_MS_MAX,
+  });
+  #urls: ReadonlyMap<number, string> = new Map();
+  #locating: Promise<void> | undefined;
+
+  constructor(owners: Owners) {
+    this.#owners = owners;
+  }
+
+  async select(shard: number, selection: pb.Selection): Promise<pb.Part> {
+    return pb.Part.decode(await this.#call(shard, "select", pb.Selection.encode(selection).finish()));
+  }
+
+  async union(shard: number, deltas: readonly Uint8Array[]): Promise<void> {
+    for (let start = 0; start < deltas.length; start += DELTAS_PER_CALL) {
+      const write = pb.Write.encode({ deltas: deltas.slice(start, start + DELTAS_PER_CALL) }).finish();
+      await this.#call(shard, "union", write);
+    }
+  }
+
+  async status(shard: number): Promise<pb.ShardStatus> {
+    // Whoever asks for status wants to hear of an outage, not to sit it out.
+    return pb.ShardStatus.decode(await this.#call(shard, "status", NO_BODY, 0));
+  }
+
+  close(): Promise<void> {
+    return this.#agent.destroy();
+  }
+
+  async #call(
+    shard: number,
+    method: string,
+    body: Uint8Array,
+    patienceMs = PATIENCE_MS,
+  ): Promise<Uint8Array> {
+    const deadline = performance.now() + patienceMs;
+    for (let attempt = 0; ; attempt++) {
+      const owner = this.#urls.get(shard);
+      let reason = "no merger owns it";
+      try {
+        if (owner !== undefined) return await this.#send(owner, shard, method, body);
+      } catch (error) {
+        if (FINAL_CODES.some((code) => hasCode(error, code))) throw error;
+        reason = `${owner ?? ""}: ${messageOf(error)}`;
+      }
+      await this.#locate().catch((error: unknown) => {
+        reason += `, and its owner can't be looked up: ${messageOf(error)}`;
+      });
+      const moved = this.#urls.get(shard) !== owner;
+      // However long the first try took, it may have gone to an owner of long ago.
+      if (moved && attempt === 0) continue;
+      if (performance.now() >= deadline) {
+        throw new SketchdError("unavailable", `shard ${shard} is unavailable: ${reason}`);
+      }
+      if (!moved) await sleep(RETRY_PAUSE_MS);
+    }
+  }
+
+  /** Calls that fail together share one look-up. */
+  #locate(): Promise<void> {
+    this.#locating ??= this.#owners
+      .locate()
+      .then((urls) => void (this.#urls = urls))
+      .finally(() => (this.#locating = undefined));
+    return within(PROMPT_MS, "Kafka", this.#locating);
+  }
+
+  /** No timeout tells a long scan from a hung merger, so a slow call goes on while the merger answers another. */
+  async #send(owner: string, shard: number, method: string, body: Uint8Array): Promise<Uint8Array> {
+    const hung = new AbortController();
+    const watchdog = setInterval(() => {
+      this.#post(owner, shard, "status", NO_BODY, AbortSignal.timeout(PROMPT_MS)).catch((error: unknown) => {
+        if (!(error instanceof SketchdError)) hung.abort(new Error("the merger has stopped answering"));
+      });
+    }, PROMPT_MS);
+    try {
+      return await this.#post(owner, shard, method, body, hung.signal);
+    } finally {
+      clearInterval(watchdog);
+    }
+  }
+
+  async #post(
+    owner: string,
+    shard: number,
+    method: string,
+    body: Uint8Array,
+    signal: AbortSignal,
+  ): Promise<Buffer> {
+    const response = await request(new URL(`${SHARDS_PATH}/${shard}/${method}`, owner), {
+      dispatcher: this.#agent,
+      method: "POST",
+      headers: { "content-type": PROTOBUF_TYPE },
+      body,
+      signal,
+    });
+    if (response.statusCode < 300) return Buffer.from(await response.body.arrayBuffer());
+    const { code, detail } = (await response.body.json().catch(() => ({}))) as {
+      code?: string;
+      detail?: string;
+    };
+    const finalCode = FINAL_CODES.find((each) => each === code);
+    throw new SketchdError(finalCode ?? "unavailable", detail ?? `HTTP status ${response.statusCode}`);
+  }
+}

@@ -1,0 +1,29 @@
+import { parseDuration } from "@sketchd/core";
+import { Temporal } from "temporal-polyfill";
+
+const EARLIEST = Date.parse("0001-01-01T00:00:00Z");
+const LATEST = Date.parse("9999-12-31T23:59:59.999Z");
+
+/** Reads ISO 8601 (UTC without an offset), epoch milliseconds, `now`, or a distance back such as `-24h`. */
+export function parseTime(text: string, now: number): number | undefined {
+  const time = readTime(text, now);
+  return time >= EARLIEST && time <= LATEST ? time : undefined;
+}
+
+function readTime(text: string, now: number): number {
+  if (text === "now") return now;
+  if (/^-?\d+$/.test(text)) return Number(text);
+  if (text.startsWith("-")) return now - (parseDuration(text.slice(1)) ?? NaN);
+  const [, clock] = text.split(/[T ]/i);
+  const suffix = clock === undefined ? "T00:00Z" : /[Z+-]/i.test(clock) ? "" : "Z";
+  try {
+    // Date.parse would take 30 February, and "1 2" too.
+    return Temporal.Instant.from(text + suffix).epochMilliseconds;
+  } catch {
+    return NaN;
+  }
+}
+
+export function formatTime(time: number): string {
+  return new Date(time).toISOString();
+}

@@ -1,0 +1,108 @@
+import { formatDuration, LIMITS, parseDuration, type Sketch } from "@sketchd/core";
+import { badRequest } from "../refusals.ts";
+import { type Range, requireWindow } from "./range.ts";
+import { DAY_MS, dayOf, startOfDay } from "./zones.ts";
+
+/** Days, weeks and months follow a zone's calendar. Milliseconds align to the UTC epoch, as windows do. */
+export interface Step {
+  readonly unit: "ms" | "d" | "w" | "mo";
+  readonly size: number;
+}
+
+export interface Series {
+  readonly step: Step;
+  readonly zone: string;
+  readonly rollingMs: number | undefined;
+}
+
+/** The time that one row covers, and the start of the step that labels it. */
+export interface Span extends Range {
+  readonly start: number;
+}
+
+/** Numbers the steps. */
+interface Grid {
+  indexOf(time: number): number;
+  startOf(index: number): number;
+}
+
+const { floor, max, min } = Math;
+const FIRST_MONDAY = 4;
+const STEP_MS_MAX = 10_000 * DAY_MS;
+
+export function parseStep(text: string): Step | undefined {
+  const [, size, unit] = /^([1-9]\d{0,3})(d|w|mo)$/.exec(text) ?? [];
+  if (unit) return { unit: unit as Step["unit"], size: Number(size) };
+  const ms = parseDuration(text);
+  return ms !== undefined && ms < STEP_MS_MAX ? { unit: "ms", size: ms } : undefined;
+}
+
+function gridOf({ step: { unit, size }, zone }: Series): Grid {
+  if (unit === "ms") return { indexOf: (time) => floor(time / size), startOf: (index) => index * size };
+  if (unit === "mo") {
+    return {
+      indexOf(time) {
+        const date = new Date(dayOf(zone, time) * DAY_MS);
+        return floor(((date.getUTCFullYear() - 1970) * 12 + date.getUTCMonth()) / size);
+      },
+      startOf: (index) => startOfDay(zone, Date.UTC(1970, index * size) / DAY_MS),
+    };
+  }
+  const [days, origin] = unit === "w" ? [7 * size, FIRST_MONDAY] : [size, 0];
+  return {
+    indexOf: (time) => floor((dayOf(zone, time) - origin) / days),
+    startOf: (index) => startOfDay(zone, origin + index * days),
+  };
+}
+
+function lookBack({ step, zone }: Series, end: number, rollingMs: number): number {
+  if (step.unit === "ms" || rollingMs % DAY_MS !== 0) return end - rollingMs;
+  return startOfDay(zone, dayOf(zone, end) - rollingMs / DAY_MS);
+}
+
+function greatestDivisor(a: number, b: number): number {
+  return b === 0 ? Math.abs(a) : greatestDivisor(b, a % b);
+}
+
+function requireWholeWindows(sketch: Sketch, { step, zone, rollingMs }: Series, edges: number[]): void {
+  const windowMs = requireWindow(sketch, "step");
+  const lengths = step.unit === "ms" ? [step.size, rollingMs ?? 0] : [];
+  const fittingMs = [...lengths, ...edges].reduce(greatestDivisor, windowMs);
+  if (fittingMs === windowMs) return;
+  const steps = step.unit === "ms" ? formatDuration(step.size) : `${step.size}${step.unit} in ${zone}`;
+  const rolling = rollingMs === undefined ? "" : ` with rolling=${formatDuration(rollingMs)}`;
+  throw badRequest(
+    `the ${formatDuration(windowMs)} windows of sketch "${sketch.name}" can't form steps of ${steps}${rolling}; ` +
+      `a sketch with window: ${formatDuration(fittingMs)} can`,
+  );
+}
+
+/**
+ * A span for each step that meets `range`, which is finite unless it is empty. A rolling row that would look
+ * back past `horizon` is left out, since its count would be low.
+ */
+export function spansOf(sketch: Sketch, series: Series, range: Range, horizon: number): Span[] {
+  const grid = gridOf(series);
+  const [first, last] =
+    range.from < range.to ? [grid.indexOf(range.from), grid.indexOf(range.to - 1)] : [0, -1];
+  if (last - first >= LIMITS.rowsPerAnswer) {
+    const problem = `the range has ${last - first + 1} steps, and an answer at most ${LIMITS.rowsPerAnswer} rows`;
+    throw badRequest(`${problem}; narrow from and to, or lengthen step`);
+  }
+
+  const spans: Span[] = [];
+  const edges: number[] = [];
+  for (let index = first; index <= last; index++) {
+    const start = grid.startOf(index);
+    const end = grid.startOf(index + 1);
+    // A zone that crossed the date line skipped a day.
+    if (start === end) continue;
+    const to = min(end, range.to);
+    const { rollingMs } = series;
+    const from = rollingMs === undefined ? max(start, range.from) : min(lookBack(series, end, rollingMs), to);
+    edges.push(start, end, from);
+    if (from >= horizon) spans.push({ start, from, to });
+  }
+  requireWholeWindows(sketch, series, edges);
+  return spans;
+}
