@@ -1,1 +1,15 @@
-export { murmur64 } from "./murmur";
+// Every function works on addresses that the caller chose, from `scratchStart` on, and keeps nothing between calls.
+import { murmur64 } from "./murmur";
+
+export { countBits, orBits } from "./bits";
+export { areRegistersLegal, unionRegisters } from "./registers";
+export { sortDistinct } from "./sort";
+
+export function scratchStart(): usize {
+  return (__heap_base + 63) & ~63;
+}
+
+/** Replaces a key with its hash, which spares JavaScript a BigInt. */
+export function hashInPlace(start: usize, length: i32): void {
+  store<u64>(start, murmur64(start, length));
+}

@@ -1,0 +1,93 @@
+// How large a layer is, and when it is full.
+//
+// Some blocks get more keys than others, and those give most of the false positives, so the classic formula
+// promises a rate that a blocked filter misses. The model here is that of Putze, Sanders and Singler, "Cache-,
+// Hash- and Space-Efficient Bloom Filters" (2007): the keys in a block are Poisson, `load` on average.
+//
+// The unevenness costs more the lower the rate: at 1e-13, one block a key would take several times the classic
+// size. So a key may use several blocks, each of which then has only a mild rate to keep.
+import type { BloomOptions } from "./options.ts";
+
+const LANES = 8;
+const LANE_BITS = 64;
+export const BLOCK_BYTES = (LANES * LANE_BITS) / 8;
+export const BLOCKS_PER_KEY_MAX = 16;
+
+const MiB = 1024 * 1024;
+/** With fewer blocks, a layer's own rate strays too far from the model's. */
+export const BLOCKS_MIN = 256;
+/** A hint alone never allocates more than this. Layers double from there, as keys prove the need. */
+const FIRST_BLOCKS_MAX = (32 * MiB) / BLOCK_BYTES;
+export const BLOCKS_MAX = (256 * MiB) / BLOCK_BYTES;
+/** Keeps a filter that gets just its capacity, spread a little unevenly over shards, from opening a second layer. */
+const HEADROOM = 1.1;
+/** Leaves room for the straying that remains. */
+const SAFETY = 0.85;
+/** Each further block is a further cache miss, so it has to save this share of the memory. */
+const SAVING_MIN = 0.08;
+/** Here a block's rate is 1 for all purposes, and exp(-load) does not yet underflow. */
+const LOAD_MAX = 700;
+
+export interface Geometry {
+  readonly blocks: number;
+  readonly blocksPerKey: number;
+}
+
+/** The chance that a block has an absent key's bit set in every lane. */
+function blockRate(load: number): number {
+  let rate = 0;
+  let chance = Math.exp(-load);
+  let clear = 1;
+  for (let keys = 1; keys < 2 * load + 40; keys++) {
+    chance *= load / keys;
+    clear *= 1 - 1 / LANE_BITS;
+    rate += chance * (1 - clear) ** LANES;
+  }
+  return Math.min(rate, 1);
+}
+
+/** The highest load that keeps a rate, by bisection. */
+function loadAt(rate: number, blocksPerKey: number): number {
+  let load = 0;
+  for (let step = LOAD_MAX / 2; step > 1e-4; step /= 2) {
+    if (blockRate(load + step) ** blocksPerKey <= rate) load += step;
+  }
+  return load;
+}
+
+/** The shares 1/2, 1/6, 1/12, ... sum to 1, and shrink so slowly that late layers need few more bits a key. */
+function rateOfLevel(errorRate: number, level: number): number {
+  return (SAFETY * errorRate) / ((level + 1) * (level + 2));
+}
+
+export function geometryOf({ capacity, errorRate }: BloomOptions, level: number): Geometry {
+  const keysPerBlock = (blocksPerKey: number): number =>
+    loadAt(rateOfLevel(errorRate, level), blocksPerKey) / blocksPerKey;
+  let blocksPerKey = 1;
+  while (
+    blocksPerKey < BLOCKS_PER_KEY_MAX &&
+    keysPerBlock(blocksPerKey + 1) * (1 - SAVING_MIN) >= keysPerBlock(blocksPerKey)
+  ) {
+    blocksPerKey++;
+  }
+  const wanted = Math.ceil((capacity * HEADROOM) / keysPerBlock(blocksPerKey));
+  const first = Math.min(Math.max(wanted, BLOCKS_MIN), FIRST_BLOCKS_MAX);
+  return { blocks: Math.min(first * 2 ** level, BLOCKS_MAX), blocksPerKey };
+}
+
+/** The share of set bits at which a layer has used up its part of `errorRate`. */
+export function fillMax(errorRate: number, level: number, blocksPerKey: number): number {
+  return -Math.expm1(-loadAt(rateOfLevel(errorRate, level), blocksPerKey) / LANE_BITS);
+}
+
+/** The false-positive rate of a layer with this share of its bits set. */
+export function rateAtFill(fill: number, { blocks, blocksPerKey }: Geometry): number {
+  const load = Math.min(-LANE_BITS * Math.log1p(-fill), LOAD_MAX);
+  const keys = (load * blocks) / blocksPerKey;
+  return Math.min(blockRate(load) ** blocksPerKey + sameHashRate(keys), 1);
+}
+
+/** The chance that an absent key has the very hash of one of these keys. No number of bits lowers it. */
+export function sameHashRate(keys: number): number {
+  return keys / 2 ** 64;
+}

@@ -1,0 +1,40 @@
+// The dense form: Ertl, "UltraLogLog: A Practical and More Space-Efficient Alternative to HyperLogLog for
+// Approximate Distinct Counting" (2023). One byte a register:
+//
+//    7                2   1        0
+//   [  the highest rank | rank-1 | rank-2 ]     a history bit is set if a key had that rank
+//
+// Ranks 3, 5 and 4 arrive:   000011 00  ->  000101 01  ->  000101 11
+//
+// The upper six bits are HyperLogLog's register, and so Redis's. The two history bits fill a byte that it
+// would leave idle, and take a quarter off the error.
+import { rankOf } from "./tokens.ts";
+
+export const HISTORY_BITS = 2;
+
+/** The rank of a hash with only zeros above its index. */
+export function rankMax(precision: number): number {
+  return 65 - precision;
+}
+
+function withRank(register: number, rank: number): number {
+  const highest = register >> HISTORY_BITS;
+  const gap = rank - highest;
+  if (gap > 0) {
+    // The old rank becomes history too: 0b100 stands for it.
+    const history = highest === 0 || gap > HISTORY_BITS ? 0 : (0b100 | (register & 0b11)) >> gap;
+    return (rank << HISTORY_BITS) | history;
+  }
+  return gap < -HISTORY_BITS ? register : register | ((0b100 >> -gap) & 0b11);
+}
+
+export function addToken(registers: Uint8Array, precision: number, token: number): void {
+  const index = token & ((1 << precision) - 1);
+  registers[index] = withRank(registers[index]!, rankOf(token, precision));
+}
+
+export function registersOf(tokens: readonly number[], precision: number): Uint8Array {
+  const registers = new Uint8Array(1 << precision);
+  for (const token of tokens) addToken(registers, precision, token);
+  return registers;
+}

@@ -1,0 +1,63 @@
+// The sparse form: one 32-bit token a key, from which its register and rank follow at any precision.
+// The idea is that of Heule, Nunkesser and Hall, "HyperLogLog in Practice" (2013).
+//
+// Redis takes a key's register from the low bits of its hash, and its rank from the first 1 above them.
+// For 255 hashes in 256 there is a 1 in bits 24 to 31, so the low half alone settles both, and is the token:
+//
+//    31      24 23                                 0
+//   [ not zero |     the rest of the low half       ]
+//
+// For the others, the token counts the zeros that follow the 18 bits of the largest index:
+//
+//    31      24 23    18 17                        0
+//   [ 00000000 | zeros  |  bits 0 to 17 of the hash ]
+//
+// Counting zeros in every token would be simpler, but keys would share tokens twenty times as often, and a
+// count that must be a whole number would then run measurably low.
+//
+// Tokens are signed, because V8 keeps signed 32-bit integers unboxed in a plain array.
+
+export const PRECISION_MAX = 18;
+
+const INDEX_MASK = 2 ** PRECISION_MAX - 1;
+const ZEROS_MAX = 64 - PRECISION_MAX;
+
+/** The chance that two keys share a token. Two counts of zeros are equal one time in three. */
+export const COLLISION_CHANCE = (255 / 256) * 2 ** -32 + (2 ** -16 * 2 ** -PRECISION_MAX) / 3;
+
+const { clz32 } = Math;
+
+function trailingZeros(nonZero: number): number {
+  return 31 - clz32(nonZero & -nonZero);
+}
+
+export function tokenOf(low: number, high: number): number {
+  if (low >>> 24 !== 0) return low | 0;
+  let zeros = ZEROS_MAX;
+  if (low >>> PRECISION_MAX !== 0) zeros = trailingZeros(low >>> PRECISION_MAX);
+  else if (high !== 0) zeros = 32 - PRECISION_MAX + trailingZeros(high);
+  return (zeros << PRECISION_MAX) | (low & INDEX_MASK);
+}
+
+/** One more than the number of zeros that follow the index in the hash. */
+export function rankOf(token: number, precision: number): number {
+  if (token >>> 24 !== 0) return trailingZeros(token >>> precision) + 1;
+  const aboveIndex = (token & INDEX_MASK) >>> precision;
+  if (aboveIndex !== 0) return trailingZeros(aboveIndex) + 1;
+  return PRECISION_MAX - precision + (token >>> PRECISION_MAX) + 1;
+}
+
+/** Each is the token of some hash, and they ascend. */
+export function areTokensLegal(tokens: readonly number[]): boolean {
+  for (let i = 0; i < tokens.length; i++) {
+    const token = tokens[i]!;
+    if (i > 0 && token <= tokens[i - 1]!) return false;
+    if (token >>> 24 === 0 && token >>> PRECISION_MAX > ZEROS_MAX) return false;
+  }
+  return true;
+}
+
+/** With more tokens than this, registers are smaller. */
+export function tokensMax(precision: number): number {
+  return 1 << (precision - 2);
+}
