@@ -1,0 +1,36 @@
+import { messageOf, SketchdError } from "@sketchd/core";
+import { request } from "undici";
+import { printable } from "./text.ts";
+
+export const DEFAULT_URL = "http://127.0.0.1:7480";
+
+export interface Call {
+  readonly query?: URLSearchParams;
+  /** Makes the call a POST. */
+  readonly body?: { readonly type: string; readonly text: string };
+  readonly signal?: AbortSignal;
+}
+
+/** Calls a running server's public API. A refusal becomes an error with the server's own explanation. */
+export async function callApi<Answer>(base: string, path: string, call: Call = {}): Promise<Answer> {
+  const { query, body, signal } = call;
+  if (!/^https?:\/\//i.test(base) || !URL.canParse(base)) {
+    throw new SketchdError("bad_request", `--url must be such as ${DEFAULT_URL}, not "${printable(base)}"`);
+  }
+  const url = new URL(base.replace(/\/$/, "") + path);
+  url.search = query?.toString() ?? "";
+  const options = body && { method: "POST", headers: { "content-type": body.type }, body: body.text };
+  const response = await request(url, { ...options, signal }).catch((cause: NodeJS.ErrnoException) => {
+    const problem = `cannot reach sketchd at ${url.origin} (${cause.code ?? messageOf(cause)})`;
+    throw new SketchdError("unavailable", `${problem}; start it, or give its --url`, { cause });
+  });
+
+  const { statusCode } = response;
+  const answer = (await response.body.json().catch(() => null)) as { detail?: unknown } | null;
+  if (statusCode === 200 && answer) return answer as Answer;
+  const detail =
+    typeof answer?.detail === "string"
+      ? printable(answer.detail)
+      : `${url.origin} did not answer as sketchd does (HTTP status ${statusCode})`;
+  throw new SketchdError(statusCode < 500 ? "bad_request" : "unavailable", detail);
+}

@@ -1,0 +1,121 @@
+// The commands that ask a running server.
+import { SketchdError } from "@sketchd/core";
+import type { ContainsAnswer, CountAnswer, SketchesAnswer, StatusAnswer } from "@sketchd/query";
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { parse, stringify } from "lossless-json";
+import { callApi, DEFAULT_URL } from "./api.ts";
+import { containsReport, countReport, statusReport } from "./reports.ts";
+import { printable } from "./text.ts";
+
+type Pair = readonly [field: string, value: string];
+
+interface ServerFlags {
+  readonly url: string;
+  readonly json?: boolean;
+}
+
+interface QuestionFlags extends ServerFlags {
+  readonly from?: string;
+  readonly to?: string;
+  readonly where?: Pair[];
+  readonly missing?: string[];
+  readonly maxLag?: string;
+}
+
+interface CountFlags extends QuestionFlags {
+  readonly by?: string[];
+  readonly top?: string;
+  readonly step?: string;
+  readonly rolling?: string;
+  readonly tz?: string;
+}
+
+export function addClientCommands(program: Command): void {
+  const count = program.command("count").description("count the distinct keys of a running server's sketch");
+  addQuestionFlags(count.argument("<sketch>"))
+    .option("--by <field>", "a row for each value of this field; repeatable", collect)
+    .option("--top <n>", "only the largest groups, of each step if there are steps")
+    .option("--step <step>", "a row for each step, such as 1h, 1d, 1w or 1mo")
+    .option("--rolling <duration>", "each row covers this much time, ending with its step")
+    .option("--tz <zone>", "the time zone of days, weeks and months (default: UTC)");
+  addServerFlags(count).action(runCount);
+
+  const contains = program.command("contains").description("ask a running server whether keys were seen");
+  contains.argument("<sketch>").argument("<key...>", "a composite key is a JSON array");
+  addServerFlags(addQuestionFlags(contains)).action(runContains);
+
+  const status = program
+    .command("status")
+    .description("show a running server's sources, sketches and shards");
+  addServerFlags(status).action(async (flags: ServerFlags) => {
+    print(flags, await callApi<StatusAnswer>(flags.url, "/v1/status"), statusReport);
+  });
+}
+
+function addServerFlags(command: Command): Command {
+  return command
+    .addOption(new Option("--url <url>", "the server").env("SKETCHD_URL").default(DEFAULT_URL))
+    .option("--json", "print the server's answer as JSON");
+}
+
+function addQuestionFlags(command: Command): Command {
+  return command
+    .option("--from <time>", "inclusive: ISO 8601, epoch milliseconds, or relative such as -24h")
+    .option("--to <time>", "exclusive")
+    .option("--where <field=value>", "only groups with this value; repeatable", collectPair)
+    .option("--missing <field>", "only groups that lack this field; repeatable", collect)
+    .option("--max-lag <duration>", "fail rather than answer with staler data");
+}
+
+function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+function collectPair(text: string, earlier: Pair[] = []): Pair[] {
+  const equals = text.indexOf("=");
+  if (equals < 1) throw new InvalidArgumentError("Write it as FIELD=VALUE.");
+  return [...earlier, [text.slice(0, equals), text.slice(equals + 1)]];
+}
+
+async function runCount(sketch: string, flags: CountFlags): Promise<void> {
+  const { from, to, missing, by, top, step, rolling, tz, maxLag } = flags;
+  const query = new URLSearchParams();
+  for (const [field, value] of flags.where ?? []) query.append(`where.${field}`, value);
+  for (const [name, values] of Object.entries({ from, to, missing, by, top, step, rolling, tz, maxLag })) {
+    for (const value of [values ?? []].flat()) query.append(name, value);
+  }
+  const path = `/v1/sketches/${encodeURIComponent(sketch)}/count`;
+  print(flags, await callApi<CountAnswer>(flags.url, path, { query }), (answer) => countReport(answer, tz));
+}
+
+/** Posted, since a URL holds only a few hundred keys. */
+async function runContains(sketch: string, texts: string[], flags: QuestionFlags): Promise<void> {
+  const { url, from, to, maxLag } = flags;
+  const { sketches } = await callApi<SketchesAnswer>(url, "/v1/sketches");
+  const composite = sketches.some(({ name, key }) => name === sketch && key.length > 1);
+  const keys = composite ? texts.map(parseComposite) : texts;
+
+  const where = new Map<string, (string | null)[]>();
+  const missing = (flags.missing ?? []).map((field) => [field, null] as const);
+  for (const [field, value] of [...(flags.where ?? []), ...missing]) {
+    where.set(field, [...(where.get(field) ?? []), value]);
+  }
+  const text = stringify({ keys, where: Object.fromEntries(where), from, to, maxLag }) ?? "";
+  const path = `/v1/sketches/${encodeURIComponent(sketch)}/contains`;
+  const answer = await callApi<ContainsAnswer>(url, path, { body: { type: "application/json", text } });
+  print(flags, answer, () => containsReport(answer, texts));
+}
+
+function parseComposite(text: string): unknown {
+  try {
+    return parse(text);
+  } catch (cause) {
+    const problem = `this sketch's key is composite: write a JSON array such as '["a","b"]'`;
+    throw new SketchdError("bad_request", `${problem}, not ${printable(text)}`, { cause });
+  }
+}
+
+function print<Answer>({ json }: ServerFlags, answer: Answer, report: (answer: Answer) => string): void {
+  // The escapes of `printable` are JSON's too.
+  process.stdout.write(`${json ? printable(JSON.stringify(answer)) : report(answer)}\n`);
+}

@@ -1,0 +1,82 @@
+// Answers as a person reads them.
+import type { ContainsAnswer, CountAnswer, StatusAnswer } from "@sketchd/query";
+import { type Cell, formatNumber, printable, table } from "./text.ts";
+
+const MiB = 2 ** 20;
+
+function gapLine({ offsets, noticedAt }: NonNullable<CountAnswer["gap"]>): string {
+  return `Kafka deleted ${formatNumber(offsets)} offsets before they were read (noticed ${noticedAt})`;
+}
+
+function coverage({ from, to, asOf, gap }: CountAnswer | ContainsAnswer): string[] {
+  const range = [from && `from ${from}`, to && `to ${to}`, `as of ${asOf}`].filter(Boolean).join(", ");
+  return gap ? [range, `incomplete: ${gapLine(gap)}`] : [range];
+}
+
+/** With a zone, steps are labelled by its clocks: a day in Berlin would otherwise start on the date before. */
+export function countReport(answer: CountAnswer, zone = "UTC"): string {
+  const { count, lower, upper, exact, rows = [] } = answer;
+  const interval = exact ? "exact" : `95% interval ${formatNumber(lower)} to ${formatNumber(upper)}`;
+  const total = `${formatNumber(count)} distinct${rows.length > 0 ? " in all" : ""} (${interval})`;
+  const [first] = rows;
+  if (!first) return [total, ...coverage(answer)].join("\n");
+
+  // Sweden writes dates as ISO 8601 does.
+  const clock = new Intl.DateTimeFormat("sv-SE", { timeZone: zone, dateStyle: "short", timeStyle: "medium" });
+  const head = [...(first.start ? [`start (${zone})`] : []), ...Object.keys(first.group ?? {})];
+  const cells = rows.map(({ start, group = {}, count, lower, upper }): Cell[] => [
+    ...(start ? [clock.format(new Date(start))] : []),
+    ...Object.values(group).map((value) => value ?? "(missing)"),
+    count,
+    lower,
+    upper,
+  ]);
+  return [table([...head, "count", "lower", "upper"], cells), total, ...coverage(answer)].join("\n");
+}
+
+export function containsReport(answer: ContainsAnswer, keys: readonly string[]): string {
+  const rows = keys.map((key, index) => [key, answer.present[index] ? "yes" : "no"]);
+  const rate = Number(answer.errorRate.toPrecision(2));
+  const odds = `"no" is certain; the chance of "yes" for a key never seen is ${rate}`;
+  return [table(["key", "seen"], rows), odds, ...coverage(answer)].join("\n");
+}
+
+export function statusReport({ version, region, sources, sketches, shards }: StatusAnswer): string {
+  const counters = ["added", "filtered", "missingKey", "badKey", "expired"] as const;
+  const tables = [
+    table(
+      ["source", "topic", "partitions", "rejected", "tombstone"],
+      Object.entries(sources).map(([name, each]) => [
+        name,
+        each.topic,
+        each.partitions,
+        each.rejected,
+        each.tombstone,
+      ]),
+    ),
+    table(
+      ["sketch", "as of", "lag", ...counters],
+      Object.entries(sketches).map(([name, each]) => [
+        name,
+        each.asOf,
+        each.lag,
+        ...counters.map((c) => each[c]),
+      ]),
+    ),
+    table(
+      ["shard", "owner", "offset", "checkpoint", "memory (MiB)"],
+      shards.map(({ shard, owner, offset = null, checkpointOffset = null, memoryBytes }) => {
+        return [shard, owner, offset, checkpointOffset, memoryBytes === undefined ? null : memoryBytes / MiB];
+      }),
+    ),
+  ];
+  const problems = [
+    ...Object.entries(sources).map(([name, { error }]) => error && `source ${name}: ${error}`),
+    ...Object.entries(sketches).flatMap(([name, { warning, gap }]) => [
+      warning && `sketch ${name}: ${warning}`,
+      gap && `sketch ${name}: ${gapLine(gap)}`,
+    ]),
+    ...shards.map(({ error }) => error),
+  ].flatMap((problem) => (problem ? [`! ${printable(problem)}`] : []));
+  return [printable(`sketchd ${version}, region ${region}`), ...tables, ...problems].join("\n");
+}

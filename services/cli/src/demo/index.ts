@@ -1,0 +1,47 @@
+import { setInterval } from "node:timers/promises";
+import { callApi, DEFAULT_URL } from "../client/api.ts";
+import { clickAt, history, REGULAR } from "./clicks.ts";
+
+export { DEMO_CONFIG } from "./config.ts";
+
+const HISTORY_DAYS = 5;
+const LIVE_INTERVAL_MS = 1000;
+const EVENTS_PATH = "/v1/sources/clicks/events";
+const NDJSON_TYPE = "application/x-ndjson";
+
+/** Fills the server at `url` with history, says what to try, and keeps clicks coming until `signal` aborts. */
+export async function runDemo(url: string, signal: AbortSignal): Promise<void> {
+  const post = (text: string): Promise<unknown> =>
+    callApi(url, EVENTS_PATH, { body: { type: NDJSON_TYPE, text }, signal });
+  try {
+    await post(history(HISTORY_DAYS, Date.now()));
+    process.stdout.write(tour(url));
+    for await (const now of setInterval(LIVE_INTERVAL_MS, Date.now, { signal })) await post(clickAt(now()));
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  }
+}
+
+function tour(url: string): string {
+  const sketchd = (args: string): string =>
+    `npx sketchd ${args}${url === DEFAULT_URL ? "" : ` --url ${url}`}`;
+  const event = JSON.stringify({ ts: new Date(), user: "ada", page: "/", country: "GB" });
+  return `
+sketchd is serving ${HISTORY_DAYS} days of a made-up shop's clicks at ${url}, and more keep coming.
+Try these in another terminal. Ctrl-C stops the demo.
+
+  # How many distinct visitors, by page and by day?
+  ${sketchd("count visitors --by page --top 5")}
+  ${sketchd("count visitors --where country=DE --step 1d --tz Europe/Berlin")}
+  ${sketchd("count buyers --from -24h")}
+
+  # Seen before? Ask, send an event, and ask again.
+  ${sketchd(`contains seen ${REGULAR} ada`)}
+  curl ${url}${EVENTS_PATH} -H 'Content-Type: ${NDJSON_TYPE}' -d '${event}'
+  curl '${url}/v1/sketches/seen/contains?key=ada'
+
+  # What became of the events?
+  ${sketchd("status")}
+
+`;
+}
