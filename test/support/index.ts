@@ -5,3 +5,4 @@ export { describeWith } from "./needs.ts";
 export { startRedis } from "./redis.ts";
 export { freePort, tempDir, uniqueName } from "./scratch.ts";
 export { until } from "./until.ts";
+export { configFile, runSketchd, type Sketchd, startSketchd } from "./sketchd.ts";

@@ -7,6 +7,11 @@ import { until } from "./until.ts";
 // of the pipe closes. So no server outlives us, even if we are killed with no chance to clean up.
 const TETHER = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"';
 
+/** The arguments for `spawn`, which also needs `detached` and a pipe as standard input. */
+export function tethered(command: readonly string[]): [string, string[]] {
+  return ["sh", ["-c", TETHER, "sh", ...command]];
+}
+
 export interface ServerProcess {
   /** Resolves once the server has logged that it is ready. Rejects, with the end of its log, if it doesn't. */
   readonly ready: Promise<void>;
@@ -16,7 +21,7 @@ export interface ServerProcess {
 
 export function spawnServer(command: readonly string[], logFile: string, readyLine: string): ServerProcess {
   const log = openSync(logFile, "w");
-  const child = spawn("sh", ["-c", TETHER, "sh", ...command], { detached: true, stdio: ["pipe", log, log] });
+  const child = spawn(...tethered(command), { detached: true, stdio: ["pipe", log, log] });
   closeSync(log);
   const exited = once(child, "exit");
 

@@ -1,4 +1,4 @@
-import { setMaxListeners } from "node:events";
+import { once, setMaxListeners } from "node:events";
 import { setTimeout } from "node:timers/promises";
 import { hasCode, type SketchdError } from "@sketchd/core";
 
@@ -10,6 +10,10 @@ const RETRY_LONGEST_MS = 2000;
 /** Resolves early, and without an error, when `signal` aborts. */
 export async function sleep(ms: number, signal: AbortSignal): Promise<void> {
   await setTimeout(ms, undefined, { signal }).catch(() => undefined);
+}
+
+export async function aborted(signal: AbortSignal): Promise<void> {
+  if (!signal.aborted) await once(signal, "abort");
 }
 
 /** Runs tasks side by side until all have returned. The first failure stops the others, and is then thrown. */

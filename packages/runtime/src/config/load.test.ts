@@ -1,0 +1,122 @@
+import fc from "fast-check";
+import { parseConfig } from "./load.ts";
+import { parsePath } from "./paths.ts";
+
+const parse = (text, env = {}) => parseConfig(text, "s.yaml", env);
+const withSketch = (settings) => `sources:\n  clicks:\nsketches:\n  s: { source: clicks, ${settings} }`;
+const sketchOf = (settings) => parse(withSketch(settings)).sketches[0];
+
+test("a full file gives resolved definitions", () => {
+  const { layout, kafka, sketches } = parse(`
+    region: eu
+    kafka: { brokers: ["localhost:9092"] }
+    sources:
+      clicks: { topic: raw, time: ts, fields: { user: [userId, $headers.ce.id], page: context.page.path } }
+    sketches:
+      visitors: { source: clicks, type: hll, key: user, by: [page], window: 1h, retain: 90d }`);
+  expect(layout).toEqual({ region: "eu", shards: 12 });
+  expect(kafka).toEqual({ brokers: ["localhost:9092"], prefix: "sketchd", shards: 12 });
+  expect(sketches[0]).toMatchObject({
+    source: { topic: "raw", time: { paths: [{ in: "body", names: ["ts"] }] } },
+    settings: { precision: 14 },
+    key: [{ name: "user", paths: [{ names: ["userId"] }, { in: "header", name: "ce.id" }] }],
+    by: [{ name: "page", paths: [{ names: ["context", "page", "path"] }] }],
+    windowMs: 3_600_000,
+    retainMs: 90 * 86_400_000,
+  });
+});
+
+test.each([
+  ["7d", 86_400_000],
+  ["30d", 4 * 86_400_000],
+  ["1d", 3 * 3_600_000],
+  ["1h", 5 * 60_000],
+  ["2s", 1000],
+])("retain %s alone implies a round window of about a seventh", (retain, windowMs) => {
+  expect(sketchOf(`type: bloom, key: id, retain: ${retain}`).windowMs).toBe(windowMs);
+});
+
+test("where keeps the digits that were written", () => {
+  const { where } = sketchOf(
+    "type: hll, key: id, where: { a: [01234, 9007199254740993, 42.0, 1.50, true, null] }",
+  );
+  expect(where[0].condition.values).toEqual(["01234", "9007199254740993", "42", "1.5", "true", null]);
+});
+
+test("where takes operators, alone and together", () => {
+  const { where } = sketchOf(
+    "type: hll, key: id, where: { ua: { not: { contains: bot }, prefix: Moz }, b: { exists: false } }",
+  );
+  expect(where.map(({ condition }) => condition)).toEqual([
+    { is: "not", condition: { is: "containing", text: "bot" } },
+    { is: "prefixed", text: "Moz" },
+    { is: "not", condition: { is: "present" } },
+  ]);
+});
+
+test("variables fill values, and cannot change the structure", () => {
+  const env = { B: "kafka:9092", N: "3", V: "x }, y: { z" };
+  expect(parse("kafka:\n  brokers: ['${B}']\n  shards: ${N}", env).kafka).toMatchObject({
+    brokers: ["kafka:9092"],
+    shards: 3,
+  });
+  expect(
+    parse(withSketch('type: hll, key: id, where: { a: "${V}" }'), env).sketches[0].where[0].condition.values,
+  ).toEqual([env.V]);
+});
+
+test("a file saved on Windows reads the same", () => {
+  const text = withSketch("type: hll, key: id");
+  expect(parse(`\ufeff${text.replaceAll("\n", "\r\n")}`)).toEqual(parse(text));
+});
+
+test.each([
+  ["kafak: {}", "s.yaml:1: kafak is not a setting; here there are region, kafka,"],
+  ["region: a\nregion: b", "s.yaml:2: not valid YAML: Map keys must be unique"],
+  ["region: *x", "s.yaml:1: not valid YAML: *x has no anchor"],
+  ["- a", "s.yaml:1: the file must be a mapping"],
+  ["\nregion: ${NOPE}", "s.yaml:2: ${NOPE} is not set"],
+  ["kafka: { brokers: [localhost] }", "kafka.brokers.0 must be host:port"],
+  ["kafka: { brokers: [] }", "kafka.brokers must not be empty"],
+  ["kafka: { shards: 2 }", "kafka.brokers is required"],
+  ["sources: { 'a b': {} }", "sources.a b must be up to 64 letters"],
+  [
+    withSketch("type: hll, keys: id"),
+    "s.yaml:4: sketches.s.keys is not a setting; here there are source, type, key,",
+  ],
+  [withSketch("type: hll"), "sketches.s.key is required"],
+  [withSketch("key: id"), "sketches.s.type is required"],
+  [withSketch("type: hyper, key: id"), "sketches.s.type must be hll or bloom"],
+  [withSketch("type: hll, key: id, errorRate: 0.1"), "sketches.s.errorRate is not a setting"],
+  [withSketch("type: hll, key: id, precision: 9"), "sketches.s.precision must be at least 10"],
+  [withSketch("type: bloom, key: id, errorRate: 1"), "sketches.s.errorRate must be below 1"],
+  [withSketch("type: bloom, key: id, window: 1h"), "sketches.s.window needs retain"],
+  [withSketch("type: hll, key: id, window: 60"), "sketches.s.window must be a duration such as"],
+  [withSketch("type: hll, key: id, window: 1 hour"), "sketches.s.window must be a duration such as"],
+  [withSketch("type: hll, key: a..b"), 'sketches.s.key has "a..b", which is not a dotted path'],
+  [withSketch("type: hll, key: id, by: [a, a]"), "sketches.s.by names a field twice"],
+  [
+    withSketch("type: hll, key: id, where: { a: { is: 1 } }"),
+    "sketches.s.where.a.is is not a setting; here there are not,",
+  ],
+  [withSketch("type: hll, key: id, where: { a: [] }"), "sketches.s.where.a must not be empty"],
+  ["sketches: { s: { source: x, type: hll, key: id } }", "sketches.s.source names no source"],
+])("%j is refused in one line", (text, message) => {
+  expect(() => parse(text)).toThrow(
+    expect.objectContaining({ code: "bad_config", message: expect.stringContaining(message) }),
+  );
+  expect(() => parse(text)).not.toThrow(/\n/);
+});
+
+test("any names survive being escaped into a path", () => {
+  const names = fc.array(fc.string({ minLength: 1, unit: fc.constantFrom(..."ab.\\$é\n") }), {
+    minLength: 1,
+  });
+  fc.assert(
+    fc.property(names, (parts) => {
+      const text = parts.map((name) => name.replace(/[\\.$]/g, "\\$&")).join(".");
+      expect(parsePath(text)).toEqual({ in: "body", names: parts });
+    }),
+    { seed: 1 },
+  );
+});

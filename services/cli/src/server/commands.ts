@@ -1,0 +1,65 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { SketchdError } from "@sketchd/core";
+import { type Config, createLogger, loadConfig, parseConfig } from "@sketchd/runtime";
+import type { Command } from "commander";
+import { DEMO_CONFIG, runDemo } from "../demo/index.ts";
+import { FLAGS, type ServerFlags } from "./flags.ts";
+import { withLifetime } from "./lifetime.ts";
+import { type Role, runRoles } from "./roles.ts";
+
+const ROLES: Record<Role, string> = {
+  worker: "fold the sources' topics into deltas",
+  merger: "own shards: union deltas, checkpoint and answer for them",
+  query: "answer questions and take posted events over HTTP",
+};
+const ALL_ROLES = Object.keys(ROLES) as Role[];
+
+export function addServerCommands(program: Command): void {
+  const add = (name: string, description: string, flags = Object.values(FLAGS)): Command =>
+    flags.reduce((command, flag) => command.addOption(flag), program.command(name).description(description));
+
+  add("serve", "run every role in one process: standalone, or on Kafka if configured").action(serve);
+  for (const role of ALL_ROLES) add(role, ROLES[role]).action((flags: ServerFlags) => runRole(role, flags));
+  add("demo", "serve with generated traffic, and no Kafka", [FLAGS.host, FLAGS.port, FLAGS.logLevel]).action(
+    demo,
+  );
+}
+
+async function configOf({ config }: ServerFlags): Promise<Config> {
+  return config === undefined ? parseConfig("", "no file") : loadConfig(config);
+}
+
+async function serve(flags: ServerFlags): Promise<void> {
+  const [config, log] = [await configOf(flags), createLogger("serve", flags.logLevel)];
+  if (config.sketches.length === 0)
+    log.warn({}, "no sketch is configured; name a file of them with --config");
+  await withLifetime(log, (signal, defer) =>
+    runRoles({ roles: ALL_ROLES, config, flags, log }, signal, defer),
+  );
+}
+
+async function runRole(role: Role, flags: ServerFlags): Promise<void> {
+  const [config, log] = [await configOf(flags), createLogger(role, flags.logLevel)];
+  if (!config.kafka) {
+    throw new SketchdError(
+      "bad_config",
+      `a separate ${role} needs --config with a kafka section; without one, run "sketchd serve"`,
+    );
+  }
+  await withLifetime(log, (signal, defer) => runRoles({ roles: [role], config, flags, log }, signal, defer));
+}
+
+async function demo(flags: ServerFlags): Promise<void> {
+  const [config, log] = [parseConfig(DEMO_CONFIG, "demo"), createLogger("demo", flags.logLevel)];
+  await withLifetime(log, async (signal, defer) => {
+    const dataDir = await mkdtemp(join(tmpdir(), "sketchd-demo-"));
+    defer(() => rm(dataDir, { recursive: true }));
+    await runRoles(
+      { roles: ALL_ROLES, config, flags: { ...flags, dataDir }, log, alongside: runDemo },
+      signal,
+      defer,
+    );
+  });
+}

@@ -1,0 +1,99 @@
+import { Catalog, type Logger, type Owners, type Shards, SketchdError } from "@sketchd/core";
+import { Merger, mergerRoutes } from "@sketchd/merger";
+import { queryRoutes, remoteShards } from "@sketchd/query";
+import {
+  aborted,
+  type Config,
+  createServer,
+  isLoopback,
+  listen,
+  type Task,
+  together,
+} from "@sketchd/runtime";
+import { runWorker } from "@sketchd/worker";
+import { VERSION } from "../version.ts";
+import { type Defer, openBackend } from "./backend.ts";
+import { DEFAULT_DATA_DIR, type ServerFlags } from "./flags.ts";
+
+export type Role = "worker" | "merger" | "query";
+
+export interface Process {
+  readonly roles: readonly Role[];
+  readonly config: Config;
+  readonly flags: ServerFlags;
+  readonly log: Logger;
+  /** Runs beside the roles, once the server listens. */
+  readonly alongside?: (url: string, signal: AbortSignal) => Promise<void>;
+}
+
+/** Wires the roles to their ports, and runs them until `signal` aborts or one fails. */
+export async function runRoles(
+  { roles, config, flags, log, alongside }: Process,
+  signal: AbortSignal,
+  defer: Defer,
+): Promise<void> {
+  if (!isLoopback(flags.host)) {
+    const reason = "anyone who reached it could read and write, so sketchd listens on loopback only";
+    throw new SketchdError("bad_config", `--host ${flags.host} is refused: ${reason}`);
+  }
+  const { layout, sources } = config;
+  const backend = await openBackend(config, flags.dataDir ?? DEFAULT_DATA_DIR, log, defer);
+  const { deltas, topics, owners } = backend;
+  const catalog = new Catalog(backend.catalog);
+  const sketches = await catalog.declare(layout.shards, config.sketches, signal);
+
+  const merger = roles.includes("merger")
+    ? new Merger({ layout, sketches, topics, deltas, catalog, log, openTable: await backend.tables() })
+    : undefined;
+  const server = createServer(log, async () => !merger || (await isReady(merger, owners, layout.shards)));
+  if (merger && owners) await server.register(mergerRoutes, { shards: merger });
+  if (roles.includes("query")) {
+    const shards = owners ? connectShards(owners, defer) : merger!;
+    await server.register(queryRoutes, {
+      layout,
+      sources,
+      sketches,
+      shards,
+      topics,
+      owners,
+      version: VERSION,
+      log,
+    });
+  }
+  const url = await listen(server, flags.host, flags.port);
+  log.info({ url, version: VERSION }, "listening");
+
+  const tasks: Task[] = [(stop) => catalog.follow(stop)];
+  if (merger) tasks.push((stop) => merger.run(backend.ownership(flags.advertise ?? url), stop));
+  for (const definition of roles.includes("worker") ? sources : []) {
+    const source = topics.get(definition.name);
+    const own = sketches.filter((sketch) => sketch.source === definition);
+    if (source)
+      tasks.push((stop) =>
+        runWorker({ layout, definition, sketches: own, source, deltas, catalog, log }, stop),
+      );
+  }
+
+  // The roles outlive the server, so that requests under way still get their answers.
+  const closed = new AbortController();
+  await together(signal, [
+    () => together(closed.signal, tasks),
+    async (stop) => {
+      await aborted(stop);
+      await server.close().finally(() => closed.abort());
+    },
+    async (stop) => alongside?.(url, stop),
+  ]);
+}
+
+function connectShards(owners: Owners, defer: Defer): Shards {
+  const shards = remoteShards(owners);
+  defer(() => shards.close());
+  return shards;
+}
+
+/** A merger with no shards is ready only if it is a spare. */
+async function isReady(merger: Merger, owners: Owners | undefined, shards: number): Promise<boolean> {
+  if (merger.state !== "idle") return merger.state === "serving";
+  return (await owners?.locate())?.size === shards;
+}

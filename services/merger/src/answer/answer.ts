@@ -1,0 +1,71 @@
+import { type CellState, LIMITS, SketchdError } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { copyOf } from "../group-unions.ts";
+import type { Holding } from "../holding.ts";
+import { PagedCells } from "../paged-cells.ts";
+import { ResidentCells } from "../resident-cells.ts";
+import { GroupMatcher } from "./group-matcher.ts";
+import { RowBuilder } from "./row-builder.ts";
+
+type Answer = pb.Part.$Properties;
+
+/** One shard's part of the answer to a question. */
+export async function answer(holding: Holding, selection: pb.Selection): Promise<Answer> {
+  const { from, to, unions, lookup } = selection;
+  if (lookup) return lookUp(holding, selection, new pb.Lookup(lookup));
+  if (unions) return unite(holding, selection, new pb.Unions(unions));
+  const windows = holding.windowsBetween(from, to);
+  return { firstWindow: windows[0], lastWindow: windows.at(-1) };
+}
+
+function lookUp({ type, cells }: Holding, { from, to }: pb.Selection, { hashes }: pb.Lookup): Answer {
+  if (!type.lookup || !(cells instanceof ResidentCells)) {
+    throw new SketchdError("bad_request", `a ${type.name} sketch can't look keys up`);
+  }
+  // Copied, because protobuf's bytes need not be aligned.
+  return type.lookup(cells.between(from, to), new Uint32Array(new Uint8Array(hashes).buffer));
+}
+
+async function unite(holding: Holding, { from, to }: pb.Selection, question: pb.Unions): Promise<Answer> {
+  const { type, cells } = holding;
+  if (!(cells instanceof PagedCells))
+    throw new SketchdError("bad_request", `a ${type.name} sketch can't count`);
+
+  const matcher = new GroupMatcher(question);
+  const rows = new RowBuilder(type, question);
+  const windows = holding.windowsBetween(Math.min(from, question.spans[0]?.from ?? from), to);
+  let total: CellState | undefined;
+  let cellsRead = 0;
+  const countCells = (count: number): void => {
+    if ((cellsRead += count) <= LIMITS.cellsPerQuestion) return;
+    const problem = `the question reads over ${LIMITS.cellsPerQuestion} cells of one shard`;
+    throw new SketchdError("bad_request", `${problem}; narrow its range or its groups`);
+  };
+
+  const pinned = matcher.pinnedGroups();
+  if (pinned) countCells(pinned.length * windows.length);
+  const wanted = (group: string): boolean => {
+    countCells(1);
+    return matcher.matches(group);
+  };
+  for await (const page of cells.scan(windows, pinned ?? wanted)) {
+    for (const { window, group, state } of page) {
+      if (question.spans.length > 0) {
+        if (rows.hasSpanEndingBy(window)) await rows.closeSpansEndingBy(window);
+        rows.add(window, matcher.rowGroup(group), state);
+      }
+      if (window < from) continue;
+      if (total) total.union(state);
+      else total = copyOf(type, state);
+    }
+    rows.requireRoom();
+  }
+  await rows.closeSpansEndingBy(Infinity);
+  const selected = windows.filter((window) => window >= from);
+  return {
+    total: total?.encode(),
+    rows: rows.finished,
+    firstWindow: selected[0],
+    lastWindow: selected.at(-1),
+  };
+}

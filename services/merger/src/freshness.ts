@@ -1,0 +1,132 @@
+import { isDeepStrictEqual } from "node:util";
+import {
+  decodeCommitted,
+  hasCode,
+  type Layout,
+  type Log,
+  type Logger,
+  type PartitionBounds,
+  type Sketch,
+  type Source,
+  type Standing,
+  standingOf,
+} from "@sketchd/core";
+import { sleep, throttled, together } from "@sketchd/runtime";
+import { Timeline } from "./timeline.ts";
+
+const BUSY_INTERVAL_MS = 250;
+const IDLE_INTERVAL_MS = 500;
+
+/** At `time`, the source's events all lay before these ends. */
+interface Sample {
+  readonly time: number;
+  readonly bounds: readonly PartitionBounds[];
+}
+
+/** The deltas before these ends, one for each shard, hold every event that was in the source at `time`. */
+interface Mark {
+  readonly time: number;
+  readonly ends: readonly number[];
+}
+
+interface Tracked {
+  readonly sketch: Sketch;
+  readonly marks: Timeline<Mark>;
+  standing: Standing | undefined;
+}
+
+interface FreshnessOptions {
+  readonly layout: Layout;
+  readonly sketches: readonly Sketch[];
+  /** By source name. Sources that have none take only synchronous writes. */
+  readonly topics: ReadonlyMap<string, Source>;
+  readonly deltas: Log;
+  readonly log: Logger;
+}
+
+/**
+ * Works out `asOf` from what Kafka says, in this order: the time and the source's ends; that the workers have
+ * committed past those; the deltas' ends. Workers publish before they commit, so a shard that has applied its
+ * deltas up to there holds every event of that time. Nothing rests on what a worker says of itself.
+ */
+export class Freshness {
+  private readonly tracked = new Map<string, Tracked>();
+  private readonly log: Logger;
+
+  constructor(private readonly options: FreshnessOptions) {
+    this.log = throttled(options.log);
+    for (const sketch of options.sketches) {
+      if (options.topics.has(sketch.source.name))
+        this.tracked.set(sketch.id, { sketch, marks: new Timeline(), standing: undefined });
+    }
+  }
+
+  run(signal: AbortSignal): Promise<void> {
+    const { topics } = this.options;
+    return together(
+      signal,
+      Array.from(
+        topics,
+        ([name, source]) =>
+          (stop: AbortSignal) =>
+            this.watch(name, source, stop),
+      ),
+    );
+  }
+
+  /** True for a sketch whose every write is applied before it is acknowledged. */
+  isAlwaysFresh(id: string): boolean {
+    return !this.tracked.has(id) && this.options.sketches.some((sketch) => sketch.id === id);
+  }
+
+  /** For a shard that has applied the deltas before `offset`. */
+  asOf(id: string, shard: number, offset: number): number | undefined {
+    return this.tracked.get(id)?.marks.newest(({ ends }) => ends[shard]! <= offset)?.time;
+  }
+
+  standing(id: string): Pick<Standing, "lag" | "lost" | "lostAt"> {
+    const { lag = 0, lost = 0, lostAt = 0 } = this.tracked.get(id)?.standing ?? {};
+    return { lag, lost, lostAt };
+  }
+
+  private async watch(name: string, source: Source, signal: AbortSignal): Promise<void> {
+    const tracked = [...this.tracked.values()].filter(({ sketch }) => sketch.source.name === name);
+    const samples = new Timeline<Sample>();
+    while (!signal.aborted) {
+      const busy = await this.sample(source, samples, tracked).catch((error: unknown) => {
+        if (!hasCode(error, "unavailable") && !hasCode(error, "not_found")) throw error;
+        if (!signal.aborted) this.log.warn({ source: name, reason: error.message }, "asOf cannot advance");
+        return false;
+      });
+      await sleep(busy ? BUSY_INTERVAL_MS : IDLE_INTERVAL_MS, signal);
+    }
+  }
+
+  /** Resolves false if the source is idle and all of it is folded. */
+  private async sample(
+    source: Source,
+    samples: Timeline<Sample>,
+    tracked: readonly Tracked[],
+  ): Promise<boolean> {
+    const { deltas, layout } = this.options;
+    const [previous, time] = [samples.newest(), Date.now()];
+    const bounds = await source.bounds();
+    samples.push({ time, bounds });
+
+    const caughtUp = tracked.every(({ marks }) => marks.newest()?.time === previous?.time);
+    if (previous && caughtUp && isDeepStrictEqual(bounds, previous.bounds)) {
+      for (const { marks } of tracked) marks.push({ time, ends: marks.newest()!.ends });
+      return false;
+    }
+
+    const committed = decodeCommitted(await source.committed());
+    const ends = await deltas.ends(Array.from({ length: layout.shards }, (_, shard) => shard));
+    for (const each of tracked) {
+      each.standing = standingOf(each.sketch, bounds, committed);
+      const reached = samples.newest((sample) => standingOf(each.sketch, sample.bounds, committed).lag === 0);
+      if (reached && reached.time > (each.marks.newest()?.time ?? 0))
+        each.marks.push({ time: reached.time, ends });
+    }
+    return true;
+  }
+}

@@ -1,0 +1,2 @@
+export { Merger } from "./merger.ts";
+export { mergerRoutes } from "./routes.ts";

@@ -1,0 +1,155 @@
+import { setImmediate } from "node:timers/promises";
+import type { Cell, CellState, Change, Rows, SketchType } from "@sketchd/core";
+import type { Cells, Unsaved } from "./cells.ts";
+import { GroupUnions } from "./group-unions.ts";
+import { pagesOf } from "./pages.ts";
+import type { RowKeys } from "./rows.ts";
+
+/** 4 MB of dense cells at the default precision. */
+const CELLS_PER_PAGE = 256;
+
+type ByWindow = Map<number, GroupUnions>;
+
+/** A part of a cell. The reader must not change `state`. */
+export interface CellPart {
+  readonly window: number;
+  readonly group: string;
+  readonly state: CellState;
+}
+
+/**
+ * Cells that live in the table. Memory holds only the union of what arrived since the last checkpoint, so
+ * applying a delta never reads the disk. A reader gets both parts of a cell; if a checkpoint meanwhile makes
+ * them overlap, their union is the same.
+ */
+export class PagedCells implements Cells {
+  readonly residentBytes = 0;
+  pendingBytes = 0;
+  private pending: ByWindow = new Map();
+  /** Taken by a checkpoint that is still being written. */
+  private saving: ByWindow = new Map();
+  /** A pending cell may be one key, and the stored cell that it changes 16 KB. The last checkpoint tells. */
+  private writtenPerPendingByte = 1;
+
+  constructor(
+    private readonly type: SketchType,
+    private readonly keys: RowKeys,
+    private readonly table: Rows,
+  ) {}
+
+  get unsavedBytes(): number {
+    return this.pendingBytes * this.writtenPerPendingByte;
+  }
+
+  restore(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  union({ window, group, state }: Cell): void {
+    let groups = this.pending.get(window);
+    if (!groups) this.pending.set(window, (groups = new GroupUnions(this.type)));
+    const before = groups.byteLength;
+    groups.take(group, this.type.decode(state));
+    this.pendingBytes += groups.byteLength - before;
+  }
+
+  expire(horizon: number): void {
+    for (const [window, groups] of this.pending) {
+      if (window >= horizon) continue;
+      this.pending.delete(window);
+      this.pendingBytes -= groups.byteLength;
+    }
+  }
+
+  takeUnsaved(): Unsaved {
+    const early = this.unionWithStored(this.pending, this.pendingBytes);
+    [this.saving, this.pending, this.pendingBytes] = [this.pending, new Map<number, GroupUnions>(), 0];
+    return { early, atomic: [], saved: () => (this.saving = new Map()) };
+  }
+
+  /** The cells of these windows, in their order: of the given groups, or else of those that `wanted` accepts. */
+  scan(
+    windows: readonly number[],
+    wanted: readonly string[] | ((group: string) => boolean),
+  ): AsyncIterable<CellPart[]> {
+    // Held from the start: a checkpoint may move a cell to the table after the scan has passed its row.
+    const memory = [this.pending, this.saving];
+    return typeof wanted === "function"
+      ? this.readAll(windows, wanted, memory)
+      : this.readEach(windows, wanted, memory);
+  }
+
+  private async *readEach(
+    windows: readonly number[],
+    groups: readonly string[],
+    memory: ByWindow[],
+  ): AsyncGenerator<CellPart[]> {
+    for (const places of pagesOf(crossed(windows, groups), CELLS_PER_PAGE)) {
+      const stored = await this.table.get(places.map(({ window, group }) => this.keys.cell(window, group)));
+      yield places.flatMap(({ window, group }, index) => {
+        const bytes = stored[index];
+        const states = [
+          bytes && this.type.decode(bytes),
+          ...memory.map((each) => each.get(window)?.states.get(group)),
+        ];
+        return states.flatMap((state) => (state ? { window, group, state } : []));
+      });
+    }
+  }
+
+  private async *readAll(
+    windows: readonly number[],
+    wanted: (group: string) => boolean,
+    memory: ByWindow[],
+  ): AsyncGenerator<CellPart[]> {
+    for (const window of windows) {
+      for await (const page of this.table.range(...this.keys.between("cell", window, window + 1))) {
+        const parts: CellPart[] = [];
+        for (const [key, bytes] of page) {
+          const group = this.keys.groupOf(key);
+          if (wanted(group)) parts.push({ window, group, state: this.type.decode(bytes) });
+        }
+        yield parts;
+      }
+      for (const each of memory) {
+        for (const page of pagesOf(each.get(window)?.states ?? [], CELLS_PER_PAGE)) {
+          yield page.filter(([group]) => wanted(group)).map(([group, state]) => ({ window, group, state }));
+          // Nothing here waits for I/O, and heartbeats must get their turn.
+          await setImmediate();
+        }
+      }
+    }
+  }
+
+  private async *unionWithStored(cells: ByWindow, pendingBytes: number): AsyncGenerator<Change[]> {
+    let writtenBytes = 0;
+    for (const page of pagesOf(partsOf(cells), CELLS_PER_PAGE)) {
+      const keys = page.map(({ window, group }) => this.keys.cell(window, group));
+      const stored = await this.table.get(keys);
+      yield page.flatMap(({ state }, index): Change[] => {
+        const before = stored[index];
+        const after = this.encodeUnion(before, state);
+        if (before && Buffer.compare(before, after) === 0) return [];
+        writtenBytes += after.length;
+        return [[keys[index]!, after]];
+      });
+    }
+    if (pendingBytes > 0) this.writtenPerPendingByte = writtenBytes / pendingBytes;
+  }
+
+  private encodeUnion(stored: Uint8Array | undefined, state: CellState): Uint8Array {
+    if (!stored) return state.encode();
+    const union = this.type.decode(stored);
+    union.union(state);
+    return union.encode();
+  }
+}
+
+function* crossed(windows: readonly number[], groups: readonly string[]): Generator<Omit<CellPart, "state">> {
+  for (const window of windows) for (const group of groups) yield { window, group };
+}
+
+function* partsOf(cells: ByWindow): Generator<CellPart> {
+  for (const [window, { states }] of cells)
+    for (const [group, state] of states) yield { window, group, state };
+}

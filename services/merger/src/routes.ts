@@ -1,0 +1,71 @@
+import {
+  decodeDelta,
+  decodeVersioned,
+  LIMITS,
+  messageOf,
+  PROTOBUF_TYPE,
+  type Shards,
+  SHARDS_PATH,
+  SketchdError,
+  sketchType,
+} from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import type { FastifyPluginCallback } from "fastify";
+
+/** A post's deltas can outweigh the post, where its events are small and feed many sketches. */
+const BODY_BYTES_MAX = 8 * LIMITS.requestBytes;
+
+type Method = (shard: number, body: Uint8Array) => Promise<Uint8Array>;
+
+/** `Shards` for query processes. */
+export const mergerRoutes: FastifyPluginCallback<{ shards: Shards }> = (server, { shards }, done) => {
+  const methods: Record<keyof Shards, Method> = {
+    async select(shard, body) {
+      const selection = checked(() => decodeVersioned(pb.Selection, body, "the selection"));
+      return pb.Part.encode(await shards.select(shard, selection)).finish();
+    },
+    async union(shard, body) {
+      await shards.union(
+        shard,
+        checked(() => pb.Write.decode(body).deltas.map(requireSound)),
+      );
+      return new Uint8Array();
+    },
+    status: async (shard) => pb.ShardStatus.encode(await shards.status(shard)).finish(),
+  };
+
+  server.removeAllContentTypeParsers();
+  server.addContentTypeParser(
+    PROTOBUF_TYPE,
+    { parseAs: "buffer", bodyLimit: BODY_BYTES_MAX },
+    (_request, body, parsed) => parsed(null, body),
+  );
+  for (const [name, method] of Object.entries(methods)) {
+    server.post<{ Params: { shard: string }; Body: Buffer | undefined }>(
+      `${SHARDS_PATH}/:shard/${name}`,
+      async (request, reply) => {
+        const answer = await method(Number(request.params.shard), request.body ?? new Uint8Array());
+        return reply.type(PROTOBUF_TYPE).send(answer);
+      },
+    );
+  }
+  done();
+};
+
+/** A delta that can't be applied halts its shard, so none from outside reaches the log unchecked. */
+function requireSound(delta: Uint8Array): Uint8Array {
+  if (delta.length > LIMITS.recordBytes) throw new Error(`a delta has over ${LIMITS.recordBytes} bytes`);
+  for (const { type, cells } of decodeDelta(delta, "a delta").sketches) {
+    const known = sketchType(type);
+    for (const { state } of cells) known.decode(state);
+  }
+  return delta;
+}
+
+function checked<Result>(decode: () => Result): Result {
+  try {
+    return decode();
+  } catch (cause) {
+    throw new SketchdError("bad_request", messageOf(cause), { cause });
+  }
+}

@@ -1,0 +1,61 @@
+// The keys of a shard's table. They are stored, so they never change.
+//
+//   s                            the ShardState
+//   w/SKETCH/WINDOW              empty: this window has cells
+//   c/SKETCH/WINDOW/GROUP        a cell that lives on disk
+//   r/SKETCH/WINDOW/PIECE        a piece of a resident cell, which may outgrow any Kafka record
+//
+// Windows come before groups, so that a checkpoint writes, a range reads and expiry deletes adjacent keys.
+
+export const SHARD_STATE_KEY = "s";
+
+const KINDS = { window: "w", cell: "c", piece: "r" } as const;
+export type RowKind = keyof typeof KINDS;
+
+/** Makes every window start positive, so that its hex digits sort as the times do. */
+const WINDOW_BIAS = 2 ** 51;
+const WINDOW_DIGITS = 13;
+const PIECE_DIGITS = 6;
+
+export type KeyRange = readonly [from: string, to: string];
+
+/** Builds and reads the keys of one sketch. */
+export class RowKeys {
+  private readonly id: string;
+  private readonly windowAt: number;
+
+  constructor(id: string) {
+    this.id = id;
+    this.windowAt = `w/${id}/`.length;
+  }
+
+  window(window: number): string {
+    return this.start("window", window);
+  }
+
+  cell(window: number, group: string): string {
+    return `${this.start("cell", window)}/${group}`;
+  }
+
+  piece(window: number, index: number): string {
+    return `${this.start("piece", window)}/${index.toString(16).padStart(PIECE_DIGITS, "0")}`;
+  }
+
+  /** The rows of the windows that start in [from, to). Either may be infinite. */
+  between(kind: RowKind, from: number, to: number): KeyRange {
+    return [this.start(kind, from), this.start(kind, to)];
+  }
+
+  windowOf(key: string): number {
+    return parseInt(key.slice(this.windowAt, this.windowAt + WINDOW_DIGITS), 16) - WINDOW_BIAS;
+  }
+
+  groupOf(key: string): string {
+    return key.slice(this.windowAt + WINDOW_DIGITS + 1);
+  }
+
+  private start(kind: RowKind, window: number): string {
+    const biased = Math.min(Math.max(window + WINDOW_BIAS, 0), 2 * WINDOW_BIAS - 1);
+    return `${KINDS[kind]}/${this.id}/${biased.toString(16).padStart(WINDOW_DIGITS, "0")}`;
+  }
+}

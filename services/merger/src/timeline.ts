@@ -1,0 +1,24 @@
+const ENTRIES_MAX = 64;
+
+/**
+ * Samples in time order, in bounded memory. Old ones thin out, so that however far behind a reader is, one
+ * lies within a fraction of that distance.
+ */
+export class Timeline<Sample extends { readonly time: number }> {
+  private readonly samples: Sample[] = [];
+
+  push(sample: Sample): void {
+    const { samples } = this;
+    if (samples.push(sample) <= ENTRIES_MAX) return;
+    const gapLeft = (index: number): number =>
+      (samples[index + 1]!.time - samples[index - 1]!.time) / (sample.time - samples[index]!.time + 1);
+    let leastMissed = 1;
+    for (let index = 2; index < ENTRIES_MAX; index++)
+      if (gapLeft(index) < gapLeft(leastMissed)) leastMissed = index;
+    samples.splice(leastMissed, 1);
+  }
+
+  newest(accepts: (sample: Sample) => boolean = () => true): Sample | undefined {
+    return this.samples.findLast(accepts);
+  }
+}
