@@ -1,0 +1,84 @@
+// What befalls every event, however it was framed: it is checked, timed, and shown to the riding sketches.
+
+import { drain, pendingBytes } from "./cells";
+import { Fault } from "./codes";
+import { Field, forgetFields } from "./fields";
+import { onReject } from "./host";
+import { failedAt, failure } from "./json/failure";
+import { scanDocument } from "./json/scanner";
+import { aheadMs, eventBytes } from "./limits";
+import { body, recordValue } from "./places";
+import { Sketch } from "./sketches";
+import { parseTime } from "./time";
+import { Kind } from "./value";
+
+/** Arrays can make one batch into very many rows, so the kernel doesn't wait to be drained past this. */
+const PENDING_BYTES_MAX = 32 << 20;
+
+let timeField: Field | null = null;
+
+const riders: Sketch[] = [];
+let now: f64 = 0;
+let rejected = 0;
+let tombstones = 0;
+
+export function setTimeField(field: Field): void {
+  timeField = field;
+}
+
+/** Starts a call. `ride` names its sketches, and `finish` reports their tallies. */
+export function begin(nowMs: f64): void {
+  now = nowMs;
+  riders.length = rejected = tombstones = 0;
+}
+
+export function ride(sketch: Sketch, horizon: f64): void {
+  sketch.begin(horizon);
+  riders.push(sketch);
+}
+
+export function finish(): void {
+  for (let i = 0; i < riders.length; i++) riders[i].report(i, rejected, tombstones);
+}
+
+export function countTombstone(): void {
+  tombstones++;
+}
+
+export function reject(position: f64, fault: Fault, byte: i32 = 0, events: i32 = 1): void {
+  rejected += events;
+  onReject(position, fault, byte);
+}
+
+/**
+ * Folds the event in [start, end), whose JSON begins at `json`, and tells whether it was accepted.
+ * `position` is its offset or line. A negative `timestamp` is none.
+ */
+export function foldEvent(start: usize, json: usize, end: usize, position: f64, timestamp: f64): bool {
+  if (end - start > <usize>eventBytes) {
+    reject(position, Fault.TooLarge);
+    return false;
+  }
+  if (body.hasChildren && !scanDocument(json, end, body)) {
+    reject(position, failure, <i32>(failedAt - start) + 1);
+    return false;
+  }
+  recordValue.value.set(Kind.Raw, start, <i32>(end - start));
+  forgetFields();
+
+  const field = timeField;
+  const time = field != null ? timeOf(field.read()) : timestamp < 0 ? now : timestamp;
+  if (isNaN(time) || time > now + aheadMs) {
+    const missing = field != null && field.count == 0;
+    reject(position, missing ? Fault.NoTime : isNaN(time) ? Fault.BadTime : Fault.FutureTime);
+    return false;
+  }
+
+  for (let i = 0; i < riders.length; i++) riders[i].fold(time);
+  if (pendingBytes() > PENDING_BYTES_MAX) drain();
+  return true;
+}
+
+function timeOf(field: Field): f64 {
+  return field.count == 0 || field.isArray ? NaN : parseTime(field.at(0));
+}

@@ -1,0 +1,38 @@
+// A key's hash is MurmurHash64A of its bytes. A composite's is that of its parts' hashes, side by side:
+// no other split gives the same input, and a long part is hashed once however many keys it is in.
+
+import { murmur64 } from "../../sketch/assembly/murmur";
+import { Bytes } from "./bytes";
+import { Extractor } from "./extractor";
+
+const valueHashes = new Bytes();
+const compositeHashes = new Bytes();
+const parts = new Bytes();
+
+/** The address of the hashes of the extractor's `keyCount` keys. */
+export function hashKeys(extractor: Extractor): usize {
+  valueHashes.length = 0;
+  for (let i = 0; i < extractor.key.length; i++) {
+    const field = extractor.key[i];
+    for (let j = 0; j < field.count; j++) {
+      store<u64>(valueHashes.extend(8), murmur64(field.at(j).start, field.at(j).length));
+    }
+  }
+  return extractor.key.length == 1 ? valueHashes.start : hashComposites(extractor);
+}
+
+function hashComposites(extractor: Extractor): usize {
+  compositeHashes.length = 0;
+  for (let combination = 0; combination < extractor.keyCount; combination++) {
+    parts.length = 0;
+    let fieldHashes = valueHashes.start;
+    for (let i = 0, rest = combination; i < extractor.key.length; i++) {
+      const choices = extractor.key[i].count;
+      store<u64>(parts.extend(8), load<u64>(fieldHashes + (rest % choices) * 8));
+      rest /= choices;
+      fieldHashes += choices * 8;
+    }
+    store<u64>(compositeHashes.extend(8), murmur64(parts.start, parts.length));
+  }
+  return compositeHashes.start;
+}

@@ -1,0 +1,19 @@
+// What the kernel asks of JavaScript, and tells it. src/kernel.ts describes each.
+
+import { Fault } from "./codes";
+
+export declare function random(): i32;
+export declare function contains(text: usize, textLength: i32, part: usize, partLength: i32): bool;
+export declare function onReject(position: f64, fault: Fault, byte: i32): void;
+export declare function onTally(
+  rider: i32,
+  added: i32,
+  filtered: i32,
+  missingKey: i32,
+  badKey: i32,
+  expired: i32,
+  rejected: i32,
+  tombstone: i32,
+): void;
+export declare function onGroup(group: i32, sketch: i32, start: usize, length: i32): void;
+export declare function onCell(group: i32, window: f64, hashes: usize, count: i32): void;

@@ -1,0 +1,133 @@
+// A validating JSON scanner (RFC 8259). It builds nothing: it notes where the wanted members' values lie.
+// Nothing checks for the end of the input. A zero byte is put there, which is legal nowhere in JSON.
+
+import {
+  CLOSE_BRACE,
+  CLOSE_BRACKET,
+  COLON,
+  COMMA,
+  isSpace,
+  LOWER_F,
+  LOWER_N,
+  LOWER_T,
+  OPEN_BRACE,
+  OPEN_BRACKET,
+  QUOTE,
+} from "../ascii";
+import { byteAt, scratch } from "../bytes";
+import { Fault } from "../codes";
+import { eventDepth } from "../limits";
+import { Place } from "../places";
+import { Kind, Value } from "../value";
+import { fail, FAILED, failedAt } from "./failure";
+import { scanNumber } from "./numbers";
+import { scanString, unescape, wasEscaped } from "./strings";
+
+// As little-endian words.
+const TRUE: u32 = 0x65757274;
+const NULL: u32 = 0x6c6c756e;
+const ALSE: u32 = 0x65736c61;
+
+/** Whether the bytes are one JSON value. Fills in the places below `root`. */
+export function scanDocument(start: usize, end: usize, root: Place): bool {
+  const displaced = byteAt(end);
+  store<u8>(end, 0);
+  root.visit();
+  let at = scanValue(skipSpace(start), root, 0);
+  if (at != FAILED) {
+    at = skipSpace(at);
+    if (at != end) fail(at);
+  } else if (failedAt == end) {
+    fail(end, Fault.CutShort);
+  }
+  store<u8>(end, displaced);
+  return at == end;
+}
+
+/**
+ * Reads the next element of a checked array into `value`. `at` is the array's start, or what the last call
+ * returned. Returns 0 when none is left.
+ */
+export function nextElement(at: usize, value: Value): usize {
+  if (byteAt(at) == CLOSE_BRACKET) return 0;
+  const start = skipSpace(at + 1);
+  if (byteAt(start) == CLOSE_BRACKET) return 0;
+  const end = scanValue(start, null, 0);
+  describe(value, start, end);
+  return skipSpace(end);
+}
+
+function scanValue(at: usize, place: Place | null, depth: i32): usize {
+  const first = byteAt(at);
+  if (first == OPEN_BRACE) return scanObject(at, place, depth + 1);
+  if (first == OPEN_BRACKET) return scanArray(at, depth + 1);
+  if (first == QUOTE) return scanString(at);
+  if (load<u32>(at) == TRUE || load<u32>(at) == NULL) return at + 4;
+  if (first == LOWER_F && load<u32>(at + 1) == ALSE) return at + 5;
+  return scanNumber(at);
+}
+
+function scanObject(at: usize, place: Place | null, depth: i32): usize {
+  if (depth > eventDepth) return fail(at, Fault.TooDeep);
+  at = skipSpace(at + 1);
+  if (byteAt(at) == CLOSE_BRACE) return at + 1;
+  while (true) {
+    if (byteAt(at) != QUOTE) return fail(at);
+    const name = at + 1;
+    at = scanString(at);
+    if (at == FAILED) return FAILED;
+    const member = place != null ? findMember(place, name, at - 1) : null;
+    if (member != null) member.visit();
+
+    at = skipSpace(at);
+    if (byteAt(at) != COLON) return fail(at);
+    const start = skipSpace(at + 1);
+    // Most values are strings, and this spares them a call.
+    at = byteAt(start) == QUOTE ? scanString(start) : scanValue(start, member, depth);
+    if (at == FAILED) return FAILED;
+    if (member != null) describe(member.value, start, at);
+
+    at = skipSpace(at);
+    if (byteAt(at) != COMMA) return byteAt(at) == CLOSE_BRACE ? at + 1 : fail(at);
+    at = skipSpace(at + 1);
+  }
+}
+
+function scanArray(at: usize, depth: i32): usize {
+  if (depth > eventDepth) return fail(at, Fault.TooDeep);
+  at = skipSpace(at + 1);
+  if (byteAt(at) == CLOSE_BRACKET) return at + 1;
+  while (true) {
+    at = scanValue(at, null, depth);
+    if (at == FAILED) return FAILED;
+    at = skipSpace(at);
+    if (byteAt(at) != COMMA) return byteAt(at) == CLOSE_BRACKET ? at + 1 : fail(at);
+    at = skipSpace(at + 1);
+  }
+}
+
+function findMember(place: Place, name: usize, end: usize): Place | null {
+  let length = <i32>(end - name);
+  if (wasEscaped) {
+    const plain = scratch.reset(length);
+    length = unescape(plain, name, end);
+    name = plain;
+  }
+  return place.findChild(name, length);
+}
+
+/** Notes what the value that was just scanned is. */
+function describe(value: Value, start: usize, end: usize): void {
+  const first = byteAt(start);
+  const length = <i32>(end - start);
+  if (first == QUOTE) value.set(wasEscaped ? Kind.Escaped : Kind.Text, start + 1, length - 2);
+  else if (first == LOWER_T || first == LOWER_F) value.set(Kind.Text, start, length);
+  else if (first == LOWER_N) value.kind = Kind.Null;
+  else if (first == OPEN_BRACE) value.kind = Kind.Opaque;
+  else value.set(first == OPEN_BRACKET ? Kind.Array : Kind.Number, start, length);
+}
+
+function skipSpace(at: usize): usize {
+  while (isSpace(byteAt(at))) at++;
+  return at;
+}

@@ -1,0 +1,115 @@
+import {
+  BACKSLASH,
+  CASE_BIT,
+  isDigit,
+  LOWER_A,
+  LOWER_B,
+  LOWER_F,
+  LOWER_N,
+  LOWER_R,
+  LOWER_T,
+  LOWER_U,
+  NEWLINE,
+  QUOTE,
+  RETURN,
+  SLASH,
+  SPACE,
+  TAB,
+  ZERO,
+} from "../ascii";
+import { byteAt } from "../bytes";
+import { Fault } from "../codes";
+import { sequenceLength, writeUtf8 } from "../utf8";
+import { fail } from "./failure";
+
+const REPLACEMENT_CHARACTER = 0xfffd;
+
+/** Whether the string scanned last held an escape. */
+export let wasEscaped = false;
+
+/** Checks the string whose opening quote is at `at`. */
+export function scanString(at: usize): usize {
+  wasEscaped = false;
+  at = skipPlainText(at + 1);
+  return byteAt(at) == QUOTE ? at + 1 : scanRestOfString(at);
+}
+
+/** Finds the next quote, backslash, control character or non-ASCII byte, sixteen bytes at a time. */
+function skipPlainText(at: usize): usize {
+  while (true) {
+    const bytes = v128.load(at);
+    const marks = v128.or(
+      i8x16.eq(bytes, i8x16.splat(<i8>QUOTE)),
+      i8x16.eq(bytes, i8x16.splat(<i8>BACKSLASH)),
+    );
+    // Compared with their sign, non-ASCII bytes are below the space too.
+    const found = i8x16.bitmask(v128.or(marks, i8x16.lt_s(bytes, i8x16.splat(<i8>SPACE))));
+    if (found != 0) return at + ctz(found);
+    at += 16;
+  }
+}
+
+function scanRestOfString(at: usize): usize {
+  for (let byte = byteAt(at); byte != QUOTE; byte = byteAt(at)) {
+    if (byte >= 0x80) {
+      const length = sequenceLength(at);
+      if (length == 0) return fail(at, Fault.BadUtf8);
+      at += length;
+    } else if (byte == BACKSLASH) {
+      if (escapedUnit(at) < 0) return fail(at + 1);
+      wasEscaped = true;
+      at += escapeLength(at);
+    } else if (byte < SPACE) {
+      return fail(at);
+    } else {
+      at = skipPlainText(at);
+    }
+  }
+  return at + 1;
+}
+
+/** Writes the UTF-8 of a checked string's content, which is never longer, and returns its length. */
+export function unescape(to: usize, at: usize, end: usize): i32 {
+  const start = to;
+  while (at < end) {
+    if (byteAt(at) != BACKSLASH) {
+      store<u8>(to++, byteAt(at++));
+      continue;
+    }
+    let code = escapedUnit(at);
+    at += escapeLength(at);
+    if ((code & 0xf800) == 0xd800) {
+      const low = code < 0xdc00 && byteAt(at) == BACKSLASH ? escapedUnit(at) : 0;
+      const paired = (low & 0xfc00) == 0xdc00;
+      code = paired ? 0x10000 + ((code & 0x3ff) << 10) + (low & 0x3ff) : REPLACEMENT_CHARACTER;
+      if (paired) at += escapeLength(at);
+    }
+    to = writeUtf8(to, code);
+  }
+  return <i32>(to - start);
+}
+
+function escapeLength(backslash: usize): i32 {
+  return byteAt(backslash + 1) == LOWER_U ? 6 : 2;
+}
+
+/** The UTF-16 code unit that an escape stands for; negative if it is malformed. */
+function escapedUnit(backslash: usize): i32 {
+  const letter = byteAt(backslash + 1);
+  if (letter == QUOTE || letter == BACKSLASH || letter == SLASH) return letter;
+  if (letter == LOWER_N) return NEWLINE;
+  if (letter == LOWER_R) return RETURN;
+  if (letter == LOWER_T) return TAB;
+  if (letter == LOWER_B) return 0x08;
+  if (letter == LOWER_F) return 0x0c;
+  if (letter != LOWER_U) return -1;
+  let unit = 0;
+  for (let i = 2; i < 6; i++) unit = (unit << 4) | hexDigit(byteAt(backslash + i));
+  return unit;
+}
+
+function hexDigit(byte: i32): i32 {
+  if (isDigit(byte)) return byte - ZERO;
+  const letter = (byte | CASE_BIT) - LOWER_A;
+  return <u32>letter < 6 ? letter + 10 : -1;
+}

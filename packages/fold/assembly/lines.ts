@@ -1,0 +1,50 @@
+import { isSpace, NEWLINE, RETURN } from "./ascii";
+import { byteAt, partialWord } from "./bytes";
+import { foldEvent } from "./events";
+import { eventBytes } from "./limits";
+import { headers, recordKey } from "./places";
+import { Kind } from "./value";
+
+const BYTE_ORDER_MARK: u64 = 0xbfbbef;
+
+let accepted = 0;
+
+/** Folds each line that is not blank, and returns how many lines there were. */
+export function foldLines(start: usize, length: i32, firstLine: f64): i32 {
+  const end = start + length;
+  store<u8>(end, NEWLINE);
+  recordKey.value.kind = Kind.Null;
+  headers.visit();
+  accepted = 0;
+
+  let lines = 0;
+  for (let at = start; at < end; lines++) {
+    const newline = findNewline(at);
+    // On any line, since files get concatenated.
+    if (partialWord(at, 3) == BYTE_ORDER_MARK) at += 3;
+    const lineEnd = newline > at && byteAt(newline - 1) == RETURN ? newline - 1 : newline;
+    if (!isBlank(at, lineEnd) && foldEvent(at, at, lineEnd, firstLine + lines, -1)) accepted++;
+    at = newline + 1;
+  }
+  return lines;
+}
+
+/** Of the last call to `foldLines`. */
+export function acceptedLines(): i32 {
+  return accepted;
+}
+
+function findNewline(at: usize): usize {
+  while (true) {
+    const found = i8x16.bitmask(i8x16.eq(v128.load(at), i8x16.splat(<i8>NEWLINE)));
+    if (found != 0) return at + ctz(found);
+    at += 16;
+  }
+}
+
+function isBlank(at: usize, end: usize): bool {
+  // The host cuts an oversized line short, and an event may lie in what it left out.
+  if (end - at > <usize>eventBytes) return false;
+  while (at < end && isSpace(byteAt(at))) at++;
+  return at == end;
+}

@@ -1,0 +1,58 @@
+import { addRows, slotOf } from "./cells";
+import { Extractor, Verdict } from "./extractor";
+import { hashKeys } from "./hashes";
+import { onTally } from "./host";
+
+/** One sketch's share of folding, and its tally for the current call. */
+export class Sketch {
+  readonly extractor: Extractor = new Extractor();
+  private horizon: f64 = 0;
+  private added: i32 = 0;
+  private filtered: i32 = 0;
+  private missingKey: i32 = 0;
+  private badKey: i32 = 0;
+  private expired: i32 = 0;
+
+  /** `windowMs` is 0 for a sketch with no window. */
+  constructor(
+    private readonly index: i32,
+    private readonly windowMs: f64,
+  ) {}
+
+  begin(horizon: f64): void {
+    this.horizon = horizon;
+    this.added = this.filtered = this.missingKey = this.badKey = this.expired = 0;
+  }
+
+  fold(time: f64): void {
+    const verdict = this.extractor.extract();
+    const window = this.windowMs == 0 ? 0 : floor(time / this.windowMs) * this.windowMs;
+    if (verdict == Verdict.Filtered) this.filtered++;
+    else if (verdict == Verdict.MissingKey) this.missingKey++;
+    else if (verdict == Verdict.BadKey) this.badKey++;
+    else if (window < this.horizon) this.expired++;
+    else this.add(window);
+  }
+
+  report(rider: i32, rejected: i32, tombstone: i32): void {
+    onTally(
+      rider,
+      this.added,
+      this.filtered,
+      this.missingKey,
+      this.badKey,
+      this.expired,
+      rejected,
+      tombstone,
+    );
+  }
+
+  private add(window: f64): void {
+    const extractor = this.extractor;
+    const hashes = hashKeys(extractor);
+    for (let group = 0; group < extractor.groupCount; group++) {
+      addRows(slotOf(this.index, window, extractor, group), hashes, extractor.keyCount);
+    }
+    this.added++;
+  }
+}

@@ -1,0 +1,168 @@
+import assert from "node:assert";
+import {
+  encodeGroup,
+  type GroupValues,
+  horizonAt,
+  type Layout,
+  LIMITS,
+  type RecordBatch,
+  type Sketch,
+  type SketchDelta,
+  type SourceDefinition,
+  type Tally,
+} from "@sketchd/core";
+import { NULL_LENGTH } from "../assembly/codes.ts";
+import { type Address, Kernel } from "./kernel.ts";
+import { Outbox, type Route } from "./outbox.ts";
+import { Plan } from "./plan.ts";
+import { reasonFor } from "./reasons.ts";
+
+const NEWLINE = 0x0a;
+/** Lines are copied into the kernel in slices that stay in the processor's cache. */
+const SLICE_BYTES = 64 * 1024;
+/** Enough of a line to show that it is too long, even less a byte-order mark and a carriage return. */
+const LINE_BYTES_MAX = LIMITS.eventBytes + 8;
+
+/** A sketch that takes part in a call. Its tally is added to in place. */
+export interface Rider {
+  readonly sketch: Sketch;
+  readonly tally: Tally;
+}
+
+export interface LineCounts {
+  accepted: number;
+  rejected: number;
+  /** Blank ones too. */
+  lines: number;
+}
+
+type OnReject = (position: number, reason: string) => void;
+
+/** Folds the events of one source into deltas. Make one and keep it: each holds a kernel of its own. */
+export class Folder {
+  readonly #kernel: Kernel;
+  /** Each sketch's object in the kernel, by name. */
+  readonly #addresses = new Map<string, Address>();
+  readonly #outboxes: readonly Outbox[];
+  /** By the kernel's group numbers, which outlast a drain. */
+  readonly #routes: Route[] = [];
+
+  // Of the current call.
+  #riders: readonly Rider[] = [];
+  #onReject: OnReject | undefined;
+  #rejections = 0;
+
+  constructor(sketches: readonly Sketch[], source: SourceDefinition, layout: Layout) {
+    this.#outboxes = sketches.map((sketch) => new Outbox(sketch, layout));
+    this.#kernel = new Kernel({
+      onReject: (position, fault, byte) => {
+        this.#rejections++;
+        this.#onReject?.(position, reasonFor(fault, byte, source));
+      },
+      onTally: (rider, added, filtered, missingKey, badKey, expired, rejected, tombstone) => {
+        const { tally } = this.#riders[rider]!;
+        tally.added += added;
+        tally.filtered += filtered;
+        tally.missingKey += missingKey;
+        tally.badKey += badKey;
+        tally.expired += expired;
+        tally.rejected += rejected;
+        tally.tombstone += tombstone;
+      },
+      onGroup: (group, sketch, start, length) => {
+        if (group === 0) this.#routes.length = 0;
+        this.#routes.push(this.#outboxes[sketch]!.routeFor(encodeGroup(this.#readGroup(start, length))));
+      },
+      onCell: (group, window, hashes, count) => {
+        this.#routes[group]!(window, this.#kernel.words.subarray(hashes / 4, hashes / 4 + 2 * count));
+      },
+    });
+
+    const plan = new Plan(this.#kernel);
+    if (source.time) plan.setTime(source.time);
+    sketches.forEach((sketch, index) => this.#addresses.set(sketch.name, plan.addSketch(index, sketch)));
+  }
+
+  /** Folds the records at offsets from `from` on, for these riders only. */
+  foldBatch(
+    batch: RecordBatch,
+    from: number,
+    riders: readonly Rider[],
+    now: number,
+    onReject: OnReject,
+  ): void {
+    const { records, count, baseOffset, next, baseTimestamp, appendTime = NaN } = batch;
+    if (count === 0) return;
+    const { exports } = this.#kernel;
+    this.#begin(riders, now, onReject);
+    const start = this.#kernel.load(records);
+    exports.foldRecords(start, records.length, count, baseOffset, next, from, baseTimestamp, appendTime);
+    exports.finish();
+  }
+
+  /** Folds NDJSON. A large body may come in pieces cut after newlines, each with the number of its first line. */
+  foldLines(
+    bytes: Uint8Array,
+    firstLine: number,
+    riders: readonly Rider[],
+    now: number,
+    onReject: OnReject,
+  ): LineCounts {
+    const { exports } = this.#kernel;
+    this.#begin(riders, now, onReject);
+    let lines = 0;
+    let accepted = 0;
+    for (const slice of slicesOf(bytes)) {
+      lines += exports.foldLines(this.#kernel.load(slice), slice.length, firstLine + lines);
+      accepted += exports.acceptedLines();
+    }
+    exports.finish();
+    return { accepted, rejected: this.#rejections, lines };
+  }
+
+  /** Memory held by what has been folded since the last drain. Callers drain by time and by this. */
+  get pendingBytes(): number {
+    let bytes = this.#kernel.exports.pendingBytes();
+    for (const outbox of this.#outboxes) bytes += outbox.byteLength;
+    return bytes;
+  }
+
+  /** Takes everything folded so far, by shard. A window and group may come as several cells. */
+  drain(): Map<number, SketchDelta[]> {
+    this.#kernel.exports.drain();
+    const deltas = new Map<number, SketchDelta[]>();
+    for (const outbox of this.#outboxes) outbox.moveTo(deltas);
+    return deltas;
+  }
+
+  #begin(riders: readonly Rider[], now: number, onReject: OnReject): void {
+    this.#riders = riders;
+    this.#onReject = onReject;
+    this.#rejections = 0;
+    this.#kernel.exports.begin(now);
+    for (const { sketch } of riders) {
+      const address = this.#addresses.get(sketch.name);
+      assert(address !== undefined, "a rider must be one of the folder's sketches");
+      this.#kernel.exports.ride(address, horizonAt(sketch, now));
+    }
+  }
+
+  #readGroup(start: Address, length: number): GroupValues {
+    const values: (string | null)[] = [];
+    for (let at = start; at < start + length;) {
+      const valueLength = this.#kernel.bytes.readUInt16LE(at);
+      values.push(valueLength === NULL_LENGTH ? null : this.#kernel.text(at + 2, valueLength));
+      at += valueLength === NULL_LENGTH ? 2 : 2 + valueLength;
+    }
+    return values;
+  }
+}
+
+/** Whole lines, but for the last of a slice, which is cut short if it is far too long. */
+function* slicesOf(bytes: Uint8Array): Generator<Uint8Array> {
+  for (let start = 0; start < bytes.length;) {
+    const end = bytes.indexOf(NEWLINE, start + SLICE_BYTES) + 1 || bytes.length;
+    yield bytes.subarray(start, Math.min(end, start + SLICE_BYTES + LINE_BYTES_MAX));
+    start = end;
+  }
+}

@@ -1,0 +1,3 @@
+export { Folder, type Rider } from "./folder.ts";
+export { lookupHashes } from "./lookup.ts";
+export { numberKey, numberValue } from "./numbers.ts";

@@ -1,0 +1,125 @@
+import { randomInt } from "node:crypto";
+import { LIMITS } from "@sketchd/core";
+import type { Fault, Root, Test } from "../assembly/codes.ts";
+import { KERNEL_BASE64 } from "../generated/kernel.ts";
+
+/** A place in the kernel's memory: of bytes, or of one of its objects. */
+export type Address = number;
+
+/** What assembly/index.ts exports. */
+interface Exports {
+  readonly memory: { readonly buffer: ArrayBuffer };
+  reserveInput(length: number): Address;
+
+  rootPlace(root: Root): Address;
+  childPlace(parent: Address, name: Address, length: number): Address;
+  newField(): Address;
+  addPath(field: Address, place: Address): void;
+  setTimeField(field: Address): void;
+  newSketch(index: number, windowMs: number): Address;
+  addKeyField(sketch: Address, field: Address): void;
+  addByField(sketch: Address, field: Address): void;
+  addFilter(sketch: Address, field: Address, test: Test, negated: boolean, matchesNull: boolean): Address;
+  addOperand(filter: Address, start: Address, length: number): void;
+
+  begin(now: number): void;
+  ride(sketch: Address, horizon: number): void;
+  foldRecords(
+    start: Address,
+    length: number,
+    count: number,
+    baseOffset: number,
+    nextOffset: number,
+    from: number,
+    baseTimestamp: number,
+    appendTime: number,
+  ): void;
+  foldLines(start: Address, length: number, firstLine: number): number;
+  acceptedLines(): number;
+  finish(): void;
+  pendingBytes(): number;
+  drain(): void;
+
+  readNumber(start: Address, length: number): number;
+  numberStart(): Address;
+}
+
+/** What the kernel reports. Addresses are good until the listener returns. */
+export interface Listener {
+  /** `position` is an offset or a line; `byte` counts from 1 within the event. */
+  onReject(position: number, fault: Fault, byte: number): void;
+  /** At `finish`, for each rider in the order given. */
+  onTally(
+    rider: number,
+    added: number,
+    filtered: number,
+    missingKey: number,
+    badKey: number,
+    expired: number,
+    rejected: number,
+    tombstone: number,
+  ): void;
+  /** Introduces a group, before any cell of it. Numbers count up, and now and then start again from 0. */
+  onGroup(group: number, sketch: number, start: Address, length: number): void;
+  /** During `drain`, or while folding if the kernel fills up. */
+  onCell(group: number, window: number, hashes: Address, count: number): void;
+}
+
+// TypeScript describes WebAssembly only in its library for browsers.
+declare const WebAssembly: {
+  Module: new (bytes: Uint8Array) => object;
+  Instance: new (module: object, imports: object) => { exports: Exports };
+};
+
+const compiled = new WebAssembly.Module(Buffer.from(KERNEL_BASE64, "base64"));
+
+const SILENCE: Listener = { onReject() {}, onTally() {}, onGroup() {}, onCell() {} };
+
+/** Upper case, because lower case depends on context: a sigma changes at the end of a word. */
+export function foldCase(text: string): string {
+  return text.toUpperCase();
+}
+
+/** One instance of the kernel, with a memory of its own. */
+export class Kernel {
+  readonly exports: Exports;
+  #bytes = Buffer.alloc(0);
+  #words = new Uint32Array(0);
+
+  constructor(listener: Listener = SILENCE) {
+    const host = {
+      ...listener,
+      random: () => randomInt(2 ** 32),
+      contains: (text: Address, textLength: number, part: Address, partLength: number) =>
+        foldCase(this.text(text, textLength)).includes(this.text(part, partLength)),
+    };
+    this.exports = new WebAssembly.Instance(compiled, { host, limits: LIMITS }).exports;
+  }
+
+  // When the memory grows, views of it become empty.
+  get bytes(): Buffer {
+    if (this.#bytes.length === 0) this.#bytes = Buffer.from(this.exports.memory.buffer);
+    return this.#bytes;
+  }
+
+  get words(): Uint32Array {
+    if (this.#words.length === 0) this.#words = new Uint32Array(this.exports.memory.buffer);
+    return this.#words;
+  }
+
+  /** Copies bytes in, over those loaded before. */
+  load(bytes: Uint8Array): Address {
+    const start = this.exports.reserveInput(bytes.length);
+    this.bytes.set(bytes, start);
+    return start;
+  }
+
+  loadText(text: string): [start: Address, length: number] {
+    const bytes = Buffer.from(text);
+    return [this.load(bytes), bytes.length];
+  }
+
+  text(start: Address, length: number): string {
+    return this.bytes.toString("utf8", start, start + length);
+  }
+}

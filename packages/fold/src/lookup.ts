@@ -1,0 +1,28 @@
+import { encodeGroup, type GroupValues, hashGroup, type Sketch, SketchdError } from "@sketchd/core";
+import { type Hashes, hashKeys } from "@sketchd/sketch";
+
+type Key = string | readonly string[];
+
+/** The hashes that folding gives these keys in this group. An array is a composite's parts. */
+export function lookupHashes(sketch: Sketch, group: GroupValues, keys: readonly Key[]): Hashes {
+  const parts = sketch.key.length;
+  // A key of another shape can't have been added, and "absent" would hide the mistake.
+  if (keys.some((key) => (typeof key === "string" ? 1 : key.length) !== parts)) {
+    const names = sketch.key.map(({ name }) => name).join(", ");
+    const shape = parts === 1 ? "a single value" : `an array of ${parts} values (${names})`;
+    throw new SketchdError("bad_request", `a key of sketch "${sketch.name}" is ${shape}`);
+  }
+  const partHashes = hashKeys(keys.flat());
+  const hashes = parts === 1 ? partHashes : hashComposites(partHashes, parts);
+  if (sketch.type.spread === "group") return hashes;
+  const salt = hashGroup(sketch, encodeGroup(group));
+  return hashes.map((word, i) => word ^ salt[i % 2]!);
+}
+
+/** As assembly/hashes.ts does: the hash of the parts' hashes. */
+function hashComposites({ buffer, byteOffset, length }: Hashes, parts: number): Hashes {
+  const keyBytes = parts * 8;
+  const keyAt = (_: unknown, i: number): Uint8Array =>
+    new Uint8Array(buffer, byteOffset + i * keyBytes, keyBytes);
+  return hashKeys(Array.from({ length: length / 2 / parts }, keyAt));
+}

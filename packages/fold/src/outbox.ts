@@ -1,0 +1,116 @@
+import {
+  type Cell,
+  hashGroup,
+  type Layout,
+  NO_GROUP,
+  shardOfGroup,
+  shardOfKey,
+  type Sketch,
+  type SketchDelta,
+} from "@sketchd/core";
+import type { Hashes } from "@sketchd/sketch";
+
+/** At 8 bytes a hash, a cell of this many still fits a delta. */
+const PIECE_HASHES_MAX = 32_768;
+/** Roughly what V8 spends on a cell's objects. */
+const CELL_OVERHEAD_BYTES = 200;
+
+/** Takes a window's hashes for one group. It may change them, and keeps no view of them. */
+export type Route = (window: number, hashes: Hashes) => void;
+
+/** One sketch's encoded cells, by shard, until they are taken. */
+export class Outbox {
+  byteLength = 0;
+  readonly #sketch: Sketch;
+  readonly #layout: Layout;
+  readonly #cells = new Map<number, Cell[]>();
+  /** For a sketch that is spread by key: each window's unfinished pieces, by shard. */
+  readonly #pieces = new Map<number, (Piece | undefined)[]>();
+
+  constructor(sketch: Sketch, layout: Layout) {
+    this.#sketch = sketch;
+    this.#layout = layout;
+  }
+
+  routeFor(group: string): Route {
+    if (this.#sketch.type.spread === "group") {
+      const shard = shardOfGroup(this.#sketch, group, this.#layout.shards);
+      return (window, hashes) => this.#addCell(shard, window, group, hashes);
+    }
+    const [saltLow = 0, saltHigh = 0] = hashGroup(this.#sketch, group);
+    return (window, hashes) => this.#scatter(window, hashes, saltLow, saltHigh);
+  }
+
+  moveTo(deltas: Map<number, SketchDelta[]>): void {
+    for (const [window, pieces] of this.#pieces) {
+      pieces.forEach((piece, shard) => {
+        if (piece?.count) this.#addCell(shard, window, NO_GROUP, piece.take());
+      });
+    }
+    for (const [shard, cells] of this.#cells) {
+      listAt(deltas, shard).push({ id: this.#sketch.id, type: this.#sketch.type.name, cells });
+    }
+    this.#pieces.clear();
+    this.#cells.clear();
+    this.byteLength = 0;
+  }
+
+  #addCell(shard: number, window: number, group: string, hashes: Hashes): void {
+    const state = this.#sketch.type.fold(this.#sketch, this.#layout, hashes);
+    listAt(this.#cells, shard).push({ window, group, state });
+    this.byteLength += CELL_OVERHEAD_BYTES + group.length + state.length;
+  }
+
+  #scatter(window: number, hashes: Hashes, saltLow: number, saltHigh: number): void {
+    const { shards } = this.#layout;
+    const pieces = listAt(this.#pieces, window);
+    const expected = Math.ceil(hashes.length / 2 / shards);
+    this.byteLength += hashes.byteLength;
+    for (let i = 0; i < hashes.length; i += 2) {
+      const low = hashes[i]! ^ saltLow;
+      const high = hashes[i + 1]! ^ saltHigh;
+      const shard = shardOfKey(low, high, shards);
+      const piece = (pieces[shard] ??= new Piece(expected));
+      piece.push(low, high);
+      if (piece.count === PIECE_HASHES_MAX) {
+        this.byteLength -= PIECE_HASHES_MAX * 8;
+        this.#addCell(shard, window, NO_GROUP, piece.take());
+      }
+    }
+  }
+}
+
+/** A list of hashes that grows. */
+class Piece {
+  count = 0;
+  #words: Uint32Array;
+
+  constructor(expected: number) {
+    // With headroom, since a shard's share of the keys varies.
+    this.#words = new Uint32Array(2 * Math.min(Math.ceil(expected * 1.25), PIECE_HASHES_MAX));
+  }
+
+  push(low: number, high: number): void {
+    const at = 2 * this.count++;
+    if (at === this.#words.length) {
+      const larger = new Uint32Array(2 * at);
+      larger.set(this.#words);
+      this.#words = larger;
+    }
+    this.#words[at] = low;
+    this.#words[at + 1] = high;
+  }
+
+  /** Empties the list. The result is good until the next push. */
+  take(): Hashes {
+    const hashes = this.#words.subarray(0, 2 * this.count);
+    this.count = 0;
+    return hashes;
+  }
+}
+
+function listAt<Item>(lists: Map<number, Item[]>, key: number): Item[] {
+  let list = lists.get(key);
+  if (!list) lists.set(key, (list = []));
+  return list;
+}

@@ -1,0 +1,66 @@
+// Folds the workload into encoded deltas, beside JSON.parse doing nothing but read the same events.
+// Usage: tsx test/bench/fold.ts [EVENTS]
+import assert from "node:assert/strict";
+import { emptyTally, encodeDeltas } from "@sketchd/core";
+import { Folder, type Rider } from "@sketchd/fold";
+import { asBatches, asNdjson, END_MS, events, SKETCHES, SOURCE } from "./workload.ts";
+
+const EVENTS = Number(process.argv[2] ?? 2_000_000);
+const RATIO_MIN = 2.5;
+const ROUNDS = 5;
+const LAYOUT = { region: "local", shards: 12 };
+/** About what fits a producer's default batch of 16 KB. */
+const EVENTS_PER_BATCH = 75;
+const EVENTS_PER_BODY = 10_000;
+/** What a worker that reads a million events a second folds between two flushes. */
+const EVENTS_PER_DRAIN = 250_000;
+
+const bodies = [...asNdjson(events(EVENTS), EVENTS_PER_BODY)];
+const strings = bodies.flatMap((body) => body.toString().trimEnd().split("\n"));
+const batches = [...asBatches(strings, EVENTS_PER_BATCH)];
+
+function refuse(position: number, reason: string): never {
+  throw new Error(`event ${position} was rejected: ${reason}`);
+}
+
+function fold<Input>(inputs: Input[], feed: (folder: Folder, input: Input, riders: Rider[]) => void): void {
+  const folder = new Folder(SKETCHES, SOURCE, LAYOUT);
+  const riders = SKETCHES.map((sketch) => ({ sketch, tally: emptyTally() }));
+  let drained = 0;
+  for (const input of inputs) {
+    feed(folder, input, riders);
+    const { added } = riders[0]!.tally;
+    if (added - drained < EVENTS_PER_DRAIN && added < EVENTS) continue;
+    for (const sketches of folder.drain().values()) encodeDeltas(LAYOUT.region, sketches);
+    drained = added;
+  }
+  for (const { tally } of riders) assert.equal(tally.added, EVENTS);
+}
+
+const contenders: Record<string, () => void> = {
+  "JSON.parse alone": () => strings.forEach((text) => JSON.parse(text)),
+  "fold, Kafka records": () =>
+    fold(batches, (folder, batch, riders) => folder.foldBatch(batch, 0, riders, END_MS, refuse)),
+  "fold, NDJSON": () =>
+    fold(bodies, (folder, body, riders) => folder.foldLines(body, 1, riders, END_MS, refuse)),
+};
+
+function cpuNsPerEvent(run: () => void): number {
+  const before = process.cpuUsage();
+  run();
+  const { user, system } = process.cpuUsage(before);
+  return ((user + system) * 1000) / EVENTS;
+}
+
+// The contenders take turns, so that a slow spell of the machine falls on all alike.
+const rounds = Array.from({ length: ROUNDS }, () => Object.values(contenders).map(cpuNsPerEvent));
+const medianOf = (i: number): number => rounds.map((round) => round[i]!).sort((a, b) => a - b)[ROUNDS >> 1]!;
+
+console.log(`${EVENTS} events, CPU time, median of ${ROUNDS} rounds; folding includes draining and encoding`);
+Object.keys(contenders).forEach((name, i) => {
+  const ratio = medianOf(0) / medianOf(i);
+  const tooSlow = i > 0 && ratio < RATIO_MIN;
+  const figures = `${medianOf(i).toFixed(0).padStart(6)} ns an event  ${ratio.toFixed(2)}x`;
+  console.log(`${name.padEnd(20)}${figures}${tooSlow ? `  below the target of ${RATIO_MIN}x` : ""}`);
+  if (tooSlow) process.exitCode = 1;
+});
