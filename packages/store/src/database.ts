@@ -9,8 +9,9 @@ const LEVEL_OPTIONS = {
   valueEncoding: "view",
   // Sketch bytes are mostly hashes.
   compression: false,
+  // Serves only the tables that are not mapped, as on a 32-bit system.
   cacheSize: 64 * MiB,
-  writeBufferSize: 8 * MiB,
+  writeBufferSize: 16 * MiB,
   // LevelDB maps each open table file, and what it reads there counts as resident. This is the least that it
   // accepts: 64 tables, most of them of 2 MB. Its default would let 2 GB be mapped.
   maxOpenFiles: 74,
