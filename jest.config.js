@@ -5,6 +5,5 @@ export default {
   testTimeout: 120_000,
   globalSetup: "./test/support/jest/setup.js",
   globalTeardown: "./test/support/jest/teardown.js",
-  // The summary is named so that it comes before the list of what was left out.
-  reporters: ["default", "summary", "./test/support/jest/skips-reporter.js"],
+  reporters: ["default", "./test/support/jest/skips-reporter.js"],
 };

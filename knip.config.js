@@ -1,0 +1,20 @@
+const TESTS = "src/**/*.test.ts";
+
+export default {
+  // The packages are private, so what their index exports and no other imports is dead too.
+  includeEntryExports: true,
+  ignoreExportsUsedInFile: { interface: true, type: true },
+  // Programs of the system's, not of npm's.
+  ignoreBinaries: ["java", "kcat", "mvn"],
+  // AssemblyScript's exports are called through WebAssembly, where knip can't follow.
+  ignoreIssues: { "packages/*/assembly/**": ["exports"] },
+  workspaces: {
+    ".": { entry: ["scripts/*.js"] },
+    "packages/*": { entry: ["assembly/index.ts", TESTS] },
+    // It is a library in its own right.
+    "packages/sketch": { entry: ["assembly/index.ts", TESTS], includeEntryExports: false },
+    "services/*": { entry: [TESTS] },
+    "services/cli": { entry: ["src/main.ts", TESTS] },
+    test: { entry: ["**/*.test.ts", "bench/*.ts", "support/jest/*"], includeEntryExports: false },
+  },
+};
