@@ -6,3 +6,6 @@ export { startRedis } from "./redis.ts";
 export { freePort, tempDir, uniqueName } from "./scratch.ts";
 export { until } from "./until.ts";
 export { configFile, runSketchd, type Sketchd, startSketchd } from "./sketchd.ts";
+export { apiAt } from "./api.ts";
+export { asMessages, connectTopics } from "./topics.ts";
+export { processesPerTest } from "./processes.ts";

@@ -8,7 +8,7 @@ import { describeChange, meaningOf } from "./meaning.ts";
 import type { Log, LogSlice } from "./ports/log.ts";
 
 const PARTITION = 0;
-const ID_CHARS = 12;
+const ID_CHARS = 10;
 
 /**
  * Which sketch holds which name, as all processes agree. Each appends its claims to one log and reads them
@@ -100,7 +100,10 @@ export class Catalog {
     const { name, source } = definition;
     const meaning = meaningOf(definition);
     for (let life = 0; ; life++) {
-      const id = createHash("sha256").update(`${name}\n${meaning}\n${life}`).digest("hex").slice(0, ID_CHARS);
+      const id = createHash("sha256")
+        .update(`${name}\n${meaning}\n${life}`)
+        .digest("base64url")
+        .slice(0, ID_CHARS);
       if (!this.isDropped(id)) return new pb.Declaration({ name, id, meaning, source: source.name });
     }
   }

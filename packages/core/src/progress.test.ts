@@ -7,7 +7,7 @@ test("the positions of as many sketches as a source may have fit Kafka's metadat
   const tally = Object.fromEntries(OUTCOMES.map((outcome, index) => [outcome, large + index]));
   const progress = new Map(
     Array.from({ length: LIMITS.sketchesPerSource }, (_, index) => [
-      String(index).padStart(12, "f"),
+      String(index).padStart(10, "f"),
       { offset: large, tally, lost: large, lostAt: Date.UTC(2100, 0) },
     ]),
   );

@@ -70,6 +70,7 @@ class Worker {
     ).catch(unlessUnavailable);
     if (!partition) return;
 
+    this.options.log.info({ ...this.whereIs(lease), offsets: partition.offsets() }, "reading the partition");
     this.partitions.add(partition);
     const cursors = partition
       .offsets()
@@ -77,6 +78,7 @@ class Worker {
     await together(lease.signal, cursors);
     await this.flush();
     this.partitions.delete(partition);
+    this.options.log.info(this.whereIs(lease), "released the partition");
   }
 
   private async resume(lease: SourceLease): Promise<Partition> {

@@ -1,0 +1,38 @@
+// The HTTP API, for tests that are about something else. Anything but a 200 throws.
+import { until } from "./until.ts";
+
+export function apiAt(url: string) {
+  async function call(path: string, type?: string, body?: string | Uint8Array): Promise<Response> {
+    const response = await fetch(
+      url + path,
+      type ? { method: "POST", headers: { "content-type": type }, body } : {},
+    );
+    if (response.ok) return response;
+    throw Object.assign(new Error(`${path}: ${await response.text()}`), { status: response.status });
+  }
+  const json = async (...args: Parameters<typeof call>) => (await call(...args)).json();
+  const count = (sketch: string, query = "") => json(`/v1/sketches/${sketch}/count?${query}`);
+  const status = () => json("/v1/status");
+
+  return {
+    count,
+    status,
+    contains: (sketch: string, keys: unknown[]) =>
+      json(`/v1/sketches/${sketch}/contains`, "application/json", JSON.stringify({ keys })),
+    export: async (sketch: string, query = "") =>
+      Buffer.from(await (await call(`/v1/sketches/${sketch}/export?format=redis&${query}`)).arrayBuffer()),
+    post: (source: string, events: object[]) =>
+      json(
+        `/v1/sources/${source}/events`,
+        "application/x-ndjson",
+        events.map((event) => JSON.stringify(event)).join("\n"),
+      ),
+    /** Resolves once every sketch holds all that was in its source before this call. */
+    async caughtUp(timeoutMs?: number): Promise<void> {
+      const now = Date.now();
+      const fresh = async () =>
+        Object.values((await status()).sketches).every(({ asOf }) => Date.parse(asOf) > now);
+      await until(fresh, "asOf to pass the last event", timeoutMs);
+    },
+  };
+}

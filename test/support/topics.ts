@@ -1,0 +1,39 @@
+// Source topics, written as any other client would write them.
+import { Kafka, logLevel, type Message, Partitioners } from "kafkajs";
+import { uniqueName } from "./scratch.ts";
+import { until } from "./until.ts";
+
+export type Topics = Awaited<ReturnType<typeof connectTopics>>;
+
+export async function connectTopics(brokers: string[]) {
+  const kafka = new Kafka({ brokers, logLevel: logLevel.NOTHING });
+  const admin = kafka.admin();
+  const producer = kafka.producer({
+    createPartitioner: Partitioners.DefaultPartitioner,
+    allowAutoTopicCreation: false,
+  });
+  await Promise.all([admin.connect(), producer.connect()]);
+
+  return {
+    kafka,
+    admin,
+    async create(numPartitions: number, replicationFactor = 1): Promise<string> {
+      const topic = uniqueName("events");
+      await admin.createTopics({
+        topics: [{ topic, numPartitions, replicationFactor }],
+        waitForLeaders: false,
+      });
+      await until(() => admin.fetchTopicOffsets(topic), `leaders for ${topic}`);
+      return topic;
+    },
+    async send(topic: string, messages: Message[]): Promise<void> {
+      for (let at = 0; at < messages.length; at += 2000)
+        await producer.send({ topic, messages: messages.slice(at, at + 2000) });
+    },
+    close: () => Promise.all([admin.disconnect(), producer.disconnect()]),
+  };
+}
+
+export function asMessages(events: object[]): Message[] {
+  return events.map((event) => ({ value: JSON.stringify(event) }));
+}
