@@ -9,7 +9,7 @@ import { pb } from "@sketchd/proto";
 import { tempDir } from "@sketchd/test/support";
 import { ClassicLevel } from "classic-level";
 import fc from "fast-check";
-import { openDisk, openLocalLog } from "./index.ts";
+import { openDisk, openLocalLog, type Disk } from "./index.ts";
 
 const bytes = (text) => Buffer.from(text);
 const LAST_KEY = "\u{10ffff}";
@@ -21,7 +21,7 @@ async function rowsOf(store, from = "", to = LAST_KEY) {
 }
 
 describe("a store", () => {
-  let disk;
+  let disk: Disk;
   beforeEach(async () => (disk = await openDisk(tempDir())));
   afterEach(() => disk.close());
 
