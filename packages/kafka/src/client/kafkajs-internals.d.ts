@@ -1,0 +1,73 @@
+// The parts of kafkajs 2.2.4 that kafkajs.ts reaches into. It ships no types for them.
+
+declare module "kafkajs/src/protocol/encoder.js" {
+  export default class Encoder {
+    constructor(initialBytes?: number);
+    writeBoolean(value: boolean): this;
+    writeInt16(value: number): this;
+    writeInt32(value: number): this;
+    writeUVarInt(value: number): this;
+    writeString(value: string | null): this;
+    writeUVarIntString(value: string): this;
+    writeBuffer(value: Buffer): this;
+    writeBytes(value: Buffer): this;
+  }
+}
+
+declare module "kafkajs/src/protocol/decoder.js" {
+  export default class Decoder {
+    constructor(bytes: Buffer);
+    forward(bytes: number): void;
+    readInt16(): number;
+    readInt32(): number;
+    readInt64(): bigint;
+    readString(): string | null;
+    readUVarIntString(): string | null;
+    readBytes(length?: number): Buffer | null;
+    readArray<Item>(read: () => Item): Item[];
+    readUVarIntArray<Item>(read: () => Item): Item[];
+    readTaggedFields(): unknown;
+  }
+}
+
+declare module "kafkajs/src/protocol/error.js" {
+  const errors: { createErrorFromCode(code: number): Error };
+  export default errors;
+}
+
+declare module "kafkajs/src/protocol/requests/index.js" {
+  import type Encoder from "kafkajs/src/protocol/encoder.js";
+
+  export interface Exchange {
+    request: { apiKey: number; apiVersion: number; apiName: string; encode(): Encoder | Promise<Encoder> };
+    response: { decode(bytes: Buffer): unknown; parse(decoded: unknown): unknown };
+  }
+
+  const index: {
+    requests: Record<
+      import("./messages.ts").Api,
+      { protocol(options: { version: number }): (request: object) => Exchange }
+    >;
+  };
+  export default index;
+}
+
+declare module "kafkajs/src/network/connection.js" {
+  import type { Socket } from "node:net";
+  import type { Exchange } from "kafkajs/src/protocol/requests/index.js";
+
+  export default class Connection {
+    constructor(options: {
+      host: string;
+      port: number;
+      clientId: string;
+      logger: object;
+      connectionTimeout: number;
+      enforceRequestTimeout: boolean;
+      socketFactory(options: { onConnect: () => void }): Socket;
+    });
+    requestQueue: { pending: unknown[]; scheduleCheckPendingRequests(): void };
+    connect(): Promise<unknown>;
+    send(exchange: Exchange): Promise<unknown>;
+  }
+}

@@ -1,0 +1,199 @@
+// A lease's life:
+//
+//   working ──revoked, or stopping──► draining ──work returns──► released
+//      └──────────session lapsed─────────┴─────► lost: not held, though its work may still be running
+//
+// Every join claims the leases that are working or draining, and the assignor gives a claimed partition to
+// nobody else. Leases begin only between a round and the next join. So while the session lives, no other member
+// has any of them.
+import { SketchdError, type SourceLease } from "@sketchd/core";
+import { Client } from "../client/client.ts";
+import type { Cluster } from "../client/cluster.ts";
+import { aborted, onAbort, pause } from "../client/waiting.ts";
+import { Committer } from "./committer.ts";
+import { Membership } from "./membership.ts";
+import { encodeSubscription, type Group } from "./protocol.ts";
+
+/** Also how soon a member hears of a rebalance. */
+const HEARTBEAT_EVERY_MS = 500;
+const WATCH_EVERY_MS = { present: 3000, missing: 1000 };
+
+type Work = (lease: SourceLease) => Promise<void>;
+
+interface Settings extends Group {
+  readonly url: string;
+}
+
+/** `Ownership.run` for a consumer group over one topic. */
+export async function runMember(
+  cluster: Cluster,
+  settings: Settings,
+  work: Work,
+  signal: AbortSignal,
+): Promise<void> {
+  if (!signal.aborted) await new Member(cluster, settings, work).run(signal);
+}
+
+class Member {
+  readonly #cluster: Cluster;
+  readonly #settings: Settings;
+  readonly #work: Work;
+  readonly #membership: Membership;
+  readonly #committer: Committer;
+  /** The leases that are working or draining. */
+  readonly #leases = new Map<number, AbortController>();
+  /** The end of each partition's latest work, lost leases included. */
+  readonly #finished = new Map<number, Promise<void>>();
+  readonly #stopping = new AbortController();
+  /** Aborts when it is time to join again. */
+  #round = new AbortController();
+  #assigned: readonly number[] = [];
+  #failure: { error: unknown } | undefined;
+
+  constructor(cluster: Cluster, settings: Settings, work: Work) {
+    this.#cluster = cluster;
+    this.#settings = settings;
+    this.#work = work;
+    this.#membership = new Membership(cluster, settings, {
+      rebalance: () => this.#round.abort(),
+      lapse: (reason) => this.#lose(reason),
+    });
+    this.#committer = new Committer(this.#membership);
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const stopListening = onAbort([signal, this.#cluster.closed], () => {
+      const closed = new SketchdError("unavailable", "The connection to Kafka was closed");
+      if (!signal.aborted) this.#fail(closed);
+      this.#stop();
+    });
+    const { closed } = this.#membership.beats;
+    const loops = [this.#keepJoined(closed), this.#keepBeating(closed), this.#watchTopic(closed)].map(
+      (loop) =>
+        loop.catch((error: unknown) => {
+          if (!closed.aborted) this.#fail(error);
+        }),
+    );
+
+    await aborted(this.#stopping.signal);
+    stopListening();
+    // The loops go on meanwhile: draining work needs its session, and the group must not wait for it.
+    await Promise.all(this.#finished.values());
+    const left = this.#membership.leave();
+    this.#round.abort();
+    await Promise.all([left, ...loops]);
+    if (this.#failure) throw this.#failure.error;
+  }
+
+  async #keepJoined(closed: AbortSignal): Promise<void> {
+    const { groupId, topic, url } = this.#settings;
+    while (!closed.aborted) {
+      await this.#membership.rounds.retry(`join group ${groupId}`, async () => {
+        this.#round = new AbortController();
+        const claims = { owned: [...this.#leases.keys()], former: this.#assigned, url };
+        this.#accept(await this.#membership.join(encodeSubscription(topic, claims)));
+      });
+      await aborted(this.#round.signal);
+    }
+  }
+
+  async #keepBeating(closed: AbortSignal): Promise<void> {
+    const what = `reach the coordinator of group ${this.#settings.groupId}`;
+    while (!closed.aborted) {
+      await this.#membership.beats.retry(what, () => this.#membership.beat());
+      await pause(HEARTBEAT_EVERY_MS, closed);
+    }
+  }
+
+  /** Kafka doesn't rebalance when a topic appears or grows; a join by the group's leader does. */
+  async #watchTopic(closed: AbortSignal): Promise<void> {
+    const client = new Client(this.#cluster, this.#settings.topic, closed);
+    while (!closed.aborted) {
+      const { sharedOut } = this.#membership;
+      const { topic } = await client.retry(`look up topic ${client.topic}`, client.metadata);
+      if (!topic) this.#cluster.warn(`Topic ${client.topic} does not exist`, "waiting for it to be created");
+      const changed = sharedOut !== undefined && sharedOut !== (topic?.leaders.length ?? 0);
+      if (changed && sharedOut === this.#membership.sharedOut) this.#round.abort();
+      await pause(topic ? WATCH_EVERY_MS.present : WATCH_EVERY_MS.missing, closed);
+    }
+  }
+
+  #accept(partitions: readonly number[]): void {
+    if (String(partitions.toSorted()) !== String(this.#assigned.toSorted())) {
+      const fields = { group: this.#settings.groupId, partitions };
+      this.#cluster.log.info(
+        fields,
+        `Assigned ${partitions.length} partitions of topic ${this.#settings.topic}`,
+      );
+    }
+    this.#assigned = partitions;
+    for (const [partition, ending] of this.#leases) if (!partitions.includes(partition)) ending.abort();
+    if (this.#stopping.signal.aborted) return;
+    for (const partition of partitions) {
+      if (!this.#leases.has(partition)) this.#finished.set(partition, this.#hold(partition));
+    }
+  }
+
+  async #hold(partition: number): Promise<void> {
+    const ending = new AbortController();
+    this.#leases.set(partition, ending);
+    const claimed = (): boolean => this.#leases.get(partition) === ending;
+    const held = (): boolean => claimed() && this.#membership.session.live();
+    const lease: SourceLease = {
+      partition,
+      signal: ending.signal,
+      held,
+      confirm: () => this.#confirm(partition, held),
+      commit: (offset, metadata) => this.#committer.commit({ partition, offset, metadata, held }),
+    };
+
+    // The work of a lost lease on this partition may still be using its mirror.
+    await this.#finished.get(partition);
+    try {
+      if (!ending.signal.aborted) await this.#work(lease);
+    } catch (error) {
+      this.#fail(error);
+    }
+    // Work that returns unasked would otherwise be given the partition back at once, over and over.
+    await aborted(ending.signal);
+
+    if (!claimed()) return;
+    this.#leases.delete(partition);
+    // One round hands over all that was revoked together, and leaving hands over everything.
+    const draining = [...this.#leases.values()].some(({ signal }) => signal.aborted);
+    if (!draining && !this.#stopping.signal.aborted) this.#round.abort();
+  }
+
+  #confirm(partition: number, held: () => boolean): Promise<void> {
+    const what = `confirm partition ${partition} of topic ${this.#settings.topic}`;
+    return this.#membership.beats.retry(what, async () => {
+      const heard = held() && (await this.#membership.beat());
+      if (!held()) throw new SketchdError("unavailable", `Can't ${what}: it is no longer ours`);
+      if (!heard) throw new Error("the group is between generations");
+    });
+  }
+
+  #lose(reason: string): void {
+    const lost = [...this.#leases.values()];
+    if (lost.length > 0) {
+      const fields = { partitions: [...this.#leases.keys()] };
+      this.#cluster.log.warn(
+        fields,
+        `This member of group ${this.#settings.groupId} lost its partitions: ${reason}`,
+      );
+    }
+    this.#leases.clear();
+    for (const ending of lost) ending.abort();
+    this.#round.abort();
+  }
+
+  #fail(error: unknown): void {
+    this.#failure ??= { error };
+    this.#stop();
+  }
+
+  #stop(): void {
+    this.#stopping.abort();
+    for (const ending of this.#leases.values()) ending.abort();
+  }
+}

@@ -1,0 +1,99 @@
+import {
+  type Log,
+  type Logger,
+  messageOf,
+  type OpenTable,
+  type Owners,
+  type Ownership,
+  SketchdError,
+  type Source,
+  type Store,
+} from "@sketchd/core";
+import { Client } from "./client/client.ts";
+import { Cluster } from "./client/cluster.ts";
+import { refusalOf } from "./client/kafkajs.ts";
+import type { Address } from "./client/messages.ts";
+import { runMember } from "./group/member.ts";
+import { groupOwners } from "./group/owners.ts";
+import { KafkaLog } from "./log.ts";
+import { KafkaSource } from "./source.ts";
+import { openTable } from "./table/table.ts";
+import { ensureTopic, internalTopics } from "./topics.ts";
+
+const FIRST_CONTACT = { withinMs: 6000 };
+/** Checkpointed deltas stay this long, for readers other than their merger. */
+const DELTAS_KEPT_MS = 24 * 3_600_000;
+
+export interface KafkaSettings {
+  brokers: string[];
+  prefix: string;
+  shards: number;
+  /** Of the topics that this creates. By default 3, or the number of brokers if that is less. */
+  replicationFactor?: number | undefined;
+}
+
+export interface KafkaPorts {
+  /** One partition a shard. Releasing is cheap, and trims what is also a day old. */
+  deltas: Log;
+  /** One partition, kept for ever. */
+  catalog: Log;
+  /** The topic is never created: `run` waits for it, and picks up partitions that are added to it. */
+  source(name: string, topic: string): Source;
+  shardOwnership(advertise: string): Ownership;
+  owners: Owners;
+  tables(mirrorOf: (shard: number) => Store): OpenTable;
+  /** Prompt, also with the brokers gone. Pending calls reject with `unavailable`. */
+  close(): Promise<void>;
+}
+
+/** Reaches the cluster, and creates or checks the internal topics. */
+export async function connectKafka(settings: KafkaSettings, log: Logger): Promise<KafkaPorts> {
+  const { prefix, shards, replicationFactor } = settings;
+  const cluster = new Cluster(settings.brokers, log);
+  const { deltas, state, catalog } = internalTopics(prefix, shards);
+  try {
+    await reach(cluster, deltas.name);
+    // In turn, so that a wrong shard count is refused before it shapes another topic.
+    for (const topic of [deltas, state, catalog]) await ensureTopic(cluster, topic, replicationFactor);
+  } catch (error) {
+    cluster.close();
+    throw error;
+  }
+
+  const mergers = { groupId: `${prefix}-mergers`, topic: deltas.name };
+  return {
+    deltas: new KafkaLog(cluster, deltas.name, DELTAS_KEPT_MS),
+    catalog: new KafkaLog(cluster, catalog.name, Infinity),
+    source: (name, topic) => new KafkaSource(cluster, topic, `${prefix}-workers-${name}`),
+    shardOwnership: (url) => ({
+      run: (work, signal) => runMember(cluster, { ...mergers, url }, work, signal),
+    }),
+    owners: groupOwners(cluster, mergers),
+    tables: (mirrorOf) => (lease) => openTable(cluster, state.name, lease, mirrorOf(lease.partition)),
+    close: () => Promise.resolve(cluster.close()),
+  };
+}
+
+/** Asks all seeds at once, so that silent ones cost no time. */
+async function reach(cluster: Cluster, topic: string): Promise<void> {
+  const client = new Client(cluster, topic);
+  const ask = async (seed: Address): Promise<Address> => {
+    await client.send(seed, "Metadata", { topic }).catch((error: unknown) => {
+      const refusal = refusalOf(error);
+      if (!refusal) throw error;
+      throw new SketchdError("bad_config", `Kafka refuses topic ${topic} (${refusal}); check kafka.prefix`);
+    });
+    return seed;
+  };
+  const askAll = (): Promise<Address> =>
+    Promise.any(cluster.seeds.map(ask)).catch(({ errors }: { errors: unknown[] }) => {
+      throw (
+        errors.find((error) => error instanceof SketchdError) ?? new Error(errors.map(messageOf).join("; "))
+      );
+    });
+  try {
+    cluster.learn(await client.retry("reach any of kafka.brokers", askAll, FIRST_CONTACT), []);
+  } finally {
+    client.close();
+  }
+}

@@ -1,0 +1,125 @@
+import { crc32c } from "@node-rs/crc32";
+import type { RecordBatch } from "@sketchd/core";
+import type { Fetched } from "../client/messages.ts";
+import { AT, ATTRIBUTES, MAGIC } from "./layout.ts";
+
+/** A batch whose records are still compressed. */
+export interface PackedBatch extends RecordBatch {
+  readonly codec: number;
+  readonly crc: number;
+}
+
+interface Split {
+  readonly batches: PackedBatch[];
+  /** What is wrong with the batch after those, if anything. */
+  readonly damage?: string;
+}
+
+interface StoredRecord {
+  readonly offset: number;
+  readonly key: Uint8Array | undefined;
+  readonly value: Uint8Array | undefined;
+}
+
+const NO_RECORDS = new Uint8Array(0);
+
+/** Stands for offsets that hold nothing to read. */
+export function emptyBatch(baseOffset: number, next: number, lost = 0): PackedBatch {
+  const nothing = { count: 0, records: NO_RECORDS, codec: 0, crc: 0 };
+  return { baseOffset, next, baseTimestamp: 0, appendTime: undefined, lost, ...nothing };
+}
+
+/** Checks the whole batches of a fetch that began at `from`, and empties markers and aborted transactions. */
+export function splitBatches({ bytes, aborted }: Fetched, from: number): Split {
+  // The broker lists transactions in the order in which they ended.
+  const upcoming = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
+  const aborting = new Set<bigint>();
+  const batches: PackedBatch[] = [];
+
+  for (let at = 0; at + AT.leaderEpoch <= bytes.length;) {
+    const size = AT.leaderEpoch + bytes.readUInt32BE(at + AT.length);
+    // The broker cuts the last batch off at the fetch's size, but never the first.
+    if (at + size > bytes.length) return at > 0 ? { batches } : { batches, damage: "its length is wrong" };
+    const stored = bytes.subarray(at, (at += size));
+    const damage = damageOf(stored);
+    if (damage) return { batches, damage };
+
+    const batch = readHeader(stored);
+    // The checksum leaves the base offset out.
+    if (batch.next <= from || batch.baseOffset < (batches.at(-1)?.next ?? 0)) {
+      return { batches, damage: "its offset is out of order" };
+    }
+
+    const attributes = stored.readInt16BE(AT.attributes);
+    if (!(attributes & ATTRIBUTES.transactional)) {
+      batches.push(attributes & ATTRIBUTES.control ? emptyBatch(batch.baseOffset, batch.next) : batch);
+      continue;
+    }
+    for (let first; (first = upcoming.at(-1)) && first.firstOffset < batch.next; upcoming.pop()) {
+      aborting.add(first.producerId);
+    }
+    const producerId = stored.readBigInt64BE(AT.producerId);
+    const isMarker = (attributes & ATTRIBUTES.control) !== 0;
+    batches.push(isMarker || aborting.has(producerId) ? emptyBatch(batch.baseOffset, batch.next) : batch);
+    if (isMarker && isAbort(batch)) aborting.delete(producerId);
+  }
+  return { batches };
+}
+
+function damageOf(stored: Buffer): string | undefined {
+  if (stored[AT.magic] !== MAGIC) return `it is not in record format ${MAGIC}`;
+  if (stored.length < AT.records) return "its length is wrong";
+  if (crc32c(stored.subarray(AT.attributes)) !== stored.readUInt32BE(AT.crc)) return "its checksum is wrong";
+  return undefined;
+}
+
+function readHeader(stored: Buffer): PackedBatch {
+  const int64 = (at: number): number => stored.readInt32BE(at) * 2 ** 32 + stored.readUInt32BE(at + 4);
+  const attributes = stored.readInt16BE(AT.attributes);
+  const baseOffset = int64(AT.baseOffset);
+  const count = stored.readInt32BE(AT.count);
+  return {
+    baseOffset,
+    // Compaction removes records, even all of them, and leaves this as it was.
+    next: baseOffset + stored.readInt32BE(AT.lastOffsetDelta) + 1,
+    baseTimestamp: int64(AT.baseTimestamp),
+    appendTime: attributes & ATTRIBUTES.appendTime ? int64(AT.maxTimestamp) : undefined,
+    lost: 0,
+    count,
+    records: stored.subarray(AT.records),
+    codec: count > 0 ? attributes & ATTRIBUTES.codec : 0,
+    crc: stored.readUInt32BE(AT.crc),
+  };
+}
+
+/** A marker's key is a version and a type, two bytes each. */
+function isAbort(marker: RecordBatch): boolean {
+  return recordsOf(marker)[0]?.key?.[3] === 0;
+}
+
+/** For sketchd's own topics. Events are read in place, with no object for each. */
+export function recordsOf({ records: bytes, count, baseOffset }: RecordBatch): StoredRecord[] {
+  let at = 0;
+  const varint = (): number => {
+    let value = 0;
+    for (let weight = 1; ; weight *= 128) {
+      const byte = bytes[at++] ?? 0;
+      value += (byte & 0x7f) * weight;
+      if (byte < 0x80) return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
+    }
+  };
+  const field = (): Uint8Array | undefined => {
+    const length = varint();
+    return length < 0 ? undefined : bytes.subarray(at, (at += length));
+  };
+
+  const records: StoredRecord[] = [];
+  while (records.length < count) {
+    const end = varint() + at;
+    at++; // attributes
+    varint(); // timestamp delta
+    records.push({ offset: baseOffset + varint(), key: field(), value: field() });
+    at = end;
+  }
+  return records;
+}

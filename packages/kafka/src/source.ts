@@ -1,0 +1,84 @@
+import {
+  type PartitionBounds,
+  type RecordBatch,
+  SketchdError,
+  type Source,
+  type SourceLease,
+} from "@sketchd/core";
+import { BRIEFLY, Client } from "./client/client.ts";
+import type { Cluster } from "./client/cluster.ts";
+import { END, listOffsets, START } from "./client/offsets.ts";
+import { runMember } from "./group/member.ts";
+import { PartitionReader } from "./reader.ts";
+
+const STARTS_KEPT_MS = 3000;
+
+export class KafkaSource implements Source {
+  readonly #client: Client;
+  readonly #groupId: string;
+  #starts = { offsets: [] as number[], topicId: "", askedAt: -Infinity };
+
+  constructor(cluster: Cluster, topic: string, groupId: string) {
+    this.#client = new Client(cluster, topic);
+    this.#groupId = groupId;
+  }
+
+  run(work: (lease: SourceLease) => Promise<void>, signal: AbortSignal): Promise<void> {
+    const { cluster, topic } = this.#client;
+    return runMember(cluster, { groupId: this.#groupId, topic, url: "" }, work, signal);
+  }
+
+  read(partition: number, from: number, signal: AbortSignal): AsyncIterable<Iterable<RecordBatch>> {
+    const { cluster, topic } = this.#client;
+    const onMissing = (problem: string): void =>
+      cluster.warn(`Reading partition ${partition} of topic ${topic} from its start`, problem);
+    return PartitionReader.read(cluster, from, { topic, partition, signal, onMissing });
+  }
+
+  bounds(): Promise<PartitionBounds[]> {
+    return this.#client.retry(
+      `find the offsets of topic ${this.#client.topic}`,
+      () => this.#bounds(),
+      BRIEFLY,
+    );
+  }
+
+  async #bounds(): Promise<PartitionBounds[]> {
+    const client = this.#client;
+    const topic = await client.find();
+    if (!topic) throw new SketchdError("not_found", `Topic ${client.topic} does not exist`);
+    const partitions = [...topic.leaders.keys()];
+
+    let starts = this.#starts;
+    const askedAt = performance.now();
+    const sameTopic = starts.topicId === topic.id && starts.offsets.length === partitions.length;
+    if (!sameTopic || askedAt - starts.askedAt > STARTS_KEPT_MS) {
+      const offsets = await listOffsets(client, partitions, START);
+      starts = this.#starts = { offsets, topicId: topic.id, askedAt };
+    }
+    const ends = await listOffsets(client, partitions, END, partitions.length);
+    return ends.map((end, partition) => ({
+      partition,
+      start: Math.min(starts.offsets[partition] ?? 0, end),
+      end,
+    }));
+  }
+
+  committed(): Promise<ReadonlyMap<number, string>> {
+    return this.#client.retry(`read the offsets of group ${this.#groupId}`, () => this.#committed(), BRIEFLY);
+  }
+
+  async #committed(): Promise<ReadonlyMap<number, string>> {
+    const client = this.#client;
+    const coordinator = await client.coordinator("group", this.#groupId);
+    // No topics means all of the group's, which spares asking how many partitions there are.
+    const { responses } = await client.send(coordinator, "OffsetFetch", {
+      groupId: this.#groupId,
+      topics: [],
+    });
+    const partitions = responses.find(({ topic }) => topic === client.topic)?.partitions ?? [];
+    return new Map(
+      partitions.flatMap(({ partition, metadata }) => (metadata ? [[partition, metadata]] : [])),
+    );
+  }
+}

@@ -1,0 +1,121 @@
+// A mirror is a Store with a position, and one invariant: applying the state topic from that position on gives
+// the table. Rows and position are written together, so a restore can stop anywhere and go on later.
+import { type Change, decodeVersioned, FORMAT_VERSION, SketchdError, type Store } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import type { Client } from "../client/client.ts";
+import { END, offsetAt, START } from "../client/offsets.ts";
+import { PartitionReader } from "../reader.ts";
+import { recordsOf } from "../records/decode.ts";
+import { settingsOf } from "../topics.ts";
+
+/** It sorts before every row, so a `clear` that a crash cuts short has removed it first. */
+const POSITION_KEY = "!position";
+/** In the topic only. */
+export const OFFSET_KEY = "!offset";
+
+export type Position = Readonly<
+  Pick<pb.MirrorPosition, "topicId" | "partition" | "next" | "tableOffset" | "syncedAt">
+>;
+
+/** A partition of the state topic at one moment. */
+interface Extent {
+  readonly topicId: string;
+  readonly partition: number;
+  readonly start: number;
+  /** The high watermark. The last stable offset may lag it, and stopping there could miss a commit. */
+  readonly end: number;
+  readonly tombstonesKeptMs: number;
+  readonly measuredAt: number;
+}
+
+export async function measure(client: Client, partition: number): Promise<Extent> {
+  return {
+    measuredAt: Date.now(),
+    topicId: (await client.describe()).id,
+    partition,
+    start: await offsetAt(client, partition, START),
+    end: await offsetAt(client, partition, END),
+    tombstonesKeptMs: Number((await settingsOf(client))["delete.retention.ms"]),
+  };
+}
+
+export function writeMirror(mirror: Store, changes: Iterable<Change>, position: Position): Promise<void> {
+  const encoded = pb.MirrorPosition.encode({ ...position, version: FORMAT_VERSION }).finish();
+  return mirror.write([...changes, [POSITION_KEY, encoded]]);
+}
+
+/** Brings the mirror up to the end of `extent`, a fetch at a time. It gives up when `client` closes. */
+export async function restore(client: Client, extent: Extent, mirror: Store): Promise<Position> {
+  let position = await resume(client, extent, mirror);
+  const { partition, end } = extent;
+  if (position.next < end) {
+    const onMissing = (problem: string): never => {
+      throw new SketchdError("unavailable", problem);
+    };
+    const reading = { topic: client.topic, partition, signal: client.closed, onMissing };
+    const text = new TextDecoder("utf-8", { ignoreBOM: true });
+    for await (const batches of PartitionReader.read(client.cluster, position.next, reading)) {
+      const changes = new Map<string, Uint8Array | undefined>();
+      let { next, tableOffset } = position;
+      for (const batch of batches) {
+        for (const { key, value } of recordsOf(batch)) changes.set(text.decode(key), value);
+        next = batch.next;
+      }
+      const offset = changes.get(OFFSET_KEY);
+      if (offset) tableOffset = decodeVersioned(pb.TableOffset, offset, `Topic ${client.topic}`).offset;
+      changes.delete(OFFSET_KEY);
+      position = { ...position, next, tableOffset };
+      await writeMirror(mirror, changes, position);
+      if (next >= end) break;
+    }
+    if (position.next < end)
+      throw new SketchdError("unavailable", `Restoring shard ${partition} was stopped`);
+  }
+  position = { ...position, syncedAt: extent.measuredAt };
+  await writeMirror(mirror, [], position);
+  return position;
+}
+
+/** The mirror's position if it can be trusted, or else that of a mirror just wiped. */
+async function resume(client: Client, extent: Extent, mirror: Store): Promise<Position> {
+  const { topicId, partition, start, measuredAt } = extent;
+  const [stored] = await mirror.get([POSITION_KEY]);
+  if (stored) {
+    const position = decodePosition(stored);
+    const flaw = position ? flawOf(position, extent) : "is unreadable";
+    if (position && !flaw) return position;
+    client.cluster.log.info(
+      { shard: partition },
+      `Rebuilding the mirror of shard ${partition}, which ${flaw}`,
+    );
+  }
+  // Also with no position: there may be rows that an earlier `clear` didn't reach.
+  await mirror.clear();
+  return { topicId, partition, next: start, tableOffset: 0, syncedAt: measuredAt };
+}
+
+function decodePosition(stored: Uint8Array): Position | undefined {
+  try {
+    const { topicId, partition, next, tableOffset, syncedAt } = decodeVersioned(
+      pb.MirrorPosition,
+      stored,
+      "",
+    );
+    return { topicId, partition, next, tableOffset, syncedAt };
+  } catch {
+    return undefined;
+  }
+}
+
+function flawOf(position: Position, extent: Extent): string | undefined {
+  if (position.topicId !== extent.topicId || position.partition !== extent.partition) {
+    return "belongs to another topic";
+  }
+  if (position.next > extent.end) return "is ahead of its topic";
+  if (position.next < extent.start) return "is behind the start of its topic";
+  // Half is left for the restore itself, and for clocks that differ.
+  if (Math.abs(extent.measuredAt - position.syncedAt) >= extent.tombstonesKeptMs / 2) {
+    return "is so old that it may have missed deletions";
+  }
+  return undefined;
+}

@@ -1,0 +1,130 @@
+import {
+  type Change,
+  type Entry,
+  FORMAT_VERSION,
+  hasCode,
+  type Lease,
+  messageOf,
+  SketchdError,
+  type Store,
+  type Table,
+} from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { Client } from "../client/client.ts";
+import type { Cluster } from "../client/cluster.ts";
+import { aborted } from "../client/waiting.ts";
+import type { NewRecord } from "../records/encode.ts";
+import { measure, OFFSET_KEY, type Position, restore, writeMirror } from "./mirror.ts";
+import { TransactionalProducer } from "./producer.ts";
+
+/** Rows begin with a letter, and the mirror's own key sorts before them. */
+const FIRST_ROW_KEY = "A";
+
+/** The one recovery path: for a shard just gained, and after any commit that failed. */
+export async function openTable(
+  cluster: Cluster,
+  topic: string,
+  lease: Lease,
+  mirror: Store,
+): Promise<Table> {
+  const { partition } = lease;
+  const what = `open shard ${partition}`;
+  const client = new Client(cluster, topic, lease.signal);
+  const confirm = async (): Promise<void> => {
+    await Promise.race([lease.confirm(), aborted(client.closed)]);
+    if (client.closed.aborted) throw new SketchdError("unavailable", `Can't ${what}: it is being given up`);
+  };
+
+  try {
+    // Confirmed before every attempt, so that a former owner doesn't fence the present one.
+    const producer = await client.retry(`take over a partition of topic ${topic}`, async () => {
+      await confirm();
+      return TransactionalProducer.fence(client, partition);
+    });
+    const extent = await client.retry(`find the end of topic ${topic}`, () => measure(client, partition));
+    // A pause after that check may have let it do so all the same. If the shard is still ours now, any later
+    // owner fences after we did, and wins.
+    await confirm();
+    const position = await restore(client, extent, mirror);
+    // What a later owner wrote during a long restore may have been read in part.
+    await confirm();
+    // A client that outlives the lease's signal, for the last checkpoint of a hand-over.
+    return new KafkaTable(new Client(cluster, topic), producer, mirror, position);
+  } catch (error) {
+    throw hasCode(error, "unreadable") ? error : unavailable(what, error);
+  } finally {
+    client.close();
+  }
+}
+
+class KafkaTable implements Table {
+  readonly #client: Client;
+  readonly #producer: TransactionalProducer;
+  readonly #mirror: Store;
+  #position: Position;
+  #committing: Promise<unknown> = Promise.resolve();
+
+  constructor(client: Client, producer: TransactionalProducer, mirror: Store, position: Position) {
+    this.#client = client;
+    this.#producer = producer;
+    this.#mirror = mirror;
+    this.#position = position;
+  }
+
+  get offset(): number {
+    return this.#position.tableOffset;
+  }
+
+  async get(keys: readonly string[]): Promise<(Uint8Array | undefined)[]> {
+    this.#checkOpen();
+    return this.#mirror.get(keys);
+  }
+
+  async *range(from: string, to: string): AsyncGenerator<readonly Entry[]> {
+    this.#checkOpen();
+    yield* this.#mirror.range(from < FIRST_ROW_KEY ? FIRST_ROW_KEY : from, to);
+  }
+
+  commit(changes: readonly Change[], offset: number): Promise<void> {
+    const committed = this.#commit(changes, offset);
+    this.#committing = committed.catch(() => {});
+    return committed;
+  }
+
+  async close(): Promise<void> {
+    this.#client.close();
+    // The mirror may be opened again as soon as this resolves.
+    await this.#committing;
+  }
+
+  async #commit(changes: readonly Change[], tableOffset: number): Promise<void> {
+    this.#checkOpen();
+    try {
+      const syncedAt = Date.now();
+      const next = await this.#producer.commit(this.#client, recordsFor(changes, tableOffset));
+      const position = { ...this.#position, next, tableOffset, syncedAt };
+      await writeMirror(this.#mirror, changes, position);
+      this.#position = position;
+    } catch (error) {
+      // Kafka may hold the commit while the mirror doesn't. Only opening again can tell.
+      this.#client.close();
+      throw unavailable(`checkpoint shard ${this.#position.partition}`, error);
+    }
+  }
+
+  #checkOpen(): void {
+    if (!this.#client.closed.aborted) return;
+    throw new SketchdError("unavailable", `The table of shard ${this.#position.partition} is closed`);
+  }
+}
+
+function* recordsFor(changes: readonly Change[], offset: number): Generator<NewRecord> {
+  for (const [key, value] of changes) yield { key: Buffer.from(key), value };
+  const value = pb.TableOffset.encode({ version: FORMAT_VERSION, offset }).finish();
+  yield { key: Buffer.from(OFFSET_KEY), value };
+}
+
+function unavailable(what: string, cause: unknown): SketchdError {
+  if (hasCode(cause, "unavailable")) return cause;
+  return new SketchdError("unavailable", `Can't ${what}: ${messageOf(cause)}`, { cause });
+}
