@@ -4,6 +4,7 @@ import { murmur64 } from "./murmur";
 export { countBits, orBits } from "./bits";
 export { areRegistersLegal, unionRegisters } from "./registers";
 export { sortDistinct } from "./sort";
+export { findSpots } from "./spots";
 
 export function scratchStart(): usize {
   return (__heap_base + 63) & ~63;

@@ -6,18 +6,9 @@ export type Hashes = Uint32Array;
 /** A string stands for its UTF-8. */
 export type Key = string | Uint8Array;
 
-const { imul } = Math;
-
 /** MurmurHash64A with Redis's seed: the one hash that every sketch is made from. */
 export function hashKeys(keys: readonly Key[]): Hashes {
   const hashes = new Uint32Array(2 * keys.length);
   for (let i = 0; i < keys.length; i++) hashInto(hashes, 2 * i, keys[i]!);
   return hashes;
-}
-
-/** MurmurHash3's finalizer: one-to-one on 32 bits, and each bit that goes in moves every bit that comes out. */
-export function remix(word: number): number {
-  word = imul(word ^ (word >>> 16), 0x85ebca6b);
-  word = imul(word ^ (word >>> 13), 0xc2b2ae35);
-  return word ^ (word >>> 16);
 }

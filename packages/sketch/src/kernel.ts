@@ -9,6 +9,7 @@ interface Kernel {
   sortDistinct(start: number, count: number): number;
   unionRegisters(target: number, source: number, length: number): void;
   areRegistersLegal(start: number, length: number, rankMax: number): number;
+  findSpots(spots: number, hashes: number, count: number, seed: number, blocks: number, each: number): void;
   orBits(target: number, source: number, length: number): void;
   countBits(start: number, length: number): number;
 }
@@ -18,6 +19,9 @@ declare const WebAssembly: {
   Module: new (bytes: Uint8Array) => object;
   Instance: new (module: object) => { exports: Kernel };
 };
+
+/** A spot is the first word of a Bloom block, then two words with a byte for each lane. */
+export const SPOT_WORDS = 3;
 
 const PAGE_BYTES = 65_536;
 /** Layers pass through in pieces that stay in the processor's cache. */
@@ -47,15 +51,15 @@ export function hashInto(hashes: Uint32Array, at: number, key: string | Uint8Arr
   hashes[at + 1] = scratchWords[1]!;
 }
 
-/** Sorts signed 32-bit integers in place, and drops repeats. */
-export function sortDistinct(values: number[]): void {
-  if (values.length < 2) return;
-  reserve(values.length * 8);
-  const words = scratchWords;
-  for (let i = 0; i < values.length; i++) words[i] = values[i]!;
-  const count = kernel.sortDistinct(START, values.length);
-  for (let i = 0; i < count; i++) values[i] = words[i]!;
-  if (count < values.length) values.length = count;
+/** Room to put `count` values for `sortDistinct`, good until any other call into the kernel. */
+export function sortingSpace(count: number): Int32Array {
+  reserve(count * 8);
+  return scratchWords;
+}
+
+/** Sorts the first values of the sorting space, drops repeats, and returns how many are left. */
+export function sortDistinct(count: number): number {
+  return count < 2 ? count : kernel.sortDistinct(START, count);
 }
 
 function combine(operation: Kernel["orBits"], target: Uint8Array, source: Uint8Array): void {
@@ -75,6 +79,22 @@ export function areRegistersLegal(registers: Uint8Array, rankMax: number): boole
   reserve(registers.length);
   scratch.set(registers);
   return kernel.areRegistersLegal(START, registers.length, rankMax) === 1;
+}
+
+/** The spots of the hashes from `start` to before `end`, good until any other call into the kernel. */
+export function findSpots(
+  hashes: Uint32Array,
+  start: number,
+  end: number,
+  layer: { readonly seed: number; readonly blocks: number; readonly blocksPerKey: number },
+): Int32Array {
+  const count = end - start;
+  const hashesAt = count * layer.blocksPerKey * SPOT_WORDS;
+  reserve(4 * hashesAt + 8 * count);
+  const words = scratchWords;
+  for (let i = 0; i < 2 * count; i++) words[hashesAt + i] = hashes[2 * start + i]!;
+  kernel.findSpots(START, START + 4 * hashesAt, count, layer.seed, layer.blocks, layer.blocksPerKey);
+  return words;
 }
 
 export function orBits(target: Uint8Array, source: Uint8Array): void {

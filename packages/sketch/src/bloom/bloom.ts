@@ -19,6 +19,8 @@ import { geometryOf, sameHashRate } from "./sizing.ts";
 
 /** What V8 spends on a filter's objects. */
 const OVERHEAD_BYTES = 640;
+/** Keys go through a layer in runs whose blocks stay in the cache from being fetched to being used. */
+const RUN_KEYS = 256;
 
 function checked({ capacity, errorRate }: BloomOptions): BloomOptions {
   const fault = faultOf({ capacity, errorRate });
@@ -73,14 +75,18 @@ export class Bloom {
   }
 
   has(key: Key): boolean {
-    const hash = hashKeys([key]);
-    return this.#holds(hash[0]!, hash[1]!);
+    const present = new Uint8Array(1);
+    this.markPresent(hashKeys([key]), present);
+    return present[0] === 1;
   }
 
   /** Sets `present[i]` to 1 if it holds the i-th hash. It never clears one, so several filters can share an array. */
   markPresent(hashes: Hashes, present: Uint8Array): void {
-    for (let i = 0; 2 * i < hashes.length; i++) {
-      if (present[i] === 0 && this.#holds(hashes[2 * i]!, hashes[2 * i + 1]!)) present[i] = 1;
+    const count = hashes.length / 2;
+    this.#markHeld(hashes, 0, count, present);
+    if (this.#loose.size === 0) return;
+    for (let key = 0; key < count; key++) {
+      if (this.#loose.has(hashes[2 * key]!, hashes[2 * key + 1]!)) present[key] = 1;
     }
   }
 
@@ -112,8 +118,12 @@ export class Bloom {
     return writeBloom({ options: this.#options, hashes: this.#loose.sorted(), layers });
   }
 
-  #holds(low: number, high: number): boolean {
-    return anyHolds(this.#layers, low, high) || this.#loose.has(low, high);
+  #markHeld(hashes: Hashes, start: number, end: number, held: Uint8Array, except?: Layer): void {
+    for (const layer of this.#layers) {
+      if (layer === except) continue;
+      for (let run = start; run < end; run += RUN_KEYS)
+        layer.markHeld(hashes, run, Math.min(run + RUN_KEYS, end), held);
+    }
   }
 
   #unionLayers(theirs: readonly Layer[]): void {
@@ -129,13 +139,14 @@ export class Bloom {
   /** Keeps hashes loose until that stops being the smaller form, and from then on settles them. */
   #take(hashes: Hashes, history: string): void {
     const loose = this.#loose;
-    let taken = 0;
+    const count = hashes.length / 2;
+    let key = 0;
     if (!this.#newestOf(history)) {
+      const held = new Uint8Array(count);
+      this.#markHeld(hashes, 0, count, held);
       const sizeMax = looseMax(this.#options);
-      for (; taken < hashes.length && loose.size <= sizeMax; taken += 2) {
-        const low = hashes[taken]!;
-        const high = hashes[taken + 1]!;
-        if (!anyHolds(this.#layers, low, high)) loose.add(low, high);
+      for (; key < count && loose.size <= sizeMax; key++) {
+        if (held[key] === 0) loose.add(hashes[2 * key]!, hashes[2 * key + 1]!);
       }
       if (loose.size <= sizeMax) return;
     }
@@ -143,7 +154,7 @@ export class Bloom {
       this.#settle(loose.hashes, 0, history);
       this.#loose = new HashSet();
     }
-    this.#settle(hashes, taken, history);
+    this.#settle(hashes, key, history);
   }
 
   /**
@@ -153,15 +164,18 @@ export class Bloom {
    */
   #settle(hashes: Hashes, start: number, history: string): void {
     const { errorRate } = this.#options;
+    const count = hashes.length / 2;
+    const held = new Uint8Array(count);
     let newest = this.#newestOf(history);
-    for (let i = start; i < hashes.length; i += 2) {
-      const low = hashes[i]!;
-      const high = hashes[i + 1]!;
+    for (let key = start; key < count;) {
+      const end = Math.min(key + RUN_KEYS, count);
       let open = newest?.isFull(errorRate) ? undefined : newest;
       // Adding to the open layer changes nothing if it holds the key, so it need not be asked.
-      if (anyHolds(this.#layers, low, high, open)) continue;
-      open ??= newest = this.#grow(history, newest ? newest.level + 1 : 0);
-      open.add(low, high);
+      this.#markHeld(hashes, key, end, held, open);
+      if (!open && held.subarray(key, end).includes(0)) {
+        open = newest = this.#grow(history, newest ? newest.level + 1 : 0);
+      }
+      key = open ? open.add(hashes, key, end, held, errorRate) : end;
     }
   }
 
@@ -178,13 +192,4 @@ export class Bloom {
     }
     return newest;
   }
-}
-
-/** Asks the later layers first, as they hold most of the keys. */
-function anyHolds(layers: readonly Layer[], low: number, high: number, except?: Layer): boolean {
-  for (let i = layers.length - 1; i >= 0; i--) {
-    const layer = layers[i]!;
-    if (layer !== except && layer.has(low, high)) return true;
-  }
-  return false;
 }

@@ -1,9 +1,18 @@
 import { randomInt } from "node:crypto";
-import { type Hashes, remix } from "../hash.ts";
+import type { Hashes } from "../hash.ts";
 
 /** MurmurHash64A can be inverted, so without a secret someone could choose keys that all land in one slot. */
 const SECRET = randomInt(2 ** 32) | 0;
 const NO_SLOTS = new Int32Array(0);
+
+const { imul } = Math;
+
+/** MurmurHash3's finalizer: one-to-one on 32 bits, and each bit that goes in moves every bit that comes out. */
+function remix(word: number): number {
+  word = imul(word ^ (word >>> 16), 0x85ebca6b);
+  word = imul(word ^ (word >>> 13), 0xc2b2ae35);
+  return word ^ (word >>> 16);
+}
 
 /**
  * The sparse form: whole hashes, in a list. A delta is only ever read from end to end, so the table that finds

@@ -6,14 +6,12 @@
 //
 // Blocks and bits come from remixing the key's hash with the layer's own seed. Taken straight from the hash they
 // would be alike in all layers, and alike among the keys that the same hash had routed to one shard.
-import { hashKeys, remix } from "../hash.ts";
-import { countBits, orBits } from "../kernel.ts";
+import { type Hashes, hashKeys } from "../hash.ts";
+import { countBits, findSpots, orBits, SPOT_WORDS } from "../kernel.ts";
 import { BLOCK_BYTES, fillMax, type Geometry, rateAtFill } from "./sizing.ts";
 
 const WORDS_PER_BLOCK = BLOCK_BYTES / 4;
 const HALF_BLOCK = WORDS_PER_BLOCK / 2;
-/** 2^32 over the golden ratio: steps from the seed of one of a key's blocks to the next. */
-const SEED_STEP = 0x9e3779b9 | 0;
 
 export class Layer implements Geometry {
   readonly history: string;
@@ -25,11 +23,13 @@ export class Layer implements Geometry {
    * that is replayed under other options makes the same level anew, and both must then be kept.
    */
   readonly name: string;
+  readonly seed: number;
   readonly bits: Uint8Array;
   readonly #words: Int32Array;
-  readonly #seed: number;
   /** Fullness is measured: a count of inserts would go wrong with every repeat and every union. */
   #setBits = 0;
+  /** Means nothing; it keeps the compiler from dropping the reads in `#prefetch`. */
+  #prefetched = 0;
   #limit = { errorRate: NaN, setBits: 0 };
   #measured = { setBits: 0, errorRate: 0 };
 
@@ -41,7 +41,7 @@ export class Layer implements Geometry {
     this.name = `${level} ${blocks} ${blocksPerKey} ${history}`;
     this.#words = new Int32Array(blocks * WORDS_PER_BLOCK);
     this.bits = new Uint8Array(this.#words.buffer);
-    this.#seed = hashKeys([this.name])[0]! | 0;
+    this.seed = hashKeys([this.name])[0]! | 0;
   }
 
   /** Takes in the bits of a layer of the same name. */
@@ -52,11 +52,7 @@ export class Layer implements Geometry {
   }
 
   isFull(errorRate: number): boolean {
-    if (errorRate !== this.#limit.errorRate) {
-      const setBits = fillMax(errorRate, this.level, this.blocksPerKey) * this.bits.length * 8;
-      this.#limit = { errorRate, setBits };
-    }
-    return this.#setBits >= this.#limit.setBits;
+    return this.#setBits >= this.#setBitsMax(errorRate);
   }
 
   measuredErrorRate(): number {
@@ -67,33 +63,63 @@ export class Layer implements Geometry {
     return this.#measured.errorRate;
   }
 
-  add(low: number, high: number): void {
+  /** Adds the keys from `start` to before `end` that aren't `held`. Returns where it stopped, early if it filled up. */
+  add(hashes: Hashes, start: number, end: number, held: Uint8Array, errorRate: number): number {
     const words = this.#words;
-    for (let i = 0, seed = this.#seed; i < this.blocksPerKey; i++, seed = (seed + SEED_STEP) | 0) {
-      const half = remix(low ^ seed);
-      const place = remix(high ^ half);
-      const block = this.#blockAt(place);
-      this.#setBits +=
-        setFour(words, block, remix(half + place)) + setFour(words, block + HALF_BLOCK, remix(half - place));
+    const setBitsMax = this.#setBitsMax(errorRate);
+    const spots = findSpots(hashes, start, end, this);
+    const keyWords = this.blocksPerKey * SPOT_WORDS;
+    this.#prefetch(spots, (end - start) * keyWords, SPOT_WORDS);
+    let setBits = this.#setBits;
+    let key = start;
+    for (let first = 0; key < end && setBits < setBitsMax; key++, first += keyWords) {
+      if (held[key] === 1) continue;
+      for (let spot = first; spot < first + keyWords; spot += SPOT_WORDS) {
+        const block = spots[spot]!;
+        setBits +=
+          setFour(words, block, spots[spot + 1]!) + setFour(words, block + HALF_BLOCK, spots[spot + 2]!);
+      }
+    }
+    this.#setBits = setBits;
+    return key;
+  }
+
+  /** Sets `held` to 1 for each of the keys from `start` to before `end` that it holds. */
+  markHeld(hashes: Hashes, start: number, end: number, held: Uint8Array): void {
+    const words = this.#words;
+    const spots = findSpots(hashes, start, end, this);
+    const keyWords = this.blocksPerKey * SPOT_WORDS;
+    // Only first blocks: few absent keys get past theirs.
+    this.#prefetch(spots, (end - start) * keyWords, keyWords);
+    for (let key = start, first = 0; key < end; key++, first += keyWords) {
+      let spot = first;
+      while (spot < first + keyWords && hasSpot(words, spots, spot)) spot += SPOT_WORDS;
+      if (spot === first + keyWords) held[key] = 1;
     }
   }
 
-  has(low: number, high: number): boolean {
-    const words = this.#words;
-    for (let i = 0, seed = this.#seed; i < this.blocksPerKey; i++, seed = (seed + SEED_STEP) | 0) {
-      const half = remix(low ^ seed);
-      const place = remix(high ^ half);
-      const block = this.#blockAt(place);
-      if (!hasFour(words, block, remix(half + place))) return false;
-      if (!hasFour(words, block + HALF_BLOCK, remix(half - place))) return false;
+  #setBitsMax(errorRate: number): number {
+    if (errorRate !== this.#limit.errorRate) {
+      const fill = fillMax(errorRate, this.level, this.blocksPerKey);
+      this.#limit = { errorRate, setBits: Math.floor(fill * this.bits.length * 8) };
     }
-    return true;
+    return this.#limit.setBits;
   }
 
-  /** The first word of the block that 32 random bits pick. */
-  #blockAt(place: number): number {
-    return (((place >>> 0) * 2 ** -32 * this.blocks) | 0) * WORDS_PER_BLOCK;
+  /** Reads blocks in a loop so short that the processor fetches many at once, instead of waiting for each. */
+  #prefetch(spots: Int32Array, end: number, step: number): void {
+    const words = this.#words;
+    let read = 0;
+    // JavaScript can't align an array, so a block may straddle two cache lines.
+    for (let spot = 0; spot < end; spot += step)
+      read ^= words[spots[spot]!]! ^ words[spots[spot]! + WORDS_PER_BLOCK - 1]!;
+    this.#prefetched ^= read;
   }
+}
+
+function hasSpot(words: Int32Array, spots: Int32Array, spot: number): boolean {
+  const block = spots[spot]!;
+  return hasFour(words, block, spots[spot + 1]!) && hasFour(words, block + HALF_BLOCK, spots[spot + 2]!);
 }
 
 // Each byte of `picks` serves one of four lanes: its bit 5 picks a word, and its bits 0 to 4 a bit of that word.

@@ -23,8 +23,8 @@ export const BLOCKS_MAX = (256 * MiB) / BLOCK_BYTES;
 const HEADROOM = 1.1;
 /** Leaves room for the straying that remains. */
 const SAFETY = 0.85;
-/** Each further block is a further cache miss, so it has to save this share of the memory. */
-const SAVING_MIN = 0.08;
+/** A second block is a second cache miss, so it has to save this share of the memory; a third, half that. */
+const SAVING_MIN = 0.2;
 /** Here a block's rate is 1 for all purposes, and exp(-load) does not yet underflow. */
 const LOAD_MAX = 700;
 
@@ -66,7 +66,7 @@ export function geometryOf({ capacity, errorRate }: BloomOptions, level: number)
   let blocksPerKey = 1;
   while (
     blocksPerKey < BLOCKS_PER_KEY_MAX &&
-    keysPerBlock(blocksPerKey + 1) * (1 - SAVING_MIN) >= keysPerBlock(blocksPerKey)
+    keysPerBlock(blocksPerKey + 1) * (1 - SAVING_MIN / blocksPerKey) >= keysPerBlock(blocksPerKey)
   ) {
     blocksPerKey++;
   }

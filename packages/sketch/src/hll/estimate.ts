@@ -44,12 +44,26 @@ export function estimateFromTokens(tokens: number): Estimate {
 export function estimateFromRegisters(registers: Uint8Array, precision: number): Estimate {
   const evidence = gather(registers, precision, HISTORY_BITS);
   const count = (registers.length * likeliestLoad(evidence)) / (1 + PEAK_BIAS / registers.length);
-  return withInterval(count, registers.length, evidence);
+  const margin = marginOf(count, registers.length, evidence);
+  return { count: whole(count), lower: whole(count - margin), upper: whole(count + margin) };
 }
 
-/** The interval around a count that was made from the ranks alone. */
+/** The interval around a whole count that was made from the ranks alone. */
 export function estimateAround(count: number, registers: Uint8Array, precision: number): Estimate {
-  return withInterval(count, registers.length, gather(registers, precision, 0));
+  const evidence = gather(registers, precision, 0);
+  // Rounded outwards: such a count can be small, and already off by half a key.
+  const margin = Math.ceil(marginOf(count, registers.length, evidence));
+  const lower = Math.min(Math.max(count - margin, sightings(evidence)), count);
+  return { count: whole(count), lower: whole(lower), upper: whole(count + margin) };
+}
+
+/** Each took a key of its own. */
+function sightings({ seen }: Evidence): number {
+  return seen.reduce((sum, { times }) => sum + times, 0);
+}
+
+function whole(count: number): number {
+  return Math.min(Math.max(Math.round(count), 0), COUNT_MAX);
 }
 
 function gather(registers: Uint8Array, precision: number, historyBits: number): Evidence {
@@ -80,10 +94,11 @@ function gather(registers: Uint8Array, precision: number, historyBits: number): 
  * Newton's method on the likelihood's slope times the load. That product is convex and falls, so from
  * the left of the root every step stays on the left. The first guess is the step from a load of 0.
  */
-function likeliestLoad({ unseen, seen }: Evidence): number {
+function likeliestLoad(evidence: Evidence): number {
+  const { unseen, seen } = evidence;
   if (unseen === 0) return Infinity;
-  const sightings = seen.reduce((sum, { times }) => sum + times, 0);
-  let load = sightings / seen.reduce((sum, { chance, times }) => sum + (times * chance) / 2, unseen);
+  let load =
+    sightings(evidence) / seen.reduce((sum, { chance, times }) => sum + (times * chance) / 2, unseen);
   for (let step = load; step > load * 1e-12; load += step) {
     let value = -load * unseen;
     let fall = unseen;
@@ -102,15 +117,11 @@ function likeliestLoad({ unseen, seen }: Evidence): number {
  * The sharper the peak, the smaller the variance. The Poisson model also lets the number of keys itself vary,
  * by a variance of `count`; left in, that would make the interval several times too wide for small counts.
  */
-function withInterval(count: number, registers: number, { seen }: Evidence): Estimate {
-  const whole = (value: number): number => Math.min(Math.max(Math.round(value), 0), COUNT_MAX);
-  if (count === 0 || count >= COUNT_MAX)
-    return { count: whole(count), lower: whole(count), upper: whole(count) };
-
+function marginOf(count: number, registers: number, { seen }: Evidence): number {
+  if (count === 0 || count >= COUNT_MAX) return 0;
   let curvature = 0;
   for (const { chance, times } of seen) {
     curvature += times * (chance / (2 * Math.sinh((count / registers) * (chance / 2)))) ** 2;
   }
-  const margin = STANDARD_ERRORS * Math.sqrt(Math.max(registers ** 2 / curvature - count, 0));
-  return { count: whole(count), lower: whole(count - margin), upper: whole(count + margin) };
+  return STANDARD_ERRORS * Math.sqrt(Math.max(registers ** 2 / curvature - count, 0));
 }

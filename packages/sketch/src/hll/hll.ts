@@ -3,28 +3,21 @@
 // A sketch starts as a list of tokens (tokens.ts), which is nearly exact, and turns into registers (registers.ts)
 // once those are smaller. Both the form and its content depend only on the set of keys, so the same keys give
 // the same bytes however they were split, ordered or repeated.
-import { pb } from "@sketchd/proto";
-import { damaged, SketchError } from "../errors.ts";
+import { SketchError } from "../errors.ts";
 import { type Hashes, hashKeys, type Key } from "../hash.ts";
-import { areRegistersLegal, sortDistinct, unionRegisters } from "../kernel.ts";
-import { readMessage } from "../message.ts";
+import { sortDistinct, sortingSpace, unionRegisters } from "../kernel.ts";
+import { readHll, writeDense, writeSparse } from "./encoding.ts";
 import { type Estimate, estimateAround, estimateFromRegisters, estimateFromTokens } from "./estimate.ts";
 import { countAsRedis } from "./redis-count.ts";
 import { readRedis, REDIS_PRECISION, writeRedis } from "./redis-format.ts";
-import { addToken, HISTORY_BITS, rankMax, registersOf } from "./registers.ts";
-import { areTokensLegal, PRECISION_MAX, tokenOf, tokensMax } from "./tokens.ts";
+import { addHashesFrom, addToken, HISTORY_BITS, registersOf } from "./registers.ts";
+import { isPrecision, PRECISION_MAX, PRECISION_MIN, tokenOf, tokensMax } from "./tokens.ts";
 
-const WHAT = "HLL sketch";
-const PRECISION_MIN = 10;
 /** Unsorted tokens that even the smallest list may hold. */
 const UNSORTED_MIN = 16;
 /** What V8 spends on a sketch's objects, and on a token in an array that has room to grow. */
 const OVERHEAD_BYTES = 256;
 const TOKEN_BYTES = 12;
-
-function isPrecision(value: number): boolean {
-  return Number.isInteger(value) && value >= PRECISION_MIN && value <= PRECISION_MAX;
-}
 
 export class Hll {
   readonly precision: number;
@@ -48,6 +41,13 @@ export class Hll {
 
   /** The encoding of a sketch of just these hashes. */
   static encodeHashes(precision: number, hashes: Hashes): Uint8Array {
+    const count = hashes.length / 2;
+    if (isPrecision(precision) && count <= tokensMax(precision)) {
+      // Certain to be sparse, as nearly every cell of a flush is, so it needs no sketch.
+      const tokens = sortingSpace(count);
+      for (let i = 0; i < count; i++) tokens[i] = tokenOf(hashes[2 * i]! | 0, hashes[2 * i + 1]! | 0);
+      return writeSparse(precision, tokens, sortDistinct(count));
+    }
     const sketch = new Hll(precision);
     sketch.addHashes(hashes);
     return sketch.encode();
@@ -55,24 +55,12 @@ export class Hll {
 
   /** Checks the bytes, and keeps no view of them. */
   static decode(bytes: Uint8Array): Hll {
-    const { precision, tokens, registers, imported } = readMessage(WHAT, pb.Hll, bytes);
-    if (!isPrecision(precision)) throw damaged(WHAT, `its precision is ${precision}`);
-    if (imported && (precision !== REDIS_PRECISION || registers.length === 0)) {
-      throw damaged(WHAT, "it is marked as from Redis, but lacks Redis's registers");
-    }
+    const { precision, tokens, registers, imported } = readHll(bytes);
     const sketch = new Hll(precision);
-    if (registers.length === 0) {
-      if (tokens.length > tokensMax(precision)) throw damaged(WHAT, "it has too many tokens");
-      if (!areTokensLegal(tokens)) throw damaged(WHAT, "a token is out of order or impossible");
-      sketch.#tokens = tokens;
-      sketch.#sorted = tokens.length;
-    } else {
-      if (tokens.length > 0) throw damaged(WHAT, "it has both tokens and registers");
-      if (registers.length !== 1 << precision) throw damaged(WHAT, `it has ${registers.length} registers`);
-      if (!areRegistersLegal(registers, rankMax(precision))) throw damaged(WHAT, "a register is impossible");
-      sketch.#registers = new Uint8Array(registers);
-      sketch.#imported = imported;
-    }
+    sketch.#tokens = tokens;
+    sketch.#sorted = tokens.length;
+    if (registers.length > 0) sketch.#registers = new Uint8Array(registers);
+    sketch.#imported = imported;
     return sketch;
   }
 
@@ -98,7 +86,10 @@ export class Hll {
   }
 
   addHashes(hashes: Hashes): void {
-    for (let i = 0; i < hashes.length; i += 2) this.#addToken(tokenOf(hashes[i]!, hashes[i + 1]!));
+    let i = 0;
+    for (; i < hashes.length && !this.#registers; i += 2)
+      this.#addToken(tokenOf(hashes[i]! | 0, hashes[i + 1]! | 0));
+    if (this.#registers) addHashesFrom(i, hashes, this.#registers, this.precision);
     this.#tidyIfDue();
   }
 
@@ -129,12 +120,8 @@ export class Hll {
 
   encode(): Uint8Array {
     this.#tidy();
-    return pb.Hll.encode({
-      tokens: this.#tokens,
-      registers: this.#registers,
-      imported: this.#imported,
-      precision: this.precision,
-    }).finish();
+    if (this.#registers) return writeDense(this.precision, this.#registers, this.#imported);
+    return writeSparse(this.precision, this.#tokens, this.#tokens.length);
   }
 
   /** A value for Redis's SET, with the very registers that PFADD would have set for the same keys. */
@@ -160,9 +147,13 @@ export class Hll {
 
   /** Brings the state into the one form that its keys have. */
   #tidy(): void {
-    if (this.#sorted === this.#tokens.length) return;
-    sortDistinct(this.#tokens);
-    this.#sorted = this.#tokens.length;
+    const tokens = this.#tokens;
+    if (this.#sorted === tokens.length) return;
+    const space = sortingSpace(tokens.length);
+    for (let i = 0; i < tokens.length; i++) space[i] = tokens[i]!;
+    this.#sorted = sortDistinct(tokens.length);
+    for (let i = 0; i < this.#sorted; i++) tokens[i] = space[i]!;
+    while (tokens.length > this.#sorted) tokens.pop();
     if (this.#sorted > tokensMax(this.precision)) this.#densify();
   }
 

@@ -8,7 +8,8 @@
 //
 // The upper six bits are HyperLogLog's register, and so Redis's. The two history bits fill a byte that it
 // would leave idle, and take a quarter off the error.
-import { rankOf } from "./tokens.ts";
+import type { Hashes } from "../hash.ts";
+import { rankOf, tokenOf } from "./tokens.ts";
 
 export const HISTORY_BITS = 2;
 
@@ -28,9 +29,18 @@ function withRank(register: number, rank: number): number {
   return gap < -HISTORY_BITS ? register : register | ((0b100 >> -gap) & 0b11);
 }
 
+/** Looked up by rank and register: whether a rank is news is just what a processor can't predict. */
+const WITH_RANK = Uint8Array.from({ length: 64 << 8 }, (_, index) => withRank(index & 0xff, index >> 8));
+
 export function addToken(registers: Uint8Array, precision: number, token: number): void {
   const index = token & ((1 << precision) - 1);
-  registers[index] = withRank(registers[index]!, rankOf(token, precision));
+  registers[index] = WITH_RANK[(rankOf(token, precision) << 8) | registers[index]!]!;
+}
+
+export function addHashesFrom(start: number, hashes: Hashes, registers: Uint8Array, precision: number): void {
+  for (let i = start; i < hashes.length; i += 2) {
+    addToken(registers, precision, tokenOf(hashes[i]! | 0, hashes[i + 1]! | 0));
+  }
 }
 
 export function registersOf(tokens: readonly number[], precision: number): Uint8Array {

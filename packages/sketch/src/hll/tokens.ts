@@ -17,6 +17,7 @@
 //
 // Tokens are signed, because V8 keeps signed 32-bit integers unboxed in a plain array.
 
+export const PRECISION_MIN = 10;
 export const PRECISION_MAX = 18;
 
 const INDEX_MASK = 2 ** PRECISION_MAX - 1;
@@ -26,6 +27,10 @@ const ZEROS_MAX = 64 - PRECISION_MAX;
 export const COLLISION_CHANCE = (255 / 256) * 2 ** -32 + (2 ** -16 * 2 ** -PRECISION_MAX) / 3;
 
 const { clz32 } = Math;
+
+export function isPrecision(value: number): boolean {
+  return Number.isInteger(value) && value >= PRECISION_MIN && value <= PRECISION_MAX;
+}
 
 function trailingZeros(nonZero: number): number {
   return 31 - clz32(nonZero & -nonZero);
