@@ -119,7 +119,7 @@ class Member {
   }
 
   #accept(partitions: readonly number[]): void {
-    if (String(partitions.toSorted()) !== String(this.#assigned.toSorted())) {
+    if (partitions.length !== this.#leases.size || partitions.some((one) => !this.#leases.has(one))) {
       const fields = { group: this.#settings.groupId, partitions };
       this.#cluster.log.info(
         fields,

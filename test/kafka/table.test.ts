@@ -1,0 +1,182 @@
+import type { Change, Store, Table } from "@sketchd/core";
+import { openDisk } from "@sketchd/store";
+import { jest } from "@jest/globals";
+import kafkajs from "kafkajs";
+import { connectTopics, describeWith, sharedKafka, tempDir, until } from "../support/index.ts";
+import { cleanUps, connect, member } from "./fixtures.ts";
+
+const DAY_MS = 24 * 3_600_000;
+
+const changes = (rows: Record<string, string | null>): Change[] =>
+  Object.entries(rows).map(([key, value]) => [key, value === null ? undefined : Buffer.from(value)]);
+
+async function contents(table: Table) {
+  const rows: Record<string, string> = {};
+  for await (const page of table.range("", "~")) {
+    for (const [key, value] of page) rows[key] = Buffer.from(value).toString();
+  }
+  return { rows, offset: table.offset };
+}
+
+/** The same store, with some methods replaced. */
+const altered = (store: Store, methods: Partial<Store>): Store => ({
+  get: (keys) => store.get(keys),
+  range: (from, to) => store.range(from, to),
+  write: (rows) => store.write(rows),
+  clear: () => store.clear(),
+  ...methods,
+});
+
+describeWith(["kafka"], "a table on Kafka", () => {
+  const atEnd = cleanUps();
+  afterEach(() => jest.restoreAllMocks());
+
+  async function shard() {
+    const kafka = await connect();
+    const disk = await openDisk(tempDir());
+    const topics = await connectTopics(sharedKafka().brokers);
+    const owner = member(kafka.shardOwnership("a"));
+    atEnd(() => Promise.all([kafka.close(), disk.close(), topics.close()]));
+    atEnd(owner.stop);
+    const lease = await until(() => owner.leases[0], "the shard");
+    return {
+      kafka,
+      topics,
+      lease,
+      topic: `${kafka.prefix}-state`,
+      mirror: disk.store("mirror"),
+      other: disk.store("other"),
+      open: (mirror: Store, held = lease) => kafka.tables(() => mirror)(held),
+      rebuilds: () => kafka.lines.info.filter((line) => line.startsWith("Rebuilding")),
+    };
+  }
+
+  test("brings a stale mirror up to date without rebuilding it", async () => {
+    const { open, mirror, other, rebuilds } = await shard();
+    await (await open(mirror)).commit(changes({ a: "1", b: "2", c: "3" }), 1);
+    await (await open(other)).commit(changes({ a: "4", b: null }), 2);
+    expect(await contents(await open(mirror))).toEqual({ rows: { a: "4", c: "3" }, offset: 2 });
+    expect(rebuilds()).toEqual([]);
+  });
+
+  test("a zombie commits nothing, to Kafka or to its mirror, and stays dead", async () => {
+    const { open, mirror, other } = await shard();
+    const zombie = await open(mirror);
+    await zombie.commit(changes({ a: "1" }), 1);
+    const owner = await open(other);
+    for (const offset of [2, 3]) {
+      await expect(zombie.commit(changes({ a: "z" }), offset)).rejects.toMatchObject({ code: "unavailable" });
+    }
+    await expect(zombie.get(["a"])).rejects.toMatchObject({ code: "unavailable" });
+    await owner.commit(changes({ b: "2" }), 4);
+    expect(await contents(await open(mirror))).toEqual({ rows: { a: "1", b: "2" }, offset: 4 });
+  });
+
+  test("aborts the transaction that a dead owner left open", async () => {
+    const { open, mirror, other, topics, topic } = await shard();
+    await (await open(mirror)).commit(changes({ a: "1" }), 1);
+    const createPartitioner = kafkajs.Partitioners.DefaultPartitioner;
+    const dead = topics.kafka.producer({ transactionalId: `${topic}-0`, createPartitioner });
+    await dead.connect();
+    atEnd(() => dead.disconnect());
+    await (await dead.transaction()).send({ topic, messages: [{ key: "a", value: "half" }] });
+    expect(await contents(await open(other))).toEqual({ rows: { a: "1" }, offset: 1 });
+  });
+
+  test("finds a commit that reached Kafka but not the mirror", async () => {
+    const { open, mirror } = await shard();
+    let full = false;
+    const write: Store["write"] = (rows) =>
+      full ? Promise.reject(new Error("disk full")) : mirror.write(rows);
+    const table = await open(altered(mirror, { write }));
+    full = true;
+    await expect(table.commit(changes({ a: "1" }), 1)).rejects.toMatchObject({
+      code: "unavailable",
+      message: expect.stringContaining("disk full"),
+    });
+    expect(await contents(await open(mirror))).toEqual({ rows: { a: "1" }, offset: 1 });
+  });
+
+  test("stops restoring when its lease ends, and later goes on from there", async () => {
+    const { open, mirror, other, lease, rebuilds } = await shard();
+    const rows = Object.fromEntries(
+      Array.from({ length: 60 }, (_, at) => [`k${at}`, `${at}`.padEnd(200_000)]),
+    );
+    await (await open(other)).commit(changes(rows), 9);
+
+    const ending = new AbortController();
+    const write: Store["write"] = (page) => mirror.write(page).then(() => ending.abort());
+    const opening = open(altered(mirror, { write }), { ...lease, signal: ending.signal });
+    await expect(opening).rejects.toMatchObject({ code: "unavailable" });
+    expect((await mirror.get(["k0", "k59"])).map(Boolean)).toEqual([true, false]);
+
+    expect(await contents(await open(mirror))).toEqual({ rows, offset: 9 });
+    expect(rebuilds()).toEqual([]);
+  });
+
+  test("commits after its lease's signal has aborted", async () => {
+    const { open, mirror, other, lease } = await shard();
+    const ending = new AbortController();
+    const table = await open(mirror, { ...lease, signal: ending.signal });
+    ending.abort();
+    await table.commit(changes({ a: "1" }), 1);
+    expect(await contents(await open(other))).toEqual({ rows: { a: "1" }, offset: 1 });
+  });
+
+  test("wipes rows that have no position, as a crash during clear leaves them", async () => {
+    const { open, mirror } = await shard();
+    await mirror.write(changes({ z: "left over" }));
+    expect(await contents(await open(mirror))).toEqual({ rows: {}, offset: 0 });
+  });
+
+  test("wipes the mirror of another topic, though its position fits", async () => {
+    const [old, fresh] = [await shard(), await shard()];
+    await (await old.open(old.mirror)).commit(changes({ a: "old" }), 1);
+    await (await fresh.open(fresh.mirror)).commit(changes({ b: "1", c: "2" }), 2);
+    expect(await contents(await fresh.open(old.mirror))).toEqual({ rows: { b: "1", c: "2" }, offset: 2 });
+  });
+
+  test("wipes a mirror that has missed a tombstone which compaction has since removed", async () => {
+    const { open, mirror, other, topics, topic, kafka } = await shard();
+    await (await open(mirror)).commit(changes({ gone: "1", kept: "2" }), 1);
+    const table = await open(other);
+    await table.commit(changes({ gone: null }), 2);
+
+    const eager = {
+      "cleanup.policy": "compact",
+      "segment.ms": "50",
+      "delete.retention.ms": "50",
+      "min.cleanable.dirty.ratio": "0",
+    };
+    const configEntries = Object.entries(eager).map(([name, value]) => ({ name, value }));
+    const type = kafkajs.ConfigResourceTypes.TOPIC;
+    await topics.admin.alterConfigs({
+      validateOnly: false,
+      resources: [{ type, name: topic, configEntries }],
+    });
+    const raw = kafka.source("raw", topic);
+    await until(async () => {
+      // Only closed segments are compacted, and a write closes one.
+      await table.commit([], 3);
+      for await (const batches of raw.read(0, 0, new AbortController().signal)) {
+        return ![...batches].some(({ records }) => Buffer.from(records).includes("gone"));
+      }
+    }, "the tombstone to go");
+
+    expect(await contents(await open(mirror))).toEqual({ rows: { kept: "2" }, offset: 3 });
+  });
+
+  test("trusts a mirror for half as long as tombstones are kept", async () => {
+    const { open, mirror, rebuilds } = await shard();
+    await (await open(mirror)).commit(changes({ a: "1" }), 1);
+    const today = Date.now();
+    for (const [days, rebuilt] of [
+      [3, 0],
+      [7, 1],
+    ]) {
+      jest.spyOn(Date, "now").mockReturnValue(today + days * DAY_MS);
+      expect(await contents(await open(mirror))).toEqual({ rows: { a: "1" }, offset: 1 });
+      expect(rebuilds()).toHaveLength(rebuilt);
+    }
+  });
+});
