@@ -4,14 +4,21 @@ import { KERNEL_BASE64 } from "../generated/kernel.ts";
 
 interface Kernel {
   readonly memory: { readonly buffer: ArrayBuffer; grow(pages: number): number };
-  scratchStart(): number;
-  hashInPlace(start: number, length: number): void;
-  sortDistinct(start: number, count: number): number;
-  unionRegisters(target: number, source: number, length: number): void;
-  areRegistersLegal(start: number, length: number, rankMax: number): number;
-  findSpots(spots: number, hashes: number, count: number, seed: number, blocks: number, each: number): void;
-  orBits(target: number, source: number, length: number): void;
-  countBits(start: number, length: number): number;
+  scratchStart: () => number;
+  hashInPlace: (start: number, length: number) => void;
+  sortDistinct: (start: number, count: number) => number;
+  unionRegisters: (target: number, source: number, length: number) => void;
+  areRegistersLegal: (start: number, length: number, rankMax: number) => number;
+  findSpots: (
+    spots: number,
+    hashes: number,
+    count: number,
+    seed: number,
+    blocks: number,
+    blocksPerKey: number,
+  ) => void;
+  orBits: (target: number, source: number, length: number) => void;
+  countBits: (start: number, length: number) => number;
 }
 
 // TypeScript declares this global only along with the DOM.

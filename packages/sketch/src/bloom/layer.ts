@@ -29,7 +29,7 @@ export class Layer implements Geometry {
   /** Fullness is measured: a count of inserts would go wrong with every repeat and every union. */
   #setBits = 0;
   /** Means nothing; it keeps the compiler from dropping the reads in `#prefetch`. */
-  #prefetched = 0;
+  private prefetched = 0;
   #limit = { errorRate: NaN, setBits: 0 };
   #measured = { setBits: 0, errorRate: 0 };
 
@@ -113,7 +113,7 @@ export class Layer implements Geometry {
     // JavaScript can't align an array, so a block may straddle two cache lines.
     for (let spot = 0; spot < end; spot += step)
       read ^= words[spots[spot]!]! ^ words[spots[spot]! + WORDS_PER_BLOCK - 1]!;
-    this.#prefetched ^= read;
+    this.prefetched ^= read;
   }
 }
 
