@@ -63,19 +63,13 @@ function hashLookups(sketch: Sketch, { keys, where }: ContainsQuestion): Hashes[
     const problem = `a request may look up ${LIMITS.keysPerRequest} keys, counting each once a group`;
     throw new SketchdError("too_large", `${problem}, and this one has ${lookups}`);
   }
-  requireShape(sketch, keys);
+  if (keys.some(isTooLong)) throw badRequest(`a key may have ${LIMITS.keyBytes} bytes at most`);
   return groupsOf(pins).map((group) => lookupHashes(sketch, group, keys));
 }
 
-/** A key of the wrong shape would be reported absent, whatever was added. */
-function requireShape({ name, key: fields }: Sketch, keys: readonly Key[]): void {
-  const composite = fields.length > 1;
-  const misfit = keys.findIndex((key) =>
-    typeof key === "string" ? composite : !composite || key.length !== fields.length,
-  );
-  if (misfit < 0) return;
-  const shape = composite ? `a JSON array of [${fields.map((field) => field.name).join(", ")}]` : "one value";
-  throw badRequest(`a key of sketch "${name}" is ${shape}, and key ${misfit + 1} is not`);
+/** An event with such a key was refused, so "absent" would deny a key that was sent. */
+function isTooLong(key: Key): boolean {
+  return typeof key === "string" ? Buffer.byteLength(key) > LIMITS.keyBytes : key.some(isTooLong);
 }
 
 function splitByShard(hashesByGroup: readonly Hashes[], shards: number): Batch[] {

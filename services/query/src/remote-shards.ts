@@ -77,7 +77,8 @@ class RemoteShards implements Shards {
     patienceMs = PATIENCE_MS,
   ): Promise<Uint8Array> {
     const deadline = performance.now() + patienceMs;
-    for (let attempt = 0; ; attempt++) {
+    let spareTry = true;
+    for (;;) {
       const owner = this.#urls.get(shard);
       let reason = "no merger owns it";
       try {
@@ -90,10 +91,11 @@ class RemoteShards implements Shards {
         reason += `, and its owner can't be looked up: ${messageOf(error)}`;
       });
       const moved = this.#urls.get(shard) !== owner;
-      // However long the first try took, it may have gone to an owner of long ago.
-      if (moved && attempt === 0) continue;
       if (performance.now() >= deadline) {
-        throw new SketchdError("unavailable", `shard ${shard} is unavailable: ${reason}`);
+        // Finding that an owner of long ago hangs can take all the time, so a new one still gets a try.
+        if (!moved || !spareTry)
+          throw new SketchdError("unavailable", `shard ${shard} is unavailable: ${reason}`);
+        spareTry = owner === undefined;
       }
       if (!moved) await sleep(RETRY_PAUSE_MS);
     }

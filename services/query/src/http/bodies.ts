@@ -3,7 +3,7 @@ import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
 import { LIMITS, messageOf, SketchdError } from "@sketchd/core";
 import { Semaphore } from "async-mutex";
-import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { badRequest, quote } from "../refusals.ts";
 
 const MiB = 2 ** 20;
@@ -35,7 +35,7 @@ export function acceptOnly(
   scope.addContentTypeParser("*", () =>
     Promise.reject(unsupported(`send this body as Content-Type: ${mediaType}`)),
   );
-  scope.setErrorHandler((error: { code?: string }, _request, reply) => {
+  scope.setErrorHandler((error: FastifyError, _request, reply) => {
     // Closing on a client that is still sending would show it a broken pipe in place of the reason.
     reply.removeHeader("connection");
     if (error.code !== "FST_ERR_CTP_BODY_TOO_LARGE") throw error;

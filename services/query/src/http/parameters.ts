@@ -166,7 +166,15 @@ function keyText(value: z.output<typeof scalar>): string {
   if (typeof value !== "object") return String(value);
   const text = numberKey(value.value);
   if (text !== undefined) return text;
-  throw badRequest(`the number ${quote(value.value)} can't be a key`);
+  throw badRequest(`the number ${quote(value.value)} can't be a key: it must be whole, or given as a string`);
+}
+
+function groupText(value: z.output<typeof groupValue>): string | null {
+  if (value === null) return null;
+  if (typeof value !== "object") return String(value);
+  const text = numberValue(value.value);
+  if (text !== undefined) return text;
+  throw badRequest(`the number ${quote(value.value)} can't be a group's value`);
 }
 
 function keyOf(value: z.output<typeof key>): Key {
@@ -194,8 +202,6 @@ export function lookupOfBody({
   to,
   maxLag,
 }: z.output<typeof containsBody>): ContainsQuestion {
-  const groupText = (value: z.output<typeof groupValue>): string | null =>
-    value instanceof LosslessNumber ? numberValue(value.value) : value === null ? null : String(value);
   const values = Object.entries(where).map(([field, each]) => [field, [each].flat().map(groupText)] as const);
   return {
     ...questionOf({ from: from?.toString(), to: to?.toString(), maxLag, [WHERE]: new Map(values) }),

@@ -1,0 +1,86 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { buffer } from "node:stream/consumers";
+import { pb } from "@sketchd/proto";
+import { remoteShards } from "./remote-shards.ts";
+
+const selection = new pb.Selection({ version: 1, sketchId: "a" });
+const closers = [];
+afterEach(() => Promise.all(closers.splice(0).map((close) => close())));
+
+async function serve(handle) {
+  const server = createServer(handle).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  closers.push(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
+const answering = (_request, response) => response.end(pb.Part.encode({ asOf: 42 }).finish());
+const refusing = (status, code) => (_request, response) =>
+  response.writeHead(status).end(JSON.stringify({ code, detail: "not today" }));
+
+/** Each look-up finds shard 3 at the next of the URLs, and then at the last. */
+function clientOf(...urls) {
+  const owners = { lookups: 0, locate: async () => new Map([[3, urls[owners.lookups++] ?? urls.at(-1)]]) };
+  const shards = remoteShards(owners);
+  closers.push(() => shards.close());
+  return { shards, owners };
+}
+
+test("owners are looked up once, also by calls that start together", async () => {
+  const { shards, owners } = clientOf(await serve(answering));
+  await Promise.all([shards.select(3, selection), shards.select(3, selection)]);
+  expect(await shards.select(3, selection)).toMatchObject({ asOf: 42 });
+  expect(owners.lookups).toBe(1);
+});
+
+test.each([
+  ["refuses", refusing(503, "unavailable")],
+  ["is no merger", refusing(404, "not_found")],
+  ["dies", (request) => request.socket.destroy()],
+  ["hangs", () => {}],
+])("a call moves on to the new owner when the old one %s", async (_how, old) => {
+  const { shards } = clientOf(await serve(old), await serve(answering));
+  expect(await shards.select(3, selection)).toMatchObject({ asOf: 42 });
+});
+
+test("a slow call goes on while its merger answers others", async () => {
+  const calls = [];
+  const url = await serve((request, response) => {
+    calls.push(response);
+    if (request.url.endsWith("/status")) response.end();
+    if (calls.length === 4) answering(request, calls[0]);
+  });
+  expect(await clientOf(url).shards.select(3, selection)).toMatchObject({ asOf: 42 });
+});
+
+test("a fault of the question is passed on, not retried", async () => {
+  const { shards, owners } = clientOf(await serve(refusing(400, "bad_request")));
+  await expect(shards.select(3, selection)).rejects.toMatchObject({
+    code: "bad_request",
+    message: "not today",
+  });
+  expect(owners.lookups).toBe(1);
+});
+
+test("a shard that stays away is named, with the reason", async () => {
+  const url = await serve(refusing(503, "unavailable"));
+  const { shards } = clientOf(url);
+  await expect(shards.select(3, selection)).rejects.toMatchObject({
+    code: "unavailable",
+    message: `shard 3 is unavailable: ${url}: not today`,
+  });
+  await expect(shards.status(4)).rejects.toThrow("shard 4 is unavailable: no merger owns it");
+});
+
+test("a large write arrives whole, in several calls", async () => {
+  const writes = [];
+  const url = await serve(async (request, response) => {
+    writes.push(pb.Write.decode(await buffer(request)).deltas);
+    response.end();
+  });
+  const deltas = Array.from({ length: 40 }, (_, index) => Uint8Array.of(index));
+  await clientOf(url).shards.union(3, deltas);
+  expect(writes.length).toBeGreaterThan(1);
+  expect(writes.flat().map(([index]) => index)).toEqual(deltas.map(([index]) => index));
+});
