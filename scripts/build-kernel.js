@@ -2,11 +2,22 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import asc from "assemblyscript/asc";
 
-const flags =
-  "-O3 --converge --noAssert --runtime stub --enable simd --uncheckedBehavior always --use abort=";
+const flags = "-O3 --noAssert --runtime stub --enable simd --uncheckedBehavior always --use abort=";
+
+/** Node 20 doesn't inline WebAssembly calls, and the compiler by itself inlines only the very smallest. */
+class Inliner {
+  afterCompile(module) {
+    this.binaryen.setOptimizeLevel(3);
+    this.binaryen.setShrinkLevel(0);
+    this.binaryen.setAlwaysInlineMaxSize(150);
+    module.optimize();
+  }
+}
+
 let binary;
 const { error } = await asc.main(["assembly/index.ts", "--outFile", "kernel.wasm", ...flags.split(" ")], {
   stderr: process.stderr,
+  transforms: [Inliner],
   writeFile: (_name, contents) => void (binary = contents),
 });
 if (error) throw error;

@@ -16,44 +16,63 @@ const EVENTS_PER_BODY = 10_000;
 const EVENTS_PER_DRAIN = 250_000;
 
 const bodies = [...asNdjson(events(EVENTS), EVENTS_PER_BODY)];
-const strings = bodies.flatMap((body) => body.toString().trimEnd().split("\n"));
-const batches = [...asBatches(strings, EVENTS_PER_BATCH)];
+const batches = bodies.flatMap((body) => [...asBatches(linesOf(body), EVENTS_PER_BATCH)]);
+
+function linesOf(body: Buffer): string[] {
+  return body.toString().trimEnd().split("\n");
+}
+
+function cpuNs(run: () => void): number {
+  const before = process.cpuUsage();
+  run();
+  const { user, system } = process.cpuUsage(before);
+  return (user + system) * 1000;
+}
+
+/** Strings are made off the clock, a body at a time: millions kept alive would slow every garbage collection. */
+function timeParsing(): number {
+  let total = 0;
+  for (const body of bodies) {
+    const lines = linesOf(body);
+    total += cpuNs(() => lines.forEach((line) => JSON.parse(line)));
+  }
+  return total;
+}
+
+function timeFolding<Input>(
+  inputs: Input[],
+  feed: (folder: Folder, input: Input, riders: Rider[]) => void,
+): number {
+  const riders = SKETCHES.map((sketch) => ({ sketch, tally: emptyTally() }));
+  const total = cpuNs(() => {
+    const folder = new Folder(SKETCHES, SOURCE, LAYOUT);
+    let drained = 0;
+    for (const input of inputs) {
+      feed(folder, input, riders);
+      const { added } = riders[0]!.tally;
+      if (added - drained < EVENTS_PER_DRAIN && added < EVENTS) continue;
+      for (const sketches of folder.drain().values()) encodeDeltas(LAYOUT.region, sketches);
+      drained = added;
+    }
+  });
+  for (const { tally } of riders) assert.equal(tally.added, EVENTS);
+  return total;
+}
 
 function refuse(position: number, reason: string): never {
   throw new Error(`event ${position} was rejected: ${reason}`);
 }
 
-function fold<Input>(inputs: Input[], feed: (folder: Folder, input: Input, riders: Rider[]) => void): void {
-  const folder = new Folder(SKETCHES, SOURCE, LAYOUT);
-  const riders = SKETCHES.map((sketch) => ({ sketch, tally: emptyTally() }));
-  let drained = 0;
-  for (const input of inputs) {
-    feed(folder, input, riders);
-    const { added } = riders[0]!.tally;
-    if (added - drained < EVENTS_PER_DRAIN && added < EVENTS) continue;
-    for (const sketches of folder.drain().values()) encodeDeltas(LAYOUT.region, sketches);
-    drained = added;
-  }
-  for (const { tally } of riders) assert.equal(tally.added, EVENTS);
-}
-
-const contenders: Record<string, () => void> = {
-  "JSON.parse alone": () => strings.forEach((text) => JSON.parse(text)),
+const contenders: Record<string, () => number> = {
+  "JSON.parse alone": timeParsing,
   "fold, Kafka records": () =>
-    fold(batches, (folder, batch, riders) => folder.foldBatch(batch, 0, riders, END_MS, refuse)),
+    timeFolding(batches, (folder, batch, riders) => folder.foldBatch(batch, 0, riders, END_MS, refuse)),
   "fold, NDJSON": () =>
-    fold(bodies, (folder, body, riders) => folder.foldLines(body, 1, riders, END_MS, refuse)),
+    timeFolding(bodies, (folder, body, riders) => folder.foldLines(body, 1, riders, END_MS, refuse)),
 };
 
-function cpuNsPerEvent(run: () => void): number {
-  const before = process.cpuUsage();
-  run();
-  const { user, system } = process.cpuUsage(before);
-  return ((user + system) * 1000) / EVENTS;
-}
-
 // The contenders take turns, so that a slow spell of the machine falls on all alike.
-const rounds = Array.from({ length: ROUNDS }, () => Object.values(contenders).map(cpuNsPerEvent));
+const rounds = Array.from({ length: ROUNDS }, () => Object.values(contenders).map((time) => time() / EVENTS));
 const medianOf = (i: number): number => rounds.map((round) => round[i]!).sort((a, b) => a - b)[ROUNDS >> 1]!;
 
 console.log(`${EVENTS} events, CPU time, median of ${ROUNDS} rounds; folding includes draining and encoding`);

@@ -16,6 +16,7 @@ class Row {
 
 class Cell {
   window: f64;
+  sketch: i32;
   group: i32;
   /** How many rows it has; during a drain, where its next hash goes. */
   cursor: i32;
@@ -32,14 +33,29 @@ const cells = new Bytes();
 const rows = new Bytes();
 const sorted = new Bytes();
 
+/** By sketch, the slot that it used last. It may be from before a drain. */
+const recentSlots: i32[] = [];
+
+/** Returns the new sketch's number. */
+export function addSketch(): i32 {
+  return recentSlots.push(0) - 1;
+}
+
 /** The slot of one of the current event's groups. */
 export function slotOf(sketch: i32, window: f64, extractor: Extractor, combination: i32): i32 {
+  // With no groups, event after event goes to one cell.
+  const recent = recentSlots[sketch];
+  if (extractor.by.length == 0 && recent < slots.count) {
+    if (cellAt(recent).sketch == sketch && cellAt(recent).window == window) return recent;
+  }
+
   const head = name.reset(10);
   store<f64>(head, window);
   store<u16>(head + 8, sketch);
   extractor.writeGroup(name, combination);
   const slot = slots.intern(name.start, name.length);
   if (slot * CELL_BYTES == cells.length) openCell(sketch, window);
+  recentSlots[sketch] = slot;
   return slot;
 }
 
@@ -47,6 +63,7 @@ function openCell(sketch: i32, window: f64): void {
   const cell = changetype<Cell>(cells.extend(CELL_BYTES));
   const known = groups.count;
   cell.window = window;
+  cell.sketch = sketch;
   cell.group = groups.intern(name.start + 8, name.length - 8);
   cell.cursor = 0;
   if (groups.count > known) onGroup(cell.group, sketch, name.start + 10, name.length - 10);

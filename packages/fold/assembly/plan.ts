@@ -24,8 +24,9 @@ export function addPath(field: Field, place: Place): void {
   field.paths.push(place);
 }
 
-export function newSketch(index: i32, windowMs: f64): Sketch {
-  return new Sketch(index, windowMs);
+/** Sketches are numbered from 0, in the order of these calls. */
+export function newSketch(windowMs: f64): Sketch {
+  return new Sketch(windowMs);
 }
 
 export function addKeyField(sketch: Sketch, field: Field): void {

@@ -53,7 +53,7 @@ export function foldRecords(
 
   // Past a wrong length, no later record can be found.
   const firstLost = max(offset + 1, from);
-  const lost = <i32>min<f64>(count - seen, nextOffset - firstLost);
+  const lost = offset >= from ? count - seen : <i32>min<f64>(count - seen, nextOffset - firstLost);
   if (lost > 0 || cursor < end) reject(firstLost, Fault.BadBatch, 0, max(lost, 1));
 }
 

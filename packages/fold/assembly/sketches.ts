@@ -1,4 +1,4 @@
-import { addRows, slotOf } from "./cells";
+import { addRows, addSketch, slotOf } from "./cells";
 import { Extractor, Verdict } from "./extractor";
 import { hashKeys } from "./hashes";
 import { onTally } from "./host";
@@ -6,6 +6,7 @@ import { onTally } from "./host";
 /** One sketch's share of folding, and its tally for the current call. */
 export class Sketch {
   readonly extractor: Extractor = new Extractor();
+  private readonly index: i32 = addSketch();
   private horizon: f64 = 0;
   private added: i32 = 0;
   private filtered: i32 = 0;
@@ -14,10 +15,7 @@ export class Sketch {
   private expired: i32 = 0;
 
   /** `windowMs` is 0 for a sketch with no window. */
-  constructor(
-    private readonly index: i32,
-    private readonly windowMs: f64,
-  ) {}
+  constructor(private readonly windowMs: f64) {}
 
   begin(horizon: f64): void {
     this.horizon = horizon;

@@ -80,7 +80,7 @@ export class Folder {
 
     const plan = new Plan(this.#kernel);
     if (source.time) plan.setTime(source.time);
-    sketches.forEach((sketch, index) => this.#addresses.set(sketch.name, plan.addSketch(index, sketch)));
+    for (const sketch of sketches) this.#addresses.set(sketch.name, plan.addSketch(sketch));
   }
 
   /** Folds the records at offsets from `from` on, for these riders only. */

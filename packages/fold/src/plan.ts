@@ -16,9 +16,9 @@ export class Plan {
     this.#kernel.exports.setTimeField(this.#field(field));
   }
 
-  addSketch(index: number, { windowMs, key, by, where }: SketchDefinition): Address {
+  addSketch({ windowMs, key, by, where }: SketchDefinition): Address {
     const { exports } = this.#kernel;
-    const sketch = exports.newSketch(index, windowMs ?? 0);
+    const sketch = exports.newSketch(windowMs ?? 0);
     for (const field of key) exports.addKeyField(sketch, this.#field(field));
     for (const field of by) exports.addByField(sketch, this.#field(field));
     for (const { field, condition } of where) {

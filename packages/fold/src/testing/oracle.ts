@@ -1,0 +1,103 @@
+// The slow and obvious twin of the kernel: JSON.parse, BigInt and arrays.
+import { isUtf8 } from "node:buffer";
+import { type Condition, type Field, type GroupValues, LIMITS, type Sketch } from "@sketchd/core";
+
+/** A number's literal, kept from becoming a double. */
+class Numeral {
+  constructor(readonly literal: string) {}
+}
+
+const STRING_OR_NUMBER = /"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*/gs;
+
+/** Undefined if JSON.parse refuses the event. Names and strings come back behind an "s". */
+export function parseEvent(bytes: Buffer): unknown {
+  if (!isUtf8(bytes)) return undefined;
+  const text = bytes.toString();
+  try {
+    JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+  const tagged = text.replace(STRING_OR_NUMBER, (token) =>
+    token[0] === '"' ? `"s${token.slice(1)}` : `"n${token}"`,
+  );
+  return JSON.parse(tagged, (_name, value) => {
+    if (typeof value !== "string") return value;
+    return value[0] === "n" ? new Numeral(value.slice(1)) : Buffer.from(value.slice(1)).toString();
+  });
+}
+
+export function plainDecimal(literal: string): string | undefined {
+  const [, sign, whole, fraction = "", exponent = "0"] = /^(-?)(\d+)(?:\.(\d+))?(?:e(.+))?$/i.exec(literal)!;
+  let digits = BigInt(whole + fraction);
+  let power = Number(exponent) - fraction.length;
+  if (digits === 0n) return "0";
+  for (; digits % 10n === 0n; power++) digits /= 10n;
+  if (Math.abs(power) > LIMITS.keyBytes) return undefined;
+  const padded = String(digits).padStart(1 - power, "0");
+  const text =
+    sign + (power >= 0 ? digits + "0".repeat(power) : `${padded.slice(0, power)}.${padded.slice(power)}`);
+  return text.length > LIMITS.keyBytes ? undefined : text;
+}
+
+function valuesOf(event: unknown, { paths }: Field): unknown[] {
+  const found = paths.map((path) => (path.in === "body" ? path.names.reduce(memberOf, event) : null));
+  const values = [found.find((value) => value !== null) ?? null].flat();
+  return values.length > 0 ? values : [null];
+}
+
+function memberOf(parent: any, name: string): unknown {
+  return parent?.[`s${name}`] ?? null;
+}
+
+/** Undefined for a value that has no text. */
+function textOf(value: unknown): string | null | undefined {
+  if (value instanceof Numeral) return plainDecimal(value.literal);
+  if (value === null) return null;
+  return typeof value === "object" ? undefined : String(value);
+}
+
+function keyOf(value: unknown): string | undefined {
+  const text = textOf(value) ?? undefined;
+  return value instanceof Numeral && text?.includes(".") ? undefined : text;
+}
+
+function passes(condition: Condition, values: unknown[]): boolean {
+  const texts = values.map(textOf);
+  switch (condition.is) {
+    case "not":
+      return !passes(condition.condition, values);
+    case "present":
+      return texts.some((text) => text !== null);
+    case "oneOf":
+      return condition.values.some((value) => texts.includes(value));
+    case "prefixed":
+      return texts.some((text) => text?.startsWith(condition.text));
+    case "containing":
+      return texts.some((text) => text?.toUpperCase().includes(condition.text.toUpperCase()));
+  }
+}
+
+function combinations<Item>(lists: Item[][]): Item[][] {
+  return lists.reduce<Item[][]>(
+    (heads, list) => heads.flatMap((head) => list.map((item) => [...head, item])),
+    [[]],
+  );
+}
+
+export type Extraction = "filtered" | "missingKey" | "badKey" | { keys: string[][]; groups: GroupValues[] };
+
+export function extract(event: unknown, { where, key, by }: Sketch): Extraction {
+  if (!where.every(({ field, condition }) => passes(condition, valuesOf(event, field)))) return "filtered";
+  const parts = key.map((field) =>
+    valuesOf(event, field)
+      .filter((value) => value !== null)
+      .map(keyOf),
+  );
+  if (parts.some((values) => values.length === 0)) return "missingKey";
+  const keys = combinations(parts);
+  const groups = combinations(by.map((field) => valuesOf(event, field).map(textOf)));
+  if ([...keys, ...groups].flat().includes(undefined)) return "badKey";
+  if (groups.some((values) => Buffer.byteLength(values.join("")) > LIMITS.groupBytes)) return "badKey";
+  return { keys: keys as string[][], groups: groups as GroupValues[] };
+}

@@ -1,0 +1,66 @@
+import { emptyTally, type RecordBatch, type Sketch, type SketchDelta, type Tally } from "@sketchd/core";
+import type { Hashes } from "@sketchd/sketch";
+import { Folder } from "../index.ts";
+import { sketchOf } from "./definitions.ts";
+
+export const NOW = Date.parse("2026-03-01T12:00:00Z");
+export const LAYOUT = { region: "local", shards: 4 };
+
+/** A sketch whose cells are just their hashes, so that a test sees exactly what was extracted. */
+export function listing(changes: Partial<Sketch> = {}, spread: "group" | "key" = "group"): Sketch {
+  const sketch = sketchOf("hll", changes);
+  const fold = (_sketch: unknown, _layout: unknown, hashes: Hashes) => new Uint8Array(hashes.slice().buffer);
+  return { ...sketch, type: { ...sketch.type, spread, fold } };
+}
+
+/** Sorted, without repeats. */
+export function hexOf(hashes: Hashes | Uint8Array): string[] {
+  const hex = Buffer.from(hashes.buffer, hashes.byteOffset, hashes.byteLength).toString("hex");
+  return [...new Set(hex.match(/.{16}/g))].sort();
+}
+
+export function cellsOf(deltas: Map<number, SketchDelta[]>, sketch: Sketch) {
+  return [...deltas].flatMap(([shard, sketches]) =>
+    sketches
+      .filter(({ id }) => id === sketch.id)
+      .flatMap(({ cells }) => cells.map((cell) => ({ shard, ...cell }))),
+  );
+}
+
+/** A folder that all its sketches ride, and a record of what it rejects. */
+export class Rig {
+  readonly folder: Folder;
+  readonly riders;
+  readonly rejects: [position: number, reason: string][] = [];
+  readonly onReject = (position: number, reason: string) => void this.rejects.push([position, reason]);
+
+  constructor(...sketches: [Sketch, ...Sketch[]]) {
+    this.folder = new Folder(sketches, sketches[0].source, LAYOUT);
+    this.riders = sketches.map((sketch) => ({ sketch, tally: emptyTally() }));
+  }
+
+  lines(...lines: (string | Buffer)[]): this {
+    const bytes = Buffer.concat(lines.flatMap((line) => [Buffer.from(line), Buffer.from("\n")]));
+    this.folder.foldLines(bytes, 1, this.riders, NOW, this.onReject);
+    return this;
+  }
+
+  batch(batch: RecordBatch, from = 0): this {
+    this.folder.foldBatch(batch, from, this.riders, NOW, this.onReject);
+    return this;
+  }
+
+  /** The first sketch's counters, but for those at zero. */
+  get outcomes(): Partial<Tally> {
+    return Object.fromEntries(Object.entries(this.riders[0].tally).filter(([, count]) => count > 0));
+  }
+
+  /** Drains, and gives the first sketch's cells. */
+  cells() {
+    return cellsOf(this.folder.drain(), this.riders[0].sketch);
+  }
+
+  hashes(): string[] {
+    return hexOf(Buffer.concat(this.cells().map(({ state }) => state)));
+  }
+}
