@@ -61,7 +61,12 @@ function apiSuite(configure) {
   let openApi;
 
   const send = (path, type, body, headers = {}) =>
-    fetch(server.url + path, { method: "POST", body, headers: { "content-type": type, ...headers } });
+    fetch(server.url + path, {
+      method: "POST",
+      body,
+      duplex: "half",
+      headers: { "content-type": type, ...headers },
+    });
   const get = (path) => fetch(server.url + path);
   const postRaw = (source, body, headers) =>
     send(`/v1/sources/${source}/events`, "application/x-ndjson", body, headers);
@@ -469,6 +474,7 @@ function apiSuite(configure) {
       const line = `${ndjson([{ user: "a", case: "refused" }])}\n`;
       const huge = Buffer.alloc(32 * 2 ** 20 + 1, line);
       await expectProblem(postRaw("posts", huge), 413, "too_large", "32 MiB");
+      await expectProblem(postRaw("posts", new Blob([huge]).stream()), 413, "too_large", "32 MiB");
       await expectProblem(postRaw("posts", gzipSync(huge, { level: 1 }), gzip), 413, "too_large", "32 MiB");
       await expectProblem(
         postRaw("posts", gzipSync(line).subarray(0, -4), gzip),

@@ -2,11 +2,11 @@ import { emptyTally, type Logger, type Sketch, type SourceDefinition } from "@sk
 import { Folder } from "@sketchd/fold";
 import { throttled } from "@sketchd/runtime";
 import type { PostAnswer } from "./answers.ts";
+import { runsOfLines } from "./lines.ts";
 import type { Cluster, QueryOptions } from "./options.ts";
 import { write } from "./write.ts";
 
 const ERRORS_MAX = 100;
-const NEWLINE = 0x0a;
 /** Arrays multiply keys by groups, so a small post can fold into much. It is checked after each run of lines. */
 const PENDING_BYTES_MAX = 32 * 2 ** 20;
 const RUN_BYTES = 256 * 2 ** 10;
@@ -29,7 +29,7 @@ export class Inbox {
   }
 
   /** Resolves once the NDJSON's events are durable and visible. */
-  async post(ndjson: Buffer): Promise<PostAnswer> {
+  async post(ndjson: readonly Buffer[]): Promise<PostAnswer> {
     const now = Date.now();
     const riders = this.#sketches.map((sketch) => ({ sketch, tally: emptyTally() }));
     const answer: Omit<PostAnswer, "sketches"> = { accepted: 0, rejected: 0, errors: [] };
@@ -40,7 +40,7 @@ export class Inbox {
     };
 
     let line = 1;
-    for (const run of runsOfLines(ndjson)) {
+    for (const run of runsOfLines(ndjson, RUN_BYTES)) {
       const { accepted, rejected, lines } = this.#folder.foldLines(run, line, riders, now, onReject);
       answer.accepted += accepted;
       answer.rejected += rejected;
@@ -66,13 +66,5 @@ export class Inbox {
       return [sketch.name, { added, filtered, missingKey, badKey, expired }] as const;
     });
     return { ...answer, sketches: Object.fromEntries(outcomes) };
-  }
-}
-
-function* runsOfLines(bytes: Buffer): Generator<Buffer> {
-  for (let start = 0; start < bytes.length;) {
-    const end = bytes.indexOf(NEWLINE, start + RUN_BYTES) + 1 || bytes.length;
-    yield bytes.subarray(start, end);
-    start = end;
   }
 }

@@ -1,12 +1,15 @@
+import type { IncomingMessage } from "node:http";
 import { finished } from "node:stream";
 import { promisify } from "node:util";
 import { gunzip } from "node:zlib";
 import { LIMITS, messageOf, SketchdError } from "@sketchd/core";
 import { Semaphore } from "async-mutex";
-import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { badRequest, quote } from "../refusals.ts";
 
 const MiB = 2 ** 20;
+/** A body that trickles in would otherwise take an object for every byte. */
+const CHUNK_BYTES_MIN = 1024;
 const GZIP_MAGIC = Buffer.of(0x1f, 0x8b);
 const GZIP_CHUNK_BYTES = 256 * 1024;
 /** Deflate can do no better. */
@@ -19,27 +22,48 @@ function unsupported(problem: string): Error {
   return Object.assign(new Error(problem), { statusCode: 415 });
 }
 
-/** Makes a scope's routes take bodies of one media type, whole and of at most `bodyLimit` bytes. */
+/** Makes a scope's routes take bodies of one media type and of at most `limitBytes`, which `parse` gets whole. */
 export function acceptOnly(
   scope: FastifyInstance,
   mediaType: string,
-  bodyLimit: number,
-  parse: (body: Buffer, request: FastifyRequest) => unknown = (body) => body,
+  limitBytes: number,
+  parse: (chunks: Buffer[], request: FastifyRequest) => unknown,
 ): void {
   scope.removeAllContentTypeParsers();
-  scope.addContentTypeParser(
-    mediaType,
-    { parseAs: "buffer", bodyLimit },
-    (request: FastifyRequest, body: Buffer) => Promise.resolve().then(() => parse(body, request)),
+  scope.addContentTypeParser(mediaType, async (request: FastifyRequest) =>
+    parse(await readChunks(request.raw, limitBytes), request),
   );
   scope.addContentTypeParser("*", () =>
     Promise.reject(unsupported(`send this body as Content-Type: ${mediaType}`)),
   );
-  scope.setErrorHandler((error: FastifyError, _request, reply) => {
+  scope.addHook("onError", (_request, reply, _error, done) => {
     // Closing on a client that is still sending would show it a broken pipe in place of the reason.
     reply.removeHeader("connection");
-    if (error.code !== "FST_ERR_CTP_BODY_TOO_LARGE") throw error;
-    throw tooLarge(bodyLimit);
+    done();
+  });
+}
+
+/** Fastify's own reader joins the chunks, and that copy is a large part of what a posted event costs. */
+function readChunks(body: IncomingMessage, limitBytes: number): Promise<Buffer[]> {
+  return new Promise((resolve, reject) => {
+    if (Number(body.headers["content-length"]) > limitBytes) throw tooLarge(limitBytes);
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+    body.on("data", (chunk: Buffer) => {
+      bytes += chunk.length;
+      const last = chunks.at(-1);
+      if (bytes > limitBytes) {
+        // The rest is read and dropped, after its room has gone to other requests.
+        body.removeAllListeners("data");
+        chunks.length = 0;
+        reject(tooLarge(limitBytes));
+      } else if (!last || last.length >= CHUNK_BYTES_MIN) chunks.push(chunk);
+      else chunks[chunks.length - 1] = Buffer.concat([last, chunk]);
+    });
+    finished(body, (error) => {
+      if (error) reject(badRequest(`the body was cut short: ${error.message}`));
+      else resolve(chunks);
+    });
   });
 }
 
@@ -54,16 +78,14 @@ function isGzipped({ headers }: FastifyRequest): boolean {
 }
 
 /** All of it before any is folded, so that a body that turns out damaged or too large changes nothing. */
-export async function unpack(body: Buffer, request: FastifyRequest): Promise<Buffer> {
+export async function unpack(chunks: Buffer[], request: FastifyRequest): Promise<Buffer[]> {
   if (!isGzipped(request)) {
-    if (!body.subarray(0, GZIP_MAGIC.length).equals(GZIP_MAGIC)) return body;
+    if (!chunks[0]?.subarray(0, GZIP_MAGIC.length).equals(GZIP_MAGIC)) return chunks;
     throw badRequest("the body is gzipped, so it needs the header Content-Encoding: gzip");
   }
   try {
-    return await promisify(gunzip)(body, {
-      maxOutputLength: LIMITS.requestBytes,
-      chunkSize: GZIP_CHUNK_BYTES,
-    });
+    const options = { maxOutputLength: LIMITS.requestBytes, chunkSize: GZIP_CHUNK_BYTES };
+    return [await promisify(gunzip)(Buffer.concat(chunks), options)];
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === "ERR_BUFFER_TOO_LARGE") throw tooLarge(LIMITS.requestBytes);
     throw badRequest(`the body is not valid gzip: ${messageOf(error)}`);

@@ -13,7 +13,7 @@ import { mergeParameters, noParameters, timeOf, whereOf } from "./parameters.ts"
 const NDJSON_TYPE = "application/x-ndjson";
 const IMPORT_BYTES_MAX = 2 ** 20;
 
-const bytes = z.instanceof(Buffer, { error: "there is none" }).meta({ type: "string", format: "binary" });
+const chunks = z.custom<Buffer[]>(Array.isArray, "there is none").meta({ type: "string", format: "binary" });
 
 export const eventRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
   const inboxes = options.sources.map((source) => new Inbox(options, source));
@@ -28,7 +28,7 @@ export const eventRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
       consumes: [NDJSON_TYPE],
       params: z.object({ source: z.string() }),
       querystring: noParameters,
-      body: bytes,
+      body: chunks,
       response: { 200: postAnswer, ...REFUSALS },
     },
     onRequest: admission(),
@@ -38,7 +38,7 @@ export const eventRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
 };
 
 export const mergeRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
-  acceptOnly(app, BYTES_TYPE, IMPORT_BYTES_MAX);
+  acceptOnly(app, BYTES_TYPE, IMPORT_BYTES_MAX, (body) => body);
 
   app.post("/v1/sketches/:name/merge", {
     schema: {
@@ -47,7 +47,7 @@ export const mergeRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
       consumes: [BYTES_TYPE],
       params: z.object({ name: z.string() }),
       querystring: mergeParameters,
-      body: bytes,
+      body: chunks,
       response: { 200: mergeAnswer, ...REFUSALS },
     },
     handler: ({ params, query, body }) =>
@@ -55,7 +55,7 @@ export const mergeRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
         format: query.format,
         where: whereOf(query),
         at: timeOf("at", query.at, Date.now()),
-        bytes: body,
+        bytes: Buffer.concat(body),
       }),
   });
   done();
