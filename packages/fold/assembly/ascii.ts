@@ -33,7 +33,7 @@ export function isDigit(byte: i32): bool {
 }
 
 export function isSpace(byte: i32): bool {
-  return byte <= SPACE && (byte == SPACE || byte == NEWLINE || byte == RETURN || byte == TAB);
+  return byte == SPACE || byte == NEWLINE || byte == RETURN || byte == TAB;
 }
 
 export function toUpper(byte: i32): i32 {

@@ -1,7 +1,10 @@
 // The paths that any sketch reads form trees, and reading an event leaves its values in their nodes.
 
-import { equalBytes, keep } from "./bytes";
+import { equalBytes, keep, partialWord } from "./bytes";
 import { Value } from "./value";
+
+/** So much of a name is compared as one word. */
+const HEAD_BYTES = 7;
 
 /** Counts visits, so that nothing has to be cleared between events. */
 let clock: u64 = 0;
@@ -13,6 +16,7 @@ export class Place {
   private nextSibling: Place | null = null;
   /** A bit for the length, modulo 64, of each child's name. It turns most other names away at once. */
   private nameLengths: u64 = 0;
+  private nameHead: u64 = 0;
 
   constructor(
     private readonly parent: Place | null = null,
@@ -42,22 +46,31 @@ export class Place {
 
   findChild(name: usize, length: i32): Place | null {
     if (((this.nameLengths >> length) & 1) == 0) return null;
+    const head = headOf(name, length);
     let child = this.firstChild;
-    while (child != null && !(child.nameLength == length && equalBytes(child.name, name, length))) {
+    while (child != null) {
+      if (child.nameHead == head && child.nameLength == length) {
+        if (length <= HEAD_BYTES || equalBytes(child.name, name, length)) return child;
+      }
       child = child.nextSibling;
     }
-    return child;
+    return null;
   }
 
   ensureChild(name: usize, length: i32): Place {
     const known = this.findChild(name, length);
     if (known != null) return known;
     const child = new Place(this, keep(name, length), length);
+    child.nameHead = headOf(name, length);
     child.nextSibling = this.firstChild;
     this.firstChild = child;
     this.nameLengths |= (<u64>1) << length;
     return child;
   }
+}
+
+function headOf(name: usize, length: i32): u64 {
+  return partialWord(name, min(length, HEAD_BYTES));
 }
 
 export const body = new Place();

@@ -9,6 +9,11 @@ const DAY_MS = 86_400_000;
 /** A string of fewer digits is more likely a year or a date than a time before March 1973. */
 const EPOCH_TEXT_DIGITS_MIN = 9;
 
+// The date that was read last, which the next event is likely to share.
+let lastDateHead: u64 = 0;
+let lastDateTail: u64 = 0;
+let midnight: f64 = NaN;
+
 export function parseTime(value: Value): f64 {
   if (value.kind == Kind.Opaque) return NaN;
   const end = value.start + value.length;
@@ -46,6 +51,22 @@ function parseEpoch(start: usize, end: usize, digitsMin: i32): f64 {
  */
 function parseIso(at: usize, end: usize): f64 {
   const dash = i32(byteAt(at + 4) == MINUS);
+  // The date's bytes, as two words that overlap.
+  const head = load<u64>(at);
+  const tail = load<u64>(at + 2 * dash);
+  if (head != lastDateHead || tail != lastDateTail) {
+    lastDateHead = head;
+    lastDateTail = tail;
+    midnight = parseDate(at, dash);
+  }
+
+  at += 8 + 2 * dash;
+  if (at == end) return midnight;
+  if ((byteAt(at) | CASE_BIT) != LOWER_T && byteAt(at) != SPACE) return NaN;
+  return midnight + parseClock(at + 1, end, dash);
+}
+
+function parseDate(at: usize, dash: i32): f64 {
   const century = twoDigits(at);
   const yearOfCentury = twoDigits(at + 2);
   const month = twoDigits(at + 4 + dash);
@@ -53,12 +74,7 @@ function parseIso(at: usize, end: usize): f64 {
   if ((century | yearOfCentury) < 0 || (dash != 0 && byteAt(at + 7) != MINUS)) return NaN;
   const year = century * 100 + yearOfCentury;
   if (month < 1 || month > 12 || day < 1 || day > daysInMonth(year, month)) return NaN;
-  const midnight = <f64>daysSinceEpoch(year, month, day) * DAY_MS;
-
-  at += 8 + 2 * dash;
-  if (at == end) return midnight;
-  if ((byteAt(at) | CASE_BIT) != LOWER_T && byteAt(at) != SPACE) return NaN;
-  return midnight + parseClock(at + 1, end, dash);
+  return <f64>daysSinceEpoch(year, month, day) * DAY_MS;
 }
 
 /** Milliseconds from midnight UTC. `colon` is 1 where colons part the numbers, otherwise 0. */
@@ -100,9 +116,9 @@ function parseOffset(at: usize, end: usize): f64 {
 
 /** -1 unless both bytes are digits. */
 function twoDigits(at: usize): i32 {
-  const tens = byteAt(at);
-  const units = byteAt(at + 1);
-  return isDigit(tens) && isDigit(units) ? (tens - ZERO) * 10 + (units - ZERO) : -1;
+  const tens = <u32>(byteAt(at) - ZERO);
+  const units = <u32>(byteAt(at + 1) - ZERO);
+  return max(tens, units) < 10 ? <i32>(tens * 10 + units) : -1;
 }
 
 function daysInMonth(year: u32, month: u32): i32 {

@@ -13,6 +13,7 @@ import {
   OPEN_BRACE,
   OPEN_BRACKET,
   QUOTE,
+  SPACE,
 } from "../ascii";
 import { byteAt, scratch } from "../bytes";
 import { Fault } from "../codes";
@@ -21,18 +22,21 @@ import { Place } from "../places";
 import { Kind, Value } from "../value";
 import { fail, FAILED, failedAt } from "./failure";
 import { scanNumber } from "./numbers";
-import { scanString, unescape, wasEscaped } from "./strings";
+import { scanName, scanString, unescape, wasEscaped } from "./strings";
 
 // As little-endian words.
 const TRUE: u32 = 0x65757274;
 const NULL: u32 = 0x6c6c756e;
 const ALSE: u32 = 0x65736c61;
 
+let namesSeen = 0;
+
 /** Whether the bytes are one JSON value. Fills in the places below `root`. */
 export function scanDocument(start: usize, end: usize, root: Place): bool {
   const displaced = byteAt(end);
   store<u8>(end, 0);
   root.visit();
+  namesSeen = 0;
   let at = scanValue(skipSpace(start), root, 0);
   if (at != FAILED) {
     at = skipSpace(at);
@@ -74,7 +78,7 @@ function scanObject(at: usize, place: Place | null, depth: i32): usize {
   while (true) {
     if (byteAt(at) != QUOTE) return fail(at);
     const name = at + 1;
-    at = scanString(at);
+    at = scanName(at, namesSeen++);
     if (at == FAILED) return FAILED;
     const member = place != null ? findMember(place, name, at - 1) : null;
     if (member != null) member.visit();
@@ -128,6 +132,8 @@ function describe(value: Value, start: usize, end: usize): void {
 }
 
 function skipSpace(at: usize): usize {
+  // Events seldom hold any, and entering a loop costs a stack check.
+  if (byteAt(at) > SPACE) return at;
   while (isSpace(byteAt(at))) at++;
   return at;
 }

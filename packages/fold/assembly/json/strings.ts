@@ -23,6 +23,8 @@ import { sequenceLength, writeUtf8 } from "../utf8";
 import { fail } from "./failure";
 
 const REPLACEMENT_CHARACTER = 0xfffd;
+const NAMES_REMEMBERED = 256;
+const NAME_LENGTHS = memory.data(NAMES_REMEMBERED);
 
 /** Whether the string scanned last held an escape. */
 export let wasEscaped = false;
@@ -34,19 +36,38 @@ export function scanString(at: usize): usize {
   return byteAt(at) == QUOTE ? at + 1 : scanRestOfString(at);
 }
 
-/** Finds the next quote, backslash, control character or non-ASCII byte, sixteen bytes at a time. */
+/**
+ * As `scanString`, for an event's `nth` member name. It guesses that the name is as long as in the last event:
+ * the processor then runs ahead with the guess, where it would have waited for the search.
+ */
+export function scanName(at: usize, nth: i32): usize {
+  const memo = NAME_LENGTHS + (nth & (NAMES_REMEMBERED - 1));
+  const guess = byteAt(memo);
+  const length = ctz(findSpecials(at + 1));
+  if (length == guess && byteAt(at + 1 + guess) == QUOTE) {
+    wasEscaped = false;
+    return at + guess + 2;
+  }
+  store<u8>(memo, length & 15);
+  return scanString(at);
+}
+
 function skipPlainText(at: usize): usize {
   while (true) {
-    const bytes = v128.load(at);
-    const marks = v128.or(
-      i8x16.eq(bytes, i8x16.splat(<i8>QUOTE)),
-      i8x16.eq(bytes, i8x16.splat(<i8>BACKSLASH)),
-    );
-    // Compared with their sign, non-ASCII bytes are below the space too.
-    const found = i8x16.bitmask(v128.or(marks, i8x16.lt_s(bytes, i8x16.splat(<i8>SPACE))));
+    const found = findSpecials(at);
     if (found != 0) return at + ctz(found);
     at += 16;
   }
+}
+
+/** A bit for each quote, backslash, control character and non-ASCII byte among the next sixteen. */
+function findSpecials(at: usize): i32 {
+  const bytes = v128.load(at);
+  const quotes = i8x16.eq(bytes, i8x16.splat(<i8>QUOTE));
+  const backslashes = i8x16.eq(bytes, i8x16.splat(<i8>BACKSLASH));
+  // Compared with their sign, non-ASCII bytes are below the space too.
+  const others = i8x16.lt_s(bytes, i8x16.splat(<i8>SPACE));
+  return i8x16.bitmask(v128.or(v128.or(quotes, backslashes), others));
 }
 
 function scanRestOfString(at: usize): usize {
