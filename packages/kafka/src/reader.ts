@@ -9,7 +9,7 @@ import { emptyBatch, type PackedBatch, splitBatches } from "./records/decode.ts"
 
 /** A stream holds two fetches at most. A larger batch still comes whole. */
 const FETCH_BYTES = 2 * 1024 * 1024;
-const LONG_POLL_MS = 5000;
+const LONG_POLL_MS = 10_000;
 
 interface Reading {
   readonly topic: string;

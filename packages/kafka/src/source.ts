@@ -11,7 +11,7 @@ import { END, listOffsets, START } from "./client/offsets.ts";
 import { runMember } from "./group/member.ts";
 import { PartitionReader } from "./reader.ts";
 
-const STARTS_KEPT_MS = 3000;
+const STARTS_KEPT_MS = 5000;
 
 export class KafkaSource implements Source {
   readonly #client: Client;

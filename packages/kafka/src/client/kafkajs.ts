@@ -75,7 +75,7 @@ export class Connection {
       if (refusalOf(error)) throw error;
       // A host with several addresses fails with a code and no message.
       this.close((error as NodeJS.ErrnoException).code ?? messageOf(error));
-      throw this.#failure as Error;
+      throw this.#failure ?? error;
     } finally {
       clearTimeout(timer);
     }

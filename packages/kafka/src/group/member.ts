@@ -15,8 +15,8 @@ import { Membership } from "./membership.ts";
 import { encodeSubscription, type Group } from "./protocol.ts";
 
 /** Also how soon a member hears of a rebalance. */
-const HEARTBEAT_EVERY_MS = 500;
-const WATCH_EVERY_MS = { present: 3000, missing: 1000 };
+const HEARTBEAT_EVERY_MS = 1000;
+const WATCH_EVERY_MS = { present: 5000, missing: 1000 };
 
 type Work = (lease: SourceLease) => Promise<void>;
 
