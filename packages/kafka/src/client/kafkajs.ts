@@ -70,7 +70,7 @@ export class Connection {
     const timer = setTimeout(() => this.close(`no answer in ${timeoutMs / 1000} s`), timeoutMs);
     try {
       await this.#connected;
-      return (await this.#inner.send(EXCHANGES[api](request))) as ResponseOf<Name>;
+      return await this.#inner.send(EXCHANGES[api](request));
     } catch (error) {
       if (refusalOf(error)) throw error;
       // A host with several addresses fails with a code and no message.
