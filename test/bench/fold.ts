@@ -3,11 +3,10 @@
 import assert from "node:assert/strict";
 import { emptyTally, encodeDeltas } from "@sketchd/core";
 import { Folder, type Rider } from "@sketchd/fold";
+import { compare, cpuNs } from "./measure.ts";
 import { asBatches, asNdjson, END_MS, events, SKETCHES, SOURCE } from "./workload.ts";
 
 const EVENTS = Number(process.argv[2] ?? 2_000_000);
-const RATIO_MIN = 2.5;
-const ROUNDS = 5;
 const LAYOUT = { region: "local", shards: 12 };
 /** About what fits a producer's default batch of 16 KB. */
 const EVENTS_PER_BATCH = 75;
@@ -63,23 +62,10 @@ function refuse(position: number, reason: string): never {
   throw new Error(`event ${position} was rejected: ${reason}`);
 }
 
-const contenders: Record<string, () => number> = {
-  "JSON.parse alone": timeParsing,
+await compare(EVENTS, 2.5, {
+  "JSON.parse alone": () => cpuNs(() => strings.forEach((text) => JSON.parse(text))),
   "fold, Kafka records": () =>
-    timeFolding(batches, (folder, batch, riders) => folder.foldBatch(batch, 0, riders, END_MS, refuse)),
+    cpuNs(() => fold(batches, (folder, batch, riders) => folder.foldBatch(batch, 0, riders, END_MS, refuse))),
   "fold, NDJSON": () =>
-    timeFolding(bodies, (folder, body, riders) => folder.foldLines(body, 1, riders, END_MS, refuse)),
-};
-
-// The contenders take turns, so that a slow spell of the machine falls on all alike.
-const rounds = Array.from({ length: ROUNDS }, () => Object.values(contenders).map((time) => time() / EVENTS));
-const medianOf = (i: number): number => rounds.map((round) => round[i]!).sort((a, b) => a - b)[ROUNDS >> 1]!;
-
-console.log(`${EVENTS} events, CPU time, median of ${ROUNDS} rounds; folding includes draining and encoding`);
-Object.keys(contenders).forEach((name, i) => {
-  const ratio = medianOf(0) / medianOf(i);
-  const tooSlow = i > 0 && ratio < RATIO_MIN;
-  const figures = `${medianOf(i).toFixed(0).padStart(6)} ns an event  ${ratio.toFixed(2)}x`;
-  console.log(`${name.padEnd(20)}${figures}${tooSlow ? `  below the target of ${RATIO_MIN}x` : ""}`);
-  if (tooSlow) process.exitCode = 1;
+    cpuNs(() => fold(bodies, (folder, body, riders) => folder.foldLines(body, 1, riders, END_MS, refuse))),
 });

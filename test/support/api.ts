@@ -21,12 +21,16 @@ export function apiAt(url: string) {
       json(`/v1/sketches/${sketch}/contains`, "application/json", JSON.stringify({ keys })),
     export: async (sketch: string, query = "") =>
       Buffer.from(await (await call(`/v1/sketches/${sketch}/export?format=redis&${query}`)).arrayBuffer()),
-    post: (source: string, events: object[]) =>
+    post: (source: string, events: object[] | Uint8Array) =>
       json(
         `/v1/sources/${source}/events`,
         "application/x-ndjson",
-        events.map((event) => JSON.stringify(event)).join("\n"),
+        Array.isArray(events) ? events.map((event) => JSON.stringify(event)).join("\n") : events,
       ),
+    async metric(name: string): Promise<number> {
+      const lines = (await (await call("/metrics")).text()).split("\n");
+      return Number(lines.find((line) => line.startsWith(`${name} `))?.slice(name.length));
+    },
     /** Resolves once every sketch holds all that was in its source before this call. */
     async caughtUp(timeoutMs?: number): Promise<void> {
       const now = Date.now();

@@ -3,8 +3,11 @@ import type { CellState, SketchType } from "@sketchd/core";
 /** The objects around a small state outweigh its bytes. */
 const ENTRY_OVERHEAD_BYTES = 160;
 
-export function copyOf(type: SketchType, state: CellState): CellState {
-  return type.decode(state.encode());
+/** A state that stays its owner's, or the encoding of one. */
+export type Operand = CellState | Uint8Array;
+
+export function copyOf(type: SketchType, state: Operand): CellState {
+  return type.decode(state instanceof Uint8Array ? state : state.encode());
 }
 
 /** A union for each group, and the memory that they hold. */
@@ -14,22 +17,17 @@ export class GroupUnions {
 
   constructor(private readonly type: SketchType) {}
 
-  /** Unions in a state that nobody else holds, and may keep it. */
-  take(group: string, state: CellState): void {
+  add(group: string, state: Operand): void {
     const union = this.states.get(group);
     if (union) {
       this.byteLength -= union.byteLength;
       union.union(state);
       this.byteLength += union.byteLength;
     } else {
-      this.states.set(group, state);
-      this.byteLength += ENTRY_OVERHEAD_BYTES + group.length + state.byteLength;
+      const copy = copyOf(this.type, state);
+      this.states.set(group, copy);
+      this.byteLength += ENTRY_OVERHEAD_BYTES + group.length + copy.byteLength;
     }
-  }
-
-  /** Unions in a state that stays its owner's. */
-  add(group: string, state: CellState): void {
-    this.take(group, this.states.has(group) ? state : copyOf(this.type, state));
   }
 
   addAll(other: GroupUnions): this {

@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import type { Cell, CellState, Change, Rows, SketchType } from "@sketchd/core";
 import type { Cells, Unsaved } from "./cells.ts";
-import { GroupUnions } from "./group-unions.ts";
+import { GroupUnions, type Operand } from "./group-unions.ts";
 import { pagesOf } from "./pages.ts";
 import type { RowKeys } from "./rows.ts";
 
@@ -10,11 +10,11 @@ const CELLS_PER_PAGE = 256;
 
 type ByWindow = Map<number, GroupUnions>;
 
-/** A part of a cell. The reader must not change `state`. */
-export interface CellPart {
+/** A part of a cell: the stored one, or one that awaits a checkpoint. */
+interface CellPart<State = Operand> {
   readonly window: number;
   readonly group: string;
-  readonly state: CellState;
+  readonly state: State;
 }
 
 /**
@@ -49,7 +49,7 @@ export class PagedCells implements Cells {
     let groups = this.pending.get(window);
     if (!groups) this.pending.set(window, (groups = new GroupUnions(this.type)));
     const before = groups.byteLength;
-    groups.take(group, this.type.decode(state));
+    groups.add(group, state);
     this.pendingBytes += groups.byteLength - before;
   }
 
@@ -87,11 +87,7 @@ export class PagedCells implements Cells {
     for (const places of pagesOf(crossed(windows, groups), CELLS_PER_PAGE)) {
       const stored = await this.table.get(places.map(({ window, group }) => this.keys.cell(window, group)));
       yield places.flatMap(({ window, group }, index) => {
-        const bytes = stored[index];
-        const states = [
-          bytes && this.type.decode(bytes),
-          ...memory.map((each) => each.get(window)?.states.get(group)),
-        ];
+        const states = [stored[index], ...memory.map((each) => each.get(window)?.states.get(group))];
         return states.flatMap((state) => (state ? { window, group, state } : []));
       });
     }
@@ -107,7 +103,7 @@ export class PagedCells implements Cells {
         const parts: CellPart[] = [];
         for (const [key, bytes] of page) {
           const group = this.keys.groupOf(key);
-          if (wanted(group)) parts.push({ window, group, state: this.type.decode(bytes) });
+          if (wanted(group)) parts.push({ window, group, state: bytes });
         }
         yield parts;
       }
@@ -149,7 +145,7 @@ function* crossed(windows: readonly number[], groups: readonly string[]): Genera
   for (const window of windows) for (const group of groups) yield { window, group };
 }
 
-function* partsOf(cells: ByWindow): Generator<CellPart> {
+function* partsOf(cells: ByWindow): Generator<CellPart<CellState>> {
   for (const [window, { states }] of cells)
     for (const [group, state] of states) yield { window, group, state };
 }

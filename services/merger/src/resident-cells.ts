@@ -42,10 +42,9 @@ export class ResidentCells implements Cells {
   }
 
   union({ window, state }: Cell): void {
-    const incoming = this.type.decode(state);
     // A new cell starts as a copy and takes the union too, which settles its keys under this shard's history.
     const resident = this.byWindow.get(window) ?? { state: this.type.decode(state), storedPieces: 0 };
-    resident.state.union(incoming, this.history);
+    resident.state.union(state, this.history);
     this.byWindow.set(window, resident);
     this.changed.set(window, resident);
   }

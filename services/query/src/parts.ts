@@ -90,9 +90,8 @@ export function unionOf({ type }: Sketch, encoded: readonly Uint8Array[]): CellS
   let union: CellState | undefined;
   for (const bytes of encoded) {
     if (bytes.length === 0) continue;
-    const state = type.decode(bytes);
-    if (union) union.union(state);
-    else union = state;
+    if (union) union.union(bytes);
+    else union = type.decode(bytes);
   }
   return union;
 }

@@ -7,8 +7,8 @@ export interface CellState {
   /** The memory that it holds. */
   readonly byteLength: number;
   encode(): Uint8Array;
-  /** Leaves `other` as it was, and shares no memory with it. A merger passes its shard's history. */
-  union(other: this, history?: string): void;
+  /** Takes a state or its encoding, and shares no memory with it. A merger passes its shard's history. */
+  union(other: this | Uint8Array, history?: string): void;
 }
 
 export interface Membership {

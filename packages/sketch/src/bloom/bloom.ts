@@ -91,10 +91,12 @@ export class Bloom {
   }
 
   /**
-   * Adds the keys of `other`, which stays as it was and shares no memory with this. With a `history`, loose
-   * hashes settle into that history's layers. Without one they stay loose, and the order of unions never shows.
+   * Adds the keys of another filter, or of its encoding. That stays as it was, and shares no memory with this.
+   * With a `history`, loose hashes settle into that history's layers. Without one they stay loose, and the
+   * order of unions never shows.
    */
-  union(other: Bloom, history?: string): void {
+  union(filter: Bloom | Uint8Array, history?: string): void {
+    const other = filter instanceof Bloom ? filter : Bloom.decode(filter);
     this.#options = {
       capacity: Math.max(this.#options.capacity, other.#options.capacity),
       errorRate: Math.min(this.#options.errorRate, other.#options.errorRate),

@@ -10,19 +10,22 @@ import { readHll, writeDense, writeSparse } from "./encoding.ts";
 import { type Estimate, estimateAround, estimateFromRegisters, estimateFromTokens } from "./estimate.ts";
 import { countAsRedis } from "./redis-count.ts";
 import { readRedis, REDIS_PRECISION, writeRedis } from "./redis-format.ts";
-import { addHashesFrom, addToken, HISTORY_BITS, registersOf } from "./registers.ts";
-import { isPrecision, PRECISION_MAX, PRECISION_MIN, tokenOf, tokensMax } from "./tokens.ts";
+import { addHashesFrom, addTokens, HISTORY_BITS } from "./registers.ts";
+import { isPrecision, PRECISION_MAX, PRECISION_MIN, tokenOf, type Tokens, tokensMax } from "./tokens.ts";
 
 /** Unsorted tokens that even the smallest list may hold. */
 const UNSORTED_MIN = 16;
-/** What V8 spends on a sketch's objects, and on a token in an array that has room to grow. */
+/** V8 keeps a typed array this small inside its object, which makes it cheap. */
+const ROOM_MIN = 16;
+const NO_TOKENS = new Int32Array();
+/** What V8 spends on a sketch's objects. */
 const OVERHEAD_BYTES = 256;
-const TOKEN_BYTES = 12;
 
 export class Hll {
   readonly precision: number;
-  /** A plain array: most sketches are tiny, and a typed array costs far more to make and to keep. */
-  #tokens: number[] = [];
+  /** Not a plain array: a merger grows very many at once, and the collector would copy them all. */
+  #tokens = NO_TOKENS;
+  #count = 0;
   /** How many tokens there were when they were last sorted. Later ones follow in any order, and may repeat. */
   #sorted = 0;
   /** Once set, there are no tokens. */
@@ -57,7 +60,7 @@ export class Hll {
   static decode(bytes: Uint8Array): Hll {
     const { precision, tokens, registers, imported } = readHll(bytes);
     const sketch = new Hll(precision);
-    sketch.#tokens = tokens;
+    sketch.#addTokens(tokens, tokens.length);
     sketch.#sorted = tokens.length;
     if (registers.length > 0) sketch.#registers = new Uint8Array(registers);
     sketch.#imported = imported;
@@ -78,7 +81,7 @@ export class Hll {
 
   /** About how much memory it holds. */
   get byteLength(): number {
-    return OVERHEAD_BYTES + (this.#registers?.length ?? this.#tokens.length * TOKEN_BYTES);
+    return OVERHEAD_BYTES + (this.#registers?.length ?? this.#tokens.byteLength);
   }
 
   add(key: Key): void {
@@ -87,33 +90,29 @@ export class Hll {
 
   addHashes(hashes: Hashes): void {
     let i = 0;
-    for (; i < hashes.length && !this.#registers; i += 2)
-      this.#addToken(tokenOf(hashes[i]! | 0, hashes[i + 1]! | 0));
+    for (; i < hashes.length && !this.#registers; i += 2) {
+      this.#makeRoom(1);
+      this.#tokens[this.#count++] = tokenOf(hashes[i]! | 0, hashes[i + 1]! | 0);
+      this.#tidyIfDue();
+    }
     if (this.#registers) addHashesFrom(i, hashes, this.#registers, this.precision);
-    this.#tidyIfDue();
   }
 
-  /** Adds the keys of `other`, which stays as it was and shares no memory with this. */
-  union(other: Hll): void {
-    if (other.precision !== this.precision) {
-      const problem = `a sketch of precision ${other.precision} can't join one of precision ${this.precision}`;
-      throw new SketchError("incompatible", problem);
-    }
-    if (other === this) return;
-    if (other.#registers) {
-      unionRegisters(this.#registers ?? this.#densify(), other.#registers);
-      this.#imported ||= other.#imported;
+  /** Adds the keys of another sketch, or of its encoding. That stays as it was, and shares no memory with this. */
+  union(other: Hll | Uint8Array): void {
+    if (other instanceof Hll) {
+      if (other !== this)
+        this.#join(other.precision, other.#tokens, other.#count, other.#registers, other.#imported);
     } else {
-      const tokens = other.#tokens;
-      for (let i = 0; i < tokens.length; i++) this.#addToken(tokens[i]!);
-      this.#tidyIfDue();
+      const { precision, tokens, registers, imported } = readHll(other);
+      this.#join(precision, tokens, tokens.length, registers.length > 0 ? registers : undefined, imported);
     }
   }
 
   estimate(): Estimate {
     this.#tidy();
     const registers = this.#registers;
-    if (!registers) return estimateFromTokens(this.#tokens.length);
+    if (!registers) return estimateFromTokens(this.#count);
     if (this.#imported) return estimateAround(countAsRedis(registers), registers, this.precision);
     return estimateFromRegisters(registers, this.precision);
   }
@@ -121,7 +120,7 @@ export class Hll {
   encode(): Uint8Array {
     this.#tidy();
     if (this.#registers) return writeDense(this.precision, this.#registers, this.#imported);
-    return writeSparse(this.precision, this.#tokens, this.#tokens.length);
+    return writeSparse(this.precision, this.#tokens, this.#count);
   }
 
   /** A value for Redis's SET, with the very registers that PFADD would have set for the same keys. */
@@ -130,37 +129,72 @@ export class Hll {
       const problem = `Redis's format has precision ${REDIS_PRECISION}, and this sketch has ${this.precision}`;
       throw new SketchError("incompatible", problem);
     }
-    const registers = this.#registers ?? registersOf(this.#tokens, this.precision);
+    const registers = this.#registers ?? this.#tokensAsRegisters();
     return writeRedis(registers.map((register) => register >> HISTORY_BITS));
   }
 
-  #addToken(token: number): void {
-    if (this.#registers) addToken(this.#registers, this.precision, token);
-    // Bounds the list within one large batch.
-    else if (this.#tokens.push(token) - this.#sorted > tokensMax(this.precision)) this.#tidy();
+  #join(
+    precision: number,
+    tokens: Tokens,
+    count: number,
+    registers: Uint8Array | undefined,
+    imported: boolean,
+  ): void {
+    if (precision !== this.precision) {
+      const problem = `a sketch of precision ${precision} can't join one of precision ${this.precision}`;
+      throw new SketchError("incompatible", problem);
+    }
+    if (registers) {
+      unionRegisters(this.#registers ?? this.#densify(), registers);
+      this.#imported ||= imported;
+    } else if (this.#registers) {
+      addTokens(this.#registers, precision, tokens, count);
+    } else {
+      this.#addTokens(tokens, count);
+      this.#tidyIfDue();
+    }
+  }
+
+  #addTokens(tokens: Tokens, count: number): void {
+    this.#makeRoom(count);
+    const [ours, at] = [this.#tokens, this.#count];
+    for (let i = 0; i < count; i++) ours[at + i] = tokens[i]!;
+    this.#count += count;
+  }
+
+  #makeRoom(more: number): void {
+    const tokens = this.#tokens;
+    if (this.#count + more <= tokens.length) return;
+    this.#tokens = new Int32Array(Math.max(this.#count + more, 3 * tokens.length, ROOM_MIN));
+    if (this.#count > 0) this.#tokens.set(tokens);
   }
 
   /** Waiting until the list has doubled keeps the cost of sorting constant for each token that comes. */
   #tidyIfDue(): void {
-    if (this.#tokens.length > 2 * this.#sorted + UNSORTED_MIN) this.#tidy();
+    if (this.#count > 2 * this.#sorted + UNSORTED_MIN) this.#tidy();
   }
 
   /** Brings the state into the one form that its keys have. */
   #tidy(): void {
-    const tokens = this.#tokens;
-    if (this.#sorted === tokens.length) return;
-    const space = sortingSpace(tokens.length);
-    for (let i = 0; i < tokens.length; i++) space[i] = tokens[i]!;
-    this.#sorted = sortDistinct(tokens.length);
-    for (let i = 0; i < this.#sorted; i++) tokens[i] = space[i]!;
-    while (tokens.length > this.#sorted) tokens.pop();
-    if (this.#sorted > tokensMax(this.precision)) this.#densify();
+    const [tokens, count] = [this.#tokens, this.#count];
+    if (this.#sorted === count) return;
+    const space = sortingSpace(count);
+    for (let i = 0; i < count; i++) space[i] = tokens[i]!;
+    const distinct = (this.#sorted = this.#count = sortDistinct(count));
+    for (let i = 0; i < distinct; i++) tokens[i] = space[i]!;
+    if (distinct > tokensMax(this.precision)) this.#densify();
   }
 
   #densify(): Uint8Array {
-    this.#registers = registersOf(this.#tokens, this.precision);
-    this.#tokens = [];
-    this.#sorted = 0;
+    this.#registers = this.#tokensAsRegisters();
+    this.#tokens = NO_TOKENS;
+    this.#sorted = this.#count = 0;
     return this.#registers;
+  }
+
+  #tokensAsRegisters(): Uint8Array {
+    const registers = new Uint8Array(1 << this.precision);
+    addTokens(registers, this.precision, this.#tokens, this.#count);
+    return registers;
   }
 }

@@ -9,7 +9,7 @@
 // The upper six bits are HyperLogLog's register, and so Redis's. The two history bits fill a byte that it
 // would leave idle, and take a quarter off the error.
 import type { Hashes } from "../hash.ts";
-import { rankOf, tokenOf } from "./tokens.ts";
+import { rankOf, tokenOf, type Tokens } from "./tokens.ts";
 
 export const HISTORY_BITS = 2;
 
@@ -32,7 +32,7 @@ function withRank(register: number, rank: number): number {
 /** Looked up by rank and register: whether a rank is news is just what a processor can't predict. */
 const WITH_RANK = Uint8Array.from({ length: 64 << 8 }, (_, index) => withRank(index & 0xff, index >> 8));
 
-export function addToken(registers: Uint8Array, precision: number, token: number): void {
+function addToken(registers: Uint8Array, precision: number, token: number): void {
   const index = token & ((1 << precision) - 1);
   registers[index] = WITH_RANK[(rankOf(token, precision) << 8) | registers[index]!]!;
 }
@@ -43,8 +43,6 @@ export function addHashesFrom(start: number, hashes: Hashes, registers: Uint8Arr
   }
 }
 
-export function registersOf(tokens: readonly number[], precision: number): Uint8Array {
-  const registers = new Uint8Array(1 << precision);
-  for (const token of tokens) addToken(registers, precision, token);
-  return registers;
+export function addTokens(registers: Uint8Array, precision: number, tokens: Tokens, count: number): void {
+  for (let i = 0; i < count; i++) addToken(registers, precision, tokens[i]!);
 }

@@ -17,6 +17,8 @@
 //
 // Tokens are signed, because V8 keeps signed 32-bit integers unboxed in a plain array.
 
+export type Tokens = ArrayLike<number>;
+
 export const PRECISION_MIN = 10;
 export const PRECISION_MAX = 18;
 

@@ -1,6 +1,7 @@
 import { setImmediate } from "node:timers/promises";
-import { type CellState, LIMITS, SketchdError, type SketchType } from "@sketchd/core";
+import { LIMITS, SketchdError, type SketchType } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
+import type { Operand } from "../group-unions.ts";
 import { pagesOf } from "../pages.ts";
 import { SlidingUnion } from "./sliding-union.ts";
 
@@ -44,7 +45,7 @@ export class RowBuilder {
     }
   }
 
-  add(window: number, group: string, state: CellState): void {
+  add(window: number, group: string, state: Operand): void {
     while ((this.spans[this.begun + 1]?.from ?? Infinity) <= window) this.begun++;
     if (this.begun >= this.open) this.sliding.bucket(this.spans[this.begun]!.from).add(group, state);
   }
