@@ -14,7 +14,7 @@ export default {
     // It is a library in its own right.
     "packages/sketch": { entry: ["assembly/index.ts", TESTS], includeEntryExports: false },
     "services/*": { entry: [TESTS] },
-    "services/cli": { entry: ["src/main.ts", TESTS] },
+    "services/cli": { entry: ["src/main.ts"] },
     test: { entry: ["**/*.test.ts", "bench/*.ts", "support/jest/*"], includeEntryExports: false },
   },
 };

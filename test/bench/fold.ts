@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { emptyTally, encodeDeltas } from "@sketchd/core";
 import { Folder, type Rider } from "@sketchd/fold";
-import { compare, cpuNs } from "./measure.ts";
+import { compare, cpuNs, linesOf, timeParsing } from "./measure.ts";
 import { asBatches, asNdjson, END_MS, events, SKETCHES, SOURCE } from "./workload.ts";
 
 const EVENTS = Number(process.argv[2] ?? 2_000_000);
@@ -16,27 +16,6 @@ const EVENTS_PER_DRAIN = 250_000;
 
 const bodies = [...asNdjson(events(EVENTS), EVENTS_PER_BODY)];
 const batches = bodies.flatMap((body) => [...asBatches(linesOf(body), EVENTS_PER_BATCH)]);
-
-function linesOf(body: Buffer): string[] {
-  return body.toString().trimEnd().split("\n");
-}
-
-function cpuNs(run: () => void): number {
-  const before = process.cpuUsage();
-  run();
-  const { user, system } = process.cpuUsage(before);
-  return (user + system) * 1000;
-}
-
-/** Strings are made off the clock, a body at a time: millions kept alive would slow every garbage collection. */
-function timeParsing(): number {
-  let total = 0;
-  for (const body of bodies) {
-    const lines = linesOf(body);
-    total += cpuNs(() => lines.forEach((line) => JSON.parse(line)));
-  }
-  return total;
-}
 
 function timeFolding<Input>(
   inputs: Input[],
@@ -63,9 +42,9 @@ function refuse(position: number, reason: string): never {
 }
 
 await compare(EVENTS, 2.5, {
-  "JSON.parse alone": () => cpuNs(() => strings.forEach((text) => JSON.parse(text))),
+  "JSON.parse alone": () => timeParsing(bodies),
   "fold, Kafka records": () =>
-    cpuNs(() => fold(batches, (folder, batch, riders) => folder.foldBatch(batch, 0, riders, END_MS, refuse))),
+    timeFolding(batches, (folder, batch, riders) => folder.foldBatch(batch, 0, riders, END_MS, refuse)),
   "fold, NDJSON": () =>
-    cpuNs(() => fold(bodies, (folder, body, riders) => folder.foldLines(body, 1, riders, END_MS, refuse))),
+    timeFolding(bodies, (folder, body, riders) => folder.foldLines(body, 1, riders, END_MS, refuse)),
 });

@@ -3,8 +3,6 @@ import { Kafka, logLevel, type Message, Partitioners } from "kafkajs";
 import { uniqueName } from "./scratch.ts";
 import { until } from "./until.ts";
 
-export type Topics = Awaited<ReturnType<typeof connectTopics>>;
-
 export async function connectTopics(brokers: string[]) {
   const kafka = new Kafka({ brokers, logLevel: logLevel.NOTHING });
   const admin = kafka.admin();

@@ -15,14 +15,14 @@ const ID_CHARS = 10;
  * back; the earlier of two claims holds, so processes that start together reach the same verdict.
  */
 export class Catalog {
-  private readonly log: Log;
-  private offset = 0;
-  private shards: number | undefined;
-  private readonly declared = new Map<string, pb.Declaration>();
-  private readonly droppedIds = new Set<string>();
+  readonly #log: Log;
+  #offset = 0;
+  #shards: number | undefined;
+  readonly #declared = new Map<string, pb.Declaration>();
+  readonly #droppedIds = new Set<string>();
 
   constructor(log: Log) {
-    this.log = log;
+    this.#log = log;
   }
 
   /** Gives each definition its id, or refuses a configuration that the stored data contradicts. */
@@ -32,51 +32,51 @@ export class Catalog {
     signal: AbortSignal,
   ): Promise<Sketch[]> {
     for (;;) {
-      await this.catchUp(signal);
-      this.refuseConflicts(shards, definitions);
+      await this.#catchUp(signal);
+      this.#refuseConflicts(shards, definitions);
       const claims: pb.CatalogEntry.$Properties[] = definitions
-        .filter(({ name }) => !this.declared.has(name))
-        .map((definition) => ({ declared: this.declarationOf(definition) }));
-      if (this.shards === undefined) claims.unshift({ shards });
+        .filter(({ name }) => !this.#declared.has(name))
+        .map((definition) => ({ declared: this.#declarationOf(definition) }));
+      if (this.#shards === undefined) claims.unshift({ shards });
       if (claims.length === 0)
-        return definitions.map((each) => ({ ...each, id: this.declarationOf(each).id }));
-      await this.append(claims);
+        return definitions.map((each) => ({ ...each, id: this.#declarationOf(each).id }));
+      await this.#append(claims);
     }
   }
 
   /** Frees the name. The id stays dead, so no replay, and no process with an old configuration, revives it. */
   async drop(name: string, signal: AbortSignal): Promise<void> {
-    await this.catchUp(signal);
-    const declaration = this.declared.get(name);
+    await this.#catchUp(signal);
+    const declaration = this.#declared.get(name);
     if (!declaration) {
-      const stored = [...this.declared.keys()].join(", ") || "none";
+      const stored = [...this.#declared.keys()].join(", ") || "none";
       throw new SketchdError("not_found", `no sketch "${name}" is stored; stored sketches: ${stored}`);
     }
-    await this.append([{ dropped: declaration.id }]);
-    await this.catchUp(signal);
+    await this.#append([{ dropped: declaration.id }]);
+    await this.#catchUp(signal);
   }
 
   isDropped(id: string): boolean {
-    return this.droppedIds.has(id);
+    return this.#droppedIds.has(id);
   }
 
   /** Keeps `isDropped` current until `signal` aborts. */
   async follow(signal: AbortSignal): Promise<void> {
-    for await (const slice of this.log.read(PARTITION, this.offset, signal)) this.apply(slice);
+    for await (const slice of this.#log.read(PARTITION, this.#offset, signal)) this.#apply(slice);
   }
 
-  private refuseConflicts(shards: number, definitions: readonly SketchDefinition[]): void {
-    if (this.shards !== undefined && this.shards !== shards) {
-      const fix = `set kafka.shards back to ${this.shards}, or start afresh under another kafka.prefix`;
+  #refuseConflicts(shards: number, definitions: readonly SketchDefinition[]): void {
+    if (this.#shards !== undefined && this.#shards !== shards) {
+      const fix = `set kafka.shards back to ${this.#shards}, or start afresh under another kafka.prefix`;
       throw new SketchdError(
         "bad_config",
-        `the stored data has ${this.shards} shards, not ${shards}; ${fix}`,
+        `the stored data has ${this.#shards} shards, not ${shards}; ${fix}`,
       );
     }
-    const sources = new Map(Array.from(this.declared.values(), ({ name, source }) => [name, source]));
+    const sources = new Map(Array.from(this.#declared.values(), ({ name, source }) => [name, source]));
     for (const definition of definitions) {
       const { name, source } = definition;
-      const [stored, meaning] = [this.declared.get(name)?.meaning, meaningOf(definition)];
+      const [stored, meaning] = [this.#declared.get(name)?.meaning, meaningOf(definition)];
       if (stored !== undefined && stored !== meaning) {
         throw new SketchdError(
           "bad_config",
@@ -96,7 +96,7 @@ export class Catalog {
     }
   }
 
-  private declarationOf(definition: SketchDefinition): pb.Declaration {
+  #declarationOf(definition: SketchDefinition): pb.Declaration {
     const { name, source } = definition;
     const meaning = meaningOf(definition);
     for (let life = 0; ; life++) {
@@ -108,44 +108,44 @@ export class Catalog {
     }
   }
 
-  private async append(entries: readonly pb.CatalogEntry.$Properties[]): Promise<void> {
+  async #append(entries: readonly pb.CatalogEntry.$Properties[]): Promise<void> {
     const encoded = entries.map((entry) =>
       pb.CatalogEntry.encode({ version: FORMAT_VERSION, ...entry }).finish(),
     );
-    await this.log.append(PARTITION, encoded);
+    await this.#log.append(PARTITION, encoded);
   }
 
-  private async catchUp(signal: AbortSignal): Promise<void> {
-    const [end = 0] = await this.log.ends([PARTITION]);
-    if (this.offset >= end) return;
-    for await (const slice of this.log.read(PARTITION, this.offset, signal)) {
-      this.apply(slice);
-      if (this.offset >= end) return;
+  async #catchUp(signal: AbortSignal): Promise<void> {
+    const [end = 0] = await this.#log.ends([PARTITION]);
+    if (this.#offset >= end) return;
+    for await (const slice of this.#log.read(PARTITION, this.#offset, signal)) {
+      this.#apply(slice);
+      if (this.#offset >= end) return;
     }
     signal.throwIfAborted();
   }
 
-  private apply({ records, next }: LogSlice): void {
+  #apply({ records, next }: LogSlice): void {
     for (const { value, offset } of records) {
       const { shards, declared, dropped } = decodeVersioned(
         pb.CatalogEntry,
         value,
         `catalog entry ${offset}`,
       );
-      if (shards) this.shards ??= shards;
-      if (declared) this.claim(new pb.Declaration(declared));
-      if (dropped) this.release(dropped);
+      if (shards) this.#shards ??= shards;
+      if (declared) this.#claim(new pb.Declaration(declared));
+      if (dropped) this.#release(dropped);
     }
-    this.offset = next;
+    this.#offset = next;
   }
 
-  private claim(declaration: pb.Declaration): void {
-    if (this.declared.has(declaration.name) || this.isDropped(declaration.id)) return;
-    this.declared.set(declaration.name, declaration);
+  #claim(declaration: pb.Declaration): void {
+    if (this.#declared.has(declaration.name) || this.isDropped(declaration.id)) return;
+    this.#declared.set(declaration.name, declaration);
   }
 
-  private release(id: string): void {
-    this.droppedIds.add(id);
-    for (const [name, declaration] of this.declared) if (declaration.id === id) this.declared.delete(name);
+  #release(id: string): void {
+    this.#droppedIds.add(id);
+    for (const [name, declaration] of this.#declared) if (declaration.id === id) this.#declared.delete(name);
   }
 }

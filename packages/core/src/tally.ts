@@ -1,8 +1,8 @@
 import type { pb } from "@sketchd/proto";
 
-export const SKETCH_OUTCOMES = ["added", "filtered", "missingKey", "badKey", "expired"] as const;
+const SKETCH_OUTCOMES = ["added", "filtered", "missingKey", "badKey", "expired"] as const;
 /** These befall an event before any sketch sees it, so they count for all of its source's sketches alike. */
-export const SOURCE_OUTCOMES = ["rejected", "tombstone"] as const;
+const SOURCE_OUTCOMES = ["rejected", "tombstone"] as const;
 export const OUTCOMES = [...SKETCH_OUTCOMES, ...SOURCE_OUTCOMES] as const;
 
 /** What became of events, for one sketch. Each event counts once. */

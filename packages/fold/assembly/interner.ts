@@ -34,8 +34,10 @@ export class Interner {
   }
 
   clear(): void {
+    // The next round will likely have as many, and growing there by doubling would hash them all twice more.
+    const bucketCount = max(BUCKETS_MIN, 2 << (32 - clz(this.count)));
     this.count = this.entries.length = 0;
-    this.rebuild(BUCKETS_MIN);
+    this.rebuild(bucketCount);
   }
 
   has(start: usize, length: i32): bool {

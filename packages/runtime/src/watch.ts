@@ -1,9 +1,9 @@
 /** Lets tasks wait for state to reach a condition, with no polling: whoever changes the state says so. */
 export class Watch {
-  private readonly waiters = new Set<() => void>();
+  readonly #waiters = new Set<() => void>();
 
   changed(): void {
-    for (const check of this.waiters) check();
+    for (const check of this.#waiters) check();
   }
 
   /** Resolves true once `condition` holds, or false if `signal` aborts or `timeoutMs` passes first. */
@@ -15,7 +15,7 @@ export class Watch {
     if (condition()) return Promise.resolve(true);
     return new Promise((resolve) => {
       const settle = (held: boolean): void => {
-        this.waiters.delete(check);
+        this.#waiters.delete(check);
         clearTimeout(timer);
         signal?.removeEventListener("abort", giveUp);
         resolve(held);
@@ -25,7 +25,7 @@ export class Watch {
       };
       const giveUp = (): void => settle(false);
       const timer = timeoutMs === undefined ? undefined : setTimeout(giveUp, timeoutMs);
-      this.waiters.add(check);
+      this.#waiters.add(check);
       signal?.addEventListener("abort", giveUp);
     });
   }

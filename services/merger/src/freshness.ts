@@ -50,52 +50,54 @@ interface FreshnessOptions {
  * deltas up to there holds every event of that time. Nothing rests on what a worker says of itself.
  */
 export class Freshness {
-  private readonly tracked = new Map<string, Tracked>();
-  private readonly log: Logger;
+  readonly #tracked = new Map<string, Tracked>();
+  readonly #log: Logger;
+  readonly #options: FreshnessOptions;
 
-  constructor(private readonly options: FreshnessOptions) {
-    this.log = throttled(options.log);
+  constructor(options: FreshnessOptions) {
+    this.#options = options;
+    this.#log = throttled(options.log);
     for (const sketch of options.sketches) {
       if (options.topics.has(sketch.source.name))
-        this.tracked.set(sketch.id, { sketch, marks: new Timeline(), standing: undefined });
+        this.#tracked.set(sketch.id, { sketch, marks: new Timeline(), standing: undefined });
     }
   }
 
   run(signal: AbortSignal): Promise<void> {
-    const { topics } = this.options;
+    const { topics } = this.#options;
     return together(
       signal,
       Array.from(
         topics,
         ([name, source]) =>
           (stop: AbortSignal) =>
-            this.watch(name, source, stop),
+            this.#watch(name, source, stop),
       ),
     );
   }
 
   /** True for a sketch whose every write is applied before it is acknowledged. */
   isAlwaysFresh(id: string): boolean {
-    return !this.tracked.has(id) && this.options.sketches.some((sketch) => sketch.id === id);
+    return !this.#tracked.has(id) && this.#options.sketches.some((sketch) => sketch.id === id);
   }
 
   /** For a shard that has applied the deltas before `offset`. */
   asOf(id: string, shard: number, offset: number): number | undefined {
-    return this.tracked.get(id)?.marks.newest(({ ends }) => ends[shard]! <= offset)?.time;
+    return this.#tracked.get(id)?.marks.newest(({ ends }) => ends[shard]! <= offset)?.time;
   }
 
   standing(id: string): Pick<Standing, "lag" | "lost" | "lostAt"> {
-    const { lag = 0, lost = 0, lostAt = 0 } = this.tracked.get(id)?.standing ?? {};
+    const { lag = 0, lost = 0, lostAt = 0 } = this.#tracked.get(id)?.standing ?? {};
     return { lag, lost, lostAt };
   }
 
-  private async watch(name: string, source: Source, signal: AbortSignal): Promise<void> {
-    const tracked = [...this.tracked.values()].filter(({ sketch }) => sketch.source.name === name);
+  async #watch(name: string, source: Source, signal: AbortSignal): Promise<void> {
+    const tracked = [...this.#tracked.values()].filter(({ sketch }) => sketch.source.name === name);
     const samples = new Timeline<Sample>();
     while (!signal.aborted) {
-      const busy = await this.sample(source, samples, tracked).catch((error: unknown) => {
+      const busy = await this.#sample(source, samples, tracked).catch((error: unknown) => {
         if (!hasCode(error, "unavailable") && !hasCode(error, "not_found")) throw error;
-        if (!signal.aborted) this.log.warn({ source: name, reason: error.message }, "asOf cannot advance");
+        if (!signal.aborted) this.#log.warn({ source: name, reason: error.message }, "asOf cannot advance");
         return false;
       });
       await sleep(busy ? BUSY_INTERVAL_MS : IDLE_INTERVAL_MS, signal);
@@ -103,12 +105,8 @@ export class Freshness {
   }
 
   /** Resolves false if the source is idle and all of it is folded. */
-  private async sample(
-    source: Source,
-    samples: Timeline<Sample>,
-    tracked: readonly Tracked[],
-  ): Promise<boolean> {
-    const { deltas, layout } = this.options;
+  async #sample(source: Source, samples: Timeline<Sample>, tracked: readonly Tracked[]): Promise<boolean> {
+    const { deltas, layout } = this.#options;
     const [previous, time] = [samples.newest(), Date.now()];
     const bounds = await source.bounds();
     samples.push({ time, bounds });

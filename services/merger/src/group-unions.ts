@@ -14,8 +14,11 @@ export function copyOf(type: SketchType, state: Operand): CellState {
 export class GroupUnions {
   readonly states = new Map<string, CellState>();
   byteLength = 0;
+  readonly #type: SketchType;
 
-  constructor(private readonly type: SketchType) {}
+  constructor(type: SketchType) {
+    this.#type = type;
+  }
 
   add(group: string, state: Operand): void {
     const union = this.states.get(group);
@@ -24,7 +27,7 @@ export class GroupUnions {
       union.union(state);
       this.byteLength += union.byteLength;
     } else {
-      const copy = copyOf(this.type, state);
+      const copy = copyOf(this.#type, state);
       this.states.set(group, copy);
       this.byteLength += ENTRY_OVERHEAD_BYTES + group.length + copy.byteLength;
     }

@@ -28,23 +28,21 @@ export class Holding {
   horizon: number;
   asOf: number | undefined;
 
-  private readonly keys: RowKeys;
-  private readonly windows = new Set<number>();
-  private unsavedWindows: number[] = [];
-  private sweptTo = -Infinity;
+  readonly #keys: RowKeys;
+  readonly #windows = new Set<number>();
+  #unsavedWindows: number[] = [];
+  #sweptTo = -Infinity;
+  readonly #table: Rows;
 
-  constructor(
-    stored: pb.SketchState,
-    private readonly table: Rows,
-    history: string,
-  ) {
+  constructor(stored: pb.SketchState, table: Rows, history: string) {
+    this.#table = table;
     this.id = stored.id;
     this.type = sketchType(stored.type);
-    this.keys = new RowKeys(stored.id);
+    this.#keys = new RowKeys(stored.id);
     this.cells =
       this.type.spread === "key"
-        ? new ResidentCells(this.type, this.keys, table, history)
-        : new PagedCells(this.type, this.keys, table);
+        ? new ResidentCells(this.type, this.#keys, table, history)
+        : new PagedCells(this.type, this.#keys, table);
     this.posted = addTally(emptyTally(), stored.tally);
     this.lateCells = stored.lateCells;
     this.horizon = stored.horizon;
@@ -52,10 +50,10 @@ export class Holding {
   }
 
   async restore(): Promise<void> {
-    for await (const page of this.table.range(...this.keys.between("window", this.horizon, Infinity))) {
-      for (const [key] of page) this.windows.add(this.keys.windowOf(key));
+    for await (const page of this.#table.range(...this.#keys.between("window", this.horizon, Infinity))) {
+      for (const [key] of page) this.#windows.add(this.#keys.windowOf(key));
     }
-    await this.cells.restore([...this.windows]);
+    await this.cells.restore([...this.#windows]);
   }
 
   apply({ cells, tally }: SketchDelta): void {
@@ -66,9 +64,9 @@ export class Holding {
         continue;
       }
       this.cells.union(cell);
-      if (!this.windows.has(cell.window)) {
-        this.windows.add(cell.window);
-        this.unsavedWindows.push(cell.window);
+      if (!this.#windows.has(cell.window)) {
+        this.#windows.add(cell.window);
+        this.#unsavedWindows.push(cell.window);
       }
     }
   }
@@ -77,38 +75,38 @@ export class Holding {
     if (horizon <= this.horizon) return;
     this.horizon = horizon;
     this.cells.expire(horizon);
-    for (const window of this.windows) if (window < horizon) this.windows.delete(window);
+    for (const window of this.#windows) if (window < horizon) this.#windows.delete(window);
   }
 
   /** Those that hold cells and start in [from, to), ascending. */
   windowsBetween(from: number, to: number): number[] {
-    return [...this.windows].filter((window) => window >= from && window < to).sort((a, b) => a - b);
+    return [...this.#windows].filter((window) => window >= from && window < to).sort((a, b) => a - b);
   }
 
   /** What a checkpoint writes, as of this moment. */
   takeUnsaved(): Unsaved & { readonly state: pb.SketchState.$Properties } {
     const { id, horizon, lateCells, asOf } = this;
     const unsaved = this.cells.takeUnsaved();
-    const windows = this.unsavedWindows
+    const windows = this.#unsavedWindows
       .filter((window) => window >= horizon)
-      .map((window): Change => [this.keys.window(window), PRESENT]);
-    this.unsavedWindows = [];
+      .map((window): Change => [this.#keys.window(window), PRESENT]);
+    this.#unsavedWindows = [];
     const state = { id, type: this.type.name, horizon, lateCells, asOf, tally: { ...this.posted } };
     return { ...unsaved, atomic: [...unsaved.atomic, ...windows], state };
   }
 
   get isSwept(): boolean {
-    return this.sweptTo === this.horizon;
+    return this.#sweptTo === this.horizon;
   }
 
   /** Deletions of the rows behind `horizon`, which must be committed already. */
   async *sweep(horizon: number): AsyncGenerator<Change[]> {
-    if (horizon === this.sweptTo) return;
+    if (horizon === this.#sweptTo) return;
     for (const kind of ["cell", "piece", "window"] as const) {
-      for await (const page of this.table.range(...this.keys.between(kind, this.sweptTo, horizon))) {
+      for await (const page of this.#table.range(...this.#keys.between(kind, this.#sweptTo, horizon))) {
         yield page.map(([key]) => [key, undefined]);
       }
     }
-    this.sweptTo = horizon;
+    this.#sweptTo = horizon;
   }
 }

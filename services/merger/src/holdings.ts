@@ -10,31 +10,33 @@ const CHANGE_OVERHEAD_BYTES = 128;
 
 /** A shard's sketches, and their way to and from its table. */
 export class Holdings {
-  private readonly byId = new Map<string, Holding>();
+  readonly #byId = new Map<string, Holding>();
+  readonly #table: Table;
+  readonly #history: string;
 
-  private constructor(
-    private readonly table: Table,
-    private readonly history: string,
-  ) {}
+  private constructor(table: Table, history: string) {
+    this.#table = table;
+    this.#history = history;
+  }
 
   static async restore(table: Table, shard: number): Promise<Holdings> {
     const [bytes] = await table.get([SHARD_STATE_KEY]);
     const stored = bytes && decodeVersioned(pb.ShardState, bytes, `the state of shard ${shard}`);
     const holdings = new Holdings(table, stored?.history ?? randomBytes(8).toString("hex"));
-    for (const sketch of stored?.sketches ?? []) await holdings.add(sketch).restore();
+    for (const sketch of stored?.sketches ?? []) await holdings.#add(sketch).restore();
     return holdings;
   }
 
   all(): Holding[] {
-    return [...this.byId.values()];
+    return [...this.#byId.values()];
   }
 
   find(id: string): Holding | undefined {
-    return this.byId.get(id);
+    return this.#byId.get(id);
   }
 
   findOrAdd(id: string, type: string): Holding {
-    return this.find(id) ?? this.add({ id, type, horizon: -Infinity });
+    return this.find(id) ?? this.#add({ id, type, horizon: -Infinity });
   }
 
   bytes(kind: "pendingBytes" | "residentBytes" | "unsavedBytes"): number {
@@ -49,22 +51,26 @@ export class Holdings {
       ...holding.takeUnsaved(),
     }));
     const sketches = taken.map(({ state }) => state);
-    const state = pb.ShardState.encode({ version: FORMAT_VERSION, history: this.history, sketches }).finish();
+    const state = pb.ShardState.encode({
+      version: FORMAT_VERSION,
+      history: this.#history,
+      sketches,
+    }).finish();
 
-    const rest = await this.commitInParts(taken.map(({ early }) => early));
-    await this.table.commit(
+    const rest = await this.#commitInParts(taken.map(({ early }) => early));
+    await this.#table.commit(
       [...rest, ...taken.flatMap(({ atomic }) => atomic), [SHARD_STATE_KEY, state]],
       offset,
     );
     for (const unsaved of taken) unsaved.saved();
 
     // Only now: rows that are deleted before their horizon is on record would be a low count after a crash.
-    const deletions = await this.commitInParts(taken.map(({ holding, horizon }) => holding.sweep(horizon)));
-    if (deletions.length > 0) await this.table.commit(deletions, offset);
+    const deletions = await this.#commitInParts(taken.map(({ holding, horizon }) => holding.sweep(horizon)));
+    if (deletions.length > 0) await this.#table.commit(deletions, offset);
   }
 
   /** Commits full parts without moving the offset, and returns what is left over. */
-  private async commitInParts(
+  async #commitInParts(
     sources: readonly (AsyncIterable<readonly Change[]> | Iterable<readonly Change[]>)[],
   ): Promise<Change[]> {
     let part: Change[] = [];
@@ -76,16 +82,16 @@ export class Holdings {
           partBytes += CHANGE_OVERHEAD_BYTES + change[0].length + (change[1]?.length ?? 0);
         }
         if (partBytes < COMMIT_BYTES) continue;
-        await this.table.commit(part, this.table.offset);
+        await this.#table.commit(part, this.#table.offset);
         [part, partBytes] = [[], 0];
       }
     }
     return part;
   }
 
-  private add(stored: pb.SketchState.$Properties): Holding {
-    const holding = new Holding(new pb.SketchState(stored), this.table, this.history);
-    this.byId.set(holding.id, holding);
+  #add(stored: pb.SketchState.$Properties): Holding {
+    const holding = new Holding(new pb.SketchState(stored), this.#table, this.#history);
+    this.#byId.set(holding.id, holding);
     return holding;
   }
 }

@@ -34,79 +34,81 @@ interface MergerOptions {
 
 /** Keeps each shard that it is given alive, and passes questions and writes to it. */
 export class Merger implements Shards {
-  private readonly owned = new Map<number, Shard | "restoring">();
-  private readonly watch = new Watch();
-  private readonly context: ShardContext;
+  readonly #owned = new Map<number, Shard | "restoring">();
+  readonly #watch = new Watch();
+  readonly #context: ShardContext;
+  readonly #options: MergerOptions;
 
-  constructor(private readonly options: MergerOptions) {
-    const pendingBytesMax = (): number => PENDING_BYTES_MAX / this.owned.size;
-    this.context = { ...options, freshness: new Freshness(options), pendingBytesMax };
+  constructor(options: MergerOptions) {
+    this.#options = options;
+    const pendingBytesMax = (): number => PENDING_BYTES_MAX / this.#owned.size;
+    this.#context = { ...options, freshness: new Freshness(options), pendingBytesMax };
   }
 
   run(ownership: Ownership, signal: AbortSignal): Promise<void> {
     return together(signal, [
-      (stop) => ownership.run((lease) => this.own(lease), stop),
-      (stop) => this.context.freshness.run(stop),
+      (stop) => ownership.run((lease) => this.#own(lease), stop),
+      (stop) => this.#context.freshness.run(stop),
     ]);
   }
 
   /** Whether it has shards, and serves them all. */
   get state(): "idle" | "restoring" | "serving" {
-    if (this.owned.size === 0) return "idle";
-    return [...this.owned.values()].includes("restoring") ? "restoring" : "serving";
+    if (this.#owned.size === 0) return "idle";
+    return [...this.#owned.values()].includes("restoring") ? "restoring" : "serving";
   }
 
   async select(shard: number, selection: pb.Selection): Promise<pb.Part> {
-    return (await this.serving(shard)).select(selection);
+    return (await this.#serving(shard)).select(selection);
   }
 
   async union(shard: number, deltas: readonly Uint8Array[]): Promise<void> {
-    return (await this.serving(shard)).union(deltas);
+    return (await this.#serving(shard)).union(deltas);
   }
 
   async status(shard: number): Promise<pb.ShardStatus> {
-    return (await this.serving(shard)).status();
+    return (await this.#serving(shard)).status();
   }
 
-  private async serving(number: number): Promise<Shard> {
-    await this.watch.until(() => this.owned.get(number) !== "restoring", { timeoutMs: RESTORE_WAIT_MS });
-    const shard = this.owned.get(number);
+  async #serving(number: number): Promise<Shard> {
+    await this.#watch.until(() => this.#owned.get(number) !== "restoring", { timeoutMs: RESTORE_WAIT_MS });
+    const shard = this.#owned.get(number);
     if (shard instanceof Shard) return shard;
     throw new SketchdError("unavailable", `shard ${number} is ${shard ?? "not held by this merger"}`);
   }
 
   /** The one recovery path: a shard that is new here and one that failed both start from the table. */
-  private async own(lease: Lease): Promise<void> {
-    const [shard, log] = [lease.partition, throttled(this.options.log)];
-    this.owned.set(shard, "restoring");
+  async #own(lease: Lease): Promise<void> {
+    const [shard, log] = [lease.partition, throttled(this.#options.log)];
+    this.#owned.set(shard, "restoring");
     try {
       await retrying(
-        () => this.restoreAndServe(lease),
+        () => this.#restoreAndServe(lease),
         ({ message }) => log.warn({ shard, reason: message }, "restoring the shard again"),
         lease.signal,
       ).catch(unlessUnavailable);
     } finally {
-      this.owned.delete(shard);
-      this.watch.changed();
+      this.#owned.delete(shard);
+      this.#watch.changed();
     }
     log.info({ shard }, "released the shard");
   }
 
-  private async restoreAndServe(lease: Lease): Promise<void> {
+  async #restoreAndServe(lease: Lease): Promise<void> {
     const started = performance.now();
-    const table = await this.options.openTable(lease);
+    const table = await this.#options.openTable(lease);
     try {
-      const shard = new Shard(lease, table, await Holdings.restore(table, lease.partition), this.context);
+      const shard = new Shard(lease, table, await Holdings.restore(table, lease.partition), this.#context);
       await shard.run(() => {
-        this.owned.set(lease.partition, shard);
-        this.watch.changed();
-        this.options.log.info(
+        this.#owned.set(lease.partition, shard);
+        this.#watch.changed();
+        this.#options.log.info(
           { shard: lease.partition, ms: Math.round(performance.now() - started) },
           "serving the shard",
         );
       });
     } finally {
-      this.owned.set(lease.partition, "restoring");
+      this.#owned.set(lease.partition, "restoring");
       await table.close();
     }
   }

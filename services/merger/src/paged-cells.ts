@@ -25,20 +25,23 @@ interface CellPart<State = Operand> {
 export class PagedCells implements Cells {
   readonly residentBytes = 0;
   pendingBytes = 0;
-  private pending: ByWindow = new Map();
+  #pending: ByWindow = new Map();
   /** Taken by a checkpoint that is still being written. */
-  private saving: ByWindow = new Map();
+  #saving: ByWindow = new Map();
   /** A pending cell may be one key, and the stored cell that it changes 16 KB. The last checkpoint tells. */
-  private writtenPerPendingByte = 1;
+  #writtenPerPendingByte = 1;
+  readonly #type: SketchType;
+  readonly #keys: RowKeys;
+  readonly #table: Rows;
 
-  constructor(
-    private readonly type: SketchType,
-    private readonly keys: RowKeys,
-    private readonly table: Rows,
-  ) {}
+  constructor(type: SketchType, keys: RowKeys, table: Rows) {
+    this.#type = type;
+    this.#keys = keys;
+    this.#table = table;
+  }
 
   get unsavedBytes(): number {
-    return this.pendingBytes * this.writtenPerPendingByte;
+    return this.pendingBytes * this.#writtenPerPendingByte;
   }
 
   restore(): Promise<void> {
@@ -46,25 +49,25 @@ export class PagedCells implements Cells {
   }
 
   union({ window, group, state }: Cell): void {
-    let groups = this.pending.get(window);
-    if (!groups) this.pending.set(window, (groups = new GroupUnions(this.type)));
+    let groups = this.#pending.get(window);
+    if (!groups) this.#pending.set(window, (groups = new GroupUnions(this.#type)));
     const before = groups.byteLength;
     groups.add(group, state);
     this.pendingBytes += groups.byteLength - before;
   }
 
   expire(horizon: number): void {
-    for (const [window, groups] of this.pending) {
+    for (const [window, groups] of this.#pending) {
       if (window >= horizon) continue;
-      this.pending.delete(window);
+      this.#pending.delete(window);
       this.pendingBytes -= groups.byteLength;
     }
   }
 
   takeUnsaved(): Unsaved {
-    const early = this.unionWithStored(this.pending, this.pendingBytes);
-    [this.saving, this.pending, this.pendingBytes] = [this.pending, new Map<number, GroupUnions>(), 0];
-    return { early, atomic: [], saved: () => (this.saving = new Map()) };
+    const early = this.#unionWithStored(this.#pending, this.pendingBytes);
+    [this.#saving, this.#pending, this.pendingBytes] = [this.#pending, new Map<number, GroupUnions>(), 0];
+    return { early, atomic: [], saved: () => (this.#saving = new Map()) };
   }
 
   /** The cells of these windows, in their order: of the given groups, or else of those that `wanted` accepts. */
@@ -73,19 +76,19 @@ export class PagedCells implements Cells {
     wanted: readonly string[] | ((group: string) => boolean),
   ): AsyncIterable<CellPart[]> {
     // Held from the start: a checkpoint may move a cell to the table after the scan has passed its row.
-    const memory = [this.pending, this.saving];
+    const memory = [this.#pending, this.#saving];
     return typeof wanted === "function"
-      ? this.readAll(windows, wanted, memory)
-      : this.readEach(windows, wanted, memory);
+      ? this.#readAll(windows, wanted, memory)
+      : this.#readEach(windows, wanted, memory);
   }
 
-  private async *readEach(
+  async *#readEach(
     windows: readonly number[],
     groups: readonly string[],
     memory: ByWindow[],
   ): AsyncGenerator<CellPart[]> {
     for (const places of pagesOf(crossed(windows, groups), CELLS_PER_PAGE)) {
-      const stored = await this.table.get(places.map(({ window, group }) => this.keys.cell(window, group)));
+      const stored = await this.#table.get(places.map(({ window, group }) => this.#keys.cell(window, group)));
       yield places.flatMap(({ window, group }, index) => {
         const states = [stored[index], ...memory.map((each) => each.get(window)?.states.get(group))];
         return states.flatMap((state) => (state ? { window, group, state } : []));
@@ -93,16 +96,16 @@ export class PagedCells implements Cells {
     }
   }
 
-  private async *readAll(
+  async *#readAll(
     windows: readonly number[],
     wanted: (group: string) => boolean,
     memory: ByWindow[],
   ): AsyncGenerator<CellPart[]> {
     for (const window of windows) {
-      for await (const page of this.table.range(...this.keys.between("cell", window, window + 1))) {
+      for await (const page of this.#table.range(...this.#keys.between("cell", window, window + 1))) {
         const parts: CellPart[] = [];
         for (const [key, bytes] of page) {
-          const group = this.keys.groupOf(key);
+          const group = this.#keys.groupOf(key);
           if (wanted(group)) parts.push({ window, group, state: bytes });
         }
         yield parts;
@@ -117,25 +120,25 @@ export class PagedCells implements Cells {
     }
   }
 
-  private async *unionWithStored(cells: ByWindow, pendingBytes: number): AsyncGenerator<Change[]> {
+  async *#unionWithStored(cells: ByWindow, pendingBytes: number): AsyncGenerator<Change[]> {
     let writtenBytes = 0;
     for (const page of pagesOf(partsOf(cells), CELLS_PER_PAGE)) {
-      const keys = page.map(({ window, group }) => this.keys.cell(window, group));
-      const stored = await this.table.get(keys);
+      const keys = page.map(({ window, group }) => this.#keys.cell(window, group));
+      const stored = await this.#table.get(keys);
       yield page.flatMap(({ state }, index): Change[] => {
         const before = stored[index];
-        const after = this.encodeUnion(before, state);
+        const after = this.#encodeUnion(before, state);
         if (before && Buffer.compare(before, after) === 0) return [];
         writtenBytes += after.length;
         return [[keys[index]!, after]];
       });
     }
-    if (pendingBytes > 0) this.writtenPerPendingByte = writtenBytes / pendingBytes;
+    if (pendingBytes > 0) this.#writtenPerPendingByte = writtenBytes / pendingBytes;
   }
 
-  private encodeUnion(stored: Uint8Array | undefined, state: CellState): Uint8Array {
+  #encodeUnion(stored: Uint8Array | undefined, state: CellState): Uint8Array {
     if (!stored) return state.encode();
-    const union = this.type.decode(stored);
+    const union = this.#type.decode(stored);
     union.union(state);
     return union.encode();
   }

@@ -21,41 +21,41 @@ export type KeyRange = readonly [from: string, to: string];
 
 /** Builds and reads the keys of one sketch. */
 export class RowKeys {
-  private readonly id: string;
-  private readonly windowAt: number;
+  readonly #id: string;
+  readonly #windowAt: number;
 
   constructor(id: string) {
-    this.id = id;
-    this.windowAt = `w/${id}/`.length;
+    this.#id = id;
+    this.#windowAt = `w/${id}/`.length;
   }
 
   window(window: number): string {
-    return this.start("window", window);
+    return this.#start("window", window);
   }
 
   cell(window: number, group: string): string {
-    return `${this.start("cell", window)}/${group}`;
+    return `${this.#start("cell", window)}/${group}`;
   }
 
   piece(window: number, index: number): string {
-    return `${this.start("piece", window)}/${index.toString(16).padStart(PIECE_DIGITS, "0")}`;
+    return `${this.#start("piece", window)}/${index.toString(16).padStart(PIECE_DIGITS, "0")}`;
   }
 
   /** The rows of the windows that start in [from, to). Either may be infinite. */
   between(kind: RowKind, from: number, to: number): KeyRange {
-    return [this.start(kind, from), this.start(kind, to)];
+    return [this.#start(kind, from), this.#start(kind, to)];
   }
 
   windowOf(key: string): number {
-    return parseInt(key.slice(this.windowAt, this.windowAt + WINDOW_DIGITS), 16) - WINDOW_BIAS;
+    return parseInt(key.slice(this.#windowAt, this.#windowAt + WINDOW_DIGITS), 16) - WINDOW_BIAS;
   }
 
   groupOf(key: string): string {
-    return key.slice(this.windowAt + WINDOW_DIGITS + 1);
+    return key.slice(this.#windowAt + WINDOW_DIGITS + 1);
   }
 
-  private start(kind: RowKind, window: number): string {
+  #start(kind: RowKind, window: number): string {
     const biased = Math.min(Math.max(window + WINDOW_BIAS, 0), 2 * WINDOW_BIAS - 1);
-    return `${KINDS[kind]}/${this.id}/${biased.toString(16).padStart(WINDOW_DIGITS, "0")}`;
+    return `${KINDS[kind]}/${this.#id}/${biased.toString(16).padStart(WINDOW_DIGITS, "0")}`;
   }
 }

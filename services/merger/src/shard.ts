@@ -43,173 +43,176 @@ export interface ShardContext {
  * same as crashing, so there is only that one way back.
  */
 export class Shard {
-  private readonly watch = new Watch();
+  readonly #watch = new Watch();
   /** The next delta to apply. */
-  private offset: number;
-  private ended = false;
-  private unsavedDeltaBytes = 0;
-  private checkpointAt = performance.now();
+  #offset: number;
+  #ended = false;
+  #unsavedDeltaBytes = 0;
+  #checkpointAt = performance.now();
   /** Set for what the deltas alone would not bring back soon. */
-  private checkpointWanted = false;
+  #checkpointWanted = false;
+  readonly #lease: Lease;
+  readonly #table: Table;
+  readonly #holdings: Holdings;
+  readonly #context: ShardContext;
 
-  constructor(
-    private readonly lease: Lease,
-    private readonly table: Table,
-    private readonly holdings: Holdings,
-    private readonly context: ShardContext,
-  ) {
-    this.offset = table.offset;
+  constructor(lease: Lease, table: Table, holdings: Holdings, context: ShardContext) {
+    this.#lease = lease;
+    this.#table = table;
+    this.#holdings = holdings;
+    this.#context = context;
+    this.#offset = table.offset;
     for (const { id, type } of context.sketches) holdings.findOrAdd(id, type.name);
   }
 
   /** Calls `onServing` once it holds every write that an earlier owner can have acknowledged. */
   async run(onServing: () => void): Promise<void> {
-    const [end = 0] = await this.context.deltas.ends([this.lease.partition]);
-    await together(this.lease.signal, [
-      (signal) => this.follow(signal),
-      (signal) => this.keepUp(signal),
+    const [end = 0] = await this.#context.deltas.ends([this.#lease.partition]);
+    await together(this.#lease.signal, [
+      (signal) => this.#follow(signal),
+      (signal) => this.#keepUp(signal),
       async (signal) => {
-        if (await this.watch.until(() => this.offset >= end, { signal })) onServing();
+        if (await this.#watch.until(() => this.#offset >= end, { signal })) onServing();
         await aborted(signal);
-        this.ended = true;
-        this.watch.changed();
+        this.#ended = true;
+        this.#watch.changed();
       },
     ]);
   }
 
   async select(selection: pb.Selection): Promise<pb.Part> {
-    this.requireHeld();
-    const holding = this.holdingOf(selection.sketchId);
+    this.#requireHeld();
+    const holding = this.#holdingOf(selection.sketchId);
     // Before the cells are read: they only grow meanwhile.
-    const asOf = this.asOf(holding);
+    const asOf = this.#asOf(holding);
     const part = await answer(holding, selection);
     // After: windows may have expired under the scan, and the asker must know.
-    const horizon = this.holdingOf(selection.sketchId).horizon;
-    return new pb.Part({ ...part, ...this.context.freshness.standing(holding.id), asOf, horizon });
+    const horizon = this.#holdingOf(selection.sketchId).horizon;
+    return new pb.Part({ ...part, ...this.#context.freshness.standing(holding.id), asOf, horizon });
   }
 
   async union(deltas: readonly Uint8Array[]): Promise<void> {
-    this.requireHeld();
-    const end = await this.context.deltas.append(this.lease.partition, deltas);
-    await this.watch.until(() => this.offset >= end || this.ended, { timeoutMs: APPLY_TIMEOUT_MS });
+    this.#requireHeld();
+    const end = await this.#context.deltas.append(this.#lease.partition, deltas);
+    await this.#watch.until(() => this.#offset >= end || this.#ended, { timeoutMs: APPLY_TIMEOUT_MS });
     // Still held after the append, so the next owner's replay will reach past it before that one answers.
-    this.requireHeld();
-    if (this.offset < end)
-      throw new SketchdError("unavailable", `shard ${this.lease.partition} is too far behind`);
+    this.#requireHeld();
+    if (this.#offset < end)
+      throw new SketchdError("unavailable", `shard ${this.#lease.partition} is too far behind`);
   }
 
   status(): pb.ShardStatus {
-    this.requireHeld();
-    const { holdings } = this;
+    this.#requireHeld();
+    const holdings = this.#holdings;
     return new pb.ShardStatus({
-      offset: this.offset,
-      checkpointOffset: this.table.offset,
+      offset: this.#offset,
+      checkpointOffset: this.#table.offset,
       memoryBytes: holdings.bytes("pendingBytes") + holdings.bytes("residentBytes"),
       sketches: holdings.all().map((holding) => {
         const { id, posted, lateCells } = holding;
-        return { id, asOf: this.asOf(holding), posted: { ...posted }, lateCells };
+        return { id, asOf: this.#asOf(holding), posted: { ...posted }, lateCells };
       }),
     });
   }
 
-  private async follow(signal: AbortSignal): Promise<void> {
-    for await (const { records, next } of this.context.deltas.read(
-      this.lease.partition,
-      this.offset,
+  async #follow(signal: AbortSignal): Promise<void> {
+    for await (const { records, next } of this.#context.deltas.read(
+      this.#lease.partition,
+      this.#offset,
       signal,
     )) {
-      for (const record of records) this.apply(record);
-      this.offset = next;
-      this.watch.changed();
+      for (const record of records) this.#apply(record);
+      this.#offset = next;
+      this.#watch.changed();
       // A checkpoint slower than the deltas leaves them waiting in the log.
-      await this.watch.until(() => !this.isFull(), { signal });
+      await this.#watch.until(() => !this.#isFull(), { signal });
     }
   }
 
-  private apply({ offset, appendTime, value }: LogRecord): void {
-    const what = `delta ${offset} of shard ${this.lease.partition}`;
+  #apply({ offset, appendTime, value }: LogRecord): void {
+    const what = `delta ${offset} of shard ${this.#lease.partition}`;
     const { sketches } = decodeDelta(value, what);
-    for (const sketch of this.context.sketches)
-      this.holdings.find(sketch.id)?.raiseHorizon(horizonAt(sketch, appendTime));
+    for (const sketch of this.#context.sketches)
+      this.#holdings.find(sketch.id)?.raiseHorizon(horizonAt(sketch, appendTime));
     try {
-      for (const delta of sketches) this.holdings.findOrAdd(delta.id, delta.type).apply(delta);
+      for (const delta of sketches) this.#holdings.findOrAdd(delta.id, delta.type).apply(delta);
     } catch (cause) {
       // Skipping it would make every later count silently low.
       throw new SketchdError("unreadable", `${what} cannot be applied: ${messageOf(cause)}`, { cause });
     }
-    this.unsavedDeltaBytes += value.length;
+    this.#unsavedDeltaBytes += value.length;
   }
 
-  private async keepUp(signal: AbortSignal): Promise<void> {
+  async #keepUp(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      this.reviewHoldings();
-      if (await this.watch.until(() => this.isCheckpointDue(), { signal, timeoutMs: UPKEEP_INTERVAL_MS })) {
-        await this.checkpoint();
+      this.#reviewHoldings();
+      if (await this.#watch.until(() => this.#isCheckpointDue(), { signal, timeoutMs: UPKEEP_INTERVAL_MS })) {
+        await this.#checkpoint();
       }
     }
   }
 
-  private reviewHoldings(): void {
-    for (const holding of this.holdings.all()) {
-      this.asOf(holding);
-      if (!this.context.catalog.isDropped(holding.id)) continue;
+  #reviewHoldings(): void {
+    for (const holding of this.#holdings.all()) {
+      this.#asOf(holding);
+      if (!this.#context.catalog.isDropped(holding.id)) continue;
       holding.raiseHorizon(Infinity);
-      this.checkpointWanted ||= !holding.isSwept;
+      this.#checkpointWanted ||= !holding.isSwept;
     }
   }
 
-  private isFull(): boolean {
-    return this.holdings.bytes("pendingBytes") > this.context.pendingBytesMax();
+  #isFull(): boolean {
+    return this.#holdings.bytes("pendingBytes") > this.#context.pendingBytesMax();
   }
 
-  private isCheckpointDue(): boolean {
-    if (this.checkpointWanted || this.isFull()) return true;
-    const deltaBytes = this.unsavedDeltaBytes;
-    if (deltaBytes > 0 && performance.now() - this.checkpointAt > CHECKPOINT_AGE_MAX_MS) return true;
+  #isCheckpointDue(): boolean {
+    if (this.#checkpointWanted || this.#isFull()) return true;
+    const deltaBytes = this.#unsavedDeltaBytes;
+    if (deltaBytes > 0 && performance.now() - this.#checkpointAt > CHECKPOINT_AGE_MAX_MS) return true;
     return (
-      deltaBytes > REPLAY_BYTES_MIN / this.context.layout.shards &&
-      deltaBytes > this.holdings.bytes("unsavedBytes")
+      deltaBytes > REPLAY_BYTES_MIN / this.#context.layout.shards &&
+      deltaBytes > this.#holdings.bytes("unsavedBytes")
     );
   }
 
-  private async checkpoint(): Promise<void> {
-    const { offset, lease } = this;
-    [this.unsavedDeltaBytes, this.checkpointAt, this.checkpointWanted] = [0, performance.now(), false];
-    const saving = this.holdings.checkpoint(offset);
-    this.watch.changed();
+  async #checkpoint(): Promise<void> {
+    const [offset, lease] = [this.#offset, this.#lease];
+    [this.#unsavedDeltaBytes, this.#checkpointAt, this.#checkpointWanted] = [0, performance.now(), false];
+    const saving = this.#holdings.checkpoint(offset);
+    this.#watch.changed();
     await saving;
-    this.context.log.debug(
-      { shard: lease.partition, offset, ms: Math.round(performance.now() - this.checkpointAt) },
+    this.#context.log.debug(
+      { shard: lease.partition, offset, ms: Math.round(performance.now() - this.#checkpointAt) },
       "checkpointed",
     );
-    await this.context.deltas.release(lease.partition, offset);
+    await this.#context.deltas.release(lease.partition, offset);
   }
 
-  private asOf(holding: Holding): number | undefined {
-    const { freshness } = this.context;
+  #asOf(holding: Holding): number | undefined {
+    const { freshness } = this.#context;
     if (freshness.isAlwaysFresh(holding.id)) return Date.now();
-    const asOf = freshness.asOf(holding.id, this.lease.partition, this.offset);
+    const asOf = freshness.asOf(holding.id, this.#lease.partition, this.#offset);
     if (asOf === undefined) return holding.asOf;
     // The next owner must know that the sketch has caught up once, even if the workers are down by then.
-    this.checkpointWanted ||= holding.asOf === undefined;
+    this.#checkpointWanted ||= holding.asOf === undefined;
     return (holding.asOf = Math.max(asOf, holding.asOf ?? asOf));
   }
 
-  private holdingOf(id: string): Holding {
-    if (this.context.catalog.isDropped(id))
+  #holdingOf(id: string): Holding {
+    if (this.#context.catalog.isDropped(id))
       throw new SketchdError("not_found", "this sketch has been dropped");
-    const holding = this.holdings.find(id);
+    const holding = this.#holdings.find(id);
     if (holding) return holding;
     const fix = "give the mergers the configuration that has it";
     throw new SketchdError(
       "unavailable",
-      `shard ${this.lease.partition} does not know this sketch yet; ${fix}`,
+      `shard ${this.#lease.partition} does not know this sketch yet; ${fix}`,
     );
   }
 
-  private requireHeld(): void {
-    if (this.ended || !this.lease.held()) {
-      throw new SketchdError("unavailable", `shard ${this.lease.partition} is moving or recovering`);
+  #requireHeld(): void {
+    if (this.#ended || !this.#lease.held()) {
+      throw new SketchdError("unavailable", `shard ${this.#lease.partition} is moving or recovering`);
     }
   }
 }

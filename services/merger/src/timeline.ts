@@ -5,10 +5,10 @@ const ENTRIES_MAX = 64;
  * lies within a fraction of that distance.
  */
 export class Timeline<Sample extends { readonly time: number }> {
-  private readonly samples: Sample[] = [];
+  readonly #samples: Sample[] = [];
 
   push(sample: Sample): void {
-    const { samples } = this;
+    const samples = this.#samples;
     if (samples.push(sample) <= ENTRIES_MAX) return;
     const gapLeft = (index: number): number =>
       (samples[index + 1]!.time - samples[index - 1]!.time) / (sample.time - samples[index]!.time + 1);
@@ -19,6 +19,6 @@ export class Timeline<Sample extends { readonly time: number }> {
   }
 
   newest(accepts: (sample: Sample) => boolean = () => true): Sample | undefined {
-    return this.samples.findLast(accepts);
+    return this.#samples.findLast(accepts);
   }
 }

@@ -1,4 +1,3 @@
 export type { ContainsAnswer, CountAnswer, SketchesAnswer, StatusAnswer } from "./answers.ts";
 export { queryRoutes } from "./http/routes.ts";
-export type { QueryOptions } from "./options.ts";
 export { remoteShards } from "./remote-shards.ts";

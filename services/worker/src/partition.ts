@@ -18,15 +18,15 @@ interface PlacedRider extends Rider {
 export class Partition {
   readonly lease: SourceLease;
   /** Also holds sketches that this worker lacks: during a rollout, other workers go on from their positions. */
-  private readonly progress: Progress;
-  private readonly riders: readonly PlacedRider[];
+  readonly #progress: Progress;
+  readonly #riders: readonly PlacedRider[];
   /** True at first, so that a new sketch's start is on record and a later gap shows. */
-  private uncommitted = true;
+  #uncommitted = true;
 
   constructor(lease: SourceLease, sketches: readonly Sketch[], progress: Progress, earliestOffset: number) {
     this.lease = lease;
-    this.progress = progress;
-    this.riders = sketches.map((sketch) => {
+    this.#progress = progress;
+    this.#riders = sketches.map((sketch) => {
       const position = progress.get(sketch.id) ?? {
         offset: earliestOffset,
         tally: emptyTally(),
@@ -40,11 +40,11 @@ export class Partition {
 
   /** The distinct offsets that sketches stand at. */
   offsets(): number[] {
-    return [...new Set(this.riders.map(({ position }) => position.offset))];
+    return [...new Set(this.#riders.map(({ position }) => position.offset))];
   }
 
   ridersAt(offset: number): PlacedRider[] {
-    return this.riders.filter(({ position }) => position.offset === offset);
+    return this.#riders.filter(({ position }) => position.offset === offset);
   }
 
   /** Moves the riders past a batch that was folded for them. */
@@ -54,18 +54,18 @@ export class Partition {
       position.lost += lost;
       if (lost > 0) position.lostAt = now;
     }
-    this.uncommitted = true;
+    this.#uncommitted = true;
   }
 
   /** Notes the positions as they are now, and returns what commits them later. A failed commit is made good by the next. */
   prepareCommit(): (() => Promise<void>) | undefined {
-    if (!this.uncommitted) return undefined;
-    this.uncommitted = false;
-    const [offset, metadata] = [Math.min(...this.offsets()), encodeProgress(this.progress)];
+    if (!this.#uncommitted) return undefined;
+    this.#uncommitted = false;
+    const [offset, metadata] = [Math.min(...this.offsets()), encodeProgress(this.#progress)];
     return () =>
       this.lease.commit(offset, metadata).catch((error: unknown) => {
         unlessUnavailable(error);
-        this.uncommitted = true;
+        this.#uncommitted = true;
       });
   }
 }

@@ -38,51 +38,54 @@ export function runWorker(options: WorkerOptions, signal: AbortSignal): Promise<
 
 /** All partitions fold into one set of cells. A flush publishes the cells, and only then commits the offsets. */
 class Worker {
-  private readonly options: WorkerOptions;
-  private readonly stopping: AbortSignal;
-  private readonly log: Logger;
-  private readonly folder: Folder;
-  private readonly partitions = new Set<Partition>();
-  private lastFlush = Promise.resolve();
+  readonly #options: WorkerOptions;
+  readonly #stopping: AbortSignal;
+  readonly #log: Logger;
+  readonly #folder: Folder;
+  readonly #partitions = new Set<Partition>();
+  #lastFlush = Promise.resolve();
 
   constructor(options: WorkerOptions, stopping: AbortSignal) {
-    this.options = options;
-    this.stopping = stopping;
-    this.log = throttled(options.log);
-    this.folder = new Folder(options.sketches, options.definition, options.layout);
+    this.#options = options;
+    this.#stopping = stopping;
+    this.#log = throttled(options.log);
+    this.#folder = new Folder(options.sketches, options.definition, options.layout);
   }
 
   run(): Promise<void> {
-    return together(this.stopping, [
-      (signal) => this.options.source.run((lease) => this.work(lease), signal),
+    return together(this.#stopping, [
+      (signal) => this.#options.source.run((lease) => this.#work(lease), signal),
       async (signal) => {
-        while (!signal.aborted) await Promise.all([sleep(FLUSH_INTERVAL_MS, signal), this.flush()]);
+        while (!signal.aborted) await Promise.all([sleep(FLUSH_INTERVAL_MS, signal), this.#flush()]);
       },
     ]);
   }
 
-  private async work(lease: SourceLease): Promise<void> {
+  async #work(lease: SourceLease): Promise<void> {
     const partition = await retrying(
-      () => this.resume(lease),
+      () => this.#resume(lease),
       ({ message }) =>
-        this.log.warn({ ...this.whereIs(lease), reason: message }, "cannot read positions yet"),
+        this.#log.warn({ ...this.#whereIs(lease), reason: message }, "cannot read positions yet"),
       lease.signal,
     ).catch(unlessUnavailable);
     if (!partition) return;
 
-    this.options.log.info({ ...this.whereIs(lease), offsets: partition.offsets() }, "reading the partition");
-    this.partitions.add(partition);
+    this.#options.log.info(
+      { ...this.#whereIs(lease), offsets: partition.offsets() },
+      "reading the partition",
+    );
+    this.#partitions.add(partition);
     const cursors = partition
       .offsets()
-      .map((offset) => (signal: AbortSignal) => this.follow(partition, offset, signal));
+      .map((offset) => (signal: AbortSignal) => this.#follow(partition, offset, signal));
     await together(lease.signal, cursors);
-    await this.flush();
-    this.partitions.delete(partition);
-    this.options.log.info(this.whereIs(lease), "released the partition");
+    await this.#flush();
+    this.#partitions.delete(partition);
+    this.#options.log.info(this.#whereIs(lease), "released the partition");
   }
 
-  private async resume(lease: SourceLease): Promise<Partition> {
-    const { source, sketches, catalog } = this.options;
+  async #resume(lease: SourceLease): Promise<Partition> {
+    const { source, sketches, catalog } = this.#options;
     const [committed, bounds] = await Promise.all([source.committed(), source.bounds()]);
     const stored = [...decodeProgress(committed.get(lease.partition))].filter(
       ([id]) => !catalog.isDropped(id),
@@ -95,51 +98,51 @@ class Worker {
    * A cursor folds each batch for the sketches that stand right before it, so a new sketch backfills on a
    * cursor of its own. When two cursors meet, the first to get the next batch takes everyone, and the other ends.
    */
-  private async follow(partition: Partition, from: number, signal: AbortSignal): Promise<void> {
-    const where = this.whereIs(partition.lease);
+  async #follow(partition: Partition, from: number, signal: AbortSignal): Promise<void> {
+    const where = this.#whereIs(partition.lease);
     const onReject = (offset: number, reason: string): void =>
-      this.log.warn({ ...where, offset, reason }, "rejected an event");
+      this.#log.warn({ ...where, offset, reason }, "rejected an event");
 
     let cursor = from;
-    for await (const batches of this.options.source.read(partition.lease.partition, from, signal)) {
+    for await (const batches of this.#options.source.read(partition.lease.partition, from, signal)) {
       const now = Date.now();
       for (const batch of batches) {
         const riders = partition.ridersAt(cursor);
         if (riders.length === 0 || signal.aborted) return;
         if (batch.lost > 0)
-          this.log.error({ ...where, from: cursor, to: batch.next }, "Kafka deleted unread events");
+          this.#log.error({ ...where, from: cursor, to: batch.next }, "Kafka deleted unread events");
         const startedOver = batch.next <= cursor;
-        if (batch.count > 0) this.folder.foldBatch(batch, startedOver ? 0 : cursor, riders, now, onReject);
+        if (batch.count > 0) this.#folder.foldBatch(batch, startedOver ? 0 : cursor, riders, now, onReject);
         partition.advance(riders, batch, now);
         cursor = batch.next;
-        if (this.folder.pendingBytes > PENDING_BYTES_MAX) await this.flush();
+        if (this.#folder.pendingBytes > PENDING_BYTES_MAX) await this.#flush();
       }
     }
   }
 
   /** One at a time. A failure fails all later flushes too: their offsets would cover the cells that it lost. */
-  private flush(): Promise<void> {
-    this.lastFlush = this.lastFlush.then(async () => {
-      const commits = Array.from(this.partitions, (partition) => partition.prepareCommit());
-      const folded = this.folder.drain();
-      await Promise.all(Array.from(folded, ([shard, sketches]) => this.publish(shard, sketches)));
+  #flush(): Promise<void> {
+    this.#lastFlush = this.#lastFlush.then(async () => {
+      const commits = Array.from(this.#partitions, (partition) => partition.prepareCommit());
+      const folded = this.#folder.drain();
+      await Promise.all(Array.from(folded, ([shard, sketches]) => this.#publish(shard, sketches)));
       // A crash here repeats the events, which a union absorbs.
       await Promise.all(commits.map(async (commit) => commit?.()));
     });
-    return this.lastFlush;
+    return this.#lastFlush;
   }
 
-  private async publish(shard: number, sketches: readonly SketchDelta[]): Promise<void> {
-    const deltas = encodeDeltas(this.options.layout.region, sketches);
+  async #publish(shard: number, sketches: readonly SketchDelta[]): Promise<void> {
+    const deltas = encodeDeltas(this.#options.layout.region, sketches);
     await retrying(
-      () => this.options.deltas.append(shard, deltas),
-      ({ message }) => this.log.warn({ shard, reason: message }, "cannot publish deltas yet"),
-      this.stopping,
+      () => this.#options.deltas.append(shard, deltas),
+      ({ message }) => this.#log.warn({ shard, reason: message }, "cannot publish deltas yet"),
+      this.#stopping,
     );
   }
 
-  private whereIs({ partition }: SourceLease): object {
-    const { name, topic } = this.options.definition;
+  #whereIs({ partition }: SourceLease): object {
+    const { name, topic } = this.#options.definition;
     return { source: name, topic, partition };
   }
 }

@@ -23,19 +23,19 @@ const ROUND_WINDOWS_MS = [
 /** A source, with the names that its `fields` give. */
 export class SourceScope {
   readonly source: SourceDefinition;
-  private readonly named = new Map<string, Field>();
+  readonly #named = new Map<string, Field>();
 
   constructor(name: string, { topic, time, fields }: schema.SourceSettings) {
     const place = ["sources", name];
     for (const [alias, paths] of Object.entries(fields)) {
-      this.named.set(alias, fieldOf(alias, paths, [...place, "fields", alias]));
+      this.#named.set(alias, fieldOf(alias, paths, [...place, "fields", alias]));
     }
     const timePaths = time?.flatMap((each) => this.field(each, [...place, "time"]).paths);
     this.source = { name, topic, time: time && timePaths && { name: time.join(" or "), paths: timePaths } };
   }
 
   field(name: string, place: Place): Field {
-    return this.named.get(name) ?? fieldOf(name, [name], place);
+    return this.#named.get(name) ?? fieldOf(name, [name], place);
   }
 }
 

@@ -7,40 +7,40 @@ const PINNED_GROUPS_MAX = 1000;
 /** Which groups a question is about, and which row each belongs to. */
 export class GroupMatcher {
   /** For each of the sketch's `by` fields, the values wanted; none means all. */
-  private readonly wanted: readonly ReadonlySet<string | null>[];
-  private readonly by: readonly number[];
-  private readonly matchesAll: boolean;
-  private readonly rowIsGroup: boolean;
+  readonly #wanted: readonly ReadonlySet<string | null>[];
+  readonly #by: readonly number[];
+  readonly #matchesAll: boolean;
+  readonly #rowIsGroup: boolean;
 
   constructor({ filters, by }: pb.Unions) {
-    this.wanted = filters.map(
+    this.#wanted = filters.map(
       ({ values, missing }) => new Set([...(values ?? []), ...(missing ? [null] : [])]),
     );
-    this.by = by;
-    this.matchesAll = this.wanted.every((values) => values.size === 0);
-    this.rowIsGroup = by.length === filters.length && by.every((field, index) => field === index);
+    this.#by = by;
+    this.#matchesAll = this.#wanted.every((values) => values.size === 0);
+    this.#rowIsGroup = by.length === filters.length && by.every((field, index) => field === index);
   }
 
   /** Every matching group, if the filters name few enough to list. */
   pinnedGroups(): string[] | undefined {
-    const count = this.wanted.reduce((product, values) => product * values.size, 1);
+    const count = this.#wanted.reduce((product, values) => product * values.size, 1);
     if (count === 0 || count > PINNED_GROUPS_MAX) return undefined;
     let groups: GroupValues[] = [[]];
-    for (const values of this.wanted)
+    for (const values of this.#wanted)
       groups = groups.flatMap((start) => [...values].map((value) => [...start, value]));
     return groups.map(encodeGroup);
   }
 
   matches(group: string): boolean {
-    if (this.matchesAll) return true;
+    if (this.#matchesAll) return true;
     const values = decodeGroup(group);
-    return this.wanted.every((wanted, field) => wanted.size === 0 || wanted.has(values[field] ?? null));
+    return this.#wanted.every((wanted, field) => wanted.size === 0 || wanted.has(values[field] ?? null));
   }
 
   rowGroup(group: string): string {
-    if (this.rowIsGroup) return group;
-    if (this.by.length === 0) return NO_GROUP;
+    if (this.#rowIsGroup) return group;
+    if (this.#by.length === 0) return NO_GROUP;
     const values = decodeGroup(group);
-    return encodeGroup(this.by.map((field) => values[field] ?? null));
+    return encodeGroup(this.#by.map((field) => values[field] ?? null));
   }
 }

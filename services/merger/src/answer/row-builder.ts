@@ -17,67 +17,68 @@ interface CountedRow {
 /** Turns cells, in window order, into rows. A span's unions are let go as soon as the scan has passed it. */
 export class RowBuilder {
   readonly finished: pb.Row.$Properties[] = [];
-  private finishedBytes = 0;
-  private readonly spans: readonly pb.Span[];
-  private readonly sliding: SlidingUnion;
+  #finishedBytes = 0;
+  readonly #spans: readonly pb.Span[];
+  readonly #sliding: SlidingUnion;
   /** The first span that is not closed. */
-  private open = 0;
+  #open = 0;
   /** The last span that has begun. Cells between the same two span starts share a bucket. */
-  private begun = -1;
+  #begun = -1;
+  readonly #type: SketchType;
+  readonly #question: pb.Unions;
 
-  constructor(
-    private readonly type: SketchType,
-    private readonly question: pb.Unions,
-  ) {
-    this.spans = question.spans.map((span) => new pb.Span(span));
-    this.sliding = new SlidingUnion(type);
+  constructor(type: SketchType, question: pb.Unions) {
+    this.#type = type;
+    this.#question = question;
+    this.#spans = question.spans.map((span) => new pb.Span(span));
+    this.#sliding = new SlidingUnion(type);
   }
 
   hasSpanEndingBy(time: number): boolean {
-    return this.open < this.spans.length && this.spans[this.open]!.to <= time;
+    return this.#open < this.#spans.length && this.#spans[this.#open]!.to <= time;
   }
 
   /** Call before adding the cells of a window that starts at `time`. */
   async closeSpansEndingBy(time: number): Promise<void> {
     while (this.hasSpanEndingBy(time)) {
-      await (this.question.finish ? this.finishRows(this.open) : this.encodeRows(this.open));
-      this.sliding.dropBefore(this.spans[++this.open]?.from ?? Infinity);
+      await (this.#question.finish ? this.#finishRows(this.#open) : this.#encodeRows(this.#open));
+      this.#sliding.dropBefore(this.#spans[++this.#open]?.from ?? Infinity);
     }
   }
 
   add(window: number, group: string, state: Operand): void {
-    while ((this.spans[this.begun + 1]?.from ?? Infinity) <= window) this.begun++;
-    if (this.begun >= this.open) this.sliding.bucket(this.spans[this.begun]!.from).add(group, state);
+    while ((this.#spans[this.#begun + 1]?.from ?? Infinity) <= window) this.#begun++;
+    if (this.#begun >= this.#open) this.#sliding.bucket(this.#spans[this.#begun]!.from).add(group, state);
   }
 
   requireRoom(): void {
-    if (this.finishedBytes + this.sliding.byteLength <= LIMITS.rowBytesPerQuestion) return;
+    if (this.#finishedBytes + this.#sliding.byteLength <= LIMITS.rowBytesPerQuestion) return;
     const problem = `the question's rows need over ${LIMITS.rowBytesPerQuestion / 2 ** 20} MiB in one shard`;
     throw new SketchdError("bad_request", `${problem}; narrow its range or its groups`);
   }
 
-  private async encodeRows(span: number): Promise<void> {
-    for (const page of pagesOf(this.sliding.union().states, ROWS_PER_TURN)) {
+  async #encodeRows(span: number): Promise<void> {
+    for (const page of pagesOf(this.#sliding.union().states, ROWS_PER_TURN)) {
       for (const [group, union] of page) {
         const state = union.encode();
         this.finished.push({ group, span, state });
-        this.finishedBytes += ROW_OVERHEAD_BYTES + group.length + state.length;
+        this.#finishedBytes += ROW_OVERHEAD_BYTES + group.length + state.length;
       }
       this.requireRoom();
       await setImmediate();
     }
   }
 
-  private async finishRows(span: number): Promise<void> {
-    const { top } = this.question;
-    const { states } = this.sliding.union();
+  async #finishRows(span: number): Promise<void> {
+    const { top } = this.#question;
+    const { states } = this.#sliding.union();
     if (this.finished.length + Math.min(states.size, top || Infinity) > LIMITS.rowsPerAnswer) {
       const fix = "narrow it with top, where, a shorter range or a longer step";
       throw new SketchdError("bad_request", `the answer has over ${LIMITS.rowsPerAnswer} rows; ${fix}`);
     }
     const rows: CountedRow[] = [];
     for (const page of pagesOf(states, ROWS_PER_TURN)) {
-      for (const [group, union] of page) rows.push({ group, span, estimate: this.type.estimate!(union) });
+      for (const [group, union] of page) rows.push({ group, span, estimate: this.#type.estimate!(union) });
       if (top > 0) rows.sort(largestFirst).splice(top);
       await setImmediate();
     }

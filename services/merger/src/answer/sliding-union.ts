@@ -12,48 +12,50 @@ interface Bucket {
  */
 export class SlidingUnion {
   /** Oldest last. Each holds its own cells and those of all newer buckets of this stack. */
-  private leaving: Bucket[] = [];
+  #leaving: Bucket[] = [];
   /** Oldest first. The last is still being filled. */
-  private arriving: Bucket[] = [];
+  #arriving: Bucket[] = [];
   /** Of all arriving buckets but the last. */
-  private arrived: GroupUnions;
+  #arrived: GroupUnions;
+  readonly #type: SketchType;
 
-  constructor(private readonly type: SketchType) {
-    this.arrived = new GroupUnions(type);
+  constructor(type: SketchType) {
+    this.#type = type;
+    this.#arrived = new GroupUnions(type);
   }
 
   get byteLength(): number {
-    const buckets = [...this.leaving, ...this.arriving];
-    return buckets.reduce((sum, { unions }) => sum + unions.byteLength, this.arrived.byteLength);
+    const buckets = [...this.#leaving, ...this.#arriving];
+    return buckets.reduce((sum, { unions }) => sum + unions.byteLength, this.#arrived.byteLength);
   }
 
   /** The newest bucket, made if it is new. Starts never fall. */
   bucket(start: number): GroupUnions {
-    const newest = this.arriving.at(-1);
+    const newest = this.#arriving.at(-1);
     if (newest?.start === start) return newest.unions;
-    if (newest) this.arrived.addAll(newest.unions);
-    const unions = new GroupUnions(this.type);
-    this.arriving.push({ start, unions });
+    if (newest) this.#arrived.addAll(newest.unions);
+    const unions = new GroupUnions(this.#type);
+    this.#arriving.push({ start, unions });
     return unions;
   }
 
   dropBefore(start: number): void {
-    while ((this.leaving.at(-1)?.start ?? Infinity) < start) this.leaving.pop();
-    if ((this.arriving[0]?.start ?? Infinity) >= start) return;
-    this.leaving = this.arriving.filter((bucket) => bucket.start >= start).reverse();
-    for (let index = 1; index < this.leaving.length; index++) {
-      this.leaving[index]!.unions.addAll(this.leaving[index - 1]!.unions);
+    while ((this.#leaving.at(-1)?.start ?? Infinity) < start) this.#leaving.pop();
+    if ((this.#arriving[0]?.start ?? Infinity) >= start) return;
+    this.#leaving = this.#arriving.filter((bucket) => bucket.start >= start).reverse();
+    for (let index = 1; index < this.#leaving.length; index++) {
+      this.#leaving[index]!.unions.addAll(this.#leaving[index - 1]!.unions);
     }
-    [this.arriving, this.arrived] = [[], new GroupUnions(this.type)];
+    [this.#arriving, this.#arrived] = [[], new GroupUnions(this.#type)];
   }
 
   /** For reading only. */
   union(): GroupUnions {
-    const parts = [this.leaving.at(-1)?.unions, this.arrived, this.arriving.at(-1)?.unions].filter(
+    const parts = [this.#leaving.at(-1)?.unions, this.#arrived, this.#arriving.at(-1)?.unions].filter(
       (part): part is GroupUnions => part !== undefined && part.states.size > 0,
     );
     return parts.length === 1
       ? parts[0]!
-      : parts.reduce((all, part) => all.addAll(part), new GroupUnions(this.type));
+      : parts.reduce((all, part) => all.addAll(part), new GroupUnions(this.#type));
   }
 }

@@ -1,15 +1,12 @@
-import type { IncomingMessage } from "node:http";
-import { finished } from "node:stream";
-import { promisify } from "node:util";
-import { gunzip } from "node:zlib";
-import { LIMITS, messageOf, SketchdError } from "@sketchd/core";
+import { finished, Readable } from "node:stream";
+import { createGunzip } from "node:zlib";
+import { LIMITS, SketchdError } from "@sketchd/core";
 import { Semaphore } from "async-mutex";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { badRequest, quote } from "../refusals.ts";
+import { Blocks } from "./blocks.ts";
 
 const MiB = 2 ** 20;
-/** A body that trickles in would otherwise take an object for every byte. */
-const CHUNK_BYTES_MIN = 1024;
 const GZIP_MAGIC = Buffer.of(0x1f, 0x8b);
 const GZIP_CHUNK_BYTES = 256 * 1024;
 /** Deflate can do no better. */
@@ -27,12 +24,13 @@ export function acceptOnly(
   scope: FastifyInstance,
   mediaType: string,
   limitBytes: number,
-  parse: (chunks: Buffer[], request: FastifyRequest) => unknown,
+  parse: (body: Blocks, request: FastifyRequest) => unknown,
 ): void {
   scope.removeAllContentTypeParsers();
-  scope.addContentTypeParser(mediaType, async (request: FastifyRequest) =>
-    parse(await readChunks(request.raw, limitBytes), request),
-  );
+  scope.addContentTypeParser(mediaType, async (request: FastifyRequest) => {
+    if (Number(request.headers["content-length"]) > limitBytes) throw tooLarge(limitBytes);
+    return parse(await readBlocks(request.raw, limitBytes, "was cut short"), request);
+  });
   scope.addContentTypeParser("*", () =>
     Promise.reject(unsupported(`send this body as Content-Type: ${mediaType}`)),
   );
@@ -43,26 +41,20 @@ export function acceptOnly(
   });
 }
 
-/** Fastify's own reader joins the chunks, and that copy is a large part of what a posted event costs. */
-function readChunks(body: IncomingMessage, limitBytes: number): Promise<Buffer[]> {
+/** Fastify's own reader joins the chunks into fresh memory, which is a large part of what a posted event costs. */
+function readBlocks(stream: Readable, limitBytes: number, damage: string): Promise<Blocks> {
   return new Promise((resolve, reject) => {
-    if (Number(body.headers["content-length"]) > limitBytes) throw tooLarge(limitBytes);
-    const chunks: Buffer[] = [];
-    let bytes = 0;
-    body.on("data", (chunk: Buffer) => {
-      bytes += chunk.length;
-      const last = chunks.at(-1);
-      if (bytes > limitBytes) {
-        // The rest is read and dropped, after its room has gone to other requests.
-        body.removeAllListeners("data");
-        chunks.length = 0;
-        reject(tooLarge(limitBytes));
-      } else if (!last || last.length >= CHUNK_BYTES_MIN) chunks.push(chunk);
-      else chunks[chunks.length - 1] = Buffer.concat([last, chunk]);
+    const blocks = new Blocks();
+    stream.on("data", (chunk: Buffer) => {
+      if (blocks.byteLength + chunk.length <= limitBytes) return blocks.append(chunk);
+      // The rest of a request is read and dropped, after its room has gone to others.
+      stream.removeAllListeners("data");
+      blocks.recycle();
+      reject(tooLarge(limitBytes));
     });
-    finished(body, (error) => {
-      if (error) reject(badRequest(`the body was cut short: ${error.message}`));
-      else resolve(chunks);
+    finished(stream, (error) => {
+      if (error) reject(badRequest(`the body ${damage}: ${error.message}`));
+      else resolve(blocks);
     });
   });
 }
@@ -78,18 +70,13 @@ function isGzipped({ headers }: FastifyRequest): boolean {
 }
 
 /** All of it before any is folded, so that a body that turns out damaged or too large changes nothing. */
-export async function unpack(chunks: Buffer[], request: FastifyRequest): Promise<Buffer[]> {
+export async function unpack(body: Blocks, request: FastifyRequest): Promise<Blocks> {
   if (!isGzipped(request)) {
-    if (!chunks[0]?.subarray(0, GZIP_MAGIC.length).equals(GZIP_MAGIC)) return chunks;
+    if (!body.chunks[0]?.subarray(0, GZIP_MAGIC.length).equals(GZIP_MAGIC)) return body;
     throw badRequest("the body is gzipped, so it needs the header Content-Encoding: gzip");
   }
-  try {
-    const options = { maxOutputLength: LIMITS.requestBytes, chunkSize: GZIP_CHUNK_BYTES };
-    return [await promisify(gunzip)(Buffer.concat(chunks), options)];
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "ERR_BUFFER_TOO_LARGE") throw tooLarge(LIMITS.requestBytes);
-    throw badRequest(`the body is not valid gzip: ${messageOf(error)}`);
-  }
+  const gunzip = Readable.from(body.chunks).pipe(createGunzip({ chunkSize: GZIP_CHUNK_BYTES }));
+  return readBlocks(gunzip, LIMITS.requestBytes, "is not valid gzip").finally(() => gunzip.destroy());
 }
 
 /**

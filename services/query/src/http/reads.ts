@@ -37,8 +37,8 @@ const exported = {
 
 export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
   const sketchOf = ({ name }: { name: string }): Sketch => findNamed("sketch", options.sketches, name);
-  acceptOnly(app, "application/json", LOOKUP_BYTES_MAX, (chunks) =>
-    parseJson(Buffer.concat(chunks).toString(), "the body"),
+  acceptOnly(app, "application/json", LOOKUP_BYTES_MAX, (body) =>
+    parseJson(body.take().toString(), "the body"),
   );
 
   app.get("/v1/sketches/:name/count", {

@@ -6,6 +6,7 @@ import { merge } from "../exchange.ts";
 import { Inbox } from "../inbox.ts";
 import type { QueryOptions } from "../options.ts";
 import { findNamed } from "../refusals.ts";
+import { Blocks } from "./blocks.ts";
 import { acceptOnly, admission, unpack } from "./bodies.ts";
 import { BYTES_TYPE, REFUSALS } from "./openapi.ts";
 import { mergeParameters, noParameters, timeOf, whereOf } from "./parameters.ts";
@@ -13,7 +14,9 @@ import { mergeParameters, noParameters, timeOf, whereOf } from "./parameters.ts"
 const NDJSON_TYPE = "application/x-ndjson";
 const IMPORT_BYTES_MAX = 2 ** 20;
 
-const chunks = z.custom<Buffer[]>(Array.isArray, "there is none").meta({ type: "string", format: "binary" });
+const blocks = z
+  .custom<Blocks>((body) => body instanceof Blocks, "there is none")
+  .meta({ type: "string", format: "binary" });
 
 export const eventRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
   const inboxes = options.sources.map((source) => new Inbox(options, source));
@@ -28,11 +31,14 @@ export const eventRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
       consumes: [NDJSON_TYPE],
       params: z.object({ source: z.string() }),
       querystring: noParameters,
-      body: chunks,
+      body: blocks,
       response: { 200: postAnswer, ...REFUSALS },
     },
     onRequest: admission(),
-    handler: ({ params, body }) => findNamed("source", inboxes, params.source).post(body),
+    handler: ({ params, body }) =>
+      findNamed("source", inboxes, params.source)
+        .post(body.chunks)
+        .finally(() => body.recycle()),
   });
   done();
 };
@@ -47,7 +53,7 @@ export const mergeRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
       consumes: [BYTES_TYPE],
       params: z.object({ name: z.string() }),
       querystring: mergeParameters,
-      body: chunks,
+      body: blocks,
       response: { 200: mergeAnswer, ...REFUSALS },
     },
     handler: ({ params, query, body }) =>
@@ -55,7 +61,7 @@ export const mergeRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
         format: query.format,
         where: whereOf(query),
         at: timeOf("at", query.at, Date.now()),
-        bytes: Buffer.concat(body),
+        bytes: body.take(),
       }),
   });
   done();
