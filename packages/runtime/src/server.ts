@@ -10,9 +10,7 @@ const REQUEST_TIMEOUT_MS = 120_000;
 const EVENT_LOOP_SAMPLE_MS = 500;
 
 export function isLoopback(host: string): boolean {
-  return (
-    ["localhost", "::1", "[::1]"].includes(host.toLowerCase()) || (isIPv4(host) && host.startsWith("127."))
-  );
+  return ["localhost", "::1"].includes(host.toLowerCase()) || (isIPv4(host) && host.startsWith("127."));
 }
 
 /** The HTTP server that every role has: probes, metrics and problem documents. Roles add their own routes. */
@@ -29,7 +27,7 @@ export function createServer(log: Logger, isReady: () => Promise<boolean>): Fast
 
   // A web page can point its own name at 127.0.0.1, and would then read answers through its visitor's browser.
   server.addHook("onRequest", (request, reply, done) => {
-    if (isLoopback(request.hostname) || PROBES.has(request.url)) done();
+    if (isLoopback(request.hostname.replace(/^\[(.*)\]$/, "$1")) || PROBES.has(request.url)) done();
     else sendProblem(reply, 403, "forbidden", "the Host header must be localhost or a loopback address");
   });
 

@@ -73,7 +73,8 @@ test("a file saved on Windows reads the same", () => {
 test.each([
   ["kafak: {}", "s.yaml:1: kafak is not a setting; here there are region, kafka,"],
   ["region: a\nregion: b", "s.yaml:2: not valid YAML: Map keys must be unique"],
-  ["region: *x", "s.yaml:1: not valid YAML: *x has no anchor"],
+  ["region: *x", "s.yaml: not valid YAML: Unresolved alias"],
+  ["sources: { b: { <<: 5 } }", "s.yaml: not valid YAML: Merge sources must be maps"],
   ["- a", "s.yaml:1: the file must be a mapping"],
   ["\nregion: ${NOPE}", "s.yaml:2: ${NOPE} is not set"],
   ["kafka: { brokers: [localhost] }", "kafka.brokers.0 must be host:port"],

@@ -44,14 +44,16 @@ export function parseConfig(text: string, file: string, env: NodeJS.ProcessEnv =
         );
       });
     },
-    Alias(_key, alias) {
-      if (!alias.resolve(document))
-        refuse(alias.range?.[0] ?? 0, `not valid YAML: *${alias.source} has no anchor`);
-    },
   });
 
+  let raw: unknown;
   try {
-    return define(document.toJS() ?? {});
+    raw = document.toJS();
+  } catch (error) {
+    throw new SketchdError("bad_config", `${file}: not valid YAML: ${messageOf(error)}`);
+  }
+  try {
+    return define(raw ?? {});
   } catch (error) {
     if (!(error instanceof SettingError)) throw error;
     return refuse(offsetOf(document, error.place), `${error.place.join(".") || "the file"} ${error.message}`);

@@ -10,16 +10,24 @@ test.each([
   ["2024-03-11T03:30+0530", "2024-03-10T22:00:00.000Z"],
   ["2024-03-11", "2024-03-11T00:00:00.000Z"],
   ["1700000000000", "2023-11-14T22:13:20.000Z"],
-  ["-1", "1969-12-31T23:59:59.999Z"],
+  ["0", "1970-01-01T00:00:00.000Z"],
   ["-24h", "2026-02-28T12:00:00.000Z"],
   ["now", "2026-03-01T12:00:00.000Z"],
 ])("%s is %s", (text, expected) => {
   expect(parseTime(text, NOW)).toBe(Date.parse(expected));
 });
 
-test.each(["", "yesterday", "2024-02-30", "1 2", "24h", "-3y", "2024-03-11T03:30 01:00", "9".repeat(17)])(
-  "%j is no time",
-  (text) => {
-    expect(parseTime(text, NOW)).toBeUndefined();
-  },
-);
+test.each([
+  "",
+  "20150912",
+  "1442102400",
+  "yesterday",
+  "2024-02-30",
+  "1 2",
+  "24h",
+  "-3y",
+  "2024-03-11T03:30 01:00",
+  "9".repeat(17),
+])("%j is no time", (text) => {
+  expect(parseTime(text, NOW)).toBeUndefined();
+});

@@ -3,6 +3,8 @@ import { Temporal } from "temporal-polyfill";
 
 const EARLIEST = Date.parse("0001-01-01T00:00:00Z");
 const LATEST = Date.parse("9999-12-31T23:59:59.999Z");
+/** March 1973. */
+const EPOCH_MS_MIN = 1e11;
 
 /** Reads ISO 8601 (UTC without an offset), epoch milliseconds, `now`, or a distance back such as `-24h`. */
 export function parseTime(text: string, now: number): number | undefined {
@@ -12,7 +14,9 @@ export function parseTime(text: string, now: number): number | undefined {
 
 function readTime(text: string, now: number): number {
   if (text === "now") return now;
-  if (/^-?\d+$/.test(text)) return Number(text);
+  // 20150912, 2015 and epoch seconds would all be times in 1970, and the answer a confident zero.
+  if (/^-?\d+$/.test(text))
+    return text === "0" || Math.abs(Number(text)) >= EPOCH_MS_MIN ? Number(text) : NaN;
   if (text.startsWith("-")) return now - (parseDuration(text.slice(1)) ?? NaN);
   const [, clock] = text.split(/[T ]/i);
   const suffix = clock === undefined ? "T00:00Z" : /[Z+-]/i.test(clock) ? "" : "Z";
