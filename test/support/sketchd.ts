@@ -11,7 +11,7 @@ import { tempDir } from "./scratch.ts";
 import { tethered } from "./server-process.ts";
 import { until } from "./until.ts";
 
-const BUNDLE = fileURLToPath(new URL("../../services/cli/dist/sketchd.js", import.meta.url));
+export const BUNDLE = fileURLToPath(new URL("../../services/cli/dist/sketchd.js", import.meta.url));
 
 export interface SketchdOptions {
   config?: object;

@@ -44,8 +44,8 @@ export class Catalog {
     }
   }
 
-  /** Frees the name. The id stays dead, so no replay, and no process with an old configuration, revives it. */
-  async drop(name: string, signal: AbortSignal): Promise<void> {
+  /** Frees the name, and returns its id. That stays dead, so no replay, and no process with an old configuration, revives it. */
+  async drop(name: string, signal: AbortSignal): Promise<string> {
     await this.#catchUp(signal);
     const declaration = this.#declared.get(name);
     if (!declaration) {
@@ -54,6 +54,7 @@ export class Catalog {
     }
     await this.#append([{ dropped: declaration.id }]);
     await this.#catchUp(signal);
+    return declaration.id;
   }
 
   isDropped(id: string): boolean {

@@ -39,7 +39,8 @@ export class Database {
   readonly #level: Level;
   readonly #directory: string;
   readonly #writes = new Serial();
-  #writeFailure: SketchdError | undefined;
+  readonly #failure = new AbortController();
+  readonly failed = this.#failure.signal;
 
   private constructor(level: Level, directory: string) {
     this.#level = level;
@@ -80,15 +81,15 @@ export class Database {
     // A write that fails, as on a full disk, may leave a torn record in LevelDB's journal. LevelDB would accept
     // later writes behind it, and its recovery would then drop them. So none may follow, or overlap, a failure.
     return this.#writes.run(async () => {
-      if (this.#writeFailure) throw this.#writeFailure;
+      this.failed.throwIfAborted();
       try {
         await this.#level.batch(operations, WRITE_OPTIONS);
       } catch (cause) {
         const problem = `can't write to the data directory ${this.#directory}: ${messageOf(cause)}`;
-        this.#writeFailure = new SketchdError("unavailable", `${problem}; mend that, then restart sketchd`, {
-          cause,
-        });
-        throw this.#writeFailure;
+        this.#failure.abort(
+          new SketchdError("unavailable", `${problem}; mend that, then restart sketchd`, { cause }),
+        );
+        throw this.failed.reason as SketchdError;
       }
     });
   }

@@ -6,6 +6,8 @@ import { Database } from "./database.ts";
 export interface Disk {
   /** The rows kept under a name such as "mirror/3". Stores of different names share no row. */
   store(name: string): Store;
+  /** Aborts, with the error as its reason, when a write has failed. No later one is taken. */
+  readonly failed: AbortSignal;
   /** Waits for the writes already asked for. */
   close(): Promise<void>;
 }
@@ -22,7 +24,7 @@ export async function openDisk(directory: string): Promise<Disk> {
     await database.close();
     throw error;
   }
-  return { store: (name) => storeIn(database, name), close: () => database.close() };
+  return { store: (name) => storeIn(database, name), failed: database.failed, close: () => database.close() };
 }
 
 async function checkFormat(database: Database, directory: string): Promise<void> {

@@ -29,6 +29,14 @@ interface Mark {
   readonly ends: readonly number[];
 }
 
+/** A shard holds every event that was in the source at `asOf`, but for those of `lost` offsets. */
+export interface Coverage {
+  /** Unset until the sketch has first caught up. */
+  readonly asOf: number | undefined;
+  readonly lost: number;
+  readonly lostAt: number;
+}
+
 interface Tracked {
   readonly sketch: Sketch;
   readonly marks: Timeline<Mark>;
@@ -81,14 +89,21 @@ export class Freshness {
     return !this.#tracked.has(id) && this.#options.sketches.some((sketch) => sketch.id === id);
   }
 
-  /** For a shard that has applied the deltas before `offset`. */
-  asOf(id: string, shard: number, offset: number): number | undefined {
-    return this.#tracked.get(id)?.marks.newest(({ ends }) => ends[shard]! <= offset)?.time;
+  /** Of a shard that has applied the deltas before `offset`. It is never worse than `known`. */
+  coverage(id: string, shard: number, offset: number, known: Coverage): Coverage {
+    const { marks, standing } = this.#tracked.get(id) ?? {};
+    const reached = marks?.newest(({ ends }) => ends[shard]! <= offset)?.time;
+    const { lost, lostAt } = standing && standing.lost > known.lost ? standing : known;
+    return {
+      asOf: reached !== undefined && reached > (known.asOf ?? 0) ? reached : known.asOf,
+      lost,
+      lostAt,
+    };
   }
 
-  standing(id: string): Pick<Standing, "lag" | "lost" | "lostAt"> {
-    const { lag = 0, lost = 0, lostAt = 0 } = this.#tracked.get(id)?.standing ?? {};
-    return { lag, lost, lostAt };
+  /** Source offsets that the workers had yet to fold when last sampled. */
+  lag(id: string): number {
+    return this.#tracked.get(id)?.standing?.lag ?? 0;
   }
 
   async #watch(name: string, source: Source, signal: AbortSignal): Promise<void> {

@@ -10,6 +10,7 @@ import {
 } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import type { Unsaved } from "./cells.ts";
+import type { Coverage } from "./freshness.ts";
 import { PagedCells } from "./paged-cells.ts";
 import { ResidentCells } from "./resident-cells.ts";
 import { RowKeys } from "./rows.ts";
@@ -26,7 +27,8 @@ export class Holding {
   lateCells: number;
   /** Windows that start before this are gone. */
   horizon: number;
-  asOf: number | undefined;
+  /** The best known. It outlives an owner, so the next can answer while the workers are down. */
+  coverage: Coverage;
 
   readonly #keys: RowKeys;
   readonly #windows = new Set<number>();
@@ -46,7 +48,7 @@ export class Holding {
     this.posted = addTally(emptyTally(), stored.tally);
     this.lateCells = stored.lateCells;
     this.horizon = stored.horizon;
-    this.asOf = stored.asOf ?? undefined;
+    this.coverage = { asOf: stored.asOf ?? undefined, lost: stored.lost, lostAt: stored.lostAt };
   }
 
   async restore(): Promise<void> {
@@ -85,13 +87,13 @@ export class Holding {
 
   /** What a checkpoint writes, as of this moment. */
   takeUnsaved(): Unsaved & { readonly state: pb.SketchState.$Properties } {
-    const { id, horizon, lateCells, asOf } = this;
+    const { id, horizon, lateCells, coverage } = this;
     const unsaved = this.cells.takeUnsaved();
     const windows = this.#unsavedWindows
       .filter((window) => window >= horizon)
       .map((window): Change => [this.#keys.window(window), PRESENT]);
     this.#unsavedWindows = [];
-    const state = { id, type: this.type.name, horizon, lateCells, asOf, tally: { ...this.posted } };
+    const state = { id, type: this.type.name, horizon, lateCells, ...coverage, tally: { ...this.posted } };
     return { ...unsaved, atomic: [...unsaved.atomic, ...windows], state };
   }
 

@@ -1,6 +1,7 @@
 import {
   type Catalog,
   decodeDelta,
+  encodeDeltas,
   horizonAt,
   type Layout,
   type Lease,
@@ -13,9 +14,9 @@ import {
   type Table,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { aborted, together, Watch } from "@sketchd/runtime";
+import { aborted, together, unlessUnavailable, Watch } from "@sketchd/runtime";
 import { answer } from "./answer/answer.ts";
-import type { Freshness } from "./freshness.ts";
+import type { Coverage, Freshness } from "./freshness.ts";
 import type { Holding } from "./holding.ts";
 import type { Holdings } from "./holdings.ts";
 
@@ -24,6 +25,7 @@ const MiB = 1024 * 1024;
 const REPLAY_BYTES_MIN = 64 * MiB;
 const CHECKPOINT_AGE_MAX_MS = 3_600_000;
 const UPKEEP_INTERVAL_MS = 2000;
+const IDLE_EXPIRY_MS = 10_000;
 const APPLY_TIMEOUT_MS = 20_000;
 
 export interface ShardContext {
@@ -48,6 +50,7 @@ export class Shard {
   #offset: number;
   #ended = false;
   #unsavedDeltaBytes = 0;
+  #deltaSeenAt = Date.now();
   #checkpointAt = performance.now();
   /** Set for what the deltas alone would not bring back soon. */
   #checkpointWanted = false;
@@ -81,14 +84,15 @@ export class Shard {
   }
 
   async select(selection: pb.Selection): Promise<pb.Part> {
+    const now = Date.now();
     this.#requireHeld();
     const holding = this.#holdingOf(selection.sketchId);
     // Before the cells are read: they only grow meanwhile.
-    const asOf = this.#asOf(holding);
+    const coverage = this.#coverage(holding, now);
     const part = await answer(holding, selection);
     // After: windows may have expired under the scan, and the asker must know.
-    const horizon = this.#holdingOf(selection.sketchId).horizon;
-    return new pb.Part({ ...part, ...this.#context.freshness.standing(holding.id), asOf, horizon });
+    const { horizon } = this.#holdingOf(selection.sketchId);
+    return new pb.Part({ ...part, ...coverage, lag: this.#context.freshness.lag(holding.id), horizon });
   }
 
   async union(deltas: readonly Uint8Array[]): Promise<void> {
@@ -102,15 +106,17 @@ export class Shard {
   }
 
   status(): pb.ShardStatus {
+    const now = Date.now();
     this.#requireHeld();
     const holdings = this.#holdings;
+    const present = holdings.all().filter(({ horizon, isSwept }) => horizon < Infinity || !isSwept);
     return new pb.ShardStatus({
       offset: this.#offset,
       checkpointOffset: this.#table.offset,
       memoryBytes: holdings.bytes("pendingBytes") + holdings.bytes("residentBytes"),
-      sketches: holdings.all().map((holding) => {
+      sketches: present.map((holding) => {
         const { id, posted, lateCells } = holding;
-        return { id, asOf: this.#asOf(holding), posted: { ...posted }, lateCells };
+        return { id, asOf: this.#coverage(holding, now).asOf, posted: { ...posted }, lateCells };
       }),
     });
   }
@@ -141,11 +147,13 @@ export class Shard {
       throw new SketchdError("unreadable", `${what} cannot be applied: ${messageOf(cause)}`, { cause });
     }
     this.#unsavedDeltaBytes += value.length;
+    this.#deltaSeenAt = Date.now();
   }
 
   async #keepUp(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
       this.#reviewHoldings();
+      await this.#expireWhileIdle();
       if (await this.#watch.until(() => this.#isCheckpointDue(), { signal, timeoutMs: UPKEEP_INTERVAL_MS })) {
         await this.#checkpoint();
       }
@@ -154,11 +162,25 @@ export class Shard {
 
   #reviewHoldings(): void {
     for (const holding of this.#holdings.all()) {
-      this.#asOf(holding);
+      this.#coverage(holding, Date.now());
       if (!this.#context.catalog.isDropped(holding.id)) continue;
       holding.raiseHorizon(Infinity);
       this.#checkpointWanted ||= !holding.isSwept;
     }
+  }
+
+  /** Horizons rise with the log's clock, which only a delta shows. If none comes, this sends an empty one. */
+  async #expireWhileIdle(): Promise<void> {
+    const { sketches, deltas, layout } = this.#context;
+    const now = Date.now();
+    if (now - this.#deltaSeenAt < IDLE_EXPIRY_MS) return;
+    this.#deltaSeenAt = now;
+    const overdue = sketches.find(
+      (sketch) => this.#holdings.find(sketch.id)?.windowsBetween(-Infinity, horizonAt(sketch, now)).length,
+    );
+    if (!overdue) return;
+    const nothing = encodeDeltas(layout.region, [{ id: overdue.id, type: overdue.type.name, cells: [] }]);
+    await deltas.append(this.#lease.partition, nothing).catch(unlessUnavailable);
   }
 
   #isFull(): boolean {
@@ -188,14 +210,19 @@ export class Shard {
     await this.#context.deltas.release(lease.partition, offset);
   }
 
-  #asOf(holding: Holding): number | undefined {
+  /** `now` must have been read before the lease was checked. */
+  #coverage(holding: Holding, now: number): Coverage {
     const { freshness } = this.#context;
-    if (freshness.isAlwaysFresh(holding.id)) return Date.now();
-    const asOf = freshness.asOf(holding.id, this.#lease.partition, this.#offset);
-    if (asOf === undefined) return holding.asOf;
-    // The next owner must know that the sketch has caught up once, even if the workers are down by then.
-    this.#checkpointWanted ||= holding.asOf === undefined;
-    return (holding.asOf = Math.max(asOf, holding.asOf ?? asOf));
+    const known = holding.coverage;
+    if (freshness.isAlwaysFresh(holding.id)) return { ...known, asOf: now };
+    const current = freshness.coverage(holding.id, this.#lease.partition, this.#offset, known);
+    const firstCaughtUp = known.asOf === undefined && current.asOf !== undefined;
+    holding.coverage = current;
+    if (firstCaughtUp || current.lost > known.lost) {
+      this.#checkpointWanted = true;
+      this.#watch.changed();
+    }
+    return current;
   }
 
   #holdingOf(id: string): Holding {

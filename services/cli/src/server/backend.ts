@@ -2,7 +2,8 @@
 import type { Log, Logger, OpenTable, Owners, Ownership, Source } from "@sketchd/core";
 import { connectKafka } from "@sketchd/kafka";
 import type { Config } from "@sketchd/runtime";
-import { localTables, openDisk, openLocalLog, soleOwnership } from "@sketchd/store";
+import { type Disk, localTables, openDisk, openLocalLog, soleOwnership } from "@sketchd/store";
+import type { Lifetime } from "./lifetime.ts";
 
 export interface Backend {
   readonly deltas: Log;
@@ -16,18 +17,14 @@ export interface Backend {
   tables(): Promise<OpenTable>;
 }
 
-/** Registers what to undo at exit. */
-export type Defer = (close: () => Promise<void>) => void;
-
 export async function openBackend(
   config: Config,
   dataDir: string,
   log: Logger,
-  defer: Defer,
+  lifetime: Lifetime,
 ): Promise<Backend> {
   if (!config.kafka) {
-    const disk = await openDisk(dataDir);
-    defer(() => disk.close());
+    const disk = await useDisk(dataDir, lifetime);
     for (const { name, topic } of config.sources) {
       if (topic)
         log.warn({ source: name, topic }, "with no kafka section, this source takes only HTTP posts");
@@ -43,7 +40,7 @@ export async function openBackend(
   }
 
   const kafka = await connectKafka(config.kafka, log);
-  defer(() => kafka.close());
+  lifetime.defer(() => kafka.close());
   const topics = new Map<string, Source>();
   for (const { name, topic } of new Set(config.sketches.map(({ source }) => source))) {
     if (topic) topics.set(name, kafka.source(name, topic));
@@ -55,9 +52,16 @@ export async function openBackend(
     owners: kafka.owners,
     ownership: (advertise) => kafka.shardOwnership(advertise),
     async tables() {
-      const disk = await openDisk(dataDir);
-      defer(() => disk.close());
+      const disk = await useDisk(dataDir, lifetime);
       return kafka.tables((shard) => disk.store(`mirror/${shard}`));
     },
   };
+}
+
+async function useDisk(dataDir: string, lifetime: Lifetime): Promise<Disk> {
+  const disk = await openDisk(dataDir);
+  lifetime.defer(() => disk.close());
+  // A merger that stayed would keep shards that it can't serve from those who can.
+  disk.failed.addEventListener("abort", () => lifetime.fail(disk.failed.reason));
+  return disk;
 }

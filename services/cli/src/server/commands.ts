@@ -5,7 +5,8 @@ import { SketchdError } from "@sketchd/core";
 import { type Config, createLogger, loadConfig, parseConfig } from "@sketchd/runtime";
 import type { Command } from "commander";
 import { DEMO_CONFIG, runDemo } from "../demo/index.ts";
-import { FLAGS, type ServerFlags } from "./flags.ts";
+import { drop } from "./drop.ts";
+import { DEFAULT_DATA_DIR, FLAGS, type ServerFlags } from "./flags.ts";
 import { withLifetime } from "./lifetime.ts";
 import { type Role, runRoles } from "./roles.ts";
 
@@ -25,6 +26,10 @@ export function addServerCommands(program: Command): void {
   add("demo", "serve with generated traffic, and no Kafka", [FLAGS.host, FLAGS.port, FLAGS.logLevel]).action(
     demo,
   );
+  add("drop", "delete the data of a sketch that is no longer configured", [FLAGS.config, FLAGS.dataDir])
+    .argument("<sketch>")
+    .option("--yes", "confirm: it can't be undone")
+    .action(dropSketch);
 }
 
 async function configOf({ config }: ServerFlags): Promise<Config> {
@@ -35,9 +40,7 @@ async function serve(flags: ServerFlags): Promise<void> {
   const [config, log] = [await configOf(flags), createLogger("serve", flags.logLevel)];
   if (config.sketches.length === 0)
     log.warn({}, "no sketch is configured; name a file of them with --config");
-  await withLifetime(log, (signal, defer) =>
-    runRoles({ roles: ALL_ROLES, config, flags, log }, signal, defer),
-  );
+  await withLifetime(log, (lifetime) => runRoles({ roles: ALL_ROLES, config, flags, log }, lifetime));
 }
 
 async function runRole(role: Role, flags: ServerFlags): Promise<void> {
@@ -48,18 +51,29 @@ async function runRole(role: Role, flags: ServerFlags): Promise<void> {
       `a separate ${role} needs --config with a kafka section; without one, run "sketchd serve"`,
     );
   }
-  await withLifetime(log, (signal, defer) => runRoles({ roles: [role], config, flags, log }, signal, defer));
+  await withLifetime(log, (lifetime) => runRoles({ roles: [role], config, flags, log }, lifetime));
 }
 
 async function demo(flags: ServerFlags): Promise<void> {
   const [config, log] = [parseConfig(DEMO_CONFIG, "demo"), createLogger("demo", flags.logLevel)];
-  await withLifetime(log, async (signal, defer) => {
+  await withLifetime(log, async (lifetime) => {
     const dataDir = await mkdtemp(join(tmpdir(), "sketchd-demo-"));
-    defer(() => rm(dataDir, { recursive: true }));
+    lifetime.defer(() => rm(dataDir, { recursive: true }));
     await runRoles(
       { roles: ALL_ROLES, config, flags: { ...flags, dataDir }, log, alongside: runDemo },
-      signal,
-      defer,
+      lifetime,
     );
   });
+}
+
+async function dropSketch(name: string, flags: ServerFlags & { yes?: true }): Promise<void> {
+  if (flags.config === undefined) {
+    throw new SketchdError(
+      "bad_config",
+      "drop needs --config, to find the data and to see that the sketch is not in use",
+    );
+  }
+  const [config, log] = [await configOf(flags), createLogger("drop", "warn")];
+  const { dataDir = DEFAULT_DATA_DIR, yes: confirmed = false } = flags;
+  await withLifetime(log, (lifetime) => drop({ name, config, dataDir, confirmed, log }, lifetime));
 }

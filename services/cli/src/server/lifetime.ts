@@ -1,35 +1,44 @@
+import { setTimeout } from "node:timers/promises";
 import type { Logger } from "@sketchd/core";
-import type { Defer } from "./backend.ts";
+import { aborted } from "@sketchd/runtime";
 
 /** Everything acknowledged is already durable, so a stop that an outage holds up may simply be cut short. */
 const STOP_DEADLINE_MS = 8000;
 
-/** Runs `body` with a signal that SIGINT and SIGTERM abort, then undoes what it deferred, last first. */
-export async function withLifetime(
-  log: Logger,
-  body: (signal: AbortSignal, defer: Defer) => Promise<void>,
-): Promise<void> {
-  const stop = new AbortController();
-  const cutShort = (): void => {
-    log.warn({}, "stopping without waiting any longer");
-    process.exit(0);
-  };
-  for (const signal of ["SIGINT", "SIGTERM"]) {
-    // A terminal and npm both pass on Ctrl-C, so a second signal is no sign of impatience.
-    process.on(signal, () => {
-      if (stop.signal.aborted) return;
-      log.info({ signal }, "stopping");
-      setTimeout(cutShort, STOP_DEADLINE_MS).unref();
-      stop.abort();
-    });
-  }
+export interface Lifetime {
+  /** Aborts when the process is to stop. */
+  readonly signal: AbortSignal;
+  /** Registers what to undo at exit. The last is undone first. */
+  defer(close: () => Promise<void>): void;
+  /** Stops the process, which then exits with this error. */
+  fail(error: unknown): void;
+}
 
+/** Runs `body` until it returns, which SIGINT and SIGTERM ask it to do. */
+export async function withLifetime(log: Logger, body: (lifetime: Lifetime) => Promise<void>): Promise<void> {
+  const stop = new AbortController();
   const deferred: (() => Promise<void>)[] = [];
-  try {
-    await body(stop.signal, (close) => deferred.unshift(close));
-  } catch (error) {
-    if (error !== stop.signal.reason) throw error;
-  } finally {
-    for (const close of deferred) await close();
-  }
+  const failures: unknown[] = [];
+  const lifetime: Lifetime = {
+    signal: stop.signal,
+    defer: (close) => deferred.unshift(close),
+    fail(error) {
+      failures.push(error);
+      stop.abort();
+    },
+  };
+  // Not `once`: a terminal and npm both pass on Ctrl-C, so a second signal is no sign of impatience.
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => stop.abort());
+
+  const overdue = aborted(stop.signal).then(async () => {
+    log.info({}, "stopping");
+    await setTimeout(STOP_DEADLINE_MS, undefined, { ref: false });
+    log.warn({}, "stopping without waiting any longer");
+    if (failures.length === 0) process.exit(0);
+  });
+  await Promise.race([body(lifetime), overdue]).catch((error: unknown) => {
+    if (error !== stop.signal.reason) failures.push(error);
+  });
+  for (const close of deferred) await close();
+  if (failures.length > 0) throw failures[0];
 }

@@ -12,8 +12,9 @@ import {
 } from "@sketchd/runtime";
 import { runWorker } from "@sketchd/worker";
 import { VERSION } from "../version.ts";
-import { type Defer, openBackend } from "./backend.ts";
+import { openBackend } from "./backend.ts";
 import { DEFAULT_DATA_DIR, type ServerFlags } from "./flags.ts";
+import type { Lifetime } from "./lifetime.ts";
 
 export type Role = "worker" | "merger" | "query";
 
@@ -26,18 +27,18 @@ export interface Process {
   readonly alongside?: (url: string, signal: AbortSignal) => Promise<void>;
 }
 
-/** Wires the roles to their ports, and runs them until `signal` aborts or one fails. */
+/** Wires the roles to their ports, and runs them until the process is to stop or one fails. */
 export async function runRoles(
   { roles, config, flags, log, alongside }: Process,
-  signal: AbortSignal,
-  defer: Defer,
+  lifetime: Lifetime,
 ): Promise<void> {
+  const { signal } = lifetime;
   if (!isLoopback(flags.host)) {
     const reason = "anyone who reached it could read and write, so sketchd listens on loopback only";
     throw new SketchdError("bad_config", `--host ${flags.host} is refused: ${reason}`);
   }
   const { layout, sources } = config;
-  const backend = await openBackend(config, flags.dataDir ?? DEFAULT_DATA_DIR, log, defer);
+  const backend = await openBackend(config, flags.dataDir ?? DEFAULT_DATA_DIR, log, lifetime);
   const { deltas, topics, owners } = backend;
   const catalog = new Catalog(backend.catalog);
   const sketches = await catalog.declare(layout.shards, config.sketches, signal);
@@ -48,7 +49,7 @@ export async function runRoles(
   const server = createServer(log, async () => !merger || (await isReady(merger, owners, layout.shards)));
   if (merger && owners) await server.register(mergerRoutes, { shards: merger });
   if (roles.includes("query")) {
-    const shards = owners ? connectShards(owners, defer) : merger!;
+    const shards = owners ? connectShards(owners, lifetime) : merger!;
     await server.register(queryRoutes, {
       layout,
       sources,
@@ -86,9 +87,9 @@ export async function runRoles(
   ]);
 }
 
-function connectShards(owners: Owners, defer: Defer): Shards {
+function connectShards(owners: Owners, lifetime: Lifetime): Shards {
   const shards = remoteShards(owners);
-  defer(() => shards.close());
+  lifetime.defer(() => shards.close());
   return shards;
 }
 
