@@ -18,7 +18,9 @@ const PATIENCE_MS = 2000;
 const RETRY_PAUSE_MS = 100;
 /** How long a merger, or Kafka, may take over something that is no work. */
 const PROMPT_MS = 1000;
-const CALL_MS_MAX = 60_000;
+/** Half a group session. A merger that is busy, on a host that is too, can be silent for a second or two. */
+const SILENCE_MS_MAX = 5000;
+const CALL_MS_MAX = 300_000;
 const DELTAS_PER_CALL = 16;
 const NO_BODY = new Uint8Array();
 
@@ -114,9 +116,11 @@ class RemoteShards implements Shards {
   async #send(owner: string, shard: number, method: string, body: Uint8Array): Promise<Uint8Array> {
     const hung = new AbortController();
     const watchdog = setInterval(() => {
-      this.#post(owner, shard, "status", NO_BODY, AbortSignal.timeout(PROMPT_MS)).catch((error: unknown) => {
-        if (!(error instanceof SketchdError)) hung.abort(new Error("the merger has stopped answering"));
-      });
+      this.#post(owner, shard, "status", NO_BODY, AbortSignal.timeout(SILENCE_MS_MAX)).catch(
+        (error: unknown) => {
+          if (!(error instanceof SketchdError)) hung.abort(new Error("the merger has stopped answering"));
+        },
+      );
     }, PROMPT_MS);
     try {
       return await this.#post(owner, shard, method, body, hung.signal);

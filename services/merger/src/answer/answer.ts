@@ -1,5 +1,6 @@
 import { type CellState, LIMITS, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
+import { Semaphore } from "async-mutex";
 import { copyOf } from "../group-unions.ts";
 import type { Holding } from "../holding.ts";
 import { PagedCells } from "../paged-cells.ts";
@@ -7,13 +8,21 @@ import { ResidentCells } from "../resident-cells.ts";
 import { GroupMatcher } from "./group-matcher.ts";
 import { RowBuilder } from "./row-builder.ts";
 
+/** Each scan for rows may take `LIMITS.rowBytesPerQuestion`, so a process runs only a few at once. */
+const rowScans = new Semaphore(2);
+
 type Answer = pb.Part.$Properties;
 
 /** One shard's part of the answer to a question. */
 export async function answer(holding: Holding, selection: pb.Selection): Promise<Answer> {
   const { from, to, unions, lookup } = selection;
   if (lookup) return lookUp(holding, selection, new pb.Lookup(lookup));
-  if (unions) return unite(holding, selection, new pb.Unions(unions));
+  if (unions) {
+    const question = new pb.Unions(unions);
+    const matcher = new GroupMatcher(question);
+    const run = (): Promise<Answer> => unite(holding, selection, question, matcher);
+    return question.spans.length > 0 && !matcher.pinned ? rowScans.runExclusive(run) : run();
+  }
   const windows = holding.windowsBetween(from, to);
   return { firstWindow: windows[0], lastWindow: windows.at(-1) };
 }
@@ -26,12 +35,16 @@ function lookUp({ type, cells }: Holding, { from, to }: pb.Selection, { hashes }
   return type.lookup(cells.between(from, to), new Uint32Array(new Uint8Array(hashes).buffer));
 }
 
-async function unite(holding: Holding, { from, to }: pb.Selection, question: pb.Unions): Promise<Answer> {
+async function unite(
+  holding: Holding,
+  { from, to }: pb.Selection,
+  question: pb.Unions,
+  matcher: GroupMatcher,
+): Promise<Answer> {
   const { type, cells } = holding;
   if (!(cells instanceof PagedCells))
     throw new SketchdError("bad_request", `a ${type.name} sketch can't count`);
 
-  const matcher = new GroupMatcher(question);
   const rows = new RowBuilder(type, question);
   const windows = holding.windowsBetween(Math.min(from, question.spans[0]?.from ?? from), to);
   let total: CellState | undefined;
@@ -42,7 +55,7 @@ async function unite(holding: Holding, { from, to }: pb.Selection, question: pb.
     throw new SketchdError("bad_request", `${problem}; narrow its range or its groups`);
   };
 
-  const pinned = matcher.pinnedGroups();
+  const { pinned } = matcher;
   if (pinned) countCells(pinned.length * windows.length);
   const wanted = (group: string): boolean => {
     countCells(1);

@@ -6,6 +6,8 @@ const PINNED_GROUPS_MAX = 1000;
 
 /** Which groups a question is about, and which row each belongs to. */
 export class GroupMatcher {
+  /** Every matching group, if the filters name few enough to list. */
+  readonly pinned: readonly string[] | undefined;
   /** For each of the sketch's `by` fields, the values wanted; none means all. */
   readonly #wanted: readonly ReadonlySet<string | null>[];
   readonly #by: readonly number[];
@@ -19,10 +21,10 @@ export class GroupMatcher {
     this.#by = by;
     this.#matchesAll = this.#wanted.every((values) => values.size === 0);
     this.#rowIsGroup = by.length === filters.length && by.every((field, index) => field === index);
+    this.pinned = this.#listGroups();
   }
 
-  /** Every matching group, if the filters name few enough to list. */
-  pinnedGroups(): string[] | undefined {
+  #listGroups(): string[] | undefined {
     const count = this.#wanted.reduce((product, values) => product * values.size, 1);
     if (count === 0 || count > PINNED_GROUPS_MAX) return undefined;
     let groups: GroupValues[] = [[]];

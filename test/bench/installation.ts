@@ -1,0 +1,72 @@
+// An installation on a broker of its own, with a backlog that kcat produced, for benchmarks to measure.
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync, rmSync } from "node:fs";
+import { pipeline } from "node:stream/promises";
+import {
+  connectTopics,
+  type Sketchd,
+  startKafka,
+  startSketchd,
+  tempDir,
+  uniqueName,
+} from "../support/index.ts";
+
+const TICKS_PER_SECOND = 100;
+
+export async function withInstallation(
+  settings: { sources: { clicks: object }; sketches: object },
+  backlog: Iterable<string | Buffer>,
+  body: (start: (role: string) => Promise<Sketchd & { dataDir: string }>) => Promise<void>,
+): Promise<void> {
+  const cluster = await startKafka();
+  const started: (Sketchd & { dataDir: string })[] = [];
+  try {
+    const topics = await connectTopics(cluster.brokers);
+    const topic = await topics.create(4).finally(topics.close);
+    const kcat = spawn("kcat", ["-P", "-b", cluster.brokers[0]!, "-t", topic], {
+      stdio: ["pipe", "inherit", "inherit"],
+    });
+    await Promise.all([pipeline(backlog, kcat.stdin), once(kcat, "exit")]);
+
+    const kafka = { brokers: cluster.brokers, prefix: uniqueName("sketchd") };
+    const config = { ...settings, kafka, sources: { clicks: { ...settings.sources.clicks, topic } } };
+    await body(async (role) => {
+      const dataDir = tempDir();
+      const process = { ...(await startSketchd(role, { config, dataDir, ready: false })), dataDir };
+      started.push(process);
+      return process;
+    });
+  } finally {
+    await Promise.all(started.map((process) => process.kill()));
+    for (const { dataDir } of started) rmSync(dataDir, { recursive: true });
+    await cluster.stop();
+  }
+}
+
+// These read Linux's /proc.
+
+export function peakResidentMb({ pid }: Sketchd): number {
+  return Math.round(
+    (Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))![1]) * 1024) / 1e6,
+  );
+}
+
+export function cpuSeconds({ pid }: Sketchd): number {
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(" ").slice(13, 15).map(Number);
+  return (user! + system!) / TICKS_PER_SECOND;
+}
+
+export function diskMb(directory: string): number {
+  // LevelDB may delete a file while du walks the folder.
+  return Math.round(
+    parseInt(execFileSync("sh", ["-c", 'du -sb "$0" 2>/dev/null || true', directory], { encoding: "utf8" })) /
+      1e6,
+  );
+}
+
+export async function secondsFor(work: () => Promise<unknown>): Promise<number> {
+  const started = performance.now();
+  await work();
+  return Math.round((performance.now() - started) / 100) / 10;
+}

@@ -1,0 +1,65 @@
+// How long shards are away when their merger stops, and what idle roles cost. The merger that takes over has
+// never seen them, so it restores them all from Kafka. Exits 1 on a missed target.
+// Usage: tsx test/bench/recovery.ts
+import assert from "node:assert/strict";
+import { setTimeout } from "node:timers/promises";
+import { apiAt, until } from "../support/index.ts";
+import { cpuSeconds, secondsFor, withInstallation } from "./installation.ts";
+import { asNdjson, CONFIG, events } from "./workload.ts";
+
+const EVENTS = 4_000_000;
+const SETTLE_MS = 20_000;
+const IDLE_MS = 30_000;
+const SKETCHES = { ...CONFIG.sketches, seen: { ...CONFIG.sketches.seen, capacity: 30_000_000 } };
+
+function report(what: string, value: number, unit: string, limit: number): void {
+  console.log(`${what}: ${value} ${unit}${value < limit ? "" : `, over the target of ${limit}`}`);
+  if (value >= limit) process.exitCode = 1;
+}
+
+await withInstallation({ ...CONFIG, sketches: SKETCHES }, asNdjson(events(EVENTS), 10_000), async (start) => {
+  const [worker, query] = await Promise.all([start("worker"), start("query")]);
+  let merger = await start("merger");
+  const api = apiAt(query.url);
+  await api.caughtUp(300_000);
+  const exported = await api.export("visitors");
+  const shards = async () => (await api.status()).shards;
+  const mb = (all) => Math.round(all.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0) / 1e6);
+  console.log(`state: ${mb(await shards())} MB in memory`);
+
+  for (const [how, limit] of [
+    ["stop", 5],
+    ["kill", 20],
+  ] as const) {
+    const next = await start("merger");
+    const servedBy = (all, { url }) => all.filter(({ owner, error }) => owner === url && !error);
+    const leaving = await until(async () => {
+      const all = await shards();
+      return (
+        servedBy(all, next).length === all.length / 2 &&
+        servedBy(all, merger).length === all.length / 2 &&
+        servedBy(all, merger)
+      );
+    }, "both mergers to serve");
+    const away = await secondsFor(async () => {
+      await merger[how]();
+      await until(async () => servedBy(await shards(), next).length === 2 * leaving.length, "the hand-over");
+    });
+    report(`${how}, with ${mb(leaving)} MB to hand over`, away, "s", limit);
+    assert.deepEqual(await api.export("visitors"), exported);
+    merger = next;
+  }
+
+  await setTimeout(SETTLE_MS);
+  const roles = Object.entries({ worker, merger, query });
+  const before = roles.map(([, role]) => cpuSeconds(role));
+  await setTimeout(IDLE_MS);
+  for (const [index, [name, role]] of roles.entries()) {
+    report(
+      `idle ${name}`,
+      Number((((cpuSeconds(role) - before[index]!) / IDLE_MS) * 1e5).toFixed(2)),
+      "% of a core",
+      1,
+    );
+  }
+});
