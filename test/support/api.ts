@@ -17,8 +17,8 @@ export function apiAt(url: string) {
   return {
     count,
     status,
-    contains: (sketch: string, keys: unknown[]) =>
-      json(`/v1/sketches/${sketch}/contains`, "application/json", JSON.stringify({ keys })),
+    contains: (sketch: string, keys: unknown[], where?: object) =>
+      json(`/v1/sketches/${sketch}/contains`, "application/json", JSON.stringify({ keys, where })),
     export: async (sketch: string, query = "") =>
       Buffer.from(await (await call(`/v1/sketches/${sketch}/export?format=redis&${query}`)).arrayBuffer()),
     post: (source: string, events: object[] | Uint8Array) =>
