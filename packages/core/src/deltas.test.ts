@@ -2,14 +2,23 @@ import fc from "fast-check";
 import { pb } from "@sketchd/proto";
 import { decodeDelta, encodeDeltas } from "./deltas.ts";
 import { LIMITS } from "./limits.ts";
+import { forEachCell, runOf, RunWriter } from "./runs.ts";
 import { emptyTally } from "./tally.ts";
 
 const cell = fc.record({
-  window: fc.integer({ min: -8.64e15, max: 8.64e15 }),
-  group: fc.string({ unit: "grapheme" }),
+  group: fc.string({ unit: "grapheme" }).map((value) => JSON.stringify([value])),
   state: fc.constantFrom(1, 100, 16_400, 270_000).map((length) => Buffer.alloc(length, length)),
 });
-const described = ({ window, group, state }) => [window, group, state.length, state[0]];
+const WINDOW = -8.64e15;
+
+function runsOf(cells) {
+  const writers = [];
+  for (const { group, state } of cells) {
+    if (writers.at(-1)?.isFull ?? true) writers.push(new RunWriter(WINDOW));
+    writers.at(-1).add(group, state);
+  }
+  return writers.map((writer) => writer.finish());
+}
 
 test("cells are cut into deltas that fit a record, with none lost and each tally once", () => {
   fc.assert(
@@ -17,21 +26,32 @@ test("cells are cut into deltas that fit a record, with none lost and each tally
       const sketches = lists.map((cells, id) => ({
         id: `${id}`,
         type: "hll",
-        cells,
+        runs: runsOf(cells),
         tally: { ...emptyTally(), added: 7 },
       }));
       const deltas = encodeDeltas("eu", sketches);
       for (const delta of deltas) expect(delta.length).toBeLessThanOrEqual(LIMITS.recordBytes);
       const decoded = deltas.flatMap((delta) => decodeDelta(delta, "it").sketches);
-      for (const { id, cells } of sketches) {
-        const parts = decoded.filter((each) => each.id === id);
-        expect(parts.flatMap((part) => part.cells.map(described))).toEqual(cells.map(described));
+      for (const [id, cells] of lists.entries()) {
+        const parts = decoded.filter((each) => each.id === `${id}`);
+        const found = [];
+        for (const run of parts.flatMap((part) => part.runs))
+          forEachCell(run, (group, state) => found.push([run.window, group, state.length, state.at(-1)]));
+        expect(found).toEqual(cells.map(({ group, state }) => [WINDOW, group, state.length, state[0]]));
         expect(parts.flatMap((part) => part.tally?.added ?? [])).toEqual([7]);
       }
     }),
     { seed: 1, numRuns: 50 },
   );
 });
+
+test.each([{ groups: "[]\n[]" }, { stateLengths: [1] }, { stateLengths: [3] }, { stateLengths: [1, 1] }])(
+  "a run whose columns disagree is refused (%j)",
+  (damage) => {
+    const run = { ...runOf(0, "[]", Uint8Array.of(1, 2)), ...damage };
+    expect(() => forEachCell(run, () => {})).toThrow("don't match");
+  },
+);
 
 test.each([
   [

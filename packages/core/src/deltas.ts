@@ -1,19 +1,13 @@
 import { pb } from "@sketchd/proto";
 import { decodeVersioned, FORMAT_VERSION } from "./format.ts";
 import { LIMITS } from "./limits.ts";
+import { bytesOfRun, type Run } from "./runs.ts";
 import type { Tally } from "./tally.ts";
-
-export interface Cell {
-  readonly window: number;
-  readonly group: string;
-  /** At most 300 KB, so that any cell fits a delta. */
-  readonly state: Uint8Array;
-}
 
 export interface SketchDelta {
   readonly id: string;
   readonly type: string;
-  readonly cells: Cell[];
+  readonly runs: Run[];
   readonly tally?: Tally;
 }
 
@@ -21,10 +15,8 @@ export interface Delta {
   readonly sketches: readonly SketchDelta[];
 }
 
-// Upper bounds on what protobuf adds.
+/** An upper bound on what protobuf adds. */
 const SKETCH_FRAMING_BYTES = 512;
-const CELL_FRAMING_BYTES = 24;
-const UTF8_BYTES_PER_CHAR = 3;
 
 /** Encodes one shard's cells as deltas of at most `LIMITS.recordBytes` each. */
 export function encodeDeltas(region: string, sketches: readonly SketchDelta[]): Uint8Array[] {
@@ -36,23 +28,23 @@ export function encodeDeltas(region: string, sketches: readonly SketchDelta[]): 
     open = [];
     openBytes = 0;
   };
-  const begin = (sketch: SketchDelta): Cell[] => {
+  const begin = (sketch: SketchDelta): Run[] => {
     if (openBytes + SKETCH_FRAMING_BYTES > LIMITS.recordBytes) close();
     open.push(sketch);
     openBytes += SKETCH_FRAMING_BYTES;
-    return sketch.cells;
+    return sketch.runs;
   };
 
-  for (const { id, type, cells, tally } of sketches) {
-    let packed = begin({ id, type, tally, cells: [] });
-    for (const cell of cells) {
-      const cellBytes = CELL_FRAMING_BYTES + cell.group.length * UTF8_BYTES_PER_CHAR + cell.state.length;
-      if (openBytes + cellBytes > LIMITS.recordBytes) {
+  for (const { id, type, runs, tally } of sketches) {
+    let packed = begin({ id, type, tally, runs: [] });
+    for (const run of runs) {
+      const runBytes = bytesOfRun(run);
+      if (openBytes + runBytes > LIMITS.recordBytes) {
         close();
-        packed = begin({ id, type, cells: [] });
+        packed = begin({ id, type, runs: [] });
       }
-      packed.push(cell);
-      openBytes += cellBytes;
+      packed.push(run);
+      openBytes += runBytes;
     }
   }
   if (open.length > 0) close();

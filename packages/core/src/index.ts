@@ -13,6 +13,7 @@ export type * from "./ports/source.ts";
 export type * from "./ports/table.ts";
 export * from "./progress.ts";
 export * from "./routing.ts";
+export * from "./runs.ts";
 export * from "./tally.ts";
 export * from "./types/registry.ts";
 export type * from "./types/sketch-type.ts";

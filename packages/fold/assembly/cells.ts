@@ -86,7 +86,7 @@ export function drain(): void {
   const hashes = sortRows();
   for (let slot = 0, start = 0; slot < slots.count; slot++) {
     const cell = cellAt(slot);
-    onCell(cell.group, cell.window, hashes + start * 8, cell.cursor - start);
+    onCell(cell.sketch, cell.group, cell.window, hashes + start * 8, cell.cursor - start);
     start = cell.cursor;
   }
   rows.length = cells.length = 0;

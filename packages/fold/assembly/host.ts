@@ -16,4 +16,4 @@ export declare function onTally(
   tombstone: i32,
 ): void;
 export declare function onGroup(group: i32, sketch: i32, start: usize, length: i32): void;
-export declare function onCell(group: i32, window: f64, hashes: usize, count: i32): void;
+export declare function onCell(sketch: i32, group: i32, window: f64, hashes: usize, count: i32): void;

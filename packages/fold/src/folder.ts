@@ -2,6 +2,7 @@ import assert from "node:assert";
 import {
   encodeGroup,
   type GroupValues,
+  hashGroup,
   horizonAt,
   type Layout,
   LIMITS,
@@ -13,7 +14,7 @@ import {
 } from "@sketchd/core";
 import { NULL_LENGTH } from "../assembly/codes.ts";
 import { type Address, Kernel } from "./kernel.ts";
-import { Outbox, type Route } from "./outbox.ts";
+import { Outbox } from "./outbox.ts";
 import { Plan } from "./plan.ts";
 import { reasonFor } from "./reasons.ts";
 
@@ -44,8 +45,9 @@ export class Folder {
   /** Each sketch's object in the kernel, by name. */
   readonly #addresses = new Map<string, Address>();
   readonly #outboxes: readonly Outbox[];
-  /** By the kernel's group numbers, which outlast a drain. */
-  readonly #routes: Route[] = [];
+  // By the kernel's group numbers, which outlast a drain. An object for each would cost every cell a cache miss.
+  readonly #groupNames: string[] = [];
+  readonly #groupHashes: number[] = [];
 
   // Of the current call.
   #riders: readonly Rider[] = [];
@@ -70,11 +72,17 @@ export class Folder {
         tally.tombstone += tombstone;
       },
       onGroup: (group, sketch, start, length) => {
-        if (group === 0) this.#routes.length = 0;
-        this.#routes.push(this.#outboxes[sketch]!.routeFor(encodeGroup(this.#readGroup(start, length))));
+        if (group === 0) this.#groupNames.length = this.#groupHashes.length = 0;
+        const name = encodeGroup(this.#readGroup(start, length));
+        const hash = hashGroup(sketches[sketch]!, name);
+        this.#groupNames.push(name);
+        this.#groupHashes.push(hash[0]! | 0, hash[1]! | 0);
       },
-      onCell: (group, window, hashes, count) => {
-        this.#routes[group]!(window, this.#kernel.words.subarray(hashes / 4, hashes / 4 + 2 * count));
+      onCell: (sketch, group, window, start, count) => {
+        const hashes = this.#kernel.words(start, 2 * count);
+        const low = this.#groupHashes[2 * group]!;
+        const high = this.#groupHashes[2 * group + 1]!;
+        this.#outboxes[sketch]!.add(window, this.#groupNames[group]!, low, high, hashes);
       },
     });
 

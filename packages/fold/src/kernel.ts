@@ -62,7 +62,7 @@ export interface Listener {
   /** Introduces a group, before any cell of it. Numbers count up, and now and then start again from 0. */
   onGroup(group: number, sketch: number, start: Address, length: number): void;
   /** During `drain`, or while folding if the kernel fills up. */
-  onCell(group: number, window: number, hashes: Address, count: number): void;
+  onCell(sketch: number, group: number, window: number, hashes: Address, count: number): void;
 }
 
 // TypeScript describes WebAssembly only in its library for browsers.
@@ -84,7 +84,7 @@ export function foldCase(text: string): string {
 export class Kernel {
   readonly exports: Exports;
   #bytes = Buffer.alloc(0);
-  #words = new Uint32Array(0);
+  #memory = new ArrayBuffer(0);
 
   constructor(listener: Listener = SILENCE) {
     const host = {
@@ -98,13 +98,16 @@ export class Kernel {
 
   // When the memory grows, views of it become empty.
   get bytes(): Buffer {
-    if (this.#bytes.length === 0) this.#bytes = Buffer.from(this.exports.memory.buffer);
+    if (this.#bytes.length === 0) {
+      this.#memory = this.exports.memory.buffer;
+      this.#bytes = Buffer.from(this.#memory);
+    }
     return this.#bytes;
   }
 
-  get words(): Uint32Array {
-    if (this.#words.length === 0) this.#words = new Uint32Array(this.exports.memory.buffer);
-    return this.#words;
+  words(start: Address, count: number): Uint32Array {
+    // A kept buffer, since asking the memory or a view for it is a call into V8.
+    return new Uint32Array(this.#bytes.length > 0 ? this.#memory : this.bytes.buffer, start, count);
   }
 
   /** Copies bytes in, over those loaded before. */

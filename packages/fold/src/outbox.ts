@@ -1,29 +1,20 @@
-import {
-  type Cell,
-  hashGroup,
-  type Layout,
-  NO_GROUP,
-  shardOfGroup,
-  shardOfKey,
-  type Sketch,
-  type SketchDelta,
-} from "@sketchd/core";
+import { type Layout, NO_GROUP, RunWriter, shardOfKey, type Sketch, type SketchDelta } from "@sketchd/core";
 import type { Hashes } from "@sketchd/sketch";
 
 /** At 8 bytes a hash, a cell of this many still fits a delta. */
 const PIECE_HASHES_MAX = 32_768;
-/** Roughly what V8 spends on a cell's objects. */
-const CELL_OVERHEAD_BYTES = 200;
-
-/** Takes a window's hashes for one group. It may change them, and keeps no view of them. */
-export type Route = (window: number, hashes: Hashes) => void;
+/** Roughly what V8 spends on a run's objects. */
+const RUN_OVERHEAD_BYTES = 600;
 
 /** One sketch's encoded cells, by shard, until they are taken. */
 export class Outbox {
   byteLength = 0;
   readonly #sketch: Sketch;
   readonly #layout: Layout;
-  readonly #cells = new Map<number, Cell[]>();
+  /** By shard. */
+  readonly #runs = new Map<number, RunWriter[]>();
+  /** Each window's latest runs, by shard. */
+  readonly #openRuns = new Map<number, (RunWriter | undefined)[]>();
   /** For a sketch that is spread by key: each window's unfinished pieces, by shard. */
   readonly #pieces = new Map<number, (Piece | undefined)[]>();
 
@@ -32,13 +23,10 @@ export class Outbox {
     this.#layout = layout;
   }
 
-  routeFor(group: string): Route {
-    if (this.#sketch.type.spread === "group") {
-      const shard = shardOfGroup(this.#sketch, group, this.#layout.shards);
-      return (window, hashes) => this.#addCell(shard, window, group, hashes);
-    }
-    const [saltLow = 0, saltHigh = 0] = hashGroup(this.#sketch, group);
-    return (window, hashes) => this.#scatter(window, hashes, saltLow, saltHigh);
+  /** Takes a window's hashes for one group, with the halves of its `hashGroup`. It may change them, and keeps no view. */
+  add(window: number, group: string, groupLow: number, groupHigh: number, hashes: Hashes): void {
+    if (this.#sketch.type.spread === "key") this.#scatter(window, hashes, groupLow, groupHigh);
+    else this.#addCell(shardOfKey(groupLow, groupHigh, this.#layout.shards), window, group, hashes);
   }
 
   moveTo(deltas: Map<number, SketchDelta[]>): void {
@@ -47,18 +35,32 @@ export class Outbox {
         if (piece?.count) this.#addCell(shard, window, NO_GROUP, piece.take());
       });
     }
-    for (const [shard, cells] of this.#cells) {
-      listAt(deltas, shard).push({ id: this.#sketch.id, type: this.#sketch.type.name, cells });
+    for (const [shard, writers] of this.#runs) {
+      const runs = writers.map((writer) => writer.finish());
+      listAt(deltas, shard).push({ id: this.#sketch.id, type: this.#sketch.type.name, runs });
     }
     this.#pieces.clear();
-    this.#cells.clear();
+    this.#runs.clear();
+    this.#openRuns.clear();
     this.byteLength = 0;
   }
 
   #addCell(shard: number, window: number, group: string, hashes: Hashes): void {
-    const state = this.#sketch.type.fold(this.#sketch, this.#layout, hashes);
-    listAt(this.#cells, shard).push({ window, group, state });
-    this.byteLength += CELL_OVERHEAD_BYTES + group.length + state.length;
+    const run = this.#runWithRoom(shard, window);
+    const before = run.byteLength;
+    run.add(group, this.#sketch.type.fold(this.#sketch, this.#layout, hashes));
+    this.byteLength += run.byteLength - before;
+  }
+
+  #runWithRoom(shard: number, window: number): RunWriter {
+    const open = listAt(this.#openRuns, window);
+    let run = open[shard];
+    if (!run || run.isFull) {
+      run = open[shard] = new RunWriter(window);
+      listAt(this.#runs, shard).push(run);
+      this.byteLength += RUN_OVERHEAD_BYTES;
+    }
+    return run;
   }
 
   #scatter(window: number, hashes: Hashes, saltLow: number, saltHigh: number): void {

@@ -1,4 +1,4 @@
-import type { Cell, Change } from "@sketchd/core";
+import type { Change, Run } from "@sketchd/core";
 
 /** What a checkpoint has to write for one sketch. */
 export interface Unsaved {
@@ -20,7 +20,7 @@ export interface Cells {
   readonly unsavedBytes: number;
 
   restore(windows: readonly number[]): Promise<void>;
-  union(cell: Cell): void;
+  union(run: Run): void;
   /** Lets go of the windows that start before `horizon`. */
   expire(horizon: number): void;
   /** Takes what changed since the last call. Cells that come later belong to the next checkpoint. */

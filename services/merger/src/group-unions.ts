@@ -28,7 +28,8 @@ export class GroupUnions {
       this.byteLength += union.byteLength;
     } else {
       const copy = copyOf(this.#type, state);
-      this.states.set(group, copy);
+      // A slice of a longer string would keep all of that in memory.
+      this.states.set(Buffer.from(group).toString(), copy);
       this.byteLength += ENTRY_OVERHEAD_BYTES + group.length + copy.byteLength;
     }
   }

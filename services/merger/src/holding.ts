@@ -58,17 +58,17 @@ export class Holding {
     await this.cells.restore([...this.#windows]);
   }
 
-  apply({ cells, tally }: SketchDelta): void {
+  apply({ runs, tally }: SketchDelta): void {
     addTally(this.posted, tally);
-    for (const cell of cells) {
-      if (cell.window < this.horizon) {
-        this.lateCells++;
+    for (const run of runs) {
+      if (run.window < this.horizon) {
+        this.lateCells += run.stateLengths.length;
         continue;
       }
-      this.cells.union(cell);
-      if (!this.#windows.has(cell.window)) {
-        this.#windows.add(cell.window);
-        this.#unsavedWindows.push(cell.window);
+      this.cells.union(run);
+      if (!this.#windows.has(run.window)) {
+        this.#windows.add(run.window);
+        this.#unsavedWindows.push(run.window);
       }
     }
   }

@@ -1,4 +1,4 @@
-import { encodeGroup } from "@sketchd/core";
+import { encodeGroup, runOf } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Bloom, hashKeys, Hll } from "@sketchd/sketch";
 import { localTables, openDisk } from "@sketchd/store";
@@ -29,7 +29,10 @@ function newShard() {
 
 const hllOf = (keys) => Hll.encodeHashes(14, hashKeys(keys.map(String)));
 const hllCell = ({ window, values, keys }) => ({ window, group: encodeGroup(values), state: hllOf(keys) });
-const add = (holdings, type, cells) => holdings.findOrAdd(type, type).apply({ cells });
+const add = (holdings, type, cells) =>
+  holdings
+    .findOrAdd(type, type)
+    .apply({ runs: cells.map(({ window, group = "[]", state }) => runOf(window, group, state)) });
 const ask = (holdings, type, question) =>
   answer(holdings.findOrAdd(type, type), new pb.Selection({ from: -Infinity, to: Infinity, ...question }));
 const countOf = (bytes) => (bytes ? Hll.decode(bytes).estimate().count : 0);

@@ -1,5 +1,12 @@
 import { setImmediate } from "node:timers/promises";
-import type { Cell, CellState, Change, Rows, SketchType } from "@sketchd/core";
+import {
+  type CellState,
+  type Change,
+  forEachCell,
+  type Rows,
+  type Run,
+  type SketchType,
+} from "@sketchd/core";
 import type { Cells, Unsaved } from "./cells.ts";
 import { GroupUnions, type Operand } from "./group-unions.ts";
 import { pagesOf } from "./pages.ts";
@@ -48,11 +55,12 @@ export class PagedCells implements Cells {
     return Promise.resolve();
   }
 
-  union({ window, group, state }: Cell): void {
+  union(run: Run): void {
+    const { window } = run;
     let groups = this.#pending.get(window);
     if (!groups) this.#pending.set(window, (groups = new GroupUnions(this.#type)));
     const before = groups.byteLength;
-    groups.add(group, state);
+    forEachCell(run, (group, state) => groups.add(group, state));
     this.pendingBytes += groups.byteLength - before;
   }
 

@@ -1,4 +1,12 @@
-import { type Cell, type CellState, type Change, LIMITS, type Rows, type SketchType } from "@sketchd/core";
+import {
+  type CellState,
+  type Change,
+  forEachCell,
+  LIMITS,
+  type Rows,
+  type Run,
+  type SketchType,
+} from "@sketchd/core";
 import type { Cells, Unsaved } from "./cells.ts";
 import type { RowKeys } from "./rows.ts";
 
@@ -45,7 +53,11 @@ export class ResidentCells implements Cells {
     }
   }
 
-  union({ window, state }: Cell): void {
+  union(run: Run): void {
+    forEachCell(run, (_group, state) => this.#unionCell(run.window, state));
+  }
+
+  #unionCell(window: number, state: Uint8Array): void {
     // A new cell starts as a copy and takes the union too, which settles its keys under this shard's history.
     const resident = this.#byWindow.get(window) ?? { state: this.#type.decode(state), storedPieces: 0 };
     resident.state.union(state, this.#history);

@@ -1,5 +1,6 @@
 import {
   decodeDelta,
+  forEachCell,
   decodeVersioned,
   LIMITS,
   messageOf,
@@ -55,9 +56,9 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Shards }> = (server, 
 /** A delta that can't be applied halts its shard, so none from outside reaches the log unchecked. */
 function requireSound(delta: Uint8Array): Uint8Array {
   if (delta.length > LIMITS.recordBytes) throw new Error(`a delta has over ${LIMITS.recordBytes} bytes`);
-  for (const { type, cells } of decodeDelta(delta, "a delta").sketches) {
+  for (const { type, runs } of decodeDelta(delta, "a delta").sketches) {
     const known = sketchType(type);
-    for (const { state } of cells) known.decode(state);
+    for (const run of runs) forEachCell(run, (_group, state) => known.decode(state));
   }
   return delta;
 }

@@ -179,7 +179,7 @@ export class Shard {
       (sketch) => this.#holdings.find(sketch.id)?.windowsBetween(-Infinity, horizonAt(sketch, now)).length,
     );
     if (!overdue) return;
-    const nothing = encodeDeltas(layout.region, [{ id: overdue.id, type: overdue.type.name, cells: [] }]);
+    const nothing = encodeDeltas(layout.region, [{ id: overdue.id, type: overdue.type.name, runs: [] }]);
     await deltas.append(this.#lease.partition, nothing).catch(unlessUnavailable);
   }
 

@@ -5,6 +5,7 @@ import {
   type ExchangeFormat,
   horizonAt,
   LIMITS,
+  runOf,
   shardOfGroup,
   type Sketch,
   SketchdError,
@@ -74,7 +75,7 @@ export async function merge(cluster: Cluster, sketch: Sketch, request: Import): 
     throw new SketchdError("bad_sketch", cause.message, { cause });
   }
   const group = encodeGroup(values);
-  const delta = { id: sketch.id, type: sketch.type.name, cells: [{ window, group, state: state.encode() }] };
+  const delta = { id: sketch.id, type: sketch.type.name, runs: [runOf(window, group, state.encode())] };
   await write(cluster, new Map([[shardOfGroup(sketch, group, cluster.layout.shards), [delta]]]));
   const fields = sketch.by.map((field) => field.name);
   return { group: nameValues(fields, values), window: request.at === undefined ? null : formatTime(window) };

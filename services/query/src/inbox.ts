@@ -55,7 +55,7 @@ export class Inbox {
       const tallies = riders.map(({ sketch, tally }) => ({
         id: sketch.id,
         type: sketch.type.name,
-        cells: [],
+        runs: [],
         tally,
       }));
       byShard.set(shard, [...deltas, ...tallies]);

@@ -1,4 +1,11 @@
-import { emptyTally, type RecordBatch, type Sketch, type SketchDelta, type Tally } from "@sketchd/core";
+import {
+  emptyTally,
+  forEachCell,
+  type RecordBatch,
+  type Sketch,
+  type SketchDelta,
+  type Tally,
+} from "@sketchd/core";
 import type { Hashes } from "@sketchd/sketch";
 import { Folder } from "../index.ts";
 import { sketchOf } from "./definitions.ts";
@@ -20,11 +27,12 @@ export function hexOf(hashes: Hashes | Uint8Array): string[] {
 }
 
 export function cellsOf(deltas: Map<number, SketchDelta[]>, sketch: Sketch) {
-  return [...deltas].flatMap(([shard, sketches]) =>
-    sketches
-      .filter(({ id }) => id === sketch.id)
-      .flatMap(({ cells }) => cells.map((cell) => ({ shard, ...cell }))),
-  );
+  const cells: { shard: number; window: number; group: string; state: Uint8Array }[] = [];
+  for (const [shard, sketches] of deltas) {
+    for (const run of sketches.flatMap(({ id, runs }) => (id === sketch.id ? runs : [])))
+      forEachCell(run, (group, state) => cells.push({ shard, window: run.window, group, state }));
+  }
+  return cells;
 }
 
 /** A folder that all its sketches ride, and a record of what it rejects. */

@@ -4,11 +4,22 @@ import { areRegistersLegal } from "../kernel.ts";
 import { readMessage } from "../message.ts";
 import { REDIS_PRECISION } from "./redis-format.ts";
 import { rankMax } from "./registers.ts";
-import { areTokensLegal, isPrecision, tokensMax } from "./tokens.ts";
+import { areTokensLegal, isPrecision, PRECISION_MAX, type Tokens, tokensMax } from "./tokens.ts";
 
 const WHAT = "HLL sketch";
 const TOKENS_TAG = (1 << 3) | 2;
 const PRECISION_TAG = (4 << 3) | 0;
+
+/** What a sketch holds: `count` tokens, or else registers. */
+export interface Contents {
+  readonly precision: number;
+  readonly tokens: Tokens;
+  readonly count: number;
+  readonly registers: Uint8Array | undefined;
+  readonly imported: boolean;
+}
+
+const tokensRead = new Int32Array(tokensMax(PRECISION_MAX));
 
 /**
  * The message of sketch.proto, written by hand: a worker writes one for every cell of every flush, and for a
@@ -41,21 +52,48 @@ export function writeDense(precision: number, registers: Uint8Array, imported: b
   return pb.Hll.encode({ registers, imported, precision }).finish();
 }
 
-/** A message that some set of keys could have made. Its registers are a view of `bytes`. */
-export function readHll(bytes: Uint8Array): pb.Hll {
-  const message = readMessage(WHAT, pb.Hll, bytes);
-  const { precision, tokens, registers, imported } = message;
+/** Reads just what `writeSparse` writes, which a merger meets for every cell. It builds no message or array. */
+function readSparse(bytes: Uint8Array): Contents | undefined {
+  const end = bytes.length - 2;
+  if (bytes[0] !== TOKENS_TAG || bytes[end] !== PRECISION_TAG || bytes[end + 1]! >= 0x80) return undefined;
+  let at = 1;
+  let length = bytes[at]! & 0x7f;
+  while (bytes[at++]! >= 0x80 && at < 4) length |= (bytes[at]! & 0x7f) << (7 * (at - 1));
+  const count = length >> 2;
+  if (bytes[at - 1]! >= 0x80 || at + length !== end || length % 4 !== 0 || count > tokensRead.length)
+    return undefined;
+  for (let i = 0; i < count; i++, at += 4) {
+    tokensRead[i] = bytes[at]! | (bytes[at + 1]! << 8) | (bytes[at + 2]! << 16) | (bytes[at + 3]! << 24);
+  }
+  return { precision: bytes[end + 1]!, tokens: tokensRead, count, registers: undefined, imported: false };
+}
+
+function readAny(bytes: Uint8Array): Contents {
+  const { precision, tokens, registers, imported } = readMessage(WHAT, pb.Hll, bytes);
+  return {
+    precision,
+    tokens,
+    count: tokens.length,
+    registers: registers.length > 0 ? registers : undefined,
+    imported,
+  };
+}
+
+/** Contents that some set of keys could have made. Tokens are good until the next call; registers are a view of `bytes`. */
+export function readHll(bytes: Uint8Array): Contents {
+  const contents = readSparse(bytes) ?? readAny(bytes);
+  const { precision, tokens, count, registers, imported } = contents;
   if (!isPrecision(precision)) throw damaged(WHAT, `its precision is ${precision}`);
-  if (imported && (precision !== REDIS_PRECISION || registers.length === 0)) {
+  if (imported && (precision !== REDIS_PRECISION || !registers)) {
     throw damaged(WHAT, "it is marked as from Redis, but lacks Redis's registers");
   }
-  if (registers.length === 0) {
-    if (tokens.length > tokensMax(precision)) throw damaged(WHAT, "it has too many tokens");
-    if (!areTokensLegal(tokens)) throw damaged(WHAT, "a token is out of order or impossible");
+  if (!registers) {
+    if (count > tokensMax(precision)) throw damaged(WHAT, "it has too many tokens");
+    if (!areTokensLegal(tokens, count)) throw damaged(WHAT, "a token is out of order or impossible");
   } else {
-    if (tokens.length > 0) throw damaged(WHAT, "it has both tokens and registers");
+    if (count > 0) throw damaged(WHAT, "it has both tokens and registers");
     if (registers.length !== 1 << precision) throw damaged(WHAT, `it has ${registers.length} registers`);
     if (!areRegistersLegal(registers, rankMax(precision))) throw damaged(WHAT, "a register is impossible");
   }
-  return message;
+  return contents;
 }

@@ -58,11 +58,11 @@ export class Hll {
 
   /** Checks the bytes, and keeps no view of them. */
   static decode(bytes: Uint8Array): Hll {
-    const { precision, tokens, registers, imported } = readHll(bytes);
+    const { precision, tokens, count, registers, imported } = readHll(bytes);
     const sketch = new Hll(precision);
-    sketch.#addTokens(tokens, tokens.length);
-    sketch.#sorted = tokens.length;
-    if (registers.length > 0) sketch.#registers = new Uint8Array(registers);
+    sketch.#addTokens(tokens, count);
+    sketch.#sorted = count;
+    if (registers) sketch.#registers = new Uint8Array(registers);
     sketch.#imported = imported;
     return sketch;
   }
@@ -81,7 +81,7 @@ export class Hll {
 
   /** About how much memory it holds. */
   get byteLength(): number {
-    return OVERHEAD_BYTES + (this.#registers?.length ?? this.#tokens.byteLength);
+    return OVERHEAD_BYTES + (this.#registers?.length ?? 4 * this.#tokens.length);
   }
 
   add(key: Key): void {
@@ -104,8 +104,8 @@ export class Hll {
       if (other !== this)
         this.#join(other.precision, other.#tokens, other.#count, other.#registers, other.#imported);
     } else {
-      const { precision, tokens, registers, imported } = readHll(other);
-      this.#join(precision, tokens, tokens.length, registers.length > 0 ? registers : undefined, imported);
+      const { precision, tokens, count, registers, imported } = readHll(other);
+      this.#join(precision, tokens, count, registers, imported);
     }
   }
 

@@ -55,8 +55,8 @@ export function rankOf(token: number, precision: number): number {
 }
 
 /** Each is the token of some hash, and they ascend. */
-export function areTokensLegal(tokens: readonly number[]): boolean {
-  for (let i = 0; i < tokens.length; i++) {
+export function areTokensLegal(tokens: Tokens, count: number): boolean {
+  for (let i = 0; i < count; i++) {
     const token = tokens[i]!;
     if (i > 0 && token <= tokens[i - 1]!) return false;
     if (token >>> 24 === 0 && token >>> PRECISION_MAX > ZEROS_MAX) return false;
