@@ -10,6 +10,7 @@ export async function prepareRun(): Promise<() => Promise<void>> {
   const missing: Missing = { java: whyNoJvmKafka() };
   if (!succeeds("redis-server", "--version")) missing["redis-server"] = "redis-server is not installed";
   if (!succeeds("kcat", "-V")) missing.kcat = "kcat is not installed";
+  if (!succeeds("prlimit", "--version")) missing.prlimit = "prlimit is not installed";
 
   const scratch = (process.env.SKETCHD_TEST_SCRATCH = tempDir());
   let broker: { stop(): Promise<unknown> } | undefined;

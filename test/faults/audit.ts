@@ -1,0 +1,86 @@
+// The end of a run, when every write is acknowledged: the cluster must equal a run that had no faults.
+import { isDeepStrictEqual } from "node:util";
+import { apiAt, startSketchd, until } from "../support/index.ts";
+import { Checker } from "./checker.ts";
+import type { Cluster } from "./cluster.ts";
+import { type Event, lineOf, PAGES, SKETCHES } from "./events.ts";
+import { Asker, type Cells, WINDOWS_MAX } from "./questions.ts";
+
+const EVENTS_PER_CALL = 10_000;
+
+/** Checks the cluster as the faults left it, then again as restored from Kafka alone. */
+export async function audit(cluster: Cluster, checker: Checker) {
+  const { events, violations } = checker;
+  const expected = await faultFreeState(events);
+  const records = await cluster.brokers.ask("the topic's ends", async (admin) =>
+    (await admin.fetchTopicOffsets(cluster.topic)).reduce((sum, { high }) => sum + Number(high), 0),
+  );
+
+  async function compare(when: string) {
+    // Its answers have no part in the measure of progress.
+    const final = new Checker();
+    final.sending(events);
+    final.acknowledged(events, 0);
+    const asker = new Asker(final, () => cluster.url());
+    for (const [name, answer] of await stateOf(asker, events)) {
+      if (!isDeepStrictEqual(answer, expected.get(name)))
+        final.violations.push(`${name} differs from the fault-free run's`);
+    }
+    for (const some of chunksOf(events)) await until(() => asker.contains(some, 1000), "a lookup");
+
+    // The topic has each resent event as often as Kafka stored it.
+    const addedOf = async () => (await apiAt(cluster.url()).status()).sketches.streamed.added;
+    const added = await until(addedOf, "the counters");
+    if (added !== records) final.violations.push(`added is ${added}, and the topic has ${records} records`);
+    for (const violation of final.violations) violations.push(`${when}, ${violation}`);
+  }
+
+  await cluster.caughtUp();
+  await compare("at the end");
+  await cluster.wipeMergers();
+  await compare("restored from Kafka");
+  const cells = [...expected.keys()].filter((name) => name.startsWith("the export")).length;
+  return { cells, keys: events.length, records };
+}
+
+async function faultFreeState(events: readonly Event[]) {
+  const config = { sources: { clicks: { time: "ts" } }, sketches: SKETCHES };
+  const standalone = await startSketchd("serve", { config });
+  try {
+    for (const some of chunksOf(events))
+      await apiAt(standalone.url).post("clicks", Buffer.from(some.map(lineOf).join("\n")));
+    const unheeded = new Checker();
+    return await stateOf(new Asker(unheeded, () => standalone.url), events);
+  } finally {
+    await standalone.kill();
+  }
+}
+
+/** Every cell's export, and its count too: Redis's format drops the tokens and history bits that counts use. */
+async function stateOf(asker: Asker, events: readonly Event[]): Promise<Map<string, unknown>> {
+  const state = new Map<string, unknown>();
+  async function note(question: "count" | "export", name: string, cells?: Cells) {
+    state.set(
+      `the ${question} of ${name}`,
+      await until(() => asker[question](cells), `the ${question} of ${name}`),
+    );
+  }
+
+  await note("count", "streamed");
+  await note("export", "streamed");
+  const windows = 1 + events.reduce((last, { window }) => Math.max(last, window), 0);
+  for (let from = 0; from < windows; from++) {
+    if (from % WINDOWS_MAX === 0)
+      await note("count", `windows from ${from}`, { from, to: from + WINDOWS_MAX });
+    await Promise.all(
+      PAGES.map((page, at) => note("export", `page ${at}, window ${from}`, { page, from, to: from + 1 })),
+    );
+  }
+  return state;
+}
+
+function chunksOf(events: readonly Event[]): Event[][] {
+  return Array.from({ length: Math.ceil(events.length / EVENTS_PER_CALL) }, (_, at) =>
+    events.slice(at * EVENTS_PER_CALL, (at + 1) * EVENTS_PER_CALL),
+  );
+}

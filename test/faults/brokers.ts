@@ -1,0 +1,71 @@
+// Kafka as the suite sees it. sketchd reaches the brokers through proxies, and the suite goes round those.
+import { connect } from "node:net";
+import kafkajs, { type Admin } from "kafkajs";
+import { startProxy } from "../kafka/proxy.ts";
+import { freePort, startKafka, until } from "../support/index.ts";
+
+export type Brokers = Awaited<ReturnType<typeof startBrokers>>;
+
+export async function startBrokers(count: number) {
+  const freePorts = () => Promise.all(Array.from({ length: count }, freePort));
+  const [ports, advertisedPorts] = [await freePorts(), await freePorts()];
+  const cluster = await startKafka({ brokers: count, ports, advertisedPorts });
+  const proxies = await Promise.all(ports.map((port, at) => startProxy(advertisedPorts[at], port)));
+
+  const client = new kafkajs.Kafka({
+    brokers: cluster.brokers,
+    logLevel: kafkajs.logLevel.NOTHING,
+    requestTimeout: 5000,
+    retry: { retries: 0 },
+    socketFactory: ({ port, onConnect }) =>
+      connect(ports[advertisedPorts.indexOf(port)], "127.0.0.1", onConnect),
+  });
+
+  /** Repeats the question until its answer is truthy, each time on connections that know of no dead broker. */
+  function ask<Answer>(what: string, question: (admin: Admin) => Promise<Answer>) {
+    async function attempt() {
+      const admin = client.admin();
+      try {
+        await admin.connect();
+        return await question(admin);
+      } finally {
+        await admin.disconnect();
+      }
+    }
+    return until(attempt, what, 120_000);
+  }
+
+  /** The leader of the partition that `choose` picks, given how many there are. */
+  const leader = (topic: string, choose: (partitions: number) => number) =>
+    ask(`a leader of ${topic}`, async (admin) => {
+      const [{ partitions }] = (await admin.fetchTopicMetadata({ topics: [topic] })).topics;
+      const chosen = choose(partitions.length);
+      const id = partitions.find(({ partitionId }) => partitionId === chosen)?.leader;
+      return cluster.nodes.find((node) => node.id === id);
+    });
+
+  await ask("every broker", async (admin) => (await admin.describeCluster()).brokers.length === count);
+  return {
+    addresses: cluster.brokers,
+    proxies,
+    client,
+    ask,
+    leader,
+    coordinator: (of: "group" | "transaction", id: string) =>
+      leader(
+        of === "group" ? "__consumer_offsets" : "__transaction_state",
+        (partitions) => Math.abs(javaHashCode(id)) % partitions,
+      ),
+    inSync: () =>
+      ask("every replica to be in sync", async (admin) =>
+        (await admin.fetchTopicMetadata()).topics.every(({ partitions }) =>
+          partitions.every(({ isr }) => isr.length === count),
+        ),
+      ),
+    stop: () => Promise.all([cluster.stop(), ...proxies.map((proxy) => proxy.stop())]),
+  };
+}
+
+function javaHashCode(text: string): number {
+  return [...text].reduce((hash, letter) => (Math.imul(hash, 31) + letter.charCodeAt(0)) | 0, 0);
+}

@@ -1,0 +1,98 @@
+// The suite's own build of the command, so that the product needs no option for it.
+import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+import { tempDir } from "../support/index.ts";
+
+const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+
+/** Replaces a text that must occur exactly once in its file. */
+export interface Patch {
+  file: string;
+  find: string;
+  replace: string;
+}
+
+/** Else a light load would never reach the state topic. */
+const EARLY_CHECKPOINTS: Patch = {
+  file: "services/merger/src/shard.ts",
+  find: "const REPLAY_BYTES_MIN = 64 * MiB;",
+  replace: "const REPLAY_BYTES_MIN = 64 * 1024;",
+};
+
+/** Moments too short for a signal from outside to hit. Each lies just before this text. */
+const TRAPS = {
+  "before a checkpoint": ["packages/kafka/src/table/table.ts", "const next = await this.#producer.commit("],
+  "within a checkpoint": ["packages/kafka/src/table/producer.ts", "// Never repeated if it went unanswered"],
+  "before the mirror": ["packages/kafka/src/table/table.ts", "await writeMirror(this.#mirror,"],
+  "before publishing": ["services/worker/src/worker.ts", "const deltas = encodeDeltas("],
+  "before committing": ["packages/kafka/src/group/committer.ts", "const { responses } = await"],
+};
+
+export type Trap = keyof typeof TRAPS;
+
+export interface Bundle {
+  program: string[];
+  /** While this file exists, the process will delete it at the trap and send itself SIGSTOP. */
+  trapFile(pid: number, trap: Trap): string;
+}
+
+export async function buildBundle(mutation: readonly Patch[] = []): Promise<Bundle> {
+  const directory = tempDir();
+  const [outfile, traps] = [join(directory, "sketchd.mjs"), join(directory, "traps")];
+  mkdirSync(traps);
+  symlinkSync(join(ROOT, "node_modules"), join(directory, "node_modules"));
+
+  const trapping = Object.entries(TRAPS).map(([trap, [file, find]]) => ({
+    file,
+    find,
+    replace: `stopIfTrapped("${trap}");\n${find}`,
+  }));
+  const patched = applyPatches([EARLY_CHECKPOINTS, ...trapping, ...mutation]);
+  const banner = `
+    import * as trapFs from "node:fs";
+    globalThis.stopIfTrapped = (trap) => {
+      const file = ${JSON.stringify(traps)} + "/" + process.pid + " " + trap;
+      if (!trapFs.existsSync(file)) return;
+      trapFs.rmSync(file);
+      process.kill(process.pid, "SIGSTOP");
+    };`;
+
+  const { dependencies, version } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+  await build({
+    entryPoints: [join(ROOT, "services/cli/src/main.ts")],
+    outfile,
+    bundle: true,
+    platform: "node",
+    format: "esm",
+    target: "node20",
+    external: Object.keys(dependencies),
+    define: { SKETCHD_VERSION: JSON.stringify(version) },
+    banner: { js: banner },
+    plugins: [
+      {
+        name: "patches",
+        setup: (plugin) =>
+          plugin.onLoad({ filter: /\.ts$/ }, ({ path }) => {
+            const contents = patched.get(path);
+            return patched.delete(path) ? { contents, loader: "ts" } : undefined;
+          }),
+      },
+    ],
+  });
+  if (patched.size > 0) throw new Error(`Patched, but not bundled: ${[...patched.keys()].join(", ")}`);
+  return { program: [process.execPath, outfile], trapFile: (pid, trap) => join(traps, `${pid} ${trap}`) };
+}
+
+function applyPatches(patches: readonly Patch[]): Map<string, string> {
+  const sources = new Map<string, string>();
+  for (const { file, find, replace } of patches) {
+    const path = join(ROOT, file);
+    const parts = (sources.get(path) ?? readFileSync(path, "utf8")).split(find);
+    if (parts.length !== 2)
+      throw new Error(`The fault suite patches "${find}", which ${file} has ${parts.length - 1} times`);
+    sources.set(path, parts.join(replace));
+  }
+  return sources;
+}

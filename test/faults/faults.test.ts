@@ -1,0 +1,41 @@
+import { jest } from "@jest/globals";
+import { describeWith } from "../support/index.ts";
+import { type Brokers, startBrokers } from "./brokers.ts";
+import { AIMED_SIZE, AIMS } from "./mutants.ts";
+import { runFaults } from "./run.ts";
+import { KINDS, randomFaults } from "./schedule.ts";
+
+jest.setTimeout(400_000);
+
+describeWith(["java", "prlimit"], "on one broker behind a proxy", () => {
+  let brokers: Brokers;
+  beforeAll(async () => void (brokers = await startBrokers(1)));
+  afterAll(() => brokers.stop());
+
+  // Side by side, since they mostly wait for sessions to run out, and leave the broker alone.
+  describe("aimed faults", () => {
+    for (const { name, schedule, mutants } of AIMS) {
+      const run = (mutation = []) => runFaults({ brokers, seed: 1, size: AIMED_SIZE, schedule, mutation });
+
+      test.concurrent(`${name} does no harm`, async () => {
+        const { violations, failures } = await run();
+        expect([...violations, ...failures]).toEqual([]);
+      });
+
+      test.concurrent.each(Object.entries(mutants))(`${name} is caught %s`, async (_name, mutation) => {
+        const { violations, failures } = await run(mutation);
+        expect(violations.join("\n") || failures.join("\n")).toContain("omits");
+      });
+    }
+  });
+
+  test("one fault of every kind leaves every answer right", async () => {
+    const { violations, failures, faults } = await runFaults({
+      brokers,
+      seed: 1,
+      schedule: randomFaults(KINDS.length),
+    });
+    expect([...violations, ...failures]).toEqual([]);
+    expect(Object.keys(faults)).toHaveLength(KINDS.length);
+  });
+});

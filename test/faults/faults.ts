@@ -1,0 +1,123 @@
+// Each fault breaks something, and resolves once it has mended what it broke. Recovering is up to sketchd.
+import { execFile } from "node:child_process";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import { Mutex } from "async-mutex";
+import { SESSION_TIMEOUT_MS } from "../../packages/kafka/src/group/session.ts";
+import type { Brokers } from "./brokers.ts";
+import type { Trap } from "./bundle.ts";
+import type { Cluster, Node, Role } from "./cluster.ts";
+import { compactState } from "./compaction.ts";
+import type { Random } from "./random.ts";
+
+type Fault = (cluster: Cluster, random: Random) => Promise<void>;
+
+const CHECKPOINT_TRAPS: Trap[] = ["before a checkpoint", "within a checkpoint", "before the mirror"];
+const FLUSH_TRAPS: Trap[] = ["before publishing", "before committing"];
+
+/** Kafka itself promises nothing with two of three brokers down. */
+const brokerOutage = new Mutex();
+
+function onNode(role: Role, harm: (node: Node, random: Random) => Promise<void>): Fault {
+  return async (cluster, random) => {
+    const node = await cluster.take(role, random);
+    await harm(node, random);
+    node.taken = false;
+  };
+}
+
+function kill(role: Role, traps?: Trap[]): Fault {
+  return onNode(role, async (node, random) => {
+    if (traps) await node.pause(random.pick(traps));
+    await node.kill();
+    await sleep(random.below(1500));
+    await node.start();
+  });
+}
+
+function pause(role: Role, traps: (Trap | undefined)[]): Fault {
+  return onNode(role, async (node, random) => {
+    await node.pause(random.pick(traps));
+    await sleep(SESSION_TIMEOUT_MS + random.between(1000, 4000));
+    node.resume();
+  });
+}
+
+function scale(role: Role): Fault {
+  return async (cluster, random) => {
+    const added = await cluster.add(role);
+    await added.logs("Assigned", 0);
+    added.taken = false;
+    await sleep(random.below(3000));
+    await (await cluster.take(role, random)).stop();
+  };
+}
+
+function killBroker(choose: (cluster: Cluster, random: Random) => ReturnType<Brokers["leader"]>): Fault {
+  return (cluster, random) =>
+    brokerOutage.runExclusive(async () => {
+      const broker = await choose(cluster, random);
+      await broker.kill();
+      await sleep(random.below(3000));
+      await broker.restart();
+      await cluster.brokers.inSync();
+    });
+}
+
+const wipe = onNode("merger", async (node, random) => {
+  await (random.below(2) ? node.kill() : node.stop());
+  node.wipe();
+  await node.start();
+});
+
+export const FAULTS = {
+  "kill a worker": kill("worker"),
+  "kill a worker in a flush": kill("worker", FLUSH_TRAPS),
+  "kill a merger": kill("merger"),
+  "kill a merger in a checkpoint": kill("merger", CHECKPOINT_TRAPS),
+  "kill a query process": kill("query"),
+  "pause a worker": pause("worker", [undefined, ...FLUSH_TRAPS]),
+  "pause a merger": pause("merger", [undefined, ...CHECKPOINT_TRAPS]),
+  "wipe a data directory": wipe,
+  "scale workers out and in": scale("worker"),
+  "scale mergers out and in": scale("merger"),
+
+  "kill a partition's leader": killBroker(({ brokers, prefix }, random) =>
+    brokers.leader(`${prefix}-${random.pick(["clicks", "deltas", "state"])}`, random.below),
+  ),
+
+  "kill a coordinator": killBroker(({ brokers, prefix, size }, random) =>
+    random.below(3) === 0
+      ? brokers.coordinator("transaction", `${prefix}-state-${random.below(size.shards)}`)
+      : brokers.coordinator("group", `${prefix}-${random.pick(["mergers", "workers-clicks"])}`),
+  ),
+
+  async "cut connections"({ brokers }, random) {
+    for (let cuts = random.between(1, 5); cuts > 0; cuts--) {
+      for (const proxy of brokers.proxies) proxy.cut();
+      await sleep(random.below(500));
+    }
+  },
+
+  async "silence a broker"({ brokers }, random) {
+    const proxy = random.pick(brokers.proxies);
+    proxy.silent = true;
+    await sleep(random.between(1000, SESSION_TIMEOUT_MS + 2000));
+    proxy.silent = false;
+    // The streams have holes now, which TCP would never deliver.
+    proxy.cut();
+  },
+
+  "fail a store's writes": onNode("merger", async (node) => {
+    node.meantToRun = false;
+    await promisify(execFile)("prlimit", ["--pid", `${node.process.pid}`, "--fsize=1"]);
+    await node.logs("File too large", 0);
+    await node.process.exited;
+    await node.start();
+  }),
+
+  async "compact the state, then wipe"(cluster, random) {
+    await compactState(cluster);
+    await wipe(cluster, random);
+  },
+} satisfies Record<string, Fault>;

@@ -1,0 +1,72 @@
+// Versions of sketchd that each lack one mechanism, and the faults that should expose the lack.
+import { apiAt } from "../support/index.ts";
+import type { Patch } from "./bundle.ts";
+import type { Schedule } from "./schedule.ts";
+
+/** With one shard, a zombie that rejoins gets nothing back. A hand-over would replay, and so repair, its damage. */
+export const AIMED_SIZE = { shards: 1, merger: 2, worker: 1, query: 1 };
+
+/** A stale checkpoint lands between two of the next owner's, and then the shard is restored from Kafka. */
+const zombieCheckpoint: Schedule = async (cluster, _random, onFault) => {
+  const [{ owner }] = (await apiAt(cluster.url()).status()).shards;
+  const mergers = cluster.running("merger");
+  const [zombie, heir] = mergers[0].process.url === owner ? mergers : mergers.toReversed();
+  await zombie.pause("before a checkpoint");
+  // The first has all that it replayed. By the second, the zombie's cells have had their last keys.
+  await heir.logs("checkpointed");
+  await heir.logs("checkpointed");
+  zombie.resume();
+  await zombie.logs("released the shard");
+  onFault("pause a merger");
+  // The zombie's old offset would make a restore replay what it overwrote. A later checkpoint moves that on.
+  await heir.logs("checkpointed");
+  await heir.logs("checkpointed");
+  await cluster.wipeMergers();
+  onFault("wipe a data directory");
+};
+
+const deathBeforePublishing: Schedule = async (cluster, _random, onFault) => {
+  const [worker] = cluster.running("worker");
+  await worker.pause("before publishing");
+  await worker.kill();
+  await worker.start();
+  await cluster.caughtUp();
+  onFault("kill a worker in a flush");
+};
+
+const PUBLISH = "await Promise.all(Array.from(folded,";
+const COMMIT = "await Promise.all(commits.map(async (commit) => commit?.()));";
+
+/** For each schedule, the mutations that it must expose. */
+export const AIMS: { name: string; schedule: Schedule; mutants: Record<string, Patch[]> }[] = [
+  {
+    name: "a zombie's checkpoint",
+    schedule: zombieCheckpoint,
+    mutants: {
+      "without fencing": [
+        {
+          file: "packages/kafka/src/table/producer.ts",
+          find: "`${client.topic}-${partition}`",
+          replace: "`${client.topic}-${partition}-${Math.random()}`",
+        },
+      ],
+    },
+  },
+  {
+    name: "a worker's death before it publishes",
+    schedule: deathBeforePublishing,
+    mutants: {
+      "with commit before publish": [
+        { file: "services/worker/src/worker.ts", find: COMMIT, replace: "" },
+        { file: "services/worker/src/worker.ts", find: PUBLISH, replace: `${COMMIT} ${PUBLISH}` },
+      ],
+      "with an asOf that doesn't wait for workers": [
+        {
+          file: "services/merger/src/freshness.ts",
+          find: "standingOf(each.sketch, sample.bounds, committed).lag === 0",
+          replace: "true",
+        },
+      ],
+    },
+  },
+];

@@ -1,0 +1,79 @@
+// One run: start a cluster, load and question it, break it, let it heal, and audit it.
+import { inspect } from "node:util";
+import { audit } from "./audit.ts";
+import type { Brokers } from "./brokers.ts";
+import { buildBundle, type Patch } from "./bundle.ts";
+import { Checker } from "./checker.ts";
+import { Cluster, type Size } from "./cluster.ts";
+import { runLoad } from "./load.ts";
+import { Asker, keepAsking } from "./questions.ts";
+import { seeded } from "./random.ts";
+import type { Schedule } from "./schedule.ts";
+
+/** Each may wait seconds for a refusal. */
+const ASKERS = 10;
+/** Of each kind of question. A cluster that refuses everything is never wrong. */
+const ANSWERS_PER_FAULT_MIN = 3;
+
+interface Run {
+  brokers: Brokers;
+  seed: number;
+  schedule: Schedule;
+  size?: Size;
+  mutation?: readonly Patch[];
+  onFault?: (kind: string) => void;
+  /** Where to leave the processes' logs. */
+  logDir?: string;
+}
+
+/** It has passed if it reports no `violations`, which are wrong answers, and no other `failures`. */
+export async function runFaults(run: Run) {
+  const { brokers, seed, schedule, size = { shards: 6, merger: 3, worker: 2, query: 2 } } = run;
+  const random = seeded(seed);
+  const [forFaults, forLoad, forQuestions] = [random.fork(), random.fork(), random.fork()];
+  const cluster = new Cluster(brokers, await buildBundle(run.mutation), size);
+  const checker = new Checker();
+  const asker = new Asker(checker, () => cluster.url(forQuestions));
+  const faults: Record<string, number> = {};
+  const failures: string[] = [];
+  const fail = (error: unknown) => void failures.push(inspect(error));
+
+  function onFault(kind: string) {
+    faults[kind] = (faults[kind] ?? 0) + 1;
+    run.onFault?.(kind);
+  }
+
+  async function breakAndHeal() {
+    await cluster.start();
+    const calm = new AbortController();
+    const tasks = [
+      schedule(cluster, forFaults, onFault).finally(() => calm.abort()),
+      runLoad(cluster, checker, forLoad, calm.signal),
+      ...Array.from({ length: ASKERS }, () => keepAsking(asker, forQuestions, calm.signal)),
+    ];
+    await Promise.all(tasks.map((task) => task.catch(fail)));
+    return failures.length + checker.violations.length === 0 ? audit(cluster, checker) : undefined;
+  }
+
+  const audited = await breakAndHeal().catch(fail);
+  await cluster.stop();
+  if (run.logDir) cluster.saveLogs(run.logDir);
+
+  const needed = ANSWERS_PER_FAULT_MIN * Object.values(faults).reduce((sum, count) => sum + count, 0);
+  for (const [kind, count] of Object.entries(checker.judged))
+    if (count < needed) failures.push(`only ${count} answers to ${kind} were judged, of ${needed} needed`);
+
+  return {
+    seed,
+    faults,
+    judged: checker.judged,
+    refused: asker.refused,
+    acknowledgedPosts: checker.events.filter(({ via }) => via === "post").length,
+    checkpoints: cluster.countLogged("checkpointed"),
+    restores: cluster.countLogged("serving the shard"),
+    lapsedSessions: cluster.countLogged("lost its partitions"),
+    audited,
+    violations: checker.violations,
+    failures: [...cluster.crashes, ...failures],
+  };
+}
