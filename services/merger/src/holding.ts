@@ -8,14 +8,12 @@ import {
   sketchType,
   type Tally,
 } from "@sketchd/core";
-import type { pb } from "@sketchd/proto";
+import { pb } from "@sketchd/proto";
 import type { Unsaved } from "./cells.ts";
 import type { Coverage } from "./freshness.ts";
 import { PagedCells } from "./paged-cells.ts";
 import { ResidentCells } from "./resident-cells.ts";
 import { RowKeys } from "./rows.ts";
-
-const PRESENT = new Uint8Array(1);
 
 /** All that one shard holds of one sketch. It needs no configuration: deltas and rows describe themselves. */
 export class Holding {
@@ -31,8 +29,9 @@ export class Holding {
   coverage: Coverage;
 
   readonly #keys: RowKeys;
-  readonly #windows = new Set<number>();
-  #unsavedWindows: number[] = [];
+  /** With how many cells each has on disk. */
+  readonly #windows = new Map<number, number>();
+  #changedWindows = new Set<number>();
   #sweptTo = -Infinity;
   readonly #table: Rows;
 
@@ -44,7 +43,7 @@ export class Holding {
     this.cells =
       this.type.spread === "key"
         ? new ResidentCells(this.type, this.#keys, table, history)
-        : new PagedCells(this.type, this.#keys, table);
+        : new PagedCells(this.type, this.#keys, table, (window) => this.#countStoredCell(window));
     this.posted = addTally(emptyTally(), stored.tally);
     this.lateCells = stored.lateCells;
     this.horizon = stored.horizon;
@@ -53,9 +52,10 @@ export class Holding {
 
   async restore(): Promise<void> {
     for await (const page of this.#table.range(...this.#keys.between("window", this.horizon, Infinity))) {
-      for (const [key] of page) this.#windows.add(this.#keys.windowOf(key));
+      for (const [key, value] of page)
+        this.#windows.set(this.#keys.windowOf(key), pb.WindowState.decode(value).cells);
     }
-    await this.cells.restore([...this.#windows]);
+    await this.cells.restore([...this.#windows.keys()]);
   }
 
   apply({ runs, tally }: SketchDelta): void {
@@ -66,10 +66,8 @@ export class Holding {
         continue;
       }
       this.cells.union(run);
-      if (!this.#windows.has(run.window)) {
-        this.#windows.add(run.window);
-        this.#unsavedWindows.push(run.window);
-      }
+      if (!this.#windows.has(run.window)) this.#windows.set(run.window, 0);
+      this.#changedWindows.add(run.window);
     }
   }
 
@@ -77,24 +75,30 @@ export class Holding {
     if (horizon <= this.horizon) return;
     this.horizon = horizon;
     this.cells.expire(horizon);
-    for (const window of this.#windows) if (window < horizon) this.#windows.delete(window);
+    for (const window of this.#windows.keys()) if (window < horizon) this.#windows.delete(window);
   }
 
   /** Those that hold cells and start in [from, to), ascending. */
   windowsBetween(from: number, to: number): number[] {
-    return [...this.#windows].filter((window) => window >= from && window < to).sort((a, b) => a - b);
+    return [...this.#windows.keys()].filter((window) => window >= from && window < to).sort((a, b) => a - b);
   }
 
-  /** What a checkpoint writes, as of this moment. */
-  takeUnsaved(): Unsaved & { readonly state: pb.SketchState.$Properties } {
+  storedCellsIn(windows: readonly number[]): number {
+    return windows.reduce((sum, window) => sum + (this.#windows.get(window) ?? 0), 0);
+  }
+
+  /** What a checkpoint writes, as of this moment. `windowRows` waits until the early cells have been counted. */
+  takeUnsaved(): Unsaved & { readonly state: pb.SketchState.$Properties; windowRows(): Change[] } {
     const { id, horizon, lateCells, coverage } = this;
-    const unsaved = this.cells.takeUnsaved();
-    const windows = this.#unsavedWindows
-      .filter((window) => window >= horizon)
-      .map((window): Change => [this.#keys.window(window), PRESENT]);
-    this.#unsavedWindows = [];
+    const changed = [...this.#changedWindows].filter((window) => window >= horizon);
+    this.#changedWindows = new Set();
     const state = { id, type: this.type.name, horizon, lateCells, ...coverage, tally: { ...this.posted } };
-    return { ...unsaved, atomic: [...unsaved.atomic, ...windows], state };
+    const windowRows = (): Change[] =>
+      changed.map((window) => [
+        this.#keys.window(window),
+        pb.WindowState.encode({ cells: this.#windows.get(window) }).finish(),
+      ]);
+    return { ...this.cells.takeUnsaved(), state, windowRows };
   }
 
   get isSwept(): boolean {
@@ -110,5 +114,10 @@ export class Holding {
       }
     }
     this.#sweptTo = horizon;
+  }
+
+  #countStoredCell(window: number): void {
+    const cells = this.#windows.get(window);
+    if (cells !== undefined) this.#windows.set(window, cells + 1);
   }
 }

@@ -6,6 +6,7 @@ import { tempDir, uniqueName } from "@sketchd/test/support";
 import fc from "fast-check";
 import { answer } from "./answer/answer.ts";
 import { Holdings } from "./holdings.ts";
+import { RowKeys } from "./rows.ts";
 
 let disk;
 beforeAll(async () => (disk = await openDisk(tempDir())));
@@ -129,6 +130,27 @@ test("top keeps the largest rows of each span, and too many rows without it are 
     ['["5017"]', 3],
   ]);
   await expect(ask(holdings, "hll", { unions })).rejects.toThrow("over 10000 rows");
+});
+
+test("stored cells are counted, so that a question of too many is refused before it reads any", async () => {
+  const open = newShard();
+  const first = await open();
+  for (const pages of [range(0, 5), range(3, 8)]) {
+    add(
+      first.holdings,
+      "hll",
+      pages.map((page) => hllCell({ window: 0, values: [`${page}`], keys: pages })),
+    );
+    add(first.holdings, "hll", [hllCell({ window: 1, values: ["0"], keys: [0] })]);
+    await first.holdings.checkpoint(1);
+  }
+  expect((await open()).holdings.find("hll").storedCellsIn([0])).toBe(8);
+
+  await first.store.write([[new RowKeys("hll").window(1), pb.WindowState.encode({ cells: 1e7 }).finish()]]);
+  const { holdings } = await open();
+  await expect(ask(holdings, "hll", { unions: { filters: [{}] } })).rejects.toThrow("over 10000000 cells");
+  expect(countOf((await ask(holdings, "hll", { to: 1, unions: { filters: [{}] } })).total)).toBe(8);
+  expect(countOf((await ask(holdings, "hll", { unions: { filters: [{ values: ["0"] }] } })).total)).toBe(5);
 });
 
 test("a question that runs beside a checkpoint misses no cell", async () => {

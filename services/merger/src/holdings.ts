@@ -59,7 +59,7 @@ export class Holdings {
 
     const rest = await this.#commitInParts(taken.map(({ early }) => early));
     await this.#table.commit(
-      [...rest, ...taken.flatMap(({ atomic }) => atomic), [SHARD_STATE_KEY, state]],
+      [...rest, ...taken.flatMap((each) => [...each.atomic, ...each.windowRows()]), [SHARD_STATE_KEY, state]],
       offset,
     );
     for (const unsaved of taken) unsaved.saved();

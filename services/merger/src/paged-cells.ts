@@ -40,11 +40,13 @@ export class PagedCells implements Cells {
   readonly #type: SketchType;
   readonly #keys: RowKeys;
   readonly #table: Rows;
+  readonly #onFirstStored: (window: number) => void;
 
-  constructor(type: SketchType, keys: RowKeys, table: Rows) {
+  constructor(type: SketchType, keys: RowKeys, table: Rows, onFirstStored: (window: number) => void) {
     this.#type = type;
     this.#keys = keys;
     this.#table = table;
+    this.#onFirstStored = onFirstStored;
   }
 
   get unsavedBytes(): number {
@@ -133,10 +135,11 @@ export class PagedCells implements Cells {
     for (const page of pagesOf(partsOf(cells), CELLS_PER_PAGE)) {
       const keys = page.map(({ window, group }) => this.#keys.cell(window, group));
       const stored = await this.#table.get(keys);
-      yield page.flatMap(({ state }, index): Change[] => {
+      yield page.flatMap(({ window, state }, index): Change[] => {
         const before = stored[index];
         const after = this.#encodeUnion(before, state);
         if (before && Buffer.compare(before, after) === 0) return [];
+        if (!before) this.#onFirstStored(window);
         writtenBytes += after.length;
         return [[keys[index]!, after]];
       });

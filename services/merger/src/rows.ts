@@ -1,7 +1,7 @@
 // The keys of a shard's table. They are stored, so they never change.
 //
 //   s                            the ShardState
-//   w/SKETCH/WINDOW              empty: this window has cells
+//   w/SKETCH/WINDOW              a WindowState: this window has cells
 //   c/SKETCH/WINDOW/GROUP        a cell that lives on disk
 //   r/SKETCH/WINDOW/PIECE        a piece of a resident cell, which may outgrow any Kafka record
 //

@@ -47,21 +47,14 @@ async function unite(
 
   const rows = new RowBuilder(type, question);
   const windows = holding.windowsBetween(Math.min(from, question.spans[0]?.from ?? from), to);
-  let total: CellState | undefined;
-  let cellsRead = 0;
-  const countCells = (count: number): void => {
-    if ((cellsRead += count) <= LIMITS.cellsPerQuestion) return;
-    const problem = `the question reads over ${LIMITS.cellsPerQuestion} cells of one shard`;
-    throw new SketchdError("bad_request", `${problem}; narrow its range or its groups`);
-  };
-
   const { pinned } = matcher;
-  if (pinned) countCells(pinned.length * windows.length);
-  const wanted = (group: string): boolean => {
-    countCells(1);
-    return matcher.matches(group);
-  };
-  for await (const page of cells.scan(windows, pinned ?? wanted)) {
+  if ((pinned ? pinned.length * windows.length : holding.storedCellsIn(windows)) > LIMITS.cellsPerQuestion) {
+    const problem = `the question reads over ${LIMITS.cellsPerQuestion} cells of one shard`;
+    throw new SketchdError("bad_request", `${problem}; narrow its range, or name its groups with where`);
+  }
+
+  let total: CellState | undefined;
+  for await (const page of cells.scan(windows, pinned ?? ((group) => matcher.matches(group)))) {
     for (const { window, group, state } of page) {
       if (question.spans.length > 0) {
         if (rows.hasSpanEndingBy(window)) await rows.closeSpansEndingBy(window);
