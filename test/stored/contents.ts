@@ -1,0 +1,38 @@
+// What the fixtures hold. A fixture is made once for each format version, so this only ever grows.
+export const SKETCHES = {
+  visitors: { source: "clicks", type: "hll", key: "user", by: ["page"], window: "1h" },
+  pairs: {
+    source: "clicks",
+    type: "hll",
+    key: ["user", "page"],
+    where: { page: { prefix: "/é" } },
+    precision: 10,
+  },
+  seen: { source: "clicks", type: "bloom", key: "user", by: ["page"], capacity: 100 },
+};
+
+export const configOn = (topic?: string) => ({
+  sources: { clicks: { topic, time: "ts" } },
+  sketches: SKETCHES,
+});
+
+/** The first hour's "/" is dense; the other cells are sparse. The filter has layers. */
+export const events = (from: number, to: number) =>
+  Array.from({ length: to - from }, (_, index) => {
+    const user = from + index;
+    const page = user % 10 === 0 ? `/é${user % 3}` : user % 101 === 0 ? null : "/";
+    return { user, page, ts: Date.UTC(2026, 0, 1, user < 5000 ? 0 : 1) };
+  });
+
+/** Before a checkpoint, after it, and posted after it. */
+export const [CHECKPOINTED, LOGGED, POSTED] = [events(0, 5200), events(5200, 5300), events(5300, 5400)];
+
+export const SHARDS = 2;
+export const INTERNAL_TOPICS = ["catalog", "deltas", "state"] as const;
+
+export interface Dump {
+  /** Committed records by topic, in order, with keys and values in base64. */
+  topics: Record<string, { partition: number; key?: string; value: string | null }[]>;
+  /** Of the workers, on the source's one partition. */
+  commit: { offset: number; metadata: string };
+}

@@ -1,0 +1,110 @@
+// Makes the fixtures of the current format version. Run it once, when the version is new: released ones never change.
+// Usage: tsx test/stored/make.ts
+import { cpSync, existsSync, writeFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { gzipSync } from "node:zlib";
+import { FORMAT_VERSION } from "@sketchd/core";
+import {
+  apiAt,
+  asMessages,
+  configFile,
+  connectTopics,
+  runSketchd,
+  startKafka,
+  startSketchd,
+  tempDir,
+  until,
+} from "../support/index.ts";
+import {
+  CHECKPOINTED,
+  configOn,
+  type Dump,
+  INTERNAL_TOPICS,
+  LOGGED,
+  POSTED,
+  SHARDS,
+  SKETCHES,
+} from "./contents.ts";
+
+const folder = fileURLToPath(new URL(`v${FORMAT_VERSION}`, import.meta.url));
+if (existsSync(folder)) throw new Error(`${folder} exists`);
+
+async function makeDataDirectory(): Promise<void> {
+  const [config, dataDir] = [configOn(), tempDir()];
+  const first = await startSketchd("serve", {
+    config: { ...config, sketches: { ...SKETCHES, gone: SKETCHES.visitors } },
+    dataDir,
+  });
+  await apiAt(first.url).post("clicks", CHECKPOINTED);
+  await first.stop();
+  // Dropping ends in a checkpoint.
+  await runSketchd(["drop", "gone", "--yes", "--config", configFile(config), "--data-dir", dataDir]);
+  const second = await startSketchd("serve", { config, dataDir });
+  await apiAt(second.url).post("clicks", [...LOGGED, ...POSTED]);
+  await second.kill();
+  cpSync(dataDir, `${folder}/data`, {
+    recursive: true,
+    filter: (path) => !/\/(LOG|LOG\.old|LOCK)$/.test(path),
+  });
+}
+
+async function makeDump(): Promise<void> {
+  const { brokers, stop } = await startKafka();
+  const topics = await connectTopics(brokers);
+  const topic = await topics.create(1);
+  await topics.send(topic, asMessages(CHECKPOINTED));
+  const server = await startSketchd("serve", {
+    config: { ...configOn(topic), kafka: { brokers, shards: SHARDS } },
+  });
+  const api = apiAt(server.url);
+  await api.caughtUp();
+  await until(
+    async () => (await api.status()).shards.every(({ checkpointOffset }) => checkpointOffset > 0),
+    "checkpoints",
+  );
+  await topics.send(topic, asMessages(LOGGED));
+  await api.post("clicks", POSTED);
+  await api.caughtUp();
+  await server.stop();
+
+  const [{ partitions }] = await topics.admin.fetchOffsets({
+    groupId: "sketchd-workers-clicks",
+    topics: [topic],
+  });
+  const dump: Dump = {
+    topics: {},
+    commit: { offset: Number(partitions[0].offset), metadata: partitions[0].metadata! },
+  };
+  for (const name of INTERNAL_TOPICS) dump.topics[name] = await readAll(topics, `sketchd-${name}`);
+  writeFileSync(`${folder}/topics.json.gz`, gzipSync(JSON.stringify(dump)));
+  await topics.close();
+  await stop();
+}
+
+async function readAll({ kafka, admin }, topic: string): Promise<Dump["topics"][string]> {
+  const records: Dump["topics"][string] = [];
+  const reached = new Map<number, number>();
+  const consumer = kafka.consumer({ groupId: `dump-${topic}`, maxWaitTimeInMs: 100 });
+  await consumer.subscribe({ topic, fromBeginning: true });
+  consumer.on(consumer.events.END_BATCH_PROCESS, ({ payload }) =>
+    reached.set(payload.partition, Number(payload.lastOffset) + 1),
+  );
+  await consumer.run({
+    eachMessage: ({ partition, message: { key, value } }) =>
+      void records.push({
+        partition,
+        key: key?.toString("base64"),
+        value: value?.toString("base64") ?? null,
+      }),
+  });
+  const ends = await admin.fetchTopicOffsets(topic);
+  await until(
+    () => ends.every(({ partition, high }) => (reached.get(partition) ?? 0) >= Number(high)),
+    `all of ${topic}`,
+  );
+  await consumer.disconnect();
+  return records;
+}
+
+await makeDataDirectory();
+await makeDump();

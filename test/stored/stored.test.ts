@@ -1,0 +1,77 @@
+// What an earlier release stored must open whole. Each folder here was made by the release of that format version.
+import { cpSync, readFileSync } from "node:fs";
+import { gunzipSync } from "node:zlib";
+import { FORMAT_VERSION } from "@sketchd/core";
+import { connectKafka } from "@sketchd/kafka";
+import {
+  apiAt,
+  asMessages,
+  connectTopics,
+  describeWith,
+  processesPerTest,
+  sharedKafka,
+  tempDir,
+  uniqueName,
+} from "../support/index.ts";
+import { CHECKPOINTED, configOn, events, INTERNAL_TOPICS, LOGGED, POSTED, SHARDS } from "./contents.ts";
+
+const start = processesPerTest();
+const VERSIONS = Array.from({ length: FORMAT_VERSION }, (_, index) => `v${index + 1}`);
+// Old keys among the new, so a change to hashing or routing would show as a second copy.
+const LATER = events(5100, 5500);
+
+async function expectWhole(api) {
+  const all = [...CHECKPOINTED, ...LOGGED, ...POSTED, ...LATER];
+  const fresh = apiAt((await start("serve", { config: configOn() })).url);
+  await fresh.post("clicks", all);
+  for (const query of ["by=page&step=1h", "where.page=/é1&step=1h", "missing=page&step=1h"]) {
+    expect((await api.count("visitors", query)).rows).toEqual((await fresh.count("visitors", query)).rows);
+  }
+  expect(await api.export("visitors")).toEqual(await fresh.export("visitors"));
+  expect((await api.count("pairs")).count).toBe((await fresh.count("pairs")).count);
+  const keys = all.filter(({ page }) => page === "/").map(({ user }) => user);
+  expect((await api.contains("seen", keys, { page: "/" })).present).toEqual(keys.map(() => true));
+  expect((await api.status()).sketches.visitors.added).toBe(all.length);
+}
+
+test.each(VERSIONS)("a data directory of %s opens whole, and takes more", async (version) => {
+  const dataDir = tempDir();
+  cpSync(new URL(`${version}/data`, import.meta.url), dataDir, { recursive: true });
+  const api = apiAt((await start("serve", { config: configOn(), dataDir })).url);
+  expect((await api.status()).shards[0].checkpointOffset).toBeGreaterThan(0);
+  await api.post("clicks", LATER);
+  await expectWhole(api);
+});
+
+describeWith(["kafka"], "topics", () => {
+  test.each(VERSIONS)("of %s open whole, and the workers go on where they were", async (version) => {
+    const dump = JSON.parse(
+      gunzipSync(readFileSync(new URL(`${version}/topics.json.gz`, import.meta.url))).toString(),
+    );
+    const kafka = { ...sharedKafka(), prefix: uniqueName("sketchd"), shards: SHARDS };
+    const ports = await connectKafka(kafka, { debug() {}, info() {}, warn() {}, error() {} });
+    const topics = await connectTopics(kafka.brokers);
+    const topic = await topics.create(1);
+    const bytes = (text) => (text == null ? null : Buffer.from(text, "base64"));
+    for (const name of INTERNAL_TOPICS) {
+      const records = dump.topics[name].map(({ partition, key, value }) => ({
+        partition,
+        key: bytes(key),
+        value: bytes(value),
+      }));
+      await topics.send(`${kafka.prefix}-${name}`, records);
+    }
+    // Tombstones stand in for the events that were read, so only the dump can bring those back.
+    await topics.send(topic, [...Array(dump.commit.offset).fill({ value: null }), ...asMessages(LATER)]);
+    const committed = new AbortController();
+    await ports.source("clicks", topic).run(async (lease) => {
+      await lease.commit(dump.commit.offset, dump.commit.metadata);
+      committed.abort();
+    }, committed.signal);
+    await Promise.all([ports.close(), topics.close()]);
+
+    const api = apiAt((await start("serve", { config: { ...configOn(topic), kafka } })).url);
+    await api.caughtUp();
+    await expectWhole(api);
+  });
+});
