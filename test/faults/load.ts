@@ -9,23 +9,36 @@ import { call } from "./questions.ts";
 import type { Random } from "./random.ts";
 
 const PAUSE_MS = 100;
-const EVENTS_PER_SEND = 10;
+const TOPIC_EVENTS_PER_SECOND = 100;
+const EVENTS_PER_SEND_MAX = 200;
 /** Small posts from several clients, so that some get through while a shard is down. */
-const POSTERS = 3;
+const POSTERS = 5;
 
 /** Resolves once `signal` has aborted and all that was sent is acknowledged. */
 export function runLoad(cluster: Cluster, checker: Checker, random: Random, signal: AbortSignal) {
   const makeEvent = eventMaker(random.fork());
 
-  async function keepWriting(via: Event["via"], size: number, write: (lines: string[]) => Promise<unknown>) {
+  async function keepWriting(
+    via: Event["via"],
+    size: () => number,
+    write: (lines: string[]) => Promise<unknown>,
+  ) {
     while (!signal.aborted) {
-      const events = Array.from({ length: size }, () => makeEvent(via));
+      const events = Array.from({ length: size() }, () => makeEvent(via));
       checker.sending(events);
       const attempt = async () => (await write(events.map(lineOf))) || void (await sleep(PAUSE_MS));
       await until(attempt, `a write by ${via} to be acknowledged`, 2 * PATIENCE_MS);
       checker.acknowledged(events);
       await sleep(PAUSE_MS);
     }
+  }
+
+  let sentAt = performance.now();
+  /** Slow acknowledgements make for larger sends, and not for a lighter load. */
+  function accrued() {
+    const seconds = (performance.now() - sentAt) / 1000;
+    sentAt = performance.now();
+    return Math.min(Math.ceil(seconds * TOPIC_EVENTS_PER_SECOND), EVENTS_PER_SEND_MAX);
   }
 
   let producer: Producer | undefined;
@@ -52,7 +65,7 @@ export function runLoad(cluster: Cluster, checker: Checker, random: Random, sign
     );
 
   return Promise.all([
-    keepWriting("topic", EVENTS_PER_SEND, produce).finally(() => producer?.disconnect()),
-    ...Array.from({ length: POSTERS }, () => keepWriting("post", 1, post)),
+    keepWriting("topic", accrued, produce).finally(() => producer?.disconnect()),
+    ...Array.from({ length: POSTERS }, () => keepWriting("post", () => 1, post)),
   ]);
 }
