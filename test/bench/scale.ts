@@ -60,9 +60,9 @@ async function measure(pages: number, hours: number): Promise<void> {
 
     await merger.stop();
     const restorer = await start("merger");
-    const restore = await secondsFor(() =>
-      until(async () => (await fetch(`${restorer.url}/readyz`)).ok, "the restore", PATIENCE_MS),
-    );
+    const served = async () =>
+      (await api.status()).shards.every(({ owner, error }) => owner === restorer.url && !error);
+    const restore = await secondsFor(() => until(served, "the restore", PATIENCE_MS));
     await api.caughtUp();
     assert.deepEqual(await check(), exported);
 

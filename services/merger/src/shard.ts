@@ -122,16 +122,19 @@ export class Shard {
   }
 
   async #follow(signal: AbortSignal): Promise<void> {
-    for await (const { records, next } of this.#context.deltas.read(
-      this.#lease.partition,
-      this.#offset,
-      signal,
-    )) {
-      for (const record of records) this.#apply(record);
+    const slices = this.#context.deltas.read(this.#lease.partition, this.#offset, signal);
+    for await (const { records, next } of slices) {
+      for (const record of records) {
+        if (this.#isFull()) {
+          // Deltas that come faster than checkpoints go wait in the log.
+          this.#watch.changed();
+          if (!(await this.#watch.until(() => !this.#isFull(), { signal }))) return;
+        }
+        this.#apply(record);
+        this.#offset = record.offset + 1;
+      }
       this.#offset = next;
       this.#watch.changed();
-      // A checkpoint slower than the deltas leaves them waiting in the log.
-      await this.#watch.until(() => !this.#isFull(), { signal });
     }
   }
 

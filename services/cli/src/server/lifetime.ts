@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { setTimeout } from "node:timers/promises";
 import type { Logger } from "@sketchd/core";
 import { aborted } from "@sketchd/runtime";
@@ -16,6 +17,9 @@ export interface Lifetime {
 
 /** Runs `body` until it returns, which SIGINT and SIGTERM ask it to do. */
 export async function withLifetime(log: Logger, body: (lifetime: Lifetime) => Promise<void>): Promise<void> {
+  // On a large host V8 lets the heap reach four times what is live, which would undo every memory budget here.
+  setFlagsFromString("--heap-growing-percent=50");
+
   const stop = new AbortController();
   const deferred: (() => Promise<void>)[] = [];
   const failures: unknown[] = [];
