@@ -17,16 +17,15 @@ const EVENTS_PER_DRAIN = 250_000;
 const bodies = [...asNdjson(events(EVENTS), EVENTS_PER_BODY)];
 const batches = bodies.flatMap((body) => [...asBatches(linesOf(body), EVENTS_PER_BATCH)]);
 
-function timeFolding<Input>(
-  inputs: Input[],
-  feed: (folder: Folder, input: Input, riders: Rider[]) => void,
-): number {
+/** One for all rounds, as a worker has one for its life. */
+const folder = new Folder(SKETCHES, SOURCE, LAYOUT);
+
+function timeFolding<Input>(inputs: Input[], feed: (input: Input, riders: Rider[]) => void): number {
   const riders = SKETCHES.map((sketch) => ({ sketch, tally: emptyTally() }));
   const total = cpuNs(() => {
-    const folder = new Folder(SKETCHES, SOURCE, LAYOUT);
     let drained = 0;
     for (const input of inputs) {
-      feed(folder, input, riders);
+      feed(input, riders);
       const { added } = riders[0]!.tally;
       if (added - drained < EVENTS_PER_DRAIN && added < EVENTS) continue;
       for (const sketches of folder.drain().values()) encodeDeltas(LAYOUT.region, sketches);
@@ -44,7 +43,7 @@ function refuse(position: number, reason: string): never {
 await compare(EVENTS, 2.5, {
   "JSON.parse alone": () => timeParsing(bodies),
   "fold, Kafka records": () =>
-    timeFolding(batches, (folder, batch, riders) => folder.foldBatch(batch, 0, riders, END_MS, refuse)),
+    timeFolding(batches, (batch, riders) => folder.foldBatch(batch, 0, riders, END_MS, refuse)),
   "fold, NDJSON": () =>
-    timeFolding(bodies, (folder, body, riders) => folder.foldLines(body, 1, riders, END_MS, refuse)),
+    timeFolding(bodies, (body, riders) => folder.foldLines(body, 1, riders, END_MS, refuse)),
 });
