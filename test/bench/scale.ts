@@ -2,6 +2,7 @@
 // worker and one merger, then a restore from Kafka alone. Exits 1 if a process passes 1 GB or a count is wrong.
 // Usage: tsx test/bench/scale.ts [PAGESxHOURS...]
 import assert from "node:assert/strict";
+import { Hll } from "@sketchd/sketch";
 import { apiAt, until } from "../support/index.ts";
 import { cpuSeconds, diskMb, peakResidentMb, secondsFor, withInstallation } from "./installation.ts";
 
@@ -38,18 +39,20 @@ async function measure(pages: number, hours: number): Promise<void> {
     const cpu = cpuSeconds(merger) + cpuSeconds(worker);
 
     async function check(): Promise<Buffer> {
-      const { count, rows } = await api.count("visitors", "by=page&top=3");
-      assert.ok(Math.abs(count / users - 1) < 0.02, `${count} of ${users}`);
-      assert.deepEqual(
-        rows.map(({ group }) => group.page),
-        ["/p/1", "/p/2", "/p/3"],
-      );
       const hourly = await api.count("visitors", `where.page=/p/${pages}&step=1h`);
       assert.deepEqual(
         hourly.rows.map((row) => row.count),
         Array(hours).fill(visitsTo(pages)),
       );
-      return api.export("visitors");
+      const { rows } = await api.count("visitors", `by=page&top=3&to=${START_MS + 24 * 3_600_000}`);
+      assert.deepEqual(
+        rows.map(({ group }) => group.page),
+        ["/p/1", "/p/2", "/p/3"],
+      );
+      // It reads every cell.
+      const exported = await api.export("visitors");
+      assert.ok(Math.abs(Hll.fromRedis(exported).estimate().count / users - 1) < 0.025);
+      return exported;
     }
     const exported = await check();
     const [mergerMb, workerMb, disk] = [

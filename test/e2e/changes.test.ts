@@ -208,6 +208,24 @@ describeWith(["kafka"], "on Kafka", () => {
     expect(await api.count("ids")).toMatchObject({ count: 15, gap: { offsets: 15 } });
   });
 
+  test("a source that moves to another topic keeps its cells, and answers only once it has read the new one", async () => {
+    const { send, config } = await setUp(1, { ids: IDS });
+    await send(0, 10);
+    const first = await start("serve", { config, args: ["--log-level", "debug"] });
+    await until(() => checkpointsOf(first) === 2, "each shard's first checkpoint");
+    await first.stop();
+
+    const other = await setUp(1, { ids: IDS });
+    await other.send(10, 20);
+    const moved = { ...config, sources: other.config.sources };
+    const [, query] = await Promise.all(["merger", "query"].map((role) => start(role, { config: moved })));
+    const api = apiAt(query.url);
+    await expect(api.count("ids")).rejects.toThrow("catching_up");
+    await start("worker", { config: moved });
+    await api.caughtUp();
+    expect((await api.count("ids")).count).toBe(20);
+  });
+
   test("partitions that are added to a running topic are read before asOf moves on", async () => {
     const { topic, send, config } = await setUp(1, { ids: IDS });
     const api = apiAt((await start("serve", { config })).url);

@@ -66,6 +66,19 @@ test("the demo prints what to try, and has something to count", async () => {
   expect(await demo.stop()).toBe(0);
 });
 
+test("a post that never ends does not hold up a stop", async () => {
+  const server = await start("serve", { config });
+  const headers = { "content-type": "application/x-ndjson", expect: "100-continue" };
+  const post = request(`${server.url}/v1/sources/clicks/events`, { method: "POST", headers }).on(
+    "error",
+    () => {},
+  );
+  await once(post, "continue");
+  post.write("{");
+  expect(await server.stop()).toBe(0);
+  expect(server.logs.at(-1).msg).toBe("released the shard");
+});
+
 test("a request under another site's name is refused", async () => {
   const { url } = await start("serve", { config });
   const [response] = await once(

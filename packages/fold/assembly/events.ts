@@ -21,6 +21,8 @@ const riders: Sketch[] = [];
 let now: f64 = 0;
 let rejected = 0;
 let tombstones = 0;
+/** Whether the kernel had to drain itself during this call. */
+export let filledUp = false;
 
 export function setTimeField(field: Field): void {
   timeField = field;
@@ -29,6 +31,7 @@ export function setTimeField(field: Field): void {
 /** Starts a call. `ride` names its sketches, and `finish` reports their tallies. */
 export function begin(nowMs: f64): void {
   now = nowMs;
+  filledUp = false;
   riders.length = rejected = tombstones = 0;
 }
 
@@ -75,7 +78,10 @@ export function foldEvent(start: usize, json: usize, end: usize, position: f64, 
   }
 
   for (let i = 0; i < riders.length; i++) riders[i].fold(time);
-  if (pendingBytes() > PENDING_BYTES_MAX) drain();
+  if (pendingBytes() > PENDING_BYTES_MAX) {
+    drain();
+    filledUp = true;
+  }
   return true;
 }
 

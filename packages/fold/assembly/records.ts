@@ -6,7 +6,7 @@
 
 import { byteAt } from "./bytes";
 import { Fault } from "./codes";
-import { countTombstone, foldEvent, reject } from "./events";
+import { countTombstone, filledUp, foldEvent, reject } from "./events";
 import { headers, recordKey } from "./places";
 import { Kind, Value } from "./value";
 
@@ -22,7 +22,7 @@ const payload = new Value();
 const headerName = new Value();
 const unwanted = new Value();
 
-/** `appendTime` is NaN unless the broker stamps the records. */
+/** Returns the offset to go on from, early if it filled up. `appendTime` is NaN unless the broker stamps the records. */
 export function foldRecords(
   start: usize,
   length: i32,
@@ -32,7 +32,7 @@ export function foldRecords(
   from: f64,
   baseTimestamp: f64,
   appendTime: f64,
-): void {
+): f64 {
   const end = start + length;
   let offset = baseOffset - 1;
   let seen = 0;
@@ -49,12 +49,14 @@ export function foldRecords(
     offset = damaged ? offset + 1 : ownOffset;
     seen++;
     if (offset >= from) foldRecord(offset, isNaN(appendTime) ? timestamp : appendTime);
+    if (filledUp && seen < count) return offset + 1;
   }
 
   // Past a wrong length, no later record can be found.
   const firstLost = max(offset + 1, from);
   const lost = offset >= from ? count - seen : <i32>min<f64>(count - seen, nextOffset - firstLost);
   if (lost > 0 || cursor < end) reject(firstLost, Fault.BadBatch, 0, max(lost, 1));
+  return nextOffset;
 }
 
 function foldRecord(offset: f64, timestamp: f64): void {

@@ -2,6 +2,7 @@ import { encodeDeltas, encodeGroup, LIMITS, NO_GROUP, shardOfGroup, shardOfKey }
 import { hashKeys } from "@sketchd/sketch";
 import { lookupHashes } from "./index.ts";
 import { field, sketchOf } from "./testing/definitions.ts";
+import { batchOf } from "./testing/records.ts";
 import { cellsOf, hexOf, LAYOUT, listing, NOW, Rig } from "./testing/rig.ts";
 
 const texts = (length: number, prefix = "") => Array.from({ length }, (_, i) => prefix + i);
@@ -91,6 +92,19 @@ test("a call that fills the kernel is condensed as it goes, and loses nothing", 
   const cells = rig.cells();
   expect(new Set(cells.map(({ group }) => group)).size).toBe(pages.length);
   expect(new Set(cells.map(({ state }) => Buffer.from(state).toString("base64"))).size).toBe(1);
+});
+
+test("a batch that unfolds into much is folded in parts, and each event counts once", () => {
+  const rig = new Rig(sketchOf("bloom", { key: [field("a"), field("b")] }));
+  const batch = batchOf(
+    texts(70).map((n) => ({ value: JSON.stringify({ a: texts(300, n), b: texts(300) }) })),
+  );
+  const stops = [];
+  for (let at = batch.baseOffset; at < batch.next; rig.folder.drain()) {
+    stops.push((at = rig.folder.foldBatch(batch, at, rig.riders, NOW, rig.onReject)));
+    expect(rig.folder.pendingBytes).toBeLessThan(40e6);
+  }
+  expect([stops.length, rig.outcomes]).toEqual([3, { added: 70 }]);
 });
 
 test("groups keep their own keys when there are too many to remember", () => {

@@ -91,21 +91,34 @@ export class Folder {
     for (const sketch of sketches) this.#addresses.set(sketch.name, plan.addSketch(sketch));
   }
 
-  /** Folds the records at offsets from `from` on, for these riders only. */
+  /**
+   * Folds the records at offsets from `from` on, for these riders only, and returns the offset to go on from.
+   * That is short of the batch's end if it unfolds into so much that the caller should drain first.
+   */
   foldBatch(
     batch: RecordBatch,
     from: number,
     riders: readonly Rider[],
     now: number,
     onReject: OnReject,
-  ): void {
+  ): number {
     const { records, count, baseOffset, next, baseTimestamp, appendTime = NaN } = batch;
-    if (count === 0) return;
+    if (count === 0) return next;
     const { exports } = this.#kernel;
     this.#begin(riders, now, onReject);
     const start = this.#kernel.load(records);
-    exports.foldRecords(start, records.length, count, baseOffset, next, from, baseTimestamp, appendTime);
+    const reached = exports.foldRecords(
+      start,
+      records.length,
+      count,
+      baseOffset,
+      next,
+      from,
+      baseTimestamp,
+      appendTime,
+    );
     exports.finish();
+    return reached;
   }
 
   /** Folds NDJSON. A large body may come in pieces cut after newlines, each with the number of its first line. */

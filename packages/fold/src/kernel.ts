@@ -33,7 +33,7 @@ interface Exports {
     from: number,
     baseTimestamp: number,
     appendTime: number,
-  ): void;
+  ): number;
   foldLines(start: Address, length: number, firstLine: number): number;
   acceptedLines(): number;
   finish(): void;

@@ -5,6 +5,7 @@ import { collectDefaultMetrics, Registry } from "prom-client";
 import { sendError, sendProblem } from "./problems.ts";
 
 const PROBES = new Set(["/healthz", "/readyz", "/metrics"]);
+const CLOSE_GRACE_MS = 2000;
 const REQUEST_TIMEOUT_MS = 120_000;
 /** prom-client's default of 10 ms keeps an idle process awake. */
 const EVENT_LOOP_SAMPLE_MS = 500;
@@ -52,4 +53,14 @@ export async function listen(server: FastifyInstance, host: string, port: number
     throw new SketchdError("bad_config", `cannot listen on ${host} port ${port}: ${why}`, { cause });
   });
   return `http://${isIPv6(host) ? `[${host}]` : host}:${(server.server.address() as AddressInfo).port}`;
+}
+
+/** Gives requests under way a moment to finish. Left alone, their connections would then stay open for the next. */
+export async function closeServer(server: FastifyInstance): Promise<void> {
+  const closingIdle = setInterval(() => server.server.closeIdleConnections(), 50);
+  const closingAll = setTimeout(() => server.server.closeAllConnections(), CLOSE_GRACE_MS);
+  await server.close().finally(() => {
+    clearInterval(closingIdle);
+    clearTimeout(closingAll);
+  });
 }

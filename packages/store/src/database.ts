@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { messageOf, SketchdError, type Change, type Entry } from "@sketchd/core";
 import { ClassicLevel, type BatchOperation } from "classic-level";
-import { Serial } from "./serial.ts";
+import { Mutex } from "async-mutex";
 
 const MiB = 1024 * 1024;
 
@@ -38,7 +38,7 @@ type Level = ClassicLevel<string, Uint8Array>;
 export class Database {
   readonly #level: Level;
   readonly #directory: string;
-  readonly #writes = new Serial();
+  readonly #writes = new Mutex();
   readonly #failure = new AbortController();
   readonly failed = this.#failure.signal;
 
@@ -80,7 +80,7 @@ export class Database {
     );
     // A write that fails, as on a full disk, may leave a torn record in LevelDB's journal. LevelDB would accept
     // later writes behind it, and its recovery would then drop them. So none may follow, or overlap, a failure.
-    return this.#writes.run(async () => {
+    return this.#writes.runExclusive(async () => {
       this.failed.throwIfAborted();
       try {
         await this.#level.batch(operations, WRITE_OPTIONS);
@@ -106,7 +106,7 @@ export class Database {
   }
 
   close(): Promise<void> {
-    return this.#writes.run(() => this.#level.close());
+    return this.#writes.runExclusive(() => this.#level.close());
   }
 
   async *#pages<Item>(

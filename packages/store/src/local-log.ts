@@ -5,7 +5,7 @@
 import { EventEmitter, once } from "node:events";
 import { SketchdError, type Change, type Log, type LogSlice, type Store } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { Serial } from "./serial.ts";
+import { Mutex } from "async-mutex";
 
 const SPANS = "span/";
 const PAST_SPANS = "span0";
@@ -52,7 +52,7 @@ export async function openLocalLog(store: Store): Promise<Log> {
 class Partition {
   readonly #store: Store;
   readonly #id: number;
-  readonly #writes = new Serial();
+  readonly #writes = new Mutex();
   readonly #events = new EventEmitter().setMaxListeners(0);
   /** Changes only after the disk has, so that no reader sees a record that a crash could take back. */
   #span: Span;
@@ -98,7 +98,7 @@ class Partition {
   async release(offset: number): Promise<void> {
     const target = Math.min(offset, this.end);
     while (this.#span.start < target) {
-      await this.#writes.run(() => {
+      await this.#writes.runExclusive(() => {
         const { start, end } = this.#span;
         const count = Math.max(0, Math.min(target - start, DELETES_PER_WRITE));
         const deletes = Array.from({ length: count }, (_, at): Change => [this.#key(start + at), undefined]);
@@ -110,7 +110,7 @@ class Partition {
   /** The group gathers appends until the write before it is done. */
   #newGroup(): Group {
     const values: Uint8Array[] = [];
-    const written = this.#writes.run(async () => {
+    const written = this.#writes.runExclusive(async () => {
       this.#waiting = undefined;
       const { start, end } = this.#span;
       const appendTime = Date.now();

@@ -1,6 +1,6 @@
 import { SketchdError, type Change, type Entry, type OpenTable, type Store, type Table } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { Serial } from "./serial.ts";
+import { Mutex } from "async-mutex";
 
 // A table's own keys start with a letter, so this sorts before them all.
 const OFFSET_KEY = "#offset";
@@ -9,7 +9,7 @@ const FIRST_KEY = "A";
 /** What the tables opened on one shard share. */
 interface Shard {
   /** Openings and commits take turns, so an opening sees the outcome of any commit still on its way. */
-  readonly turns: Serial;
+  readonly turns: Mutex;
   /** The only table that may commit. */
   current?: Table;
 }
@@ -19,9 +19,9 @@ export function localTables(storeOf: (shard: number) => Store): OpenTable {
   const shards = new Map<number, Shard>();
   return async (lease) => {
     await lease.confirm();
-    const shard = shards.get(lease.partition) ?? { turns: new Serial() };
+    const shard = shards.get(lease.partition) ?? { turns: new Mutex() };
     shards.set(lease.partition, shard);
-    return shard.turns.run(async () => {
+    return shard.turns.runExclusive(async () => {
       const store = storeOf(lease.partition);
       const [row] = await store.get([OFFSET_KEY]);
       shard.current = new LocalTable(store, shard, row ? pb.LocalOffset.decode(row).offset : 0);
@@ -50,7 +50,7 @@ class LocalTable implements Table {
   }
 
   commit(changes: readonly Change[], offset: number): Promise<void> {
-    return this.#shard.turns.run(async () => {
+    return this.#shard.turns.runExclusive(async () => {
       if (this.#shard.current !== this) {
         throw new SketchdError("unavailable", "the shard's table was closed, or opened again since");
       }
@@ -60,7 +60,7 @@ class LocalTable implements Table {
   }
 
   close(): Promise<void> {
-    return this.#shard.turns.run(() => {
+    return this.#shard.turns.runExclusive(() => {
       if (this.#shard.current === this) this.#shard.current = undefined;
       return Promise.resolve();
     });

@@ -29,8 +29,9 @@ interface Mark {
   readonly ends: readonly number[];
 }
 
-/** A shard holds every event that was in the source at `asOf`, but for those of `lost` offsets. */
+/** A shard holds every event that was in `topic` at `asOf`, but for those of `lost` offsets. */
 export interface Coverage {
+  readonly topic: string;
   /** Unset until the sketch has first caught up. */
   readonly asOf: number | undefined;
   readonly lost: number;
@@ -89,16 +90,17 @@ export class Freshness {
     return !this.#tracked.has(id) && this.#options.sketches.some((sketch) => sketch.id === id);
   }
 
-  /** Of a shard that has applied the deltas before `offset`. It is never worse than `known`. */
-  coverage(id: string, shard: number, offset: number, known: Coverage): Coverage {
-    const { marks, standing } = this.#tracked.get(id) ?? {};
-    const reached = marks?.newest(({ ends }) => ends[shard]! <= offset)?.time;
+  /** Of a shard that has applied the deltas before `offset`. It is no worse than `stored`, if that is of the same topic. */
+  coverage(id: string, shard: number, offset: number, stored: Coverage): Coverage {
+    const tracked = this.#tracked.get(id);
+    if (!tracked) return stored;
+    const { sketch, marks, standing } = tracked;
+    const topic = sketch.source.topic ?? "";
+    const known = stored.topic === topic ? stored : { asOf: undefined, lost: 0, lostAt: 0 };
+    const reached = marks.newest(({ ends }) => ends[shard]! <= offset)?.time;
+    const asOf = reached !== undefined && reached > (known.asOf ?? 0) ? reached : known.asOf;
     const { lost, lostAt } = standing && standing.lost > known.lost ? standing : known;
-    return {
-      asOf: reached !== undefined && reached > (known.asOf ?? 0) ? reached : known.asOf,
-      lost,
-      lostAt,
-    };
+    return { topic, asOf, lost, lostAt };
   }
 
   /** Source offsets that the workers had yet to fold when last sampled. */

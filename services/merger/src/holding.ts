@@ -47,7 +47,12 @@ export class Holding {
     this.posted = addTally(emptyTally(), stored.tally);
     this.lateCells = stored.lateCells;
     this.horizon = stored.horizon;
-    this.coverage = { asOf: stored.asOf ?? undefined, lost: stored.lost, lostAt: stored.lostAt };
+    this.coverage = {
+      topic: stored.topic,
+      asOf: stored.asOf ?? undefined,
+      lost: stored.lost,
+      lostAt: stored.lostAt,
+    };
   }
 
   async restore(): Promise<void> {
@@ -113,6 +118,10 @@ export class Holding {
         yield page.map(([key]) => [key, undefined]);
       }
     }
+  }
+
+  /** Call once those deletions are committed. */
+  swept(horizon: number): void {
     this.#sweptTo = horizon;
   }
 

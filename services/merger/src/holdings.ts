@@ -67,6 +67,7 @@ export class Holdings {
     // Only now: rows that are deleted before their horizon is on record would be a low count after a crash.
     const deletions = await this.#commitInParts(taken.map(({ holding, horizon }) => holding.sweep(horizon)));
     if (deletions.length > 0) await this.#table.commit(deletions, offset);
+    for (const { holding, horizon } of taken) holding.swept(horizon);
   }
 
   /** Commits full parts without moving the offset, and returns what is left over. */

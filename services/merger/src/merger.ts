@@ -17,8 +17,8 @@ import { Freshness } from "./freshness.ts";
 import { Holdings } from "./holdings.ts";
 import { Shard, type ShardContext } from "./shard.ts";
 
-/** For cells that await a checkpoint, over all shards. As much again may be on its way to the table. */
-const PENDING_BYTES_MAX = 96 * 1024 * 1024;
+/** For cells that are not yet in the table, over all shards. Each shard may pass its share by one delta. */
+const PENDING_BYTES_MAX = 160 * 1024 * 1024;
 /** Most restores are short, and a late answer beats a refusal. */
 const RESTORE_WAIT_MS = 5000;
 

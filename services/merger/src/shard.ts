@@ -35,7 +35,7 @@ export interface ShardContext {
   readonly catalog: Catalog;
   readonly freshness: Freshness;
   readonly log: Logger;
-  /** This shard's share of the memory for cells that await a checkpoint. */
+  /** This shard's share of the memory for cells that are not yet in the table. */
   pendingBytesMax(): number;
 }
 
@@ -50,6 +50,8 @@ export class Shard {
   #offset: number;
   #ended = false;
   #unsavedDeltaBytes = 0;
+  /** Held by the checkpoint under way. */
+  #savingBytes = 0;
   #deltaSeenAt = Date.now();
   #checkpointAt = performance.now();
   /** Set for what the deltas alone would not bring back soon. */
@@ -79,6 +81,8 @@ export class Shard {
         await aborted(signal);
         this.#ended = true;
         this.#watch.changed();
+        // Cuts a checkpoint short: the next owner is waiting, and a replay makes up for it.
+        await this.#table.close();
       },
     ]);
   }
@@ -160,6 +164,8 @@ export class Shard {
       if (await this.#watch.until(() => this.#isCheckpointDue(), { signal, timeoutMs: UPKEEP_INTERVAL_MS })) {
         await this.#checkpoint();
       }
+      // Also while idle, since the log may keep what was released for a while.
+      if (!signal.aborted) await this.#context.deltas.release(this.#lease.partition, this.#table.offset);
     }
   }
 
@@ -187,11 +193,13 @@ export class Shard {
   }
 
   #isFull(): boolean {
-    return this.#holdings.bytes("pendingBytes") > this.#context.pendingBytesMax();
+    return this.#holdings.bytes("pendingBytes") + this.#savingBytes > this.#context.pendingBytesMax();
   }
 
   #isCheckpointDue(): boolean {
-    if (this.#checkpointWanted || this.#isFull()) return true;
+    // At half, so that deltas can go on into the other half while it is written.
+    if (this.#checkpointWanted || this.#holdings.bytes("pendingBytes") > this.#context.pendingBytesMax() / 2)
+      return true;
     const deltaBytes = this.#unsavedDeltaBytes;
     if (deltaBytes > 0 && performance.now() - this.#checkpointAt > CHECKPOINT_AGE_MAX_MS) return true;
     return (
@@ -203,14 +211,14 @@ export class Shard {
   async #checkpoint(): Promise<void> {
     const [offset, lease] = [this.#offset, this.#lease];
     [this.#unsavedDeltaBytes, this.#checkpointAt, this.#checkpointWanted] = [0, performance.now(), false];
-    const saving = this.#holdings.checkpoint(offset);
+    this.#savingBytes = this.#holdings.bytes("pendingBytes");
+    await this.#holdings.checkpoint(offset);
+    this.#savingBytes = 0;
     this.#watch.changed();
-    await saving;
     this.#context.log.debug(
       { shard: lease.partition, offset, ms: Math.round(performance.now() - this.#checkpointAt) },
       "checkpointed",
     );
-    await this.#context.deltas.release(lease.partition, offset);
   }
 
   /** `now` must have been read before the lease was checked. */

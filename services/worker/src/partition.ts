@@ -3,7 +3,6 @@ import {
   encodeProgress,
   type Position,
   type Progress,
-  type RecordBatch,
   type Sketch,
   type SourceLease,
 } from "@sketchd/core";
@@ -47,8 +46,8 @@ export class Partition {
     return this.#riders.filter(({ position }) => position.offset === offset);
   }
 
-  /** Moves the riders past a batch that was folded for them. */
-  advance(riders: readonly PlacedRider[], { next, lost }: RecordBatch, now: number): void {
+  /** Moves the riders past what was folded for them. */
+  advance(riders: readonly PlacedRider[], next: number, lost: number, now: number): void {
     for (const { position } of riders) {
       position.offset = next;
       position.lost += lost;

@@ -107,15 +107,15 @@ class Worker {
     for await (const batches of this.#options.source.read(partition.lease.partition, from, signal)) {
       const now = Date.now();
       for (const batch of batches) {
-        const riders = partition.ridersAt(cursor);
-        if (riders.length === 0 || signal.aborted) return;
-        if (batch.lost > 0)
-          this.#log.error({ ...where, from: cursor, to: batch.next }, "Kafka deleted unread events");
-        const startedOver = batch.next <= cursor;
-        if (batch.count > 0) this.#folder.foldBatch(batch, startedOver ? 0 : cursor, riders, now, onReject);
-        partition.advance(riders, batch, now);
-        cursor = batch.next;
-        if (this.#folder.pendingBytes > PENDING_BYTES_MAX) await this.#flush();
+        do {
+          const riders = partition.ridersAt(cursor);
+          if (riders.length === 0 || signal.aborted) return;
+          if (batch.lost > 0)
+            this.#log.error({ ...where, from: cursor, to: batch.next }, "Kafka deleted unread events");
+          cursor = this.#folder.foldBatch(batch, cursor, riders, now, onReject);
+          partition.advance(riders, cursor, batch.lost, now);
+          if (this.#folder.pendingBytes > PENDING_BYTES_MAX) await this.#flush();
+        } while (cursor < batch.next);
       }
     }
   }

@@ -33,7 +33,7 @@ export interface Source extends Ownership<SourceLease> {
   /**
    * Follows the committed records of a partition through outages, a bounded fetch at a time, and returns
    * when `signal` aborts. The first batch may begin before `from`. Batches are decompressed as they are taken.
-   * If `from` lies past the end, as after the topic was made anew, it starts over from the beginning.
+   * If `from` lies past the end, as after the topic was made anew, an empty batch leads back to offset 0.
    */
   read(partition: number, from: number, signal: AbortSignal): AsyncIterable<Iterable<RecordBatch>>;
 

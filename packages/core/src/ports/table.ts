@@ -21,6 +21,7 @@ export interface Table extends Rows {
    * After a rejection the outcome is unknown: close the table and open it again.
    */
   commit(changes: readonly Change[], offset: number): Promise<void>;
+  /** A commit under way may fail, and has ended when this resolves. Closing twice is harmless. */
   close(): Promise<void>;
 }
 

@@ -4,6 +4,7 @@ import { queryRoutes, remoteShards } from "@sketchd/query";
 import {
   aborted,
   type Config,
+  closeServer,
   createServer,
   isLoopback,
   listen,
@@ -81,7 +82,7 @@ export async function runRoles(
     () => together(closed.signal, tasks),
     async (stop) => {
       await aborted(stop);
-      await server.close().finally(() => closed.abort());
+      await closeServer(server).finally(() => closed.abort());
     },
     async (stop) => alongside?.(url, stop),
   ]);

@@ -8,8 +8,11 @@ import { ResidentCells } from "../resident-cells.ts";
 import { GroupMatcher } from "./group-matcher.ts";
 import { RowBuilder } from "./row-builder.ts";
 
-/** Each scan for rows may take `LIMITS.rowBytesPerQuestion`, so a process runs only a few at once. */
-const rowScans = new Semaphore(2);
+/** Each large scan for rows may take `LIMITS.rowBytesPerQuestion`, so a process runs only a few at once. */
+const largeScans = new Semaphore(2);
+const LARGE_SCANS_WAITING_MAX = 1024;
+const SMALL_SCAN_ROWS_MAX = 1000;
+let largeScansWaiting = 0;
 
 type Answer = pb.Part.$Properties;
 
@@ -21,10 +24,18 @@ export async function answer(holding: Holding, selection: pb.Selection): Promise
     const question = new pb.Unions(unions);
     const matcher = new GroupMatcher(question);
     const run = (): Promise<Answer> => unite(holding, selection, question, matcher);
-    return question.spans.length > 0 && !matcher.pinned ? rowScans.runExclusive(run) : run();
+    const rowsAtMost = question.spans.length && question.spans.length * (matcher.pinned?.length ?? Infinity);
+    return rowsAtMost > SMALL_SCAN_ROWS_MAX ? inTurn(run) : run();
   }
   const windows = holding.windowsBetween(from, to);
   return { firstWindow: windows[0], lastWindow: windows.at(-1) };
+}
+
+async function inTurn(scan: () => Promise<Answer>): Promise<Answer> {
+  if (largeScansWaiting >= LARGE_SCANS_WAITING_MAX)
+    throw new SketchdError("unavailable", "too many large questions are waiting");
+  largeScansWaiting++;
+  return largeScans.runExclusive(scan).finally(() => largeScansWaiting--);
 }
 
 function lookUp({ type, cells }: Holding, { from, to }: pb.Selection, { hashes }: pb.Lookup): Answer {
