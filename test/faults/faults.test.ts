@@ -14,11 +14,11 @@ describeWith(["java", "prlimit"], "on one broker behind a proxy", () => {
 
   // Side by side, since they mostly wait for sessions to run out, and leave the broker alone.
   describe("aimed faults", () => {
-    for (const { name, schedule, mutants } of AIMS) {
-      const run = (mutation = []) => runFaults({ brokers, seed: 1, size: AIMED_SIZE, schedule, mutation });
+    for (const { name, schedule, controls, mutants } of AIMS) {
+      const run = (mutation) => runFaults({ brokers, seed: 1, size: AIMED_SIZE, schedule, mutation });
 
-      test.concurrent(`${name} does no harm`, async () => {
-        const { violations, failures } = await run();
+      test.concurrent.each(Object.entries(controls))(`${name} does no harm %s`, async (_name, mutation) => {
+        const { violations, failures } = await run(mutation);
         expect([...violations, ...failures]).toEqual([]);
       });
 

@@ -11,6 +11,8 @@ const zombieCheckpoint: Schedule = async (cluster, _random, onFault) => {
   const [{ owner }] = (await apiAt(cluster.url()).status()).shards;
   const mergers = cluster.running("merger");
   const [zombie, heir] = mergers[0].process.url === owner ? mergers : mergers.toReversed();
+  // A shard's first checkpoint may have no cells.
+  await zombie.logs("checkpointed", 0);
   await zombie.pause("before a checkpoint");
   // The first has all that it replayed. By the second, the zombie's cells have had their last keys.
   await heir.logs("checkpointed");
@@ -34,16 +36,33 @@ const deathBeforePublishing: Schedule = async (cluster, _random, onFault) => {
   onFault("kill a worker in a flush");
 };
 
+/** A zombie that wakes to a lapsed session abandons its checkpoint, and mostly does so before Kafka must refuse it. */
+const NO_ABANDONING: Patch = {
+  file: "services/merger/src/shard.ts",
+  find: "await this.#table.close();",
+  replace: "",
+};
+
 const PUBLISH = "await Promise.all(Array.from(folded,";
 const COMMIT = "await Promise.all(commits.map(async (commit) => commit?.()));";
 
-/** For each schedule, the mutations that it must expose. */
-export const AIMS: { name: string; schedule: Schedule; mutants: Record<string, Patch[]> }[] = [
+interface Aim {
+  name: string;
+  schedule: Schedule;
+  /** Versions that must come through. */
+  controls: Record<string, Patch[]>;
+  /** Versions that must be caught. */
+  mutants: Record<string, Patch[]>;
+}
+
+export const AIMS: Aim[] = [
   {
     name: "a zombie's checkpoint",
     schedule: zombieCheckpoint,
+    controls: { "to the real code": [], "with only the fence to stop it": [NO_ABANDONING] },
     mutants: {
       "without fencing": [
+        NO_ABANDONING,
         {
           file: "packages/kafka/src/table/producer.ts",
           find: "`${client.topic}-${partition}`",
@@ -55,6 +74,7 @@ export const AIMS: { name: string; schedule: Schedule; mutants: Record<string, P
   {
     name: "a worker's death before it publishes",
     schedule: deathBeforePublishing,
+    controls: { "to the real code": [] },
     mutants: {
       "with commit before publish": [
         { file: "services/worker/src/worker.ts", find: COMMIT, replace: "" },
