@@ -10,7 +10,7 @@ import { asNdjson, CONFIG, events } from "./workload.ts";
 const EVENTS = 4_000_000;
 const SETTLE_MS = 20_000;
 const IDLE_MS = 30_000;
-const SKETCHES = { ...CONFIG.sketches, seen: { ...CONFIG.sketches.seen, capacity: 30_000_000 } };
+const SKETCHES = { ...CONFIG.sketches, seen: { ...CONFIG.sketches.seen, capacity: 70_000_000 } };
 
 function report(what: string, value: number, unit: string, limit: number): void {
   console.log(`${what}: ${value} ${unit}${value < limit ? "" : `, over the target of ${limit}`}`);

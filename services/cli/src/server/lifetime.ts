@@ -1,7 +1,6 @@
-import { setFlagsFromString } from "node:v8";
 import { setTimeout } from "node:timers/promises";
 import type { Logger } from "@sketchd/core";
-import { aborted } from "@sketchd/runtime";
+import { aborted, limitGarbage } from "@sketchd/runtime";
 
 /** Everything acknowledged is already durable, so a stop that an outage holds up may simply be cut short. */
 const STOP_DEADLINE_MS = 8000;
@@ -17,9 +16,7 @@ export interface Lifetime {
 
 /** Runs `body` until it returns, which SIGINT and SIGTERM ask it to do. */
 export async function withLifetime(log: Logger, body: (lifetime: Lifetime) => Promise<void>): Promise<void> {
-  // On a large host V8 lets the heap reach four times what is live, which would undo every memory budget here.
-  setFlagsFromString("--heap-growing-percent=50");
-
+  limitGarbage();
   const stop = new AbortController();
   const deferred: (() => Promise<void>)[] = [];
   const failures: unknown[] = [];
