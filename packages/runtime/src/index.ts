@@ -1,5 +1,4 @@
 export { type Config, loadConfig, parseConfig } from "./config/load.ts";
-export * from "./heap.ts";
 export * from "./lifecycle.ts";
 export * from "./logging.ts";
 export * from "./server.ts";

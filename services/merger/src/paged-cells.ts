@@ -106,28 +106,30 @@ export class PagedCells implements Cells {
     }
   }
 
+  /** One range for all windows: LevelDB's binding frees an iterator's pages only at some later garbage collection. */
   async *#readAll(
     windows: readonly number[],
     wanted: (group: string) => boolean,
     memory: ByWindow[],
   ): AsyncGenerator<CellPart[]> {
-    for (const window of windows) {
-      for await (const page of this.#table.range(...this.#keys.between("cell", window, window + 1))) {
-        const parts: CellPart[] = [];
-        for (const [key, bytes] of page) {
-          const group = this.#keys.groupOf(key);
-          if (wanted(group)) parts.push({ window, group, state: bytes });
+    if (windows.length === 0) return;
+    const unread = windows.toReversed();
+    for await (const page of this.#table.range(
+      ...this.#keys.between("cell", windows[0]!, windows.at(-1)! + 1),
+    )) {
+      let parts: CellPart[] = [];
+      for (const [key, state] of page) {
+        const [window, group] = [this.#keys.windowOf(key), this.#keys.groupOf(key)];
+        while (unread.at(-1)! < window) {
+          yield parts;
+          parts = [];
+          yield* readMemory(unread.pop()!, wanted, memory);
         }
-        yield parts;
+        if (wanted(group)) parts.push({ window, group, state });
       }
-      for (const each of memory) {
-        for (const page of pagesOf(each.get(window)?.states ?? [], CELLS_PER_PAGE)) {
-          yield page.filter(([group]) => wanted(group)).map(([group, state]) => ({ window, group, state }));
-          // Nothing here waits for I/O, and heartbeats must get their turn.
-          await setImmediate();
-        }
-      }
+      yield parts;
     }
+    for (const window of unread.reverse()) yield* readMemory(window, wanted, memory);
   }
 
   async *#unionWithStored(cells: ByWindow, pendingBytes: number): AsyncGenerator<Change[]> {
@@ -152,6 +154,20 @@ export class PagedCells implements Cells {
     const union = this.#type.decode(stored);
     union.union(state);
     return union.encode();
+  }
+}
+
+async function* readMemory(
+  window: number,
+  wanted: (group: string) => boolean,
+  memory: ByWindow[],
+): AsyncGenerator<CellPart[]> {
+  for (const each of memory) {
+    for (const page of pagesOf(each.get(window)?.states ?? [], CELLS_PER_PAGE)) {
+      yield page.filter(([group]) => wanted(group)).map(([group, state]) => ({ window, group, state }));
+      // Nothing here waits for I/O, and heartbeats must get their turn.
+      await setImmediate();
+    }
   }
 }
 

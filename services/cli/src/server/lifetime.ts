@@ -1,6 +1,6 @@
 import { setTimeout } from "node:timers/promises";
 import type { Logger } from "@sketchd/core";
-import { aborted, limitGarbage } from "@sketchd/runtime";
+import { aborted } from "@sketchd/runtime";
 
 /** Everything acknowledged is already durable, so a stop that an outage holds up may simply be cut short. */
 const STOP_DEADLINE_MS = 8000;
@@ -16,7 +16,6 @@ export interface Lifetime {
 
 /** Runs `body` until it returns, which SIGINT and SIGTERM ask it to do. */
 export async function withLifetime(log: Logger, body: (lifetime: Lifetime) => Promise<void>): Promise<void> {
-  limitGarbage();
   const stop = new AbortController();
   const deferred: (() => Promise<void>)[] = [];
   const failures: unknown[] = [];

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { Catalog, type Logger, type Owners, type Shards, SketchdError } from "@sketchd/core";
 import { Merger, mergerRoutes } from "@sketchd/merger";
 import { queryRoutes, remoteShards } from "@sketchd/query";
@@ -48,7 +49,11 @@ export async function runRoles(
     ? new Merger({ layout, sketches, topics, deltas, catalog, log, openTable: await backend.tables() })
     : undefined;
   const server = createServer(log, async () => !merger || (await isReady(merger, owners, layout.shards)));
-  if (merger && owners) await server.register(mergerRoutes, { shards: merger });
+  if (merger && owners) {
+    // V8 would let the heap reach four times what many shards hold. Posts churn buffers, and need that slack more.
+    setFlagsFromString("--heap-growing-percent=40");
+    await server.register(mergerRoutes, { shards: merger });
+  }
   if (roles.includes("query")) {
     const shards = owners ? connectShards(owners, lifetime) : merger!;
     await server.register(queryRoutes, {
