@@ -15,6 +15,9 @@ export default {
     "packages/sketch": { entry: ["assembly/index.ts", TESTS], includeEntryExports: false },
     "services/*": { entry: [TESTS] },
     "services/cli": { entry: ["src/main.ts"] },
-    test: { entry: ["**/*.test.ts", "bench/*.ts", "support/jest/*"], includeEntryExports: false },
+    test: {
+      entry: ["**/*.test.ts", "bench/*.ts", "support/jest/*", "stored/make.ts"],
+      includeEntryExports: false,
+    },
   },
 };
