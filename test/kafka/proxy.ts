@@ -7,6 +7,10 @@ export async function startProxy(port: number, target: number) {
   const proxy = {
     /** While set, bytes vanish and connections stay open. */
     silent: false,
+    /** While set, new connections are closed at once. */
+    refusing: false,
+    /** Passed on so far, in both directions together. */
+    bytes: 0,
     /** Sees what the broker sends, and may change it in place. */
     tamper: undefined as ((chunk: Buffer) => void) | undefined,
     cut: () => sockets.forEach((socket) => socket.destroy()),
@@ -20,7 +24,9 @@ export async function startProxy(port: number, target: number) {
     sockets.add(from.setNoDelay());
     from.on("data", (chunk) => {
       if (fromBroker) proxy.tamper?.(chunk);
-      if (!proxy.silent) to.write(chunk);
+      if (proxy.silent) return;
+      proxy.bytes += chunk.length;
+      to.write(chunk);
     });
     from.on("error", () => {});
     from.on("close", () => {
@@ -30,6 +36,7 @@ export async function startProxy(port: number, target: number) {
   }
 
   const server = createServer((client) => {
+    if (proxy.refusing) return void client.destroy();
     const broker = connect(target, "127.0.0.1");
     forward(client, broker, false);
     forward(broker, client, true);

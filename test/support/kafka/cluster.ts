@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { freePort, tempDir } from "../scratch.ts";
 import { spawnServer, type ServerProcess } from "../server-process.ts";
 import { kafkaClasspath } from "./jars.ts";
-import { nodeSettings, type NodePorts, type Settings } from "./settings.ts";
+import { type LinkPorts, nodeSettings, type NodePorts, type Settings } from "./settings.ts";
 
 const JVM_FLAGS = [
   "-Xmx512m",
@@ -24,6 +24,8 @@ interface ClusterOptions {
   readonly ports?: readonly number[];
   /** Where each node tells clients to find it, if a proxy stands in front. */
   readonly advertisedPorts?: readonly number[];
+  /** A second listener on each node, for clients that come through a proxy while the others don't. */
+  readonly linkPorts?: readonly LinkPorts[];
   /** Further server.properties, for every node. */
   readonly settings?: Settings;
 }
@@ -96,12 +98,23 @@ export async function startKafka(options: ClusterOptions = {}): Promise<KafkaClu
   return { brokers: ports.map(({ advertised }) => `127.0.0.1:${advertised}`), nodes, stop };
 }
 
-function choosePorts({ brokers = 1, ports, advertisedPorts }: ClusterOptions): Promise<NodePorts[]> {
+function choosePorts({
+  brokers = 1,
+  ports,
+  advertisedPorts,
+  linkPorts,
+}: ClusterOptions): Promise<NodePorts[]> {
   return Promise.all(
     Array.from({ length: brokers }, async (_, at) => {
       const client = ports?.[at] ?? (await freePort());
       const advertised = advertisedPorts?.[at] ?? client;
-      return { client, advertised, internal: await freePort(), controller: await freePort() };
+      return {
+        client,
+        advertised,
+        internal: await freePort(),
+        controller: await freePort(),
+        link: linkPorts?.[at],
+      };
     }),
   );
 }

@@ -6,21 +6,30 @@ export interface NodePorts {
   readonly advertised: number;
   readonly internal: number;
   readonly controller: number;
+  readonly link?: LinkPorts;
+}
+
+/** A second listener for clients, since each listener advertises one address only. */
+export interface LinkPorts {
+  readonly port: number;
+  readonly advertised: number;
 }
 
 /** The server.properties of node `id`, counted from 1. Each node is both a broker and a controller. */
 export function nodeSettings(id: number, cluster: readonly NodePorts[], clientHost = "127.0.0.1"): Settings {
-  const { client, advertised, internal, controller } = cluster[id - 1]!;
+  const { client, advertised, internal, controller, link } = cluster[id - 1]!;
   const replicas = Math.min(cluster.length, 3);
   const majority = Math.floor(replicas / 2) + 1;
+  const andLink = (port?: number) => (link ? `,LINK://127.0.0.1:${port}` : "");
   return {
     "node.id": id,
     "process.roles": "broker,controller",
     "controller.quorum.voters": cluster.map((node, at) => `${at + 1}@127.0.0.1:${node.controller}`).join(),
     // Brokers have a listener of their own, so that a proxy in front of the clients' cuts only clients off.
-    listeners: `CLIENT://${clientHost}:${client},INTERNAL://127.0.0.1:${internal},CONTROLLER://127.0.0.1:${controller}`,
-    "advertised.listeners": `CLIENT://127.0.0.1:${advertised},INTERNAL://127.0.0.1:${internal}`,
-    "listener.security.protocol.map": "CLIENT:PLAINTEXT,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT",
+    listeners: `CLIENT://${clientHost}:${client},INTERNAL://127.0.0.1:${internal},CONTROLLER://127.0.0.1:${controller}${andLink(link?.port)}`,
+    "advertised.listeners": `CLIENT://127.0.0.1:${advertised},INTERNAL://127.0.0.1:${internal}${andLink(link?.advertised)}`,
+    "listener.security.protocol.map":
+      "CLIENT:PLAINTEXT,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT,LINK:PLAINTEXT",
     "inter.broker.listener.name": "INTERNAL",
     "controller.listener.names": "CONTROLLER",
 
