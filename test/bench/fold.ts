@@ -7,7 +7,7 @@ import { compare, cpuNs, linesOf, timeParsing } from "./measure.ts";
 import { asBatches, asNdjson, END_MS, events, SKETCHES, SOURCE } from "./workload.ts";
 
 const EVENTS = Number(process.argv[2] ?? 2_000_000);
-const LAYOUT = { region: "local", shards: 12 };
+const LAYOUT = { region: "local", peers: [], shards: 12 };
 /** About what fits a producer's default batch of 16 KB. */
 const EVENTS_PER_BATCH = 75;
 const EVENTS_PER_BODY = 10_000;
@@ -28,7 +28,7 @@ function timeFolding<Input>(inputs: Input[], feed: (input: Input, riders: Rider[
       feed(input, riders);
       const { added } = riders[0]!.tally;
       if (added - drained < EVENTS_PER_DRAIN && added < EVENTS) continue;
-      for (const sketches of folder.drain().values()) encodeDeltas(LAYOUT.region, sketches);
+      for (const sketches of folder.drain().values()) encodeDeltas(sketches);
       drained = added;
     }
   });

@@ -13,7 +13,9 @@ const VISITORS = { source: "clicks", type: "hll", key: "user", window: "1h", whe
 
 function declare(sketches, { shards = 4, fields = {} } = {}) {
   const config = parseConfig(JSON.stringify({ sources: { clicks: { fields } }, sketches }), "test");
-  return new Catalog(log).declare(shards, config.sketches, signal).then((all) => all.map(({ id }) => id));
+  return new Catalog(log)
+    .declare({ ...config, layout: { ...config.layout, shards } }, signal)
+    .then((all) => all.map(({ id }) => id));
 }
 
 test("an id is stored, so it never changes", async () => {

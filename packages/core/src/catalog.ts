@@ -1,14 +1,20 @@
 import { createHash } from "node:crypto";
 import { pb } from "@sketchd/proto";
-import type { Sketch, SketchDefinition } from "./definitions.ts";
+import { CATALOG_PARTITION, Claims, DEFAULT_REGION } from "./claims.ts";
+import type { DedupeDefinition, Layout, Sketch, SketchDefinition } from "./definitions.ts";
 import { SketchdError } from "./errors.ts";
-import { decodeVersioned, FORMAT_VERSION } from "./format.ts";
+import { FORMAT_VERSION } from "./format.ts";
 import { LIMITS } from "./limits.ts";
-import { describeChange, meaningOf } from "./meaning.ts";
-import type { Log, LogSlice } from "./ports/log.ts";
+import { describeChange, meaningOf, meaningOfDedupe } from "./meaning.ts";
+import type { Log } from "./ports/log.ts";
 
-const PARTITION = 0;
 const ID_CHARS = 10;
+
+interface Configured {
+  readonly layout: Layout;
+  readonly sketches: readonly SketchDefinition[];
+  readonly dedupes: readonly DedupeDefinition[];
+}
 
 /**
  * Which sketch holds which name, as all processes agree. Each appends its claims to one log and reads them
@@ -16,85 +22,101 @@ const ID_CHARS = 10;
  */
 export class Catalog {
   readonly #log: Log;
-  #offset = 0;
-  #shards: number | undefined;
-  readonly #declared = new Map<string, pb.Declaration>();
-  readonly #droppedIds = new Set<string>();
+  readonly #claims: Claims;
 
   constructor(log: Log) {
     this.#log = log;
+    this.#claims = new Claims(log);
   }
 
-  /** Gives each definition its id, or refuses a configuration that the stored data contradicts. */
-  async declare(
-    shards: number,
-    definitions: readonly SketchDefinition[],
-    signal: AbortSignal,
-  ): Promise<Sketch[]> {
+  /** Gives each sketch its id, or refuses a configuration that the stored data contradicts. */
+  async declare({ layout, sketches, dedupes }: Configured, signal: AbortSignal): Promise<Sketch[]> {
     for (;;) {
-      await this.#catchUp(signal);
-      this.#refuseConflicts(shards, definitions);
-      const claims: pb.CatalogEntry.$Properties[] = definitions
-        .filter(({ name }) => !this.#declared.has(name))
-        .map((definition) => ({ declared: this.#declarationOf(definition) }));
-      if (this.#shards === undefined) claims.unshift({ shards });
-      if (claims.length === 0)
-        return definitions.map((each) => ({ ...each, id: this.#declarationOf(each).id }));
-      await this.#append(claims);
+      await this.#claims.catchUp(signal);
+      const entries = [
+        ...this.#claimLayout(layout),
+        ...this.#claimSketches(sketches),
+        ...dedupes.flatMap((dedupe) => this.#claimDedupe(dedupe)),
+      ];
+      if (entries.length === 0)
+        return sketches.map((each) => ({ ...each, id: this.#declarationOf(each).id }));
+      await this.#append(entries);
     }
   }
 
   /** Frees the name, and returns its id. That stays dead, so no replay, and no process with an old configuration, revives it. */
   async drop(name: string, signal: AbortSignal): Promise<string> {
-    await this.#catchUp(signal);
-    const declaration = this.#declared.get(name);
+    await this.#claims.catchUp(signal);
+    const declaration = this.#claims.sketches.get(name);
     if (!declaration) {
-      const stored = [...this.#declared.keys()].join(", ") || "none";
+      const stored = [...this.#claims.sketches.keys()].join(", ") || "none";
       throw new SketchdError("not_found", `no sketch "${name}" is stored; stored sketches: ${stored}`);
     }
     await this.#append([{ dropped: declaration.id }]);
-    await this.#catchUp(signal);
+    await this.#claims.catchUp(signal);
     return declaration.id;
   }
 
   isDropped(id: string): boolean {
-    return this.#droppedIds.has(id);
+    return this.#claims.droppedIds.has(id);
   }
 
   /** Keeps `isDropped` current until `signal` aborts. */
-  async follow(signal: AbortSignal): Promise<void> {
-    for await (const slice of this.#log.read(PARTITION, this.#offset, signal)) this.#apply(slice);
+  follow(signal: AbortSignal): Promise<void> {
+    return this.#claims.follow(signal);
   }
 
-  #refuseConflicts(shards: number, definitions: readonly SketchDefinition[]): void {
-    if (this.#shards !== undefined && this.#shards !== shards) {
-      const fix = `set kafka.shards back to ${this.#shards}, or start afresh under another kafka.prefix`;
-      throw new SketchdError(
-        "bad_config",
-        `the stored data has ${this.#shards} shards, not ${shards}; ${fix}`,
+  // Each of these returns the entries that the log still lacks, or throws if it has others.
+
+  #claimLayout({ shards, region }: Layout): pb.CatalogEntry.$Properties[] {
+    const stored = this.#claims;
+    const afresh = "or start afresh under another kafka.prefix";
+    if (stored.shards !== undefined && stored.shards !== shards) {
+      refuse(
+        `the stored data has ${stored.shards} shards, not ${shards}; set kafka.shards back to ${stored.shards}, ${afresh}`,
       );
     }
-    const sources = new Map(Array.from(this.#declared.values(), ({ name, source }) => [name, source]));
-    for (const definition of definitions) {
+    if (stored.region !== undefined && stored.region !== region) {
+      refuse(`the stored data is of region "${stored.region}", not "${region}"; set region back, ${afresh}`);
+    }
+    return [
+      ...(stored.shards === undefined ? [{ shards }] : []),
+      ...(stored.region === undefined && region !== DEFAULT_REGION ? [{ region }] : []),
+    ];
+  }
+
+  #claimSketches(definitions: readonly SketchDefinition[]): pb.CatalogEntry.$Properties[] {
+    const declared = this.#claims.sketches;
+    const sources = new Map(Array.from(declared.values(), ({ name, source }) => [name, source]));
+    return definitions.flatMap((definition) => {
       const { name, source } = definition;
-      const [stored, meaning] = [this.#declared.get(name)?.meaning, meaningOf(definition)];
-      if (stored !== undefined && stored !== meaning) {
-        throw new SketchdError(
-          "bad_config",
+      const [stored, meaning] = [declared.get(name)?.meaning, meaningOf(definition)];
+      if (stored === meaning) return [];
+      if (stored !== undefined) {
+        refuse(
           `sketch "${name}" is stored with ${describeChange(stored, meaning)}; change it back, give the new ` +
             `sketch another name, or remove it from the configuration and run "sketchd drop ${name} --yes"`,
         );
       }
       sources.set(name, source.name);
-      const siblings = [...sources.values()].filter((each) => each === source.name).length;
-      if (stored === undefined && siblings > LIMITS.sketchesPerSource) {
-        throw new SketchdError(
-          "bad_config",
+      if ([...sources.values()].filter((each) => each === source.name).length > LIMITS.sketchesPerSource) {
+        refuse(
           `source "${source.name}" would have over ${LIMITS.sketchesPerSource} sketches, counting stored ones ` +
             `that are no longer configured; drop those, or put "${name}" on a second source with the same topic`,
         );
       }
-    }
+      return { declared: this.#declarationOf(definition) };
+    });
+  }
+
+  #claimDedupe(definition: DedupeDefinition): pb.CatalogEntry.$Properties[] {
+    const { name } = definition;
+    const [stored, meaning] = [this.#claims.dedupes.get(name), meaningOfDedupe(definition)];
+    if (stored === undefined) return [{ dedupe: { name, meaning } }];
+    if (stored === meaning) return [];
+    const fix =
+      "change it back, or give it another name and output, since it would read its source from the start";
+    return refuse(`dedupe "${name}" holds ids for ${describeChange(stored, meaning)}; ${fix}`);
   }
 
   #declarationOf(definition: SketchDefinition): pb.Declaration {
@@ -113,40 +135,10 @@ export class Catalog {
     const encoded = entries.map((entry) =>
       pb.CatalogEntry.encode({ version: FORMAT_VERSION, ...entry }).finish(),
     );
-    await this.#log.append(PARTITION, encoded);
+    await this.#log.append(CATALOG_PARTITION, encoded);
   }
+}
 
-  async #catchUp(signal: AbortSignal): Promise<void> {
-    const [end = 0] = await this.#log.ends([PARTITION]);
-    if (this.#offset >= end) return;
-    for await (const slice of this.#log.read(PARTITION, this.#offset, signal)) {
-      this.#apply(slice);
-      if (this.#offset >= end) return;
-    }
-    signal.throwIfAborted();
-  }
-
-  #apply({ records, next }: LogSlice): void {
-    for (const { value, offset } of records) {
-      const { shards, declared, dropped } = decodeVersioned(
-        pb.CatalogEntry,
-        value,
-        `catalog entry ${offset}`,
-      );
-      if (shards) this.#shards ??= shards;
-      if (declared) this.#claim(new pb.Declaration(declared));
-      if (dropped) this.#release(dropped);
-    }
-    this.#offset = next;
-  }
-
-  #claim(declaration: pb.Declaration): void {
-    if (this.#declared.has(declaration.name) || this.isDropped(declaration.id)) return;
-    this.#declared.set(declaration.name, declaration);
-  }
-
-  #release(id: string): void {
-    this.#droppedIds.add(id);
-    for (const [name, declaration] of this.#declared) if (declaration.id === id) this.#declared.delete(name);
-  }
+function refuse(problem: string): never {
+  throw new SketchdError("bad_config", problem);
 }

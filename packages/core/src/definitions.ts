@@ -55,8 +55,23 @@ export interface Sketch<Settings = unknown> extends SketchDefinition<Settings> {
   readonly id: string;
 }
 
+/** A stage that forwards each event's first occurrence. */
+export interface DedupeDefinition {
+  readonly name: string;
+  /** Of the source, in each of `regions`. */
+  readonly topic: string;
+  readonly regions: readonly string[];
+  readonly key: readonly Field[];
+  /** Unset where no order is kept. */
+  readonly order: Field | undefined;
+  readonly withinMs: number;
+  readonly output: string;
+}
+
 /** What all processes of one installation agree on. */
 export interface Layout {
   readonly region: string;
+  /** The names of the other regions. */
+  readonly peers: readonly string[];
   readonly shards: number;
 }

@@ -29,7 +29,7 @@ test("cells are cut into deltas that fit a record, with none lost and each tally
         runs: runsOf(cells),
         tally: { ...emptyTally(), added: 7 },
       }));
-      const deltas = encodeDeltas("eu", sketches);
+      const deltas = encodeDeltas(sketches, "eu");
       for (const delta of deltas) expect(delta.length).toBeLessThanOrEqual(LIMITS.recordBytes);
       const decoded = deltas.flatMap((delta) => decodeDelta(delta, "it").sketches);
       for (const [id, cells] of lists.entries()) {

@@ -1,17 +1,28 @@
 import { pb } from "@sketchd/proto";
 import { decodeVersioned, FORMAT_VERSION } from "./format.ts";
 import { LIMITS } from "./limits.ts";
-import { bytesOfRun, type Run } from "./runs.ts";
+import { bytesOfRun, forEachCell, type Run } from "./runs.ts";
 import type { Tally } from "./tally.ts";
+import type { SketchType } from "./types/sketch-type.ts";
 
 export interface SketchDelta {
   readonly id: string;
   readonly type: string;
   readonly runs: Run[];
   readonly tally?: Tally;
+  readonly mark?: Mark;
+}
+
+/** Every event that was in a region's source at `asOf` is held, but for those of `lost` offsets. */
+export interface Mark {
+  readonly asOf: number;
+  readonly lost: number;
+  readonly lostAt: number;
 }
 
 export interface Delta {
+  /** The region that it was copied from, or empty. */
+  readonly peer: string;
   readonly sketches: readonly SketchDelta[];
 }
 
@@ -19,12 +30,12 @@ export interface Delta {
 const SKETCH_FRAMING_BYTES = 512;
 
 /** Encodes one shard's cells as deltas of at most `LIMITS.recordBytes` each. */
-export function encodeDeltas(region: string, sketches: readonly SketchDelta[]): Uint8Array[] {
+export function encodeDeltas(sketches: readonly SketchDelta[], peer?: string): Uint8Array[] {
   const deltas: Uint8Array[] = [];
   let open: SketchDelta[] = [];
   let openBytes = 0;
   const close = (): void => {
-    deltas.push(pb.Delta.encode({ version: FORMAT_VERSION, region, sketches: open }).finish());
+    deltas.push(pb.Delta.encode({ version: FORMAT_VERSION, peer, sketches: open }).finish());
     open = [];
     openBytes = 0;
   };
@@ -35,7 +46,7 @@ export function encodeDeltas(region: string, sketches: readonly SketchDelta[]): 
     return sketch.runs;
   };
 
-  for (const { id, type, runs, tally } of sketches) {
+  for (const { id, type, runs, tally, mark } of sketches) {
     let packed = begin({ id, type, tally, runs: [] });
     for (const run of runs) {
       const runBytes = bytesOfRun(run);
@@ -46,6 +57,8 @@ export function encodeDeltas(region: string, sketches: readonly SketchDelta[]): 
       packed.push(run);
       openBytes += runBytes;
     }
+    // After the runs, which it may speak of.
+    if (mark) begin({ id, type, mark, runs: [] });
   }
   if (open.length > 0) close();
   return deltas;
@@ -54,4 +67,9 @@ export function encodeDeltas(region: string, sketches: readonly SketchDelta[]): 
 export function decodeDelta(bytes: Uint8Array, what: string): Delta {
   // The generated types call nested fields optional; decoding gives every one its default.
   return decodeVersioned(pb.Delta, bytes, what) as Delta;
+}
+
+/** Throws unless every cell decodes. A delta that can't be applied halts its shard, so none from outside goes unchecked. */
+export function checkRuns(type: SketchType, runs: readonly Run[]): void {
+  for (const run of runs) forEachCell(run, (_group, state) => type.decode(state));
 }

@@ -26,3 +26,16 @@ export function decodeVersioned<Message extends { version: number }>(
   if (message.version === 0) throw new SketchdError("unreadable", `${what} was not written by sketchd`);
   return message;
 }
+
+/** An offset commit's metadata is text. */
+export function toMetadata(encoded: Uint8Array): string {
+  return Buffer.from(encoded).toString("base64");
+}
+
+export function fromMetadata<Message extends { version: number }>(
+  decoder: Decoder<Message>,
+  metadata: string,
+  what: string,
+): Message {
+  return decodeVersioned(decoder, Buffer.from(metadata, "base64"), what);
+}

@@ -1,4 +1,4 @@
-import type { Condition, Field, Path, SketchDefinition } from "./definitions.ts";
+import type { Condition, DedupeDefinition, Field, Path, SketchDefinition } from "./definitions.ts";
 import { formatDuration } from "./windows.ts";
 
 function spellPath(path: Path): string {
@@ -47,6 +47,11 @@ export function meaningOf(sketch: SketchDefinition): string {
     window: sketch.windowMs === undefined ? null : formatDuration(sketch.windowMs),
     ...sketch.type.meaning(sketch.settings),
   });
+}
+
+/** All that decides which events meet, and which of them are copies. */
+export function meaningOfDedupe({ key, order }: DedupeDefinition): string {
+  return JSON.stringify({ key: key.map(spellField), order: order ? spellField(order) : false });
 }
 
 /** Such as `window "1h", not "30m"`. */

@@ -1,6 +1,6 @@
 import { pb } from "@sketchd/proto";
 import type { Sketch } from "./definitions.ts";
-import { decodeVersioned, FORMAT_VERSION } from "./format.ts";
+import { FORMAT_VERSION, fromMetadata, toMetadata } from "./format.ts";
 import type { PartitionBounds } from "./ports/source.ts";
 import { addTally, emptyTally, type Tally } from "./tally.ts";
 
@@ -18,13 +18,13 @@ export type Progress = Map<string, Position>;
 
 export function encodeProgress(progress: Progress): string {
   const positions = Array.from(progress, ([sketchId, position]) => ({ sketchId, ...position }));
-  return Buffer.from(pb.Progress.encode({ version: FORMAT_VERSION, positions }).finish()).toString("base64");
+  return toMetadata(pb.Progress.encode({ version: FORMAT_VERSION, positions }).finish());
 }
 
 /** No metadata, as after Kafka's own tools reset the group, means that nothing was read. */
 export function decodeProgress(metadata: string | undefined): Progress {
   if (!metadata) return new Map();
-  const { positions } = decodeVersioned(pb.Progress, Buffer.from(metadata, "base64"), "a worker's commit");
+  const { positions } = fromMetadata(pb.Progress, metadata, "a worker's commit");
   return new Map(
     positions.map(({ sketchId, offset, tally, lost, lostAt }) => [
       sketchId ?? "",

@@ -48,9 +48,7 @@ test("many keys of one window travel in pieces that fit a delta", () => {
   const sketch = listing({}, "key");
   const ids = ["a", "b", "c"].map((prefix) => texts(LIMITS.keysPerEvent, prefix));
   const deltas = new Rig(sketch).lines(...ids.map((id) => JSON.stringify({ id }))).folder.drain();
-  const sizes = [...deltas.values()]
-    .flatMap((each) => encodeDeltas("local", each))
-    .map(({ length }) => length);
+  const sizes = [...deltas.values()].flatMap((each) => encodeDeltas(each)).map(({ length }) => length);
   expect(Math.max(...sizes)).toBeLessThanOrEqual(LIMITS.recordBytes);
   const states = cellsOf(deltas, sketch).map(({ state }) => state);
   expect(hexOf(Buffer.concat(states)).join() === hexOf(lookupHashes(sketch, [], ids.flat())).join()).toBe(

@@ -1,4 +1,12 @@
-import { type Layout, NO_GROUP, RunWriter, shardOfKey, type Sketch, type SketchDelta } from "@sketchd/core";
+import {
+  type Layout,
+  listAt,
+  NO_GROUP,
+  RunWriter,
+  shardOfKey,
+  type Sketch,
+  type SketchDelta,
+} from "@sketchd/core";
 import type { Hashes } from "@sketchd/sketch";
 
 /** At 8 bytes a hash, a cell of this many still fits a delta. */
@@ -109,10 +117,4 @@ class Piece {
     this.count = 0;
     return hashes;
   }
-}
-
-function listAt<Item>(lists: Map<number, Item[]>, key: number): Item[] {
-  let list = lists.get(key);
-  if (!list) lists.set(key, (list = []));
-  return list;
 }

@@ -18,9 +18,11 @@ type Receipts = Map<Parcel, { errorCode: number; next: number }>;
 /** A producer that isn't idempotent. Each broker has its own queue, so a slow one holds up no other. */
 export class Appender {
   readonly #client: Client;
+  readonly #valueBytesMax: number | undefined;
   readonly #queues = new Map<string, Batcher<Parcel, Receipts>>();
 
-  constructor(cluster: Cluster, topic: string) {
+  constructor(cluster: Cluster, topic: string, valueBytesMax?: number) {
+    this.#valueBytesMax = valueBytesMax;
     this.#client = new Client(cluster, topic);
   }
 
@@ -28,7 +30,12 @@ export class Appender {
   async append(partition: number, values: readonly Uint8Array[]): Promise<number> {
     let next = 0;
     // All are split first, so that one which is too large stops the others too.
-    for (const records of [...intoBatches(values.map((value) => ({ value })))]) {
+    for (const records of [
+      ...intoBatches(
+        values.map((value) => ({ value })),
+        this.#valueBytesMax,
+      ),
+    ]) {
       const deliver = (): Promise<number> => this.#deliver({ partition, records });
       next = await this.#client.retry(`append to topic ${this.#client.topic}`, deliver, BRIEFLY);
     }
@@ -77,7 +84,7 @@ function* intoRequests(
   for (const parcel of parcels) {
     const bytes = sizeOf(parcel.records);
     const batchBytes = request.get(parcel.partition)?.bytes ?? 0;
-    if (batchBytes + bytes > BATCH_BYTES || requestBytes + bytes > REQUEST_BYTES) {
+    if (request.size > 0 && (batchBytes + bytes > BATCH_BYTES || requestBytes + bytes > REQUEST_BYTES)) {
       yield request;
       request = new Map();
       requestBytes = 0;

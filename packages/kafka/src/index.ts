@@ -1,10 +1,13 @@
 import {
+  type DedupeDefinition,
+  type DedupePorts,
   type Log,
   type Logger,
   messageOf,
   type OpenTable,
   type Owners,
   type Ownership,
+  type Peer,
   SketchdError,
   type Source,
   type Store,
@@ -16,18 +19,24 @@ import type { Address } from "./client/messages.ts";
 import { runMember } from "./group/member.ts";
 import { groupOwners } from "./group/owners.ts";
 import { KafkaLog } from "./log.ts";
+import { kafkaPeer } from "./peer.ts";
 import { KafkaSource } from "./source.ts";
 import { openTable } from "./table/table.ts";
-import { ensureTopic, internalTopics } from "./topics.ts";
+import { dedupeTopics, ensureTopic, internalTopics, PASSING_BYTES_MAX } from "./topics.ts";
 
 const FIRST_CONTACT = { withinMs: 6000 };
 /** Checkpointed deltas stay this long, for readers other than their merger. */
 const DELTAS_KEPT_MS = 24 * 3_600_000;
 
-export interface KafkaSettings {
+interface Location {
   brokers: string[];
   prefix: string;
+}
+
+export interface KafkaSettings extends Location {
   shards: number;
+  /** By region. */
+  peers?: ReadonlyMap<string, Location>;
   /** Of the topics that this creates. By default 3, or the number of brokers if that is less. */
   replicationFactor?: number | undefined;
 }
@@ -42,6 +51,14 @@ export interface KafkaPorts {
   shardOwnership(advertise: string): Ownership;
   owners: Owners;
   tables(mirrorOf: (shard: number) => Store): OpenTable;
+  /** By region. None is reached until it is used. */
+  peers: ReadonlyMap<string, Peer>;
+  /** Creates or checks the stage's topics, its output included. `region` is this one's name. */
+  dedupe(
+    definition: DedupeDefinition,
+    region: string,
+    mirrorOf: (shard: number) => Store,
+  ): Promise<DedupePorts>;
   /** Prompt, also with the brokers gone. Pending calls reject with `unavailable`. */
   close(): Promise<void>;
 }
@@ -51,6 +68,13 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
   const { prefix, shards, replicationFactor } = settings;
   const cluster = new Cluster(settings.brokers, log);
   const { deltas, state, catalog } = internalTopics(prefix, shards);
+  const [peers, clusters] = [new Map<string, Peer>(), new Map<string, Cluster>()];
+  for (const [name, peer] of settings.peers ?? []) {
+    const theirs = new Cluster(peer.brokers, log, `peers.${name}.brokers`);
+    const replicators = new KafkaSource(cluster, deltas.name, `${prefix}-replicators-${name}`);
+    clusters.set(name, theirs);
+    peers.set(name, kafkaPeer(theirs, peer.prefix, replicators));
+  }
   try {
     await reach(cluster, deltas.name);
     // In turn, so that a wrong shard count is refused before it shapes another topic.
@@ -62,15 +86,32 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
 
   const mergers = { groupId: `${prefix}-mergers`, topic: deltas.name };
   return {
-    deltas: new KafkaLog(cluster, deltas.name, DELTAS_KEPT_MS),
-    catalog: new KafkaLog(cluster, catalog.name, Infinity),
+    deltas: new KafkaLog(cluster, deltas.name, { keepMs: DELTAS_KEPT_MS }),
+    catalog: new KafkaLog(cluster, catalog.name),
     source: (name, topic) => new KafkaSource(cluster, topic, `${prefix}-workers-${name}`),
     shardOwnership: (url) => ({
       run: (work, signal) => runMember(cluster, { ...mergers, url }, work, signal),
     }),
     owners: groupOwners(cluster, mergers),
     tables: (mirrorOf) => (lease) => openTable(cluster, state.name, lease, mirrorOf(lease.partition)),
-    close: () => Promise.resolve(cluster.close()),
+    peers,
+    async dedupe({ name, topic, regions, output }, region, mirrorOf) {
+      const stem = `${prefix}-dedupe-${name}`;
+      const topics = dedupeTopics(stem, shards, output);
+      const id = await ensureTopic(cluster, topics.routed, replicationFactor);
+      for (const each of [topics.state, topics.output]) await ensureTopic(cluster, each, replicationFactor);
+      // The group is in the input's cluster, where other regions' stages may have the same stem.
+      const inputIn = (from: string): Source =>
+        new KafkaSource(clusters.get(from) ?? cluster, topic, `${stem}-routers-${region}`);
+      return {
+        id,
+        inputs: new Map(regions.map((from) => [from, inputIn(from)])),
+        parcels: new KafkaLog(cluster, topics.routed.name, { keepMs: 0, valueBytesMax: PASSING_BYTES_MAX }),
+        shards: new KafkaSource(cluster, topics.routed.name, `${stem}-forwarders`),
+        openTable: (lease) => openTable(cluster, topics.state.name, lease, mirrorOf(lease.partition), output),
+      };
+    },
+    close: () => Promise.resolve([cluster, ...clusters.values()].forEach((each) => each.close())),
   };
 }
 

@@ -12,7 +12,7 @@ describeWith(["kafka"], "releasing a log", () => {
   });
   afterEach(() => on.cluster.close());
 
-  const keeping = (keepMs: number) => new KafkaLog(on.cluster, on.topic, keepMs);
+  const keeping = (keepMs: number) => new KafkaLog(on.cluster, on.topic, { keepMs });
   const start = () => offsetAt(new Client(on.cluster, on.topic), 0, START);
 
   test("keeps records that are young, though checkpointed", async () => {

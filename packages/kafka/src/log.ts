@@ -7,22 +7,35 @@ import { END, listOffsets, offsetAt } from "./client/offsets.ts";
 import { PartitionReader } from "./reader.ts";
 import { recordsOf } from "./records/decode.ts";
 
-const TRIM_EVERY_MS = 10 * 60_000;
+const TRIM_EVERY_MS = 60_000;
+
+interface LogSettings {
+  /** Released records stay until they are this old. By default for ever. */
+  readonly keepMs?: number;
+  readonly valueBytesMax?: number;
+  /** Reading fails if the topic has another id. */
+  readonly topicId?: string;
+}
 
 export class KafkaLog implements Log {
   readonly #cluster: Cluster;
   readonly #topic: string;
   readonly #keepMs: number;
+  readonly #topicId: string | undefined;
   readonly #appender: Appender;
   readonly #client: Client;
   readonly #trimmedAt = new Map<number, number>();
 
-  /** Released records stay until they are `keepMs` old. */
-  constructor(cluster: Cluster, topic: string, keepMs: number) {
+  constructor(
+    cluster: Cluster,
+    topic: string,
+    { keepMs = Infinity, valueBytesMax, topicId }: LogSettings = {},
+  ) {
     this.#cluster = cluster;
     this.#topic = topic;
     this.#keepMs = keepMs;
-    this.#appender = new Appender(cluster, topic);
+    this.#appender = new Appender(cluster, topic, valueBytesMax);
+    this.#topicId = topicId;
     this.#client = new Client(cluster, topic);
   }
 
@@ -35,7 +48,7 @@ export class KafkaLog implements Log {
     const onMissing = (problem: string): never => {
       throw new SketchdError("unreadable", problem);
     };
-    const reading = { topic: this.#topic, partition, signal, onMissing };
+    const reading = { topic: this.#topic, partition, signal, onMissing, topicId: this.#topicId };
     for await (const batches of PartitionReader.read(this.#cluster, from, reading)) {
       const records: LogRecord[] = [];
       let next: number | undefined;

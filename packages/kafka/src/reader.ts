@@ -15,6 +15,8 @@ interface Reading {
   readonly topic: string;
   readonly partition: number;
   readonly signal: AbortSignal;
+  /** Of the topic that the offset to read from belongs to, if that is known. */
+  readonly topicId?: string;
   /**
    * Told when the offset to read is gone. If it returns, reading goes on from the start of the partition.
    * It may throw a SketchdError instead.
@@ -41,6 +43,7 @@ export class PartitionReader {
     this.#cluster = cluster;
     this.#reading = reading;
     this.#position = from;
+    this.#topicId = reading.topicId;
     this.#client = new Client(cluster, reading.topic, reading.signal);
   }
 
@@ -50,11 +53,13 @@ export class PartitionReader {
       let ahead = this.#fetch(this.#position);
       while (!signal.aborted) {
         const batches = await ahead;
+        // Before the next fetch can change it.
+        const topicId = this.#topicId ?? "";
         const next = batches.at(-1)?.next ?? this.#position;
         ahead = this.#fetch(next);
         // Lets that request out, so that the broker works while the caller does.
         await setImmediate();
-        if (batches.length > 0 && !signal.aborted) yield this.#take(batches);
+        if (batches.length > 0 && !signal.aborted) yield this.#take(topicId, batches);
 
         if (this.#position !== next) {
           // Batches were left. The fetch in flight would skip them, and may be in for a long poll.
@@ -70,7 +75,7 @@ export class PartitionReader {
     }
   }
 
-  *#take(batches: readonly PackedBatch[]): Generator<RecordBatch> {
+  *#take(topicId: string, batches: readonly PackedBatch[]): Generator<RecordBatch> {
     for (const batch of batches) {
       const { baseOffset, next, count, baseTimestamp, appendTime, lost } = batch;
       let records: Uint8Array;
@@ -81,7 +86,7 @@ export class PartitionReader {
         return;
       }
       this.#position = next;
-      yield { baseOffset, next, count, records, baseTimestamp, appendTime, lost };
+      yield { topicId, baseOffset, next, count, records, baseTimestamp, appendTime, lost };
     }
   }
 

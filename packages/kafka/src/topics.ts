@@ -5,6 +5,8 @@ import { check, REPLICATION_TIMEOUT_MS } from "./client/kafkajs.ts";
 
 const DAY_MS = 24 * 3_600_000;
 const MiB = 1024 * 1024;
+/** Of a record that passes through a dedupe stage. A broker takes requests of up to 100 MiB. */
+export const PASSING_BYTES_MAX = 64 * MiB;
 const SET_UP = { withinMs: 20_000 };
 const TOPIC_RESOURCE = 2;
 const TOPIC_ALREADY_EXISTS = 36;
@@ -16,6 +18,8 @@ type Settings = Readonly<Record<string, string>>;
 interface InternalTopic {
   readonly name: string;
   readonly partitions: number;
+  /** It is the user's, who may give it any number of partitions. */
+  readonly isOutput?: true;
   /** Any other value loses data, or gives wrong answers. */
   readonly required: Settings;
   /** Given to a new topic; an operator may change them. */
@@ -32,32 +36,66 @@ const LOG_SETTINGS = {
 /** Kafka deletes and compacts closed segments only. */
 const SMALL_SEGMENTS = { "segment.bytes": String(128 * MiB), "segment.ms": String(DAY_MS) };
 
+/** For topics that whole events pass through. */
+const LARGE_RECORDS = { "max.message.bytes": String(PASSING_BYTES_MAX + MiB) };
+
+export function topicNames(prefix: string): Record<"deltas" | "state" | "catalog", string> {
+  return { deltas: `${prefix}-deltas`, state: `${prefix}-state`, catalog: `${prefix}-catalog` };
+}
+
+function stateTopic(name: string, partitions: number, tombstonesKeptMs: number): InternalTopic {
+  const initial = { ...SMALL_SEGMENTS, "delete.retention.ms": String(tombstonesKeptMs) };
+  return { name, partitions, required: { "cleanup.policy": "compact" }, initial };
+}
+
 export function internalTopics(
   prefix: string,
   shards: number,
 ): Record<"deltas" | "state" | "catalog", InternalTopic> {
+  const { deltas, state, catalog } = topicNames(prefix);
   return {
-    deltas: { name: `${prefix}-deltas`, partitions: shards, required: LOG_SETTINGS, initial: SMALL_SEGMENTS },
-    state: {
-      name: `${prefix}-state`,
-      partitions: shards,
-      required: { "cleanup.policy": "compact" },
-      initial: { ...SMALL_SEGMENTS, "delete.retention.ms": String(7 * DAY_MS) },
-    },
-    catalog: { name: `${prefix}-catalog`, partitions: 1, required: LOG_SETTINGS, initial: {} },
+    deltas: { name: deltas, partitions: shards, required: LOG_SETTINGS, initial: SMALL_SEGMENTS },
+    state: stateTopic(state, shards, 7 * DAY_MS),
+    catalog: { name: catalog, partitions: 1, required: LOG_SETTINGS, initial: {} },
   };
 }
 
-/** Creates a topic unless it exists, and checks it either way: another process may have won the race. */
-export async function ensureTopic(cluster: Cluster, topic: InternalTopic, replicas?: number): Promise<void> {
+/** `stem` starts the names of a dedupe stage's topics and groups. */
+export function dedupeTopics(
+  stem: string,
+  partitions: number,
+  output: string,
+): Record<"routed" | "state" | "output", InternalTopic> {
+  const keepsTimestamps = { "message.timestamp.type": "CreateTime" };
+  return {
+    routed: {
+      name: `${stem}-routed`,
+      partitions,
+      required: LOG_SETTINGS,
+      initial: { ...SMALL_SEGMENTS, ...LARGE_RECORDS },
+    },
+    // Every id leaves a tombstone, so they go sooner than a merger's.
+    state: stateTopic(`${stem}-state`, partitions, DAY_MS),
+    output: { name: output, partitions, isOutput: true, required: keepsTimestamps, initial: LARGE_RECORDS },
+  };
+}
+
+/** Creates a topic unless it exists, and checks it either way: another process may have won the race. Returns its id. */
+export async function ensureTopic(
+  cluster: Cluster,
+  topic: InternalTopic,
+  replicas?: number,
+): Promise<string> {
   const client = new Client(cluster, topic.name);
-  const attempt = async (): Promise<void> => {
+  const attempt = async (): Promise<string> => {
     const { brokers, topic: found } = await client.metadata();
     if (!found) await create(client, topic, replicas ?? Math.min(3, brokers.length));
-    verify(topic, (await client.describe()).leaders.length, await settingsOf(client));
+    const { id, leaders } = await client.describe();
+    verify(topic, leaders.length, await settingsOf(client));
+    return id;
   };
   try {
-    await client.retry(`set up topic ${topic.name}`, attempt, SET_UP);
+    return await client.retry(`set up topic ${topic.name}`, attempt, SET_UP);
   } finally {
     client.close();
   }
@@ -98,8 +136,12 @@ async function create(client: Client, topic: InternalTopic, replicationFactor: n
   client.cluster.log.info({ partitions: topic.partitions, replicationFactor }, `Created topic ${topic.name}`);
 }
 
-function verify({ name, partitions, required }: InternalTopic, found: number, settings: Settings): void {
-  if (found !== partitions) {
+function verify(
+  { name, partitions, isOutput, required }: InternalTopic,
+  found: number,
+  settings: Settings,
+): void {
+  if (found !== partitions && !isOutput) {
     const fix = name.endsWith("-deltas") ? `set kafka.shards to ${found}, or start` : "start";
     const problem = `Topic ${name} has ${found} partitions and needs ${partitions}`;
     throw new SketchdError("bad_config", `${problem}; ${fix} afresh under another kafka.prefix`);

@@ -2,4 +2,5 @@ export { type Config, loadConfig, parseConfig } from "./config/load.ts";
 export * from "./lifecycle.ts";
 export * from "./logging.ts";
 export * from "./server.ts";
+export * from "./turns.ts";
 export * from "./watch.ts";

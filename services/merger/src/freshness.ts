@@ -24,7 +24,7 @@ interface Sample {
 }
 
 /** The deltas before these ends, one for each shard, hold every event that was in the source at `time`. */
-interface Mark {
+interface Milestone {
   readonly time: number;
   readonly ends: readonly number[];
 }
@@ -40,7 +40,7 @@ export interface Coverage {
 
 interface Tracked {
   readonly sketch: Sketch;
-  readonly marks: Timeline<Mark>;
+  readonly milestones: Timeline<Milestone>;
   standing: Standing | undefined;
 }
 
@@ -68,7 +68,7 @@ export class Freshness {
     this.#log = throttled(options.log);
     for (const sketch of options.sketches) {
       if (options.topics.has(sketch.source.name))
-        this.#tracked.set(sketch.id, { sketch, marks: new Timeline(), standing: undefined });
+        this.#tracked.set(sketch.id, { sketch, milestones: new Timeline(), standing: undefined });
     }
   }
 
@@ -94,10 +94,10 @@ export class Freshness {
   coverage(id: string, shard: number, offset: number, stored: Coverage): Coverage {
     const tracked = this.#tracked.get(id);
     if (!tracked) return stored;
-    const { sketch, marks, standing } = tracked;
+    const { sketch, milestones, standing } = tracked;
     const topic = sketch.source.topic ?? "";
     const known = stored.topic === topic ? stored : { asOf: undefined, lost: 0, lostAt: 0 };
-    const reached = marks.newest(({ ends }) => ends[shard]! <= offset)?.time;
+    const reached = milestones.newest(({ ends }) => ends[shard]! <= offset)?.time;
     const asOf = reached !== undefined && reached > (known.asOf ?? 0) ? reached : known.asOf;
     const { lost, lostAt } = standing && standing.lost > known.lost ? standing : known;
     return { topic, asOf, lost, lostAt };
@@ -128,9 +128,9 @@ export class Freshness {
     const bounds = await source.bounds();
     samples.push({ time, bounds });
 
-    const caughtUp = tracked.every(({ marks }) => marks.newest()?.time === previous?.time);
+    const caughtUp = tracked.every(({ milestones }) => milestones.newest()?.time === previous?.time);
     if (previous && caughtUp && isDeepStrictEqual(bounds, previous.bounds)) {
-      for (const { marks } of tracked) marks.push({ time, ends: marks.newest()!.ends });
+      for (const { milestones } of tracked) milestones.push({ time, ends: milestones.newest()!.ends });
       return false;
     }
 
@@ -139,8 +139,8 @@ export class Freshness {
     for (const each of tracked) {
       each.standing = standingOf(each.sketch, bounds, committed);
       const reached = samples.newest((sample) => standingOf(each.sketch, sample.bounds, committed).lag === 0);
-      if (reached && reached.time > (each.marks.newest()?.time ?? 0))
-        each.marks.push({ time: reached.time, ends });
+      if (reached && reached.time > (each.milestones.newest()?.time ?? 0))
+        each.milestones.push({ time: reached.time, ends });
     }
     return true;
   }

@@ -2,18 +2,19 @@ import {
   addTally,
   type Change,
   emptyTally,
+  type Mark,
   type Rows,
   type SketchDelta,
   type SketchType,
   sketchType,
   type Tally,
+  RowKeys,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { Unsaved } from "./cells.ts";
 import type { Coverage } from "./freshness.ts";
 import { PagedCells } from "./paged-cells.ts";
 import { ResidentCells } from "./resident-cells.ts";
-import { RowKeys } from "./rows.ts";
 
 /** All that one shard holds of one sketch. It needs no configuration: deltas and rows describe themselves. */
 export class Holding {
@@ -27,6 +28,8 @@ export class Holding {
   horizon: number;
   /** The best known. It outlives an owner, so the next can answer while the workers are down. */
   coverage: Coverage;
+  /** How much it holds of other regions. Replaced, never changed. */
+  peers: Readonly<Record<string, Mark>>;
 
   readonly #keys: RowKeys;
   /** With how many cells each has on disk. */
@@ -47,6 +50,7 @@ export class Holding {
     this.posted = addTally(emptyTally(), stored.tally);
     this.lateCells = stored.lateCells;
     this.horizon = stored.horizon;
+    this.peers = stored.peers as Record<string, Mark>;
     this.coverage = {
       topic: stored.topic,
       asOf: stored.asOf ?? undefined,
@@ -63,7 +67,7 @@ export class Holding {
     await this.cells.restore([...this.#windows.keys()]);
   }
 
-  apply({ runs, tally }: SketchDelta): void {
+  apply({ runs, tally, mark }: SketchDelta, peer: string): void {
     addTally(this.posted, tally);
     for (const run of runs) {
       if (run.window < this.horizon) {
@@ -74,6 +78,9 @@ export class Holding {
       if (!this.#windows.has(run.window)) this.#windows.set(run.window, 0);
       this.#changedWindows.add(run.window);
     }
+    // A replicator that starts over repeats old marks.
+    if (peer && mark && mark.asOf > (this.peers[peer]?.asOf ?? 0))
+      this.peers = { ...this.peers, [peer]: mark };
   }
 
   raiseHorizon(horizon: number): void {
@@ -94,10 +101,18 @@ export class Holding {
 
   /** What a checkpoint writes, as of this moment. `windowRows` waits until the early cells have been counted. */
   takeUnsaved(): Unsaved & { readonly state: pb.SketchState.$Properties; windowRows(): Change[] } {
-    const { id, horizon, lateCells, coverage } = this;
+    const { id, horizon, lateCells, coverage, peers } = this;
     const changed = [...this.#changedWindows].filter((window) => window >= horizon);
     this.#changedWindows = new Set();
-    const state = { id, type: this.type.name, horizon, lateCells, ...coverage, tally: { ...this.posted } };
+    const state = {
+      id,
+      type: this.type.name,
+      horizon,
+      lateCells,
+      ...coverage,
+      peers,
+      tally: { ...this.posted },
+    };
     const windowRows = (): Change[] =>
       changed.map((window) => [
         this.#keys.window(window),

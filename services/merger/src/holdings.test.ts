@@ -1,4 +1,4 @@
-import { encodeGroup, runOf } from "@sketchd/core";
+import { encodeGroup, runOf, RowKeys } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Bloom, hashKeys, Hll } from "@sketchd/sketch";
 import { localTables, openDisk } from "@sketchd/store";
@@ -6,7 +6,6 @@ import { tempDir, uniqueName } from "@sketchd/test/support";
 import fc from "fast-check";
 import { answer } from "./answer/answer.ts";
 import { Holdings } from "./holdings.ts";
-import { RowKeys } from "./rows.ts";
 
 let disk;
 beforeAll(async () => (disk = await openDisk(tempDir())));

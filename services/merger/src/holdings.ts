@@ -1,8 +1,7 @@
 import { randomBytes } from "node:crypto";
-import { type Change, decodeVersioned, FORMAT_VERSION, type Table } from "@sketchd/core";
+import { type Change, decodeVersioned, FORMAT_VERSION, type Table, SHARD_STATE_KEY } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Holding } from "./holding.ts";
-import { SHARD_STATE_KEY } from "./rows.ts";
 
 /** A checkpoint is committed in parts of about this size, so its memory does not grow with the state. */
 const COMMIT_BYTES = 8 * 1024 * 1024;

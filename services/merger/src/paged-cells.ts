@@ -6,11 +6,11 @@ import {
   type Rows,
   type Run,
   type SketchType,
+  type RowKeys,
 } from "@sketchd/core";
 import type { Cells, Unsaved } from "./cells.ts";
 import { GroupUnions, type Operand } from "./group-unions.ts";
 import { pagesOf } from "./pages.ts";
-import type { RowKeys } from "./rows.ts";
 
 /** 4 MB of dense cells at the default precision. */
 const CELLS_PER_PAGE = 256;

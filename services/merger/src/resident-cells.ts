@@ -6,9 +6,9 @@ import {
   type Rows,
   type Run,
   type SketchType,
+  type RowKeys,
 } from "@sketchd/core";
 import type { Cells, Unsaved } from "./cells.ts";
-import type { RowKeys } from "./rows.ts";
 
 interface Resident {
   readonly state: CellState;

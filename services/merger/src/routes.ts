@@ -1,6 +1,6 @@
 import {
+  checkRuns,
   decodeDelta,
-  forEachCell,
   decodeVersioned,
   LIMITS,
   messageOf,
@@ -53,13 +53,9 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Shards }> = (server, 
   done();
 };
 
-/** A delta that can't be applied halts its shard, so none from outside reaches the log unchecked. */
 function requireSound(delta: Uint8Array): Uint8Array {
   if (delta.length > LIMITS.recordBytes) throw new Error(`a delta has over ${LIMITS.recordBytes} bytes`);
-  for (const { type, runs } of decodeDelta(delta, "a delta").sketches) {
-    const known = sketchType(type);
-    for (const run of runs) forEachCell(run, (_group, state) => known.decode(state));
-  }
+  for (const { type, runs } of decodeDelta(delta, "a delta").sketches) checkRuns(sketchType(type), runs);
   return delta;
 }
 

@@ -14,7 +14,7 @@ import {
   type Table,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { aborted, together, unlessUnavailable, Watch } from "@sketchd/runtime";
+import { aborted, sleep, together, unlessUnavailable, Watch } from "@sketchd/runtime";
 import { answer } from "./answer/answer.ts";
 import type { Coverage, Freshness } from "./freshness.ts";
 import type { Holding } from "./holding.ts";
@@ -26,6 +26,7 @@ const REPLAY_BYTES_MIN = 64 * MiB;
 const CHECKPOINT_AGE_MAX_MS = 3_600_000;
 const UPKEEP_INTERVAL_MS = 2000;
 const IDLE_EXPIRY_MS = 10_000;
+const MARK_INTERVAL_MS = 2000;
 const APPLY_TIMEOUT_MS = 20_000;
 
 export interface ShardContext {
@@ -76,6 +77,7 @@ export class Shard {
     await together(this.#lease.signal, [
       (signal) => this.#follow(signal),
       (signal) => this.#keepUp(signal),
+      (signal) => this.#markForPeers(signal),
       async (signal) => {
         if (await this.#watch.until(() => this.#offset >= end, { signal })) onServing();
         await aborted(signal);
@@ -92,7 +94,7 @@ export class Shard {
     this.#requireHeld();
     const holding = this.#holdingOf(selection.sketchId);
     // Before the cells are read: they only grow meanwhile.
-    const coverage = this.#coverage(holding, now);
+    const coverage = { ...this.#coverage(holding, now), peers: holding.peers };
     const part = await answer(holding, selection);
     // After: windows may have expired under the scan, and the asker must know.
     const { horizon } = this.#holdingOf(selection.sketchId);
@@ -119,8 +121,8 @@ export class Shard {
       checkpointOffset: this.#table.offset,
       memoryBytes: holdings.bytes("pendingBytes") + holdings.bytes("residentBytes"),
       sketches: present.map((holding) => {
-        const { id, posted, lateCells } = holding;
-        return { id, asOf: this.#coverage(holding, now).asOf, posted: { ...posted }, lateCells };
+        const { id, posted, lateCells, peers } = holding;
+        return { id, asOf: this.#coverage(holding, now).asOf, posted: { ...posted }, lateCells, peers };
       }),
     });
   }
@@ -144,11 +146,11 @@ export class Shard {
 
   #apply({ offset, appendTime, value }: LogRecord): void {
     const what = `delta ${offset} of shard ${this.#lease.partition}`;
-    const { sketches } = decodeDelta(value, what);
+    const { sketches, peer } = decodeDelta(value, what);
     for (const sketch of this.#context.sketches)
       this.#holdings.find(sketch.id)?.raiseHorizon(horizonAt(sketch, appendTime));
     try {
-      for (const delta of sketches) this.#holdings.findOrAdd(delta.id, delta.type).apply(delta);
+      for (const delta of sketches) this.#holdings.findOrAdd(delta.id, delta.type).apply(delta, peer);
     } catch (cause) {
       // Skipping it would make every later count silently low.
       throw new SketchdError("unreadable", `${what} cannot be applied: ${messageOf(cause)}`, { cause });
@@ -180,7 +182,7 @@ export class Shard {
 
   /** Horizons rise with the log's clock, which only a delta shows. If none comes, this sends an empty one. */
   async #expireWhileIdle(): Promise<void> {
-    const { sketches, deltas, layout } = this.#context;
+    const { sketches, deltas } = this.#context;
     const now = Date.now();
     if (now - this.#deltaSeenAt < IDLE_EXPIRY_MS) return;
     this.#deltaSeenAt = now;
@@ -188,8 +190,22 @@ export class Shard {
       (sketch) => this.#holdings.find(sketch.id)?.windowsBetween(-Infinity, horizonAt(sketch, now)).length,
     );
     if (!overdue) return;
-    const nothing = encodeDeltas(layout.region, [{ id: overdue.id, type: overdue.type.name, runs: [] }]);
+    const nothing = encodeDeltas([{ id: overdue.id, type: overdue.type.name, runs: [] }]);
     await deltas.append(this.#lease.partition, nothing).catch(unlessUnavailable);
+  }
+
+  /** Peers copy the deltas in order, so one that has copied a mark has all that the mark speaks of. */
+  async #markForPeers(signal: AbortSignal): Promise<void> {
+    const { sketches, deltas, layout } = this.#context;
+    while (layout.peers.length > 0 && !signal.aborted) {
+      const marks = sketches.flatMap(({ id, type }) => {
+        const { asOf, lost, lostAt } = this.#coverage(this.#holdings.findOrAdd(id, type.name), Date.now());
+        return asOf === undefined ? [] : { id, type: type.name, runs: [], mark: { asOf, lost, lostAt } };
+      });
+      await deltas.append(this.#lease.partition, encodeDeltas(marks)).catch(unlessUnavailable);
+      // On the clock's beat, so that all shards' marks share a request.
+      await sleep(MARK_INTERVAL_MS - (Date.now() % MARK_INTERVAL_MS), signal);
+    }
   }
 
   #isFull(): boolean {

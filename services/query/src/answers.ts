@@ -8,8 +8,13 @@ const gap = z
   .object({ offsets: whole, noticedAt: time })
   .describe("Kafka deleted this many offsets before they were read, so their events are missing.");
 
+const peers = z
+  .record(z.string(), time.nullable())
+  .describe("The same for each other region; null until it has been heard from.");
+
 const freshness = z.object({
   asOf: time.describe("Every event that was in the source at this time is included."),
+  peers: peers.optional(),
   gap: gap.optional(),
 });
 export type Freshness = z.output<typeof freshness>;
@@ -106,6 +111,7 @@ export const statusAnswer = z.object({
     z.string(),
     z.object({
       asOf: time.nullable().describe("Null until it has first caught up, and while a shard is down."),
+      peers: peers.optional(),
       lag: whole.nullable().describe("Offsets of the topic still to be read."),
       gap: gap.optional(),
       added: counter,
@@ -114,6 +120,13 @@ export const statusAnswer = z.object({
       badKey: counter,
       expired: counter,
       warning: z.string().optional(),
+    }),
+  ),
+  peers: z.record(
+    z.string(),
+    z.object({
+      asOf: time.nullable().describe("The earliest of all sketches."),
+      problems: z.array(z.string()).describe("Why some or all of its sketches are not copied."),
     }),
   ),
   shards: z.array(

@@ -32,7 +32,7 @@ export async function contains(
   const { keys } = question;
   const hashesByGroup = hashLookups(sketch, question);
   const batches = splitByShard(hashesByGroup, cluster.layout.shards);
-  const { parts, range, freshness } = await gatherRetained(sketch, question, async (horizon) => {
+  const { parts, range, freshness } = await gatherRetained(cluster, sketch, question, async (horizon) => {
     const range = cover(sketch, question, horizon);
     const asked = batches.map(({ shard, halves }) => {
       const hashes = new Uint8Array(new Uint32Array(halves).buffer);

@@ -28,7 +28,7 @@ export async function count(cluster: Cluster, sketch: Sketch, question: CountQue
   const estimate = estimatorOf(sketch);
   if (top !== undefined && by.length === 0) throw badRequest("top ranks groups, so it needs by");
 
-  const { parts, range, spans, freshness } = await gatherRetained(sketch, question, (horizon) =>
+  const { parts, range, spans, freshness } = await gatherRetained(cluster, sketch, question, (horizon) =>
     gatherCounts(cluster, sketch, question, horizon),
   );
   const total = estimate(parts.map((part) => part.total));

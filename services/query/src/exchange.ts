@@ -44,7 +44,7 @@ export async function exportUnion(
 ): Promise<Freshness & { bytes: Uint8Array }> {
   const format = formatOf(sketch, question.format);
   const pins = pinsOf(sketch, question.where);
-  const { parts, freshness } = await gatherRetained(sketch, question, async (horizon) => {
+  const { parts, freshness } = await gatherRetained(cluster, sketch, question, async (horizon) => {
     const range = cover(sketch, question, horizon);
     const asked = shardsOf(sketch, pins, cluster.layout).map((shard) =>
       select(cluster, shard, sketch, range, { unions: { filters: filtersOf(pins) } }),

@@ -1,4 +1,4 @@
-import type { Layout, Logger, Owners, Shards, Sketch, Source, SourceDefinition } from "@sketchd/core";
+import type { Group, Layout, Logger, Owners, Shards, Sketch, Source, SourceDefinition } from "@sketchd/core";
 
 export interface QueryOptions {
   readonly layout: Layout;
@@ -7,6 +7,8 @@ export interface QueryOptions {
   readonly shards: Shards;
   /** By source name; empty when standalone. */
   readonly topics: ReadonlyMap<string, Pick<Source, "bounds" | "committed">>;
+  /** By the peer's name. */
+  readonly replicators: ReadonlyMap<string, Pick<Group, "committed">>;
   readonly owners: Owners | undefined;
   readonly version: string;
   readonly log: Logger;

@@ -7,7 +7,7 @@ const sketch = sketchOf({ window: "1d", retain: "7d" });
 const where = new Map();
 
 function gather(parts, question = {}) {
-  return gatherRetained(sketch, { where, ...question }, async (horizon) => ({
+  return gatherRetained({ layout: { peers: [] } }, sketch, { where, ...question }, async (horizon) => ({
     parts: parts.map((part) => new pb.Part(part)),
     earliest: horizon,
   }));

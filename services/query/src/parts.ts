@@ -4,12 +4,14 @@ import {
   FORMAT_VERSION,
   formatDuration,
   horizonAt,
+  type Layout,
   type Sketch,
   SketchdError,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { Freshness } from "./answers.ts";
 import type { Cluster } from "./options.ts";
+import { gapOf, peersOf } from "./peers.ts";
 import { formatTime } from "./time/instants.ts";
 import type { Bounds, Range } from "./time/range.ts";
 import type { Where } from "./where.ts";
@@ -46,6 +48,7 @@ export async function select(
  * may have dropped windows that were asked for: then it runs again from that shard's horizon.
  */
 export async function gatherRetained<Result extends Gathered>(
+  { layout }: Cluster,
   sketch: Sketch,
   { maxLagMs }: Question,
   gather: (horizon: number) => Promise<Result>,
@@ -54,7 +57,7 @@ export async function gatherRetained<Result extends Gathered>(
   let horizon = horizonAt(sketch, now);
   for (let plan = 0; plan < PLANS_MAX; plan++) {
     const result = await gather(horizon);
-    const freshness = freshnessOf(sketch, result.parts, now, maxLagMs);
+    const freshness = freshnessOf(layout, sketch, result.parts, now, maxLagMs);
     horizon = Math.max(...result.parts.map((part) => part.horizon));
     if (horizon <= result.earliest) return { ...result, freshness };
   }
@@ -63,26 +66,23 @@ export async function gatherRetained<Result extends Gathered>(
 }
 
 function freshnessOf(
+  layout: Layout,
   { name }: Sketch,
   parts: readonly pb.Part[],
   now: number,
   maxLagMs = Infinity,
 ): Freshness {
-  const largest = (field: "lag" | "lost" | "lostAt"): number => Math.max(...parts.map((part) => part[field]));
   const asOf = Math.min(...parts.map((part) => part.asOf ?? -Infinity));
   if (asOf === -Infinity) {
+    const lag = Math.max(...parts.map((part) => part.lag));
     const problem = `sketch "${name}" has not yet caught up with its topic`;
-    throw new SketchdError("catching_up", `${problem}: ${largest("lag")} offsets to go when last sampled`);
+    throw new SketchdError("catching_up", `${problem}: ${lag} offsets to go when last sampled`);
   }
   if (now - asOf > maxLagMs) {
     const problem = `sketch "${name}" is complete only up to ${formatTime(asOf)}`;
     throw new SketchdError("stale", `${problem}, which is more than maxLag=${formatDuration(maxLagMs)} ago`);
   }
-  return { asOf: formatTime(asOf), ...gapOf(largest("lost"), largest("lostAt")) };
-}
-
-export function gapOf(lost: number, lostAt: number): Pick<Freshness, "gap"> {
-  return lost > 0 ? { gap: { offsets: lost, noticedAt: formatTime(lostAt) } } : {};
+  return { asOf: formatTime(asOf), ...peersOf(layout, parts), ...gapOf(layout, parts, parts) };
 }
 
 /** Nothing if all are empty, as a part's total is where no cell matched. */

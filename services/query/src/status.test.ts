@@ -17,7 +17,8 @@ const never = () => new Promise(() => {});
 
 function ask(shards, source) {
   return status({
-    layout: { region: "eu", shards: 2 },
+    layout: { region: "eu", peers: [], shards: 2 },
+    replicators: new Map(),
     sources: [{ ...sketch.source, topic: "clicks" }],
     sketches: [sketch],
     shards,

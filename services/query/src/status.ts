@@ -1,6 +1,9 @@
 import {
   addTally,
   decodeCommitted,
+  fromMetadata,
+  type Group,
+  type Layout,
   messageOf,
   type PartitionBounds,
   type Progress,
@@ -9,11 +12,11 @@ import {
   standingOf,
   type Tally,
 } from "@sketchd/core";
-import type { pb } from "@sketchd/proto";
+import { pb } from "@sketchd/proto";
 import type { StatusAnswer } from "./answers.ts";
 import { within } from "./deadline.ts";
 import { everyShard, type QueryOptions } from "./options.ts";
-import { gapOf } from "./parts.ts";
+import { asOfPeer, gapOf, peersOf } from "./peers.ts";
 import { formatTime } from "./time/instants.ts";
 
 /** Status is most wanted when something hangs. */
@@ -50,20 +53,33 @@ async function readTopic({ topics }: QueryOptions, source: SourceDefinition): Pr
   return { bounds, committed: decodeCommitted(committed) };
 }
 
+/** What the replicators last said. */
+async function problemsOf(replicators: Pick<Group, "committed">): Promise<string[]> {
+  const { value, error } = await report("Kafka", replicators.committed());
+  if (!value?.size) return [error ?? "no replicator has copied from it yet"];
+  const commits = Array.from(value.values(), (text) =>
+    fromMetadata(pb.Replication, text, "a replicator's commit"),
+  );
+  return [...new Set(commits.flatMap(({ problems }) => problems))];
+}
+
 /** Never fails: what can't be reached is reported as such. */
 export async function status(options: QueryOptions): Promise<StatusAnswer> {
   const { layout, sources, version } = options;
-  const [topics, shards, owners] = await Promise.all([
+  const [topics, shards, owners, peers] = await Promise.all([
     Promise.all(sources.map((source) => report("Kafka", readTopic(options, source)))),
     Promise.all(everyShard(layout).map((shard) => report(`shard ${shard}`, options.shards.status(shard)))),
     options.owners && report("Kafka", options.owners.locate()),
+    Promise.all(
+      Array.from(options.replicators, async ([name, group]) => [name, await problemsOf(group)] as const),
+    ),
   ]);
 
   const bySource = sources.map((source, index) => {
     const { value: topic, error } = topics[index] ?? {};
     const sketches = options.sketches
       .filter((sketch) => sketch.source.name === source.name)
-      .map((sketch) => ({ name: sketch.name, ...reportSketch(sketch, topic, shards) }));
+      .map((sketch) => ({ name: sketch.name, ...reportSketch(layout, sketch, topic, shards) }));
     // Every sketch counts its source's rejects, and the one that has read most knows best.
     const most = (outcome: keyof Tally): number | null =>
       sketches.some(({ tally }) => !tally)
@@ -79,12 +95,16 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
     return { name: source.name, status, sketches };
   });
 
+  const held = options.sketches.flatMap((sketch) => heldBy(shards, sketch));
   return {
     version,
     region: layout.region,
     sources: Object.fromEntries(bySource.map(({ name, status }) => [name, status])),
     sketches: Object.fromEntries(
       bySource.flatMap((each) => each.sketches.map(({ name, status }) => [name, status])),
+    ),
+    peers: Object.fromEntries(
+      peers.map(([name, problems]) => [name, { asOf: asOfPeer(name, held), problems }]),
     ),
     shards: shards.map(({ value, error }, shard) => ({
       shard,
@@ -97,12 +117,20 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
   };
 }
 
+function heldBy(
+  shards: readonly Report<pb.ShardStatus>[],
+  sketch: Sketch,
+): (pb.SketchStatus.$Properties | undefined)[] {
+  return shards.map(({ value }) => value?.sketches.find(({ id }) => id === sketch.id));
+}
+
 function reportSketch(
+  layout: Layout,
   sketch: Sketch,
   topic: Topic | undefined,
   shards: readonly Report<pb.ShardStatus>[],
 ): SketchReport {
-  const held = shards.map(({ value }) => value?.sketches.find(({ id }) => id === sketch.id));
+  const held = heldBy(shards, sketch);
   const asOf = Math.min(...held.map((each) => each?.asOf ?? -Infinity));
   const standing = topic && standingOf(sketch, topic.bounds, topic.committed);
   const tally =
@@ -111,8 +139,9 @@ function reportSketch(
       : undefined;
   const status = {
     asOf: asOf === -Infinity ? null : formatTime(asOf),
+    ...peersOf(layout, held),
     lag: standing?.lag ?? null,
-    ...(standing && gapOf(standing.lost, standing.lostAt)),
+    ...gapOf(layout, standing ? [standing] : [], held),
     added: tally?.added ?? null,
     filtered: tally?.filtered ?? null,
     missingKey: tally?.missingKey ?? null,

@@ -3,10 +3,8 @@ import type { Cluster } from "./options.ts";
 
 /** Resolves once every shard has its deltas, durably and visibly. After a failure some may have them. */
 export async function write(
-  { layout, shards }: Cluster,
+  { shards }: Cluster,
   byShard: ReadonlyMap<number, readonly SketchDelta[]>,
 ): Promise<void> {
-  await Promise.all(
-    Array.from(byShard, ([shard, sketches]) => shards.union(shard, encodeDeltas(layout.region, sketches))),
-  );
+  await Promise.all(Array.from(byShard, ([shard, sketches]) => shards.union(shard, encodeDeltas(sketches))));
 }

@@ -133,7 +133,7 @@ class Worker {
   }
 
   async #publish(shard: number, sketches: readonly SketchDelta[]): Promise<void> {
-    const deltas = encodeDeltas(this.#options.layout.region, sketches);
+    const deltas = encodeDeltas(sketches);
     await retrying(
       () => this.#options.deltas.append(shard, deltas),
       ({ message }) => this.#log.warn({ shard, reason: message }, "cannot publish deltas yet"),

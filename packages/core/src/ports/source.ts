@@ -2,6 +2,8 @@ import type { Lease, Ownership } from "./ownership.ts";
 
 /** One Kafka record batch, checksummed and decompressed, with its records still in their wire format (v2). */
 export interface RecordBatch {
+  /** Kafka's id of the topic. One that was made anew has another, and its offsets mean other records. */
+  readonly topicId: string;
   readonly baseOffset: number;
   /** The offset to read next. */
   readonly next: number;
@@ -28,8 +30,14 @@ export interface SourceLease extends Lease {
   commit(offset: number, metadata: string): Promise<void>;
 }
 
+/** Processes that share a topic's partitions, and what they have committed. */
+export interface Group extends Ownership<SourceLease> {
+  /** The metadata last committed for each partition that has any. */
+  committed(): Promise<ReadonlyMap<number, string>>;
+}
+
 /** A topic of events, and the consumer group that reads it. */
-export interface Source extends Ownership<SourceLease> {
+export interface Source extends Group {
   /**
    * Follows the committed records of a partition through outages, a bounded fetch at a time, and returns
    * when `signal` aborts. The first batch may begin before `from`. Batches are decompressed as they are taken.
@@ -39,7 +47,4 @@ export interface Source extends Ownership<SourceLease> {
 
   /** Of every partition that existed when the call began. Rejects with `not_found` if the topic is missing. */
   bounds(): Promise<PartitionBounds[]>;
-
-  /** The metadata last committed for each partition that has any. */
-  committed(): Promise<ReadonlyMap<number, string>>;
 }

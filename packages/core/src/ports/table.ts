@@ -25,8 +25,22 @@ export interface Table extends Rows {
   close(): Promise<void>;
 }
 
+/** A record that passes through unchanged. */
+export interface OutputRecord {
+  /** Its partition is this, modulo their number. */
+  readonly spread: number;
+  readonly timestamp: number;
+  /** Key, value and headers, in Kafka's wire format. */
+  readonly body: Uint8Array;
+}
+
+/** A table whose commits also write to a topic: consumers of committed records see all or none, as the rows do. */
+export interface OutputTable extends Table {
+  commit(changes: readonly Change[], offset: number, output?: readonly OutputRecord[]): Promise<void>;
+}
+
 /** Confirms the lease, fences earlier owners so that they can commit no more, and restores what they committed. */
-export type OpenTable = (lease: Lease) => Promise<Table>;
+export type OpenTable<Opened extends Table = Table> = (lease: Lease) => Promise<Opened>;
 
 /** Rows on local disk: a standalone table itself, or the mirror of one in Kafka. */
 export interface Store extends Rows {

@@ -43,6 +43,8 @@ export interface SketchType<State extends CellState = CellState, Settings = unkn
   fold(sketch: SketchDefinition<Settings>, layout: Layout, hashes: Hashes): Uint8Array;
   /** Checks the bytes, and keeps no view of them. */
   decode(bytes: Uint8Array): State;
+  /** For a type whose cells can outgrow a delta: encodings of about that size, whose union is the state. */
+  split?(state: State, pieceBytes: number): Iterable<Uint8Array>;
 
   estimate?(state: State): Estimate;
   lookup?(cells: readonly State[], hashes: Hashes): Membership;

@@ -35,6 +35,7 @@ function encodeRecord(record: TestRecord, index: number): Uint8Array[] {
 export function batchOf(records: TestRecord[], header: Partial<RecordBatch> = {}): RecordBatch {
   const { baseOffset = 0 } = header;
   return {
+    topicId: "topic",
     baseOffset,
     next: baseOffset + (records.at(-1)?.offsetDelta ?? records.length - 1) + 1,
     count: records.length,

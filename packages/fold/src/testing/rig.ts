@@ -11,7 +11,7 @@ import { Folder } from "../index.ts";
 import { sketchOf } from "./definitions.ts";
 
 export const NOW = Date.parse("2026-03-01T12:00:00Z");
-export const LAYOUT = { region: "local", shards: 4 };
+export const LAYOUT = { region: "local", peers: [], shards: 4 };
 
 /** A sketch whose cells are just their hashes, so that a test sees exactly what was extracted. */
 export function listing(changes: Partial<Sketch> = {}, spread: "group" | "key" = "group"): Sketch {

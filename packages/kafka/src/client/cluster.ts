@@ -13,11 +13,12 @@ export class Cluster {
   #brokers: readonly Address[];
   #guide: Address;
 
-  constructor(brokers: readonly string[], log: Logger) {
+  /** `setting` names the brokers in messages. */
+  constructor(brokers: readonly string[], log: Logger, setting = "kafka.brokers") {
     this.log = log;
-    this.seeds = this.#brokers = brokers.map(parseAddress);
+    this.seeds = this.#brokers = brokers.map((broker) => parseAddress(broker, setting));
     if (!this.seeds[0])
-      throw new SketchdError("bad_config", "kafka.brokers is empty; list at least one host:port");
+      throw new SketchdError("bad_config", `${setting} is empty; list at least one host:port`);
     this.#guide = this.seeds[0];
     setMaxListeners(0, this.closed);
   }
@@ -61,10 +62,10 @@ export function nameOf({ host, port }: Address): string {
   return `${host}:${port}`;
 }
 
-function parseAddress(broker: string): Address {
+function parseAddress(broker: string, setting: string): Address {
   const [, ipv6, name, digits] = /^(?:\[(.+)\]|([^\s:/]+)):(\d+)$/.exec(broker) ?? [];
   const host = ipv6 ?? name;
   const port = Number(digits);
   if (host && port > 0 && port < 65_536) return { host, port };
-  throw new SketchdError("bad_config", `kafka.brokers has ${JSON.stringify(broker)}; write it as host:port`);
+  throw new SketchdError("bad_config", `${setting} has ${JSON.stringify(broker)}; write it as host:port`);
 }

@@ -55,7 +55,7 @@ export interface Messages {
     { transactionalId: string; transactionTimeout: number },
     { producerId: string; producerEpoch: number }
   >;
-  AddPartitionsToTxn: Message<Producer & { topics: [{ topic: string; partitions: number[] }] }, unknown>;
+  AddPartitionsToTxn: Message<Producer & { topics: { topic: string; partitions: number[] }[] }, unknown>;
   EndTxn: Message<Producer & { transactionResult: boolean }, unknown>;
 
   CreateTopics: Message<

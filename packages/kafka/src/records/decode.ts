@@ -3,8 +3,10 @@ import type { RecordBatch } from "@sketchd/core";
 import type { Fetched } from "../client/messages.ts";
 import { AT, ATTRIBUTES, MAGIC } from "./layout.ts";
 
+type Batch = Omit<RecordBatch, "topicId">;
+
 /** A batch whose records are still compressed. */
-export interface PackedBatch extends RecordBatch {
+export interface PackedBatch extends Batch {
   readonly codec: number;
   readonly crc: number;
 }
@@ -93,12 +95,12 @@ function readHeader(stored: Buffer): PackedBatch {
 }
 
 /** A marker's key is a version and a type, two bytes each. */
-function isAbort(marker: RecordBatch): boolean {
+function isAbort(marker: Batch): boolean {
   return recordsOf(marker)[0]?.key?.[3] === 0;
 }
 
 /** For sketchd's own topics. Events are read in place, with no object for each. */
-export function recordsOf({ records: bytes, count, baseOffset }: RecordBatch): StoredRecord[] {
+export function recordsOf({ records: bytes, count, baseOffset }: Batch): StoredRecord[] {
   let at = 0;
   const varint = (): number => {
     let value = 0;

@@ -1,17 +1,14 @@
 // A mirror is a Store with a position, and one invariant: applying the state topic from that position on gives
 // the table. Rows and position are written together, so a restore can stop anywhere and go on later.
-import { type Change, decodeVersioned, FORMAT_VERSION, SketchdError, type Store } from "@sketchd/core";
+import { type Change, decodeVersioned, FORMAT_VERSION, type Store } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { Client } from "../client/client.ts";
 import { END, offsetAt, START } from "../client/offsets.ts";
-import { PartitionReader } from "../reader.ts";
-import { recordsOf } from "../records/decode.ts";
 import { settingsOf } from "../topics.ts";
+import { readHistory } from "./history.ts";
 
 /** It sorts before every row, so a `clear` that a crash cuts short has removed it first. */
 const POSITION_KEY = "!position";
-/** In the topic only. */
-export const OFFSET_KEY = "!offset";
 
 export type Position = Readonly<
   Pick<pb.MirrorPosition, "topicId" | "partition" | "next" | "tableOffset" | "syncedAt">
@@ -47,29 +44,12 @@ export function writeMirror(mirror: Store, changes: Iterable<Change>, position: 
 /** Brings the mirror up to the end of `extent`, a fetch at a time. It gives up when `client` closes. */
 export async function restore(client: Client, extent: Extent, mirror: Store): Promise<Position> {
   let position = await resume(client, extent, mirror);
-  const { partition, end } = extent;
-  if (position.next < end) {
-    const onMissing = (problem: string): never => {
-      throw new SketchdError("unavailable", problem);
-    };
-    const reading = { topic: client.topic, partition, signal: client.closed, onMissing };
-    const text = new TextDecoder("utf-8", { ignoreBOM: true });
-    for await (const batches of PartitionReader.read(client.cluster, position.next, reading)) {
-      const changes = new Map<string, Uint8Array | undefined>();
-      let { next, tableOffset } = position;
-      for (const batch of batches) {
-        for (const { key, value } of recordsOf(batch)) changes.set(text.decode(key), value);
-        next = batch.next;
-      }
-      const offset = changes.get(OFFSET_KEY);
-      if (offset) tableOffset = decodeVersioned(pb.TableOffset, offset, `Topic ${client.topic}`).offset;
-      changes.delete(OFFSET_KEY);
-      position = { ...position, next, tableOffset };
+  if (position.next < extent.end) {
+    for await (const { changes, next, offset } of readHistory(client, position)) {
+      position = { ...position, next, tableOffset: offset };
       await writeMirror(mirror, changes, position);
-      if (next >= end) break;
+      if (next >= extent.end) break;
     }
-    if (position.next < end)
-      throw new SketchdError("unavailable", `Restoring shard ${partition} was stopped`);
   }
   position = { ...position, syncedAt: extent.measuredAt };
   await writeMirror(mirror, [], position);

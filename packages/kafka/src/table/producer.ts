@@ -17,11 +17,18 @@ function mayRepeat(error: unknown): boolean {
   return refusal === undefined || PASSING.test(refusal);
 }
 
-/** Writes one partition in transactions, under the one epoch that it was born with. */
+/** Records for one partition of the client's topic. */
+export interface Delivery {
+  readonly client: Client;
+  readonly partition: number;
+  readonly records: Iterable<NewRecord>;
+}
+
+/** Writes in transactions, under the one epoch that it was born with. */
 export class TransactionalProducer {
-  readonly #partition: number;
   readonly #producer: Producer;
-  #sequence = 0;
+  /** By topic and partition. */
+  readonly #sequences = new Map<string, number>();
 
   /**
    * Takes the partition's transactional id from whoever had it. Kafka refuses until their last transaction has
@@ -34,54 +41,68 @@ export class TransactionalProducer {
       "InitProducerId",
       { transactionalId, transactionTimeout: TRANSACTION_TIMEOUT_MS },
     );
-    return new TransactionalProducer(partition, { transactionalId, producerId, producerEpoch });
+    return new TransactionalProducer({ transactionalId, producerId, producerEpoch });
   }
 
-  private constructor(partition: number, producer: Producer) {
-    this.#partition = partition;
+  private constructor(producer: Producer) {
     this.#producer = producer;
   }
 
-  /** Resolves with the offset after the last record. After a rejection this producer must not be used again. */
-  async commit(client: Client, records: Iterable<NewRecord>): Promise<number> {
+  /** Resolves with the offset after the last of the rows. After a rejection this producer must not be used again. */
+  async commit(rows: Delivery, output: readonly Delivery[]): Promise<number> {
     const producer = this.#producer;
-    const what = `commit to partition ${this.#partition} of topic ${client.topic}`;
-    const step = <Result>(attempt: () => Promise<Result>, when = mayRepeat): Promise<Result> =>
-      client.retry(what, attempt, { withinMs: STEP_WITHIN_MS, when });
+    const { client } = rows;
     const coordinator = (): Promise<Address> => client.coordinator("transaction", producer.transactionalId);
 
-    await step(async () =>
-      client.send(await coordinator(), "AddPartitionsToTxn", {
-        ...producer,
-        topics: [{ topic: client.topic, partitions: [this.#partition] }],
-      }),
+    const topics = [{ topic: client.topic, partitions: [rows.partition] }];
+    if (output[0])
+      topics.push({ topic: output[0].client.topic, partitions: output.map((each) => each.partition) });
+    await step(rows, async () =>
+      client.send(await coordinator(), "AddPartitionsToTxn", { ...producer, topics }),
     );
 
-    let next = 0;
-    for (const batch of intoBatches(records)) {
-      // One at a time, and a repeat has the same sequence number, so the broker drops a second copy.
-      const bytes = encodeBatch(batch, { ...producer, sequence: this.#sequence });
-      next = (await step(() => this.#produce(client, bytes))) + batch.length;
-      this.#sequence = (this.#sequence + batch.length) % SEQUENCE_WRAP;
-    }
+    const [next] = await Promise.all([this.#deliver(rows), ...output.map((each) => this.#deliver(each))]);
 
     // Never repeated if it went unanswered: the first copy could arrive late, and commit half of the next one.
     await step(
+      rows,
       async () => client.send(await coordinator(), "EndTxn", { ...producer, transactionResult: true }),
       (error) => PASSING.test(refusalOf(error) ?? ""),
     );
     return next;
   }
 
-  async #produce(client: Client, bytes: Buffer): Promise<number> {
-    const { topics } = await client.send(await client.leader(this.#partition), "Produce", {
+  async #deliver(delivery: Delivery): Promise<number> {
+    const name = `${delivery.client.topic} ${delivery.partition}`;
+    let next = 0;
+    for (const batch of intoBatches(delivery.records)) {
+      // One at a time, and a repeat has the same sequence number, so the broker drops a second copy.
+      const sequence = this.#sequences.get(name) ?? 0;
+      const bytes = encodeBatch(batch, { ...this.#producer, sequence });
+      next = (await step(delivery, () => this.#produce(delivery, bytes))) + batch.length;
+      this.#sequences.set(name, (sequence + batch.length) % SEQUENCE_WRAP);
+    }
+    return next;
+  }
+
+  async #produce({ client, partition }: Delivery, bytes: Buffer): Promise<number> {
+    const { topics } = await client.send(await client.leader(partition), "Produce", {
       transactionalId: this.#producer.transactionalId,
       topic: client.topic,
-      batches: [{ partition: this.#partition, bytes }],
+      batches: [{ partition, bytes }],
     });
     const receipt = topics[0]?.partitions[0];
     if (!receipt) throw new Error("the broker left the partition out of its answer");
     check(receipt.errorCode);
     return Number(receipt.baseOffset);
   }
+}
+
+function step<Result>(
+  { client, partition }: Delivery,
+  attempt: () => Promise<Result>,
+  when = mayRepeat,
+): Promise<Result> {
+  const what = `commit to partition ${partition} of topic ${client.topic}`;
+  return client.retry(what, attempt, { withinMs: STEP_WITHIN_MS, when });
 }

@@ -5,17 +5,19 @@ import {
   hasCode,
   type Lease,
   messageOf,
+  type OutputRecord,
+  type OutputTable,
   SketchdError,
   type Store,
-  type Table,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { Client } from "../client/client.ts";
+import { BRIEFLY, Client } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
 import { aborted } from "../client/waiting.ts";
 import type { NewRecord } from "../records/encode.ts";
-import { measure, OFFSET_KEY, type Position, restore, writeMirror } from "./mirror.ts";
-import { TransactionalProducer } from "./producer.ts";
+import { OFFSET_KEY } from "./history.ts";
+import { measure, type Position, restore, writeMirror } from "./mirror.ts";
+import { type Delivery, TransactionalProducer } from "./producer.ts";
 
 /** Rows begin with a letter, and the mirror's own key sorts before them. */
 const FIRST_ROW_KEY = "A";
@@ -26,7 +28,8 @@ export async function openTable(
   topic: string,
   lease: Lease,
   mirror: Store,
-): Promise<Table> {
+  outputTopic?: string,
+): Promise<OutputTable> {
   const { partition } = lease;
   const what = `open shard ${partition}`;
   const client = new Client(cluster, topic, lease.signal);
@@ -49,7 +52,7 @@ export async function openTable(
     // What a later owner wrote during a long restore may have been read in part.
     await confirm();
     // A client that outlives the lease's signal, for the last checkpoint of a hand-over.
-    return new KafkaTable(new Client(cluster, topic), producer, mirror, position);
+    return new KafkaTable(new Client(cluster, topic), producer, mirror, position, outputTopic);
   } catch (error) {
     throw hasCode(error, "unreadable") ? error : unavailable(what, error);
   } finally {
@@ -57,15 +60,24 @@ export async function openTable(
   }
 }
 
-class KafkaTable implements Table {
+class KafkaTable implements OutputTable {
   readonly #client: Client;
+  readonly #output: Client | undefined;
   readonly #producer: TransactionalProducer;
   readonly #mirror: Store;
   #position: Position;
   #committing: Promise<unknown> = Promise.resolve();
 
-  constructor(client: Client, producer: TransactionalProducer, mirror: Store, position: Position) {
+  constructor(
+    client: Client,
+    producer: TransactionalProducer,
+    mirror: Store,
+    position: Position,
+    outputTopic?: string,
+  ) {
     this.#client = client;
+    this.#output =
+      outputTopic === undefined ? undefined : new Client(client.cluster, outputTopic, client.closed);
     this.#producer = producer;
     this.#mirror = mirror;
     this.#position = position;
@@ -85,8 +97,8 @@ class KafkaTable implements Table {
     yield* this.#mirror.range(from < FIRST_ROW_KEY ? FIRST_ROW_KEY : from, to);
   }
 
-  commit(changes: readonly Change[], offset: number): Promise<void> {
-    const committed = this.#commit(changes, offset);
+  commit(changes: readonly Change[], offset: number, output: readonly OutputRecord[] = []): Promise<void> {
+    const committed = this.#commit(changes, offset, output);
     this.#committing = committed.catch(() => {});
     return committed;
   }
@@ -97,11 +109,17 @@ class KafkaTable implements Table {
     await this.#committing;
   }
 
-  async #commit(changes: readonly Change[], tableOffset: number): Promise<void> {
+  async #commit(
+    changes: readonly Change[],
+    tableOffset: number,
+    output: readonly OutputRecord[],
+  ): Promise<void> {
     this.#checkOpen();
     try {
       const syncedAt = Date.now();
-      const next = await this.#producer.commit(this.#client, recordsFor(changes, tableOffset));
+      const { partition } = this.#position;
+      const rows = { client: this.#client, partition, records: recordsFor(changes, tableOffset) };
+      const next = await this.#producer.commit(rows, await this.#spread(output));
       const position = { ...this.#position, next, tableOffset, syncedAt };
       await writeMirror(this.#mirror, changes, position);
       this.#position = position;
@@ -110,6 +128,15 @@ class KafkaTable implements Table {
       this.#client.close();
       throw unavailable(`checkpoint shard ${this.#position.partition}`, error);
     }
+  }
+
+  async #spread(output: readonly OutputRecord[]): Promise<Delivery[]> {
+    if (output.length === 0) return [];
+    const client = this.#output!;
+    const { leaders } = await client.retry(`look up topic ${client.topic}`, () => client.describe(), BRIEFLY);
+    const byPartition: OutputRecord[][] = [];
+    for (const record of output) (byPartition[record.spread % leaders.length] ??= []).push(record);
+    return byPartition.flatMap((records, partition) => ({ client, partition, records }));
   }
 
   #checkOpen(): void {

@@ -1,6 +1,8 @@
 // Turns settings into definitions: resolves field names, and checks what no single setting shows.
 import {
+  type DedupeDefinition,
   type Field,
+  type Layout,
   SKETCH_TYPES,
   type SketchDefinition,
   sketchType,
@@ -55,6 +57,13 @@ function impliedWindowMs(retainMs: number): number {
   return ROUND_WINDOWS_MS.find((windowMs) => windowMs <= seventh) ?? SECOND;
 }
 
+function scopeOf(source: string, scopes: ReadonlyMap<string, SourceScope>, place: Place): SourceScope {
+  const scope = scopes.get(source);
+  if (scope) return scope;
+  const known = [...scopes.keys()].join(", ") || "none";
+  throw new SettingError([...place, "source"], `names no source; under sources there are: ${known}`);
+}
+
 export function defineSketch(
   name: string,
   raw: { type?: unknown },
@@ -66,11 +75,7 @@ export function defineSketch(
   parseSetting(z.strictObject({ ...schema.sketch.shape, ...type.settings.shape }), raw, place);
   const { source, key, by, where, window, retain } = schema.sketch.parse(raw);
 
-  const scope = scopes.get(source);
-  if (!scope) {
-    const known = [...scopes.keys()].join(", ") || "none";
-    throw new SettingError([...place, "source"], `names no source; under sources there are: ${known}`);
-  }
+  const scope = scopeOf(source, scopes, place);
   if (new Set(by).size < by.length) throw new SettingError([...place, "by"], "names a field twice");
   if (type.needsRetain && window !== undefined && retain === undefined) {
     const reason = `the windows of a ${type.name} sketch share its error rate, so their number must be bounded`;
@@ -93,5 +98,33 @@ export function defineSketch(
     }),
     windowMs: window ?? (retain === undefined ? undefined : impliedWindowMs(retain)),
     retainMs: retain,
+  };
+}
+
+export function defineDedupe(
+  name: string,
+  { source, key, within, order, output, regions }: schema.DedupeSettings,
+  scopes: ReadonlyMap<string, SourceScope>,
+  { region, peers }: Layout,
+): DedupeDefinition {
+  const place = ["dedupe", name];
+  const scope = scopeOf(source, scopes, place);
+  const { topic } = scope.source;
+  if (!topic) throw new SettingError([...place, "source"], "names a source that has no topic");
+  if (output === topic) throw new SettingError([...place, "output"], "is the topic that it reads");
+  const known = [region, ...peers];
+  const unknown = regions?.find((each) => !known.includes(each));
+  if (unknown !== undefined) {
+    const problem = `has "${unknown}", which is neither this region nor a peer; there are: ${known.join(", ")}`;
+    throw new SettingError([...place, "regions"], problem);
+  }
+  return {
+    name,
+    topic,
+    regions: [...new Set(regions ?? [region])],
+    key: key.map((field) => scope.field(field, [...place, "key"])),
+    order: order === false ? undefined : scope.field(order, [...place, "order"]),
+    withinMs: within,
+    output,
   };
 }

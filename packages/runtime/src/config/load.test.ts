@@ -14,7 +14,7 @@ test("a full file gives resolved definitions", () => {
       clicks: { topic: raw, time: ts, fields: { user: [userId, $headers.ce.id], page: context.page.path } }
     sketches:
       visitors: { source: clicks, type: hll, key: user, by: [page], window: 1h, retain: 90d }`);
-  expect(layout).toEqual({ region: "eu", shards: 12 });
+  expect(layout).toEqual({ region: "eu", peers: [], shards: 12 });
   expect(kafka).toEqual({ brokers: ["localhost:9092"], prefix: "sketchd", shards: 12 });
   expect(sketches[0]).toMatchObject({
     source: { topic: "raw", time: { paths: [{ in: "body", names: ["ts"] }] } },

@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 import {
+  type DedupeDefinition,
   type Layout,
   messageOf,
   SketchdError,
@@ -7,7 +8,7 @@ import {
   type SourceDefinition,
 } from "@sketchd/core";
 import { type Document, isNode, LineCounter, parseDocument, Scalar, visit } from "yaml";
-import { defineSketch, SourceScope } from "./definitions.ts";
+import { defineDedupe, defineSketch, SourceScope } from "./definitions.ts";
 import * as schema from "./schema.ts";
 import { parseSetting, type Place, SettingError } from "./setting-error.ts";
 
@@ -15,8 +16,10 @@ export interface Config {
   readonly layout: Layout;
   /** Unset for standalone. */
   readonly kafka: schema.KafkaSettings | undefined;
+  readonly peers: ReadonlyMap<string, schema.PeerSettings>;
   readonly sources: readonly SourceDefinition[];
   readonly sketches: readonly SketchDefinition[];
+  readonly dedupes: readonly DedupeDefinition[];
 }
 
 export async function loadConfig(file: string): Promise<Config> {
@@ -61,15 +64,24 @@ export function parseConfig(text: string, file: string, env: NodeJS.ProcessEnv =
 }
 
 function define(raw: unknown): Config {
-  const { region, kafka, sources, sketches } = parseSetting(schema.file, raw, []);
+  const { region, kafka, peers, sources, sketches, dedupe } = parseSetting(schema.file, raw, []);
+  for (const [section, entries] of Object.entries({ peers, dedupe })) {
+    if (!kafka && Object.keys(entries).length > 0) throw new SettingError([section], "needs a kafka section");
+  }
+  if (Object.hasOwn(peers, region)) {
+    throw new SettingError(["peers", region], "has the name of this region; give each region its own");
+  }
+  const layout = { region, peers: Object.keys(peers), shards: kafka?.shards ?? 1 };
   const scopes = new Map(
     Object.entries(sources).map(([name, source]) => [name, new SourceScope(name, source)]),
   );
   return {
-    layout: { region, shards: kafka?.shards ?? 1 },
+    layout,
     kafka,
+    peers: new Map(Object.entries(peers)),
     sources: Array.from(scopes.values(), ({ source }) => source),
     sketches: Object.entries(sketches).map(([name, sketch]) => defineSketch(name, sketch, scopes)),
+    dedupes: Object.entries(dedupe).map(([name, stage]) => defineDedupe(name, stage, scopes, layout)),
   };
 }
 

@@ -1,5 +1,5 @@
 // The shape of the configuration file. What the settings mean together is in definitions.ts.
-import { parseDuration } from "@sketchd/core";
+import { DEFAULT_REGION, parseDuration } from "@sketchd/core";
 import { z } from "zod";
 
 const DURATION = "must be a duration such as 30s, 5m, 1h or 7d";
@@ -16,18 +16,20 @@ const fieldList = z
   .transform((fields) => [fields].flat());
 const someFields = fieldList.pipe(z.array(z.string()).min(1));
 
-const kafka = z.strictObject({
+const topic = z.string().regex(/^[\w.-]{1,249}$/, "must be a Kafka topic's name");
+
+const peer = z.strictObject({
   brokers: z.array(z.string().regex(/^[^\s/,]+:\d{1,5}$/, "must be host:port")).min(1),
   prefix: name.default("sketchd"),
+});
+
+const kafka = peer.extend({
   shards: z.int().min(1).max(1024).default(12),
   replicationFactor: z.int().min(1).optional(),
 });
 
 const source = z.strictObject({
-  topic: z
-    .string()
-    .regex(/^[\w.-]{1,249}$/, "must be a Kafka topic's name")
-    .optional(),
+  topic: topic.optional(),
   format: z.literal("json").optional(),
   time: someFields.optional(),
   fields: z.record(z.string(), someFields).default({}),
@@ -44,9 +46,21 @@ export const sketch = z.object({
   retain: duration.optional(),
 });
 
+const dedupe = z.strictObject({
+  source: z.string(),
+  key: someFields,
+  within: duration,
+  order: z.union([z.string(), z.literal(false)], {
+    error: "must be the field whose events keep their order, such as $key, or false to keep none",
+  }),
+  output: topic,
+  regions: z.array(z.string()).min(1).optional(),
+});
+
 export const file = z.strictObject({
-  region: name.default("local"),
+  region: name.default(DEFAULT_REGION),
   kafka: kafka.optional(),
+  peers: z.record(name, peer).default({}),
   // YAML reads a name with nothing after it as null.
   sources: z
     .record(
@@ -55,7 +69,10 @@ export const file = z.strictObject({
     )
     .default({}),
   sketches: z.record(name, z.looseObject({ type: z.unknown().optional() })).default({}),
+  dedupe: z.record(name, dedupe).default({}),
 });
 
+export type PeerSettings = z.output<typeof peer>;
+export type DedupeSettings = z.output<typeof dedupe>;
 export type KafkaSettings = z.output<typeof kafka>;
 export type SourceSettings = z.output<typeof source>;

@@ -11,9 +11,9 @@
 import { randomUUID } from "node:crypto";
 import { SketchError } from "../errors.ts";
 import { type Hashes, hashKeys, type Key } from "../hash.ts";
-import { readBloom, writeBloom } from "./encoding.ts";
+import { type Parts, readBloom, writeBloom, writePieces } from "./encoding.ts";
 import { HashSet } from "./hash-set.ts";
-import { Layer } from "./layer.ts";
+import { Layer, nameOf, type Stretch } from "./layer.ts";
 import { type BloomOptions, faultOf } from "./options.ts";
 import { geometryOf, sameHashRate } from "./sizing.ts";
 
@@ -57,7 +57,7 @@ export class Bloom {
     const { options, hashes, layers } = readBloom(bytes);
     const filter = new Bloom(options);
     filter.#loose = new HashSet(hashes);
-    filter.#layers = layers;
+    filter.#unionLayers(layers);
     return filter;
   }
 
@@ -70,8 +70,13 @@ export class Bloom {
    * Each history may use up `errorRate`, and each object makes up a history of its own. So name one to carry on
    * with a filter that was saved and decoded, and let only one object at a time write under that name.
    */
-  add(key: Key, history: string = (this.#ownHistory ??= randomUUID())): void {
-    this.#take(hashKeys([key]), history);
+  add(key: Key, history?: string): void {
+    this.addHashes(hashKeys([key]), history);
+  }
+
+  /** As `add`, for many keys that are hashed already. */
+  addHashes(hashes: Hashes, history: string = (this.#ownHistory ??= randomUUID())): void {
+    this.#take(hashes, history);
   }
 
   has(key: Key): boolean {
@@ -96,13 +101,13 @@ export class Bloom {
    * order of unions never shows.
    */
   union(filter: Bloom | Uint8Array, history?: string): void {
-    const other = filter instanceof Bloom ? filter : Bloom.decode(filter);
+    const { options, hashes, layers } =
+      filter instanceof Bloom ? filter.#parts(filter.#loose.hashes) : readBloom(filter);
     this.#options = {
-      capacity: Math.max(this.#options.capacity, other.#options.capacity),
-      errorRate: Math.min(this.#options.errorRate, other.#options.errorRate),
+      capacity: Math.max(this.#options.capacity, options.capacity),
+      errorRate: Math.min(this.#options.errorRate, options.errorRate),
     };
-    if (other.#layers.length > 0) this.#unionLayers(other.#layers);
-    const { hashes } = other.#loose;
+    if (layers.length > 0) this.#unionLayers(layers);
     if (history !== undefined) this.#take(hashes, history);
     else for (let i = 0; i < hashes.length; i += 2) this.#loose.add(hashes[i]!, hashes[i + 1]!);
   }
@@ -116,8 +121,17 @@ export class Bloom {
   }
 
   encode(): Uint8Array {
+    return writeBloom(this.#parts(this.#loose.sorted()));
+  }
+
+  /** For channels that limit a message's size: encodings of about `pieceBytes` at most, whose union is this filter. */
+  encodePieces(pieceBytes: number): Iterable<Uint8Array> {
+    return writePieces(this.#parts(this.#loose.sorted()), pieceBytes);
+  }
+
+  #parts(hashes: Hashes): Parts {
     const layers = this.#layers.toSorted((a, b) => (a.name < b.name ? -1 : 1));
-    return writeBloom({ options: this.#options, hashes: this.#loose.sorted(), layers });
+    return { options: this.#options, hashes, layers };
   }
 
   #markHeld(hashes: Hashes, start: number, end: number, held: Uint8Array, except?: Layer): void {
@@ -128,12 +142,12 @@ export class Bloom {
     }
   }
 
-  #unionLayers(theirs: readonly Layer[]): void {
+  #unionLayers(theirs: readonly Stretch[]): void {
     const byName = new Map(this.#layers.map((layer) => [layer.name, layer]));
-    for (const layer of theirs) {
-      const ours = byName.get(layer.name) ?? new Layer(layer.history, layer.level, layer);
-      ours.or(layer.bits);
-      byName.set(layer.name, ours);
+    for (const stretch of theirs) {
+      const ours = byName.get(nameOf(stretch)) ?? new Layer(stretch.history, stretch.level, stretch);
+      ours.or(stretch);
+      byName.set(ours.name, ours);
     }
     this.#layers = [...byName.values()];
   }

@@ -51,6 +51,22 @@ test("the order and repeats of a delta don't outlast decoding", () => {
   expect(fingerprint(repeated.encode())).toBe(fingerprint(plain.encode()));
 });
 
+test("pieces, in any order and repeated, unite to the whole", () => {
+  const sizes = [fc.constantFrom(10, 900, 30_000), fc.integer({ min: 500, max: 40_000 })] as const;
+  fc.assert(
+    fc.property(...sizes, (count, pieceBytes) => {
+      const whole = Bloom.decode(encoded(randomHashes(count, count)));
+      const pieces = [...whole.encodePieces(pieceBytes)];
+      expect(Math.max(...pieces.map(({ length }) => length))).toBeLessThan(pieceBytes + 200);
+      const united = new Bloom(OPTIONS);
+      for (const piece of [...pieces.toReversed(), ...pieces]) united.union(piece);
+      expect(fingerprint(united.encode())).toBe(fingerprint(whole.encode()));
+      expect(united.measuredErrorRate()).toBeCloseTo(whole.measuredErrorRate(), 12);
+    }),
+    { seed: 1, numRuns: 30 },
+  );
+});
+
 describe("damaged bytes", () => {
   const layer = { history: "h", level: 0, blocksPerKey: 1, bits: new Uint8Array(16_384) };
   const messageWith = (fields) => pb.Bloom.encode({ ...OPTIONS, ...fields }).finish();
@@ -65,6 +81,8 @@ describe("damaged bytes", () => {
     [{ layers: [{ ...layer, blocksPerKey: 1e9 }] }, /blocks a key/],
     [{ layers: [{ ...layer, level: 1e9 }] }, /level/],
     [{ layers: [{ ...layer, $unknowns: [Uint8Array.of(9 << 3, 1)] }] }, /doesn't know/],
+    [{ layers: [{ ...layer, blocks: 300, firstBlock: 45 }] }, /from block 45/],
+    [{ layers: [{ ...layer, blocks: 2 ** 31 }] }, /2147483648 blocks/],
     [{ layers: [layer, layer] }, /twice/],
   ])("message %# is refused", (fields, problem) => {
     expect(() => Bloom.decode(messageWith(fields))).toThrow(sketchError("damaged", problem));

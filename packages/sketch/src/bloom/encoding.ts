@@ -2,7 +2,7 @@ import { pb } from "@sketchd/proto";
 import { damaged } from "../errors.ts";
 import type { Hashes } from "../hash.ts";
 import { readMessage, refuseUnknownFields } from "../message.ts";
-import { Layer } from "./layer.ts";
+import { nameOf, type Stretch } from "./layer.ts";
 import { type BloomOptions, faultOf } from "./options.ts";
 import { BLOCK_BYTES, BLOCKS_MAX, BLOCKS_MIN, BLOCKS_PER_KEY_MAX } from "./sizing.ts";
 
@@ -10,46 +10,62 @@ const WHAT = "Bloom filter";
 /** A history would hold terabytes before it came to this. */
 const LEVEL_MAX = 65_535;
 
-interface Parts {
+export interface Parts {
   readonly options: BloomOptions;
   readonly hashes: Hashes;
-  readonly layers: Layer[];
+  readonly layers: readonly Stretch[];
 }
 
 export function writeBloom({ options: { capacity, errorRate }, hashes, layers }: Parts): Uint8Array {
-  const bytes = new Uint8Array(hashes.buffer, hashes.byteOffset, hashes.byteLength);
-  return pb.Bloom.encode({ hashes: bytes, layers, capacity, errorRate }).finish();
+  return pb.Bloom.encode({
+    hashes: new Uint8Array(hashes.buffer, hashes.byteOffset, hashes.byteLength),
+    layers: layers.map(({ history, level, bits, blocksPerKey, blocks, firstBlock }) => {
+      const isWhole = bits.length === blocks * BLOCK_BYTES;
+      return { history, level, bits, blocksPerKey, ...(!isWhole && { blocks, firstBlock }) };
+    }),
+    capacity,
+    errorRate,
+  }).finish();
 }
 
-/** Checks everything, and only then copies. */
+/** Messages of about `pieceBytes` at most, whose union is the whole. */
+export function* writePieces({ options, hashes, layers }: Parts, pieceBytes: number): Generator<Uint8Array> {
+  const words = 2 * Math.ceil(pieceBytes / 8);
+  for (let at = 0; at < hashes.length; at += words) {
+    yield writeBloom({ options, hashes: hashes.subarray(at, at + words), layers: [] });
+  }
+  const blocks = Math.ceil(pieceBytes / BLOCK_BYTES);
+  for (const layer of layers) {
+    for (let firstBlock = 0; firstBlock < layer.blocks; firstBlock += blocks) {
+      const bits = layer.bits.subarray(firstBlock * BLOCK_BYTES, (firstBlock + blocks) * BLOCK_BYTES);
+      yield writeBloom({ options, hashes: new Uint32Array(0), layers: [{ ...layer, firstBlock, bits }] });
+    }
+  }
+}
+
+/** Checks everything. The layers' bits are views of `bytes`. */
 export function readBloom(bytes: Uint8Array): Parts {
   const message = readMessage(WHAT, pb.Bloom, bytes);
   const options = { capacity: message.capacity, errorRate: message.errorRate };
   const fault = faultOf(options);
   if (fault) throw damaged(WHAT, fault);
   if (message.hashes.length % 8 !== 0) throw damaged(WHAT, "its last hash is cut short");
-  const stored = message.layers as pb.BloomLayer[];
-  stored.forEach(checkLayer);
-
-  const layers = stored.map(({ history, level, bits, blocksPerKey }) => {
-    const layer = new Layer(history, level, { blocks: bits.length / BLOCK_BYTES, blocksPerKey });
-    layer.or(bits);
-    return layer;
-  });
-  if (new Set(layers.map(({ name }) => name)).size < layers.length)
-    throw damaged(WHAT, "a layer comes twice");
+  const layers = (message.layers as pb.BloomLayer[]).map(readLayer);
+  if (new Set(layers.map(nameOf)).size < layers.length) throw damaged(WHAT, "a layer comes twice");
   return { options, hashes: new Uint32Array(new Uint8Array(message.hashes).buffer), layers };
 }
 
-function checkLayer(layer: pb.BloomLayer): void {
+function readLayer(layer: pb.BloomLayer): Stretch {
   refuseUnknownFields(WHAT, layer);
-  const { level, bits, blocksPerKey } = layer;
-  const blocks = bits.length / BLOCK_BYTES;
-  if (!Number.isInteger(blocks) || blocks < BLOCKS_MIN || blocks > BLOCKS_MAX) {
-    throw damaged(WHAT, `a layer has ${bits.length} bytes`);
+  const { history, level, bits, blocksPerKey, firstBlock } = layer;
+  const given = bits.length / BLOCK_BYTES;
+  const blocks = layer.blocks || given;
+  if (!Number.isInteger(given) || blocks < BLOCKS_MIN || blocks > BLOCKS_MAX || firstBlock + given > blocks) {
+    throw damaged(WHAT, `a layer of ${blocks} blocks has ${bits.length} bytes from block ${firstBlock}`);
   }
   if (blocksPerKey < 1 || blocksPerKey > BLOCKS_PER_KEY_MAX) {
     throw damaged(WHAT, `a layer has ${blocksPerKey} blocks a key`);
   }
   if (level > LEVEL_MAX) throw damaged(WHAT, `a layer has the level ${level}`);
+  return { history, level, blocks, blocksPerKey, firstBlock, bits };
 }

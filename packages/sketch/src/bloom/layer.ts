@@ -13,15 +13,28 @@ import { BLOCK_BYTES, fillMax, type Geometry, rateAtFill } from "./sizing.ts";
 const WORDS_PER_BLOCK = BLOCK_BYTES / 4;
 const HALF_BLOCK = WORDS_PER_BLOCK / 2;
 
-export class Layer implements Geometry {
+/** Some or all of a layer's bits. */
+export interface Stretch extends Geometry {
+  readonly history: string;
+  readonly level: number;
+  readonly firstBlock: number;
+  readonly bits: Uint8Array;
+}
+
+/**
+ * Layers of one name put a key in the same bits, so they can be ORed. It includes the geometry because a history
+ * that is replayed under other options makes the same level anew, and both must then be kept.
+ */
+export function nameOf({ level, blocks, blocksPerKey, history }: Stretch): string {
+  return `${level} ${blocks} ${blocksPerKey} ${history}`;
+}
+
+export class Layer implements Stretch {
+  readonly firstBlock = 0;
   readonly history: string;
   readonly level: number;
   readonly blocks: number;
   readonly blocksPerKey: number;
-  /**
-   * Layers of one name put a key in the same bits, so they can be ORed. It includes the geometry because a history
-   * that is replayed under other options makes the same level anew, and both must then be kept.
-   */
   readonly name: string;
   readonly seed: number;
   readonly bits: Uint8Array;
@@ -38,17 +51,22 @@ export class Layer implements Geometry {
     this.level = level;
     this.blocks = blocks;
     this.blocksPerKey = blocksPerKey;
-    this.name = `${level} ${blocks} ${blocksPerKey} ${history}`;
+    this.name = nameOf(this);
     this.#words = new Int32Array(blocks * WORDS_PER_BLOCK);
     this.bits = new Uint8Array(this.#words.buffer);
     this.seed = hashKeys([this.name])[0]! | 0;
   }
 
-  /** Takes in the bits of a layer of the same name. */
-  or(bits: Uint8Array): void {
-    if (this.#setBits === 0) this.bits.set(bits);
-    else orBits(this.bits, bits);
-    this.#setBits = countBits(this.bits);
+  /** Takes in bits of a layer of the same name. */
+  or({ firstBlock, bits }: Stretch): void {
+    const ours = this.bits.subarray(firstBlock * BLOCK_BYTES).subarray(0, bits.length);
+    if (this.#setBits === 0) {
+      ours.set(bits);
+    } else {
+      this.#setBits -= countBits(ours);
+      orBits(ours, bits);
+    }
+    this.#setBits += countBits(ours);
   }
 
   isFull(errorRate: number): boolean {

@@ -8,9 +8,14 @@ function gapLine({ offsets, noticedAt }: NonNullable<CountAnswer["gap"]>): strin
   return `Kafka deleted ${formatNumber(offsets)} offsets before they were read (noticed ${noticedAt})`;
 }
 
-function coverage({ from, to, asOf, gap }: CountAnswer | ContainsAnswer): string[] {
+function coverage({ from, to, asOf, peers = {}, gap }: CountAnswer | ContainsAnswer): string[] {
   const range = [from && `from ${from}`, to && `to ${to}`, `as of ${asOf}`].filter(Boolean).join(", ");
-  return gap ? [range, `incomplete: ${gapLine(gap)}`] : [range];
+  const regions = Object.entries(peers).map(([name, time]) =>
+    printable(
+      time ? `region ${name} as of ${time}` : `incomplete: nothing is known to be in from region ${name}`,
+    ),
+  );
+  return [range, ...regions, ...(gap ? [`incomplete: ${gapLine(gap)}`] : [])];
 }
 
 /** With a zone, steps are labelled by its clocks: a day in Berlin would otherwise start on the date before. */
@@ -41,7 +46,7 @@ export function containsReport(answer: ContainsAnswer, keys: readonly string[]):
   return [table(["key", "seen"], rows), odds, ...coverage(answer)].join("\n");
 }
 
-export function statusReport({ version, region, sources, sketches, shards }: StatusAnswer): string {
+export function statusReport({ version, region, sources, sketches, peers, shards }: StatusAnswer): string {
   const counters = ["added", "filtered", "missingKey", "badKey", "expired"] as const;
   const tables = [
     table(
@@ -70,7 +75,16 @@ export function statusReport({ version, region, sources, sketches, shards }: Sta
       }),
     ),
   ];
+  const regions = Object.entries(peers);
+  if (regions.length > 0)
+    tables.push(
+      table(
+        ["peer", "as of"],
+        regions.map(([name, { asOf }]) => [name, asOf]),
+      ),
+    );
   const problems = [
+    ...regions.flatMap(([name, peer]) => peer.problems.map((problem) => `peer ${name}: ${problem}`)),
     ...Object.entries(sources).map(([name, { error }]) => error && `source ${name}: ${error}`),
     ...Object.entries(sketches).flatMap(([name, { warning, gap }]) => [
       warning && `sketch ${name}: ${warning}`,

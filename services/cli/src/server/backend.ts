@@ -1,5 +1,16 @@
 // The one place that knows whether sketchd runs on Kafka or standalone.
-import type { Log, Logger, OpenTable, Owners, Ownership, Source } from "@sketchd/core";
+import type {
+  DedupeDefinition,
+  DedupePorts,
+  Log,
+  Logger,
+  OpenTable,
+  Owners,
+  Ownership,
+  Peer,
+  Source,
+  Store,
+} from "@sketchd/core";
 import { connectKafka } from "@sketchd/kafka";
 import type { Config } from "@sketchd/runtime";
 import { type Disk, localTables, openDisk, openLocalLog, soleOwnership } from "@sketchd/store";
@@ -12,9 +23,11 @@ export interface Backend {
   readonly topics: ReadonlyMap<string, Source>;
   /** Unset where this process is the only one. */
   readonly owners: Owners | undefined;
+  readonly peers: ReadonlyMap<string, Peer>;
   ownership(advertise: string): Ownership;
-  /** Only a merger needs the disk on Kafka, so it is opened on demand. */
+  // On Kafka only these two need the disk, so it is opened on demand.
   tables(): Promise<OpenTable>;
+  dedupe(definition: DedupeDefinition): Promise<DedupePorts>;
 }
 
 export async function openBackend(
@@ -34,13 +47,20 @@ export async function openBackend(
       catalog: await openLocalLog(disk.store("catalog")),
       topics: new Map(),
       owners: undefined,
+      peers: new Map(),
+      dedupe: () => Promise.reject(new Error("the configuration allows dedupe only on Kafka")),
       ownership: () => soleOwnership(config.layout.shards),
       tables: () => Promise.resolve(localTables((shard) => disk.store(`table/${shard}`))),
     };
   }
 
-  const kafka = await connectKafka(config.kafka, log);
+  const kafka = await connectKafka({ ...config.kafka, peers: config.peers }, log);
   lifetime.defer(() => kafka.close());
+  let opening: Promise<Disk> | undefined;
+  const mirrors = async (folder: string): Promise<(shard: number) => Store> => {
+    const disk = await (opening ??= useDisk(dataDir, lifetime));
+    return (shard) => disk.store(`${folder}/${shard}`);
+  };
   const topics = new Map<string, Source>();
   for (const { name, topic } of new Set(config.sketches.map(({ source }) => source))) {
     if (topic) topics.set(name, kafka.source(name, topic));
@@ -51,10 +71,9 @@ export async function openBackend(
     topics,
     owners: kafka.owners,
     ownership: (advertise) => kafka.shardOwnership(advertise),
-    async tables() {
-      const disk = await useDisk(dataDir, lifetime);
-      return kafka.tables((shard) => disk.store(`mirror/${shard}`));
-    },
+    peers: kafka.peers,
+    tables: async () => kafka.tables(await mirrors("mirror")),
+    dedupe: async (stage) => kafka.dedupe(stage, config.layout.region, await mirrors(`dedupe/${stage.name}`)),
   };
 }
 

@@ -14,6 +14,8 @@ const ROLES: Record<Role, string> = {
   worker: "fold the sources' topics into deltas",
   merger: "own shards: union deltas, checkpoint and answer for them",
   query: "answer questions and take posted events over HTTP",
+  replicator: "copy the peers' sketches into this region",
+  dedupe: "forward each event's first occurrence to an output topic",
 };
 const ALL_ROLES = Object.keys(ROLES) as Role[];
 
@@ -38,7 +40,7 @@ async function configOf({ config }: ServerFlags): Promise<Config> {
 
 async function serve(flags: ServerFlags): Promise<void> {
   const [config, log] = [await configOf(flags), createLogger("serve", flags.logLevel)];
-  if (config.sketches.length === 0)
+  if (config.sketches.length + config.dedupes.length === 0)
     log.warn({}, "no sketch is configured; name a file of them with --config");
   await withLifetime(log, (lifetime) => runRoles({ roles: ALL_ROLES, config, flags, log }, lifetime));
 }
@@ -50,6 +52,12 @@ async function runRole(role: Role, flags: ServerFlags): Promise<void> {
       "bad_config",
       `a separate ${role} needs --config with a kafka section; without one, run "sketchd serve"`,
     );
+  }
+  if (role === "replicator" && config.peers.size === 0) {
+    throw new SketchdError("bad_config", "a replicator has nothing to do: the configuration has no peers");
+  }
+  if (role === "dedupe" && config.dedupes.length === 0) {
+    throw new SketchdError("bad_config", "dedupe has nothing to do: the configuration has no dedupe section");
   }
   await withLifetime(log, (lifetime) => runRoles({ roles: [role], config, flags, log }, lifetime));
 }

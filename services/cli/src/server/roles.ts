@@ -2,6 +2,7 @@ import { setFlagsFromString } from "node:v8";
 import { Catalog, type Logger, type Owners, type Shards, SketchdError } from "@sketchd/core";
 import { Merger, mergerRoutes } from "@sketchd/merger";
 import { queryRoutes, remoteShards } from "@sketchd/query";
+import { runReplicator } from "@sketchd/replicator";
 import {
   aborted,
   type Config,
@@ -18,7 +19,7 @@ import { openBackend } from "./backend.ts";
 import { DEFAULT_DATA_DIR, type ServerFlags } from "./flags.ts";
 import type { Lifetime } from "./lifetime.ts";
 
-export type Role = "worker" | "merger" | "query";
+export type Role = "worker" | "merger" | "query" | "replicator" | "dedupe";
 
 export interface Process {
   readonly roles: readonly Role[];
@@ -41,9 +42,9 @@ export async function runRoles(
   }
   const { layout, sources } = config;
   const backend = await openBackend(config, flags.dataDir ?? DEFAULT_DATA_DIR, log, lifetime);
-  const { deltas, topics, owners } = backend;
+  const { deltas, topics, owners, peers } = backend;
   const catalog = new Catalog(backend.catalog);
-  const sketches = await catalog.declare(layout.shards, config.sketches, signal);
+  const sketches = await catalog.declare(config, signal);
 
   const merger = roles.includes("merger")
     ? new Merger({ layout, sketches, topics, deltas, catalog, log, openTable: await backend.tables() })
@@ -63,6 +64,7 @@ export async function runRoles(
       shards,
       topics,
       owners,
+      replicators: new Map(Array.from(peers, ([name, peer]) => [name, peer.replicators])),
       version: VERSION,
       log,
     });
@@ -79,6 +81,9 @@ export async function runRoles(
       tasks.push((stop) =>
         runWorker({ layout, definition, sketches: own, source, deltas, catalog, log }, stop),
       );
+  }
+  for (const [name, peer] of roles.includes("replicator") ? peers : []) {
+    tasks.push((stop) => runReplicator({ name, peer, layout, sketches, deltas, log }, stop));
   }
 
   // The roles outlive the server, so that requests under way still get their answers.

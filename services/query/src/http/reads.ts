@@ -31,7 +31,7 @@ const params = z.object({ name: z.string() });
 
 const exported = {
   description:
-    "The union. The header `Sketchd-As-Of` holds `asOf`; `Sketchd-Gap-Offsets` and `Sketchd-Gap-Noticed-At` tell of a gap.",
+    "The union. The header `Sketchd-As-Of` holds `asOf`, and `Sketchd-Peers` holds `peers`; `Sketchd-Gap-Offsets` and `Sketchd-Gap-Noticed-At` tell of a gap.",
   content: { [BYTES_TYPE]: { schema: z.instanceof(Uint8Array).meta({ type: "string", format: "binary" }) } },
 };
 
@@ -88,7 +88,8 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
     },
     handler: async ({ params, query }, reply) => {
       const question = { ...questionOf(query), format: query.format };
-      const { bytes, asOf, gap } = await exportUnion(options, sketchOf(params), question);
+      const { bytes, asOf, peers, gap } = await exportUnion(options, sketchOf(params), question);
+      if (peers) reply.header("sketchd-peers", JSON.stringify(peers));
       if (gap) reply.headers({ "sketchd-gap-offsets": gap.offsets, "sketchd-gap-noticed-at": gap.noticedAt });
       return reply.type(BYTES_TYPE).header("sketchd-as-of", asOf).send(bytes);
     },

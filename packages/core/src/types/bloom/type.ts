@@ -9,16 +9,18 @@ const settings = z.object({
 });
 type Settings = z.output<typeof settings>;
 
-/** A shard's own layers take this share of the error rate; the rest is room for those of other regions. */
-const HISTORY_SHARE = 1 / 4;
+/** A filter may come to hold the layers of every region, and of one that was rebuilt. They share the error rate. */
+function historiesOf({ peers }: Layout): number {
+  return Math.max(4, peers.length + 2);
+}
 
 /** A lookup meets one cell of every retained window, so they split the error rate; all cells split the keys. */
-function cellOptions(sketch: SketchDefinition<Settings>, { shards }: Layout): BloomOptions {
+function cellOptions(sketch: SketchDefinition<Settings>, layout: Layout): BloomOptions {
   const { settings, windowMs, retainMs } = sketch;
   const windows = windowMs === undefined || retainMs === undefined ? 1 : Math.ceil(retainMs / windowMs) + 1;
   return {
-    errorRate: (settings.errorRate * HISTORY_SHARE) / windows,
-    capacity: Math.ceil(settings.capacity / shards / Math.max(1, windows - 1)),
+    errorRate: settings.errorRate / historiesOf(layout) / windows,
+    capacity: Math.ceil(settings.capacity / layout.shards / Math.max(1, windows - 1)),
   };
 }
 
@@ -30,6 +32,7 @@ export const bloom: SketchType<Bloom, Settings> = {
   meaning: () => ({}),
   fold: (sketch, layout, hashes) => Bloom.encodeHashes(cellOptions(sketch, layout), hashes),
   decode: (bytes) => Bloom.decode(bytes),
+  split: (state, pieceBytes) => state.encodePieces(pieceBytes),
   lookup(cells, hashes) {
     const present = new Uint8Array(hashes.length / 2);
     let allMiss = 1;

@@ -10,14 +10,21 @@
 export const SHARD_STATE_KEY = "s";
 
 const KINDS = { window: "w", cell: "c", piece: "r" } as const;
-export type RowKind = keyof typeof KINDS;
+type RowKind = keyof typeof KINDS;
 
 /** Makes every window start positive, so that its hex digits sort as the times do. */
 const WINDOW_BIAS = 2 ** 51;
 const WINDOW_DIGITS = 13;
 const PIECE_DIGITS = 6;
 
-export type KeyRange = readonly [from: string, to: string];
+type KeyRange = readonly [from: string, to: string];
+
+/** What a key is of, unless it is the shard's state. */
+export function subjectOf(key: string): { kind: RowKind; id: string } | undefined {
+  const [letter, id] = key.split("/", 2);
+  const kind = (Object.keys(KINDS) as RowKind[]).find((each) => KINDS[each] === letter);
+  return kind && id ? { kind, id } : undefined;
+}
 
 /** Builds and reads the keys of one sketch. */
 export class RowKeys {

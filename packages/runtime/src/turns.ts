@@ -1,0 +1,26 @@
+import { Watch } from "./watch.ts";
+
+/** Lets a few tasks run at once. Unlike a semaphore's, a wait for a turn can be given up. */
+export class Turns {
+  readonly #watch = new Watch();
+  #free: number;
+
+  constructor(count: number) {
+    this.#free = count;
+  }
+
+  /** Throws the signal's reason if that aborts first. */
+  async take<Result>(task: () => Promise<Result>, signal: AbortSignal): Promise<Result> {
+    while (this.#free === 0) {
+      await this.#watch.until(() => this.#free > 0, { signal });
+      signal.throwIfAborted();
+    }
+    this.#free--;
+    try {
+      return await task();
+    } finally {
+      this.#free++;
+      this.#watch.changed();
+    }
+  }
+}

@@ -1,0 +1,181 @@
+import {
+  checkRuns,
+  decodeDelta,
+  type Delta,
+  encodeDeltas,
+  FORMAT_VERSION,
+  fromMetadata,
+  hasCode,
+  type Installation,
+  type Log,
+  type Logger,
+  type LogSlice,
+  messageOf,
+  type Peer,
+  type SketchDelta,
+  SketchdError,
+  type SourceLease,
+  toMetadata,
+} from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { aborted, retrying, type Turns } from "@sketchd/runtime";
+import { fingerprintOf, type Pairing, type Pairs } from "./pairing.ts";
+import { StateReader } from "./state.ts";
+
+/** A commit's metadata has 4 KB in all. */
+const PROBLEMS_MAX = 5;
+const PROBLEM_CHARS_MAX = 240;
+
+export interface CopierContext {
+  /** Of the peer. */
+  readonly name: string;
+  readonly peer: Peer;
+  /** This region's. */
+  readonly deltas: Log;
+  /** A shard's Bloom filters are in memory while its state is copied, so shards take turns at that. */
+  readonly stateTurns: Turns;
+  readonly log: Logger;
+}
+
+type Position = Pick<pb.Replication, "topicId" | "offset" | "pairs">;
+
+/**
+ * Copies one shard of a peer under one pairing. Its commits say that, for the sketches that they list, this
+ * region's deltas hold all of the peer's own before an offset. Appends come first, and repeats do no harm.
+ */
+export class Copier {
+  readonly #lease: SourceLease;
+  readonly #pairing: Pairing;
+  readonly #context: CopierContext;
+  readonly #signal: AbortSignal;
+  #position: Position = { topicId: "", offset: 0, pairs: [] };
+  /** The end of this region's deltas, as last seen. Kafka's tools take it for the group's offset. */
+  #appended = 0;
+
+  constructor(lease: SourceLease, pairing: Pairing, context: CopierContext, signal: AbortSignal) {
+    this.#lease = lease;
+    this.#pairing = pairing;
+    this.#context = context;
+    this.#signal = signal;
+  }
+
+  /** Returns when its signal aborts. Throws `unreadable` for what the peer should not have written. */
+  async run(): Promise<void> {
+    const metadata = (await this.#context.peer.replicators.committed()).get(this.#lease.partition);
+    if (metadata) this.#position = fromMetadata(pb.Replication, metadata, "a replicator's commit");
+    const { installation } = this.#pairing;
+    if (!installation) {
+      await this.report([]);
+      return aborted(this.#signal);
+    }
+    while (!this.#signal.aborted) {
+      await this.#catchUp(installation);
+      await this.#follow(installation);
+    }
+  }
+
+  /** Commits the position as it is, with these problems beside the pairing's. */
+  report(more: readonly string[]): Promise<void> {
+    const { topicId, offset, pairs } = this.#position;
+    const problems = [...more, ...this.#pairing.problems]
+      .slice(0, PROBLEMS_MAX)
+      .map((problem) => problem.slice(0, PROBLEM_CHARS_MAX));
+    const encoded = pb.Replication.encode({ version: FORMAT_VERSION, topicId, offset, pairs, problems });
+    return this.#lease.commit(this.#appended, toMetadata(encoded.finish()));
+  }
+
+  /** Copies all that the peer holds of the sketches that the position doesn't cover. */
+  async #catchUp(installation: Installation): Promise<void> {
+    const covered = this.#position.topicId === installation.id ? this.#position.pairs : [];
+    const pairs = [...this.#pairing.pairs];
+    const lacking = new Map(pairs.filter((pair) => !covered.includes(fingerprintOf(pair))));
+    let { offset } = this.#position;
+    if (lacking.size > 0) {
+      const end = await this.#context.stateTurns.take(
+        () => this.#copyState(installation, lacking),
+        this.#signal,
+      );
+      if (lacking.size === pairs.length) offset = end;
+    }
+    this.#position = { topicId: installation.id, offset, pairs: pairs.map(fingerprintOf) };
+    await this.report([]);
+  }
+
+  /** The table, and the deltas since, whichever region they came from: it may be this one, before it was rebuilt. */
+  async #copyState(installation: Installation, pairs: Pairs): Promise<number> {
+    const shard = this.#lease.partition;
+    this.#context.log.info({ peer: this.#context.name, shard }, "copying the peer's state");
+    const state = new StateReader(pairs);
+    for await (const slice of installation.history(shard, this.#signal))
+      await this.#send(state.take(slice), pairs);
+    for (const part of state.finish()) await this.#send([part], pairs);
+
+    const [end = 0] = await installation.deltas.ends([shard]);
+    if (state.offset >= end) return end;
+    for await (const slice of installation.deltas.read(shard, state.offset, this.#signal)) {
+      // Without their marks: another region's would pass for this peer's.
+      const sketches = this.#decode(slice).flatMap((delta) => delta.sketches);
+      await this.#send(
+        sketches.map(({ id, type, runs }) => ({ id, type, runs })),
+        pairs,
+      );
+      if (slice.next >= end) return slice.next;
+    }
+    throw new SketchdError("unavailable", "copying was stopped");
+  }
+
+  /** Returns early, and with no position, if the peer no longer has the deltas to go on from. */
+  async #follow({ deltas }: Installation): Promise<void> {
+    const slices = deltas.read(this.#lease.partition, this.#position.offset, this.#signal);
+    for await (const slice of this.#untilGone(slices)) {
+      // Never what the peer itself has copied, so nothing goes round.
+      const own = this.#decode(slice).flatMap(({ peer, sketches }) => (peer ? [] : sketches));
+      const sent = await this.#send(own, this.#pairing.pairs);
+      this.#position = { ...this.#position, offset: slice.next };
+      if (sent) await this.report([]);
+    }
+  }
+
+  async *#untilGone(slices: AsyncIterable<LogSlice>): AsyncGenerator<LogSlice> {
+    try {
+      yield* slices;
+    } catch (error) {
+      if (!hasCode(error, "unreadable")) throw error;
+      const { name, log } = this.#context;
+      log.warn({ peer: name, reason: error.message }, "the peer's deltas are gone");
+      this.#position = { topicId: "", offset: 0, pairs: [] };
+    }
+  }
+
+  #decode({ records }: LogSlice): Delta[] {
+    return records.map(({ offset, value }) =>
+      decodeDelta(value, `its delta ${offset} of shard ${this.#lease.partition}`),
+    );
+  }
+
+  /** Appends those that are paired, under this region's ids. Their tallies stay behind: counters are a region's own. */
+  async #send(theirs: readonly SketchDelta[], pairs: Pairs): Promise<boolean> {
+    const { name, deltas, log } = this.#context;
+    const ours = theirs.flatMap(({ id, runs, mark }) => {
+      const sketch = pairs.get(id);
+      if (!sketch || (runs.length === 0 && !mark)) return [];
+      try {
+        checkRuns(sketch.type, runs);
+      } catch (cause) {
+        throw new SketchdError(
+          "unreadable",
+          `a cell of its sketch "${sketch.name}" is damaged: ${messageOf(cause)}`,
+        );
+      }
+      return { id: sketch.id, type: sketch.type.name, runs, mark };
+    });
+    if (ours.length === 0) return false;
+    const encoded = encodeDeltas(ours, name);
+    this.#appended = await retrying(
+      () => deltas.append(this.#lease.partition, encoded),
+      ({ message }) => log.warn({ peer: name, reason: message }, "cannot append the peer's deltas yet"),
+      this.#signal,
+    );
+    return true;
+  }
+}

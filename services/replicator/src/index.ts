@@ -1,0 +1,1 @@
+export { runReplicator } from "./replicator.ts";

@@ -1,0 +1,81 @@
+import { setMaxListeners } from "node:events";
+import { Claims, type Installation, type Logger, type Peer, SketchdError } from "@sketchd/core";
+import { sleep, Watch } from "@sketchd/runtime";
+import { type Expected, type Pairing, pairUp, refused } from "./pairing.ts";
+
+const LOOK_INTERVAL_MS = 2000;
+const OUTAGE_LOG_INTERVAL_MS = 30_000;
+
+interface Current {
+  readonly pairing: Pairing;
+  /** Aborts when there is another. */
+  readonly superseded: AbortController;
+}
+
+/** Keeps track of what a peer has that can be copied. */
+export class Link {
+  readonly #peer: Peer;
+  readonly #expected: Expected;
+  readonly #log: Logger;
+  readonly #watch = new Watch();
+  #catalog: { installation: Installation; claims: Claims } | undefined;
+  #current: Current | undefined;
+  #outageLoggedAt = -Infinity;
+
+  constructor(peer: Peer, expected: Expected, log: Logger) {
+    this.#peer = peer;
+    this.#expected = expected;
+    this.#log = log;
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      try {
+        this.#adopt(await this.#look(signal));
+      } catch (error) {
+        if (signal.aborted) return;
+        if (!(error instanceof SketchdError)) throw error;
+        if (error.code === "unavailable") this.#noteOutage(error);
+        else this.#adopt(refused(error.message));
+      }
+      await sleep(LOOK_INTERVAL_MS, signal);
+    }
+  }
+
+  /** Waits until the peer has first been reached. Unset if `signal` aborts. */
+  async current(signal: AbortSignal): Promise<Current | undefined> {
+    return (await this.#watch.until(() => this.#current !== undefined, { signal }))
+      ? this.#current
+      : undefined;
+  }
+
+  async #look(signal: AbortSignal): Promise<Pairing> {
+    const installation = await this.#peer.find();
+    if (this.#catalog?.installation !== installation) {
+      this.#catalog = { installation, claims: new Claims(installation.catalog) };
+    }
+    const { claims } = this.#catalog;
+    await claims.catchUp(signal);
+    return pairUp(this.#expected, installation, claims);
+  }
+
+  #adopt(pairing: Pairing): void {
+    if (this.#current && summaryOf(this.#current.pairing) === summaryOf(pairing)) return;
+    const peer = this.#expected.name;
+    for (const problem of pairing.problems) this.#log.error({ peer, problem }, "cannot copy from the peer");
+    this.#current?.superseded.abort();
+    this.#current = { pairing, superseded: new AbortController() };
+    setMaxListeners(0, this.#current.superseded.signal);
+    this.#watch.changed();
+  }
+
+  #noteOutage({ message }: SketchdError): void {
+    if (performance.now() - this.#outageLoggedAt < OUTAGE_LOG_INTERVAL_MS) return;
+    this.#outageLoggedAt = performance.now();
+    this.#log.warn({ peer: this.#expected.name, reason: message }, "cannot reach the peer");
+  }
+}
+
+function summaryOf({ installation, pairs, problems }: Pairing): string {
+  return JSON.stringify([installation?.id, [...pairs.keys()], problems]);
+}

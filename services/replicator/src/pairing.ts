@@ -1,0 +1,67 @@
+import { createHash } from "node:crypto";
+import {
+  type Claims,
+  DEFAULT_REGION,
+  describeChange,
+  type Installation,
+  type Layout,
+  meaningOf,
+  type Sketch,
+} from "@sketchd/core";
+
+/** This region's sketches, by their ids at a peer. Those differ where one region has dropped a sketch more often. */
+export type Pairs = ReadonlyMap<string, Sketch>;
+
+/** What can be copied from a peer, and why the rest can't. */
+export interface Pairing {
+  /** Unset if nothing can. */
+  readonly installation?: Installation;
+  readonly pairs: Pairs;
+  readonly problems: readonly string[];
+}
+
+export interface Expected {
+  /** Of the peer. */
+  readonly name: string;
+  readonly layout: Layout;
+  readonly sketches: readonly Sketch[];
+}
+
+export function refused(problem: string): Pairing {
+  return { pairs: new Map(), problems: [problem] };
+}
+
+export function pairUp(
+  { name, layout, sketches }: Expected,
+  installation: Installation,
+  claims: Claims,
+): Pairing {
+  const { region = DEFAULT_REGION } = claims;
+  if (installation.shards !== layout.shards) {
+    return refused(
+      `it has ${installation.shards} shards, and this region ${layout.shards}; kafka.shards must be equal`,
+    );
+  }
+  if (claims.shards === undefined) return refused("sketchd has not yet started there");
+  if (region !== name) {
+    return refused(
+      `its region is named "${region}", not "${name}"; check its region, and this one's peers.${name}`,
+    );
+  }
+
+  const pairs = new Map<string, Sketch>();
+  const problems: string[] = [];
+  for (const sketch of sketches) {
+    const [theirs, meaning] = [claims.sketches.get(sketch.name), meaningOf(sketch)];
+    if (theirs?.meaning === meaning) pairs.set(theirs.id, sketch);
+    else if (theirs)
+      problems.push(`its sketch "${sketch.name}" has ${describeChange(theirs.meaning, meaning)}`);
+    else problems.push(`it has no sketch "${sketch.name}"`);
+  }
+  return { installation: pairs.size > 0 ? installation : undefined, pairs, problems };
+}
+
+/** Stands for a pair in a commit, which has little room. */
+export function fingerprintOf([theirId, { id }]: readonly [string, Sketch]): number {
+  return createHash("sha256").update(`${theirId} ${id}`).digest().readUIntBE(0, 6);
+}

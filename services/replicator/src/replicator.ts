@@ -1,0 +1,47 @@
+import { type Log, type Logger, type Peer, SketchdError, type SourceLease } from "@sketchd/core";
+import { SketchError } from "@sketchd/sketch";
+import { sleep, throttled, together, Turns, unlessUnavailable } from "@sketchd/runtime";
+import { Copier, type CopierContext } from "./copier.ts";
+import { Link } from "./link.ts";
+import type { Expected } from "./pairing.ts";
+
+const STATE_COPIES_AT_ONCE = 2;
+const RETRY_MS = { outage: 1000, fault: 30_000 };
+
+interface ReplicatorOptions extends Expected {
+  readonly peer: Peer;
+  readonly deltas: Log;
+  readonly log: Logger;
+}
+
+/** Copies this process's share of one peer's shards, until `signal` aborts. Nothing that the peer does ends it. */
+export function runReplicator(options: ReplicatorOptions, signal: AbortSignal): Promise<void> {
+  const link = new Link(options.peer, options, options.log);
+  const context = { ...options, log: throttled(options.log), stateTurns: new Turns(STATE_COPIES_AT_ONCE) };
+  return together(signal, [
+    (stop) => link.run(stop),
+    (stop) => options.peer.replicators.run((lease) => keepCopying(lease, link, context), stop),
+  ]);
+}
+
+async function keepCopying(lease: SourceLease, link: Link, context: CopierContext): Promise<void> {
+  const where = { peer: context.name, shard: lease.partition };
+  for (let current; (current = await link.current(lease.signal));) {
+    const signal = AbortSignal.any([lease.signal, current.superseded.signal]);
+    const copier = new Copier(lease, current.pairing, context, signal);
+    try {
+      await copier.run();
+    } catch (error) {
+      if (signal.aborted) continue;
+      if (!(error instanceof SketchdError || error instanceof SketchError)) throw error;
+      if (error.code === "unavailable") {
+        context.log.warn({ ...where, reason: error.message }, "copying again");
+        await sleep(RETRY_MS.outage, signal);
+      } else {
+        context.log.error({ ...where, problem: error.message }, "cannot copy from the peer");
+        await copier.report([error.message]).catch(unlessUnavailable);
+        await sleep(RETRY_MS.fault, signal);
+      }
+    }
+  }
+}
