@@ -31,3 +31,16 @@ export enum Test {
 
 /** In a group's bytes, each value follows its 16-bit length. This length stands for null. */
 export const NULL_LENGTH = 0xffff;
+
+/** Where the fields of an event in a parcel begin. */
+export enum Packed {
+  Offset = 0,
+  Timestamp = 8,
+  Spread = 16,
+  IdLength = 20,
+  BodyLength = 24,
+  Id = 28,
+}
+
+/** In place of an id's length. */
+export const NO_ID = -1;

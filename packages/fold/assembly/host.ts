@@ -17,3 +17,4 @@ export declare function onTally(
 ): void;
 export declare function onGroup(group: i32, sketch: i32, start: usize, length: i32): void;
 export declare function onCell(sketch: i32, group: i32, window: f64, hashes: usize, count: i32): void;
+export declare function onParcel(shard: i32, start: usize, length: i32): void;

@@ -4,6 +4,8 @@
 //   events           check it (json/, which fills in places) and read its time
 //   extractor        for each sketch: fields, filters, and a verdict
 //   sketches         hash the keys, and add them to cells
+//
+// For dedupe, records go to parcels in place of events, and meet the same scanner and extractor.
 
 import { Bytes, scratch } from "./bytes";
 import { normalizeNumber, scanNumber } from "./json/numbers";
@@ -12,6 +14,7 @@ import { Kind, Value } from "./value";
 export { drain, pendingBytes } from "./cells";
 export { begin, finish, ride, setTimeField } from "./events";
 export { acceptedLines, foldLines } from "./lines";
+export { addIdField, drainParcels, packFor, setHome } from "./parcels";
 export * from "./plan";
 export { foldRecords } from "./records";
 

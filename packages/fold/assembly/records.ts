@@ -7,7 +7,8 @@
 import { byteAt } from "./bytes";
 import { Fault } from "./codes";
 import { countTombstone, filledUp, foldEvent, reject } from "./events";
-import { headers, recordKey } from "./places";
+import { isPacking, packEvent } from "./parcels";
+import { headers, recordKey, recordValue } from "./places";
 import { Kind, Value } from "./value";
 
 /** A Schema Registry serializer puts a zero byte and a 32-bit schema id before the JSON. */
@@ -60,23 +61,25 @@ export function foldRecords(
 }
 
 function foldRecord(offset: f64, timestamp: f64): void {
+  const body = cursor;
   readBytes(recordKey.value);
   readBytes(payload);
   readHeaders();
   if (damaged || cursor != limit) {
     reject(offset, Fault.BadRecord);
+    return;
+  }
+  const start = payload.start;
+  const end = start + payload.length;
+  const prefixed = payload.length > REGISTRY_PREFIX_BYTES && byteAt(start) == 0;
+  const json = prefixed ? start + REGISTRY_PREFIX_BYTES : start;
+  if (isPacking) {
+    recordValue.value.set(payload.kind, start, payload.length);
+    packEvent(json, end, offset, timestamp, body, limit);
   } else if (payload.kind == Kind.Null) {
     countTombstone();
   } else {
-    const start = payload.start;
-    const prefixed = payload.length > REGISTRY_PREFIX_BYTES && byteAt(start) == 0;
-    foldEvent(
-      start,
-      prefixed ? start + REGISTRY_PREFIX_BYTES : start,
-      start + payload.length,
-      offset,
-      timestamp,
-    );
+    foldEvent(start, json, end, offset, timestamp);
   }
 }
 

@@ -102,22 +102,10 @@ export class Folder {
     now: number,
     onReject: OnReject,
   ): number {
-    const { records, count, baseOffset, next, baseTimestamp, appendTime = NaN } = batch;
-    if (count === 0) return next;
-    const { exports } = this.#kernel;
+    if (batch.count === 0) return batch.next;
     this.#begin(riders, now, onReject);
-    const start = this.#kernel.load(records);
-    const reached = exports.foldRecords(
-      start,
-      records.length,
-      count,
-      baseOffset,
-      next,
-      from,
-      baseTimestamp,
-      appendTime,
-    );
-    exports.finish();
+    const reached = this.#kernel.walk(batch, from);
+    this.#kernel.exports.finish();
     return reached;
   }
 

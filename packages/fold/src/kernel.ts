@@ -1,5 +1,5 @@
 import { randomInt } from "node:crypto";
-import { LIMITS } from "@sketchd/core";
+import { LIMITS, type RecordBatch } from "@sketchd/core";
 import type { Fault, Root, Test } from "../assembly/codes.ts";
 import { KERNEL_BASE64 } from "../generated/kernel.ts";
 
@@ -40,6 +40,12 @@ interface Exports {
   pendingBytes(): number;
   drain(): void;
 
+  /** An `order` of 0 is none. */
+  packFor(shards: number, order: Address): void;
+  addIdField(field: Address): void;
+  setHome(partition: number): void;
+  drainParcels(): void;
+
   readNumber(start: Address, length: number): number;
   numberStart(): Address;
 }
@@ -63,6 +69,8 @@ export interface Listener {
   onGroup(group: number, sketch: number, start: Address, length: number): void;
   /** During `drain`, or while folding if the kernel fills up. */
   onCell(sketch: number, group: number, window: number, hashes: Address, count: number): void;
+  /** During `drainParcels`, or while packing if one is full. */
+  onParcel(shard: number, start: Address, length: number): void;
 }
 
 // TypeScript describes WebAssembly only in its library for browsers.
@@ -73,7 +81,7 @@ declare const WebAssembly: {
 
 const compiled = new WebAssembly.Module(Buffer.from(KERNEL_BASE64, "base64"));
 
-const SILENCE: Listener = { onReject() {}, onTally() {}, onGroup() {}, onCell() {} };
+const SILENCE: Listener = { onReject() {}, onTally() {}, onGroup() {}, onCell() {}, onParcel() {} };
 
 /** Upper case, because lower case depends on context: a sigma changes at the end of a word. */
 export function foldCase(text: string): string {
@@ -86,8 +94,9 @@ export class Kernel {
   #bytes = Buffer.alloc(0);
   #memory = new ArrayBuffer(0);
 
-  constructor(listener: Listener = SILENCE) {
+  constructor(listener: Partial<Listener> = {}) {
     const host = {
+      ...SILENCE,
       ...listener,
       random: () => randomInt(2 ** 32),
       contains: (text: Address, textLength: number, part: Address, partLength: number) =>
@@ -115,6 +124,22 @@ export class Kernel {
     const start = this.exports.reserveInput(bytes.length);
     this.bytes.set(bytes, start);
     return start;
+  }
+
+  /** Walks a batch's records from the offset `from` on, and returns the offset to go on from. */
+  walk(batch: RecordBatch, from: number): number {
+    const { records, count, baseOffset, next, baseTimestamp, appendTime = NaN } = batch;
+    const start = this.load(records);
+    return this.exports.foldRecords(
+      start,
+      records.length,
+      count,
+      baseOffset,
+      next,
+      from,
+      baseTimestamp,
+      appendTime,
+    );
   }
 
   loadText(text: string): [start: Address, length: number] {

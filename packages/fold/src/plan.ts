@@ -1,4 +1,4 @@
-import type { Condition, Field, Path, SketchDefinition } from "@sketchd/core";
+import type { Condition, DedupeDefinition, Field, Path, SketchDefinition } from "@sketchd/core";
 import { Root, Test } from "../assembly/codes.ts";
 import { type Address, foldCase, type Kernel } from "./kernel.ts";
 
@@ -14,6 +14,11 @@ export class Plan {
 
   setTime(field: Field): void {
     this.#kernel.exports.setTimeField(this.#field(field));
+  }
+
+  packFor({ key, order }: Pick<DedupeDefinition, "key" | "order">, shards: number): void {
+    this.#kernel.exports.packFor(shards, order ? this.#field(order) : 0);
+    for (const field of key) this.#kernel.exports.addIdField(this.#field(field));
   }
 
   addSketch({ windowMs, key, by, where }: SketchDefinition): Address {

@@ -1,7 +1,7 @@
 import { type AddressInfo, isIPv4, isIPv6 } from "node:net";
 import { type Logger, messageOf, SketchdError } from "@sketchd/core";
 import Fastify, { type FastifyInstance } from "fastify";
-import { collectDefaultMetrics, Registry } from "prom-client";
+import { collectDefaultMetrics, type Registry } from "prom-client";
 import { sendError, sendProblem } from "./problems.ts";
 
 const PROBES = new Set(["/healthz", "/readyz", "/metrics"]);
@@ -15,7 +15,11 @@ export function isLoopback(host: string): boolean {
 }
 
 /** The HTTP server that every role has: probes, metrics and problem documents. Roles add their own routes. */
-export function createServer(log: Logger, isReady: () => Promise<boolean>): FastifyInstance {
+export function createServer(
+  log: Logger,
+  registry: Registry,
+  isReady: () => Promise<boolean>,
+): FastifyInstance {
   const server = Fastify({
     requestTimeout: REQUEST_TIMEOUT_MS,
     return503OnClosing: false,
@@ -32,7 +36,6 @@ export function createServer(log: Logger, isReady: () => Promise<boolean>): Fast
     else sendProblem(reply, 403, "forbidden", "the Host header must be localhost or a loopback address");
   });
 
-  const registry = new Registry();
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: EVENT_LOOP_SAMPLE_MS });
   server.get("/metrics", async (_request, reply) =>
     reply.type(registry.contentType).send(await registry.metrics()),

@@ -1,1 +1,2 @@
-export {};
+export { Dedupe } from "./dedupe.ts";
+export { DedupeMetrics } from "./metrics.ts";

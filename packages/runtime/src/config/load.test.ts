@@ -121,3 +121,37 @@ test("any names survive being escaped into a path", () => {
     { seed: 1 },
   );
 });
+
+describe("peers and dedupe", () => {
+  const kafka = { brokers: ["eu:9092"] };
+  const stage = { source: "clicks", key: "id", within: "7d", order: "$key", output: "unique" };
+  const parse = (settings, changes = {}) => {
+    const sources = { clicks: { topic: "clicks", fields: { id: "event.id" } }, posts: {} };
+    const file = {
+      region: "eu",
+      kafka,
+      peers: { us: kafka },
+      sources,
+      dedupe: { d: { ...stage, ...changes } },
+    };
+    return parseConfig(JSON.stringify({ ...file, ...settings }), "s.yaml");
+  };
+
+  test("a stage reads its own region unless told otherwise", () => {
+    const { layout, dedupes } = parse({});
+    expect(layout.peers).toEqual(["us"]);
+    expect(dedupes).toMatchObject([{ regions: ["eu"], key: [{ paths: [{ names: ["event", "id"] }] }] }]);
+  });
+
+  test.each([
+    [{ kafka: undefined }, {}, "peers needs a kafka section"],
+    [{ kafka: undefined, peers: undefined }, {}, "dedupe needs a kafka section"],
+    [{ region: "us" }, {}, "peers.us has the name of this region"],
+    [{}, { order: undefined }, "dedupe.d.order must be the field whose events keep their order"],
+    [{}, { output: "clicks" }, "dedupe.d.output is the topic that it reads"],
+    [{}, { source: "posts" }, "dedupe.d.source names a source that has no topic"],
+    [{}, { regions: ["eu", "ap"] }, 'has "ap", which is neither this region nor a peer; there are: eu, us'],
+  ])("%j with %j is refused", (settings, changes, problem) => {
+    expect(() => parse(settings, changes)).toThrow(problem);
+  });
+});

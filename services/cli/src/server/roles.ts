@@ -1,5 +1,6 @@
 import { setFlagsFromString } from "node:v8";
 import { Catalog, type Logger, type Owners, type Shards, SketchdError } from "@sketchd/core";
+import { Dedupe, DedupeMetrics } from "@sketchd/dedupe";
 import { Merger, mergerRoutes } from "@sketchd/merger";
 import { queryRoutes, remoteShards } from "@sketchd/query";
 import { runReplicator } from "@sketchd/replicator";
@@ -14,8 +15,9 @@ import {
   together,
 } from "@sketchd/runtime";
 import { runWorker } from "@sketchd/worker";
+import { Registry } from "prom-client";
 import { VERSION } from "../version.ts";
-import { openBackend } from "./backend.ts";
+import { type Backend, openBackend } from "./backend.ts";
 import { DEFAULT_DATA_DIR, type ServerFlags } from "./flags.ts";
 import type { Lifetime } from "./lifetime.ts";
 
@@ -49,7 +51,12 @@ export async function runRoles(
   const merger = roles.includes("merger")
     ? new Merger({ layout, sketches, topics, deltas, catalog, log, openTable: await backend.tables() })
     : undefined;
-  const server = createServer(log, async () => !merger || (await isReady(merger, owners, layout.shards)));
+  const registry = new Registry();
+  const dedupes = roles.includes("dedupe") ? await openDedupes(config, backend, registry, log) : [];
+  const server = createServer(log, registry, async () => {
+    if (dedupes.some(({ isRestoring }) => isRestoring)) return false;
+    return !merger || (await isReady(merger, owners, layout.shards));
+  });
   if (merger && owners) {
     // V8 would let the heap reach four times what many shards hold. Posts churn buffers, and need that slack more.
     setFlagsFromString("--heap-growing-percent=40");
@@ -85,6 +92,7 @@ export async function runRoles(
   for (const [name, peer] of roles.includes("replicator") ? peers : []) {
     tasks.push((stop) => runReplicator({ name, peer, layout, sketches, deltas, log }, stop));
   }
+  for (const dedupe of dedupes) tasks.push((stop) => dedupe.run(stop));
 
   // The roles outlive the server, so that requests under way still get their answers.
   const closed = new AbortController();
@@ -96,6 +104,20 @@ export async function runRoles(
     },
     async (stop) => alongside?.(url, stop),
   ]);
+}
+
+function openDedupes(
+  { dedupes, layout }: Config,
+  backend: Backend,
+  registry: Registry,
+  log: Logger,
+): Promise<Dedupe[]> {
+  const shared = { shards: layout.shards, metrics: new DedupeMetrics(registry), log };
+  return Promise.all(
+    dedupes.map(
+      async (definition) => new Dedupe({ ...shared, definition, ports: await backend.dedupe(definition) }),
+    ),
+  );
 }
 
 function connectShards(owners: Owners, lifetime: Lifetime): Shards {

@@ -1,0 +1,108 @@
+import { type Change, hasCode, type Lease, type LogSlice, type OutputTable } from "@sketchd/core";
+import { together, Watch } from "@sketchd/runtime";
+import { Mutex } from "async-mutex";
+import { Judge } from "./judge.ts";
+import { idPrefix } from "./rows.ts";
+import { linger, type Stage } from "./stage.ts";
+
+/** More ids than a fetch can bring, so that deleting keeps up. */
+const DELETIONS_PER_COMMIT = 40_000;
+const RELEASE_INTERVAL_MS = 10_000;
+
+/** One life of a shard in this process. Any failure ends it, and the next starts from the table. */
+export class Forwarder {
+  readonly #stage: Stage;
+  readonly #lease: Lease;
+  readonly #table: OutputTable;
+  readonly #judge: Judge;
+  readonly #commits = new Mutex();
+  readonly #watch = new Watch();
+  /** As last committed. */
+  #held = { count: 0, firstKey: "" };
+
+  private constructor(stage: Stage, lease: Lease, table: OutputTable, judge: Judge) {
+    this.#stage = stage;
+    this.#lease = lease;
+    this.#table = table;
+    this.#judge = judge;
+  }
+
+  static async restore(stage: Stage, lease: Lease): Promise<Forwarder> {
+    const table = await stage.ports.openTable(lease);
+    try {
+      return new Forwarder(stage, lease, table, await Judge.restore(table, stage.definition, lease.signal));
+    } catch (error) {
+      await table.close();
+      throw error;
+    }
+  }
+
+  /** A commit under way is finished first: one left open would hold up the output's consumers. */
+  async run(): Promise<void> {
+    const { definition, log } = this.#stage;
+    const { partition: shard, signal } = this.#lease;
+    try {
+      if (signal.aborted) return;
+      this.#noteHeld(this.#judge.ids);
+      log.info({ dedupe: definition.name, shard, ids: this.#held.count }, "forwarding the shard");
+      await together(signal, [(stop) => this.#follow(stop), (stop) => this.#tidy(stop)]);
+    } catch (error) {
+      // A zombie may find that the next owner has trimmed the parcels that it was to read.
+      if (this.#lease.held() || !hasCode(error, "unreadable")) throw error;
+    } finally {
+      this.#noteHeld({ count: 0, firstKey: "" });
+      await this.#table.close();
+    }
+  }
+
+  async #follow(signal: AbortSignal): Promise<void> {
+    for await (const slice of this.#stage.ports.parcels.read(
+      this.#lease.partition,
+      this.#table.offset,
+      signal,
+    )) {
+      await this.#commits.runExclusive(() => this.#forward(slice));
+      await linger(
+        slice.records.reduce((bytes, { value }) => bytes + value.length, 0),
+        signal,
+      );
+    }
+  }
+
+  async #forward({ records, next }: LogSlice): Promise<void> {
+    const { output, changes, outcomes } = await this.#judge.judge(records);
+    await this.#table.commit(changes, next, output);
+    this.#stage.metrics.count(this.#stage.definition.name, outcomes);
+    this.#noteHeld(this.#judge.ids);
+  }
+
+  /** Frees the rows of expired ids, and the parcels that have been judged. */
+  async #tidy(signal: AbortSignal): Promise<void> {
+    let sweptTo = idPrefix(0);
+    while (!signal.aborted) {
+      await this.#stage.ports.parcels.release(this.#lease.partition, this.#table.offset);
+      const isDue = (): boolean => sweptTo < this.#held.firstKey;
+      if (await this.#watch.until(isDue, { signal, timeoutMs: RELEASE_INTERVAL_MS })) {
+        sweptTo = await this.#sweep(sweptTo, this.#held.firstKey);
+      }
+    }
+  }
+
+  /** Deletes some of the rows in [from, to), and returns where to go on. */
+  async #sweep(from: string, to: string): Promise<string> {
+    const deletions: Change[] = [];
+    for await (const page of this.#table.range(from, to)) {
+      for (const [key] of page) deletions.push([key, undefined]);
+      if (deletions.length >= DELETIONS_PER_COMMIT) break;
+    }
+    if (deletions.length > 0)
+      await this.#commits.runExclusive(() => this.#table.commit(deletions, this.#table.offset));
+    return deletions.length < DELETIONS_PER_COMMIT ? to : deletions.at(-1)![0];
+  }
+
+  #noteHeld({ count, firstKey }: { count: number; firstKey: string }): void {
+    this.#stage.metrics.hold(this.#stage.definition.name, count - this.#held.count);
+    this.#held = { count, firstKey };
+    this.#watch.changed();
+  }
+}

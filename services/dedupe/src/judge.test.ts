@@ -1,0 +1,156 @@
+import { FORMAT_VERSION } from "@sketchd/core";
+import { Packer } from "@sketchd/fold";
+import { pb } from "@sketchd/proto";
+import { openDisk } from "@sketchd/store";
+import { tempDir, uniqueName } from "@sketchd/test/support";
+import fc from "fast-check";
+import { field } from "../../../packages/fold/src/testing/definitions.ts";
+import { batchOf } from "../../../packages/fold/src/testing/records.ts";
+import { Judge } from "./judge.ts";
+
+const WITHIN = 1000;
+const NOW = 1e9;
+const packer = new Packer({ key: [field("id")], order: undefined }, 1);
+
+let disk;
+beforeAll(async () => void (disk = await openDisk(tempDir())));
+afterAll(() => disk.close());
+
+/** One shard, fed by hand. Each region has one partition. */
+async function shardOf(regions = ["eu"]) {
+  const table = disk.store(uniqueName("shard"));
+  const restore = () => Judge.restore(table, { withinMs: WITHIN, regions }, new AbortController().signal);
+  let judge = await restore();
+  let offset = 0;
+  const ends = new Map();
+
+  /** Events are [id, timestamp]. Resolves with those that are forwarded. */
+  async function send(
+    events,
+    { region = "eu", time = events.at(-1)?.[1], idle = false, from = undefined, topicId = region } = {},
+  ) {
+    const baseOffset = from ?? ends.get(topicId) ?? 0;
+    ends.set(topicId, baseOffset + events.length);
+    const records = events.map(([id, timestampDelta]) => ({ value: JSON.stringify({ id }), timestampDelta }));
+    packer.pack(batchOf(records, { baseOffset, baseTimestamp: 0 }), 0, 0);
+    const parcel = {
+      input: { topicId },
+      pace: { region, partitions: 1, time, idle },
+      events: packer.drain().get(0)?.[0],
+    };
+    const value = pb.Parcel.encode({ version: FORMAT_VERSION, ...parcel }).finish();
+    const { output, changes } = await judge.judge([{ offset: offset++, appendTime: NOW, value }]);
+    await table.write(changes);
+    return output.map(({ id = null, timestamp }) => [id, timestamp]);
+  }
+  return {
+    send,
+    held: () => judge.ids.count,
+    generations: () => judge.ids.stored.length,
+    crash: async () => void (judge = await restore()),
+  };
+}
+
+test("`within` runs from the first occurrence, and copies don't prolong it", async () => {
+  const { send } = await shardOf();
+  const events = [10, 600, 1010, 1011, 1500, 2012].map((timestamp) => ["a", timestamp]);
+  expect(await send(events)).toEqual([
+    ["a", 10],
+    ["a", 1011],
+    ["a", 2012],
+  ]);
+});
+
+test("in time order, whatever the batches and crashes, it forwards what a plain Map does", async () => {
+  const step = fc.record({
+    events: fc.array(fc.tuple(fc.constantFrom(..."abcdefgh"), fc.nat(300))),
+    crash: fc.boolean(),
+  });
+  await fc.assert(
+    fc.asyncProperty(fc.array(step, { minLength: 5 }), async (steps) => {
+      const shard = await shardOf();
+      const firsts = new Map();
+      let now = 1;
+      for (const { events, crash } of steps) {
+        const stamped = events.map(([id, gap]) => [id, (now += gap)]);
+        const expected = stamped.filter(
+          ([id, time]) => !(time <= firsts.get(id) + WITHIN) && firsts.set(id, time),
+        );
+        expect(await shard.send(stamped)).toEqual(expected);
+        if (crash) await shard.crash();
+      }
+    }),
+    { seed: 1, numRuns: 40 },
+  );
+});
+
+test("a router's repeats are dropped with no id, and after the ids have expired", async () => {
+  const shard = await shardOf();
+  const events = [
+    ["a", 1],
+    [null, 1],
+    [null, 1],
+  ];
+  expect(await shard.send(events)).toEqual(events);
+  await shard.send([], { time: 5000 });
+  await shard.crash();
+  expect(shard.held()).toBe(0);
+  expect(await shard.send([...events, [null, 2]], { from: 0 })).toEqual([[null, 2]]);
+});
+
+test("the same offsets of a topic that was made anew are new events", async () => {
+  const { send } = await shardOf();
+  await send([["a", 1]]);
+  expect(
+    await send(
+      [
+        ["b", 2],
+        ["a", 2],
+      ],
+      { topicId: "anew" },
+    ),
+  ).toEqual([["b", 2]]);
+});
+
+test("ids wait for a region that is silent or slow, but not for one that is idle", async () => {
+  const shard = await shardOf(["eu", "us"]);
+  await shard.send([
+    ["a", 1],
+    ["b", 1],
+  ]);
+  await shard.send([], { time: 50_000 });
+  expect(await shard.send([["a", 2]], { region: "us" })).toEqual([]);
+  await shard.crash();
+  expect(await shard.send([["b", 900]], { region: "us" })).toEqual([]);
+  expect(shard.held()).toBe(2);
+  await shard.send([], { region: "us", time: NOW, idle: true });
+  expect(shard.held()).toBe(0);
+});
+
+test("a pause in a replay of old events expires nothing", async () => {
+  const { send } = await shardOf();
+  await send([["a", 1]]);
+  await send([], { time: NOW, idle: true });
+  expect(await send([["a", 1]])).toEqual([]);
+});
+
+test("a late event is held as long as any other", async () => {
+  const { send } = await shardOf();
+  await send([], { time: 50_000 });
+  await send([["late", 1]], { time: 50_100 });
+  await send([], { time: 50_900 });
+  expect(await send([["late", 1]], { time: 50_900 })).toEqual([]);
+});
+
+test.each([
+  ["a steady stream", ["eu"], 1, 13, 130],
+  ["a stream that a silent region holds up", ["eu", "us"], 1, 50, 1001],
+  ["a stream with one event from the future", ["eu"], 4e12, 13, 1001],
+])("%s keeps few generations", async (_name, regions, firstTimestamp, generationsMax, idsMax) => {
+  const shard = await shardOf(regions);
+  await shard.send([["first", firstTimestamp]], { time: 1 });
+  for (let step = 1; step <= 1000; step++) await shard.send([[`id${step}`, step * 10]]);
+  expect(shard.generations()).toBeLessThanOrEqual(generationsMax);
+  expect(shard.held()).toBeLessThanOrEqual(idsMax);
+  expect(shard.held()).toBeGreaterThanOrEqual(100);
+});

@@ -1,0 +1,111 @@
+import {
+  type Change,
+  decodeVersioned,
+  FORMAT_VERSION,
+  type LogRecord,
+  messageOf,
+  type DedupeDefinition,
+  type Rows,
+  SketchdError,
+} from "@sketchd/core";
+import { type PackedEvent, unpackEvents } from "@sketchd/fold";
+import { pb } from "@sketchd/proto";
+import { hashKeys } from "@sketchd/sketch";
+import { type First, Ids } from "./ids.ts";
+import { Inputs } from "./inputs.ts";
+import type { Outcomes } from "./metrics.ts";
+import { STATE_KEY } from "./rows.ts";
+
+type Rules = Pick<DedupeDefinition, "withinMs" | "regions">;
+
+/** To be committed as one. */
+interface Verdict {
+  readonly output: readonly PackedEvent[];
+  readonly changes: readonly Change[];
+  readonly outcomes: Partial<Outcomes>;
+}
+
+/** Tells one shard's first occurrences from copies. Its memory runs ahead of the table, so a failed commit ends it. */
+export class Judge {
+  readonly ids: Ids;
+  readonly #inputs: Inputs;
+  readonly #rules: Rules;
+  readonly #state: pb.DedupeState;
+
+  private constructor(rules: Rules, state: pb.DedupeState, ids: Ids, inputs: Inputs) {
+    this.#rules = rules;
+    this.#state = state;
+    this.ids = ids;
+    this.#inputs = inputs;
+  }
+
+  /** Of no use if `signal` has aborted meanwhile. */
+  static async restore(table: Rows, rules: Rules, signal: AbortSignal): Promise<Judge> {
+    const [row] = await table.get([STATE_KEY]);
+    const state = row
+      ? decodeVersioned(pb.DedupeState, row, "the state of a dedupe shard")
+      : new pb.DedupeState();
+    const ids = await Ids.restore(table, rules.withinMs, state.generations, signal);
+    return new Judge(rules, state, ids, await Inputs.restore(table));
+  }
+
+  /** Each verdict must be committed before the next is asked for. */
+  async judge(parcels: readonly LogRecord[]): Promise<Verdict> {
+    const events = parcels.flatMap((parcel) => this.#admit(parcel));
+    const { output, outcomes, rows } = await this.#sift(events, parcels.at(-1)?.appendTime ?? 0);
+
+    // Only now: the paces speak of the time after these events.
+    const state = this.#state;
+    state.clock = Math.max(state.clock, Math.min(state.latest, this.#inputs.slowest(this.#rules.regions)));
+    this.ids.expire(state.clock);
+    const { clock, latest } = state;
+    const encoded = pb.DedupeState.encode({
+      version: FORMAT_VERSION,
+      clock,
+      latest,
+      generations: this.ids.stored,
+    });
+    return {
+      output,
+      outcomes,
+      changes: rows.concat(this.#inputs.takeChanges(), [[STATE_KEY, encoded.finish()]]),
+    };
+  }
+
+  #admit({ offset, value }: LogRecord): PackedEvent[] {
+    const what = `parcel ${offset} of a dedupe shard`;
+    const parcel = decodeVersioned(pb.Parcel, value, what);
+    let events: PackedEvent[];
+    try {
+      events = unpackEvents(parcel.events);
+    } catch (cause) {
+      throw new SketchdError("unreadable", `${what} is damaged: ${messageOf(cause)}`, { cause });
+    }
+    // Idle inputs hold nobody up, but only events move time on: a pause in a replay of old ones expires nothing.
+    if (parcel.pace && !parcel.pace.idle)
+      this.#state.latest = Math.max(this.#state.latest, parcel.pace.time ?? 0);
+    return this.#inputs.admit(parcel, events, offset);
+  }
+
+  async #sift(
+    events: readonly PackedEvent[],
+    now: number,
+  ): Promise<Omit<Verdict, "changes"> & { rows: Change[] }> {
+    const ids = events.map(({ id }) => id).filter((id) => id !== undefined);
+    const hashes = hashKeys(ids);
+    const held = await this.ids.find(ids, hashes);
+    const firsts = new Map<string, First>();
+    const output = events.filter(({ id, timestamp: stamped }) => {
+      if (id === undefined) return true;
+      const timestamp = stamped < 0 ? now : stamped;
+      const first = firsts.get(id)?.timestamp ?? held.get(id);
+      if (first !== undefined && timestamp <= first + this.#rules.withinMs) return false;
+      // A late event is held as long as any other, and one from the future no longer.
+      firsts.set(id, { timestamp, heldFrom: Math.max(Math.min(timestamp, now), this.#state.clock) });
+      return true;
+    });
+    const idless = events.length - ids.length;
+    const outcomes = { forwarded: output.length - idless, duplicate: events.length - output.length, idless };
+    return { output, outcomes, rows: this.ids.add(firsts, hashes) };
+  }
+}

@@ -1,0 +1,20 @@
+// The keys of a dedupe shard's table. They are stored, so they never change.
+//
+//   s                              the DedupeState
+//   p/TOPIC_ID/PARTITION/RESTARTS  an InputState
+//   i/GENERATION/ID                the timestamp of the id's first occurrence, a little-endian double
+import type { pb } from "@sketchd/proto";
+
+const GENERATION_DIGITS = 8;
+
+export const STATE_KEY = "s";
+export const INPUT_KEYS = ["p/", "p0"] as const;
+
+export function inputKey({ topicId, partition, restarts }: pb.Input): string {
+  return `p/${topicId}/${partition}/${restarts}`;
+}
+
+/** The id follows it. */
+export function idPrefix(generation: number): string {
+  return `i/${generation.toString(16).padStart(GENERATION_DIGITS, "0")}/`;
+}

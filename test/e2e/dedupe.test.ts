@@ -1,0 +1,183 @@
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
+import {
+  apiAt,
+  configFile,
+  connectTopics,
+  describeWith,
+  processesPerTest,
+  runSketchd,
+  sharedKafka,
+  tempDir,
+  uniqueName,
+  until,
+} from "../support/index.ts";
+
+describeWith(["kafka", "kcat"], "dedupe", () => {
+  const start = processesPerTest();
+  let topics: Awaited<ReturnType<typeof connectTopics>>;
+  beforeAll(async () => void (topics = await connectTopics(sharedKafka().brokers)));
+  afterAll(() => topics.close());
+
+  async function stage(settings = {}, topic?: string) {
+    topic ??= await topics.create(2);
+    const clicks = {
+      source: "clicks",
+      key: "id",
+      within: "1h",
+      order: "$key",
+      output: uniqueName("unique"),
+      ...settings,
+    };
+    const kafka = { ...sharedKafka(), prefix: uniqueName("sketchd"), shards: 3 };
+    const config = { kafka, sources: { clicks: { topic } }, dedupe: { clicks } };
+    return { config, topic, output: clicks.output, send: (messages) => topics.send(topic, messages) };
+  }
+
+  /** The committed records, as librdkafka reads them. */
+  async function read(topic: string) {
+    const args = [
+      "-C",
+      "-e",
+      "-q",
+      "-J",
+      "-b",
+      sharedKafka().brokers[0],
+      "-t",
+      topic,
+      "-X",
+      "fetch.wait.max.ms=10",
+    ];
+    const { stdout } = await promisify(execFile)("kcat", args, { maxBuffer: 2 ** 26 });
+    return stdout
+      .split("\n")
+      .filter(Boolean)
+      .map((line) => JSON.parse(line));
+  }
+
+  const counted = (process, outcome: string) =>
+    apiAt(process.url).metric(`sketchd_dedupe_events_total{dedupe="clicks",outcome="${outcome}"}`);
+  const counts = (process) =>
+    Promise.all(["forwarded", "duplicate", "idless"].map((each) => counted(process, each)));
+  const judged = (process, events: number) =>
+    until(
+      async () => (await counts(process)).reduce((sum, count) => sum + count) >= events,
+      `${events} events`,
+    );
+  const event = (id: string, more = {}) => ({ key: "k", value: JSON.stringify({ id }), ...more });
+
+  test("first occurrences pass unchanged, and what has no id passes too", async () => {
+    const { config, topic, output, send } = await stage();
+    await send([
+      event("a", { headers: { trace: ["1", "2"], empty: "" }, timestamp: "1700000000123" }),
+      event("a", { timestamp: "1700000000500" }),
+      event("b", { timestamp: "5" }),
+      { key: "k", value: "{" },
+      { key: "k", value: "{" },
+      { key: "k", value: null },
+      event("b", { timestamp: "5" }),
+    ]);
+    const process = await start("serve", { config });
+    await judged(process, 7);
+    expect(await counts(process)).toEqual([2, 2, 3]);
+
+    const content = ({ key, payload, headers, ts, tstype }) => ({ key, payload, headers, ts, tstype });
+    const sent = (await read(topic)).map(content);
+    expect((await read(output)).map(content)).toEqual([0, 2, 3, 4, 5].map((offset) => sent[offset]));
+    expect(await process.stop()).toBe(0);
+  });
+
+  test("a, restart, b, crash on an empty disk, b: each is forwarded once", async () => {
+    const { config, output, send } = await stage({ order: false });
+    const dataDir = tempDir();
+    const first = await start("dedupe", { config, dataDir });
+    await send([event("a")]);
+    await judged(first, 1);
+    await first.stop();
+
+    const second = await start("dedupe", { config, dataDir });
+    await send([event("b"), event("a", { key: "another" })]);
+    await judged(second, 2);
+    await second.kill();
+
+    const third = await start("dedupe", { config });
+    await send([event("b", { key: null }), event("c")]);
+    await judged(third, 2);
+    expect((await read(output)).map(({ payload }) => JSON.parse(payload).id)).toEqual(["a", "b", "c"]);
+  });
+
+  test("ids are freed in Kafka too once `within` has passed, though a partition is idle", async () => {
+    const { config, send } = await stage({ within: "10s" });
+    const process = await start("dedupe", { config });
+    const held = () => apiAt(process.url).metric('sketchd_dedupe_ids{dedupe="clicks"}');
+    await send([..."abc"].map((id) => event(id, { timestamp: "1000000" })));
+    await until(async () => (await held()) === 3, "three ids");
+    await send([event("d", { key: "d", partition: 0, timestamp: "2000000" })]);
+    await until(async () => (await held()) === 1, "one id");
+    const tombstones = async () =>
+      (await read(`${config.kafka.prefix}-dedupe-clicks-state`)).filter(({ payload }) => payload === null);
+    await until(async () => (await tombstones()).length === 3, "three tombstones");
+  });
+
+  test("an event of 5 MB passes, into an output with partitions of its own", async () => {
+    const [topic, output] = [uniqueName("large"), uniqueName("unique")];
+    const configEntries = [{ name: "max.message.bytes", value: "6000000" }];
+    await topics.admin.createTopics({
+      topics: [topic, output].map((name) => ({ topic: name, numPartitions: 7, configEntries })),
+      waitForLeaders: false,
+    });
+    await until(() => topics.admin.fetchTopicOffsets(topic), "leaders");
+    const { config, send } = await stage({ output }, topic);
+    const value = JSON.stringify({ id: "large", text: "x".repeat(5e6) });
+    for (const message of [
+      event("a"),
+      { key: "k", value },
+      { key: "k", value },
+      event("b", { key: "other" }),
+    ])
+      await send([message]);
+    await judged(await start("dedupe", { config }), 4);
+    const placed = async (name) =>
+      (await read(name)).map(({ partition, payload }) => `${partition} ${payload.length}`).sort();
+    expect(await placed(output)).toEqual([...new Set(await placed(topic))]);
+  });
+
+  test("a source that is made anew is read from its start", async () => {
+    const { config, topic, output, send } = await stage();
+    const process = await start("dedupe", { config });
+    await send([event("a"), event("b")]);
+    await judged(process, 2);
+    await topics.admin.deleteTopics({ topics: [topic] });
+    await until(
+      () => topics.admin.createTopics({ topics: [{ topic, numPartitions: 2 }], waitForLeaders: false }),
+      "the new topic",
+    );
+    await until(() => send([event("c"), event("a"), event("d")]).then(() => true), "a write");
+    await judged(process, 5);
+    expect((await read(output)).map(({ payload }) => JSON.parse(payload).id)).toEqual([..."abcd"]);
+  });
+
+  test("another key under a used name, and an output that would restamp, are refused", async () => {
+    const { config } = await stage();
+    await (await start("dedupe", { config })).stop();
+    const refusal = async (changes) => {
+      const file = configFile({ ...config, dedupe: { clicks: { ...config.dedupe.clicks, ...changes } } });
+      const { code, stderr } = await runSketchd([
+        "dedupe",
+        "--port",
+        "0",
+        "--config",
+        file,
+        "--data-dir",
+        tempDir(),
+      ]);
+      return `${code} ${stderr}`;
+    };
+    expect(await refusal({ key: "uuid" })).toContain(
+      '1 sketchd: dedupe "clicks" holds ids for key [["id"]], not [["uuid"]]',
+    );
+    expect(await refusal({ output: `${config.kafka.prefix}-deltas` })).toContain(
+      "--add-config message.timestamp.type=CreateTime",
+    );
+  });
+});
