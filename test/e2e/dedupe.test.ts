@@ -133,7 +133,7 @@ describeWith(["kafka", "kcat"], "dedupe", () => {
       event("a"),
       { key: "k", value },
       { key: "k", value },
-      event("b", { key: "other" }),
+      event("bb", { key: "another" }),
     ])
       await send([message]);
     await judged(await start("dedupe", { config }), 4);

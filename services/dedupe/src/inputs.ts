@@ -38,7 +38,7 @@ export class Inputs {
     const states = [...this.#states.values()].sort((a, b) => a.heard - b.heard);
     const slowestIn = (region: string): number => {
       const own = states.filter(({ pace }) => pace?.region === region);
-      const times = new Map(own.map(({ partition, pace }) => [partition, pace?.time]));
+      const times = new Map(own.map(({ partition, pace }) => [partition, pace?.idleAt || pace?.time]));
       const length = own.at(-1)?.pace?.partitions ?? 1;
       return Math.min(...Array.from({ length }, (_, partition) => times.get(partition) ?? 0));
     };

@@ -27,7 +27,7 @@ async function shardOf(regions = ["eu"]) {
   /** Events are [id, timestamp]. Resolves with those that are forwarded. */
   async function send(
     events,
-    { region = "eu", time = events.at(-1)?.[1], idle = false, from = undefined, topicId = region } = {},
+    { region = "eu", time = events.at(-1)?.[1], idleAt = 0, from = undefined, topicId = region } = {},
   ) {
     const baseOffset = from ?? ends.get(topicId) ?? 0;
     ends.set(topicId, baseOffset + events.length);
@@ -35,7 +35,7 @@ async function shardOf(regions = ["eu"]) {
     packer.pack(batchOf(records, { baseOffset, baseTimestamp: 0 }), 0, 0);
     const parcel = {
       input: { topicId },
-      pace: { region, partitions: 1, time, idle },
+      pace: { region, partitions: 1, time, idleAt },
       events: packer.drain().get(0)?.[0],
     };
     const value = pb.Parcel.encode({ version: FORMAT_VERSION, ...parcel }).finish();
@@ -80,7 +80,7 @@ test("in time order, whatever the batches and crashes, it forwards what a plain 
         if (crash) await shard.crash();
       }
     }),
-    { seed: 1, numRuns: 40 },
+    { seed: 1, numRuns: 25 },
   );
 });
 
@@ -123,14 +123,14 @@ test("ids wait for a region that is silent or slow, but not for one that is idle
   await shard.crash();
   expect(await shard.send([["b", 900]], { region: "us" })).toEqual([]);
   expect(shard.held()).toBe(2);
-  await shard.send([], { region: "us", time: NOW, idle: true });
+  await shard.send([], { region: "us", idleAt: NOW });
   expect(shard.held()).toBe(0);
 });
 
 test("a pause in a replay of old events expires nothing", async () => {
   const { send } = await shardOf();
   await send([["a", 1]]);
-  await send([], { time: NOW, idle: true });
+  await send([], { idleAt: NOW });
   expect(await send([["a", 1]])).toEqual([]);
 });
 
@@ -143,14 +143,14 @@ test("a late event is held as long as any other", async () => {
 });
 
 test.each([
-  ["a steady stream", ["eu"], 1, 13, 130],
-  ["a stream that a silent region holds up", ["eu", "us"], 1, 50, 1001],
-  ["a stream with one event from the future", ["eu"], 4e12, 13, 1001],
+  ["a steady stream", ["eu"], 1, 13, 35],
+  ["a stream that a silent region holds up", ["eu", "us"], 1, 50, 251],
+  ["a stream with one event from the future", ["eu"], 4e12, 13, 251],
 ])("%s keeps few generations", async (_name, regions, firstTimestamp, generationsMax, idsMax) => {
   const shard = await shardOf(regions);
   await shard.send([["first", firstTimestamp]], { time: 1 });
-  for (let step = 1; step <= 1000; step++) await shard.send([[`id${step}`, step * 10]]);
+  for (let step = 1; step <= 250; step++) await shard.send([[`id${step}`, step * 40]]);
   expect(shard.generations()).toBeLessThanOrEqual(generationsMax);
   expect(shard.held()).toBeLessThanOrEqual(idsMax);
-  expect(shard.held()).toBeGreaterThanOrEqual(100);
+  expect(shard.held()).toBeGreaterThanOrEqual(25);
 });

@@ -82,8 +82,7 @@ export class Judge {
       throw new SketchdError("unreadable", `${what} is damaged: ${messageOf(cause)}`, { cause });
     }
     // Idle inputs hold nobody up, but only events move time on: a pause in a replay of old ones expires nothing.
-    if (parcel.pace && !parcel.pace.idle)
-      this.#state.latest = Math.max(this.#state.latest, parcel.pace.time ?? 0);
+    this.#state.latest = Math.max(this.#state.latest, parcel.pace?.time ?? 0);
     return this.#inputs.admit(parcel, events, offset);
   }
 

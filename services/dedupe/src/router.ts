@@ -37,7 +37,7 @@ export class Router {
   #offset = 0;
   #partitions = 0;
   /** Of the events that were sent last. */
-  #time: number | undefined;
+  #time = 0;
 
   constructor(stage: Stage, packer: Packer, region: string, source: Source, lease: SourceLease) {
     this.#stage = stage;
@@ -100,7 +100,7 @@ export class Router {
     }
 
     const time = times.length > 0 ? typicalTime(times) : this.#time;
-    await this.#send(this.#packer.drain(), time, false);
+    await this.#send(this.#packer.drain(), { time });
     [this.#offset, this.#time] = [offset, time];
     await this.#commit();
     return bytes;
@@ -123,17 +123,16 @@ export class Router {
     while (!signal.aborted) {
       const now = Date.now();
       const idle = (await this.#bounds()).end === this.#offset;
-      await this.#send(nothing, idle ? now : this.#time, idle);
+      await this.#send(nothing, { time: this.#time, idleAt: idle ? now : 0 });
       await sleep(intervalMs, signal);
     }
   }
 
   async #send(
     byShard: ReadonlyMap<number, readonly Uint8Array[]>,
-    time: number | undefined,
-    idle: boolean,
+    times: Pick<pb.Pace.$Properties, "time" | "idleAt">,
   ): Promise<void> {
-    const pace = { region: this.#region, partitions: this.#partitions, time, idle };
+    const pace = { region: this.#region, partitions: this.#partitions, ...times };
     const encode = (events: Uint8Array, isLast: boolean): Uint8Array =>
       pb.Parcel.encode({
         version: FORMAT_VERSION,
