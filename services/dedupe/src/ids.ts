@@ -95,17 +95,19 @@ export class Ids {
   /** Returns the rows to commit. `hashes` has those of the ids, and may have those of others that are held. */
   add(firsts: ReadonlyMap<string, First>, hashes: Hashes): Change[] {
     if (firsts.size === 0) return [];
-    const { stored, filter } = this.#withRoom();
+    let newest = 0;
+    for (const { heldFrom } of firsts.values()) newest = Math.max(newest, heldFrom);
+    const { stored, filter } = this.#withRoomFor(newest);
     const prefix = idPrefix(stored.number);
     const timestamps = new DataView(new ArrayBuffer(firsts.size * TIME_BYTES));
     const changes: Change[] = [];
-    for (const [id, { timestamp, heldFrom }] of firsts) {
+    for (const [id, { timestamp }] of firsts) {
       const at = changes.length * TIME_BYTES;
       timestamps.setFloat64(at, timestamp, true);
       changes.push([prefix + id, new Uint8Array(timestamps.buffer, at, TIME_BYTES)]);
-      stored.newest = Math.max(stored.newest, heldFrom);
     }
-    if (stored.ids === 0) stored.opened = stored.newest;
+    if (stored.ids === 0) stored.opened = newest;
+    stored.newest = Math.max(stored.newest, newest);
     stored.ids += firsts.size;
     filter.addHashes(hashes);
     return changes;
@@ -122,12 +124,13 @@ export class Ids {
   }
 
   /** While a slow input holds expiry up, generations get longer, and so stay few. */
-  #withRoom(): Generation {
+  #withRoomFor(time: number): Generation {
     const last = this.#generations.at(-1)!;
-    const { number, ids, opened, newest } = last.stored;
-    const times = this.stored.map((each) => each.newest).filter((time) => time > 0);
+    const { number, ids, opened } = last.stored;
+    if (ids === 0) return last;
+    const times = this.stored.map(({ newest }) => newest);
     const heldMs = Math.max(...times) - Math.min(...times);
-    if (newest - opened < Math.max(this.#withinMs, heldMs) * SPAN_SHARE) return last;
+    if (time - opened < Math.max(this.#withinMs, heldMs) * SPAN_SHARE) return last;
     return this.#open({ number: number + 1 }, ids);
   }
 
