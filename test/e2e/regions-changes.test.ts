@@ -1,0 +1,164 @@
+// Regions where no link has to be cut, so they share a broker, each under its own prefix.
+import { decodeDelta } from "@sketchd/core";
+import {
+  apiAt,
+  configFile,
+  describeWith,
+  runSketchd,
+  sharedKafka,
+  uniqueName,
+  until,
+} from "../support/index.ts";
+import { clicks, createWorld, found, join, type Region, repeat, SKETCHES, watchClaims } from "./regions.ts";
+
+/** For each delta that has cells: the region that it was copied from, or "". */
+async function originsOfDeltas({ topics, deltas }: Region): Promise<string[]> {
+  const ends = await topics().admin.fetchTopicOffsets(deltas);
+  const consumer = topics().kafka.consumer({ groupId: uniqueName("reader"), maxWaitTimeInMs: 100 });
+  const [origins, read] = [[], []];
+  await consumer.subscribe({ topic: deltas, fromBeginning: true });
+  await consumer.run({
+    async eachMessage({ partition, message }) {
+      const { peer, sketches } = decodeDelta(message.value, "a delta");
+      if (sketches.some(({ runs }) => runs.length > 0)) origins.push(peer);
+      read[partition] = Number(message.offset) + 1;
+    },
+  });
+  await until(() => ends.every(({ partition, high }) => read[partition] >= Number(high)), "all the deltas");
+  await consumer.disconnect();
+  return origins;
+}
+
+describeWith(["kafka"], "regions", () => {
+  let world, eu: Region, us: Region;
+  beforeEach(async () => {
+    world = await createWorld();
+    [eu, us] = await Promise.all(["eu", "us"].map((name) => world.region(name, sharedKafka())));
+    join(eu, us);
+  });
+  afterEach(() => world.end());
+
+  test("a posted event is copied once and never back, and answers show each peer's freshness", async () => {
+    await Promise.all([eu.serve(), us.serve()]);
+    await Promise.all([eu.hears(us), us.hears(eu)]);
+    await eu.post(clicks(0, 1));
+    // A copy of a copy would be ahead of the mark that ends each of these waits.
+    await us.hears(eu);
+    await eu.hears(us);
+    await world.expectEverythingIn(eu, us);
+    const [own, copied] = await Promise.all([eu, us].map(originsOfDeltas));
+    expect(new Set(own)).toEqual(new Set([""]));
+    expect(copied).toEqual(own.map(() => "eu"));
+
+    const peers = { eu: expect.stringMatching(/^\d{4}-.*Z$/) };
+    expect(await us.api.count("visitors")).toMatchObject({ count: 1, peers });
+    const exported = await fetch(`${us.server.url}/v1/sketches/visitors/export?format=redis`);
+    expect(JSON.parse(exported.headers.get("sketchd-peers"))).toEqual(peers);
+    expect((await runSketchd(["count", "visitors", "--url", us.server.url])).stdout).toMatch(
+      /region eu as of \d/,
+    );
+    expect((await us.api.status()).sketches.visitors.added).toBe(0);
+    expect(await Promise.all([eu.server.stop(), us.server.stop()])).toEqual([0, 0]);
+  });
+
+  test("replicators share the shards, and kill -9 of one under load loses nothing", async () => {
+    const roles = ["replicator", "query", "worker", "merger"];
+    const [[first, query]] = await Promise.all([Promise.all(roles.map(eu.startRole)), us.serve()]);
+    eu.api = apiAt(query.url);
+    await eu.hears(us);
+
+    let next = 0;
+    const stopLoad = repeat(() => us.send(clicks(next, (next += 200))), 100);
+    const stopWatching = watchClaims(eu, us);
+    const second = await eu.startRole("replicator");
+    await until(() => second.logs.some(({ msg }) => /^Assigned .*\d/.test(msg)), "a shard to move");
+    await first.kill();
+    await eu.hears(us);
+    await stopLoad();
+    await eu.hears(us);
+    await stopWatching();
+    await world.expectEverythingIn(eu);
+    expect(second.logs.filter(({ msg }) => msg === "copying the peer's state")).toEqual([]);
+  });
+
+  test("a sketch that is added later, here or there, gets all that the peer had of it", async () => {
+    const users = { source: "clicks", type: "bloom", key: "user" };
+    const ids = { source: "clicks", type: "hll", key: "id" };
+    us.config.sketches = { ...SKETCHES, users };
+    eu.config.sketches = { ...SKETCHES, ids };
+    await Promise.all([eu.serve(), us.serve(), eu.send(clicks(0, 100)), us.send(clicks(100, 200))]);
+    const lacking = async (region, peer, name) =>
+      (await region.api.status()).peers[peer.name].problems.some((problem) => problem.includes(`"${name}"`));
+    await until(
+      async () => (await lacking(eu, us, "ids")) && lacking(us, eu, "users"),
+      "the missing sketches",
+    );
+    await until(async () => (await eu.api.count("visitors")).count === 200, "the shared sketch");
+    expect(await eu.api.count("ids")).toMatchObject({ count: 100, peers: { us: null } });
+
+    // us goes on running, and has to notice by itself.
+    eu.config.sketches = { ...SKETCHES, ids, users };
+    await eu.serve();
+    await us.hears(eu);
+    us.config.sketches = eu.config.sketches;
+    await us.serve();
+    await Promise.all([eu.hears(us), us.hears(eu)]);
+    const everyone = clicks(0, 200).map(({ user }) => user);
+    for (const { api } of [eu, us]) {
+      expect(await found(api, "users", everyone)).toEqual(everyone);
+      expect((await api.count("ids")).count).toBe(200);
+      expect(Object.values((await api.status()).peers)).toEqual([{ asOf: expect.any(String), problems: [] }]);
+    }
+  });
+
+  test("each mismatch is reported by name, and what does match is still copied", async () => {
+    const [wide, other] = await Promise.all(
+      ["wide", "other"].map((name) => world.region(name, sharedKafka())),
+    );
+    us.config.sketches = { ...SKETCHES, visitors: { ...SKETCHES.visitors, precision: 12 } };
+    wide.config.kafka.shards = 3;
+    const nowhere = { ...sharedKafka(), prefix: uniqueName("unused") };
+    eu.config.peers = { us: us.address, wide: wide.address, misnamed: other.address, nowhere };
+    await Promise.all([us, wide, other].map((region, at) => region.send(clicks(at, at + 1))));
+    await Promise.all([us, wide, other].map((region) => region.serve()));
+    await eu.serve();
+
+    const named = {
+      us: /"visitors".*precision/,
+      wide: /3 shards/,
+      misnamed: /"other"/,
+      nowhere: new RegExp(nowhere.prefix),
+    };
+    for (const [name, pattern] of Object.entries(named)) {
+      const problems = async () => (await eu.api.status()).peers[name].problems;
+      await until(async () => pattern.test(await problems()), `${name} to have the problem ${pattern}`);
+      const logged = {
+        msg: "cannot copy from the peer",
+        peer: name,
+        problem: expect.stringMatching(pattern),
+      };
+      expect(eu.server.logs).toContainEqual(expect.objectContaining(logged));
+    }
+    expect((await runSketchd(["status", "--url", eu.server.url])).stdout).toMatch(/peer wide: .*3 shards/);
+
+    const now = Date.now();
+    const lookUp = () => eu.api.contains("seen", [0, 1, 2]);
+    await us.hears();
+    await until(async () => Date.parse((await lookUp()).peers.us) > now, "the sketch that matches");
+    expect(await lookUp()).toMatchObject({
+      present: [true, false, false],
+      peers: { wide: null, misnamed: null },
+    });
+    expect(await eu.api.count("visitors")).toMatchObject({ count: 0, peers: { us: null } });
+
+    const refusal = (config) => runSketchd(["query", "--port", "0", "--config", configFile(config)]);
+    expect(await refusal({ ...eu.config, peers: { eu: us.address } })).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("peers.eu"),
+    });
+    expect(await refusal({ ...eu.config, region: "europe" })).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('of region "eu", not "europe"'),
+    });
+  });
+});
