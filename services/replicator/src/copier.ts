@@ -104,6 +104,9 @@ export class Copier {
   /** The table, and the deltas since, whichever region they came from: it may be this one, before it was rebuilt. */
   async #copyState(installation: Installation, pairs: Pairs): Promise<number> {
     const shard = this.#lease.partition;
+    // The link notices only at its next look, and the new one may have other shards, or be another region.
+    if ((await this.#context.peer.find()) !== installation)
+      throw new SketchdError("unavailable", "the peer's topics were made anew");
     this.#context.log.info({ peer: this.#context.name, shard }, "copying the peer's state");
     const state = new StateReader(pairs);
     for await (const slice of installation.history(shard, this.#signal))
