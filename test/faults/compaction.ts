@@ -1,7 +1,8 @@
 import { connectKafka } from "@sketchd/kafka";
 import kafkajs from "kafkajs";
 import { until } from "../support/index.ts";
-import { type Cluster, PATIENCE_MS } from "./cluster.ts";
+import type { Cluster } from "./cluster.ts";
+import { PATIENCE_MS } from "./fleet.ts";
 
 const EAGER_CLEANING = {
   "segment.ms": "2000",

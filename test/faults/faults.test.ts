@@ -1,9 +1,10 @@
 import { jest } from "@jest/globals";
 import { describeWith } from "../support/index.ts";
 import { type Brokers, startBrokers } from "./brokers.ts";
+import { FAULTS } from "./faults.ts";
 import { AIMED_SIZE, AIMS } from "./mutants.ts";
 import { runFaults } from "./run.ts";
-import { KINDS, randomFaults } from "./schedule.ts";
+import { randomFaults } from "./schedule.ts";
 
 jest.setTimeout(400_000);
 
@@ -33,9 +34,9 @@ describeWith(["java", "prlimit"], "on one broker behind a proxy", () => {
     const { violations, failures, faults } = await runFaults({
       brokers,
       seed: 1,
-      schedule: randomFaults(KINDS.length),
+      schedule: randomFaults(FAULTS),
     });
     expect([...violations, ...failures]).toEqual([]);
-    expect(Object.keys(faults)).toHaveLength(KINDS.length);
+    expect(Object.keys(faults)).toHaveLength(Object.keys(FAULTS).length);
   });
 });

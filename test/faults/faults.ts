@@ -6,13 +6,14 @@ import { Mutex } from "async-mutex";
 import { SESSION_TIMEOUT_MS } from "../../packages/kafka/src/group/session.ts";
 import type { Brokers } from "./brokers.ts";
 import type { Trap } from "./bundle.ts";
-import type { Cluster, Node, Role } from "./cluster.ts";
+import type { Cluster } from "./cluster.ts";
 import { compactState } from "./compaction.ts";
+import type { Fleet, Node, Role } from "./fleet.ts";
 import type { Random } from "./random.ts";
 
-type Fault = (cluster: Cluster, random: Random) => Promise<void>;
+export type Fault<Target = Fleet> = (target: Target, random: Random) => Promise<void>;
 
-const CHECKPOINT_TRAPS: Trap[] = ["before a checkpoint", "within a checkpoint", "before the mirror"];
+export const CHECKPOINT_TRAPS: Trap[] = ["before a checkpoint", "within a checkpoint", "before the mirror"];
 const FLUSH_TRAPS: Trap[] = ["before publishing", "before committing"];
 
 /** Kafka itself promises nothing with two of three brokers down. */
@@ -26,7 +27,7 @@ function onNode(role: Role, harm: (node: Node, random: Random) => Promise<void>)
   };
 }
 
-function kill(role: Role, traps?: Trap[]): Fault {
+export function kill(role: Role, traps?: Trap[]): Fault {
   return onNode(role, async (node, random) => {
     if (traps) await node.pause(random.pick(traps));
     await node.kill();
@@ -35,7 +36,7 @@ function kill(role: Role, traps?: Trap[]): Fault {
   });
 }
 
-function pause(role: Role, traps: (Trap | undefined)[]): Fault {
+export function pause(role: Role, traps: (Trap | undefined)[]): Fault {
   return onNode(role, async (node, random) => {
     await node.pause(random.pick(traps));
     await sleep(SESSION_TIMEOUT_MS + random.between(1000, 4000));
@@ -43,7 +44,7 @@ function pause(role: Role, traps: (Trap | undefined)[]): Fault {
   });
 }
 
-function scale(role: Role): Fault {
+export function scale(role: Role): Fault {
   return async (cluster, random) => {
     const added = await cluster.add(role);
     await added.logs("Assigned", 0);
@@ -53,7 +54,9 @@ function scale(role: Role): Fault {
   };
 }
 
-function killBroker(choose: (cluster: Cluster, random: Random) => ReturnType<Brokers["leader"]>): Fault {
+function killBroker(
+  choose: (cluster: Cluster, random: Random) => ReturnType<Brokers["leader"]>,
+): Fault<Cluster> {
   return (cluster, random) =>
     brokerOutage.runExclusive(async () => {
       const broker = await choose(cluster, random);
@@ -64,11 +67,13 @@ function killBroker(choose: (cluster: Cluster, random: Random) => ReturnType<Bro
     });
 }
 
-const wipe = onNode("merger", async (node, random) => {
-  await (random.below(2) ? node.kill() : node.stop());
-  node.wipe();
-  await node.start();
-});
+export function wipe(role: Role): Fault {
+  return onNode(role, async (node, random) => {
+    await (random.below(2) ? node.kill() : node.stop());
+    node.wipe();
+    await node.start();
+  });
+}
 
 export const FAULTS = {
   "kill a worker": kill("worker"),
@@ -78,7 +83,7 @@ export const FAULTS = {
   "kill a query process": kill("query"),
   "pause a worker": pause("worker", [undefined, ...FLUSH_TRAPS]),
   "pause a merger": pause("merger", [undefined, ...CHECKPOINT_TRAPS]),
-  "wipe a data directory": wipe,
+  "wipe a data directory": wipe("merger"),
   "scale workers out and in": scale("worker"),
   "scale mergers out and in": scale("merger"),
 
@@ -118,6 +123,6 @@ export const FAULTS = {
 
   async "compact the state, then wipe"(cluster, random) {
     await compactState(cluster);
-    await wipe(cluster, random);
+    await wipe("merger")(cluster, random);
   },
-} satisfies Record<string, Fault>;
+} satisfies Record<string, Fault<Cluster>>;

@@ -3,8 +3,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import kafkajs, { type Producer } from "kafkajs";
 import { until } from "../support/index.ts";
 import type { Checker } from "./checker.ts";
-import { type Cluster, PARTITIONS, PATIENCE_MS } from "./cluster.ts";
+import { type Cluster, PARTITIONS } from "./cluster.ts";
 import { type Event, eventMaker, lineOf } from "./events.ts";
+import { PATIENCE_MS } from "./fleet.ts";
 import { call } from "./questions.ts";
 import type { Random } from "./random.ts";
 

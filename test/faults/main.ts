@@ -5,31 +5,61 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { tempDir } from "../support/index.ts";
 import { startBrokers } from "./brokers.ts";
+import { DEDUPE_FAULTS } from "./dedupe/faults.ts";
+import { ALWAYS_MAYBE } from "./dedupe/mutants.ts";
+import { startRegions } from "./dedupe/regions.ts";
+import { runDedupeFaults } from "./dedupe/run.ts";
+import { FAULTS } from "./faults.ts";
 import { runFaults } from "./run.ts";
 import { randomFaults } from "./schedule.ts";
+
+const DEDUPE_LOAD = { records: 1_000_000, perSecond: 5000 };
 
 const { values } = parseArgs({
   options: {
     seed: { type: "string", default: `${randomInt(2 ** 31)}` },
-    faults: { type: "string", default: "112" },
+    faults: { type: "string" },
+    dedupe: { type: "boolean" },
+    "always-maybe": { type: "boolean" },
   },
 });
-const [seed, count] = [Number(values.seed), Number(values.faults)];
-if (!Number.isInteger(seed) || !Number.isInteger(count) || count < 1) {
-  console.error("Usage: npm run test:faults -- [--seed WHOLE_NUMBER] [--faults HOW_MANY]");
+const [seed, count] = [Number(values.seed), Number(values.faults ?? (values.dedupe ? 64 : 112))];
+if (
+  !Number.isInteger(seed) ||
+  !Number.isInteger(count) ||
+  count < 1 ||
+  (values["always-maybe"] && !values.dedupe)
+) {
+  console.error(
+    "Usage: npm run test:faults -- [--seed WHOLE_NUMBER] [--faults HOW_MANY] [--dedupe [--always-maybe]]",
+  );
   process.exit(2);
 }
 
 const scratch = (process.env.SKETCHD_TEST_SCRATCH = tempDir());
 const logDir = join(scratch, "logs");
 mkdirSync(logDir);
-console.log(`Seed ${seed}: ${count} faults on three brokers`);
+console.log(`Seed ${seed}: ${count} faults on ${values.dedupe ? "dedupe, in two regions" : "three brokers"}`);
 
 let done = 0;
 const onFault = (kind: string) => console.error(`${new Date().toJSON()} ${++done}/${count} ${kind}`);
-const brokers = await startBrokers(3);
-const run = runFaults({ brokers, seed, schedule: randomFaults(count), onFault, logDir });
-const { violations, failures, ...report } = await run.finally(brokers.stop);
+
+async function breakSketches() {
+  const brokers = await startBrokers(3);
+  const schedule = randomFaults(FAULTS, count);
+  return runFaults({ brokers, seed, schedule, onFault, logDir }).finally(brokers.stop);
+}
+
+async function breakDedupe() {
+  const regions = await startRegions();
+  const schedule = randomFaults(DEDUPE_FAULTS, count);
+  const mutation = values["always-maybe"] ? [ALWAYS_MAYBE] : [];
+  return runDedupeFaults({ regions, seed, schedule, mutation, onFault, logDir, ...DEDUPE_LOAD }).finally(
+    regions.stop,
+  );
+}
+
+const { violations, failures, ...report } = await (values.dedupe ? breakDedupe() : breakSketches());
 
 console.log({ ...report, seconds: Math.round(process.uptime()) });
 const passed = violations.length + failures.length === 0;

@@ -1,0 +1,38 @@
+import { jest } from "@jest/globals";
+import { describeWith } from "../../support/index.ts";
+import { randomFaults } from "../schedule.ts";
+import { DEDUPE_FAULTS } from "./faults.ts";
+import { ALWAYS_MAYBE, NO_REBUILD } from "./mutants.ts";
+import { type Regions, startRegions } from "./regions.ts";
+import { runDedupeFaults } from "./run.ts";
+
+jest.setTimeout(400_000);
+
+describeWith(["java", "kcat"], "dedupe of two regions", () => {
+  let regions: Regions;
+  beforeAll(async () => void (regions = await startRegions()));
+  afterAll(() => regions.stop());
+
+  // Side by side, since they mostly wait for sessions to run out.
+  describe("under faults", () => {
+    const load = { records: 50_000, perSecond: 1500 };
+
+    test.concurrent.each([
+      ["its filter", 1, []],
+      ["a filter that says maybe to everything", 2, [ALWAYS_MAYBE]],
+    ])("forwards exactly the first occurrences with %s", async (_name, seed, mutation) => {
+      const schedule = randomFaults(DEDUPE_FAULTS);
+      const run = await runDedupeFaults({ regions, seed, schedule, mutation, ...load });
+      expect([...run.failures, ...run.violations.slice(0, 20)]).toEqual([]);
+      expect(Object.keys(run.faults)).toHaveLength(Object.keys(DEDUPE_FAULTS).length);
+    });
+
+    test.concurrent("is caught if a restore doesn't rebuild the filter", async () => {
+      const schedule = randomFaults({ scale: DEDUPE_FAULTS["scale out and in"] });
+      const mutation = [NO_REBUILD];
+      const run = await runDedupeFaults({ regions, seed: 3, schedule, mutation, ...load, records: 10_000 });
+      expect(run.failures).toEqual([]);
+      expect(run.violations[0]).toContain("repeats an event");
+    });
+  });
+});

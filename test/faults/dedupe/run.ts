@@ -1,0 +1,86 @@
+// One run: start the processes, load them, break them, let them heal, and judge the outputs.
+import { inspect } from "node:util";
+import { buildBundle, type Patch } from "../bundle.ts";
+import { seeded } from "../random.ts";
+import type { Schedule } from "../schedule.ts";
+import { judgeOutput } from "./checker.ts";
+import { type Forwarded, readOutput } from "./output.ts";
+import { RecordMaker } from "./records.ts";
+import type { Regions } from "./regions.ts";
+import { ORDERS, SHARDS, Stage } from "./stage.ts";
+
+/** Timestamps run through `within` this often, so ids expire among the faults. */
+const WITHINS = 10;
+
+interface Run {
+  regions: Regions;
+  seed: number;
+  schedule: Schedule<Stage>;
+  /** The load lasts until there are this many, and the faults are over. */
+  records: number;
+  perSecond: number;
+  mutation?: readonly Patch[];
+  onFault?: (kind: string) => void;
+  /** Where to leave the processes' logs. */
+  logDir?: string;
+}
+
+/** It has passed if it reports no `violations`, which are wrong outputs, and no other `failures`. */
+export async function runDedupeFaults(run: Run) {
+  const { regions, seed, schedule, records, perSecond } = run;
+  const random = seeded(seed);
+  const maker = new RecordMaker(random.fork(), records / WITHINS);
+  const stage = new Stage(regions, await buildBundle(run.mutation), maker);
+  const faults: Record<string, number> = {};
+  const outputs: Record<string, { idsHeld: number; forwarded?: number }> = {};
+  let violations: string[] = [];
+  const failures: string[] = [];
+  const fail = (error: unknown) => void failures.push(inspect(error));
+
+  function onFault(kind: string) {
+    faults[kind] = (faults[kind] ?? 0) + 1;
+    run.onFault?.(kind);
+  }
+
+  let sentAmongFaults: number | undefined;
+  async function breakAndHeal() {
+    await stage.start();
+    const tasks = [
+      schedule(stage, random.fork(), onFault).finally(() => (sentAmongFaults = maker.made.length)),
+      stage.load(perSecond, () => sentAmongFaults !== undefined && maker.made.length >= records),
+    ];
+    await Promise.all(tasks.map((task) => task.catch(fail)));
+    await stage.caughtUp();
+    for (const name of Object.keys(ORDERS)) outputs[name] = { idsHeld: await stage.idsHeld(name) };
+    await Promise.all(stage.running("dedupe").map((node) => node.stop()));
+  }
+
+  async function judge() {
+    for (const [name, order] of Object.entries(ORDERS)) {
+      const output: Forwarded[] = [];
+      for await (const record of readOutput(regions.eu.brokers, stage.output(name))) output.push(record);
+      const found = judgeOutput(maker.made, output, { order, partitions: SHARDS });
+      violations = violations.concat(found.map((violation) => `the ${name} output ${violation}`));
+      outputs[name] = { ...outputs[name], forwarded: output.length };
+    }
+  }
+
+  await breakAndHeal().catch(fail);
+  await stage.stop();
+  if (run.logDir) stage.saveLogs(run.logDir);
+  await judge().catch(fail);
+
+  const sent: Record<string, number> = { all: maker.made.length };
+  for (const { kind } of maker.made) sent[kind] = (sent[kind] ?? 0) + 1;
+  return {
+    seed,
+    faults,
+    sent,
+    sentAmongFaults,
+    outputs,
+    restores: stage.countLogged("forwarding the shard"),
+    lapsedSessions: stage.countLogged("lost its partitions"),
+    violations,
+    failures: [...stage.crashes, ...failures],
+  };
+}
