@@ -28,7 +28,12 @@ export const events = (from: number, to: number) =>
 export const [CHECKPOINTED, LOGGED, POSTED] = [events(0, 5200), events(5200, 5300), events(5300, 5400)];
 
 export const SHARDS = 2;
-export const INTERNAL_TOPICS = ["catalog", "deltas", "state"] as const;
+export const INTERNAL_TOPICS = ["catalog", "deltas", "state", "dedupe-users-routed", "dedupe-users-state"];
+
+/** It has forwarded the users of CHECKPOINTED and LOGGED. */
+export const dedupeTo = (output: string) => ({
+  users: { source: "clicks", key: "user", within: "36500d", order: "page", output },
+});
 
 export interface Dump {
   /** Committed records by topic, in order, with keys and values in base64. */

@@ -18,6 +18,7 @@ import {
 import {
   CHECKPOINTED,
   configOn,
+  dedupeTo,
   type Dump,
   INTERNAL_TOPICS,
   LOGGED,
@@ -54,7 +55,7 @@ async function makeDump(): Promise<void> {
   const topic = await topics.create(1);
   await topics.send(topic, asMessages(CHECKPOINTED));
   const server = await startSketchd("serve", {
-    config: { ...configOn(topic), kafka: { brokers, shards: SHARDS } },
+    config: { ...configOn(topic), kafka: { brokers, shards: SHARDS }, dedupe: dedupeTo("unique") },
   });
   const api = apiAt(server.url);
   await api.caughtUp();
@@ -65,6 +66,8 @@ async function makeDump(): Promise<void> {
   await topics.send(topic, asMessages(LOGGED));
   await api.post("clicks", POSTED);
   await api.caughtUp();
+  const forwarded = () => api.metric('sketchd_dedupe_events_total{dedupe="users",outcome="forwarded"}');
+  await until(async () => (await forwarded()) === CHECKPOINTED.length + LOGGED.length, "dedupe");
   await server.stop();
 
   const [{ partitions }] = await topics.admin.fetchOffsets({

@@ -12,8 +12,18 @@ import {
   sharedKafka,
   tempDir,
   uniqueName,
+  until,
 } from "../support/index.ts";
-import { CHECKPOINTED, configOn, events, INTERNAL_TOPICS, LOGGED, POSTED, SHARDS } from "./contents.ts";
+import {
+  CHECKPOINTED,
+  configOn,
+  dedupeTo,
+  events,
+  INTERNAL_TOPICS,
+  LOGGED,
+  POSTED,
+  SHARDS,
+} from "./contents.ts";
 
 const start = processesPerTest();
 const VERSIONS = Array.from({ length: FORMAT_VERSION }, (_, index) => `v${index + 1}`);
@@ -52,6 +62,8 @@ describeWith(["kafka"], "topics", () => {
     const ports = await connectKafka(kafka, { debug() {}, info() {}, warn() {}, error() {} });
     const topics = await connectTopics(kafka.brokers);
     const topic = await topics.create(1);
+    const config = { ...configOn(topic), kafka, dedupe: dedupeTo(uniqueName("unique")) };
+    await ports.dedupe({ name: "users", topic, regions: [], ...config.dedupe.users }, "local", undefined);
     const bytes = (text) => (text == null ? null : Buffer.from(text, "base64"));
     for (const name of INTERNAL_TOPICS) {
       const records = dump.topics[name].map(({ partition, key, value }) => ({
@@ -70,8 +82,15 @@ describeWith(["kafka"], "topics", () => {
     }, committed.signal);
     await Promise.all([ports.close(), topics.close()]);
 
-    const api = apiAt((await start("serve", { config: { ...configOn(topic), kafka } })).url);
+    const api = apiAt((await start("serve", { config })).url);
     await api.caughtUp();
     await expectWhole(api);
+    const counted = (outcome) =>
+      api.metric(`sketchd_dedupe_events_total{dedupe="users",outcome="${outcome}"}`);
+    await until(
+      async () => (await counted("forwarded")) + (await counted("duplicate")) >= LATER.length,
+      "dedupe",
+    );
+    expect([await counted("forwarded"), await counted("duplicate")]).toEqual([200, 200]);
   });
 });
