@@ -38,7 +38,7 @@ interface Home {
   linkBrokers?: string[];
 }
 
-export type World = Awaited<ReturnType<typeof createWorld>>;
+type World = Awaited<ReturnType<typeof createWorld>>;
 export type Region = Awaited<ReturnType<World["region"]>>;
 
 export async function createWorld(sketches: object = SKETCHES) {
