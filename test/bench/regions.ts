@@ -61,9 +61,10 @@ async function load(from: Region, to: Region, seconds: number) {
   const ticks = Math.round((seconds * 1000) / TICK_MS);
 
   async function write() {
+    const unsent: string[] = [];
     for (let tick = 1; tick <= ticks; tick++) {
       const due = started + tick * TICK_MS;
-      await setTimeout(Math.max(0, due - performance.now()));
+      if (due > performance.now()) await setTimeout(due - performance.now());
       const key = `probe-${probes++}`;
       const values = [JSON.stringify({ event_id: key, ts: START_MS, user_id: "u0", page: "/p/1" })];
       while (result.events + values.length < (RATE * tick * TICK_MS) / 1000)
@@ -72,7 +73,9 @@ async function load(from: Region, to: Region, seconds: number) {
       for (const value of values) result.eventBytes += value.length;
       // From when it was due, so that a stall in writing hides no delay.
       waiting.set(key, Math.min(due, performance.now()));
-      await from.send(values);
+      unsent.push(...values);
+      // Ticks that are overdue go together, as a producer's would, or one slow write would delay all the rest.
+      if (tick === ticks || due + TICK_MS > performance.now()) await from.send(unsent.splice(0));
     }
   }
 
