@@ -142,6 +142,35 @@ describeWith(["kafka", "kcat"], "dedupe", () => {
     expect(await placed(output)).toEqual([...new Set(await placed(topic))]);
   });
 
+  async function createTopic(name: string, value: string) {
+    const topic = uniqueName("special");
+    const configEntries = [{ name, value }];
+    await topics.admin.createTopics({
+      topics: [{ topic, numPartitions: 1, configEntries }],
+      waitForLeaders: false,
+    });
+    await until(() => topics.admin.fetchTopicOffsets(topic), "a leader");
+    return topic;
+  }
+
+  test("a backlog fits an output that takes only small batches", async () => {
+    const { config, output, send } = await stage({ output: await createTopic("max.message.bytes", "20000") });
+    await send(Array.from({ length: 3000 }, (_, id) => event(`${id}`)));
+    await judged(await start("dedupe", { config }), 3000);
+    expect(await read(output)).toHaveLength(3000);
+  });
+
+  test("a timestamp in nanoseconds neither stops its shard nor changes its neighbours'", async () => {
+    const { config, output, send } = await stage(
+      {},
+      await createTopic("message.timestamp.after.max.ms", `${2n ** 63n - 1n}`),
+    );
+    const timestamps = [1_700_000_000_000, 1.7e18, 1_700_000_000_001];
+    for (const timestamp of timestamps) await send([event(`${timestamp}`, { timestamp: `${timestamp}` })]);
+    await judged(await start("dedupe", { config }), 3);
+    expect((await read(output)).map(({ ts }) => ts)).toEqual(timestamps);
+  });
+
   test("a source that is made anew is read from its start", async () => {
     const { config, topic, output, send } = await stage();
     const process = await start("dedupe", { config });

@@ -66,6 +66,7 @@ export function dedupeTopics(
   partitions: number,
   output: string,
 ): Record<"routed" | "state" | "output", InternalTopic> {
+  const anyTimestamp = { "message.timestamp.after.max.ms": String(2n ** 63n - 1n) };
   const keepsTimestamps = { "message.timestamp.type": "CreateTime" };
   return {
     routed: {
@@ -76,7 +77,13 @@ export function dedupeTopics(
     },
     // Every id leaves a tombstone, so they go sooner than a merger's.
     state: stateTopic(`${stem}-state`, partitions, DAY_MS),
-    output: { name: output, partitions, isOutput: true, required: keepsTimestamps, initial: LARGE_RECORDS },
+    output: {
+      name: output,
+      partitions,
+      isOutput: true,
+      required: keepsTimestamps,
+      initial: { ...LARGE_RECORDS, ...anyTimestamp },
+    },
   };
 }
 

@@ -15,7 +15,7 @@ import type { Stage } from "./stage.ts";
 export class Dedupe {
   readonly #stage: Stage;
   readonly #log: Logger;
-  #restoring = 0;
+  readonly #restoring = new Set<Lease>();
 
   constructor(stage: Stage) {
     this.#stage = stage;
@@ -25,7 +25,7 @@ export class Dedupe {
   }
 
   get isRestoring(): boolean {
-    return this.#restoring > 0;
+    return this.#restoring.size > 0;
   }
 
   run(signal: AbortSignal): Promise<void> {
@@ -38,9 +38,10 @@ export class Dedupe {
         );
       return (stop) => source.run(route, stop);
     });
-    const forward = (lease: Lease): Promise<void> =>
-      this.#keepUp(lease, "restoring the dedupe shard again", () => this.#restoreAndForward(lease));
-    return together(signal, [...routers, (stop) => stage.ports.shards.run(forward, stop)]);
+    return together(signal, [
+      ...routers,
+      (stop) => stage.ports.shards.run((lease) => this.#forward(lease), stop),
+    ]);
   }
 
   /** Whatever fails starts again from what Kafka holds. */
@@ -51,9 +52,17 @@ export class Dedupe {
     return retrying(life, onFailure, signal).catch(unlessUnavailable);
   }
 
-  async #restoreAndForward(lease: Lease): Promise<void> {
-    this.#restoring++;
-    const forwarder = await Forwarder.restore(this.#stage, lease).finally(() => this.#restoring--);
-    await forwarder.run();
+  async #forward(lease: Lease): Promise<void> {
+    // Only until it first forwards: an output that refuses records must not make the whole process unready.
+    this.#restoring.add(lease);
+    try {
+      await this.#keepUp(lease, "restoring the dedupe shard again", async () => {
+        const forwarder = await Forwarder.restore(this.#stage, lease);
+        this.#restoring.delete(lease);
+        await forwarder.run();
+      });
+    } finally {
+      this.#restoring.delete(lease);
+    }
   }
 }

@@ -1,5 +1,5 @@
 import { type Change, hasCode, type Lease, type LogSlice, type OutputTable } from "@sketchd/core";
-import { together, Watch } from "@sketchd/runtime";
+import { sleep, together, Watch } from "@sketchd/runtime";
 import { Mutex } from "async-mutex";
 import { Judge } from "./judge.ts";
 import { idPrefix } from "./rows.ts";
@@ -7,6 +7,7 @@ import { linger, type Stage } from "./stage.ts";
 
 /** More ids than a fetch can bring, so that deleting keeps up. */
 const DELETIONS_PER_COMMIT = 40_000;
+const REST_MS_MAX = 30_000;
 const RELEASE_INTERVAL_MS = 10_000;
 
 /** One life of a shard in this process. Any failure ends it, and the next starts from the table. */
@@ -15,12 +16,14 @@ export class Forwarder {
   readonly #lease: Lease;
   readonly #table: OutputTable;
   readonly #judge: Judge;
+  readonly #restoreMs: number;
   readonly #commits = new Mutex();
   readonly #watch = new Watch();
   /** As last committed. */
   #held = { count: 0, firstKey: "" };
 
-  private constructor(stage: Stage, lease: Lease, table: OutputTable, judge: Judge) {
+  private constructor(stage: Stage, lease: Lease, table: OutputTable, judge: Judge, restoreMs: number) {
+    this.#restoreMs = restoreMs;
     this.#stage = stage;
     this.#lease = lease;
     this.#table = table;
@@ -28,9 +31,11 @@ export class Forwarder {
   }
 
   static async restore(stage: Stage, lease: Lease): Promise<Forwarder> {
+    const startedAt = performance.now();
     const table = await stage.ports.openTable(lease);
     try {
-      return new Forwarder(stage, lease, table, await Judge.restore(table, stage.definition, lease.signal));
+      const judge = await Judge.restore(table, stage.definition, lease.signal);
+      return new Forwarder(stage, lease, table, judge, performance.now() - startedAt);
     } catch (error) {
       await table.close();
       throw error;
@@ -41,12 +46,16 @@ export class Forwarder {
   async run(): Promise<void> {
     const { definition, log } = this.#stage;
     const { partition: shard, signal } = this.#lease;
+    const restoredOffset = this.#table.offset;
     try {
       if (signal.aborted) return;
       this.#noteHeld(this.#judge.ids);
       log.info({ dedupe: definition.name, shard, ids: this.#held.count }, "forwarding the shard");
       await together(signal, [(stop) => this.#follow(stop), (stop) => this.#tidy(stop)]);
     } catch (error) {
+      // The next life may fail as this one did, and restoring must not then be all that the process does.
+      if (this.#table.offset === restoredOffset)
+        await sleep(Math.min(4 * this.#restoreMs, REST_MS_MAX), signal);
       // A zombie may find that the next owner has trimmed the parcels that it was to read.
       if (this.#lease.held() || !hasCode(error, "unreadable")) throw error;
     } finally {

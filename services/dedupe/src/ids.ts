@@ -10,11 +10,16 @@ const CAPACITY_MIN = 50_000;
 const SPAN_SHARE = 1 / 8;
 const TIME_BYTES = 8;
 
-/** An id's first occurrence. */
-export interface First {
-  readonly timestamp: number;
-  /** It is held for `within` from this time. */
-  readonly heldFrom: number;
+/** Of one id in one generation. Forgetting older ones could only let a copy pass. */
+const TIMESTAMPS_MAX = 1024;
+
+/** The timestamps with which ids were forwarded. An id has several if it came again after more than `within`. */
+type Firsts = Map<string, number[]>;
+
+export function addFirst(firsts: Firsts, id: string, timestamp: number): void {
+  const timestamps = firsts.get(id);
+  if (!timestamps) firsts.set(id, [timestamp]);
+  else if (timestamps.push(timestamp) > TIMESTAMPS_MAX) timestamps.shift();
 }
 
 interface Generation {
@@ -73,44 +78,45 @@ export class Ids {
     return idPrefix(this.#generations[0]!.stored.number);
   }
 
-  /** For each of these ids that is held, the timestamp of its latest first occurrence. */
-  async find(ids: readonly string[], hashes: Hashes): Promise<Map<string, number>> {
-    const [keys, asked]: [string[], string[]] = [[], []];
+  /** Those of these ids that are held. */
+  async find(ids: readonly string[], hashes: Hashes): Promise<Firsts> {
+    const held: Firsts = new Map();
     for (const generation of this.#generations) {
       const maybe = new Uint8Array(ids.length);
       generation.filter.markPresent(hashes, maybe);
-      const prefix = idPrefix(generation.stored.number);
-      for (let at = maybe.indexOf(1); at >= 0; at = maybe.indexOf(1, at + 1)) {
-        keys.push(prefix + ids[at]!);
-        asked.push(ids[at]!);
-      }
+      const asked = new Set<string>();
+      for (let at = maybe.indexOf(1); at >= 0; at = maybe.indexOf(1, at + 1)) asked.add(ids[at]!);
+      await this.#read(generation, [...asked], held);
     }
-    const timestamps = new Map<string, number>();
-    for (const [at, row] of (await this.#table.get(keys)).entries()) {
-      if (row) timestamps.set(asked[at]!, new DataView(row.buffer, row.byteOffset).getFloat64(0, true));
-    }
-    return timestamps;
+    return held;
   }
 
-  /** Returns the rows to commit. `hashes` has those of the ids, and may have those of others that are held. */
-  add(firsts: ReadonlyMap<string, First>, hashes: Hashes): Change[] {
+  /**
+   * Holds these for `within` from `heldFrom`, and returns the rows to commit. `hashes` has those of the ids, and
+   * may have those of others that are held. `held` is what `find` gave.
+   */
+  async add(firsts: Firsts, hashes: Hashes, heldFrom: number, held: Firsts): Promise<Change[]> {
     if (firsts.size === 0) return [];
-    let newest = 0;
-    for (const { heldFrom } of firsts.values()) newest = Math.max(newest, heldFrom);
-    const { stored, filter } = this.#withRoomFor(newest);
-    const prefix = idPrefix(stored.number);
-    const timestamps = new DataView(new ArrayBuffer(firsts.size * TIME_BYTES));
-    const changes: Change[] = [];
-    for (const [id, { timestamp }] of firsts) {
-      const at = changes.length * TIME_BYTES;
-      timestamps.setFloat64(at, timestamp, true);
-      changes.push([prefix + id, new Uint8Array(timestamps.buffer, at, TIME_BYTES)]);
-    }
-    if (stored.ids === 0) stored.opened = newest;
-    stored.newest = Math.max(stored.newest, newest);
+    const generation = this.#withRoomFor(heldFrom);
+    const { stored, filter } = generation;
+    if (stored.ids === 0) stored.opened = heldFrom;
+    stored.newest = Math.max(stored.newest, heldFrom);
     stored.ids += firsts.size;
     filter.addHashes(hashes);
-    return changes;
+
+    // A row that is written again keeps what it had.
+    await this.#read(
+      generation,
+      [...held.keys()].filter((id) => firsts.has(id)),
+      firsts,
+    );
+    const prefix = idPrefix(stored.number);
+    return Array.from(firsts, ([id, all]) => {
+      const timestamps = all.length > TIMESTAMPS_MAX ? all.slice(-TIMESTAMPS_MAX) : all;
+      const row = Buffer.allocUnsafe(timestamps.length * TIME_BYTES);
+      timestamps.forEach((timestamp, at) => row.writeDoubleLE(timestamp, at * TIME_BYTES));
+      return [prefix + id, row];
+    });
   }
 
   /** Lets go of the generations that no event at or after `clock` can have a copy in. */
@@ -120,6 +126,19 @@ export class Ids {
       if (stored.ids === 0 || stored.newest + this.#withinMs * (1 + SPAN_SHARE) >= clock) return;
       if (this.#generations.length === 1) this.#open({ number: stored.number + 1 }, 0);
       this.#generations.shift();
+    }
+  }
+
+  async #read({ stored }: Generation, ids: readonly string[], into: Firsts): Promise<void> {
+    if (ids.length === 0) return;
+    const prefix = idPrefix(stored.number);
+    for (const [index, row] of (await this.#table.get(ids.map((id) => prefix + id))).entries()) {
+      if (!row) continue;
+      const view = new DataView(row.buffer, row.byteOffset, row.length);
+      const timestamps = Array.from({ length: row.length / TIME_BYTES }, (_, at) =>
+        view.getFloat64(at * TIME_BYTES, true),
+      );
+      into.set(ids[index]!, timestamps.concat(into.get(ids[index]!) ?? []));
     }
   }
 

@@ -84,6 +84,23 @@ test("in time order, whatever the batches and crashes, it forwards what a plain 
   );
 });
 
+test("an id far behind its first is no copy, and neither hides the other", async () => {
+  const shard = await shardOf(["eu", "us"]);
+  await shard.send([["a", 50_000]]);
+  expect(await shard.send([["a", 1]], { region: "us" })).toEqual([["a", 1]]);
+  await shard.crash();
+  expect(
+    await shard.send(
+      [
+        ["a", 2],
+        ["a", 49_500],
+        ["a", 50_500],
+      ],
+      { region: "us" },
+    ),
+  ).toEqual([]);
+});
+
 test("a router's repeats are dropped with no id, and after the ids have expired", async () => {
   const shard = await shardOf();
   const events = [

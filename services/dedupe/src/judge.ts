@@ -11,7 +11,7 @@ import {
 import { type PackedEvent, unpackEvents } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
 import { hashKeys } from "@sketchd/sketch";
-import { type First, Ids } from "./ids.ts";
+import { addFirst, Ids } from "./ids.ts";
 import { Inputs } from "./inputs.ts";
 import type { Outcomes } from "./metrics.ts";
 import { STATE_KEY } from "./rows.ts";
@@ -93,18 +93,22 @@ export class Judge {
     const ids = events.map(({ id }) => id).filter((id) => id !== undefined);
     const hashes = hashKeys(ids);
     const held = await this.ids.find(ids, hashes);
-    const firsts = new Map<string, First>();
+    const { withinMs } = this.#rules;
+    const firsts = new Map<string, number[]>();
+    // A late event is held as long as any other.
+    let heldFrom = this.#state.clock;
     const output = events.filter(({ id, timestamp: stamped }) => {
       if (id === undefined) return true;
       const timestamp = stamped < 0 ? now : stamped;
-      const first = firsts.get(id)?.timestamp ?? held.get(id);
-      if (first !== undefined && timestamp <= first + this.#rules.withinMs) return false;
-      // A late event is held as long as any other, and one from the future no longer.
-      firsts.set(id, { timestamp, heldFrom: Math.max(Math.min(timestamp, now), this.#state.clock) });
+      // On either side: in a backlog, one partition may be days ahead of another.
+      const isNear = (first: number): boolean => Math.abs(timestamp - first) <= withinMs;
+      if (firsts.get(id)?.some(isNear) || held.get(id)?.some(isNear)) return false;
+      addFirst(firsts, id, timestamp);
+      heldFrom = Math.max(heldFrom, Math.min(timestamp, now));
       return true;
     });
     const idless = events.length - ids.length;
     const outcomes = { forwarded: output.length - idless, duplicate: events.length - output.length, idless };
-    return { output, outcomes, rows: this.ids.add(firsts, hashes) };
+    return { output, outcomes, rows: await this.ids.add(firsts, hashes, heldFrom, held) };
   }
 }

@@ -2,7 +2,7 @@
 //
 //   s                              the DedupeState
 //   p/TOPIC_ID/PARTITION/RESTARTS  an InputState
-//   i/GENERATION/ID                the timestamp of the id's first occurrence, a little-endian double
+//   i/GENERATION/ID                the timestamps with which the id was forwarded, as little-endian doubles
 import type { pb } from "@sketchd/proto";
 
 const GENERATION_DIGITS = 8;

@@ -32,6 +32,8 @@ export class Connection {
   readonly #name: string;
   readonly #inner: KafkajsConnection;
   readonly #connected: Promise<unknown>;
+  /** Of the requests in flight. They time silence, so that a slow link can still bring a large fetch. */
+  readonly #timers = new Set<NodeJS.Timeout>();
   #socket: Socket | undefined;
   #failure: Error | undefined;
 
@@ -45,7 +47,10 @@ export class Connection {
       connectionTimeout: CONNECT_TIMEOUT_MS,
       // kafkajs would look for late requests ten times a second, and keep the stuck socket.
       enforceRequestTimeout: false,
-      socketFactory: ({ onConnect }) => (this.#socket = connect({ host, port, noDelay: true }, onConnect)),
+      socketFactory: ({ onConnect }) => {
+        this.#socket = connect({ host, port, noDelay: true }, onConnect);
+        return this.#socket.on("data", () => this.#timers.forEach((timer) => timer.refresh()));
+      },
     });
 
     // Left alone, this re-arms a 1 ms timer for ever, with a negative delay that Node warns of.
@@ -68,6 +73,7 @@ export class Connection {
     timeoutMs: number,
   ): Promise<ResponseOf<Name>> {
     const timer = setTimeout(() => this.close(`no answer in ${timeoutMs / 1000} s`), timeoutMs);
+    this.#timers.add(timer);
     try {
       await this.#connected;
       return await this.#inner.send(EXCHANGES[api](request));
@@ -78,6 +84,7 @@ export class Connection {
       throw this.#failure ?? error;
     } finally {
       clearTimeout(timer);
+      this.#timers.delete(timer);
     }
   }
 

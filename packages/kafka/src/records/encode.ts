@@ -7,6 +7,9 @@ export const BATCH_BYTES = 960_000;
 /** Attributes and header count, a timestamp delta, and four shorter varints. */
 const RECORD_OVERHEAD_BYTES = 2 + 10 + 4 * 4;
 
+/** The largest double that is a 64-bit integer. */
+const TIMESTAMP_MAX = 2 ** 63 - 1024;
+
 interface KeyValue {
   readonly key?: Uint8Array;
   /** None makes a tombstone. */
@@ -37,6 +40,7 @@ function sizeOfOne(record: NewRecord): number {
 export function* intoBatches(
   records: Iterable<NewRecord>,
   valueBytesMax: number = LIMITS.recordBytes,
+  batchBytes = BATCH_BYTES,
 ): Generator<NewRecord[]> {
   let run: NewRecord[] = [];
   let bytes = 0;
@@ -46,7 +50,7 @@ export function* intoBatches(
       throw new SketchdError("too_large", problem);
     }
     const size = sizeOfOne(record);
-    if (run.length > 0 && bytes + size > BATCH_BYTES) {
+    if (run.length > 0 && (bytes + size > batchBytes || areFarApart(run[0]!, record))) {
       yield run;
       run = [];
       bytes = 0;
@@ -55,6 +59,11 @@ export function* intoBatches(
     bytes += size;
   }
   if (run.length > 0) yield run;
+}
+
+/** As with a timestamp in nanoseconds. A double could not hold their distance exactly. */
+function areFarApart(first: NewRecord, other: NewRecord): boolean {
+  return "body" in first && "body" in other && Math.abs(other.timestamp - first.timestamp) > 2 ** 51;
 }
 
 /** Uncompressed: sketches are close to random, and a topic can have the broker compress what passes through. */
@@ -100,8 +109,8 @@ export function encodeBatch(records: readonly NewRecord[], transaction?: Transac
   bytes.writeInt8(MAGIC, AT.magic);
   bytes.writeInt16BE(transaction ? ATTRIBUTES.transactional : 0, AT.attributes);
   bytes.writeInt32BE(records.length - 1, AT.lastOffsetDelta);
-  bytes.writeBigInt64BE(BigInt(baseTimestamp), AT.baseTimestamp);
-  bytes.writeBigInt64BE(BigInt(maxTimestamp), AT.maxTimestamp);
+  bytes.writeBigInt64BE(BigInt(Math.min(baseTimestamp, TIMESTAMP_MAX)), AT.baseTimestamp);
+  bytes.writeBigInt64BE(BigInt(Math.min(maxTimestamp, TIMESTAMP_MAX)), AT.maxTimestamp);
   bytes.writeBigInt64BE(BigInt(transaction?.producerId ?? -1), AT.producerId);
   bytes.writeInt16BE(transaction?.producerEpoch ?? -1, AT.producerEpoch);
   bytes.writeInt32BE(transaction?.sequence ?? -1, AT.baseSequence);

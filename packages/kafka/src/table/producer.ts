@@ -22,6 +22,8 @@ export interface Delivery {
   readonly client: Client;
   readonly partition: number;
   readonly records: Iterable<NewRecord>;
+  /** If the topic takes less than is usual. */
+  readonly batchBytes?: number;
 }
 
 /** Writes in transactions, under the one epoch that it was born with. */
@@ -75,7 +77,7 @@ export class TransactionalProducer {
   async #deliver(delivery: Delivery): Promise<number> {
     const name = `${delivery.client.topic} ${delivery.partition}`;
     let next = 0;
-    for (const batch of intoBatches(delivery.records)) {
+    for (const batch of intoBatches(delivery.records, undefined, delivery.batchBytes)) {
       // One at a time, and a repeat has the same sequence number, so the broker drops a second copy.
       const sequence = this.#sequences.get(name) ?? 0;
       const bytes = encodeBatch(batch, { ...this.#producer, sequence });

@@ -13,8 +13,11 @@ import {
 import { pb } from "@sketchd/proto";
 import { BRIEFLY, Client } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
+import type { Topic } from "../client/messages.ts";
 import { aborted } from "../client/waiting.ts";
-import type { NewRecord } from "../records/encode.ts";
+import { BATCH_BYTES, type NewRecord } from "../records/encode.ts";
+import { AT } from "../records/layout.ts";
+import { settingsOf } from "../topics.ts";
 import { OFFSET_KEY } from "./history.ts";
 import { measure, type Position, restore, writeMirror } from "./mirror.ts";
 import { type Delivery, TransactionalProducer } from "./producer.ts";
@@ -66,6 +69,7 @@ class KafkaTable implements OutputTable {
   readonly #producer: TransactionalProducer;
   readonly #mirror: Store;
   #position: Position;
+  #outputBatchBytes: number | undefined;
   #committing: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -133,10 +137,15 @@ class KafkaTable implements OutputTable {
   async #spread(output: readonly OutputRecord[]): Promise<Delivery[]> {
     if (output.length === 0) return [];
     const client = this.#output!;
-    const { leaders } = await client.retry(`look up topic ${client.topic}`, () => client.describe(), BRIEFLY);
+    const lookUp = async (): Promise<[Topic, number]> => [
+      await client.describe(),
+      (this.#outputBatchBytes ??= Number((await settingsOf(client))["max.message.bytes"]) - AT.records),
+    ];
+    const [{ leaders }, allowedBytes] = await client.retry(`look up topic ${client.topic}`, lookUp, BRIEFLY);
+    const batchBytes = Math.min(allowedBytes, BATCH_BYTES);
     const byPartition: OutputRecord[][] = [];
     for (const record of output) (byPartition[record.spread % leaders.length] ??= []).push(record);
-    return byPartition.flatMap((records, partition) => ({ client, partition, records }));
+    return byPartition.flatMap((records, partition) => ({ client, partition, records, batchBytes }));
   }
 
   #checkOpen(): void {
