@@ -15,9 +15,12 @@ import {
 const TICKS_PER_SECOND = 100;
 
 export async function withInstallation(
-  settings: { sources: { clicks: object }; sketches: object },
+  settings: { sources: { clicks: object }; sketches?: object; dedupe?: object },
   backlog: Iterable<string | Buffer>,
-  body: (start: (role: string) => Promise<Sketchd & { dataDir: string }>) => Promise<void>,
+  body: (
+    start: (role: string) => Promise<Sketchd & { dataDir: string }>,
+    source: { brokers: string[]; topic: string },
+  ) => Promise<void>,
 ): Promise<void> {
   const cluster = await startKafka();
   const started: (Sketchd & { dataDir: string })[] = [];
@@ -31,12 +34,15 @@ export async function withInstallation(
 
     const kafka = { brokers: cluster.brokers, prefix: uniqueName("sketchd") };
     const config = { ...settings, kafka, sources: { clicks: { ...settings.sources.clicks, topic } } };
-    await body(async (role) => {
-      const dataDir = tempDir();
-      const process = { ...(await startSketchd(role, { config, dataDir, ready: false })), dataDir };
-      started.push(process);
-      return process;
-    });
+    await body(
+      async (role) => {
+        const dataDir = tempDir();
+        const process = { ...(await startSketchd(role, { config, dataDir, ready: false })), dataDir };
+        started.push(process);
+        return process;
+      },
+      { brokers: cluster.brokers, topic },
+    );
   } finally {
     await Promise.all(started.map((process) => process.kill()));
     for (const { dataDir } of started) rmSync(dataDir, { recursive: true });
@@ -63,6 +69,12 @@ export function diskMb(directory: string): number {
     parseInt(execFileSync("sh", ["-c", 'du -sb "$0" 2>/dev/null || true', directory], { encoding: "utf8" })) /
       1e6,
   );
+}
+
+/** Prints a figure, and sets exit code 1 unless it is below its limit. */
+export function report(what: string, value: number, unit: string, limit: number): void {
+  console.log(`${what}: ${value} ${unit}${value < limit ? "" : `, over the target of ${limit}`}`);
+  if (!(value < limit)) process.exitCode = 1;
 }
 
 export async function secondsFor(work: () => Promise<unknown>): Promise<number> {
