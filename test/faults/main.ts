@@ -13,7 +13,11 @@ import { FAULTS } from "./faults.ts";
 import { runFaults } from "./run.ts";
 import { randomFaults } from "./schedule.ts";
 
-const DEDUPE_LOAD = { records: 1_000_000, perSecond: 5000 };
+const DEDUPE_RUN = {
+  size: { processes: 3, orders: { ordered: "$key", unordered: false } } as const,
+  records: 1_000_000,
+  perSecond: 5000,
+};
 
 const { values } = parseArgs({
   options: {
@@ -54,7 +58,7 @@ async function breakDedupe() {
   const regions = await startRegions();
   const schedule = randomFaults(DEDUPE_FAULTS, count);
   const mutation = values["always-maybe"] ? [ALWAYS_MAYBE] : [];
-  return runDedupeFaults({ regions, seed, schedule, mutation, onFault, logDir, ...DEDUPE_LOAD }).finally(
+  return runDedupeFaults({ regions, seed, schedule, mutation, onFault, logDir, ...DEDUPE_RUN }).finally(
     regions.stop,
   );
 }

@@ -18,19 +18,20 @@ describeWith(["java", "kcat"], "dedupe of two regions", () => {
     const load = { records: 50_000, perSecond: 1500 };
 
     test.concurrent.each([
-      ["its filter", 1, []],
-      ["a filter that says maybe to everything", 2, [ALWAYS_MAYBE]],
-    ])("forwards exactly the first occurrences with %s", async (_name, seed, mutation) => {
+      ["its filter, in order", 1, "$key", []],
+      ["a filter that says maybe to everything", 2, false, [ALWAYS_MAYBE]],
+    ])("forwards exactly the first occurrences with %s", async (_name, seed, order, mutation) => {
+      const size = { processes: 3, orders: { unique: order } };
       const schedule = randomFaults(DEDUPE_FAULTS);
-      const run = await runDedupeFaults({ regions, seed, schedule, mutation, ...load });
+      const run = await runDedupeFaults({ regions, seed, schedule, size, mutation, ...load });
       expect([...run.failures, ...run.violations.slice(0, 20)]).toEqual([]);
       expect(Object.keys(run.faults)).toHaveLength(Object.keys(DEDUPE_FAULTS).length);
     });
 
     test.concurrent("is caught if a restore doesn't rebuild the filter", async () => {
       const schedule = randomFaults({ scale: DEDUPE_FAULTS["scale out and in"] });
-      const mutation = [NO_REBUILD];
-      const run = await runDedupeFaults({ regions, seed: 3, schedule, mutation, ...load, records: 10_000 });
+      const small = { size: { processes: 1, orders: { unique: false } }, records: 10_000, perSecond: 1000 };
+      const run = await runDedupeFaults({ regions, seed: 3, schedule, mutation: [NO_REBUILD], ...small });
       expect(run.failures).toEqual([]);
       expect(run.violations[0]).toContain("repeats an event");
     });

@@ -12,29 +12,28 @@ export interface Forwarded extends Content {
 
 export const serialOf = ({ headers }: Content) => Number(headers[0]?.[1]);
 
-/** What is committed, from the start: to the present end, or else on and on until `followUntil` aborts. */
+/** What is committed in each partition, from that offset up to the present end. */
 export async function* readOutput(
   brokers: readonly string[],
   topic: string,
-  followUntil?: AbortSignal,
+  from = 0,
 ): AsyncGenerator<Forwarded> {
-  const args = ["-C", "-q", "-b", brokers.join(), "-t", topic, "-o", "beginning", "-f", `${FORMAT}\n`];
-  const kcat = spawn("kcat", [...args, "-X", "isolation.level=read_committed", followUntil ? "-u" : "-e"], {
-    stdio: ["ignore", "pipe", "inherit"],
-  });
+  const settings = ["-X", "isolation.level=read_committed", "-X", "fetch.wait.max.ms=100"];
+  const args = ["-C", "-e", "-q", "-b", brokers.join(), "-t", topic, "-o", `${from}`, "-f", `${FORMAT}\n`];
+  const kcat = spawn("kcat", [...args, ...settings], { stdio: ["ignore", "pipe", "inherit"] });
   const closed = once(kcat, "close");
-  followUntil?.addEventListener("abort", () => kcat.kill("SIGKILL"));
-  for await (const line of createInterface(kcat.stdout.setEncoding("latin1"))) {
-    if (followUntil?.aborted) return;
-    const [partition, timestamp, keyBytes, key, valueBytes, value, headers] = line.split("\t");
-    yield {
-      partition: Number(partition),
-      timestamp: Number(timestamp),
-      key: keyBytes === "-1" ? null : key,
-      value: valueBytes === "-1" ? null : value,
-      headers: headers.split(",").map((header) => header.split("=") as [string, string]),
-    };
-  }
+  for await (const line of createInterface(kcat.stdout.setEncoding("latin1"))) yield recordOf(line);
   const [code] = await closed;
-  if (code !== 0 && !followUntil?.aborted) throw new Error(`kcat exited with ${code} on ${topic}`);
+  if (code !== 0) throw new Error(`kcat exited with ${code} on ${topic}`);
+}
+
+function recordOf(line: string): Forwarded {
+  const [partition, timestamp, keyBytes, key, valueBytes, value, headers] = line.split("\t");
+  return {
+    partition: Number(partition),
+    timestamp: Number(timestamp),
+    key: keyBytes === "-1" ? null : key,
+    value: valueBytes === "-1" ? null : value,
+    headers: headers.split(",").map((header) => header.split("=") as [string, string]),
+  };
 }

@@ -7,7 +7,7 @@ import { judgeOutput } from "./checker.ts";
 import { type Forwarded, readOutput } from "./output.ts";
 import { RecordMaker } from "./records.ts";
 import type { Regions } from "./regions.ts";
-import { ORDERS, SHARDS, Stage } from "./stage.ts";
+import { SHARDS, type Size, Stage } from "./stage.ts";
 
 /** Timestamps run through `within` this often, so ids expire among the faults. */
 const WITHINS = 10;
@@ -16,6 +16,7 @@ interface Run {
   regions: Regions;
   seed: number;
   schedule: Schedule<Stage>;
+  size: Size;
   /** The load lasts until there are this many, and the faults are over. */
   records: number;
   perSecond: number;
@@ -27,10 +28,10 @@ interface Run {
 
 /** It has passed if it reports no `violations`, which are wrong outputs, and no other `failures`. */
 export async function runDedupeFaults(run: Run) {
-  const { regions, seed, schedule, records, perSecond } = run;
+  const { regions, seed, schedule, size, records, perSecond } = run;
   const random = seeded(seed);
   const maker = new RecordMaker(random.fork(), records / WITHINS);
-  const stage = new Stage(regions, await buildBundle(run.mutation), maker);
+  const stage = new Stage(regions, await buildBundle(run.mutation), maker, size);
   const faults: Record<string, number> = {};
   const outputs: Record<string, { idsHeld: number; forwarded?: number }> = {};
   let violations: string[] = [];
@@ -51,12 +52,12 @@ export async function runDedupeFaults(run: Run) {
     ];
     await Promise.all(tasks.map((task) => task.catch(fail)));
     await stage.caughtUp();
-    for (const name of Object.keys(ORDERS)) outputs[name] = { idsHeld: await stage.idsHeld(name) };
+    for (const name of Object.keys(size.orders)) outputs[name] = { idsHeld: await stage.idsHeld(name) };
     await Promise.all(stage.running("dedupe").map((node) => node.stop()));
   }
 
   async function judge() {
-    for (const [name, order] of Object.entries(ORDERS)) {
+    for (const [name, order] of Object.entries(size.orders)) {
       const output: Forwarded[] = [];
       for await (const record of readOutput(regions.eu.brokers, stage.output(name))) output.push(record);
       const found = judgeOutput(maker.made, output, { order, partitions: SHARDS });

@@ -11,27 +11,28 @@ import { PARTITIONS, type RecordMaker, REGIONS, type Sent, WITHIN_MS } from "./r
 import type { Regions } from "./regions.ts";
 
 export const SHARDS = 4;
-/** With one more, each still has a shard and a source partition, and so comes to every trap. */
-const PROCESSES = 3;
-const PAUSE_MS = 200;
+const PAUSE_MS = 400;
+/** Each poll reads the end of an output again. */
+const POLL_MS = 1000;
 
-/** Both read the same records. */
-export const ORDERS = { ordered: "$key", unordered: false } satisfies Record<string, Order>;
-const NAMES = Object.keys(ORDERS);
+export interface Size {
+  /** Fewer than shards and source partitions: with one more, each must still have work, to come to every trap. */
+  processes: number;
+  /** By the name of the dedupe. All read the same records. */
+  orders: Record<string, Order>;
+}
 
 export class Stage extends Fleet {
   readonly prefix = uniqueName("faults");
   readonly topic = `${this.prefix}-clicks`;
   readonly config;
   readonly #writes = new Mutex();
-  readonly #stopped = new AbortController();
-  /** For each output, the serial numbers seen in it so far. */
-  readonly #seen = NAMES.map(() => new Set<number>());
 
   constructor(
     readonly regions: Regions,
     bundle: Bundle,
     readonly maker: RecordMaker,
+    readonly size: Size,
   ) {
     super(bundle);
     const shared = { source: "clicks", key: "id", within: `${WITHIN_MS / 1000}s`, regions: [...REGIONS] };
@@ -41,7 +42,7 @@ export class Stage extends Fleet {
       peers: { us: { brokers: regions.us.linkBrokers, prefix: this.prefix } },
       sources: { clicks: { topic: this.topic } },
       dedupe: Object.fromEntries(
-        Object.entries(ORDERS).map(([name, order]) => [
+        Object.entries(size.orders).map(([name, order]) => [
           name,
           { ...shared, order, output: this.output(name) },
         ]),
@@ -59,29 +60,20 @@ export class Stage extends Fleet {
       await admin.createTopics({ topics, waitForLeaders: false });
       await until(() => admin.fetchTopicOffsets(this.topic), "the source topic");
     }
-    const nodes = await Promise.all(Array.from({ length: PROCESSES }, () => this.add("dedupe")));
+    const nodes = await Promise.all(Array.from({ length: this.size.processes }, () => this.add("dedupe")));
     for (const node of nodes) node.taken = false;
-    for (const [at, name] of NAMES.entries()) {
-      await until(() => this.regions.eu.topics.admin.fetchTopicOffsets(this.output(name)), "an output topic");
-      this.#follow(name, this.#seen[at]).catch((error) => this.crashes.push(error.message));
-    }
     await this.caughtUp();
   }
 
   /** Writes at a steady rate until `enough` says so. */
   async load(perSecond: number, enough: () => boolean): Promise<void> {
-    while (!enough())
-      await Promise.all([
-        this.#write(() => this.maker.batch((perSecond * PAUSE_MS) / 1000)),
-        sleep(PAUSE_MS),
-      ]);
+    const write = () => this.#write(this.maker.batch((perSecond * PAUSE_MS) / 1000));
+    while (!enough()) await Promise.all([this.#writes.runExclusive(write), sleep(PAUSE_MS)]);
   }
 
-  /** It doesn't ask sketchd, and doesn't wait for an event that has been dropped. */
-  async caughtUp(): Promise<void> {
-    const markers = await this.#write(() => this.maker.markers());
-    const through = () => this.#seen.every((seen) => markers.every(({ serial }) => seen.has(serial)));
-    await until(through, "new events to reach the outputs", PATIENCE_MS);
+  /** The load waits meanwhile: on a busy machine its backlog would only grow. */
+  caughtUp(): Promise<void> {
+    return this.#writes.runExclusive(() => this.#passMarkers());
   }
 
   async idsHeld(name: string): Promise<number> {
@@ -92,23 +84,32 @@ export class Stage extends Fleet {
     return held.reduce((sum, ids) => sum + (ids || 0), 0);
   }
 
-  override async stop(): Promise<void> {
-    this.#stopped.abort();
-    await super.stop();
+  /** It doesn't ask sketchd, and doesn't wait for an event that has been dropped. */
+  async #passMarkers(): Promise<void> {
+    const { admin } = this.regions.eu.topics;
+    const ends = new Map<string, number>();
+    for (const topic of Object.keys(this.size.orders).map((name) => this.output(name))) {
+      const partitions = await until(() => admin.fetchTopicOffsets(topic), `the ends of ${topic}`);
+      ends.set(topic, Math.min(...partitions.map(({ high }) => Number(high))));
+    }
+    const markers = this.maker.markers();
+    await this.#write(markers);
+    for (const [topic, from] of ends) {
+      const through = async () => (await this.#holds(topic, from, markers)) || sleep(POLL_MS);
+      await until(through, `new events to reach ${topic}`, PATIENCE_MS);
+    }
   }
 
-  async #follow(name: string, seen: Set<number>): Promise<void> {
-    for await (const record of readOutput(this.regions.eu.brokers, this.output(name), this.#stopped.signal))
-      seen.add(serialOf(record));
+  async #holds(topic: string, from: number, records: readonly Sent[]): Promise<boolean> {
+    const awaited = new Set(records.map(({ serial }) => serial));
+    for await (const record of readOutput(this.regions.eu.brokers, topic, from))
+      awaited.delete(serialOf(record));
+    return awaited.size === 0;
   }
 
-  #write(make: () => Sent[]): Promise<Sent[]> {
-    return this.#writes.runExclusive(async () => {
-      const records = make();
-      const messagesFor = (name: string) => records.filter(({ region }) => region === name).map(messageOf);
-      await Promise.all(REGIONS.map((name) => this.regions[name].topics.send(this.topic, messagesFor(name))));
-      return records;
-    });
+  async #write(records: readonly Sent[]): Promise<void> {
+    const messagesFor = (name: string) => records.filter(({ region }) => region === name).map(messageOf);
+    await Promise.all(REGIONS.map((name) => this.regions[name].topics.send(this.topic, messagesFor(name))));
   }
 }
 
