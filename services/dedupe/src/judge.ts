@@ -83,6 +83,8 @@ export class Judge {
     }
     // Idle inputs hold nobody up, but only events move time on: a pause in a replay of old ones expires nothing.
     this.#state.latest = Math.max(this.#state.latest, parcel.pace?.time ?? 0);
+    // Timestamps may lag the wall clock. An input that was idle and then is cut off must hold expiry up from here.
+    if (parcel.pace?.idleAt) parcel.pace.idleAt = Math.min(parcel.pace.idleAt, this.#state.latest);
     return this.#inputs.admit(parcel, events, offset);
   }
 
