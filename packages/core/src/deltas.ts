@@ -24,6 +24,7 @@ export interface Delta {
   /** The region that it was copied from, or empty. */
   readonly peer: string;
   readonly sketches: readonly SketchDelta[];
+  readonly keys: pb.KeyBatch | null;
 }
 
 /** An upper bound on what protobuf adds. */

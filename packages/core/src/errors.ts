@@ -9,6 +9,8 @@ export type ErrorCode =
   | "catching_up"
   | "stale"
   | "unavailable"
+  // A write that must not be repeated blindly may have happened, or not.
+  | "uncertain"
   // Stored bytes come from a newer release, or are damaged.
   | "unreadable";
 

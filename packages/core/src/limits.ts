@@ -21,6 +21,8 @@ export const LIMITS = {
   cellsPerQuestion: 10_000_000,
   /** Memory that one question's unfinished rows may take, in a merger or a query process. */
   rowBytesPerQuestion: 256 * MiB,
+  /** Of one `KeyCommand`, which must fit a delta beside its key. */
+  commandDataBytes: 256 * KiB,
   /** A delta or a table row: well under Kafka's default of 1 MB a batch. */
   recordBytes: 512 * KiB,
 } as const;

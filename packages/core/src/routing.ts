@@ -21,3 +21,9 @@ export function shardOfGroup(sketch: Sketch, group: string, shards: number): num
   const [low = 0, high = 0] = hashGroup(sketch, group);
   return shardOfKey(low, high, shards);
 }
+
+/** The shard of a key that a Redis client made. */
+export function shardOfRedisKey(key: Uint8Array, shards: number): number {
+  const [low = 0, high = 0] = hashKeys([key]);
+  return shardOfKey(low, high, shards);
+}

@@ -4,6 +4,9 @@
 //   w/SKETCH/WINDOW              a WindowState: this window has cells
 //   c/SKETCH/WINDOW/GROUP        a cell that lives on disk
 //   r/SKETCH/WINDOW/PIECE        a piece of a resident cell, which may outgrow any Kafka record
+//   k/KEY                        a StoredKey, which a Redis client made; each of its bytes is one character
+//   l/PIECE/KEY                  a further piece of one
+//   x/TIME/KEY                   nothing: that key expires then
 //
 // Windows come before groups, so that a checkpoint writes, a range reads and expiry deletes adjacent keys.
 
@@ -19,7 +22,20 @@ const PIECE_DIGITS = 6;
 
 type KeyRange = readonly [from: string, to: string];
 
-/** What a key is of, unless it is the shard's state. */
+const TIME_DIGITS = 14;
+
+export const redisRows = {
+  key: (key: string): string => `k/${key}`,
+  piece: (key: string, index: number): string => `l/${index}/${key}`,
+  expiry: (time: number, key: string): string => `x/${time.toString(16).padStart(TIME_DIGITS, "0")}/${key}`,
+  readExpiry: (row: string): { time: number; key: string } => ({
+    time: parseInt(row.slice(2, 2 + TIME_DIGITS), 16),
+    key: row.slice(3 + TIME_DIGITS),
+  }),
+  expiries: ["x/", "x0"],
+} as const;
+
+/** What a key is of, if it is of a sketch. */
 export function subjectOf(key: string): { kind: RowKind; id: string } | undefined {
   const [letter, id] = key.split("/", 2);
   const kind = (Object.keys(KINDS) as RowKind[]).find((each) => KINDS[each] === letter);

@@ -13,6 +13,7 @@ const STATUS_OF: Record<ErrorCode, number> = {
   catching_up: 503,
   stale: 503,
   unavailable: 503,
+  uncertain: 503,
 };
 
 /** For the refusals that fastify makes itself. */

@@ -6,6 +6,11 @@ export type Hashes = Uint32Array;
 /** A string stands for its UTF-8. */
 export type Key = string | Uint8Array;
 
+/** From their little-endian bytes. A copy, since those need not be aligned. */
+export function hashesFrom(bytes: Uint8Array): Hashes {
+  return new Uint32Array(new Uint8Array(bytes).buffer);
+}
+
 /** MurmurHash64A with Redis's seed: the one hash that every sketch is made from. */
 export function hashKeys(keys: readonly Key[]): Hashes {
   const hashes = new Uint32Array(2 * keys.length);

@@ -1,6 +1,6 @@
 export { Bloom } from "./bloom/bloom.ts";
 export type { BloomOptions } from "./bloom/options.ts";
 export { SketchError } from "./errors.ts";
-export { type Hashes, hashKeys } from "./hash.ts";
+export { type Hashes, hashesFrom, hashKeys } from "./hash.ts";
 export type { Estimate } from "./hll/estimate.ts";
 export { Hll } from "./hll/hll.ts";

@@ -2,18 +2,21 @@ import { randomBytes } from "node:crypto";
 import { type Change, decodeVersioned, FORMAT_VERSION, type Table, SHARD_STATE_KEY } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Holding } from "./holding.ts";
+import { Keyspace } from "./keys/keyspace.ts";
 
 /** A checkpoint is committed in parts of about this size, so its memory does not grow with the state. */
 const COMMIT_BYTES = 8 * 1024 * 1024;
 const CHANGE_OVERHEAD_BYTES = 128;
 
-/** A shard's sketches, and their way to and from its table. */
+/** A shard's sketches and Redis keys, and their way to and from its table. */
 export class Holdings {
+  readonly keyspace: Keyspace;
   readonly #byId = new Map<string, Holding>();
   readonly #table: Table;
   readonly #history: string;
 
-  private constructor(table: Table, history: string) {
+  private constructor(table: Table, history: string, keyTurn: number) {
+    this.keyspace = new Keyspace(table, keyTurn);
     this.#table = table;
     this.#history = history;
   }
@@ -21,7 +24,11 @@ export class Holdings {
   static async restore(table: Table, shard: number): Promise<Holdings> {
     const [bytes] = await table.get([SHARD_STATE_KEY]);
     const stored = bytes && decodeVersioned(pb.ShardState, bytes, `the state of shard ${shard}`);
-    const holdings = new Holdings(table, stored?.history ?? randomBytes(8).toString("hex"));
+    const holdings = new Holdings(
+      table,
+      stored?.history ?? randomBytes(8).toString("hex"),
+      stored?.keyTurn ?? 0,
+    );
     for (const sketch of stored?.sketches ?? []) await holdings.#add(sketch).restore();
     return holdings;
   }
@@ -39,7 +46,7 @@ export class Holdings {
   }
 
   bytes(kind: "pendingBytes" | "residentBytes" | "unsavedBytes"): number {
-    return this.all().reduce((sum, { cells }) => sum + cells[kind], 0);
+    return this.all().reduce((sum, { cells }) => sum + cells[kind], this.keyspace[kind]);
   }
 
   /** Saves the state of this moment, which reflects the deltas before `offset`. Later ones may be applied meanwhile. */
@@ -49,19 +56,30 @@ export class Holdings {
       horizon: holding.horizon,
       ...holding.takeUnsaved(),
     }));
+    // These may be later than `offset`. A replay skips their batches by the turn.
+    const { keyspace } = this;
+    const [keys, keyTurn] = await keyspace.betweenBatches(
+      () => [keyspace.takeUnsaved(), keyspace.turn] as const,
+    );
     const sketches = taken.map(({ state }) => state);
     const state = pb.ShardState.encode({
       version: FORMAT_VERSION,
       history: this.#history,
       sketches,
+      keyTurn,
     }).finish();
 
     const rest = await this.#commitInParts(taken.map(({ early }) => early));
     await this.#table.commit(
-      [...rest, ...taken.flatMap((each) => [...each.atomic, ...each.windowRows()]), [SHARD_STATE_KEY, state]],
+      [
+        ...rest,
+        ...keys.atomic,
+        ...taken.flatMap((each) => [...each.atomic, ...each.windowRows()]),
+        [SHARD_STATE_KEY, state],
+      ],
       offset,
     );
-    for (const unsaved of taken) unsaved.saved();
+    for (const unsaved of [...taken, keys]) unsaved.saved();
 
     // Only now: rows that are deleted before their horizon is on record would be a low count after a crash.
     const deletions = await this.#commitInParts(taken.map(({ holding, horizon }) => holding.sweep(horizon)));

@@ -13,8 +13,10 @@ import {
 } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import { retrying, throttled, together, unlessUnavailable, Watch } from "@sketchd/runtime";
+import { checked } from "./checked.ts";
 import { Freshness } from "./freshness.ts";
 import { Holdings } from "./holdings.ts";
+import { checkCommand } from "./keys/commands.ts";
 import { Shard, type ShardContext } from "./shard.ts";
 
 /** For cells that are not yet in the table, over all shards. Each shard may pass its share by one delta. */
@@ -64,6 +66,11 @@ export class Merger implements Shards {
 
   async union(shard: number, deltas: readonly Uint8Array[]): Promise<void> {
     return (await this.#serving(shard)).union(deltas);
+  }
+
+  async execute(shard: number, commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+    checked(() => commands.forEach(checkCommand));
+    return (await this.#serving(shard)).execute(commands);
   }
 
   async status(shard: number): Promise<pb.ShardStatus> {

@@ -3,15 +3,14 @@ import {
   decodeDelta,
   decodeVersioned,
   LIMITS,
-  messageOf,
   PROTOBUF_TYPE,
   type Shards,
   SHARDS_PATH,
-  SketchdError,
   sketchType,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { FastifyPluginCallback } from "fastify";
+import { checked } from "./checked.ts";
 
 /** A post's deltas can outweigh the post, where its events are small and feed many sketches. */
 const BODY_BYTES_MAX = 8 * LIMITS.requestBytes;
@@ -31,6 +30,12 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Shards }> = (server, 
         checked(() => pb.Write.decode(body).deltas.map(requireSound)),
       );
       return new Uint8Array();
+    },
+    async execute(shard, body) {
+      const { commands } = checked(() => decodeVersioned(pb.KeyRequest, body, "the commands"));
+      return pb.KeyResponse.encode({
+        replies: await shards.execute(shard, commands as pb.KeyCommand[]),
+      }).finish();
     },
     status: async (shard) => pb.ShardStatus.encode(await shards.status(shard)).finish(),
   };
@@ -55,14 +60,8 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Shards }> = (server, 
 
 function requireSound(delta: Uint8Array): Uint8Array {
   if (delta.length > LIMITS.recordBytes) throw new Error(`a delta has over ${LIMITS.recordBytes} bytes`);
-  for (const { type, runs } of decodeDelta(delta, "a delta").sketches) checkRuns(sketchType(type), runs);
+  const { sketches, keys } = decodeDelta(delta, "a delta");
+  if (keys) throw new Error("commands on keys are no union");
+  for (const { type, runs } of sketches) checkRuns(sketchType(type), runs);
   return delta;
-}
-
-function checked<Result>(decode: () => Result): Result {
-  try {
-    return decode();
-  } catch (cause) {
-    throw new SketchdError("bad_request", messageOf(cause), { cause });
-  }
 }

@@ -1,7 +1,10 @@
 import {
   type Catalog,
   decodeDelta,
+  type Delta,
   encodeDeltas,
+  hasCode,
+  isWrite,
   horizonAt,
   type Layout,
   type Lease,
@@ -19,6 +22,8 @@ import { answer } from "./answer/answer.ts";
 import type { Coverage, Freshness } from "./freshness.ts";
 import type { Holding } from "./holding.ts";
 import type { Holdings } from "./holdings.ts";
+import { Reaper } from "./keys/reaper.ts";
+import { KeyWriter } from "./keys/writer.ts";
 
 const MiB = 1024 * 1024;
 /** Over all shards. A checkpoint of fewer deltas than this would cost more than replaying them. */
@@ -27,6 +32,7 @@ const CHECKPOINT_AGE_MAX_MS = 3_600_000;
 const UPKEEP_INTERVAL_MS = 2000;
 const IDLE_EXPIRY_MS = 10_000;
 const MARK_INTERVAL_MS = 2000;
+const REAP_INTERVAL_MS = 10_000;
 const APPLY_TIMEOUT_MS = 20_000;
 
 export interface ShardContext {
@@ -60,6 +66,7 @@ export class Shard {
   readonly #lease: Lease;
   readonly #table: Table;
   readonly #holdings: Holdings;
+  readonly #keyWriter: KeyWriter;
   readonly #context: ShardContext;
 
   constructor(lease: Lease, table: Table, holdings: Holdings, context: ShardContext) {
@@ -68,6 +75,7 @@ export class Shard {
     this.#holdings = holdings;
     this.#context = context;
     this.#offset = table.offset;
+    this.#keyWriter = new KeyWriter(holdings.keyspace, (delta) => this.union([delta]));
     for (const { id, type } of context.sketches) holdings.findOrAdd(id, type.name);
   }
 
@@ -79,7 +87,11 @@ export class Shard {
       (signal) => this.#keepUp(signal),
       (signal) => this.#markForPeers(signal),
       async (signal) => {
-        if (await this.#watch.until(() => this.#offset >= end, { signal })) onServing();
+        if (!(await this.#watch.until(() => this.#offset >= end, { signal }))) return;
+        onServing();
+        await this.#reapKeys(signal);
+      },
+      async (signal) => {
         await aborted(signal);
         this.#ended = true;
         this.#watch.changed();
@@ -111,6 +123,11 @@ export class Shard {
       throw new SketchdError("unavailable", `shard ${this.#lease.partition} is too far behind`);
   }
 
+  async execute(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+    this.#requireHeld();
+    return commands.some(isWrite) ? this.#keyWriter.write(commands) : this.#holdings.keyspace.read(commands);
+  }
+
   status(): pb.ShardStatus {
     const now = Date.now();
     this.#requireHeld();
@@ -136,7 +153,8 @@ export class Shard {
           this.#watch.changed();
           if (!(await this.#watch.until(() => !this.#isFull(), { signal }))) return;
         }
-        this.#apply(record);
+        const keys = this.#apply(record);
+        if (keys) await this.#keyWriter.apply(keys);
         this.#offset = record.offset + 1;
       }
       this.#offset = next;
@@ -144,9 +162,10 @@ export class Shard {
     }
   }
 
-  #apply({ offset, appendTime, value }: LogRecord): void {
+  /** Returns the part that has to wait for the disk. */
+  #apply({ offset, appendTime, value }: LogRecord): Delta["keys"] {
     const what = `delta ${offset} of shard ${this.#lease.partition}`;
-    const { sketches, peer } = decodeDelta(value, what);
+    const { sketches, peer, keys } = decodeDelta(value, what);
     for (const sketch of this.#context.sketches)
       this.#holdings.find(sketch.id)?.raiseHorizon(horizonAt(sketch, appendTime));
     try {
@@ -157,6 +176,7 @@ export class Shard {
     }
     this.#unsavedDeltaBytes += value.length;
     this.#deltaSeenAt = Date.now();
+    return keys;
   }
 
   async #keepUp(signal: AbortSignal): Promise<void> {
@@ -205,6 +225,19 @@ export class Shard {
       await deltas.append(this.#lease.partition, encodeDeltas(marks)).catch(unlessUnavailable);
       // On the clock's beat, so that all shards' marks share a request.
       await sleep(MARK_INTERVAL_MS - (Date.now() % MARK_INTERVAL_MS), signal);
+    }
+  }
+
+  async #reapKeys(signal: AbortSignal): Promise<void> {
+    const reaper = new Reaper(this.#table, this.#holdings.keyspace);
+    while (!signal.aborted) {
+      const commands = await reaper.due(Date.now());
+      if (commands.length === 0) await sleep(REAP_INTERVAL_MS, signal);
+      // Those that a failure leaves come up again after the next checkpoint.
+      else
+        await this.#keyWriter
+          .write(commands)
+          .catch((error: unknown) => hasCode(error, "uncertain") || unlessUnavailable(error));
     }
   }
 

@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   type ErrorCode,
+  FORMAT_VERSION,
   hasCode,
+  isWrite,
   messageOf,
   type Owners,
   PROTOBUF_TYPE,
@@ -30,8 +32,18 @@ const FINAL_CODES: readonly ErrorCode[] = [
   "bad_sketch",
   "too_large",
   "catching_up",
+  "uncertain",
   "unreadable",
 ];
+
+/** Failures after which a request can't have been sent. */
+const UNSENT = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|EHOSTUNREACH|ENETUNREACH|UND_ERR_CONNECT_TIMEOUT)$/;
+
+interface Care {
+  readonly patienceMs?: number;
+  /** The call must not be repeated if a merger may have had it. */
+  readonly once?: boolean;
+}
 
 /** The shards, at whichever mergers own them. */
 export function remoteShards(owners: Owners): Shards & { close(): Promise<void> } {
@@ -63,9 +75,15 @@ class RemoteShards implements Shards {
     }
   }
 
+  async execute(shard: number, commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+    const body = pb.KeyRequest.encode({ version: FORMAT_VERSION, commands: [...commands] }).finish();
+    const answer = await this.#call(shard, "execute", body, { once: commands.some(isWrite) });
+    return pb.KeyResponse.decode(answer).replies as pb.KeyReply[];
+  }
+
   async status(shard: number): Promise<pb.ShardStatus> {
     // Whoever asks for status wants to hear of an outage, not to sit it out.
-    return pb.ShardStatus.decode(await this.#call(shard, "status", NO_BODY, 0));
+    return pb.ShardStatus.decode(await this.#call(shard, "status", NO_BODY, { patienceMs: 0 }));
   }
 
   close(): Promise<void> {
@@ -76,7 +94,7 @@ class RemoteShards implements Shards {
     shard: number,
     method: string,
     body: Uint8Array,
-    patienceMs = PATIENCE_MS,
+    { patienceMs = PATIENCE_MS, once = false }: Care = {},
   ): Promise<Uint8Array> {
     const deadline = performance.now() + patienceMs;
     let spareTry = true;
@@ -88,6 +106,15 @@ class RemoteShards implements Shards {
       } catch (error) {
         if (FINAL_CODES.some((code) => hasCode(error, code))) throw error;
         reason = `${owner ?? ""}: ${messageOf(error)}`;
+        if (
+          once &&
+          !(error instanceof SketchdError) &&
+          !UNSENT.test((error as NodeJS.ErrnoException).code ?? "")
+        ) {
+          // So that the next call doesn't go to a merger that hangs.
+          this.#locate().catch(() => undefined);
+          throw new SketchdError("uncertain", `the write may or may not have happened: ${reason}`);
+        }
       }
       await this.#locate().catch((error: unknown) => {
         reason += `, and its owner can't be looked up: ${messageOf(error)}`;
@@ -148,7 +175,9 @@ class RemoteShards implements Shards {
       code?: string;
       detail?: string;
     };
-    const finalCode = FINAL_CODES.find((each) => each === code);
-    throw new SketchdError(finalCode ?? "unavailable", detail ?? `HTTP status ${response.statusCode}`);
+    const problem = detail ?? `HTTP status ${response.statusCode}`;
+    // A merger that broke, or a proxy before it, says nothing of what was done.
+    if (method === "execute" && (code === undefined || code === "internal")) throw new Error(problem);
+    throw new SketchdError(FINAL_CODES.find((each) => each === code) ?? "unavailable", problem);
   }
 }

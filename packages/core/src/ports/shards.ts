@@ -1,4 +1,4 @@
-import type { pb } from "@sketchd/proto";
+import { pb } from "@sketchd/proto";
 
 /**
  * The shards, wherever they are: a merger itself, or the client that finds each shard's owner.
@@ -8,7 +8,16 @@ export interface Shards {
   select(shard: number, selection: pb.Selection): Promise<pb.Part>;
   /** Resolves once the encoded deltas are durable and visible. */
   union(shard: number, deltas: readonly Uint8Array[]): Promise<void>;
+  /**
+   * Runs commands on Redis clients' keys, in order, and resolves once their writes are durable and visible.
+   * After `unavailable` none has happened; after `uncertain`, some may have, or may yet.
+   */
+  execute(shard: number, commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]>;
   status(shard: number): Promise<pb.ShardStatus>;
+}
+
+export function isWrite({ verb }: pb.KeyCommand): boolean {
+  return verb >= pb.KeyCommand.Verb.HLL_ADD;
 }
 
 /**

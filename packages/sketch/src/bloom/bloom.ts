@@ -66,6 +66,11 @@ export class Bloom {
     return this.#layers.reduce((sum, { bits }) => sum + bits.length, OVERHEAD_BYTES + this.#loose.byteLength);
   }
 
+  /** 0 while it holds its keys as hashes. */
+  get layerCount(): number {
+    return this.#layers.length;
+  }
+
   /**
    * Each history may use up `errorRate`, and each object makes up a history of its own. So name one to carry on
    * with a filter that was saved and decoded, and let only one object at a time write under that name.

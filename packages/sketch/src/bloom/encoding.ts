@@ -1,6 +1,6 @@
 import { pb } from "@sketchd/proto";
 import { damaged } from "../errors.ts";
-import type { Hashes } from "../hash.ts";
+import { type Hashes, hashesFrom } from "../hash.ts";
 import { readMessage, refuseUnknownFields } from "../message.ts";
 import { nameOf, type Stretch } from "./layer.ts";
 import { type BloomOptions, faultOf } from "./options.ts";
@@ -52,7 +52,7 @@ export function readBloom(bytes: Uint8Array): Parts {
   if (message.hashes.length % 8 !== 0) throw damaged(WHAT, "its last hash is cut short");
   const layers = (message.layers as pb.BloomLayer[]).map(readLayer);
   if (new Set(layers.map(nameOf)).size < layers.length) throw damaged(WHAT, "a layer comes twice");
-  return { options, hashes: new Uint32Array(new Uint8Array(message.hashes).buffer), layers };
+  return { options, hashes: hashesFrom(message.hashes), layers };
 }
 
 function readLayer(layer: pb.BloomLayer): Stretch {

@@ -10,7 +10,7 @@ import { readHll, writeDense, writeSparse } from "./encoding.ts";
 import { type Estimate, estimateAround, estimateFromRegisters, estimateFromTokens } from "./estimate.ts";
 import { countAsRedis } from "./redis-count.ts";
 import { readRedis, REDIS_PRECISION, writeRedis } from "./redis-format.ts";
-import { addHashesFrom, addTokens, HISTORY_BITS } from "./registers.ts";
+import { addHashesFrom, addTokens, HISTORY_BITS, raisesAny } from "./registers.ts";
 import { isPrecision, PRECISION_MAX, PRECISION_MIN, tokenOf, type Tokens, tokensMax } from "./tokens.ts";
 
 /** Unsorted tokens that even the smallest list may hold. */
@@ -96,6 +96,11 @@ export class Hll {
       this.#tidyIfDue();
     }
     if (this.#registers) addHashesFrom(i, hashes, this.#registers, this.precision);
+  }
+
+  /** Whether any of these would raise a register's rank, which is what Redis's PFADD reports. */
+  wouldRaise(hashes: Hashes): boolean {
+    return raisesAny(hashes, this.#registers ?? this.#tokensAsRegisters(), this.precision);
   }
 
   /** Adds the keys of another sketch, or of its encoding. That stays as it was, and shares no memory with this. */

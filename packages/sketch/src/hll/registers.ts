@@ -46,3 +46,11 @@ export function addHashesFrom(start: number, hashes: Hashes, registers: Uint8Arr
 export function addTokens(registers: Uint8Array, precision: number, tokens: Tokens, count: number): void {
   for (let i = 0; i < count; i++) addToken(registers, precision, tokens[i]!);
 }
+
+export function raisesAny(hashes: Hashes, registers: Uint8Array, precision: number): boolean {
+  for (let i = 0; i < hashes.length; i += 2) {
+    const token = tokenOf(hashes[i]! | 0, hashes[i + 1]! | 0);
+    if (rankOf(token, precision) > registers[token & ((1 << precision) - 1)]! >> HISTORY_BITS) return true;
+  }
+  return false;
+}

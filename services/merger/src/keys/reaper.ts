@@ -1,0 +1,38 @@
+import { redisRows, type Rows } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import type { Keyspace } from "./keyspace.ts";
+
+/** Finds the stored keys that have expired. Commands ignore such a key already; this is what frees its rows. */
+export class Reaper {
+  readonly #table: Rows;
+  readonly #keyspace: Keyspace;
+  /** Good until a checkpoint changes the table. */
+  #next = { saves: -1, row: "", time: 0 };
+
+  constructor(table: Rows, keyspace: Keyspace) {
+    this.#table = table;
+    this.#keyspace = keyspace;
+  }
+
+  /** The commands for some of them, each key once between two checkpoints. */
+  async due(now: number): Promise<pb.KeyCommand[]> {
+    const { saves } = this.#keyspace;
+    const [first, end] = redisRows.expiries;
+    if (this.#next.saves !== saves) this.#next = { saves, row: first, time: 0 };
+    if (this.#next.time > now) return [];
+
+    for await (const page of this.#table.range(this.#next.row, end)) {
+      const rows = page.map(([row]) => ({ row, ...redisRows.readExpiry(row) }));
+      this.#next = {
+        saves,
+        ...(rows.find(({ time }) => time > now) ?? { row: `${rows.at(-1)!.row}\0`, time: 0 }),
+      };
+      const verb = pb.KeyCommand.Verb.REAP;
+      return rows
+        .filter(({ time }) => time <= now)
+        .map(({ key }) => new pb.KeyCommand({ verb, key: Buffer.from(key, "latin1") }));
+    }
+    this.#next.time = Infinity;
+    return [];
+  }
+}

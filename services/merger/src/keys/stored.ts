@@ -1,0 +1,63 @@
+// A key's way to and from the table.
+import { type Change, LIMITS, redisRows, type Rows } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { Bloom, Hll } from "@sketchd/sketch";
+import type { Slot, Value } from "./commands.ts";
+
+/** Leaves room in a row for the key's other fields. */
+const PIECE_BYTES = LIMITS.recordBytes - 1024;
+const NOTHING = new Uint8Array();
+
+/** A key in memory, with the rows that the table has for it, or is being given. */
+export interface Entry extends Slot {
+  stored: { readonly morePieces: number; readonly expiresAt: number } | undefined;
+}
+
+export async function loadEntries(table: Rows, keys: readonly string[]): Promise<Entry[]> {
+  const entries: Entry[] = [];
+  for (const [index, row] of (await table.get(keys.map(redisRows.key))).entries()) {
+    if (!row) {
+      entries.push({ value: undefined, stored: undefined });
+      continue;
+    }
+    const { kind, expiresAt, filter, state, morePieces } = pb.StoredKey.decode(row);
+    const pieceKeys = Array.from({ length: morePieces }, (_, piece) => redisRows.piece(keys[index]!, piece));
+    const bytes =
+      morePieces === 0 ? state : Buffer.concat([state, ...((await table.get(pieceKeys)) as Uint8Array[])]);
+    const value: Value =
+      kind === pb.KeyKind.BLOOM
+        ? { kind, expiresAt, sketch: Bloom.decode(bytes), filter: new pb.Filter(filter ?? {}) }
+        : { kind: pb.KeyKind.HLL, expiresAt, sketch: Hll.decode(bytes) };
+    entries.push({ value, stored: { morePieces, expiresAt } });
+  }
+  return entries;
+}
+
+/** The changes that make the table hold the entry as it is now. It takes them to be committed. */
+export function saveEntry(key: string, entry: Entry): Change[] {
+  const { value, stored } = entry;
+  const rows = new Map<string, Uint8Array | undefined>();
+  if (stored) {
+    rows.set(redisRows.key(key), undefined);
+    for (let piece = 0; piece < stored.morePieces; piece++) rows.set(redisRows.piece(key, piece), undefined);
+    if (stored.expiresAt !== Infinity) rows.set(redisRows.expiry(stored.expiresAt, key), undefined);
+  }
+  entry.stored = undefined;
+  if (value) {
+    const { kind, expiresAt } = value;
+    const bytes = value.sketch.encode();
+    const pieceAt = (index: number): Uint8Array =>
+      bytes.subarray(index * PIECE_BYTES, (index + 1) * PIECE_BYTES);
+    const morePieces = Math.ceil(bytes.length / PIECE_BYTES) - 1;
+    const filter = "filter" in value ? value.filter : undefined;
+    rows.set(
+      redisRows.key(key),
+      pb.StoredKey.encode({ kind, expiresAt, filter, state: pieceAt(0), morePieces }).finish(),
+    );
+    for (let piece = 0; piece < morePieces; piece++)
+      rows.set(redisRows.piece(key, piece), pieceAt(piece + 1));
+    if (expiresAt !== Infinity) rows.set(redisRows.expiry(expiresAt, key), NOTHING);
+    entry.stored = { morePieces, expiresAt };
+  }
+  return [...rows];
+}
