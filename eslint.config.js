@@ -3,7 +3,7 @@ import { defineConfig, globalIgnores } from "eslint/config";
 import globals from "globals";
 import tseslint from "typescript-eslint";
 
-const SOURCE = ["proto/src/**/*.ts", "packages/*/src/**/*.ts", "services/*/src/**/*.ts"];
+const SOURCE = ["proto/src/**/*.ts", "packages/*/src/**/*.ts", "services/*/src/**/*.ts", "examples/**/*.ts"];
 const TESTS = ["**/*.test.ts", "**/testing/**", "test/**"];
 
 export default defineConfig(

@@ -9,7 +9,7 @@ export default {
   // AssemblyScript's exports are called through WebAssembly, where knip can't follow.
   ignoreIssues: { "packages/*/assembly/**": ["exports"] },
   workspaces: {
-    ".": { entry: ["scripts/*.js"] },
+    ".": { entry: ["scripts/*.js", "examples/*/main.ts"] },
     "packages/*": { entry: ["assembly/index.ts", TESTS] },
     // It is a library in its own right.
     "packages/sketch": { entry: ["assembly/index.ts", TESTS], includeEntryExports: false },

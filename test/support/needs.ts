@@ -1,5 +1,5 @@
 /** "kafka" is the shared broker; "java" is Kafka's jars on the local JVM, for `startKafka` and `kafkaClasspath`. */
-export type Need = "kafka" | "java" | "redis-server" | "kcat" | "prlimit";
+export type Need = "kafka" | "java" | "redis-server" | "kcat" | "prlimit" | "postgres";
 
 /** Why each need that this machine can't meet is missing. */
 export type Missing = Partial<Record<Need, string>>;

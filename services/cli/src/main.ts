@@ -2,6 +2,7 @@
 import { SketchdError } from "@sketchd/core";
 import { Command } from "commander";
 import { addClientCommands } from "./client/commands.ts";
+import { addDistinctCommand } from "./distinct/command.ts";
 import { addServerCommands } from "./server/commands.ts";
 import { VERSION } from "./version.ts";
 
@@ -10,6 +11,7 @@ const program = new Command("sketchd")
   .version(VERSION);
 addServerCommands(program);
 addClientCommands(program);
+addDistinctCommand(program);
 
 // A reader such as `head` may leave early.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : 1));

@@ -2,6 +2,7 @@ import { rmSync } from "node:fs";
 import { startBroker } from "../kafka/broker.ts";
 import { whyNoJvmKafka } from "../kafka/jars.ts";
 import type { Missing } from "../needs.ts";
+import { postgresPrograms } from "../postgres.ts";
 import { succeeds } from "../programs.ts";
 import { freePort, tempDir } from "../scratch.ts";
 
@@ -11,6 +12,7 @@ export async function prepareRun(): Promise<() => Promise<void>> {
   if (!succeeds("redis-server", "--version")) missing["redis-server"] = "redis-server is not installed";
   if (!succeeds("kcat", "-V")) missing.kcat = "kcat is not installed";
   if (!succeeds("prlimit", "--version")) missing.prlimit = "prlimit is not installed";
+  if (!postgresPrograms()) missing.postgres = "PostgreSQL's server is not installed";
 
   const scratch = (process.env.SKETCHD_TEST_SCRATCH = tempDir());
   let broker: { stop(): Promise<unknown> } | undefined;

@@ -1,0 +1,47 @@
+// The Bloom sketch of sketchd.yaml, over HTTP.
+
+const LOOKUP_TIMEOUT_MS = 3000;
+/**
+ * Added last, and asked for with every lookup: a filter that is half loaded, or was wiped, must deny nothing.
+ * There are several, so that false positives can't stand in for them all.
+ */
+const LOADED = ["\0loaded 1", "\0loaded 2", "\0loaded 3", "\0loaded 4"];
+
+export class Filter {
+  readonly #url: string;
+
+  constructor(url: string) {
+    this.#url = url;
+  }
+
+  /** Resolves once the keys are durable, and every later lookup finds them. */
+  async add(ids: readonly string[]): Promise<void> {
+    const response = await fetch(`${this.#url}/v1/sources/products/events`, {
+      method: "POST",
+      headers: { "content-type": "application/x-ndjson" },
+      body: ids.map((id) => JSON.stringify({ id })).join("\n"),
+    });
+    const answer = (await response.json()) as { sketches?: { known: { added: number } } };
+    if (answer.sketches?.known.added !== ids.length)
+      throw new Error(`Not every key was added: ${JSON.stringify(answer)}`);
+  }
+
+  markLoaded(): Promise<void> {
+    return this.add(LOADED);
+  }
+
+  /** Those that may exist. That is all of them whenever the filter can't tell. */
+  async keepPossible(ids: readonly string[]): Promise<readonly string[]> {
+    if (ids.length === 0) return ids;
+    const response = await fetch(`${this.#url}/v1/sketches/known/contains`, {
+      method: "POST",
+      headers: { "content-type": "application/json" },
+      body: JSON.stringify({ keys: [...ids, ...LOADED] }),
+      signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS),
+    }).catch(() => undefined);
+    if (!response || response.status === 503) return ids;
+    if (!response.ok) throw new Error(`sketchd refused a lookup: ${await response.text()}`);
+    const { present } = (await response.json()) as { present: boolean[] };
+    return present.slice(ids.length).every(Boolean) ? ids.filter((_, at) => present[at]) : ids;
+  }
+}

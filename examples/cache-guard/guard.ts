@@ -1,0 +1,82 @@
+// Reads a table through a cache, and asks a Bloom filter before the database, so that requests for rows that
+// don't exist can't pile up on it. Neither the filter nor the cache ever makes it deny a row that does.
+import type { Redis } from "ioredis";
+import type { Pool } from "pg";
+import type { Filter } from "./filter.ts";
+
+export interface Product {
+  readonly id: string;
+  readonly name: string;
+}
+
+const TTL_SECONDS = { row: 600, miss: 60 };
+const LOAD_PAGE_ROWS = 50_000;
+/** In the cache, in place of a row's JSON. */
+const MISS = "null";
+const WRITING = "writing";
+
+export class Guard {
+  readonly #database: Pool;
+  readonly #cache: Redis;
+  readonly #filter: Filter;
+
+  constructor(database: Pool, cache: Redis, filter: Filter) {
+    this.#database = database;
+    this.#cache = cache;
+    this.#filter = filter;
+  }
+
+  /** Puts the table's keys into the filter. Reads and inserts may go on meanwhile. */
+  async load(): Promise<void> {
+    const page = "SELECT id FROM products WHERE $1::text IS NULL OR id > $1 ORDER BY id LIMIT $2";
+    for (let last: string | undefined; ;) {
+      const { rows } = await this.#database.query<Pick<Product, "id">>(page, [last, LOAD_PAGE_ROWS]);
+      if (rows.length === 0) return this.#filter.markLoaded();
+      await this.#filter.add(rows.map(({ id }) => id));
+      last = rows.at(-1)!.id;
+    }
+  }
+
+  async insert(product: Product): Promise<void> {
+    const { id, name } = product;
+    // First: a key with no row costs a read, but a row with no key would be denied.
+    await this.#filter.add([id]);
+    // Replaces a cached miss, and keeps a slow reader from caching another, even if this process now dies.
+    await this.#cache.set(cacheKey(id), WRITING, "EX", TTL_SECONDS.row);
+    await this.#database.query("INSERT INTO products (id, name) VALUES ($1, $2)", [id, name]);
+    await this.#cache.set(cacheKey(id), JSON.stringify(product), "EX", spread(TTL_SECONDS.row));
+  }
+
+  /** In the order of `ids`; null where there is no such row. */
+  async get(ids: readonly string[]): Promise<(Product | null)[]> {
+    const found = new Map<string, Product | null>();
+    for (const [at, text] of (await this.#cache.mget(ids.map(cacheKey))).entries()) {
+      if (text !== null && text !== WRITING) found.set(ids[at]!, JSON.parse(text) as Product | null);
+    }
+    const wanted = await this.#filter.keepPossible(ids.filter((id) => !found.has(id)));
+    if (wanted.length > 0) {
+      const { rows } = await this.#database.query<Product>(
+        "SELECT id, name FROM products WHERE id = ANY($1)",
+        [wanted],
+      );
+      for (const row of rows) found.set(row.id, row);
+      await Promise.all(wanted.map((id) => this.#remember(id, found.get(id))));
+    }
+    return ids.map((id) => found.get(id) ?? null);
+  }
+
+  /** A miss too, or one false positive could be asked for again and again. NX lets a writer's entry stand. */
+  async #remember(id: string, product: Product | null | undefined): Promise<void> {
+    const [text, seconds] = product ? [JSON.stringify(product), TTL_SECONDS.row] : [MISS, TTL_SECONDS.miss];
+    await this.#cache.set(cacheKey(id), text, "EX", spread(seconds), "NX");
+  }
+}
+
+function cacheKey(id: string): string {
+  return `product:${id}`;
+}
+
+/** Entries that were cached together would otherwise all expire together. */
+function spread(seconds: number): number {
+  return Math.round(seconds * (0.75 + Math.random() / 2));
+}

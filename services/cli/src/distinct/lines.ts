@@ -1,0 +1,64 @@
+import { SketchdError } from "@sketchd/core";
+import { printable } from "../client/text.ts";
+import type { Numbers } from "./numbers.ts";
+
+const NEWLINE = 0x0a;
+const RETURN = 0x0d;
+const ZERO = 0x30;
+const NUMBER_MAX = 2 ** 32 - 1;
+const LINE_BYTES_MAX = 1024;
+const QUOTED_CHARS_MAX = 40;
+
+/** Reads one file's lines, which may be cut anywhere. Blank ones, and white space around a number, are let pass. */
+export class LineReader {
+  readonly #name: string;
+  readonly #numbers: Pick<Numbers, "add">;
+  #line = 1;
+  #unfinished: Buffer = Buffer.alloc(0);
+
+  constructor(name: string, numbers: Pick<Numbers, "add">) {
+    this.#name = name;
+    this.#numbers = numbers;
+  }
+
+  read(chunk: Buffer): void {
+    const [first, end] = [chunk.indexOf(NEWLINE) + 1, chunk.lastIndexOf(NEWLINE) + 1];
+    if (end > 0) {
+      this.#readLines(Buffer.concat([this.#unfinished, chunk.subarray(0, first)]));
+      this.#readLines(chunk.subarray(first, end));
+    }
+    this.#unfinished = end > 0 ? chunk.subarray(end) : Buffer.concat([this.#unfinished, chunk]);
+    if (this.#unfinished.length > LINE_BYTES_MAX)
+      this.#refuse(this.#unfinished.toString("utf8", 0, LINE_BYTES_MAX));
+  }
+
+  finish(): void {
+    this.read(Buffer.of(NEWLINE));
+  }
+
+  /** They end in a newline, which stops every loop here. */
+  #readLines(bytes: Buffer): void {
+    for (let at = 0; at < bytes.length; at++, this.#line++) {
+      const start = at;
+      let number = 0;
+      for (let digit; (digit = bytes[at]! - ZERO) >= 0 && digit <= 9; at++) number = 10 * number + digit;
+      const isPlain = at > start && number <= NUMBER_MAX;
+      if (bytes[at] === RETURN) at++;
+      if (isPlain && bytes[at] === NEWLINE) this.#numbers.add(number);
+      else this.#readOdd(bytes.toString("utf8", start, (at = bytes.indexOf(NEWLINE, at))));
+    }
+  }
+
+  #readOdd(line: string): void {
+    // This takes a byte-order mark too.
+    const text = line.trim();
+    if (/^\d+$/.test(text) && Number(text) <= NUMBER_MAX) this.#numbers.add(Number(text));
+    else if (text !== "") this.#refuse(text);
+  }
+
+  #refuse(text: string): never {
+    const quoted = printable(text.length > QUOTED_CHARS_MAX ? `${text.slice(0, QUOTED_CHARS_MAX)}…` : text);
+    const problem = `"${quoted}" is not a whole number from 0 to ${NUMBER_MAX}`;
+    throw new SketchdError("bad_request", `${this.#name}, line ${this.#line}: ${problem}`);
+  }
+}

@@ -1,0 +1,36 @@
+import { stat } from "node:fs/promises";
+import { Presets, SingleBar } from "cli-progress";
+import { formatNumber } from "../client/text.ts";
+
+/** Where standard error is no terminal, as in a job's log. A short run then prints none. */
+const LINE_INTERVAL_MS = 5000;
+
+/** Shows on standard error how much of these files `work` has read. */
+export async function withProgress<Result>(
+  paths: readonly string[],
+  work: (onRead: (bytes: number) => void) => Promise<Result>,
+): Promise<Result> {
+  const total = (await Promise.all(paths.map(sizeOf))).reduce((sum, size) => sum + size, 0);
+  const megabytes = (bytes: number): string => formatNumber(bytes / 1e6);
+  let read = 0;
+  const amount = (): string => `${megabytes(read)}${total ? ` of ${megabytes(total)}` : ""} MB read`;
+
+  const format = total ? "{bar} {percentage}%  {amount}, {eta_formatted} to go" : "{amount}";
+  const bar = new SingleBar({ format, clearOnComplete: true, linewrap: true }, Presets.shades_classic);
+  const lines = process.stderr.isTTY
+    ? undefined
+    : setInterval(() => console.error(amount()), LINE_INTERVAL_MS);
+  bar.start(total || 1, 0, { amount: amount() });
+  try {
+    return await work((bytes) => bar.update((read += bytes), { amount: amount() }));
+  } finally {
+    clearInterval(lines);
+    bar.stop();
+  }
+}
+
+/** NaN where it can't be known. A file that can't be read is reported when its turn comes. */
+async function sizeOf(path: string): Promise<number> {
+  const stats = path === "-" ? undefined : await stat(path).catch(() => undefined);
+  return stats?.isFile() ? stats.size : NaN;
+}

@@ -1,0 +1,108 @@
+import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { promisify } from "node:util";
+import pg from "pg";
+import { parse } from "yaml";
+import { Filter } from "../../examples/cache-guard/filter.ts";
+import { Guard } from "../../examples/cache-guard/guard.ts";
+import { describeWith, processesPerTest, sharedKafka, startRedis, uniqueName } from "../support/index.ts";
+import { startPostgres } from "../support/postgres.ts";
+
+const config = parse(readFileSync("examples/cache-guard/sketchd.yaml", "utf8"));
+const ROWS = config.sketches.known.capacity;
+const idsOf = (prefix: string, from: number, count: number) =>
+  Array.from({ length: count }, (_, n) => `${prefix}${from + n}`);
+
+describeWith(["postgres", "redis-server", "kafka"], "the cache guard", () => {
+  const start = processesPerTest();
+  let postgres, redis, database;
+  /** The keys that PostgreSQL has been asked for. */
+  let reached: string[];
+  /** Runs between a read's answer and its return. */
+  let afterRead;
+
+  beforeAll(async () => {
+    [postgres, redis] = await Promise.all([startPostgres(), startRedis()]);
+    database = new pg.Pool({ connectionString: postgres.url });
+    await database.query("CREATE TABLE products (id text PRIMARY KEY, name text NOT NULL)");
+    await database.query("INSERT INTO products SELECT 'p' || n, 'name' FROM generate_series(1, $1) n", [
+      ROWS,
+    ]);
+  });
+  beforeEach(async () => {
+    [reached, afterRead] = [[], undefined];
+    await redis.client.flushall();
+  });
+  afterAll(async () => {
+    await database.end();
+    await Promise.all([postgres.stop(), redis.stop()]);
+  });
+
+  function guardOn({ url }) {
+    async function query(text, values) {
+      const result = await database.query(text, values);
+      if (!text.includes("ANY")) return result;
+      reached.push(...values[0]);
+      await afterRead?.();
+      return result;
+    }
+    return new Guard({ query }, redis.client, new Filter(url));
+  }
+
+  test("at capacity, it lets at most 150 of 100,000 absent keys through, and denies no row", async () => {
+    const guard = guardOn(await start("serve", { config }));
+    await guard.load();
+    const askAbsent = async () => {
+      for (let from = 0; from < 100_000; from += 10_000) {
+        expect((await guard.get(idsOf("absent", from, 10_000))).filter(Boolean)).toEqual([]);
+      }
+    };
+    await askAbsent();
+    expect(reached.length).toBeLessThanOrEqual(150);
+    // The false positives are cached misses now.
+    expect(reached.splice(0).length).toBeGreaterThan(0);
+    await askAbsent();
+    expect(reached).toEqual([]);
+
+    for (let from = 1; from <= ROWS; from += 10_000) {
+      expect((await guard.get(idsOf("p", from, 10_000))).includes(null)).toBe(false);
+    }
+    const ttls = await Promise.all(idsOf("product:p", 1, 200).map((key) => redis.client.ttl(key)));
+    expect(Math.max(...ttls) - Math.min(...ttls)).toBeGreaterThan(200);
+  });
+
+  test("a filter that isn't loaded denies nothing, nor does a miss that raced an insert", async () => {
+    const guard = guardOn(await start("serve", { config }));
+    expect(await guard.get(["p1"])).toEqual([{ id: "p1", name: "name" }]);
+    afterRead = () => guard.insert({ id: "raced", name: "new" });
+    expect(await guard.get(["raced"])).toEqual([null]);
+    afterRead = undefined;
+    expect(await guard.get(["raced"])).toEqual([{ id: "raced", name: "new" }]);
+  });
+
+  test("it falls through on a 503, and when sketchd is gone; an insert then fails", async () => {
+    const kafka = { ...sharedKafka(), prefix: uniqueName("sketchd"), shards: 1 };
+    const withoutMergers = await start("query", { config: { ...config, kafka } });
+    const guard = guardOn(withoutMergers);
+    expect((await guard.get(["p1", "nope"])).map(Boolean)).toEqual([true, false]);
+    await expect(guard.insert({ id: "refused", name: "new" })).rejects.toThrow('"status":503');
+    await withoutMergers.kill();
+    expect((await guard.get(["p2", "refused"])).map(Boolean)).toEqual([true, false]);
+  });
+
+  test("the example runs", async () => {
+    const { url } = await start("serve", { config });
+    const env = {
+      ...process.env,
+      SKETCHD_URL: url,
+      DATABASE_URL: postgres.url,
+      REDIS_URL: `redis://127.0.0.1:${redis.port}`,
+    };
+    const { stdout } = await promisify(execFile)(
+      process.execPath,
+      ["--import", "tsx", "examples/cache-guard/main.ts"],
+      { env },
+    );
+    expect(stdout).toMatch(/Product 7.*Just added.*null.*\b\d of 1000 requests/s);
+  });
+});
