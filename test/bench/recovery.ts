@@ -4,18 +4,13 @@
 import assert from "node:assert/strict";
 import { setTimeout } from "node:timers/promises";
 import { apiAt, until } from "../support/index.ts";
-import { cpuSeconds, secondsFor, withInstallation } from "./installation.ts";
+import { cpuSeconds, report, secondsFor, withInstallation } from "./installation.ts";
 import { asNdjson, CONFIG, events } from "./workload.ts";
 
 const EVENTS = 4_000_000;
 const SETTLE_MS = 20_000;
 const IDLE_MS = 30_000;
 const SKETCHES = { ...CONFIG.sketches, seen: { ...CONFIG.sketches.seen, capacity: 70_000_000 } };
-
-function report(what: string, value: number, unit: string, limit: number): void {
-  console.log(`${what}: ${value} ${unit}${value < limit ? "" : `, over the target of ${limit}`}`);
-  if (value >= limit) process.exitCode = 1;
-}
 
 await withInstallation({ ...CONFIG, sketches: SKETCHES }, asNdjson(events(EVENTS), 10_000), async (start) => {
   const [worker, query] = await Promise.all([start("worker"), start("query")]);

@@ -1,3 +1,4 @@
+import { SketchdError } from "@sketchd/core";
 import { Watch } from "./watch.ts";
 
 /** Lets a few tasks run at once. Unlike a semaphore's, a wait for a turn can be given up. */
@@ -9,11 +10,11 @@ export class Turns {
     this.#free = count;
   }
 
-  /** Throws the signal's reason if that aborts first. */
+  /** Throws `unavailable` if `signal` aborts first. */
   async take<Result>(task: () => Promise<Result>, signal: AbortSignal): Promise<Result> {
     while (this.#free === 0) {
       await this.#watch.until(() => this.#free > 0, { signal });
-      signal.throwIfAborted();
+      if (signal.aborted) throw new SketchdError("unavailable", "stopped while waiting for a turn");
     }
     this.#free--;
     try {

@@ -1,14 +1,17 @@
 import { type Change, hasCode, type Lease, type LogSlice, type OutputTable } from "@sketchd/core";
-import { sleep, together, Watch } from "@sketchd/runtime";
+import { sleep, together, Turns, Watch } from "@sketchd/runtime";
 import { Mutex } from "async-mutex";
 import { Judge } from "./judge.ts";
 import { idPrefix } from "./rows.ts";
-import { linger, type Stage } from "./stage.ts";
+import { isBusy, linger, type Stage } from "./stage.ts";
 
 /** More ids than a fetch can bring, so that deleting keeps up. */
 const DELETIONS_PER_COMMIT = 40_000;
 const REST_MS_MAX = 30_000;
 const RELEASE_INTERVAL_MS = 10_000;
+
+/** A step's objects take ten times its bytes, so the shards of a process take turns at large ones. */
+const largeSteps = new Turns(2);
 
 /** One life of a shard in this process. Any failure ends it, and the next starts from the table. */
 export class Forwarder {
@@ -70,11 +73,10 @@ export class Forwarder {
       this.#table.offset,
       signal,
     )) {
-      await this.#commits.runExclusive(() => this.#forward(slice));
-      await linger(
-        slice.records.reduce((bytes, { value }) => bytes + value.length, 0),
-        signal,
-      );
+      const bytes = slice.records.reduce((sum, { value }) => sum + value.length, 0);
+      const forward = (): Promise<void> => this.#commits.runExclusive(() => this.#forward(slice));
+      await (isBusy(bytes) ? largeSteps.take(forward, signal) : forward());
+      await linger(bytes, signal);
     }
   }
 

@@ -144,6 +144,14 @@ test("ids wait for a region that is silent or slow, but not for one that is idle
   expect(shard.held()).toBe(0);
 });
 
+test("a region that was idle, and then is cut off, holds ids up too", async () => {
+  const { send } = await shardOf(["eu", "us"]);
+  await send([["a", 1]]);
+  await send([], { region: "us", idleAt: NOW });
+  await send([], { time: 5000 });
+  expect(await send([["a", 2]], { region: "us" })).toEqual([]);
+});
+
 test("a pause in a replay of old events expires nothing", async () => {
   const { send } = await shardOf();
   await send([["a", 1]]);

@@ -14,7 +14,11 @@ export interface Stage {
 const LINGER_MS = 100;
 const BUSY_BYTES = 256 * 1024;
 
+export function isBusy(stepBytes: number): boolean {
+  return stepBytes >= BUSY_BYTES;
+}
+
 /** Lets events gather after a small step. Each step costs requests, however little it carries. */
 export async function linger(stepBytes: number, signal: AbortSignal): Promise<void> {
-  if (stepBytes < BUSY_BYTES) await sleep(LINGER_MS, signal);
+  if (!isBusy(stepBytes)) await sleep(LINGER_MS, signal);
 }
