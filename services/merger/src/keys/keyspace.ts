@@ -23,6 +23,16 @@ function bytesOf({ value }: Entry): number {
   return ENTRY_OVERHEAD_BYTES + (value?.sketch.byteLength ?? 0);
 }
 
+function pagedBytes(bytes: number): number {
+  return bytes > PAGED_BYTES_MAX ? 0 : bytes;
+}
+
+interface Changed {
+  readonly entry: Entry;
+  /** What it adds to `unsavedBytes`. */
+  readonly bytes: number;
+}
+
 /** The keys that Redis clients have made in one shard. A changed key stays in memory until its checkpoint is committed. */
 export class Keyspace {
   /** Of the last batch that applied. */
@@ -37,8 +47,8 @@ export class Keyspace {
   readonly #life = `${lives++} `;
   /** Between reading a key and using it, nothing else may change it. */
   readonly #exclusive = new Mutex();
-  #changed = new Map<string, Entry>();
-  #saving = new Map<string, Entry>();
+  #changed = new Map<string, Changed>();
+  #saving = new Map<string, Changed>();
   readonly #large = new Map<string, Entry>();
 
   constructor(table: Rows, turn: number) {
@@ -75,13 +85,13 @@ export class Keyspace {
   /** Commands are no unions, so all of it goes with the turn. Only between batches. */
   takeUnsaved(): Unsaved {
     const saving = (this.#saving = this.#changed);
-    [this.#changed, this.pendingBytes, this.unsavedBytes] = [new Map<string, Entry>(), 0, 0];
+    [this.#changed, this.pendingBytes, this.unsavedBytes] = [new Map<string, Changed>(), 0, 0];
     const saved = (): void => {
       this.#saving = new Map();
-      for (const [key, entry] of saving) if (!this.#changed.has(key)) this.#keep(key, entry);
+      for (const [key, { entry }] of saving) if (!this.#changed.has(key)) this.#keep(key, entry);
       this.saves++;
     };
-    return { early: [], atomic: [...saving].flatMap(([key, entry]) => saveEntry(key, entry)), saved };
+    return { early: [], atomic: [...saving].flatMap(([key, { entry }]) => saveEntry(key, entry)), saved };
   }
 
   async #run(commands: readonly pb.KeyCommand[], now: number): Promise<pb.KeyReply[]> {
@@ -91,9 +101,8 @@ export class Keyspace {
       const entries = await this.#load(keys);
       for (const [index, command] of page.entries()) {
         const [key, entry] = [keys[index]!, entries.get(keys[index]!)!];
-        if (isWrite(command)) this.#noteUnsaved(key, entry, -1);
         replies.push(runCommand(entry, command, now));
-        if (isWrite(command)) this.#noteUnsaved(key, entry, 1);
+        if (isWrite(command)) this.#noteChanged(key, entry);
       }
     }
     return replies;
@@ -104,8 +113,7 @@ export class Keyspace {
     const missing = new Set<string>();
     for (const key of keys) {
       const entry =
-        this.#changed.get(key) ??
-        this.#saving.get(key) ??
+        (this.#changed.get(key) ?? this.#saving.get(key))?.entry ??
         this.#large.get(key) ??
         cache.get(this.#life + key);
       if (entry) entries.set(key, entry);
@@ -120,17 +128,16 @@ export class Keyspace {
     return entries;
   }
 
-  /** Takes an entry's size out of the sums before a write, and puts it back after. */
-  #noteUnsaved(key: string, entry: Entry, sign: 1 | -1): void {
-    if (sign < 0 && !this.#changed.has(key)) return;
+  #noteChanged(key: string, entry: Entry): void {
+    // Not its size just before this write: a count may have made it smaller since it was last added up.
+    const before = this.#changed.get(key)?.bytes ?? 0;
     const bytes = bytesOf(entry) + key.length;
-    this.unsavedBytes += sign * bytes;
-    if (bytes <= PAGED_BYTES_MAX) this.pendingBytes += sign * bytes;
-    if (sign < 0) return;
-    this.#changed.set(key, entry);
+    this.#changed.set(key, { entry, bytes });
+    this.unsavedBytes += bytes - before;
+    this.pendingBytes += pagedBytes(bytes) - pagedBytes(before);
     if (bytes > PAGED_BYTES_MAX) this.#large.set(key, entry);
     else this.#large.delete(key);
-    cache.delete(this.#life + key);
+    if (before === 0) cache.delete(this.#life + key);
   }
 
   #keep(key: string, entry: Entry): void {
