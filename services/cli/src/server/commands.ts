@@ -13,7 +13,7 @@ import { type Role, runRoles } from "./roles.ts";
 const ROLES: Record<Role, string> = {
   worker: "fold the sources' topics into deltas",
   merger: "own shards: union deltas, checkpoint and answer for them",
-  query: "answer questions and take posted events over HTTP",
+  query: "answer questions and take posted events over HTTP, and serve Redis clients",
   replicator: "copy the peers' sketches into this region",
   dedupe: "forward each event's first occurrence to an output topic",
 };
@@ -24,10 +24,12 @@ export function addServerCommands(program: Command): void {
     flags.reduce((command, flag) => command.addOption(flag), program.command(name).description(description));
 
   add("serve", "run every role in one process: standalone, or on Kafka if configured").action(serve);
-  for (const role of ALL_ROLES) add(role, ROLES[role]).action((flags: ServerFlags) => runRole(role, flags));
-  add("demo", "serve with generated traffic, and no Kafka", [FLAGS.host, FLAGS.port, FLAGS.logLevel]).action(
-    demo,
-  );
+  for (const role of ALL_ROLES) {
+    const own = Object.values(FLAGS).filter((flag) => flag !== FLAGS.redisPort || role === "query");
+    add(role, ROLES[role], own).action((flags: ServerFlags) => runRole(role, flags));
+  }
+  const demoFlags = [FLAGS.host, FLAGS.port, FLAGS.redisPort, FLAGS.logLevel];
+  add("demo", "serve with generated traffic, and no Kafka", demoFlags).action(demo);
   add("drop", "delete the data of a sketch that is no longer configured", [FLAGS.config, FLAGS.dataDir])
     .argument("<sketch>")
     .option("--yes", "confirm: it can't be undone")

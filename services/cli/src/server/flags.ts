@@ -6,6 +6,7 @@ export interface ServerFlags {
   readonly dataDir?: string;
   readonly host: string;
   readonly port: number;
+  readonly redisPort?: number;
   readonly advertise?: string;
   readonly logLevel: LogLevel;
 }
@@ -33,6 +34,9 @@ export const FLAGS = {
     .env("SKETCHD_PORT")
     .argParser(parsePort)
     .default(7480),
+  redisPort: new Option("--redis-port <port>", "also serve Redis clients on this port; 0 takes a free one")
+    .env("SKETCHD_REDIS_PORT")
+    .argParser(parsePort),
   advertise: new Option(
     "--advertise <url>",
     "where query processes reach this merger (default: host and port)",

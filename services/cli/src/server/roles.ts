@@ -2,7 +2,7 @@ import { setFlagsFromString } from "node:v8";
 import { Catalog, type Logger, type Owners, type Shards, SketchdError } from "@sketchd/core";
 import { Dedupe, DedupeMetrics } from "@sketchd/dedupe";
 import { Merger, mergerRoutes } from "@sketchd/merger";
-import { queryRoutes, remoteShards } from "@sketchd/query";
+import { listenRedis, queryRoutes, remoteShards } from "@sketchd/query";
 import { runReplicator } from "@sketchd/replicator";
 import {
   aborted,
@@ -62,22 +62,24 @@ export async function runRoles(
     setFlagsFromString("--heap-growing-percent=40");
     await server.register(mergerRoutes, { shards: merger });
   }
-  if (roles.includes("query")) {
-    const shards = owners ? connectShards(owners, lifetime) : merger!;
-    await server.register(queryRoutes, {
-      layout,
-      sources,
-      sketches,
-      shards,
-      topics,
-      owners,
-      replicators: new Map(Array.from(peers, ([name, peer]) => [name, peer.replicators])),
-      version: VERSION,
-      log,
-    });
-  }
+  const query = roles.includes("query") && {
+    layout,
+    sources,
+    sketches,
+    shards: owners ? connectShards(owners, lifetime) : merger!,
+    topics,
+    owners,
+    replicators: new Map(Array.from(peers, ([name, peer]) => [name, peer.replicators])),
+    version: VERSION,
+    log,
+  };
+  if (query) await server.register(queryRoutes, query);
   const url = await listen(server, flags.host, flags.port);
-  log.info({ url, version: VERSION }, "listening");
+  const redis =
+    query && flags.redisPort !== undefined
+      ? await listenRedis(query, flags.host, flags.redisPort)
+      : undefined;
+  log.info({ url, redisPort: redis?.port, version: VERSION }, "listening");
 
   const tasks: Task[] = [(stop) => catalog.follow(stop)];
   if (merger) tasks.push((stop) => merger.run(backend.ownership(flags.advertise ?? url), stop));
@@ -94,13 +96,13 @@ export async function runRoles(
   }
   for (const dedupe of dedupes) tasks.push((stop) => dedupe.run(stop));
 
-  // The roles outlive the server, so that requests under way still get their answers.
+  // The roles outlive the servers, so that requests under way still get their answers.
   const closed = new AbortController();
   await together(signal, [
     () => together(closed.signal, tasks),
     async (stop) => {
       await aborted(stop);
-      await closeServer(server).finally(() => closed.abort());
+      await Promise.all([closeServer(server), redis?.close()]).finally(() => closed.abort());
     },
     async (stop) => alongside?.(url, stop),
   ]);

@@ -1,0 +1,71 @@
+// The options of BF.RESERVE and BF.INSERT, with RedisBloom's defaults and ranges.
+import type { pb } from "@sketchd/proto";
+import { RedisError, syntaxError, wrongArity } from "../errors.ts";
+import { decimalOf, integerOf, lowerCase } from "../words.ts";
+
+type Filter = pb.Filter.$Properties;
+
+export const DEFAULT_FILTER = { capacity: 100, errorRate: 0.01, expansion: 2 } as const;
+
+const CAPACITY_MAX = 2 ** 30;
+const EXPANSION_MAX = 32_768;
+/** The least that a filter takes. Its 64-bit hashes collide far more often, so no lower rate would differ. */
+const ERROR_RATE_MIN = 1e-30;
+
+export function reservedFilterOf([rateWord, capacityWord, ...words]: readonly Buffer[]): Filter {
+  const errorRate = errorRateOf(
+    rateWord!,
+    "ERR bad error rate",
+    "ERR error rate must be in the range (0.000000, 1.000000)",
+  );
+  const capacity = wholeOf(capacityWord!, [1, CAPACITY_MAX], "ERR bad capacity", "capacity");
+  let expansion: number | undefined;
+  let mayGrow = true;
+  for (let at = 0; at < words.length; at++) {
+    const option = lowerCase(words[at]!);
+    if (option === "nonscaling") mayGrow = false;
+    else if (option !== "expansion") throw syntaxError();
+    else if (++at === words.length) throw new RedisError("ERR no expansion");
+    else expansion = wholeOf(words[at]!, [0, EXPANSION_MAX], "ERR bad expansion", "expansion");
+  }
+  if (!mayGrow && expansion) throw new RedisError("Nonscaling filters cannot expand");
+  return { errorRate, capacity, expansion: mayGrow ? (expansion ?? DEFAULT_FILTER.expansion) : 0 };
+}
+
+/** NOCREATE leaves `filter` unset. */
+export function insertOptionsOf(words: readonly Buffer[]): { items: Buffer[]; filter: Filter | undefined } {
+  const given: Filter = {};
+  let [mayCreate, mayGrow] = [true, true];
+  let at = 0;
+  const next = (): Buffer => {
+    if (at === words.length) throw wrongArity("bf.insert");
+    return words[at++]!;
+  };
+  for (let option = lowerCase(next()); option !== "items"; option = lowerCase(next())) {
+    if (option === "nocreate") mayCreate = false;
+    else if (option === "nonscaling") mayGrow = false;
+    else if (option === "error") given.errorRate = errorRateOf(next(), "Bad error rate");
+    else if (option === "capacity") given.capacity = wholeOf(next(), [1, CAPACITY_MAX], "Bad capacity");
+    else if (option === "expansion") given.expansion = wholeOf(next(), [0, EXPANSION_MAX], "Bad expansion");
+    else throw new RedisError("Unknown argument received");
+  }
+  if (at === words.length) throw wrongArity("bf.insert");
+  if (!mayCreate && (given.capacity || given.errorRate)) {
+    throw new RedisError("ERR NOCREATE cannot be used together with CAPACITY or ERROR");
+  }
+  if (!mayGrow) given.expansion = 0;
+  return { items: words.slice(at), filter: mayCreate ? { ...DEFAULT_FILTER, ...given } : undefined };
+}
+
+function errorRateOf(word: Buffer, refusal: string, outOfRange = refusal): number {
+  const rate = decimalOf(word, refusal);
+  if (rate > 0 && rate < 1) return Math.max(rate, ERROR_RATE_MIN);
+  throw new RedisError(outOfRange);
+}
+
+/** With a `name`, a number out of range has a refusal of its own. */
+function wholeOf(word: Buffer, [least, most]: [number, number], refusal: string, name?: string): number {
+  const number = Number(integerOf(word, refusal));
+  if (number >= least && number <= most) return number;
+  throw new RedisError(name ? `ERR ${name} must be in the range [${least}, ${most}]` : refusal);
+}

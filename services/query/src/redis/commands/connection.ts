@@ -1,0 +1,84 @@
+// What clients send to connect, and to see that they still are.
+import { RedisError, wrongArity } from "../errors.ts";
+import { OK, type Reply, simple } from "../replies.ts";
+import { integerOf, lowerCase, shown } from "../words.ts";
+import { ALL, type Client, type Commands } from "./command.ts";
+
+/** The release whose replies these commands give. Clients choose their commands by it. */
+const REDIS_VERSION = "7.0.0";
+const NAME_BYTES_MAX = 1024;
+const PONG = simple("PONG");
+
+const CLIENT_SUBCOMMANDS: Commands = {
+  id: { arity: [0, 0], run: ({ id }) => id },
+  getname: { arity: [0, 0], run: ({ name }) => name },
+  setname: { arity: [1, 1], run: (client, [name]) => ((client.name = nameOf(name!)), OK) },
+  // No command lists the clients, so there is no need to keep it.
+  setinfo: { arity: [2, 2], run: () => OK },
+};
+
+export const CONNECTION_COMMANDS: Commands = {
+  ping: { arity: [0, 1], run: (_client, [message]) => message ?? PONG },
+  echo: { arity: [1, 1], run: (_client, [message]) => message! },
+  select: { arity: [1, 1], run: select },
+  hello: { arity: [0, ALL], run: hello },
+  client: { arity: [1, ALL], run: clientCommand },
+  info: { arity: [0, ALL], run: info },
+};
+
+function select(_client: Client, [index]: readonly Buffer[]): Reply {
+  if (integerOf(index!) === 0n) return OK;
+  throw new RedisError("ERR DB index is out of range");
+}
+
+function hello(client: Client, [version, ...options]: readonly Buffer[]): Reply {
+  const refusal = "ERR Protocol version is not an integer or out of range";
+  const protocol = version ? Number(integerOf(version, refusal)) : client.protocol;
+  if (protocol !== 2 && protocol !== 3) throw new RedisError("NOPROTO unsupported protocol version");
+  let { name } = client;
+  for (let at = 0; at < options.length; at += 2) {
+    const [option, value] = [options[at]!, options[at + 1]];
+    if (lowerCase(option) !== "setname" || !value) {
+      throw new RedisError(`ERR Syntax error in HELLO option '${shown(option)}'`);
+    }
+    name = nameOf(value);
+  }
+  [client.protocol, client.name] = [protocol, name];
+  const fields = { server: "sketchd", version: REDIS_VERSION, proto: protocol, id: client.id };
+  return new Map<Reply, Reply>(
+    Object.entries({ ...fields, mode: "standalone", role: "master", modules: [] }),
+  );
+}
+
+function nameOf(word: Buffer): Buffer | null {
+  if (word.length > NAME_BYTES_MAX)
+    throw new RedisError(`ERR a client's name may have ${NAME_BYTES_MAX} bytes`);
+  if (/^[!-~]*$/.test(word.toString("latin1"))) return word.length > 0 ? Buffer.from(word) : null;
+  throw new RedisError("ERR Client names cannot contain spaces, newlines or special characters.");
+}
+
+function clientCommand(client: Client, [word, ...args]: readonly Buffer[]): Reply | Promise<Reply> {
+  const name = lowerCase(word!);
+  const subcommand = Object.hasOwn(CLIENT_SUBCOMMANDS, name) ? CLIENT_SUBCOMMANDS[name] : undefined;
+  if (!subcommand) {
+    const known = Object.keys(CLIENT_SUBCOMMANDS).join(", ").toUpperCase();
+    throw new RedisError(`ERR unknown subcommand '${shown(word!)}'. sketchd has CLIENT ${known}.`);
+  }
+  if (args.length !== subcommand.arity[0]) throw wrongArity(`client|${name}`);
+  return subcommand.run(client, args);
+}
+
+function info({ version }: Client, words: readonly Buffer[]): Reply {
+  const sections = {
+    Server: [`redis_version:${REDIS_VERSION}`, `sketchd_version:${version}`, "redis_mode:standalone"],
+    Persistence: ["loading:0"],
+    Replication: ["role:master"],
+    Cluster: ["cluster_enabled:0"],
+  };
+  const wanted = new Set(words.map(lowerCase));
+  const wantsAll = wanted.size === 0 || ["default", "all", "everything"].some((name) => wanted.has(name));
+  return Object.entries(sections)
+    .filter(([title]) => wantsAll || wanted.has(title.toLowerCase()))
+    .map(([title, lines]) => [`# ${title}`, ...lines, ""].join("\r\n"))
+    .join("\r\n");
+}

@@ -1,0 +1,113 @@
+// HyperLogLog keys, which to Redis are strings.
+import { pb } from "@sketchd/proto";
+import { Hll, SketchError } from "@sketchd/sketch";
+import { countOf, redisValueOf } from "../configured.ts";
+import { RedisError, syntaxError, wrongType } from "../errors.ts";
+import { OK, type Reply } from "../replies.ts";
+import { lowerCase } from "../words.ts";
+import { ALL, type Client, type Commands } from "./command.ts";
+import { expiryOf, type TimeOption, TIME_OPTIONS } from "./expiry.ts";
+
+const { Verb, Condition } = pb.KeyCommand;
+
+/** Bounds the memory of a union of very many keys. */
+const KEYS_PER_READ = 256;
+/** A count of more keys runs alone, for the same reason. */
+const KEYS_PIPELINED = 4;
+
+export const HLL_COMMANDS: Commands = {
+  pfadd: { arity: [1, ALL], keys: 1, writes: 1, run: add },
+  pfcount: { arity: [1, ALL], keys: ALL, isBarrier: (keys) => keys.length > KEYS_PIPELINED, run: count },
+  pfmerge: { arity: [1, ALL], keys: ALL, writes: 1, isBarrier: () => true, run: merge },
+  get: { arity: [1, 1], keys: 1, run: get },
+  set: { arity: [2, ALL], keys: 1, writes: 1, run: set },
+};
+
+function ofHll(reply: pb.KeyReply): pb.KeyReply {
+  if (reply.kind === pb.KeyKind.BLOOM) throw wrongType();
+  return reply;
+}
+
+async function add({ keys }: Client, [key, ...items]: readonly Buffer[]): Promise<Reply> {
+  const replies = await keys.runOnItems({ verb: Verb.HLL_ADD, key: key! }, items);
+  return Number(replies.map(ofHll).some(({ done }) => done));
+}
+
+async function count(client: Client, keys: readonly Buffer[]): Promise<Reply> {
+  if (keys.length > 1) return Math.round((await unionOf(client, keys)).estimate().count);
+  const key = keys[0]!;
+  const sketch = client.sketchOf(key);
+  if (sketch) return Math.round(await countOf(client.cluster, sketch));
+  return Math.round(ofHll(await client.keys.run({ verb: Verb.HLL_COUNT, key })).count);
+}
+
+async function merge(client: Client, [key, ...sources]: readonly Buffer[]): Promise<Reply> {
+  const union = await unionOf(client, sources);
+  ofHll(await client.keys.run({ verb: Verb.HLL_MERGE, key: key!, data: union.encode() }));
+  return OK;
+}
+
+async function unionOf(client: Client, keys: readonly Buffer[]): Promise<Hll> {
+  const union = new Hll();
+  const own = keys.filter((key) => !client.sketchOf(key));
+  for (let at = 0; at < own.length; at += KEYS_PER_READ) {
+    const page = own.slice(at, at + KEYS_PER_READ).map((key) => read(client, key));
+    for (const encoded of await Promise.all(page)) if (encoded) union.union(encoded);
+  }
+  for (const sketch of new Set(keys.map((key) => client.sketchOf(key)))) {
+    if (sketch) union.union(Hll.fromRedis(await redisValueOf(client.cluster, sketch)));
+  }
+  return union;
+}
+
+async function read({ keys }: Client, key: Buffer): Promise<Uint8Array | undefined> {
+  const { kind, data } = ofHll(await keys.run({ verb: Verb.HLL_READ, key }));
+  return kind === pb.KeyKind.MISSING ? undefined : data;
+}
+
+async function get(client: Client, [key]: readonly Buffer[]): Promise<Reply> {
+  const sketch = client.sketchOf(key!);
+  if (sketch) return redisValueOf(client.cluster, sketch);
+  const encoded = await read(client, key!);
+  return encoded ? Hll.decode(encoded).toRedis() : null;
+}
+
+async function set({ keys }: Client, [key, value, ...options]: readonly Buffer[]): Promise<Reply> {
+  const { done } = await keys.run({
+    verb: Verb.HLL_SET,
+    key: key!,
+    ...setOptionsOf(options),
+    data: imported(value!),
+  });
+  return done ? OK : null;
+}
+
+function setOptionsOf(words: readonly Buffer[]): Pick<pb.KeyCommand.$Properties, "conditions" | "expiresAt"> {
+  const conditions = new Set<pb.KeyCommand.Condition>();
+  const lifetimes = new Map<TimeOption | "keepttl", Buffer>();
+  for (let at = 0; at < words.length; at++) {
+    const option = lowerCase(words[at]!);
+    if (option === "nx") conditions.add(Condition.IF_MISSING);
+    else if (option === "xx") conditions.add(Condition.IF_PRESENT);
+    else if (option === "keepttl") lifetimes.set(option, words[at]!);
+    else if (Object.hasOwn(TIME_OPTIONS, option) && ++at < words.length)
+      lifetimes.set(option as TimeOption, words[at]!);
+    else if (option === "get") throw new RedisError("ERR sketchd does not support SET's GET option");
+    else throw syntaxError();
+  }
+  if (conditions.size > 1 || lifetimes.size > 1) throw syntaxError();
+
+  let expiresAt: number | undefined = Infinity;
+  for (const [option, word] of lifetimes)
+    expiresAt = option === "keepttl" ? undefined : expiryOf("set", option, word);
+  return { conditions: [...conditions], expiresAt };
+}
+
+function imported(value: Buffer): Uint8Array {
+  try {
+    return Hll.fromRedis(value).encode();
+  } catch (error) {
+    if (!(error instanceof SketchError)) throw error;
+    throw new RedisError(`ERR sketchd's SET takes only what GET gives for a HyperLogLog; ${error.message}`);
+  }
+}

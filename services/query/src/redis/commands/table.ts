@@ -1,0 +1,32 @@
+import { RedisError } from "../errors.ts";
+import { type Reply, simple } from "../replies.ts";
+import { lowerCase, shown } from "../words.ts";
+import { BLOOM_COMMANDS } from "./bloom.ts";
+import { ALL, type Command } from "./command.ts";
+import { CONNECTION_COMMANDS } from "./connection.ts";
+import { HLL_COMMANDS } from "./hll.ts";
+import { KEY_COMMANDS } from "./keys.ts";
+
+/** Every command but MULTI, EXEC, DISCARD and QUIT, which are the session's. */
+export const COMMANDS: ReadonlyMap<string, Command> = new Map(
+  Object.entries<Command>({
+    ...HLL_COMMANDS,
+    ...BLOOM_COMMANDS,
+    ...KEY_COMMANDS,
+    ...CONNECTION_COMMANDS,
+    command: { arity: [0, ALL], run: (_client, [subcommand]) => listCommands(subcommand) },
+  }),
+);
+
+/** redis-cli asks for DOCS first. Refused, it uses its own help, and asks for the plain list. */
+function listCommands(subcommand: Buffer | undefined): Reply {
+  if (subcommand && lowerCase(subcommand) === "count") return COMMANDS.size;
+  if (subcommand)
+    throw new RedisError(`ERR unknown subcommand '${shown(subcommand)}'. sketchd has COMMAND COUNT.`);
+  return Array.from(COMMANDS, ([name, { arity, keys = 0, writes }]) => {
+    const [fewest, most] = arity;
+    const flags = keys === 0 ? [] : [simple(writes ? "write" : "readonly")];
+    const first = Math.min(keys, 1);
+    return [name, (fewest === most ? 1 : -1) * (fewest + 1), flags, first, keys === ALL ? -1 : keys, first];
+  });
+}

@@ -1,0 +1,29 @@
+import { HttpRequestError, ProtocolError } from "./errors.ts";
+
+/** A request line, or either of the two signs that Redis goes by. */
+const HTTP = /^(?:[^ ]+ [^ ]+ HTTP\/\d(?:\.\d)?\r?$|POST |Host:)/i;
+
+/** Plain characters, perhaps followed by a quoted part, which must end the word. Not `\s`: 0xA0 is part of UTF-8. */
+const WORD = /([^ \t\r"']*)(?:"((?:\\.|[^"\\])*)"|'((?:\\'|\\(?!')|[^'\\])*)')?(?:[ \t\r]+|$)/sy;
+const ESCAPES: Record<string, string> = { n: "\n", r: "\r", t: "\t", b: "\b", a: "\x07" };
+
+/** The words of a line in which each character is a byte, quoted as in redis-cli. */
+export function splitInline(line: string): Buffer[] {
+  if (HTTP.test(line)) throw new HttpRequestError();
+  const words: Buffer[] = [];
+  WORD.lastIndex = 0;
+  while (WORD.lastIndex < line.length) {
+    const match = WORD.exec(line);
+    if (!match) throw new ProtocolError("unbalanced quotes in request");
+    const [, plain = "", double, single] = match;
+    const quoted = double === undefined ? single?.replaceAll("\\'", "'") : unescaped(double);
+    if (plain !== "" || quoted !== undefined) words.push(Buffer.from(plain + (quoted ?? ""), "latin1"));
+  }
+  return words;
+}
+
+function unescaped(text: string): string {
+  return text.replace(/\\(x[\da-fA-F]{2}|.)/gs, (_, escape: string) =>
+    escape.length > 1 ? String.fromCharCode(parseInt(escape.slice(1), 16)) : (ESCAPES[escape] ?? escape),
+  );
+}

@@ -1,0 +1,49 @@
+import { RedisError } from "./errors.ts";
+
+export type Protocol = 2 | 3;
+
+/** Sent as it is, in either protocol. */
+export class Frame {
+  readonly text: string;
+
+  constructor(text: string) {
+    this.text = text;
+  }
+}
+
+/** A number is an integer, and a string is a bulk string. */
+export type Reply =
+  number | boolean | null | string | Uint8Array | Frame | RedisError | Reply[] | Map<Reply, Reply>;
+
+export function simple(text: string): Frame {
+  return new Frame(`+${text}\r\n`);
+}
+
+/** The next `length` replies are its elements. */
+export function arrayHeader(length: number): Frame {
+  return new Frame(`*${length}\r\n`);
+}
+
+export const OK = simple("OK");
+
+/** Each character is a byte: strings join far faster than small buffers do. */
+export function encodeReply(reply: Reply, protocol: Protocol): string {
+  if (typeof reply === "number") return `:${BigInt(reply)}\r\n`;
+  if (typeof reply === "boolean")
+    return protocol === 3 ? `#${reply ? "t" : "f"}\r\n` : `:${Number(reply)}\r\n`;
+  if (reply === null) return protocol === 3 ? "_\r\n" : "$-1\r\n";
+  if (reply instanceof Frame) return reply.text;
+  // A client's own words are in some messages, and a line break there would forge a reply.
+  if (reply instanceof RedisError) return `-${bytesOf(reply.message).replace(/[\r\n]/g, " ")}\r\n`;
+  if (typeof reply === "string" || reply instanceof Uint8Array) {
+    const bytes = bytesOf(reply);
+    return `$${bytes.length}\r\n${bytes}\r\n`;
+  }
+  const elements = Array.isArray(reply) ? reply : [...reply].flat();
+  const header = Array.isArray(reply) || protocol === 2 ? `*${elements.length}` : `%${reply.size}`;
+  return `${header}\r\n${elements.map((element) => encodeReply(element, protocol)).join("")}`;
+}
+
+function bytesOf(value: string | Uint8Array): string {
+  return Buffer.from(value).toString("latin1");
+}

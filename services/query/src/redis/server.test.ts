@@ -1,0 +1,132 @@
+// What a real installation can't be made to do on cue. The rest is in test/e2e/redis*.test.ts.
+import { once } from "node:events";
+import { connect } from "node:net";
+import { text } from "node:stream/consumers";
+import { setImmediate } from "node:timers/promises";
+import { shardOfRedisKey, SketchdError, sketchType } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { Hll } from "@sketchd/sketch";
+import { until } from "@sketchd/test/support";
+import { REDIS_LIMITS } from "./limits.ts";
+import { listenRedis } from "./server.ts";
+
+const log = { debug() {}, info() {}, warn() {}, error() {} };
+const layout = { region: "here", peers: [], shards: 2 };
+const keyOn = (shard) => [..."abcdefgh"].find((key) => shardOfRedisKey(Buffer.from(key), 2) === shard);
+const done = (commands) => commands.map(() => new pb.KeyReply({ done: true }));
+
+let server;
+afterEach(() => server.close());
+
+async function open(shards, sketches = []) {
+  server = await listenRedis({ layout, shards, sketches, version: "0", log }, "127.0.0.1", 0);
+  return connect(server.port, "127.0.0.1");
+}
+
+async function converse(socket, lines) {
+  socket.end(lines.map((line) => `${line}\r\n`).join(""));
+  return (await text(socket)).split("\r\n").slice(0, -1);
+}
+
+test("commands that arrive together make one call to each shard, also within MULTI", async () => {
+  const calls = [];
+  const socket = await open({
+    execute: async (shard, commands) => (calls.push([shard, commands.length]), done(commands)),
+  });
+  const [a, b] = [keyOn(0), keyOn(1)];
+  await converse(socket, [`PFADD ${a} x`, `DEL ${a} ${b}`, "MULTI", `PFADD ${b} x`, "EXEC", `TTL ${a}`]);
+  expect(calls).toEqual([
+    [0, 3],
+    [1, 2],
+  ]);
+});
+
+test.each([
+  ["unavailable", "-TRYAGAIN"],
+  ["uncertain", "-UNCERTAIN"],
+])(
+  "a shard that is %s fails only its own keys, and no write is said not to have happened if it may",
+  async (code, word) => {
+    const socket = await open({
+      async execute(shard, commands) {
+        if (shard === 1) throw new SketchdError(code, "down");
+        return done(commands);
+      },
+    });
+    const [up, down] = [keyOn(0), keyOn(1)];
+    const lines = [
+      `PFADD ${down} x`,
+      `PFADD ${up} x`,
+      `PFCOUNT ${up} ${down}`,
+      `BF.EXISTS ${down} x`,
+      `DEL ${down}`,
+    ];
+    const replies = await converse(socket, [...lines, `DEL ${up} ${down}`]);
+    expect(replies.map((reply) => reply.split(" ")[0])).toEqual([
+      word,
+      ":1",
+      "-TRYAGAIN",
+      "-TRYAGAIN",
+      word,
+      "-UNCERTAIN",
+    ]);
+  },
+);
+
+test.each([
+  ["has not caught up", {}, /^-TRYAGAIN .* has not yet caught up/],
+  ["has a gap", { asOf: 1, lost: 7, lostAt: 1 }, /^-ERR .* misses 7 offsets/],
+])("a configured sketch that %s gives no low answer", async (_, coverage, refusal) => {
+  const sketch = (name) => ({
+    id: name,
+    name,
+    type: sketchType(name),
+    settings: { precision: 14 },
+    key: [{}],
+    by: [],
+  });
+  const shards = {
+    select: async () => new pb.Part({ horizon: -Infinity, present: new Uint8Array(1), ...coverage }),
+    execute: async (_shard, commands) => done(commands),
+  };
+  const socket = await open(shards, [sketch("hll"), sketch("bloom")]);
+  const lines = ["PFCOUNT hll", "PFCOUNT hll a", "GET hll", "PFMERGE a hll", "BF.EXISTS bloom x"];
+  expect(await converse(socket, lines)).toEqual(lines.map(() => expect.stringMatching(refusal)));
+});
+
+test("a client that does not read is not served until it does", async () => {
+  const hll = new Hll();
+  for (let key = 0; key < 20_000; key++) hll.add(`${key}`);
+  const reply = new pb.KeyReply({ kind: pb.KeyKind.HLL, data: hll.encode() });
+  const replyBytes = `$12304\r\n\r\n`.length + 12_304;
+  const total = 10_000;
+  let served = 0;
+  const socket = await open({
+    execute: async (_shard, commands) => ((served += commands.length), commands.map(() => reply)),
+  });
+  socket.end("GET k\r\n".repeat(total));
+  await until(() => served * replyBytes > REDIS_LIMITS.unreadReplyBytes, "the replies to pile up");
+  // Unchecked, it would start another round in each turn.
+  for (let turn = 0; turn < 100; turn++) await setImmediate();
+  expect(served).toBeLessThan(total * 0.7);
+
+  let received = 0;
+  for await (const chunk of socket) received += chunk.length;
+  expect(received).toBe(total * replyBytes);
+});
+
+test("closing lets a command under way reply", async () => {
+  let finish;
+  const socket = await open({
+    execute: (_shard, commands) => new Promise((resolve) => (finish = () => resolve(done(commands)))),
+  });
+  socket.write("PFADD k x\r\n");
+  await until(() => finish, "the command");
+  const closing = server.close();
+  finish();
+  expect(await text(socket)).toBe(":1\r\n");
+  await closing;
+  await expect(once(connect(server.port, "127.0.0.1"), "connect")).rejects.toMatchObject({
+    code: "ECONNREFUSED",
+  });
+});

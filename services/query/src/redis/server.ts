@@ -1,0 +1,85 @@
+import { once } from "node:events";
+import { type AddressInfo, createServer, type Socket } from "node:net";
+import { messageOf, SketchdError } from "@sketchd/core";
+import { throttled } from "@sketchd/runtime";
+import type { QueryOptions } from "../options.ts";
+import type { Client } from "./commands/command.ts";
+import { Connection, hangUp } from "./connection.ts";
+import { KeyQueue } from "./key-queue.ts";
+import { REDIS_LIMITS } from "./limits.ts";
+
+const CLOSE_GRACE_MS = 2000;
+/** So that a client which has vanished gives up its place. */
+const KEEP_ALIVE_MS = 300_000;
+
+type RedisOptions = Pick<QueryOptions, "layout" | "shards" | "sketches" | "version" | "log">;
+
+export interface RedisServer {
+  readonly port: number;
+  /** Gives the commands under way a moment to finish. */
+  close(): Promise<void>;
+}
+
+/** Serves the Redis protocol. Port 0 takes any free one. */
+export async function listenRedis(options: RedisOptions, host: string, port: number): Promise<RedisServer> {
+  const log = throttled(options.log);
+  const newClient = clientMaker(options);
+  const connections = new Map<Socket, Connection>();
+
+  function accept(socket: Socket): void {
+    // A client may vanish at any time, and "close" follows.
+    socket.on("error", () => undefined);
+    if (connections.size >= REDIS_LIMITS.connections) {
+      socket.write("-ERR max number of clients reached\r\n");
+      hangUp(socket);
+      return;
+    }
+    const connection = new Connection(socket, newClient(), log);
+    connections.set(socket, connection);
+    socket.on("close", () => connections.delete(socket));
+    connection.serve().catch((error: unknown) => {
+      log.error({ err: error }, "a Redis connection failed");
+      socket.destroy();
+    });
+  }
+
+  // Half open, so that a client that has sent all it has still gets its replies.
+  const settings = {
+    allowHalfOpen: true,
+    noDelay: true,
+    keepAlive: true,
+    keepAliveInitialDelay: KEEP_ALIVE_MS,
+  };
+  const server = createServer(settings, accept);
+  await once(server.listen({ host, port }), "listening").catch((cause: NodeJS.ErrnoException) => {
+    const why =
+      cause.code === "EADDRINUSE" ? "it is in use; choose another with --redis-port" : messageOf(cause);
+    throw new SketchdError("bad_config", `cannot listen on ${host} port ${port}: ${why}`, { cause });
+  });
+  server.on("error", (error) => log.warn({ reason: error.message }, "could not accept a Redis client"));
+
+  return {
+    port: (server.address() as AddressInfo).port,
+    async close() {
+      const closed = new Promise((resolve) => server.close(resolve));
+      for (const connection of connections.values()) connection.stop();
+      const overdue = setTimeout(() => connections.forEach((_, socket) => socket.destroy()), CLOSE_GRACE_MS);
+      await closed;
+      clearTimeout(overdue);
+    },
+  };
+}
+
+function clientMaker(options: RedisOptions): () => Client {
+  const sketches = new Map(options.sketches.map((sketch) => [sketch.name, sketch]));
+  let lastId = 0;
+  return () => ({
+    id: ++lastId,
+    cluster: options,
+    version: options.version,
+    keys: new KeyQueue(options),
+    sketchOf: (key) => sketches.get(key.toString("latin1")),
+    protocol: 2,
+    name: null,
+  });
+}

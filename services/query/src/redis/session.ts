@@ -1,0 +1,125 @@
+import { LIMITS } from "@sketchd/core";
+import type { Client, Command } from "./commands/command.ts";
+import { COMMANDS } from "./commands/table.ts";
+import { RedisError, wrongArity } from "./errors.ts";
+import { REDIS_LIMITS } from "./limits.ts";
+import type { Request } from "./parser.ts";
+import { arrayHeader, OK, type Reply, simple } from "./replies.ts";
+import { lowerCase, shown } from "./words.ts";
+
+const QUEUED = simple("QUEUED");
+const SHOWN_ARGUMENTS_MAX = 3;
+
+/** What gives one reply. */
+export interface Call {
+  readonly writes: boolean;
+  readonly isBarrier: boolean;
+  run(): Reply | Promise<Reply>;
+}
+
+interface Transaction {
+  calls: Call[];
+  words: number;
+  bytes: number;
+  isRefused: boolean;
+}
+
+/** Decides what each of a connection's requests comes to. It runs none of them. */
+export class Session {
+  hasQuit = false;
+  readonly #client: Client;
+  /** Between MULTI and EXEC. */
+  #transaction: Transaction | undefined;
+
+  constructor(client: Client) {
+    this.#client = client;
+  }
+
+  /** One call, but for EXEC: its array's header, and then the calls that were queued. */
+  callsFor(request: Request): Call[] {
+    try {
+      return this.#dispatch(request);
+    } catch (error) {
+      if (!(error instanceof RedisError)) throw error;
+      if (this.#transaction) Object.assign(this.#transaction, { calls: [], isRefused: true });
+      return [replying(error)];
+    }
+  }
+
+  #dispatch(request: Request): Call[] {
+    const [name, args] = [lowerCase(request[0]), request.slice(1)];
+    if (name === "quit") {
+      this.hasQuit = true;
+      return [replying(OK)];
+    }
+    if (name === "multi" || name === "exec" || name === "discard") {
+      if (args.length > 0) throw wrongArity(name);
+      return name === "multi" ? this.#begin() : this.#finish(name);
+    }
+    const command = COMMANDS.get(name);
+    if (!command) throw unknownCommand(request);
+    if (args.length < command.arity[0] || args.length > command.arity[1]) throw wrongArity(name);
+    const call = this.#admit(command, args);
+    if (!this.#transaction) return [call];
+    enqueue(this.#transaction, call, request);
+    return [replying(QUEUED)];
+  }
+
+  /** Whether this client may run this command is decided here, and nowhere else. */
+  #admit(command: Command, args: readonly Buffer[]): Call {
+    const client = this.#client;
+    const { keys = 0, writes = 0 } = command;
+    let readsSketch = false;
+    for (let at = 0; at < keys && at < args.length; at++) {
+      if (args[at]!.length > LIMITS.keyBytes)
+        throw new RedisError(`ERR a key may have ${LIMITS.keyBytes} bytes`);
+      const sketch = client.sketchOf(args[at]!);
+      if (sketch && at < writes) {
+        const { name, source } = sketch;
+        throw new RedisError(
+          `ERR "${name}" is a configured sketch; only events of source "${source.name}" change it`,
+        );
+      }
+      readsSketch ||= sketch !== undefined;
+    }
+    const isBarrier = readsSketch || (command.isBarrier?.(args) ?? false);
+    return { writes: writes > 0, isBarrier, run: () => command.run(client, args) };
+  }
+
+  #begin(): Call[] {
+    // Not thrown, since in Redis it does not spoil the transaction.
+    if (this.#transaction) return [replying(new RedisError("ERR MULTI calls can not be nested"))];
+    this.#transaction = { calls: [], words: 0, bytes: 0, isRefused: false };
+    return [replying(OK)];
+  }
+
+  #finish(name: "exec" | "discard"): Call[] {
+    const transaction = this.#transaction;
+    this.#transaction = undefined;
+    if (!transaction) throw new RedisError(`ERR ${name.toUpperCase()} without MULTI`);
+    if (name === "discard") return [replying(OK)];
+    if (transaction.isRefused)
+      throw new RedisError("EXECABORT Transaction discarded because of previous errors.");
+    return [replying(arrayHeader(transaction.calls.length)), ...transaction.calls];
+  }
+}
+
+export function replying(reply: Reply): Call {
+  return { writes: false, isBarrier: false, run: () => reply };
+}
+
+function enqueue(transaction: Transaction, call: Call, request: Request): void {
+  if (transaction.isRefused) return;
+  transaction.words += request.length;
+  for (const word of request) transaction.bytes += word.length;
+  const { words, wordBytes } = REDIS_LIMITS;
+  if (transaction.words > words || transaction.bytes > wordBytes) {
+    throw new RedisError(`ERR a MULTI may queue ${words} words of ${wordBytes} bytes in all`);
+  }
+  transaction.calls.push(call);
+}
+
+function unknownCommand([name, ...args]: Request): RedisError {
+  const start = args.slice(0, SHOWN_ARGUMENTS_MAX).map((word) => `'${shown(word)}' `);
+  return new RedisError(`ERR unknown command '${shown(name)}', with args beginning with: ${start.join("")}`);
+}
