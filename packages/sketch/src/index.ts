@@ -1,3 +1,5 @@
+export { Bitmap } from "./bitmap/bitmap.ts";
+export { type Ids, idsOf } from "./bitmap/ids.ts";
 export { Bloom } from "./bloom/bloom.ts";
 export type { BloomOptions } from "./bloom/options.ts";
 export { SketchError } from "./errors.ts";

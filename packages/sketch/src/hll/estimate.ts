@@ -25,7 +25,7 @@ interface Evidence {
 }
 
 const TAIL = 0.025;
-const STANDARD_ERRORS = 1.96;
+export const STANDARD_ERRORS = 1.96;
 /** The peak lies high by this much, over the number of registers. */
 const PEAK_BIAS = 0.48;
 /** Registers at their highest rank make the estimate infinite. */
@@ -43,9 +43,19 @@ export function estimateFromTokens(tokens: number): Estimate {
 
 export function estimateFromRegisters(registers: Uint8Array, precision: number): Estimate {
   const evidence = gather(registers, precision, HISTORY_BITS);
-  const count = (registers.length * likeliestLoad(evidence)) / (1 + PEAK_BIAS / registers.length);
+  const count = countFrom(evidence, registers.length);
   const margin = marginOf(count, registers.length, evidence);
   return { count: whole(count), lower: whole(count - margin), upper: whole(count + margin) };
+}
+
+/** Not rounded, and from `historyBits` of each register's two. */
+export function likeliestCount(registers: Uint8Array, precision: number, historyBits: number): number {
+  const evidence = gather(registers, precision, historyBits);
+  return Math.min(countFrom(evidence, registers.length), COUNT_MAX);
+}
+
+function countFrom(evidence: Evidence, registers: number): number {
+  return (registers * likeliestLoad(evidence)) / (1 + PEAK_BIAS / registers);
 }
 
 /** The interval around a whole count that was made from the ranks alone. */

@@ -8,6 +8,7 @@ import { type Hashes, hashKeys, type Key } from "../hash.ts";
 import { sortDistinct, sortingSpace, unionRegisters } from "../kernel.ts";
 import { readHll, writeDense, writeSparse } from "./encoding.ts";
 import { type Estimate, estimateAround, estimateFromRegisters, estimateFromTokens } from "./estimate.ts";
+import { type Overlap, overlapOfRegisters, overlapOfTokens, within } from "./overlap.ts";
 import { countAsRedis } from "./redis-count.ts";
 import { readRedis, REDIS_PRECISION, writeRedis } from "./redis-format.ts";
 import { addHashesFrom, addTokens, HISTORY_BITS, raisesAny } from "./registers.ts";
@@ -22,6 +23,9 @@ const NO_TOKENS = new Int32Array();
 const OVERHEAD_BYTES = 256;
 
 export class Hll {
+  /** Each further sketch doubles the terms of an intersection, and adds their errors. */
+  static readonly OVERLAP_SKETCHES_MAX = 3;
+
   readonly precision: number;
   /** Not a plain array: a merger grows very many at once, and the collector would copy them all. */
   #tokens = NO_TOKENS;
@@ -122,6 +126,17 @@ export class Hll {
     return estimateFromRegisters(registers, this.precision);
   }
 
+  /** How many of its keys all the others have too. */
+  estimateIntersection(...others: Hll[]): Estimate {
+    const wholes = [this, ...others].map((each) => each.estimate());
+    return within(this.#overlap("intersect", others), wholes);
+  }
+
+  /** How many of its keys none of the others has. */
+  estimateDifference(...others: Hll[]): Estimate {
+    return within(this.#overlap("subtract", others), [this.estimate()]);
+  }
+
   encode(): Uint8Array {
     this.#tidy();
     if (this.#registers) return writeDense(this.precision, this.#registers, this.#imported);
@@ -136,6 +151,24 @@ export class Hll {
     }
     const registers = this.#registers ?? this.#tokensAsRegisters();
     return writeRedis(registers.map((register) => register >> HISTORY_BITS));
+  }
+
+  #overlap(overlap: Overlap, others: readonly Hll[]): Estimate {
+    const [{ precision }, all] = [this, [this, ...others]];
+    if (others.length === 0 || all.length > Hll.OVERLAP_SKETCHES_MAX) {
+      const range = `2 to ${Hll.OVERLAP_SKETCHES_MAX} sketches`;
+      throw new SketchError("bad_option", `an overlap is of ${range}, not ${all.length}`);
+    }
+    if (others.some((other) => other.precision !== precision))
+      throw new SketchError("incompatible", "sketches of different precisions can't be compared");
+    for (const each of all) each.#tidy();
+    if (all.every((each) => !each.#registers)) {
+      const tokens = all.map((each) => each.#tokens.subarray(0, each.#count));
+      return overlapOfTokens(overlap, tokens);
+    }
+    const registers = all.map((each) => each.#registers ?? each.#tokensAsRegisters());
+    const historyBits = all.some((each) => each.#imported) ? 0 : HISTORY_BITS;
+    return overlapOfRegisters(overlap, registers, precision, historyBits);
   }
 
   #join(
