@@ -3,6 +3,7 @@
 //   s                            the ShardState
 //   w/SKETCH/WINDOW              a WindowState: this window has cells
 //   c/SKETCH/WINDOW/GROUP        a cell that lives on disk
+//   d/SKETCH/WINDOW/GROUP/PATH   a chunk of such a cell, if it has outgrown its row
 //   r/SKETCH/WINDOW/PIECE        a piece of a resident cell, which may outgrow any Kafka record
 //   k/KEY                        a StoredKey, which a Redis client made; each of its bytes is one character
 //   l/PIECE/KEY                  a further piece of one
@@ -12,13 +13,33 @@
 
 export const SHARD_STATE_KEY = "s";
 
-const KINDS = { window: "w", cell: "c", piece: "r" } as const;
+const KINDS = { window: "w", cell: "c", chunk: "d", piece: "r" } as const;
 type RowKind = keyof typeof KINDS;
 
 /** Makes every window start positive, so that its hex digits sort as the times do. */
 const WINDOW_BIAS = 2 ** 51;
 const WINDOW_DIGITS = 13;
 const PIECE_DIGITS = 6;
+
+/** The size to cut a large state to. With its group, such a piece fits a row and has room in any run. */
+export const PIECE_BYTES = 240 * 1024;
+
+/** Starts a cell's or chunk's row that has chunks below it. No state starts so, since protobuf has no field 0. */
+const BRANCHED = 0;
+
+export function hasBranches(row: Uint8Array | undefined): boolean {
+  return row?.[0] === BRANCHED;
+}
+
+export function rowWithBranches(state: Uint8Array = new Uint8Array()): Uint8Array {
+  return Buffer.concat([Uint8Array.of(BRANCHED), state]);
+}
+
+/** What a cell's or chunk's row holds itself, if anything. */
+export function stateOfRow(row: Uint8Array): Uint8Array | undefined {
+  if (!hasBranches(row)) return row;
+  return row.length > 1 ? row.subarray(1) : undefined;
+}
 
 type KeyRange = readonly [from: string, to: string];
 
@@ -60,6 +81,10 @@ export class RowKeys {
     return `${this.#start("cell", window)}/${group}`;
   }
 
+  chunk(window: number, group: string, path: string): string {
+    return `${this.#start("chunk", window)}/${group}/${path}`;
+  }
+
   piece(window: number, index: number): string {
     return `${this.#start("piece", window)}/${index.toString(16).padStart(PIECE_DIGITS, "0")}`;
   }
@@ -73,8 +98,9 @@ export class RowKeys {
     return parseInt(key.slice(this.#windowAt, this.#windowAt + WINDOW_DIGITS), 16) - WINDOW_BIAS;
   }
 
+  /** Of a cell or a chunk. A group is a JSON array, and a path has no bracket. */
   groupOf(key: string): string {
-    return key.slice(this.#windowAt + WINDOW_DIGITS + 1);
+    return key.slice(this.#windowAt + WINDOW_DIGITS + 1, key.lastIndexOf("]") + 1);
   }
 
   #start(kind: RowKind, window: number): string {

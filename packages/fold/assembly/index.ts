@@ -3,7 +3,7 @@
 //   records, lines   find the event in its framing
 //   events           check it (json/, which fills in places) and read its time
 //   extractor        for each sketch: fields, filters, and a verdict
-//   sketches         hash the keys, and add them to cells
+//   sketches         hash the keys or read them as ids, and add them to cells
 //
 // For dedupe, records go to parcels in place of events, and meet the same scanner and extractor.
 

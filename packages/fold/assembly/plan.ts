@@ -25,8 +25,8 @@ export function addPath(field: Field, place: Place): void {
 }
 
 /** Sketches are numbered from 0, in the order of these calls. */
-export function newSketch(windowMs: f64): Sketch {
-  return new Sketch(windowMs);
+export function newSketch(windowMs: f64, keepsIds: bool): Sketch {
+  return new Sketch(windowMs, keepsIds);
 }
 
 export function addKeyField(sketch: Sketch, field: Field): void {

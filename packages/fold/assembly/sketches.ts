@@ -2,6 +2,7 @@ import { addRows, addSketch, slotOf } from "./cells";
 import { Extractor, Verdict } from "./extractor";
 import { hashKeys } from "./hashes";
 import { onTally } from "./host";
+import { readIds } from "./ids";
 
 /** One sketch's share of folding, and its tally for the current call. */
 export class Sketch {
@@ -14,8 +15,11 @@ export class Sketch {
   private badKey: i32 = 0;
   private expired: i32 = 0;
 
-  /** `windowMs` is 0 for a sketch with no window. */
-  constructor(private readonly windowMs: f64) {}
+  /** `windowMs` is 0 for a sketch with no window. One that `keepsIds` has one key field, which is not hashed. */
+  constructor(
+    private readonly windowMs: f64,
+    private readonly keepsIds: bool,
+  ) {}
 
   begin(horizon: f64): void {
     this.horizon = horizon;
@@ -24,12 +28,13 @@ export class Sketch {
 
   fold(time: f64): void {
     const verdict = this.extractor.extract();
+    const ids = this.keepsIds && verdict == Verdict.Taken ? readIds(this.extractor.key[0]) : 0;
     const window = this.windowMs == 0 ? 0 : floor(time / this.windowMs) * this.windowMs;
     if (verdict == Verdict.Filtered) this.filtered++;
     else if (verdict == Verdict.MissingKey) this.missingKey++;
-    else if (verdict == Verdict.BadKey) this.badKey++;
+    else if (verdict == Verdict.BadKey || (this.keepsIds && ids == 0)) this.badKey++;
     else if (window < this.horizon) this.expired++;
-    else this.add(window);
+    else this.add(window, this.keepsIds ? ids : hashKeys(this.extractor));
   }
 
   report(rider: i32, rejected: i32, tombstone: i32): void {
@@ -45,9 +50,8 @@ export class Sketch {
     );
   }
 
-  private add(window: f64): void {
+  private add(window: f64, hashes: usize): void {
     const extractor = this.extractor;
-    const hashes = hashKeys(extractor);
     for (let group = 0; group < extractor.groupCount; group++) {
       addRows(slotOf(this.index, window, extractor, group), hashes, extractor.keyCount);
     }

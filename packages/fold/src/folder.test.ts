@@ -31,12 +31,9 @@ test.each([[[]], [["/a"]], [[null]]])(
     const cells = new Rig(sketch).lines(...ids.map((id) => JSON.stringify({ id, page: group[0] }))).cells();
     const isPresent = (hash: Uint32Array) => {
       const own = cells.filter(({ shard }) => shard === shardOfKey(hash[0], hash[1], LAYOUT.shards));
-      return (
-        sketch.type.lookup!(
-          own.map(({ state }) => sketch.type.decode(state)),
-          hash,
-        ).present[0] === 1
-      );
+      const lookup = sketch.type.lookup!(hash);
+      for (const { state } of own) lookup.visit(sketch.type.decode(state));
+      return lookup.finish().present[0] === 1;
     };
     expect(cells.map((cell) => cell.group)).toEqual(Array(LAYOUT.shards).fill(NO_GROUP));
     expect(ids.filter((id) => isPresent(lookupHashes(sketch, group, [id])))).toEqual(ids);

@@ -16,7 +16,7 @@ interface Exports {
   newField(): Address;
   addPath(field: Address, place: Address): void;
   setTimeField(field: Address): void;
-  newSketch(windowMs: number): Address;
+  newSketch(windowMs: number, keepsIds: boolean): Address;
   addKeyField(sketch: Address, field: Address): void;
   addByField(sketch: Address, field: Address): void;
   addFilter(sketch: Address, field: Address, test: Test, negated: boolean, matchesNull: boolean): Address;

@@ -1,7 +1,11 @@
 import { encodeGroup, type GroupValues, hashGroup, type Sketch, SketchdError } from "@sketchd/core";
-import { type Hashes, hashKeys } from "@sketchd/sketch";
+import { type Hashes, hashKeys, idsOf } from "@sketchd/sketch";
 
 type Key = string | readonly string[];
+
+const ID = /^(0|[1-9]\d{0,19})$/;
+const ID_MAX = 2n ** 64n - 1n;
+const QUOTED_CHARS_MAX = 40;
 
 /** The hashes that folding gives these keys in this group. An array is a composite's parts. */
 export function lookupHashes(sketch: Sketch, group: GroupValues, keys: readonly Key[]): Hashes {
@@ -12,11 +16,20 @@ export function lookupHashes(sketch: Sketch, group: GroupValues, keys: readonly 
     const shape = parts === 1 ? "a single value" : `an array of ${parts} values (${names})`;
     throw new SketchdError("bad_request", `a key of sketch "${sketch.name}" is ${shape}`);
   }
+  if (sketch.type.keys === "ids") return idsOf(keys.flat().map((key) => idOf(sketch, key)));
   const partHashes = hashKeys(keys.flat());
   const hashes = parts === 1 ? partHashes : hashComposites(partHashes, parts);
   if (sketch.type.spread === "group") return hashes;
   const salt = hashGroup(sketch, encodeGroup(group));
   return hashes.map((word, i) => word ^ salt[i % 2]!);
+}
+
+/** As assembly/ids.ts does. */
+function idOf({ name }: Sketch, key: string): bigint {
+  if (ID.test(key) && BigInt(key) <= ID_MAX) return BigInt(key);
+  const quoted = JSON.stringify(key.length > QUOTED_CHARS_MAX ? `${key.slice(0, QUOTED_CHARS_MAX)}…` : key);
+  const shape = `a whole number from 0 to ${ID_MAX} with no leading zero`;
+  throw new SketchdError("bad_request", `a key of sketch "${name}" is ${shape}, and ${quoted} is not`);
 }
 
 /** As assembly/hashes.ts does: the hash of the parts' hashes. */

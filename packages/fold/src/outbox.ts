@@ -9,7 +9,7 @@ import {
 } from "@sketchd/core";
 import type { Hashes } from "@sketchd/sketch";
 
-/** At 8 bytes a hash, a cell of this many still fits a delta. */
+/** At 8 bytes a hash, or 9 an id, a cell of this many still fits a delta. */
 const PIECE_HASHES_MAX = 32_768;
 /** Roughly what V8 spends on a run's objects. */
 const RUN_OVERHEAD_BYTES = 600;
@@ -33,8 +33,13 @@ export class Outbox {
 
   /** Takes a window's hashes for one group, with the halves of its `hashGroup`. It may change them, and keeps no view. */
   add(window: number, group: string, groupLow: number, groupHigh: number, hashes: Hashes): void {
-    if (this.#sketch.type.spread === "key") this.#scatter(window, hashes, groupLow, groupHigh);
-    else this.#addCell(shardOfKey(groupLow, groupHigh, this.#layout.shards), window, group, hashes);
+    const { type } = this.#sketch;
+    if (type.spread === "key") return this.#scatter(window, hashes, groupLow, groupHigh);
+    const shard = shardOfKey(groupLow, groupHigh, this.#layout.shards);
+    const pieceWords = 2 * PIECE_HASHES_MAX;
+    if (!type.split || hashes.length <= pieceWords) return this.#addCell(shard, window, group, hashes);
+    for (let at = 0; at < hashes.length; at += pieceWords)
+      this.#addCell(shard, window, group, hashes.subarray(at, at + pieceWords));
   }
 
   moveTo(deltas: Map<number, SketchDelta[]>): void {

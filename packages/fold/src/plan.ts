@@ -21,9 +21,9 @@ export class Plan {
     for (const field of key) this.#kernel.exports.addIdField(this.#field(field));
   }
 
-  addSketch({ windowMs, key, by, where }: SketchDefinition): Address {
+  addSketch({ type, windowMs, key, by, where }: SketchDefinition): Address {
     const { exports } = this.#kernel;
-    const sketch = exports.newSketch(windowMs ?? 0);
+    const sketch = exports.newSketch(windowMs ?? 0, type.keys === "ids");
     for (const field of key) exports.addKeyField(sketch, this.#field(field));
     for (const field of by) exports.addByField(sketch, this.#field(field));
     for (const { field, condition } of where) {

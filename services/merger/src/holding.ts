@@ -128,7 +128,7 @@ export class Holding {
   /** Deletions of the rows behind `horizon`, which must be committed already. */
   async *sweep(horizon: number): AsyncGenerator<Change[]> {
     if (horizon === this.#sweptTo) return;
-    for (const kind of ["cell", "piece", "window"] as const) {
+    for (const kind of ["cell", "chunk", "piece", "window"] as const) {
       for await (const page of this.#table.range(...this.#keys.between(kind, this.#sweptTo, horizon))) {
         yield page.map(([key]) => [key, undefined]);
       }

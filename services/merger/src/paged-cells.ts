@@ -3,21 +3,26 @@ import {
   type CellState,
   type Change,
   forEachCell,
+  hasBranches,
   type Rows,
   type Run,
   type SketchType,
   type RowKeys,
+  stateOfRow,
 } from "@sketchd/core";
+import { CellTree, differs, rowOf, unite } from "./cell-tree.ts";
 import type { Cells, Unsaved } from "./cells.ts";
 import { GroupUnions, type Operand } from "./group-unions.ts";
 import { pagesOf } from "./pages.ts";
 
 /** 4 MB of dense cells at the default precision. */
 const CELLS_PER_PAGE = 256;
+/** 8 MB of full rows. */
+const CHUNKED_CELLS_PER_PAGE = 32;
 
 type ByWindow = Map<number, GroupUnions>;
 
-/** A part of a cell: the stored one, or one that awaits a checkpoint. */
+/** A part of a cell: a stored row, or what awaits a checkpoint. */
 interface CellPart<State = Operand> {
   readonly window: number;
   readonly group: string;
@@ -37,12 +42,14 @@ export class PagedCells implements Cells {
   #saving: ByWindow = new Map();
   /** A pending cell may be one key, and the stored cell that it changes 16 KB. The last checkpoint tells. */
   #writtenPerPendingByte = 1;
+  readonly #cellsPerPage: number;
   readonly #type: SketchType;
   readonly #keys: RowKeys;
   readonly #table: Rows;
   readonly #onFirstStored: (window: number) => void;
 
   constructor(type: SketchType, keys: RowKeys, table: Rows, onFirstStored: (window: number) => void) {
+    this.#cellsPerPage = type.chunking ? CHUNKED_CELLS_PER_PAGE : CELLS_PER_PAGE;
     this.#type = type;
     this.#keys = keys;
     this.#table = table;
@@ -80,16 +87,47 @@ export class PagedCells implements Cells {
     return { early, atomic: [], saved: () => (this.#saving = new Map()) };
   }
 
-  /** The cells of these windows, in their order: of the given groups, or else of those that `wanted` accepts. */
+  /**
+   * The cells of these windows, in their order: of the given groups, or else of those that `wanted` accepts.
+   * With `keys`, it leaves out the chunks that can hold none of them.
+   */
   scan(
     windows: readonly number[],
     wanted: readonly string[] | ((group: string) => boolean),
+    keys?: Uint32Array,
   ): AsyncIterable<CellPart[]> {
     // Held from the start: a checkpoint may move a cell to the table after the scan has passed its row.
     const memory = [this.#pending, this.#saving];
-    return typeof wanted === "function"
-      ? this.#readAll(windows, wanted, memory)
-      : this.#readEach(windows, wanted, memory);
+    const pages =
+      typeof wanted === "function"
+        ? this.#readAll(windows, wanted, memory)
+        : this.#readEach(windows, wanted, memory);
+    return this.#type.chunking ? this.#withChunks(pages, keys) : pages;
+  }
+
+  async *#withChunks(pages: AsyncIterable<CellPart[]>, keys?: Uint32Array): AsyncGenerator<CellPart[]> {
+    for await (const page of pages) {
+      let parts: CellPart[] = [];
+      for (const part of page) {
+        const { window, group, state: row } = part;
+        if (!ArrayBuffer.isView(row) || !hasBranches(row)) {
+          parts.push(part);
+          continue;
+        }
+        const own = stateOfRow(row);
+        yield own ? [...parts, { window, group, state: own }] : parts;
+        parts = [];
+        for await (const states of this.#treeOf(window, group).below("", keys))
+          yield states.map((state) => ({ window, group, state }));
+      }
+      yield parts;
+    }
+  }
+
+  #treeOf(window: number, group: string): CellTree {
+    return new CellTree(this.#type, this.#table, (path) =>
+      path ? this.#keys.chunk(window, group, path) : this.#keys.cell(window, group),
+    );
   }
 
   async *#readEach(
@@ -97,7 +135,7 @@ export class PagedCells implements Cells {
     groups: readonly string[],
     memory: ByWindow[],
   ): AsyncGenerator<CellPart[]> {
-    for (const places of pagesOf(crossed(windows, groups), CELLS_PER_PAGE)) {
+    for (const places of pagesOf(crossed(windows, groups), this.#cellsPerPage)) {
       const stored = await this.#table.get(places.map(({ window, group }) => this.#keys.cell(window, group)));
       yield places.flatMap(({ window, group }, index) => {
         const states = [stored[index], ...memory.map((each) => each.get(window)?.states.get(group))];
@@ -134,26 +172,28 @@ export class PagedCells implements Cells {
 
   async *#unionWithStored(cells: ByWindow, pendingBytes: number): AsyncGenerator<Change[]> {
     let writtenBytes = 0;
-    for (const page of pagesOf(partsOf(cells), CELLS_PER_PAGE)) {
-      const keys = page.map(({ window, group }) => this.#keys.cell(window, group));
-      const stored = await this.#table.get(keys);
-      yield page.flatMap(({ window, state }, index): Change[] => {
-        const before = stored[index];
-        const after = this.#encodeUnion(before, state);
-        if (before && Buffer.compare(before, after) === 0) return [];
-        if (!before) this.#onFirstStored(window);
-        writtenBytes += after.length;
-        return [[keys[index]!, after]];
-      });
+    for await (const changes of this.#changesFor(cells)) {
+      for (const [, row] of changes) writtenBytes += row!.length;
+      yield changes;
     }
     if (pendingBytes > 0) this.#writtenPerPendingByte = writtenBytes / pendingBytes;
   }
 
-  #encodeUnion(stored: Uint8Array | undefined, state: CellState): Uint8Array {
-    if (!stored) return state.encode();
-    const union = this.#type.decode(stored);
-    union.union(state);
-    return union.encode();
+  async *#changesFor(cells: ByWindow): AsyncGenerator<Change[]> {
+    for (const page of pagesOf(partsOf(cells), this.#cellsPerPage)) {
+      const keys = page.map(({ window, group }) => this.#keys.cell(window, group));
+      const stored = await this.#table.get(keys);
+      const changes: Change[] = [];
+      for (const [index, { window, group, state }] of page.entries()) {
+        const before = stored[index];
+        if (!before) this.#onFirstStored(window);
+        // Nearly every cell fits its row, and a tree for each would slow a checkpoint of millions.
+        const after = rowOf(this.#type, before, unite(this.#type, before, state));
+        if (!after) yield* this.#treeOf(window, group).add("", before, state);
+        else if (differs(before, after)) changes.push([keys[index]!, after]);
+      }
+      yield changes;
+    }
   }
 }
 

@@ -49,6 +49,11 @@ export const countAnswer = z.object({
 });
 export type CountAnswer = z.output<typeof countAnswer>;
 
+export const compareAnswer = countAnswer.omit({ rows: true }).extend({
+  sets: z.array(z.object({ ...estimate, ...covered.shape })).describe("Each set's own count, in order."),
+});
+export type CompareAnswer = z.output<typeof compareAnswer>;
+
 export const containsAnswer = z.object({
   present: z.array(z.boolean()).describe("In the keys' order. False is certain."),
   errorRate: z.number().describe("The chance that a key never added is reported present."),

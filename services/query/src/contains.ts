@@ -1,12 +1,13 @@
-import { LIMITS, shardOfKey, type Sketch, SketchdError } from "@sketchd/core";
+import { type Layout, LIMITS, shardOfKey, type Sketch, SketchdError } from "@sketchd/core";
 import { lookupHashes } from "@sketchd/fold";
+import type { pb } from "@sketchd/proto";
 import type { Hashes } from "@sketchd/sketch";
 import type { ContainsAnswer } from "./answers.ts";
 import type { Cluster } from "./options.ts";
 import { gatherRetained, type Question, select } from "./parts.ts";
 import { badRequest } from "./refusals.ts";
 import { cover, describeRange } from "./time/range.ts";
-import { countGroups, groupsOf, pinsOf, requireAllPinned } from "./where.ts";
+import { countGroups, filtersOf, groupsOf, type Pins, pinsOf, requireAllPinned, shardsOf } from "./where.ts";
 
 /** A composite key is a list of its parts. */
 export type Key = string | string[];
@@ -23,6 +24,13 @@ interface Batch {
   readonly halves: number[];
 }
 
+interface Plan {
+  readonly batches: readonly Batch[];
+  readonly filters?: pb.GroupFilter.$Properties[];
+  /** How many times each key is looked up, each of which may be a false positive. */
+  readonly chances: number;
+}
+
 /** Whether each key was seen, in any of the matching groups. */
 export async function contains(
   cluster: Cluster,
@@ -30,13 +38,15 @@ export async function contains(
   question: ContainsQuestion,
 ): Promise<ContainsAnswer> {
   const { keys } = question;
-  const hashesByGroup = hashLookups(sketch, question);
-  const batches = splitByShard(hashesByGroup, cluster.layout.shards);
+  const { name, type } = sketch;
+  if (!type.lookup) throw badRequest(`sketch "${name}" is of type ${type.name}, which can't look keys up`);
+  const plan = type.spread === "key" ? planByKey : planByGroup;
+  const { batches, filters, chances } = plan(cluster.layout, sketch, pinsOf(sketch, question.where), keys);
   const { parts, range, freshness } = await gatherRetained(cluster, sketch, question, async (horizon) => {
     const range = cover(sketch, question, horizon);
     const asked = batches.map(({ shard, halves }) => {
       const hashes = new Uint8Array(new Uint32Array(halves).buffer);
-      return select(cluster, shard, sketch, range, { lookup: { hashes } });
+      return select(cluster, shard, sketch, range, { lookup: { hashes, filters } });
     });
     return { parts: await Promise.all(asked), earliest: range.from, range };
   });
@@ -47,24 +57,35 @@ export async function contains(
     if (found?.length !== batch.keys.length) throw new Error(`shard ${batch.shard} left keys unanswered`);
     batch.keys.forEach((key, position) => (present[key] ||= found[position] === 1));
   }
-  // Each group is another chance of a false positive.
-  const errorRate = Math.min(1, hashesByGroup.length * Math.max(...parts.map((part) => part.errorRate)));
+  const errorRate = Math.min(1, chances * Math.max(...parts.map((part) => part.errorRate)));
   const bounded = question.from !== undefined || question.to !== undefined;
   return { present, errorRate, ...(bounded && describeRange(question, range)), ...freshness };
 }
 
-function hashLookups(sketch: Sketch, { keys, where }: ContainsQuestion): Hashes[] {
-  const { name, type } = sketch;
-  if (!type.lookup) throw badRequest(`sketch "${name}" is of type ${type.name}, which can't look keys up`);
-  const pins = pinsOf(sketch, where);
+/** Each key, with each group hashed into it, goes to its own shard. */
+function planByKey({ shards }: Layout, sketch: Sketch, pins: Pins, keys: readonly Key[]): Plan {
   requireAllPinned(sketch, pins, "contains");
-  const lookups = Math.max(1, keys.length) * countGroups(pins);
+  requireWithinLimits(keys, countGroups(pins));
+  const hashesByGroup = groupsOf(pins).map((group) => lookupHashes(sketch, group, keys));
+  return { batches: splitByShard(hashesByGroup, shards), chances: hashesByGroup.length };
+}
+
+/** All keys go to every shard that may hold a matching group. */
+function planByGroup(layout: Layout, sketch: Sketch, pins: Pins, keys: readonly Key[]): Plan {
+  requireWithinLimits(keys, 1);
+  const batch = { keys: [...keys.keys()], halves: [...lookupHashes(sketch, [], keys)] };
+  const batches = shardsOf(sketch, pins, layout).map((shard) => ({ shard, ...batch }));
+  return { batches, filters: filtersOf(pins), chances: batches.length };
+}
+
+function requireWithinLimits(keys: readonly Key[], timesEach: number): void {
+  const lookups = Math.max(1, keys.length) * timesEach;
   if (lookups > LIMITS.keysPerRequest) {
-    const problem = `a request may look up ${LIMITS.keysPerRequest} keys, counting each once a group`;
+    const counting = timesEach > 1 ? ", counting each once a group" : "";
+    const problem = `a request may look up ${LIMITS.keysPerRequest} keys${counting}`;
     throw new SketchdError("too_large", `${problem}, and this one has ${lookups}`);
   }
   if (keys.some(isTooLong)) throw badRequest(`a key may have ${LIMITS.keyBytes} bytes at most`);
-  return groupsOf(pins).map((group) => lookupHashes(sketch, group, keys));
 }
 
 /** An event with such a key was refused, so "absent" would deny a key that was sent. */

@@ -1,4 +1,4 @@
-import { decodeGroup, LIMITS, type Sketch } from "@sketchd/core";
+import { decodeGroup, type Sketch } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import type { Estimate } from "@sketchd/sketch";
 import type { CountAnswer } from "./answers.ts";
@@ -9,6 +9,7 @@ import { arrangeRows, combineRows, ZERO } from "./rows.ts";
 import { formatTime } from "./time/instants.ts";
 import { cover, describeRange, type Range, requireWindow } from "./time/range.ts";
 import { type Series, type Span, spansOf } from "./time/steps.ts";
+import { memoryBudget } from "./totals.ts";
 import { fieldIndex, filtersOf, nameValues, pinsOf, shardsOf } from "./where.ts";
 
 export interface CountQuestion extends Question {
@@ -32,7 +33,8 @@ export async function count(cluster: Cluster, sketch: Sketch, question: CountQue
     gatherCounts(cluster, sketch, question, horizon),
   );
   const total = estimate(parts.map((part) => part.total));
-  const answer = { ...total, exact: total.upper === 0, ...describeRange(question, range), ...freshness };
+  const exact = sketch.type.exact || total.upper === 0;
+  const answer = { ...total, exact, ...describeRange(question, range), ...freshness };
   if (by.length === 0 && !series) return answer;
 
   const rows = arrangeRows(await combineRows(parts, estimate, top), {
@@ -90,7 +92,7 @@ async function gatherCounts(
   const rowIsOneGroup = pins.every((values, index) => values?.length === 1 || by.includes(index));
   const finish = shards.length === 1 || (sketch.type.spread === "group" && rowIsOneGroup);
   const unions = { filters: filtersOf(pins), by, spans, finish, top: finish ? question.top : 0 };
-  const admit = rowBudget();
+  const admit = memoryBudget();
   const parts = await Promise.all(
     shards.map(async (shard) => admit(await select(cluster, shard, sketch, range, { unions }))),
   );
@@ -106,18 +108,5 @@ function closeEnds(question: Question, range: Range, probes: readonly pb.Part[],
   return {
     from: question.from === undefined ? first : range.from,
     to: question.to === undefined ? last + windowMs : range.to,
-  };
-}
-
-/** Refuses a question as soon as the parts that have arrived are too large, without waiting for the rest. */
-function rowBudget(): (part: pb.Part) => pb.Part {
-  const ROW_OBJECT_BYTES = 200;
-  let bytes = 0;
-  return (part) => {
-    for (const { group, state } of part.rows)
-      bytes += ROW_OBJECT_BYTES + (group?.length ?? 0) + (state?.length ?? 0);
-    if (bytes <= LIMITS.rowBytesPerQuestion) return part;
-    const problem = `the rows of this question take more than ${LIMITS.rowBytesPerQuestion / 2 ** 20} MiB to combine`;
-    throw badRequest(`${problem}; narrow it with where, a shorter range or a longer step`);
   };
 }

@@ -5,6 +5,7 @@ import {
   type ExchangeFormat,
   horizonAt,
   LIMITS,
+  PIECE_BYTES,
   runOf,
   shardOfGroup,
   type Sketch,
@@ -14,11 +15,12 @@ import {
 import { SketchError } from "@sketchd/sketch";
 import type { Freshness, MergeAnswer } from "./answers.ts";
 import type { Cluster } from "./options.ts";
-import { gatherRetained, type Question, select, unionOf } from "./parts.ts";
+import { type Question, unionOf } from "./parts.ts";
 import { badRequest, quote } from "./refusals.ts";
 import { formatTime } from "./time/instants.ts";
-import { cover, requireWindow } from "./time/range.ts";
-import { countGroups, filtersOf, groupsOf, nameValues, pinsOf, requireAllPinned, shardsOf } from "./where.ts";
+import { requireWindow } from "./time/range.ts";
+import { gatherTotals } from "./totals.ts";
+import { countGroups, groupsOf, nameValues, pinsOf, requireAllPinned } from "./where.ts";
 import type { Where } from "./where.ts";
 import { write } from "./write.ts";
 
@@ -43,16 +45,14 @@ export async function exportUnion(
   question: Question & { readonly format: string },
 ): Promise<Freshness & { bytes: Uint8Array }> {
   const format = formatOf(sketch, question.format);
-  const pins = pinsOf(sketch, question.where);
-  const { parts, freshness } = await gatherRetained(cluster, sketch, question, async (horizon) => {
-    const range = cover(sketch, question, horizon);
-    const asked = shardsOf(sketch, pins, cluster.layout).map((shard) =>
-      select(cluster, shard, sketch, range, { unions: { filters: filtersOf(pins) } }),
-    );
-    return { parts: await Promise.all(asked), earliest: range.from };
-  });
+  const { parts, freshness } = await gatherTotals(cluster, sketch, question);
   const totals = parts.map((part) => part.total);
-  return { bytes: format.export(sketch, unionOf(sketch, totals)), ...freshness };
+  try {
+    return { bytes: format.export(sketch, unionOf(sketch, totals)), ...freshness };
+  } catch (cause) {
+    if (!(cause instanceof SketchError && cause.code === "too_large")) throw cause;
+    throw badRequest(`${cause.message}; narrow the export with where or a shorter range`);
+  }
 }
 
 /** Unions another program's sketch into one cell. */
@@ -72,10 +72,12 @@ export async function merge(cluster: Cluster, sketch: Sketch, request: Import): 
     state = format.import(sketch, request.bytes);
   } catch (cause) {
     if (!(cause instanceof SketchError)) throw cause;
-    throw new SketchdError("bad_sketch", cause.message, { cause });
+    throw new SketchdError(cause.code === "too_large" ? "too_large" : "bad_sketch", cause.message, { cause });
   }
   const group = encodeGroup(values);
-  const delta = { id: sketch.id, type: sketch.type.name, runs: [runOf(window, group, state.encode())] };
+  const pieces = sketch.type.split?.(state, PIECE_BYTES) ?? [state.encode()];
+  const runs = Array.from(pieces, (piece) => runOf(window, group, piece));
+  const delta = { id: sketch.id, type: sketch.type.name, runs };
   await write(cluster, new Map([[shardOfGroup(sketch, group, cluster.layout.shards), [delta]]]));
   const fields = sketch.by.map((field) => field.name);
   return { group: nameValues(fields, values), window: request.at === undefined ? null : formatTime(window) };

@@ -82,6 +82,12 @@ function freshnessOf(
     const problem = `sketch "${name}" is complete only up to ${formatTime(asOf)}`;
     throw new SketchdError("stale", `${problem}, which is more than maxLag=${formatDuration(maxLagMs)} ago`);
   }
+  return freshnessOfAll(layout, parts);
+}
+
+/** Of parts that have each caught up. */
+export function freshnessOfAll(layout: Layout, parts: readonly pb.Part[]): Freshness {
+  const asOf = Math.min(...parts.map((part) => part.asOf!));
   return { asOf: formatTime(asOf), ...peersOf(layout, parts), ...gapOf(layout, parts, parts) };
 }
 

@@ -7,16 +7,16 @@ import {
   runOf,
   RunWriter,
   NO_GROUP,
+  PIECE_BYTES,
   SHARD_STATE_KEY,
   type Sketch,
   type SketchDelta,
+  stateOfRow,
   subjectOf,
   type TableSlice,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { Pairs } from "./pairing.ts";
-
-const PIECE_BYTES = 240 * 1024;
 
 /** Reads one shard's history. The deltas that it gives carry the peer's ids. */
 export class StateReader {
@@ -31,7 +31,7 @@ export class StateReader {
     this.#pairs = pairs;
   }
 
-  /** The cells that can go at once. An early version of one is only part of a later. */
+  /** The cells that can go at once. What an early version of a row holds is still in its cell. */
   take({ changes, offset }: TableSlice): SketchDelta[] {
     this.offset = offset;
     const cells = new Map<string, Change[]>();
@@ -40,7 +40,7 @@ export class StateReader {
       if (key === SHARD_STATE_KEY) this.#shardState = value;
       const { id = "", kind } = subjectOf(key) ?? {};
       if (!this.#pairs.has(id)) continue;
-      if (kind === "cell") listAt(cells, id).push(change);
+      if (kind === "cell" || kind === "chunk") listAt(cells, id).push(change);
       // Copied, since a view would keep its whole fetch.
       else if (kind === "piece" && value) this.#pieces.set(key, new Uint8Array(value));
       else this.#pieces.delete(key);
@@ -74,7 +74,8 @@ export class StateReader {
 function deltaOf(id: string, { type }: Sketch, rows: readonly Change[]): SketchDelta {
   const rowKeys = new RowKeys(id);
   const windows = new Map<number, RunWriter[]>();
-  for (const [key, state] of rows) {
+  for (const [key, row] of rows) {
+    const state = row && stateOfRow(row);
     if (!state) continue;
     const window = rowKeys.windowOf(key);
     const writers = listAt(windows, window);

@@ -1,9 +1,10 @@
 import { SketchdError } from "../errors.ts";
+import { bitmap } from "./bitmap/type.ts";
 import { bloom } from "./bloom/type.ts";
 import { hll } from "./hll/type.ts";
 import type { SketchType } from "./sketch-type.ts";
 
-export const SKETCH_TYPES: readonly SketchType[] = [hll, bloom];
+export const SKETCH_TYPES: readonly SketchType[] = [hll, bloom, bitmap];
 
 /** The type that stored bytes name. */
 export function sketchType(name: string): SketchType {

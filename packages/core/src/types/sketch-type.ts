@@ -7,7 +7,7 @@ export interface CellState {
   /** The memory that it holds. */
   readonly byteLength: number;
   encode(): Uint8Array;
-  /** Takes a state or its encoding, and shares no memory with it. A merger passes its shard's history. */
+  /** Takes a state or its encoding, and later changes to either leave the other alone. A merger passes its shard's history. */
   union(other: this | Uint8Array, history?: string): void;
 }
 
@@ -15,6 +15,29 @@ export interface Membership {
   /** 1 for each hash that is present. */
   readonly present: Uint8Array;
   readonly errorRate: number;
+}
+
+/** A search for some keys, through any number of cells or parts of cells. */
+export interface Lookup<State> {
+  visit(cell: State): void;
+  finish(): Membership;
+}
+
+/** How a cell is cut by its keys, again and again, until the parts fit rows. Stored rows depend on it. */
+export interface Chunking<State = CellState> {
+  /** 36 at most. */
+  readonly branches: number;
+  /** Where a key goes at the cut numbered `depth`, from 0. */
+  branchOf(low: number, high: number, depth: number): number;
+  /** The parts, by branch, of a state whose keys went the same way at all earlier cuts. */
+  divide(state: State, depth: number): ReadonlyMap<number, State>;
+}
+
+/** Counts of the keys of `first` that are in all of `rest`, or in none. No state changes. */
+export interface Overlap<State> {
+  readonly setsMax: number;
+  intersect(first: State, rest: readonly State[]): Estimate;
+  subtract(first: State, rest: readonly State[]): Estimate;
 }
 
 /** Another program's bytes for the same state. */
@@ -29,6 +52,8 @@ export interface SketchType<State extends CellState = CellState, Settings = unkn
   readonly name: string;
   /** The settings that only this type has, with their defaults. */
   readonly settings: z.ZodObject & z.ZodType<Settings>;
+  /** What its `Hashes` are: those of any keys, or the keys themselves, which must be unsigned 64-bit integers. */
+  readonly keys: "hashes" | "ids";
   /**
    * By group, one shard holds all of a group's windows, on disk. By key, every shard holds one cell a window,
    * in memory, and the group is hashed into the key.
@@ -36,6 +61,8 @@ export interface SketchType<State extends CellState = CellState, Settings = unkn
   readonly spread: "group" | "key";
   /** Whether windows that pile up for ever would break what this type promises. */
   readonly needsRetain: boolean;
+  /** Whether its counts and lookups are never wrong. */
+  readonly exact: boolean;
 
   /** Those of the settings that stored cells depend on. */
   meaning(settings: Settings): object;
@@ -45,8 +72,11 @@ export interface SketchType<State extends CellState = CellState, Settings = unkn
   decode(bytes: Uint8Array): State;
   /** For a type whose cells can outgrow a delta: encodings of about that size, whose union is the state. */
   split?(state: State, pieceBytes: number): Iterable<Uint8Array>;
+  /** For such a type that is spread by group, since its cells can outgrow a row too. */
+  readonly chunking?: Chunking<State>;
 
   estimate?(state: State): Estimate;
-  lookup?(cells: readonly State[], hashes: Hashes): Membership;
+  readonly overlap?: Overlap<State>;
+  lookup?(hashes: Hashes): Lookup<State>;
   readonly formats: ReadonlyMap<string, ExchangeFormat<State, Settings>>;
 }

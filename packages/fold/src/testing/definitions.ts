@@ -24,7 +24,7 @@ export function sketchOf(typeName: string, changes: Partial<Sketch> = {}): Sketc
     name,
     source: sourceOf(),
     type,
-    settings: type.settings.parse({}),
+    settings: type.settings.parse({ key: "id" }),
     key: [field("id")],
     by: [],
     where: [],

@@ -33,10 +33,13 @@ export function countReport(answer: CountAnswer, zone = "UTC"): string {
     ...(start ? [clock.format(new Date(start))] : []),
     ...Object.values(group).map((value) => value ?? "(missing)"),
     count,
-    lower,
-    upper,
+    ...(exact ? [] : [lower, upper]),
   ]);
-  return [table([...head, "count", "lower", "upper"], cells), total, ...coverage(answer)].join("\n");
+  return [
+    table([...head, "count", ...(exact ? [] : ["lower", "upper"])], cells),
+    total,
+    ...coverage(answer),
+  ].join("\n");
 }
 
 export function containsReport(answer: ContainsAnswer, keys: readonly string[]): string {

@@ -1,17 +1,19 @@
 import { type CellState, LIMITS, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
+import { hashesFrom } from "@sketchd/sketch";
 import { Semaphore } from "async-mutex";
 import { copyOf } from "../group-unions.ts";
 import type { Holding } from "../holding.ts";
 import { PagedCells } from "../paged-cells.ts";
-import { ResidentCells } from "../resident-cells.ts";
 import { GroupMatcher } from "./group-matcher.ts";
+import { requireRoom } from "./room.ts";
 import { RowBuilder } from "./row-builder.ts";
 
-/** Each large scan for rows may take `LIMITS.rowBytesPerQuestion`, so a process runs only a few at once. */
+/** Each large scan may take `LIMITS.rowBytesPerQuestion`, so a process runs only a few at once. */
 const largeScans = new Semaphore(2);
 const LARGE_SCANS_WAITING_MAX = 1024;
 const SMALL_SCAN_ROWS_MAX = 1000;
+const SMALL_SCAN_BYTES_MAX = 32 * 2 ** 20;
 let largeScansWaiting = 0;
 
 type Answer = pb.Part.$Properties;
@@ -23,49 +25,71 @@ export async function answer(holding: Holding, selection: pb.Selection): Promise
   if (unions) {
     const question = new pb.Unions(unions);
     const matcher = new GroupMatcher(question);
-    const run = (): Promise<Answer> => unite(holding, selection, question, matcher);
+    const run = (bytesMax: number): Promise<Answer | undefined> =>
+      unite(holding, selection, question, matcher, bytesMax);
     const rowsAtMost = question.spans.length && question.spans.length * (matcher.pinned?.length ?? Infinity);
-    return rowsAtMost > SMALL_SCAN_ROWS_MAX ? inTurn(run) : run();
+    // Only reading tells how large exact sets are. A scan that turns out large waits empty-handed, and starts again.
+    const small = rowsAtMost > SMALL_SCAN_ROWS_MAX ? undefined : await run(SMALL_SCAN_BYTES_MAX);
+    return small ?? (await inTurn(() => run(Infinity)))!;
   }
   const windows = holding.windowsBetween(from, to);
   return { firstWindow: windows[0], lastWindow: windows.at(-1) };
 }
 
-async function inTurn(scan: () => Promise<Answer>): Promise<Answer> {
+async function inTurn<Result>(scan: () => Promise<Result>): Promise<Result> {
   if (largeScansWaiting >= LARGE_SCANS_WAITING_MAX)
     throw new SketchdError("unavailable", "too many large questions are waiting");
   largeScansWaiting++;
   return largeScans.runExclusive(scan).finally(() => largeScansWaiting--);
 }
 
-function lookUp({ type, cells }: Holding, { from, to }: pb.Selection, { hashes }: pb.Lookup): Answer {
-  if (!type.lookup || !(cells instanceof ResidentCells)) {
-    throw new SketchdError("bad_request", `a ${type.name} sketch can't look keys up`);
+async function lookUp(holding: Holding, { from, to }: pb.Selection, question: pb.Lookup): Promise<Answer> {
+  const { type, cells } = holding;
+  if (!type.lookup) throw new SketchdError("bad_request", `a ${type.name} sketch can't look keys up`);
+  const keys = hashesFrom(question.hashes);
+  const lookup = type.lookup(keys);
+  if (cells instanceof PagedCells) {
+    const matcher = new GroupMatcher({ filters: question.filters, by: [] });
+    for await (const page of scan(holding, cells, holding.windowsBetween(from, to), matcher, keys)) {
+      for (const { state } of page) lookup.visit(ArrayBuffer.isView(state) ? type.decode(state) : state);
+    }
+  } else {
+    for (const cell of cells.between(from, to)) lookup.visit(cell);
   }
-  // Copied, because protobuf's bytes need not be aligned.
-  return type.lookup(cells.between(from, to), new Uint32Array(new Uint8Array(hashes).buffer));
+  return lookup.finish();
 }
 
+function scan(
+  holding: Holding,
+  cells: PagedCells,
+  windows: readonly number[],
+  matcher: GroupMatcher,
+  keys?: Uint32Array,
+): ReturnType<PagedCells["scan"]> {
+  const { pinned } = matcher;
+  if ((pinned ? pinned.length * windows.length : holding.storedCellsIn(windows)) > LIMITS.cellsPerQuestion) {
+    const problem = `the question reads over ${LIMITS.cellsPerQuestion} cells of one shard`;
+    throw new SketchdError("bad_request", `${problem}; narrow its range, or name its groups with where`);
+  }
+  return cells.scan(windows, pinned ?? ((group) => matcher.matches(group)), keys);
+}
+
+/** Gives up once it holds over `bytesMax`. */
 async function unite(
   holding: Holding,
   { from, to }: pb.Selection,
   question: pb.Unions,
   matcher: GroupMatcher,
-): Promise<Answer> {
+  bytesMax: number,
+): Promise<Answer | undefined> {
   const { type, cells } = holding;
   if (!(cells instanceof PagedCells))
     throw new SketchdError("bad_request", `a ${type.name} sketch can't count`);
 
   const rows = new RowBuilder(type, question);
   const windows = holding.windowsBetween(Math.min(from, question.spans[0]?.from ?? from), to);
-  const { pinned } = matcher;
-  if ((pinned ? pinned.length * windows.length : holding.storedCellsIn(windows)) > LIMITS.cellsPerQuestion) {
-    const problem = `the question reads over ${LIMITS.cellsPerQuestion} cells of one shard`;
-    throw new SketchdError("bad_request", `${problem}; narrow its range, or name its groups with where`);
-  }
-
   let total: CellState | undefined;
-  for await (const page of cells.scan(windows, pinned ?? ((group) => matcher.matches(group)))) {
+  for await (const page of scan(holding, cells, windows, matcher)) {
     for (const { window, group, state } of page) {
       if (question.spans.length > 0) {
         if (rows.hasSpanEndingBy(window)) await rows.closeSpansEndingBy(window);
@@ -75,7 +99,9 @@ async function unite(
       if (total) total.union(state);
       else total = copyOf(type, state);
     }
-    rows.requireRoom();
+    const bytes = rows.byteLength + (total?.byteLength ?? 0);
+    if (bytes > bytesMax) return undefined;
+    requireRoom(bytes);
   }
   await rows.closeSpansEndingBy(Infinity);
   const selected = windows.filter((window) => window >= from);

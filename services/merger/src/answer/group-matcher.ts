@@ -14,7 +14,7 @@ export class GroupMatcher {
   readonly #matchesAll: boolean;
   readonly #rowIsGroup: boolean;
 
-  constructor({ filters, by }: pb.Unions) {
+  constructor({ filters, by }: Pick<pb.Unions, "filters" | "by">) {
     this.#wanted = filters.map(
       ({ values, missing }) => new Set([...(values ?? []), ...(missing ? [null] : [])]),
     );

@@ -3,6 +3,7 @@ import { LIMITS, SketchdError, type SketchType } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { Operand } from "../group-unions.ts";
 import { pagesOf } from "../pages.ts";
+import { requireRoom } from "./room.ts";
 import { SlidingUnion } from "./sliding-union.ts";
 
 const ROWS_PER_TURN = 1024;
@@ -51,10 +52,8 @@ export class RowBuilder {
     if (this.#begun >= this.#open) this.#sliding.bucket(this.#spans[this.#begun]!.from).add(group, state);
   }
 
-  requireRoom(): void {
-    if (this.#finishedBytes + this.#sliding.byteLength <= LIMITS.rowBytesPerQuestion) return;
-    const problem = `the question's rows need over ${LIMITS.rowBytesPerQuestion / 2 ** 20} MiB in one shard`;
-    throw new SketchdError("bad_request", `${problem}; narrow its range or its groups`);
+  get byteLength(): number {
+    return this.#finishedBytes + this.#sliding.byteLength;
   }
 
   async #encodeRows(span: number): Promise<void> {
@@ -64,7 +63,7 @@ export class RowBuilder {
         this.finished.push({ group, span, state });
         this.#finishedBytes += ROW_OVERHEAD_BYTES + group.length + state.length;
       }
-      this.requireRoom();
+      requireRoom(this.byteLength);
       await setImmediate();
     }
   }

@@ -1,5 +1,6 @@
 import type { SketchType } from "@sketchd/core";
 import { GroupUnions } from "../group-unions.ts";
+import { requireRoom } from "./room.ts";
 
 interface Bucket {
   readonly start: number;
@@ -43,8 +44,10 @@ export class SlidingUnion {
     while ((this.#leaving.at(-1)?.start ?? Infinity) < start) this.#leaving.pop();
     if ((this.#arriving[0]?.start ?? Infinity) >= start) return;
     this.#leaving = this.#arriving.filter((bucket) => bucket.start >= start).reverse();
-    for (let index = 1; index < this.#leaving.length; index++) {
-      this.#leaving[index]!.unions.addAll(this.#leaving[index - 1]!.unions);
+    for (let index = 1, bytes = 0; index < this.#leaving.length; index++) {
+      bytes += this.#leaving[index]!.unions.addAll(this.#leaving[index - 1]!.unions).byteLength;
+      // Exact sets that share little grow with every bucket.
+      requireRoom(bytes);
     }
     [this.#arriving, this.#arrived] = [[], new GroupUnions(this.#type)];
   }

@@ -3,10 +3,11 @@ import { LIMITS, parseDuration, type Sketch } from "@sketchd/core";
 import { numberKey, numberValue } from "@sketchd/fold";
 import { LosslessNumber } from "lossless-json";
 import { z } from "zod";
+import { type Comparison, OPERATIONS } from "../compare.ts";
 import type { ContainsQuestion, Key } from "../contains.ts";
 import type { CountQuestion } from "../count.ts";
 import type { Question } from "../parts.ts";
-import { badRequest, quote } from "../refusals.ts";
+import { badRequest, findNamed, quote } from "../refusals.ts";
 import { parseTime } from "../time/instants.ts";
 import { DAY_MS, parseZone } from "../time/zones.ts";
 import { parseStep } from "../time/steps.ts";
@@ -15,6 +16,7 @@ import { parseJson } from "./json.ts";
 
 const WHERE_PREFIX = "where.";
 const WHERE = "where.FIELD";
+const SETS_MAX = 64;
 const ROLLING_MS_MAX = 10_000 * DAY_MS;
 
 /** A parameter that is given once, and read by `parse`. */
@@ -102,19 +104,33 @@ const key = z.union(
 const groupValue = z.union([...scalar.options, z.null()]);
 const jsonTime = z.union([z.string(), number], "expected a time").optional().describe(TIME);
 
-export const containsBody = z.strictObject({
-  keys: z.array(key).describe(`At most ${LIMITS.keysPerRequest}. A composite key is an array.`),
+const cellChoice = z.strictObject({
   where: z
     .record(
       z.string(),
       z.union([groupValue, z.array(groupValue).min(1)], "expected a value, null or a list of them"),
     )
     .optional()
-    .describe(
-      "A value, or a list of values, for every `by` field. Null selects the group where it is missing.",
-    ),
+    .describe("A value, or a list of values, by `by` field. Null selects the group where it is missing."),
   from: jsonTime,
   to: jsonTime,
+});
+
+export const containsBody = z.strictObject({
+  keys: z.array(key).describe(`At most ${LIMITS.keysPerRequest}. A composite key is an array.`),
+  ...cellChoice.shape,
+  maxLag: questionParameters.shape.maxLag,
+});
+
+export const compareBody = z.strictObject({
+  op: z
+    .enum(OPERATIONS, `expected one of ${OPERATIONS.join(", ")}`)
+    .describe("`subtract` is the first less the rest."),
+  sets: z
+    .array(z.strictObject({ sketch: z.string("expected a sketch's name"), ...cellChoice.shape }))
+    .min(2, "give at least two")
+    .max(SETS_MAX, `give at most ${SETS_MAX}`)
+    .describe("All of one type and precision; of type `hll`, three at most."),
   maxLag: questionParameters.shape.maxLag,
 });
 
@@ -144,8 +160,7 @@ export function timeOf(name: string, text: string | undefined, now: number): num
   );
 }
 
-export function questionOf(parameters: z.output<typeof questionParameters>): Question {
-  const now = Date.now();
+export function questionOf(parameters: z.output<typeof questionParameters>, now = Date.now()): Question {
   const { from, to, maxLag } = parameters;
   return {
     from: timeOf("from", from, now),
@@ -195,16 +210,29 @@ export function lookupOfParameters(
   return { ...questionOf(parameters), keys };
 }
 
-export function lookupOfBody({
-  keys,
-  where = {},
-  from,
-  to,
-  maxLag,
-}: z.output<typeof containsBody>): ContainsQuestion {
+function questionOfChoice(
+  { where = {}, from, to }: z.output<typeof cellChoice>,
+  maxLag: number | undefined,
+  now: number,
+): Question {
   const values = Object.entries(where).map(([field, each]) => [field, [each].flat().map(groupText)] as const);
+  return questionOf({ from: from?.toString(), to: to?.toString(), maxLag, [WHERE]: new Map(values) }, now);
+}
+
+export function lookupOfBody(body: z.output<typeof containsBody>): ContainsQuestion {
+  return { ...questionOfChoice(body, body.maxLag, Date.now()), keys: body.keys.map(keyOf) };
+}
+
+export function comparisonOf(
+  sketches: readonly Sketch[],
+  { op, sets, maxLag }: z.output<typeof compareBody>,
+): Comparison {
+  const now = Date.now();
   return {
-    ...questionOf({ from: from?.toString(), to: to?.toString(), maxLag, [WHERE]: new Map(values) }),
-    keys: keys.map(keyOf),
+    op,
+    sets: sets.map((set) => ({
+      sketch: findNamed("sketch", sketches, set.sketch),
+      ...questionOfChoice(set, maxLag, now),
+    })),
   };
 }

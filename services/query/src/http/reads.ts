@@ -1,7 +1,8 @@
 import type { Sketch } from "@sketchd/core";
 import type { FastifyPluginCallbackZod } from "fastify-type-provider-zod";
 import { z } from "zod";
-import { containsAnswer, countAnswer, sketchesAnswer, statusAnswer } from "../answers.ts";
+import { compareAnswer, containsAnswer, countAnswer, sketchesAnswer, statusAnswer } from "../answers.ts";
+import { compare } from "../compare.ts";
 import { contains } from "../contains.ts";
 import { count } from "../count.ts";
 import { exportUnion } from "../exchange.ts";
@@ -13,6 +14,8 @@ import { acceptOnly } from "./bodies.ts";
 import { parseJson } from "./json.ts";
 import { BYTES_TYPE, REFUSALS } from "./openapi.ts";
 import {
+  compareBody,
+  comparisonOf,
   containsBody,
   containsParameters,
   countParameters,
@@ -76,6 +79,17 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
       response: { 200: containsAnswer, ...REFUSALS },
     },
     handler: ({ params, body }) => contains(options, sketchOf(params), lookupOfBody(body)),
+  });
+
+  app.post("/v1/compare", {
+    schema: {
+      operationId: "compare",
+      summary: "Count the union, intersection or difference of sets",
+      querystring: noParameters,
+      body: compareBody,
+      response: { 200: compareAnswer, ...REFUSALS },
+    },
+    handler: ({ body }) => compare(options, comparisonOf(options.sketches, body)),
   });
 
   app.get("/v1/sketches/:name/export", {

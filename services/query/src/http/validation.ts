@@ -4,7 +4,7 @@ import { badRequest, quote } from "../refusals.ts";
 import { gatherWhere } from "./parameters.ts";
 
 function explain(schema: z.ZodType, issue: z.core.$ZodIssue): string {
-  if (issue.code !== "unrecognized_keys" || !(schema instanceof z.ZodObject)) {
+  if (issue.code !== "unrecognized_keys" || issue.path.length > 0 || !(schema instanceof z.ZodObject)) {
     return `${z.core.toDotPath(issue.path) || "the body"}: ${issue.message}`;
   }
   const known = Object.keys(schema.shape).join(", ") || "none";

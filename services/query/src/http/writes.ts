@@ -12,7 +12,6 @@ import { BYTES_TYPE, REFUSALS } from "./openapi.ts";
 import { mergeParameters, noParameters, timeOf, whereOf } from "./parameters.ts";
 
 const NDJSON_TYPE = "application/x-ndjson";
-const IMPORT_BYTES_MAX = 2 ** 20;
 
 const blocks = z
   .custom<Blocks>((body) => body instanceof Blocks, "there is none")
@@ -44,7 +43,7 @@ export const eventRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
 };
 
 export const mergeRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
-  acceptOnly(app, BYTES_TYPE, IMPORT_BYTES_MAX, (body) => body);
+  acceptOnly(app, BYTES_TYPE, LIMITS.requestBytes, (body) => body);
 
   app.post("/v1/sketches/:name/merge", {
     schema: {
@@ -56,6 +55,7 @@ export const mergeRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
       body: blocks,
       response: { 200: mergeAnswer, ...REFUSALS },
     },
+    onRequest: admission(),
     handler: ({ params, query, body }) =>
       merge(options, findNamed("sketch", options.sketches, params.name), {
         format: query.format,

@@ -27,20 +27,24 @@ function cellOptions(sketch: SketchDefinition<Settings>, layout: Layout): BloomO
 export const bloom: SketchType<Bloom, Settings> = {
   name: "bloom",
   settings,
+  keys: "hashes",
   spread: "key",
   needsRetain: true,
+  exact: false,
   meaning: () => ({}),
   fold: (sketch, layout, hashes) => Bloom.encodeHashes(cellOptions(sketch, layout), hashes),
   decode: (bytes) => Bloom.decode(bytes),
   split: (state, pieceBytes) => state.encodePieces(pieceBytes),
-  lookup(cells, hashes) {
+  lookup(hashes) {
     const present = new Uint8Array(hashes.length / 2);
     let allMiss = 1;
-    for (const cell of cells) {
-      cell.markPresent(hashes, present);
-      allMiss *= 1 - cell.measuredErrorRate();
-    }
-    return { present, errorRate: 1 - allMiss };
+    return {
+      visit(cell) {
+        cell.markPresent(hashes, present);
+        allMiss *= 1 - cell.measuredErrorRate();
+      },
+      finish: () => ({ present, errorRate: 1 - allMiss }),
+    };
   },
   formats: new Map(),
 };

@@ -29,11 +29,18 @@ const redis: ExchangeFormat<Hll, Settings> = {
 export const hll: SketchType<Hll, Settings> = {
   name: "hll",
   settings,
+  keys: "hashes",
   spread: "group",
   needsRetain: false,
+  exact: false,
   meaning: ({ precision }) => ({ precision }),
   fold: (sketch, _layout, hashes) => Hll.encodeHashes(sketch.settings.precision, hashes),
   decode: (bytes) => Hll.decode(bytes),
   estimate: (state) => state.estimate(),
+  overlap: {
+    setsMax: Hll.OVERLAP_SKETCHES_MAX,
+    intersect: (first, rest) => first.estimateIntersection(...rest),
+    subtract: (first, rest) => first.estimateDifference(...rest),
+  },
   formats: new Map([["redis", redis]]),
 };

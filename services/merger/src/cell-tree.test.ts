@@ -1,0 +1,184 @@
+import { createCipheriv } from "node:crypto";
+import { jest } from "@jest/globals";
+import { LIMITS, runOf } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { Bitmap } from "@sketchd/sketch";
+import { localTables, openDisk } from "@sketchd/store";
+import { tempDir, uniqueName } from "@sketchd/test/support";
+import { answer } from "./answer/answer.ts";
+import { Holdings } from "./holdings.ts";
+
+let disk;
+beforeAll(async () => (disk = await openDisk(tempDir())));
+afterAll(() => disk.close());
+
+const lease = {
+  partition: 0,
+  signal: new AbortController().signal,
+  held: () => true,
+  confirm: async () => {},
+};
+
+/** A shard on real LevelDB that counts its traffic. Opening it again is coming back from a crash. */
+async function open(store = disk.store(uniqueName("table"))) {
+  const table = await localTables(() => store)(lease);
+  const holdings = await Holdings.restore(table, 0);
+  const holding = holdings.findOrAdd("ids", "bitmap");
+  const ask = (question) => answer(holding, new pb.Selection({ from: -Infinity, to: Infinity, ...question }));
+  const [get, commit] = [table.get.bind(table), table.commit.bind(table)];
+  const shard = {
+    store,
+    holdings,
+    holding,
+    readBytes: 0,
+    writtenBytes: 0,
+    beforeGet: async () => {},
+    beforeCommit: () => {},
+    add: (ids, window = 0) => holding.apply({ runs: [runOf(window, '["a/]"]', Bitmap.encodeIds(ids))] }),
+    total: async (filter = {}) => (await ask({ unions: { filters: [filter] } })).total,
+    found: async (ids, filter = {}) =>
+      (await ask({ lookup: { hashes: new Uint8Array(ids.slice().buffer), filters: [filter] } })).present,
+  };
+  table.get = async (keys) => {
+    await shard.beforeGet();
+    const rows = await get(keys);
+    for (const row of rows) shard.readBytes += row?.length ?? 0;
+    return rows;
+  };
+  table.commit = async (changes, offset) => {
+    shard.beforeCommit();
+    const sizes = changes.map(([, row]) => row?.length ?? 0);
+    expect(Math.max(...sizes)).toBeLessThanOrEqual(LIMITS.recordBytes);
+    shard.writtenBytes += sizes.reduce((sum, size) => sum + size);
+    return commit(changes, offset);
+  };
+  return shard;
+}
+
+const PINNED = { values: ["a/]"] };
+
+function randomIds(count: number, seed = 0) {
+  const stream = createCipheriv("aes-128-ctr", Buffer.alloc(16, seed), Buffer.alloc(16));
+  return new Uint32Array(new Uint8Array(stream.update(Buffer.alloc(8 * count))).buffer);
+}
+
+const SHAPES = {
+  random: (ids) => ids,
+  // A few to each millisecond, in the order of time.
+  snowflake: (ids) => ids.map((word, i) => (i % 2 ? 0x1a000000 + (i >> 10) : word)),
+  small: (ids) => ids.map((word, i) => (i % 2 ? 0 : word >>> 8)),
+};
+
+const part = (ids, index, count) => ids.subarray(2 * index * count, 2 * (index + 1) * count);
+const isJust = (total, ids) => Buffer.compare(total, Bitmap.encodeIds(ids)) === 0;
+
+test.each(Object.keys(SHAPES))(
+  "a large cell of %s ids is whole after checkpoints and restarts",
+  async (shape) => {
+    const ids = SHAPES[shape](randomIds(600_000));
+    let shard = await open();
+    for (let round = 0; round < 6; round++) {
+      shard.add(part(ids, round, 99_000));
+      await shard.holdings.checkpoint(round);
+      if (round % 2) shard = await open(shard.store);
+    }
+    // One part stays in the cell's own row, and one in memory.
+    shard.add(part(ids, 198, 3000));
+    await shard.holdings.checkpoint(6);
+    shard.add(part(ids, 199, 3000));
+
+    const held = new Set(new BigUint64Array(ids.buffer));
+    const probes = new Uint32Array(
+      ids.filter((_, i) => i % 200 < 2).map((word, i) => (i % 4 ? word : word ^ 1)),
+    );
+    const expected = Array.from(new BigUint64Array(probes.buffer), (id) => Number(held.has(id)));
+    for (const filter of [{}, PINNED]) {
+      const total = await shard.total(filter);
+      expect([isJust(total, ids), Bitmap.decode(total).count()]).toEqual([true, held.size]);
+      expect([...(await shard.found(probes, filter))]).toEqual(expected);
+      shard.readBytes = 0;
+      expect([...(await shard.found(part(ids, 0, 1), filter))]).toEqual([1]);
+      expect(shard.readBytes).toBeLessThan(total.length / 3);
+    }
+    expect(await shard.total({ values: ["b"] })).toBeUndefined();
+  },
+);
+
+test("a small checkpoint doesn't rewrite a large cell, and expiry leaves none of its rows", async () => {
+  const shard = await open();
+  shard.add(randomIds(400_000));
+  await shard.holdings.checkpoint(1);
+  const first = shard.writtenBytes;
+  shard.add(randomIds(1000, 1));
+  await shard.holdings.checkpoint(2);
+  expect(shard.writtenBytes - first).toBeLessThan(first / 100);
+
+  shard.holding.raiseHorizon(1);
+  await shard.holdings.checkpoint(3);
+  const keys = [];
+  for await (const page of shard.store.range("a", "z")) keys.push(...page.map(([key]) => key));
+  expect(keys).toEqual(["s"]);
+});
+
+test.each([0, 1, 2])(
+  "a reader misses no id when a checkpoint moves them down before its read %i",
+  async (read) => {
+    const ids = randomIds(700_000);
+    const [deep, shallow] = [part(ids, 0, 400_000), part(ids, 20, 20_000)];
+    const earlier = part(ids, 0, 420_000);
+    for (const isLookup of [false, true]) {
+      const shard = await open();
+      // The first fills the root's branches and one below them; the second stays in the root.
+      const crowd = randomIds(40_000, 1).map((word, i) => (i % 2 ? word >>> 4 : word));
+      for (const each of [crowd, deep, shallow]) {
+        shard.add(each);
+        await shard.holdings.checkpoint(1);
+      }
+      let reads = 0;
+      shard.beforeGet = async () => {
+        if (reads++ !== read) return;
+        shard.add(ids.subarray(earlier.length));
+        await shard.holdings.checkpoint(2);
+      };
+      const probes = earlier.filter((_, i) => i % 100 < 2);
+      let present = new Uint8Array(probes.length / 2);
+      if (isLookup) present = await shard.found(probes, PINNED);
+      else Bitmap.decode(await shard.total(PINNED)).markPresent(probes, present);
+      expect([reads > read, present.indexOf(0)]).toEqual([true, -1]);
+    }
+  },
+);
+
+test("a crash between the commits of one cell's rows loses no id, and a replay makes it whole", async () => {
+  const ids = randomIds(1_400_000);
+  const [saved, replayed] = [part(ids, 0, 20_000), ids.subarray(40_000)];
+  const first = await open();
+  first.add(saved);
+  await first.holdings.checkpoint(1);
+  first.add(replayed);
+  let commits = 0;
+  first.beforeCommit = () => {
+    if (++commits > 1) throw new Error("crash");
+  };
+  await expect(first.holdings.checkpoint(2)).rejects.toThrow("crash");
+
+  const second = await open(first.store);
+  expect((await second.found(saved)).indexOf(0)).toBe(-1);
+  second.add(replayed);
+  await second.holdings.checkpoint(2);
+  expect(isJust(await (await open(first.store)).total(), ids)).toBe(true);
+});
+
+test("a union that outgrows a small scan is answered, and one past the limit is refused", async () => {
+  const shard = await open();
+  shard.add(randomIds(1));
+  const size = jest.spyOn(Bitmap.prototype, "byteLength", "get");
+  try {
+    size.mockReturnValue(LIMITS.rowBytesPerQuestion / 2);
+    expect(isJust(await shard.total(), randomIds(1))).toBe(true);
+    size.mockReturnValue(LIMITS.rowBytesPerQuestion + 1);
+    await expect(shard.total()).rejects.toThrow("over 256 MiB in one shard");
+  } finally {
+    size.mockRestore();
+  }
+});
