@@ -19,7 +19,7 @@ export const LIMITS = {
   rowsPerAnswer: 10_000,
   /** Cells that one question may read in one shard. */
   cellsPerQuestion: 10_000_000,
-  /** Memory that one question's unfinished rows may take, in a merger or a query process. */
+  /** Memory that one question's unfinished rows, total or export may take, in a merger or a query process. */
   rowBytesPerQuestion: 256 * MiB,
   /** Of one `KeyCommand`, which must fit a delta beside its key. */
   commandDataBytes: 256 * KiB,
