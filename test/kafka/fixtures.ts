@@ -1,6 +1,6 @@
+import { recordsOf } from "@sketchd/core";
 import type { RecordBatch, Source, SourceLease, Ownership, Lease } from "@sketchd/core";
 import { connectKafka, type KafkaSettings } from "@sketchd/kafka";
-import { recordsOf } from "../../packages/kafka/src/records/decode.ts";
 import { aborted } from "../ports/implementations.ts";
 import { sharedKafka, uniqueName } from "../support/index.ts";
 

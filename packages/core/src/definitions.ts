@@ -27,12 +27,25 @@ export interface Filter {
   readonly condition: Condition;
 }
 
+/** How a topic's values are written. */
+export interface Format {
+  readonly name: "json" | "text" | "avro" | "protobuf";
+  /** The URL of a Schema Registry. */
+  readonly registry?: string;
+  /** The path of a .proto file, and the message in it. */
+  readonly proto?: string;
+  readonly message?: string;
+}
+
 export interface SourceDefinition {
   readonly name: string;
   /** Unset for a source that takes only HTTP posts. */
   readonly topic: string | undefined;
   /** Unset for the record's timestamp, or arrival over HTTP. */
   readonly time: Field | undefined;
+  readonly format: Format;
+  /** The topic for rejected records. */
+  readonly deadLetter: string | undefined;
 }
 
 export interface SketchDefinition<Settings = unknown> {
@@ -61,6 +74,7 @@ export interface DedupeDefinition {
   /** Of the source, in each of `regions`. */
   readonly topic: string;
   readonly regions: readonly string[];
+  readonly format: Format;
   readonly key: readonly Field[];
   /** Unset where no order is kept. */
   readonly order: Field | undefined;

@@ -12,6 +12,8 @@ export enum Fault {
   NoTime,
   BadTime,
   FutureTime,
+  AmbiguousTime,
+  Untranslated,
 }
 
 /** Where in a record a path begins. */

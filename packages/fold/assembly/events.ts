@@ -3,11 +3,11 @@
 import { drain, pendingBytes } from "./cells";
 import { Fault } from "./codes";
 import { Field, forgetFields } from "./fields";
-import { onReject } from "./host";
+import { onReject, readDate } from "./host";
 import { failedAt, failure } from "./json/failure";
 import { scanDocument } from "./json/scanner";
 import { aheadMs, eventBytes } from "./limits";
-import { body, recordValue } from "./places";
+import { body } from "./places";
 import { Sketch } from "./sketches";
 import { parseTime } from "./time";
 import { Kind } from "./value";
@@ -19,6 +19,8 @@ let timeField: Field | null = null;
 
 const riders: Sketch[] = [];
 let now: f64 = 0;
+/** Files may spell dates as people do. */
+let isFile = false;
 let rejected = 0;
 let tombstones = 0;
 /** Whether the kernel had to drain itself during this call. */
@@ -29,8 +31,9 @@ export function setTimeField(field: Field): void {
 }
 
 /** Starts a call. `ride` names its sketches, and `finish` reports their tallies. */
-export function begin(nowMs: f64): void {
+export function begin(nowMs: f64, ofFile: bool): void {
   now = nowMs;
+  isFile = ofFile;
   filledUp = false;
   riders.length = rejected = tombstones = 0;
 }
@@ -66,14 +69,12 @@ export function foldEvent(start: usize, json: usize, end: usize, position: f64, 
     reject(position, failure, <i32>(failedAt - start) + 1);
     return false;
   }
-  recordValue.value.set(Kind.Raw, start, <i32>(end - start));
   forgetFields();
 
   const field = timeField;
   const time = field != null ? timeOf(field.read()) : timestamp < 0 ? now : timestamp;
-  if (isNaN(time) || time > now + aheadMs) {
-    const missing = field != null && field.count == 0;
-    reject(position, missing ? Fault.NoTime : isNaN(time) ? Fault.BadTime : Fault.FutureTime);
+  if (!(time <= now + aheadMs)) {
+    reject(position, field != null && field.count == 0 ? Fault.NoTime : faultOf(time));
     return false;
   }
 
@@ -86,5 +87,13 @@ export function foldEvent(start: usize, json: usize, end: usize, position: f64, 
 }
 
 function timeOf(field: Field): f64 {
-  return field.count == 0 || field.isArray ? NaN : parseTime(field.at(0));
+  if (field.count == 0 || field.isArray) return NaN;
+  const value = field.at(0);
+  const time = parseTime(value);
+  return isNaN(time) && isFile && value.kind == Kind.Text ? readDate(value.start, value.length) : time;
+}
+
+function faultOf(time: f64): Fault {
+  if (isNaN(time)) return Fault.BadTime;
+  return time == Infinity ? Fault.AmbiguousTime : Fault.FutureTime;
 }

@@ -2,7 +2,7 @@ import { isSpace, NEWLINE, RETURN } from "./ascii";
 import { byteAt, partialWord } from "./bytes";
 import { foldEvent } from "./events";
 import { eventBytes } from "./limits";
-import { headers, recordKey } from "./places";
+import { headers, recordKey, recordValue } from "./places";
 import { Kind } from "./value";
 
 const BYTE_ORDER_MARK: u64 = 0xbfbbef;
@@ -23,6 +23,7 @@ export function foldLines(start: usize, length: i32, firstLine: f64): i32 {
     // On any line, since files get concatenated.
     if (partialWord(at, 3) == BYTE_ORDER_MARK) at += 3;
     const lineEnd = newline > at && byteAt(newline - 1) == RETURN ? newline - 1 : newline;
+    recordValue.value.set(Kind.Raw, at, <i32>(lineEnd - at));
     if (!isBlank(at, lineEnd) && foldEvent(at, at, lineEnd, firstLine + lines, -1)) accepted++;
     at = newline + 1;
   }

@@ -19,7 +19,11 @@ let cursor: usize = 0;
 let limit: usize = 0;
 let damaged = false;
 
+/** Where the next record's translation is, if the batch has them: a 32-bit length, and that much JSON. */
+let translations: usize = 0;
+
 const payload = new Value();
+const json = new Value();
 const headerName = new Value();
 const unwanted = new Value();
 
@@ -33,8 +37,10 @@ export function foldRecords(
   from: f64,
   baseTimestamp: f64,
   appendTime: f64,
+  isTranslated: bool,
 ): f64 {
   const end = start + length;
+  translations = isTranslated ? end : 0;
   let offset = baseOffset - 1;
   let seen = 0;
   for (cursor = start; cursor < end && seen < count; cursor = limit) {
@@ -49,6 +55,7 @@ export function foldRecords(
     if (ownOffset <= offset || ownOffset >= nextOffset) damaged = true;
     offset = damaged ? offset + 1 : ownOffset;
     seen++;
+    if (isTranslated) readTranslation();
     if (offset >= from) foldRecord(offset, isNaN(appendTime) ? timestamp : appendTime);
     if (filledUp && seen < count) return offset + 1;
   }
@@ -69,18 +76,23 @@ function foldRecord(offset: f64, timestamp: f64): void {
     reject(offset, Fault.BadRecord);
     return;
   }
-  const start = payload.start;
-  const end = start + payload.length;
-  const prefixed = payload.length > REGISTRY_PREFIX_BYTES && byteAt(start) == 0;
-  const json = prefixed ? start + REGISTRY_PREFIX_BYTES : start;
-  if (isPacking) {
-    recordValue.value.set(payload.kind, start, payload.length);
-    packEvent(json, end, offset, timestamp, body, limit);
-  } else if (payload.kind == Kind.Null) {
-    countTombstone();
-  } else {
-    foldEvent(start, json, end, offset, timestamp);
+  recordValue.value.set(payload.kind, payload.start, payload.length);
+  if (translations == 0) {
+    const prefix =
+      payload.length > REGISTRY_PREFIX_BYTES && byteAt(payload.start) == 0 ? REGISTRY_PREFIX_BYTES : 0;
+    json.set(Kind.Raw, payload.start + prefix, payload.length - prefix);
   }
+  const end = json.start + json.length;
+  if (isPacking) packEvent(json.start, end, offset, timestamp, body, limit);
+  else if (payload.kind == Kind.Null) countTombstone();
+  else if (json.kind == Kind.Null) reject(offset, Fault.Untranslated);
+  else foldEvent(translations == 0 ? payload.start : json.start, json.start, end, offset, timestamp);
+}
+
+function readTranslation(): void {
+  const length = load<i32>(translations);
+  json.set(length < 0 ? Kind.Null : Kind.Raw, translations + 4, max(length, 0));
+  translations = json.start + json.length;
 }
 
 function readHeaders(): void {

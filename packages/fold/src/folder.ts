@@ -103,7 +103,8 @@ export class Folder {
     onReject: OnReject,
   ): number {
     if (batch.count === 0) return batch.next;
-    this.#begin(riders, now, onReject);
+    const reasons = batch.translation?.reasons;
+    this.#begin(riders, now, false, (offset, reason) => onReject(offset, reasons?.get(offset) ?? reason));
     const reached = this.#kernel.walk(batch, from);
     this.#kernel.exports.finish();
     return reached;
@@ -118,7 +119,7 @@ export class Folder {
     onReject: OnReject,
   ): LineCounts {
     const { exports } = this.#kernel;
-    this.#begin(riders, now, onReject);
+    this.#begin(riders, now, true, onReject);
     let lines = 0;
     let accepted = 0;
     for (const slice of slicesOf(bytes)) {
@@ -144,11 +145,11 @@ export class Folder {
     return deltas;
   }
 
-  #begin(riders: readonly Rider[], now: number, onReject: OnReject): void {
+  #begin(riders: readonly Rider[], now: number, ofFile: boolean, onReject: OnReject): void {
     this.#riders = riders;
     this.#onReject = onReject;
     this.#rejections = 0;
-    this.#kernel.exports.begin(now);
+    this.#kernel.exports.begin(now, ofFile);
     for (const { sketch } of riders) {
       const address = this.#addresses.get(sketch.name);
       assert(address !== undefined, "a rider must be one of the folder's sketches");

@@ -2,6 +2,7 @@ import { randomInt } from "node:crypto";
 import { LIMITS, type RecordBatch } from "@sketchd/core";
 import type { Fault, Root, Test } from "../assembly/codes.ts";
 import { KERNEL_BASE64 } from "../generated/kernel.ts";
+import { readDate } from "./files/dates.ts";
 
 /** A place in the kernel's memory: of bytes, or of one of its objects. */
 export type Address = number;
@@ -22,7 +23,7 @@ interface Exports {
   addFilter(sketch: Address, field: Address, test: Test, negated: boolean, matchesNull: boolean): Address;
   addOperand(filter: Address, start: Address, length: number): void;
 
-  begin(now: number): void;
+  begin(now: number, ofFile: boolean): void;
   ride(sketch: Address, horizon: number): void;
   foldRecords(
     start: Address,
@@ -33,6 +34,8 @@ interface Exports {
     from: number,
     baseTimestamp: number,
     appendTime: number,
+    /** The translation follows the records. */
+    isTranslated: boolean,
   ): number;
   foldLines(start: Address, length: number, firstLine: number): number;
   acceptedLines(): number;
@@ -98,6 +101,10 @@ export class Kernel {
     const host = {
       ...SILENCE,
       ...listener,
+      readDate: (text: Address, length: number) => {
+        const time = readDate(this.text(text, length));
+        return time === "ambiguous" ? Infinity : (time ?? NaN);
+      },
       random: () => randomInt(2 ** 32),
       contains: (text: Address, textLength: number, part: Address, partLength: number) =>
         foldCase(this.text(text, textLength)).includes(this.text(part, partLength)),
@@ -128,8 +135,8 @@ export class Kernel {
 
   /** Walks a batch's records from the offset `from` on, and returns the offset to go on from. */
   walk(batch: RecordBatch, from: number): number {
-    const { records, count, baseOffset, next, baseTimestamp, appendTime = NaN } = batch;
-    const start = this.load(records);
+    const { records, count, baseOffset, next, baseTimestamp, appendTime = NaN, translation } = batch;
+    const start = this.load(translation ? Buffer.concat([records, translation.json]) : records);
     return this.exports.foldRecords(
       start,
       records.length,
@@ -139,6 +146,7 @@ export class Kernel {
       from,
       baseTimestamp,
       appendTime,
+      translation !== undefined,
     );
   }
 

@@ -23,6 +23,10 @@ export function reasonFor(fault: Fault, byte: number, { time }: SourceDefinition
       return `${clock} is missing or null`;
     case Fault.BadTime:
       return `${clock} is neither ISO 8601 nor an epoch number`;
+    case Fault.AmbiguousTime:
+      return `${clock} is ambiguous: its day, month and year could be in another order; write it as YYYY-MM-DD`;
+    case Fault.Untranslated:
+      return "the record's value can't be decoded";
     case Fault.FutureTime:
       return `${clock} is more than ${formatDuration(LIMITS.aheadMs)} in the future`;
   }

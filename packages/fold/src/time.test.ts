@@ -77,8 +77,19 @@ test.each([
     .map((rest) => `2024-03-11${rest}`),
   ...["1700000000.", "1700000000s", 1e21, true, {}, [[1700000000]]],
 ])("%j is no time", (ts) => {
-  expect(new Rig(listing({ source })).lines(eventAt(ts)).rejects).toEqual([
-    [1, 'the time field "ts" is neither ISO 8601 nor an epoch number'],
+  expect(new Rig(listing({ source })).batch(batchOf([{ value: eventAt(ts) }])).rejects).toEqual([
+    [0, 'the time field "ts" is neither ISO 8601 nor an epoch number'],
+  ]);
+});
+
+test("a file may spell a date as people do, if that can be read only one way", () => {
+  const rig = new Rig(listing({ source, windowMs: 1 })).lines(
+    ...["14.03.2024 10:00", "03/11/2024", "soon"].map(eventAt),
+  );
+  expect(rig.cells().map(({ window }) => window)).toEqual([Date.parse("2024-03-14T10:00Z")]);
+  expect(rig.rejects).toEqual([
+    [2, expect.stringContaining("is ambiguous")],
+    [3, expect.stringContaining("neither ISO 8601")],
   ]);
 });
 

@@ -1,11 +1,10 @@
-import { type Log, type LogRecord, type LogSlice, messageOf, SketchdError } from "@sketchd/core";
+import { type Log, type LogRecord, type LogSlice, messageOf, recordsOf, SketchdError } from "@sketchd/core";
 import { Appender } from "./appender.ts";
 import { BRIEFLY, Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
 import { REPLICATION_TIMEOUT_MS } from "./client/kafkajs.ts";
 import { END, listOffsets, offsetAt } from "./client/offsets.ts";
 import { PartitionReader } from "./reader.ts";
-import { recordsOf } from "./records/decode.ts";
 
 const TRIM_EVERY_MS = 60_000;
 

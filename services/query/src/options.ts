@@ -1,4 +1,5 @@
 import type { Group, Layout, Logger, Owners, Shards, Sketch, Source, SourceDefinition } from "@sketchd/core";
+import type { Registry } from "prom-client";
 
 export interface QueryOptions {
   readonly layout: Layout;
@@ -11,6 +12,7 @@ export interface QueryOptions {
   readonly replicators: ReadonlyMap<string, Pick<Group, "committed">>;
   readonly owners: Owners | undefined;
   readonly version: string;
+  readonly registry: Registry;
   readonly log: Logger;
 }
 

@@ -13,6 +13,7 @@ import {
 } from "@sketchd/core";
 import { Folder } from "@sketchd/fold";
 import { retrying, sleep, throttled, together, unlessUnavailable } from "@sketchd/runtime";
+import type { Registry } from "prom-client";
 import { Partition } from "./partition.ts";
 
 const FLUSH_INTERVAL_MS = 250;
@@ -27,6 +28,7 @@ interface WorkerOptions {
   readonly source: Source;
   readonly deltas: Log;
   readonly catalog: Catalog;
+  readonly registry: Registry;
   readonly log: Logger;
 }
 

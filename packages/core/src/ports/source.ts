@@ -16,6 +16,16 @@ export interface RecordBatch {
   readonly appendTime: number | undefined;
   /** How many offsets just before `next` Kafka deleted before they were read. */
   readonly lost: number;
+  /** Set where the records' values are not JSON. */
+  readonly translation?: Translation;
+}
+
+/** A batch's values as JSON. */
+export interface Translation {
+  /** For each record, a little-endian 32-bit length and that much JSON; or a length of -1 if it has none. */
+  readonly json: Uint8Array;
+  /** By offset, why a record that has a value has no JSON. */
+  readonly reasons: ReadonlyMap<number, string>;
 }
 
 export interface PartitionBounds {

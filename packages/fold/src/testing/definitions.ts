@@ -12,7 +12,13 @@ export function field(...paths: string[]): Field {
 }
 
 export function sourceOf(time?: string): SourceDefinition {
-  return { name: "clicks", topic: "clicks", time: time === undefined ? undefined : field(time) };
+  return {
+    name: "clicks",
+    topic: "clicks",
+    time: time === undefined ? undefined : field(time),
+    format: { name: "json" },
+    deadLetter: undefined,
+  };
 }
 
 /** A sketch of the key `id`, with its type's default settings, unless `changes` says otherwise. */

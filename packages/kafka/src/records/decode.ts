@@ -1,5 +1,5 @@
 import { crc32c } from "@node-rs/crc32";
-import type { RecordBatch } from "@sketchd/core";
+import { type RecordBatch, recordsOf } from "@sketchd/core";
 import type { Fetched } from "../client/messages.ts";
 import { AT, ATTRIBUTES, MAGIC } from "./layout.ts";
 
@@ -15,12 +15,6 @@ interface Split {
   readonly batches: PackedBatch[];
   /** What is wrong with the batch after those, if anything. */
   readonly damage?: string;
-}
-
-interface StoredRecord {
-  readonly offset: number;
-  readonly key: Uint8Array | undefined;
-  readonly value: Uint8Array | undefined;
 }
 
 const NO_RECORDS = new Uint8Array(0);
@@ -97,31 +91,4 @@ function readHeader(stored: Buffer): PackedBatch {
 /** A marker's key is a version and a type, two bytes each. */
 function isAbort(marker: Batch): boolean {
   return recordsOf(marker)[0]?.key?.[3] === 0;
-}
-
-/** For sketchd's own topics. Events are read in place, with no object for each. */
-export function recordsOf({ records: bytes, count, baseOffset }: Batch): StoredRecord[] {
-  let at = 0;
-  const varint = (): number => {
-    let value = 0;
-    for (let weight = 1; ; weight *= 128) {
-      const byte = bytes[at++] ?? 0;
-      value += (byte & 0x7f) * weight;
-      if (byte < 0x80) return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
-    }
-  };
-  const field = (): Uint8Array | undefined => {
-    const length = varint();
-    return length < 0 ? undefined : bytes.subarray(at, (at += length));
-  };
-
-  const records: StoredRecord[] = [];
-  while (records.length < count) {
-    const end = varint() + at;
-    at++; // attributes
-    varint(); // timestamp delta
-    records.push({ offset: baseOffset + varint(), key: field(), value: field() });
-    at = end;
-  }
-  return records;
 }

@@ -1,6 +1,7 @@
+import { recordsOf } from "@sketchd/core";
 import { crc32c } from "@node-rs/crc32";
 import fc from "fast-check";
-import { recordsOf, splitBatches } from "./decode.ts";
+import { splitBatches } from "./decode.ts";
 import { BATCH_BYTES, encodeBatch, intoBatches } from "./encode.ts";
 import { AT } from "./layout.ts";
 

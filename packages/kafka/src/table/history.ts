@@ -1,9 +1,9 @@
 // Reads a partition of a state topic as changes to its table.
-import { decodeVersioned, SketchdError, type TableSlice } from "@sketchd/core";
+import { decodeVersioned, recordsOf, SketchdError, type TableSlice } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
+import { Semaphore } from "async-mutex";
 import type { Client } from "../client/client.ts";
 import { PartitionReader } from "../reader.ts";
-import { recordsOf } from "../records/decode.ts";
 
 /** The last record of each transaction. It is no row. */
 export const OFFSET_KEY = "!offset";
@@ -15,10 +15,11 @@ interface Place {
   readonly tableOffset: number;
 }
 
-/** A fetch at a time, until the caller has enough. It throws `unavailable` when `client` closes. */
+/** A fetch at a time, until the caller has enough. A turn lasts until it asks for the next. Throws `unavailable` when `client` closes. */
 export async function* readHistory(
   client: Client,
   from: Place,
+  turns = new Semaphore(1),
 ): AsyncGenerator<TableSlice & { next: number }> {
   const { partition } = from;
   let { next, tableOffset: offset } = from;
@@ -28,15 +29,20 @@ export async function* readHistory(
   const reading = { topic: client.topic, partition, signal: client.closed, onMissing };
   const text = new TextDecoder("utf-8", { ignoreBOM: true });
   for await (const batches of PartitionReader.read(client.cluster, next, reading)) {
-    const changes = new Map<string, Uint8Array | undefined>();
-    for (const batch of batches) {
-      for (const { key, value } of recordsOf(batch)) changes.set(text.decode(key), value);
-      next = batch.next;
+    const [, release] = await turns.acquire();
+    try {
+      const changes = new Map<string, Uint8Array | undefined>();
+      for (const batch of batches) {
+        for (const { key, value } of recordsOf(batch)) changes.set(text.decode(key), value);
+        next = batch.next;
+      }
+      const stored = changes.get(OFFSET_KEY);
+      if (stored) offset = decodeVersioned(pb.TableOffset, stored, `Topic ${client.topic}`).offset;
+      changes.delete(OFFSET_KEY);
+      yield { changes: [...changes], offset, next };
+    } finally {
+      release();
     }
-    const stored = changes.get(OFFSET_KEY);
-    if (stored) offset = decodeVersioned(pb.TableOffset, stored, `Topic ${client.topic}`).offset;
-    changes.delete(OFFSET_KEY);
-    yield { changes: [...changes], offset, next };
   }
   throw new SketchdError(
     "unavailable",

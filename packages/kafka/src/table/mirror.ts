@@ -2,6 +2,7 @@
 // the table. Rows and position are written together, so a restore can stop anywhere and go on later.
 import { type Change, decodeVersioned, FORMAT_VERSION, type Store } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
+import { Semaphore } from "async-mutex";
 import type { Client } from "../client/client.ts";
 import { END, offsetAt, START } from "../client/offsets.ts";
 import { settingsOf } from "../topics.ts";
@@ -9,6 +10,9 @@ import { readHistory } from "./history.ts";
 
 /** It sorts before every row, so a `clear` that a crash cuts short has removed it first. */
 const POSITION_KEY = "!position";
+
+/** Small rows take ten times their bytes as objects, so only this many fetches of a process are unpacked at once. */
+const restoreSteps = new Semaphore(2);
 
 export type Position = Readonly<
   Pick<pb.MirrorPosition, "topicId" | "partition" | "next" | "tableOffset" | "syncedAt">
@@ -45,7 +49,7 @@ export function writeMirror(mirror: Store, changes: Iterable<Change>, position: 
 export async function restore(client: Client, extent: Extent, mirror: Store): Promise<Position> {
   let position = await resume(client, extent, mirror);
   if (position.next < extent.end) {
-    for await (const { changes, next, offset } of readHistory(client, position)) {
+    for await (const { changes, next, offset } of readHistory(client, position, restoreSteps)) {
       position = { ...position, next, tableOffset: offset };
       await writeMirror(mirror, changes, position);
       if (next >= extent.end) break;

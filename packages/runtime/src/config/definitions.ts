@@ -27,13 +27,23 @@ export class SourceScope {
   readonly source: SourceDefinition;
   readonly #named = new Map<string, Field>();
 
-  constructor(name: string, { topic, time, fields }: schema.SourceSettings) {
+  constructor(name: string, settings: schema.SourceSettings) {
+    const { topic, time, fields, format, registry, proto, message, deadLetter } = settings;
     const place = ["sources", name];
+    if (deadLetter && (!topic || deadLetter === topic)) {
+      throw new SettingError([...place, "deadLetter"], "must be a topic beside the source's own");
+    }
     for (const [alias, paths] of Object.entries(fields)) {
       this.#named.set(alias, fieldOf(alias, paths, [...place, "fields", alias]));
     }
     const timePaths = time?.flatMap((each) => this.field(each, [...place, "time"]).paths);
-    this.source = { name, topic, time: time && timePaths && { name: time.join(" or "), paths: timePaths } };
+    this.source = {
+      name,
+      topic,
+      time: time && timePaths && { name: time.join(" or "), paths: timePaths },
+      format: { name: format, registry, proto, message },
+      deadLetter,
+    };
   }
 
   field(name: string, place: Place): Field {
@@ -109,7 +119,7 @@ export function defineDedupe(
 ): DedupeDefinition {
   const place = ["dedupe", name];
   const scope = scopeOf(source, scopes, place);
-  const { topic } = scope.source;
+  const { topic, format } = scope.source;
   if (!topic) throw new SettingError([...place, "source"], "names a source that has no topic");
   if (output === topic) throw new SettingError([...place, "output"], "is the topic that it reads");
   const known = [region, ...peers];
@@ -121,6 +131,7 @@ export function defineDedupe(
   return {
     name,
     topic,
+    format,
     regions: [...new Set(regions ?? [region])],
     key: key.map((field) => scope.field(field, [...place, "key"])),
     order: order === false ? undefined : scope.field(order, [...place, "order"]),

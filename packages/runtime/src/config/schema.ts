@@ -30,7 +30,11 @@ const kafka = peer.extend({
 
 const source = z.strictObject({
   topic: topic.optional(),
-  format: z.literal("json").optional(),
+  format: z.enum(["json", "text", "avro", "protobuf"]).default("json"),
+  registry: z.string().optional(),
+  proto: z.string().optional(),
+  message: z.string().optional(),
+  deadLetter: topic.optional(),
   time: someFields.optional(),
   fields: z.record(z.string(), someFields).default({}),
 });

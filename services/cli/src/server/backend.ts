@@ -12,7 +12,7 @@ import type {
   Store,
 } from "@sketchd/core";
 import { connectKafka } from "@sketchd/kafka";
-import type { Config } from "@sketchd/runtime";
+import { type Config, decoded } from "@sketchd/runtime";
 import { type Disk, localTables, openDisk, openLocalLog, soleOwnership } from "@sketchd/store";
 import type { Lifetime } from "./lifetime.ts";
 
@@ -62,8 +62,8 @@ export async function openBackend(
     return (shard) => disk.store(`${folder}/${shard}`);
   };
   const topics = new Map<string, Source>();
-  for (const { name, topic } of new Set(config.sketches.map(({ source }) => source))) {
-    if (topic) topics.set(name, kafka.source(name, topic));
+  for (const { name, topic, format } of new Set(config.sketches.map(({ source }) => source))) {
+    if (topic) topics.set(name, await decoded(kafka.source(name, topic), format, log));
   }
   return {
     deltas: kafka.deltas,
@@ -73,7 +73,13 @@ export async function openBackend(
     ownership: (advertise) => kafka.shardOwnership(advertise),
     peers: kafka.peers,
     tables: async () => kafka.tables(await mirrors("mirror")),
-    dedupe: async (stage) => kafka.dedupe(stage, config.layout.region, await mirrors(`dedupe/${stage.name}`)),
+    async dedupe(stage) {
+      const ports = await kafka.dedupe(stage, config.layout.region, await mirrors(`dedupe/${stage.name}`));
+      const inputs = new Map<string, Source>();
+      for (const [region, source] of ports.inputs)
+        inputs.set(region, await decoded(source, stage.format, log));
+      return { ...ports, inputs };
+    },
   };
 }
 

@@ -57,11 +57,9 @@ export async function runRoles(
     if (dedupes.some(({ isRestoring }) => isRestoring)) return false;
     return !merger || (await isReady(merger, owners, layout.shards));
   });
-  if (merger && owners) {
-    // V8 would let the heap reach four times what many shards hold. Posts churn buffers, and need that slack more.
-    setFlagsFromString("--heap-growing-percent=40");
-    await server.register(mergerRoutes, { shards: merger });
-  }
+  // V8 would let the heap reach four times what many shards hold. Posts churn buffers, and need that slack more.
+  if ((merger && owners) || dedupes.length > 0) setFlagsFromString("--heap-growing-percent=40");
+  if (merger && owners) await server.register(mergerRoutes, { shards: merger });
   const query = roles.includes("query") && {
     layout,
     sources,
@@ -71,6 +69,7 @@ export async function runRoles(
     owners,
     replicators: new Map(Array.from(peers, ([name, peer]) => [name, peer.replicators])),
     version: VERSION,
+    registry,
     log,
   };
   if (query) await server.register(queryRoutes, query);
@@ -88,7 +87,7 @@ export async function runRoles(
     const own = sketches.filter((sketch) => sketch.source === definition);
     if (source)
       tasks.push((stop) =>
-        runWorker({ layout, definition, sketches: own, source, deltas, catalog, log }, stop),
+        runWorker({ layout, definition, sketches: own, source, deltas, catalog, registry, log }, stop),
       );
   }
   for (const [name, peer] of roles.includes("replicator") ? peers : []) {

@@ -1,0 +1,30 @@
+import { readJson } from "./json.ts";
+import type { Chunks, Lines, Member } from "./lines.ts";
+import { readNdjson } from "./ndjson.ts";
+import { readTable } from "./table.ts";
+
+type Reader = (chunks: Chunks, members: readonly Member[]) => AsyncIterable<Lines>;
+
+export const NDJSON_TYPE = "application/x-ndjson";
+
+/** The formats of files and posts, by media type. */
+export const FILE_FORMATS = {
+  [NDJSON_TYPE]: readNdjson,
+  "application/json": readJson,
+  "text/csv": (chunks, members) => readTable(chunks, [",", ";", "\t", "|"], members),
+  "text/tab-separated-values": (chunks, members) => readTable(chunks, ["\t", ",", ";", "|"], members),
+} satisfies Record<string, Reader>;
+
+export type FileFormat = keyof typeof FILE_FORMATS;
+
+/** The format of a file with this name and start. Where only whole lines are read, any text is lines. */
+export function formatOf(name: string, start: string, members: readonly Member[]): FileFormat {
+  const extension = /\.(\w+)(\.gz)?$/.exec(name.toLowerCase())?.[1];
+  if (extension === "csv") return "text/csv";
+  if (extension === "tsv") return "text/tab-separated-values";
+  if (members.length === 0) return NDJSON_TYPE;
+  const text = start.trimStart();
+  // An object is taken for NDJSON unless it is spread over lines: there, a broken event can't swallow the next.
+  if (/^(\[|\{\s*\n)/.test(text)) return "application/json";
+  return text.startsWith("{") || extension?.includes("json") ? NDJSON_TYPE : "text/csv";
+}

@@ -1,0 +1,73 @@
+// A table's header is the row that names the fields which are wanted. That also tells its separator, and which
+// rows above it are only a title.
+import { SketchdError } from "@sketchd/core";
+import { parse } from "csv-parse/sync";
+import type { Member } from "./lines.ts";
+
+const ROWS_MAX = 50;
+const NAMES_LISTED_MAX = 40;
+
+export interface Header {
+  /** Counted from 1. */
+  readonly line: number;
+  readonly delimiter: string;
+  readonly names: readonly string[];
+}
+
+/** Searches the start of a file. Of separators that serve equally, as with one column, the first is taken. */
+export function findHeader(start: string, delimiters: readonly string[], members: readonly Member[]): Header {
+  const rows = start
+    .split(/\r\n|\n|\r/, ROWS_MAX)
+    .flatMap((text, index) =>
+      delimiters.map((delimiter) => ({ line: index + 1, delimiter, names: cellsOf(text, delimiter) })),
+    );
+  const filled = ({ names }: Header): number => names.filter(Boolean).length;
+  const wanted = new Set(members.map((member) => member.join(".").toLowerCase()));
+  const matches = ({ names }: Header): number =>
+    new Set(names.map((name) => name.toLowerCase()).filter((name) => wanted.has(name))).size;
+  // A title may be a field's name, but stands alone.
+  const header = best(rows, (row) => matches(row) && 2 * matches(row) + Number(filled(row) > 1));
+  if (header) return header;
+
+  const found = start.includes("\0")
+    ? "it is not text in UTF-8; save it as CSV UTF-8"
+    : `the fields found are ${listNames(best(rows, filled)?.names ?? [])}`;
+  throw new SketchdError(
+    "bad_request",
+    `no row of the table has a column named ${listNames([...wanted], " or ")}; ${found}`,
+  );
+}
+
+/** The column of a member, which is named by its dotted path in any letter case; -1 if there is none. */
+export function columnOf({ names }: Pick<Header, "names">, member: Member): number {
+  const wanted = member.join(".");
+  const alike = names.filter((name) => name.toLowerCase() === wanted.toLowerCase());
+  const equal = alike.filter((name) => name === wanted);
+  const [name, other] = equal.length > 0 ? equal : alike;
+  if (other !== undefined)
+    throw new SketchdError(
+      "bad_request",
+      `the table has two columns named ${listNames([wanted])}; rename one`,
+    );
+  return name === undefined ? -1 : names.indexOf(name);
+}
+
+export function listNames(names: readonly string[], separator = ", "): string {
+  const listed = names
+    .filter(Boolean)
+    .slice(0, NAMES_LISTED_MAX)
+    .map((name) => JSON.stringify(name.slice(0, 80)));
+  return (listed.join(separator) || "none") + (names.length > NAMES_LISTED_MAX ? ", …" : "");
+}
+
+function cellsOf(text: string, delimiter: string): string[] {
+  const options = { delimiter, trim: true, relax_quotes: true, skip_records_with_error: true };
+  return (parse(text, options)[0] ?? []).map((cell) => cell.trim());
+}
+
+/** The first with the highest score, if that is above 0. */
+function best(rows: readonly Header[], score: (row: Header) => number): Header | undefined {
+  const scores = rows.map(score);
+  const highest = Math.max(...scores);
+  return highest > 0 ? rows[scores.indexOf(highest)] : undefined;
+}

@@ -1,0 +1,17 @@
+import type { Chunks } from "./lines.ts";
+
+/** At least `bytes` of the start, if there are so many, and all the chunks again, with that start as the first. */
+export async function peek(chunks: Chunks, bytes: number): Promise<[Buffer, AsyncIterable<Buffer>]> {
+  const rest = (async function* (): AsyncGenerator<Buffer, undefined> {
+    yield* chunks;
+  })();
+  const taken: Buffer[] = [];
+  for (let length = 0, chunk; length < bytes && (chunk = (await rest.next()).value); length += chunk.length)
+    taken.push(chunk);
+  const start = Buffer.concat(taken);
+  async function* whole(): AsyncGenerator<Buffer> {
+    yield start;
+    yield* rest;
+  }
+  return [start, whole()];
+}

@@ -1,0 +1,154 @@
+// Turns CSV and TSV into NDJSON with only the wanted columns. Each event is on the line where its row ends.
+import { LIMITS } from "@sketchd/core";
+import { parse } from "csv-parse";
+import { columnOf, findHeader, type Header } from "./header.ts";
+import { type Chunks, type Lines, LineWriter, type Member } from "./lines.ts";
+import { peek } from "./peek.ts";
+
+const START_BYTES = 256 * 1024;
+/** A row of one letter becomes a line many times as long. */
+const STEP_BYTES = 64 * 1024;
+/** How a spreadsheet saves a long number that it has already rounded. */
+const ROUNDED = /^\d[.,]\d+E\+(1[1-9]|[2-9]\d)$/;
+
+export async function* readTable(
+  chunks: Chunks,
+  delimiters: readonly string[],
+  members: readonly Member[],
+): AsyncGenerator<Lines> {
+  const [start, whole] = await peek(chunks, START_BYTES);
+  if (start.toString().trim() === "") return;
+  const header = findHeader(start.toString(), delimiters, members);
+  const rows = new RowWriter(header, members);
+  const parser = parse({
+    delimiter: header.delimiter,
+    record_delimiter: ["\r\n", "\n", "\r"],
+    // Its `rtrim` can't go on after a cell such as `"Weird" Al`.
+    ltrim: true,
+    raw: true,
+    relax_quotes: true,
+    relax_column_count: true,
+    max_record_size: LIMITS.eventBytes,
+    skip_records_with_error: true,
+    on_skip: () => void rows.giveUp(),
+    on_record: (row: unknown, { lines }) => void rows.add(trimmed(row as RawRow), lines),
+  }).resume();
+
+  for await (const chunk of after(header.line, whole)) {
+    for (let at = 0; at < chunk.length; at += STEP_BYTES) {
+      await new Promise((resolve) => parser.write(chunk.subarray(at, at + STEP_BYTES), resolve));
+      yield rows.take();
+      if (rows.isLost) return;
+    }
+  }
+  await new Promise((resolve) => parser.end(resolve));
+  yield rows.take();
+}
+
+/** Leaves out the first lines, which are within the first chunk. A quote in a title must not swallow the table. */
+async function* after(lines: number, chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  let skipped: RegExp | undefined = new RegExp(`^(?:[^\\r\\n]*(?:\\r\\n|\\n|\\r|$)){${lines}}`);
+  for await (const chunk of chunks) {
+    yield skipped ? chunk.subarray(skipped.exec(chunk.toString("latin1"))![0].length) : chunk;
+    skipped = undefined;
+  }
+}
+
+interface RawRow {
+  readonly record: string[];
+  readonly raw: string;
+}
+
+/** Without the spaces after its cells, but for those within quotes. */
+function trimmed({ record, raw }: RawRow): string[] {
+  return record.map((cell) => {
+    const text = cell.trimEnd();
+    if (text === cell || raw.includes(`${cell.replaceAll('"', '""')}"`)) return cell;
+    return /^"[^"]*"$/.test(text) ? text.slice(1, -1) : text;
+  });
+}
+
+class RowWriter {
+  /** The parser can't find the next row. */
+  isLost = false;
+  readonly #writer = new LineWriter();
+  readonly #header: Header;
+  readonly #columns: readonly number[];
+  readonly #toJson: (cells: readonly string[]) => string;
+
+  constructor(header: Header, members: readonly Member[]) {
+    const wanted = members
+      .map((member) => ({ member, column: columnOf(header, member) }))
+      .filter(({ column }) => column >= 0);
+    this.#header = header;
+    this.#columns = wanted.map(({ column }) => column);
+    this.#toJson = objectOf(wanted);
+  }
+
+  /** `line` counts from the header. */
+  add(cells: readonly string[], line: number): void {
+    const { names } = this.#header;
+    // Tables that were joined repeat their header.
+    if (
+      this.isLost ||
+      cells.every((cell) => cell === "") ||
+      names.every((name, column) => name === cells[column])
+    )
+      return;
+    this.#moveTo(line);
+    const fault = this.#faultOf(cells);
+    if (fault) this.#writer.reject(fault);
+    else this.#writer.write(this.#toJson(cells));
+  }
+
+  /** With quotes and cell counts relaxed, the parser has only this to complain of. */
+  giveUp(): void {
+    if (this.isLost) return;
+    this.isLost = true;
+    this.#writer.reject(
+      `a quote is not closed, or a row is over ${LIMITS.eventBytes / 2 ** 20} MiB; nothing from here on was read`,
+    );
+  }
+
+  take(): Lines {
+    return { ...this.#writer.take(), header: this.#header.names };
+  }
+
+  #moveTo(line: number): void {
+    while (this.#writer.count < this.#header.line + line - 1) this.#writer.write("");
+  }
+
+  #faultOf(cells: readonly string[]): string | undefined {
+    const { names } = this.#header;
+    if (cells.length > names.length && cells.slice(names.length).some(Boolean)) {
+      return `the row has ${cells.length} cells, and the header ${names.length}; a cell with the separator in it needs quotes`;
+    }
+    for (const column of this.#columns) {
+      const cell = cells[column] ?? "";
+      if (cell.includes("\ufffd"))
+        return `column "${names[column]}" is not UTF-8; save the file as CSV UTF-8`;
+      if (ROUNDED.test(cell))
+        return `a spreadsheet has rounded the number in column "${names[column]}"; format that as text`;
+    }
+    return undefined;
+  }
+}
+
+/** What writes a row's cells as a JSON object that has each at its member's path. An empty cell is null. */
+function objectOf(
+  wanted: readonly { member: Member; column: number }[],
+): (cells: readonly string[]) => string {
+  const writers = [...new Set(wanted.map(({ member }) => member[0]))].map((name) => {
+    const below = wanted
+      .filter(({ member }) => member[0] === name)
+      .map(({ member, column }) => ({ member: member.slice(1), column }));
+    const column = below.find(({ member }) => member.length === 0)?.column;
+    const value =
+      column === undefined
+        ? objectOf(below)
+        : (cells: readonly string[]): string => JSON.stringify(cells[column] || null);
+    const label = `${JSON.stringify(name)}:`;
+    return (cells: readonly string[]): string => label + value(cells);
+  });
+  return (cells) => `{${writers.map((write) => write(cells)).join(",")}}`;
+}
