@@ -1,5 +1,5 @@
 import { LIMITS } from "./limits.ts";
-import { decodeProgress, encodeProgress } from "./progress.ts";
+import { decodeProgress, decodeRejection, encodeProgress } from "./progress.ts";
 import { OUTCOMES } from "./tally.ts";
 
 test("the positions of as many sketches as a source may have fit Kafka's metadata, and read back", () => {
@@ -11,7 +11,9 @@ test("the positions of as many sketches as a source may have fit Kafka's metadat
       { offset: large, tally, lost: large, lostAt: Date.UTC(2100, 0) },
     ]),
   );
-  const metadata = encodeProgress(progress);
+  const rejection = { offset: large, noticedAt: Date.UTC(2100, 0), reason: "é".repeat(3000) };
+  const metadata = encodeProgress(progress, rejection);
   expect(metadata.length).toBeLessThanOrEqual(4096);
   expect(decodeProgress(metadata)).toEqual(progress);
+  expect(decodeRejection(metadata)).toEqual({ ...rejection, reason: expect.stringMatching(/^é+$/) });
 });

@@ -4,6 +4,13 @@ import { FORMAT_VERSION, fromMetadata, toMetadata } from "./format.ts";
 import type { PartitionBounds } from "./ports/source.ts";
 import { addTally, emptyTally, type Tally } from "./tally.ts";
 
+export * from "./diagnosis.ts";
+
+/** What Kafka's 4096 characters of metadata hold in base64. */
+const METADATA_BYTES_MAX = 3072;
+const REJECTION_FRAMING_BYTES = 24;
+const REASON_BYTES_MAX = 400;
+
 /** How far one sketch has read one source partition. */
 export interface Position {
   offset: number;
@@ -16,9 +23,32 @@ export interface Position {
 /** A partition's positions, by sketch id. */
 export type Progress = Map<string, Position>;
 
-export function encodeProgress(progress: Progress): string {
+/** A partition's latest rejected record. */
+export interface Rejection {
+  readonly offset: number;
+  readonly noticedAt: number;
+  readonly reason: string;
+}
+
+/** The positions must fit, so the reason gets only the room that they leave. */
+export function encodeProgress(progress: Progress, rejection?: Rejection): string {
   const positions = Array.from(progress, ([sketchId, position]) => ({ sketchId, ...position }));
-  return toMetadata(pb.Progress.encode({ version: FORMAT_VERSION, positions }).finish());
+  const bare = pb.Progress.encode({ version: FORMAT_VERSION, positions }).finish();
+  const room = Math.min(REASON_BYTES_MAX, METADATA_BYTES_MAX - REJECTION_FRAMING_BYTES - bare.length);
+  if (!rejection || room <= 0) return toMetadata(bare);
+  const { read } = new TextEncoder().encodeInto(rejection.reason, new Uint8Array(room));
+  const cut = { ...rejection, reason: rejection.reason.slice(0, read) };
+  return toMetadata(pb.Progress.encode({ version: FORMAT_VERSION, positions, rejection: cut }).finish());
+}
+
+export function decodeRejection(metadata: string | undefined): Rejection | undefined {
+  const rejection = metadata && fromMetadata(pb.Progress, metadata, "a worker's commit").rejection;
+  if (!rejection) return undefined;
+  return {
+    offset: rejection.offset ?? 0,
+    noticedAt: rejection.noticedAt ?? 0,
+    reason: rejection.reason ?? "",
+  };
 }
 
 /** No metadata, as after Kafka's own tools reset the group, means that nothing was read. */

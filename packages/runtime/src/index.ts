@@ -1,4 +1,5 @@
 export { type Config, loadConfig, parseConfig } from "./config/load.ts";
+export { EventMetrics } from "./event-metrics.ts";
 export { decoded } from "./formats/index.ts";
 export * from "./lifecycle.ts";
 export * from "./logging.ts";

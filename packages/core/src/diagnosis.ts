@@ -1,0 +1,80 @@
+// Why a count is zero, and what to do about it, as far as the counters tell.
+import type { Field, SketchDefinition, SourceDefinition } from "./definitions.ts";
+import { OUTCOMES, type Tally } from "./tally.ts";
+import { formatDuration } from "./windows.ts";
+
+const SAMPLE = '"sketchd check --sample 20"';
+
+export function eventsIn(tally: Tally): number {
+  return OUTCOMES.reduce((sum, outcome) => sum + tally[outcome], 0);
+}
+
+function share(events: number, tally: Tally): string {
+  const all = eventsIn(tally);
+  return `${events.toLocaleString("en-US")} of ${all.toLocaleString("en-US")} event${all === 1 ? "" : "s"}`;
+}
+
+function namesOf(fields: readonly Field[]): string {
+  return fields.map(({ name }) => `"${name}"`).join(", ");
+}
+
+/** The catalog refuses a sketch whose meaning changed, and only a new one reads its topic again. */
+function afresh(name: string): string {
+  return `rename the sketch, or remove it, run "sketchd drop ${name} --yes" and put it back`;
+}
+
+/** Unset if it has added an event, or if none has reached it. The last check that any event got to is blamed. */
+export function whyNothingAdded(sketch: SketchDefinition, tally: Tally): string | undefined {
+  if (tally.added > 0) return undefined;
+  const { name, source, type, key, by, where, retainMs } = sketch;
+  const explain = (events: number, cause: string, fix: string): string => {
+    const sample = source.topic ? ` ${SAMPLE} shows what events hold.` : "";
+    return `nothing was added: ${share(events, tally)} ${cause}.${sample} ${fix}; then ${afresh(name)}`;
+  };
+
+  if (tally.expired > 0) {
+    const retain = retainMs === undefined ? "" : ` (${formatDuration(retainMs)})`;
+    const clock = source.time ? `the time field "${source.time.name}"` : "the record's timestamp";
+    const fix = `To count such events, raise retain or correct sources.${source.name}.time`;
+    return explain(tally.expired, `came older than retain${retain}, going by ${clock}`, fix);
+  }
+  if (tally.badKey > 0) {
+    const unusable = `had an unusable key (${namesOf(key)})${by.length > 0 ? ` or group (${namesOf(by)})` : ""}`;
+    const [rule, fix] =
+      type.keys === "ids"
+        ? [
+            `a ${type.name} takes only whole numbers from 0 to 2^64 - 1`,
+            "Use type hll or bloom, or another key",
+          ]
+        : ["a key is text or a whole number, never an object or a fraction", "Name a field that holds one"];
+    return explain(tally.badKey, `${unusable}: ${rule}`, fix);
+  }
+  if (tally.missingKey > 0)
+    return explain(tally.missingKey, `lacked the key (${namesOf(key)})`, "Correct the key's path");
+  if (tally.filtered > 0) {
+    const fields = namesOf([...new Map(where.map(({ field }) => [field.name, field])).values()]);
+    return explain(tally.filtered, `failed where (on ${fields})`, "If some should pass, correct where");
+  }
+  return undefined;
+}
+
+/** Unset unless most events were rejected. `reason` is that of the topic's latest. */
+export function whyRejected(
+  { name, time, format }: SourceDefinition,
+  tally: Tally,
+  reason: string | undefined,
+): string | undefined {
+  if (2 * tally.rejected <= eventsIn(tally)) return undefined;
+  const rejected = `rejected ${share(tally.rejected, tally)}`;
+  const anew = 'rename its sketches, or remove them, "sketchd drop" each and put them back';
+  if (reason === undefined) {
+    const timed = time
+      ? `, and need the time field "${time.name}". If that is wrong, correct it; then ${anew}`
+      : "";
+    return `${rejected}; the reply to each post says why. Events must be well formed${timed}`;
+  }
+  const setting = /^the (time field|record's timestamp)/.test(reason)
+    ? `sources.${name}.time`
+    : `sources.${name}.format (now ${format.name})`;
+  return `${rejected}, the latest because ${reason}. ${SAMPLE} shows what events hold. Correct ${setting}; then ${anew}`;
+}
