@@ -1,4 +1,5 @@
 import {
+  type DeadLetters,
   type DedupeDefinition,
   type DedupePorts,
   type Log,
@@ -16,13 +17,23 @@ import { Client } from "./client/client.ts";
 import { Cluster } from "./client/cluster.ts";
 import { refusalOf } from "./client/kafkajs.ts";
 import type { Address } from "./client/messages.ts";
+import { KafkaDeadLetters } from "./dead-letters.ts";
 import { runMember } from "./group/member.ts";
 import { groupOwners } from "./group/owners.ts";
 import { KafkaLog } from "./log.ts";
 import { kafkaPeer } from "./peer.ts";
 import { KafkaSource } from "./source.ts";
 import { openTable } from "./table/table.ts";
-import { dedupeTopics, ensureTopic, internalTopics, PASSING_BYTES_MAX } from "./topics.ts";
+import {
+  deadLetterTopic,
+  dedupeTopics,
+  ensureTopic,
+  internalTopics,
+  PASSING_BYTES_MAX,
+  topicNames,
+} from "./topics.ts";
+
+export { headersOf } from "./records/headers.ts";
 
 const FIRST_CONTACT = { withinMs: 6000 };
 /** Checkpointed deltas stay this long, for readers other than their merger. */
@@ -48,6 +59,8 @@ export interface KafkaPorts {
   catalog: Log;
   /** The topic is never created: `run` waits for it, and picks up partitions that are added to it. */
   source(name: string, topic: string): Source;
+  /** Creates or checks the topic that takes what source `name` rejects of its own. */
+  deadLetters(name: string, topic: string, deadLetter: string): Promise<DeadLetters>;
   shardOwnership(advertise: string): Ownership;
   owners: Owners;
   tables(mirrorOf: (shard: number) => Store): OpenTable;
@@ -88,7 +101,13 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
   return {
     deltas: new KafkaLog(cluster, deltas.name, { keepMs: DELTAS_KEPT_MS }),
     catalog: new KafkaLog(cluster, catalog.name),
-    source: (name, topic) => new KafkaSource(cluster, topic, `${prefix}-workers-${name}`),
+    source: (name, topic) => workersSource(cluster, prefix, name, topic),
+    async deadLetters(source, topic, deadLetter) {
+      const ensure = (): Promise<string> =>
+        ensureTopic(cluster, deadLetterTopic(deadLetter, shards), replicationFactor);
+      await ensure();
+      return new KafkaDeadLetters(cluster, deadLetter, { source, topic }, ensure);
+    },
     shardOwnership: (url) => ({
       run: (work, signal) => runMember(cluster, { ...mergers, url }, work, signal),
     }),
@@ -113,6 +132,26 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
     },
     close: () => Promise.resolve([cluster, ...clusters.values()].forEach((each) => each.close())),
   };
+}
+
+interface Inspection extends Pick<KafkaPorts, "source"> {
+  /** Rejects with `unavailable` if no broker answers. */
+  reach(): Promise<void>;
+  close(): void;
+}
+
+/** For looking at sources. It creates nothing, and connects only when asked something. */
+export function inspectKafka({ brokers, prefix }: Location, log: Logger): Inspection {
+  const cluster = new Cluster(brokers, log);
+  return {
+    source: (name, topic) => workersSource(cluster, prefix, name, topic),
+    reach: () => reach(cluster, topicNames(prefix).deltas),
+    close: () => cluster.close(),
+  };
+}
+
+function workersSource(cluster: Cluster, prefix: string, name: string, topic: string): Source {
+  return new KafkaSource(cluster, topic, `${prefix}-workers-${name}`);
 }
 
 /** Asks all seeds at once, so that silent ones cost no time. */

@@ -5,7 +5,7 @@ import { check, REPLICATION_TIMEOUT_MS } from "./client/kafkajs.ts";
 
 const DAY_MS = 24 * 3_600_000;
 const MiB = 1024 * 1024;
-/** Of a record that passes through a dedupe stage. A broker takes requests of up to 100 MiB. */
+/** Of a record that passes through a dedupe stage, or to a dead-letter topic. A broker takes requests of up to 100 MiB. */
 export const PASSING_BYTES_MAX = 64 * MiB;
 const SET_UP = { withinMs: 20_000 };
 const TOPIC_RESOURCE = 2;
@@ -38,6 +38,7 @@ const SMALL_SEGMENTS = { "segment.bytes": String(128 * MiB), "segment.ms": Strin
 
 /** For topics that whole events pass through. */
 const LARGE_RECORDS = { "max.message.bytes": String(PASSING_BYTES_MAX + MiB) };
+const ANY_TIMESTAMP = { "message.timestamp.after.max.ms": String(2n ** 63n - 1n) };
 
 export function topicNames(prefix: string): Record<"deltas" | "state" | "catalog", string> {
   return { deltas: `${prefix}-deltas`, state: `${prefix}-state`, catalog: `${prefix}-catalog` };
@@ -66,7 +67,6 @@ export function dedupeTopics(
   partitions: number,
   output: string,
 ): Record<"routed" | "state" | "output", InternalTopic> {
-  const anyTimestamp = { "message.timestamp.after.max.ms": String(2n ** 63n - 1n) };
   const keepsTimestamps = { "message.timestamp.type": "CreateTime" };
   return {
     routed: {
@@ -82,9 +82,15 @@ export function dedupeTopics(
       partitions,
       isOutput: true,
       required: keepsTimestamps,
-      initial: { ...LARGE_RECORDS, ...anyTimestamp },
+      initial: { ...LARGE_RECORDS, ...ANY_TIMESTAMP },
     },
   };
+}
+
+/** Compaction would refuse letters with no key, and drop all but the last of those that share one. */
+export function deadLetterTopic(name: string, partitions: number): InternalTopic {
+  const initial = { ...LARGE_RECORDS, ...ANY_TIMESTAMP, "message.timestamp.type": "CreateTime" };
+  return { name, partitions, isOutput: true, required: { "cleanup.policy": "delete" }, initial };
 }
 
 /** Creates a topic unless it exists, and checks it either way: another process may have won the race. Returns its id. */

@@ -1,23 +1,28 @@
 import {
   type Catalog,
+  type DeadLetters,
   decodeProgress,
+  decodeRejection,
+  emptyTally,
   encodeDeltas,
   type Layout,
   type Log,
   type Logger,
+  type RecordBatch,
   type Sketch,
   type SketchDelta,
   type Source,
   type SourceDefinition,
   type SourceLease,
 } from "@sketchd/core";
-import { Folder } from "@sketchd/fold";
-import { retrying, sleep, throttled, together, unlessUnavailable } from "@sketchd/runtime";
+import { Folder, type Rider } from "@sketchd/fold";
+import { EventMetrics, retrying, sleep, throttled, together, unlessUnavailable } from "@sketchd/runtime";
 import type { Registry } from "prom-client";
 import { Partition } from "./partition.ts";
+import { Rejects } from "./rejects.ts";
 
 const FLUSH_INTERVAL_MS = 250;
-/** Reading waits while this much is unpublished, so a backlog stays in Kafka and not in memory. */
+/** Reading waits while this much of cells and dead letters is unpublished, so a backlog stays in Kafka and not in memory. */
 const PENDING_BYTES_MAX = 32 * 1024 * 1024;
 
 interface WorkerOptions {
@@ -27,6 +32,7 @@ interface WorkerOptions {
   readonly sketches: readonly Sketch[];
   readonly source: Source;
   readonly deltas: Log;
+  readonly deadLetters: DeadLetters | undefined;
   readonly catalog: Catalog;
   readonly registry: Registry;
   readonly log: Logger;
@@ -38,12 +44,14 @@ export function runWorker(options: WorkerOptions, signal: AbortSignal): Promise<
   return new Worker(options, signal).run().catch(unlessUnavailable);
 }
 
-/** All partitions fold into one set of cells. A flush publishes the cells, and only then commits the offsets. */
+/** All partitions fold into one set of cells. A flush publishes the cells and dead letters, and only then commits the offsets. */
 class Worker {
   readonly #options: WorkerOptions;
   readonly #stopping: AbortSignal;
   readonly #log: Logger;
   readonly #folder: Folder;
+  readonly #metrics: EventMetrics;
+  readonly #rejects = new Rejects();
   readonly #partitions = new Set<Partition>();
   #lastFlush = Promise.resolve();
 
@@ -52,6 +60,11 @@ class Worker {
     this.#stopping = stopping;
     this.#log = throttled(options.log);
     this.#folder = new Folder(options.sketches, options.definition, options.layout);
+    this.#metrics = new EventMetrics(options);
+    this.#metrics.count(
+      options.definition,
+      options.sketches.map((sketch) => ({ sketch, tally: emptyTally() })),
+    );
   }
 
   run(): Promise<void> {
@@ -89,11 +102,10 @@ class Worker {
   async #resume(lease: SourceLease): Promise<Partition> {
     const { source, sketches, catalog } = this.#options;
     const [committed, bounds] = await Promise.all([source.committed(), source.bounds()]);
-    const stored = [...decodeProgress(committed.get(lease.partition))].filter(
-      ([id]) => !catalog.isDropped(id),
-    );
+    const metadata = committed.get(lease.partition);
+    const stored = [...decodeProgress(metadata)].filter(([id]) => !catalog.isDropped(id));
     const earliest = bounds.find(({ partition }) => partition === lease.partition)?.start ?? 0;
-    return new Partition(lease, sketches, new Map(stored), earliest);
+    return new Partition(lease, sketches, new Map(stored), decodeRejection(metadata), earliest);
   }
 
   /**
@@ -102,9 +114,6 @@ class Worker {
    */
   async #follow(partition: Partition, from: number, signal: AbortSignal): Promise<void> {
     const where = this.#whereIs(partition.lease);
-    const onReject = (offset: number, reason: string): void =>
-      this.#log.warn({ ...where, offset, reason }, "rejected an event");
-
     let cursor = from;
     for await (const batches of this.#options.source.read(partition.lease.partition, from, signal)) {
       const now = Date.now();
@@ -114,12 +123,34 @@ class Worker {
           if (riders.length === 0 || signal.aborted) return;
           if (batch.lost > 0)
             this.#log.error({ ...where, from: cursor, to: batch.next }, "Kafka deleted unread events");
-          cursor = this.#folder.foldBatch(batch, cursor, riders, now, onReject);
+          cursor = this.#fold(partition, batch, cursor, riders, now);
           partition.advance(riders, cursor, batch.lost, now);
-          if (this.#folder.pendingBytes > PENDING_BYTES_MAX) await this.#flush();
+          if (this.#folder.pendingBytes + this.#rejects.byteLength > PENDING_BYTES_MAX) await this.#flush();
         } while (cursor < batch.next);
       }
     }
+  }
+
+  /** Returns the offset to go on from. */
+  #fold(
+    partition: Partition,
+    batch: RecordBatch,
+    from: number,
+    riders: readonly Rider[],
+    now: number,
+  ): number {
+    const { definition, deadLetters } = this.#options;
+    const { front, lease } = partition;
+    const reasons = new Map<number, string>();
+    const next = this.#folder.foldBatch(batch, from, riders, now, (offset, reason) => {
+      if (offset < front) return;
+      this.#log.warn({ ...this.#whereIs(lease), offset, reason }, "rejected an event");
+      partition.noteRejection({ offset, noticedAt: now, reason });
+      if (deadLetters) reasons.set(offset, reason);
+    });
+    if (reasons.size > 0) this.#rejects.add(lease.partition, batch, reasons);
+    this.#metrics.count(definition, riders, next <= front);
+    return next;
   }
 
   /** One at a time. A failure fails all later flushes too: their offsets would cover the cells that it lost. */
@@ -127,8 +158,10 @@ class Worker {
     this.#lastFlush = this.#lastFlush.then(async () => {
       const commits = Array.from(this.#partitions, (partition) => partition.prepareCommit());
       const folded = this.#folder.drain();
+      const letters = this.#rejects.drain();
       await Promise.all(Array.from(folded, ([shard, sketches]) => this.#publish(shard, sketches)));
-      // A crash here repeats the events, which a union absorbs.
+      await this.#options.deadLetters?.send(letters, this.#stopping);
+      // A crash here repeats the events, which a union absorbs, and their dead letters.
       await Promise.all(commits.map(async (commit) => commit?.()));
     });
     return this.#lastFlush;

@@ -58,3 +58,21 @@ export interface Source extends Group {
   /** Of every partition that existed when the call began. Rejects with `not_found` if the topic is missing. */
   bounds(): Promise<PartitionBounds[]>;
 }
+
+/** A rejected record, and where in its source's topic it was. */
+export interface DeadLetter {
+  readonly partition: number;
+  readonly offset: number;
+  readonly reason: string;
+  readonly timestamp: number;
+  /** Key, value and headers, in Kafka's wire format. */
+  readonly body: Uint8Array;
+}
+
+export interface DeadLetters {
+  /**
+   * Resolves once all are durable, some perhaps twice. It tries through outages, and says so in the log;
+   * after `signal` aborts, a failure rejects with `unavailable`.
+   */
+  send(letters: readonly DeadLetter[], signal: AbortSignal): Promise<void>;
+}

@@ -1,5 +1,6 @@
 // The one place that knows whether sketchd runs on Kafka or standalone.
 import type {
+  DeadLetters,
   DedupeDefinition,
   DedupePorts,
   Log,
@@ -9,6 +10,7 @@ import type {
   Ownership,
   Peer,
   Source,
+  SourceDefinition,
   Store,
 } from "@sketchd/core";
 import { connectKafka } from "@sketchd/kafka";
@@ -24,6 +26,8 @@ export interface Backend {
   /** Unset where this process is the only one. */
   readonly owners: Owners | undefined;
   readonly peers: ReadonlyMap<string, Peer>;
+  /** Unset if the source names no topic for them. */
+  deadLetters(source: SourceDefinition): Promise<DeadLetters | undefined>;
   ownership(advertise: string): Ownership;
   // On Kafka only these two need the disk, so it is opened on demand.
   tables(): Promise<OpenTable>;
@@ -49,6 +53,7 @@ export async function openBackend(
       owners: undefined,
       peers: new Map(),
       dedupe: () => Promise.reject(new Error("the configuration allows dedupe only on Kafka")),
+      deadLetters: () => Promise.resolve(undefined),
       ownership: () => soleOwnership(config.layout.shards),
       tables: () => Promise.resolve(localTables((shard) => disk.store(`table/${shard}`))),
     };
@@ -70,6 +75,8 @@ export async function openBackend(
     catalog: kafka.catalog,
     topics,
     owners: kafka.owners,
+    deadLetters: async ({ name, topic, deadLetter }) =>
+      topic && deadLetter ? kafka.deadLetters(name, topic, deadLetter) : undefined,
     ownership: (advertise) => kafka.shardOwnership(advertise),
     peers: kafka.peers,
     tables: async () => kafka.tables(await mirrors("mirror")),

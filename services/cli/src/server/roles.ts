@@ -53,6 +53,14 @@ export async function runRoles(
     : undefined;
   const registry = new Registry();
   const dedupes = roles.includes("dedupe") ? await openDedupes(config, backend, registry, log) : [];
+  const workers: Task[] = [];
+  for (const definition of roles.includes("worker") ? sources : []) {
+    const source = topics.get(definition.name);
+    if (!source) continue;
+    const own = sketches.filter((sketch) => sketch.source === definition);
+    const ports = { source, deltas, catalog, deadLetters: await backend.deadLetters(definition) };
+    workers.push((stop) => runWorker({ layout, definition, sketches: own, ...ports, registry, log }, stop));
+  }
   const server = createServer(log, registry, async () => {
     if (dedupes.some(({ isRestoring }) => isRestoring)) return false;
     return !merger || (await isReady(merger, owners, layout.shards));
@@ -80,16 +88,8 @@ export async function runRoles(
       : undefined;
   log.info({ url, redisPort: redis?.port, version: VERSION }, "listening");
 
-  const tasks: Task[] = [(stop) => catalog.follow(stop)];
+  const tasks: Task[] = [(stop) => catalog.follow(stop), ...workers];
   if (merger) tasks.push((stop) => merger.run(backend.ownership(flags.advertise ?? url), stop));
-  for (const definition of roles.includes("worker") ? sources : []) {
-    const source = topics.get(definition.name);
-    const own = sketches.filter((sketch) => sketch.source === definition);
-    if (source)
-      tasks.push((stop) =>
-        runWorker({ layout, definition, sketches: own, source, deltas, catalog, registry, log }, stop),
-      );
-  }
   for (const [name, peer] of roles.includes("replicator") ? peers : []) {
     tasks.push((stop) => runReplicator({ name, peer, layout, sketches, deltas, log }, stop));
   }
