@@ -10,6 +10,7 @@ import {
 } from "@sketchd/core";
 import { z } from "zod";
 import { parseConditions } from "./conditions.ts";
+import { defineFormat } from "./format.ts";
 import { parsePath } from "./paths.ts";
 import * as schema from "./schema.ts";
 import { parseSetting, type Place, SettingError } from "./setting-error.ts";
@@ -26,28 +27,46 @@ const ROUND_WINDOWS_MS = [
 export class SourceScope {
   readonly source: SourceDefinition;
   readonly #named = new Map<string, Field>();
+  readonly #isText: boolean;
 
-  constructor(name: string, settings: schema.SourceSettings) {
-    const { topic, time, fields, format, registry, proto, message, deadLetter } = settings;
+  constructor(name: string, settings: schema.SourceSettings, folder: string) {
+    const { topic, time, fields, deadLetter } = settings;
     const place = ["sources", name];
+    const format = defineFormat(settings, place, folder);
+    this.#isText = format.name === "text";
     if (deadLetter && (!topic || deadLetter === topic)) {
       throw new SettingError([...place, "deadLetter"], "must be a topic beside the source's own");
     }
     for (const [alias, paths] of Object.entries(fields)) {
-      this.#named.set(alias, fieldOf(alias, paths, [...place, "fields", alias]));
+      this.#named.set(alias, this.#fieldOf(alias, paths, [...place, "fields", alias]));
     }
     const timePaths = time?.flatMap((each) => this.field(each, [...place, "time"]).paths);
     this.source = {
       name,
       topic,
       time: time && timePaths && { name: time.join(" or "), paths: timePaths },
-      format: { name: format, registry, proto, message },
+      format,
       deadLetter,
     };
   }
 
   field(name: string, place: Place): Field {
-    return this.#named.get(name) ?? fieldOf(name, [name], place);
+    return this.#named.get(name) ?? this.#fieldOf(name, [name], place);
+  }
+
+  key(names: readonly string[] | undefined, place: Place): Field[] {
+    if (!names && !this.#isText) throw new SettingError(place, "is required");
+    return (names ?? ["$value"]).map((name) => this.field(name, place));
+  }
+
+  #fieldOf(name: string, texts: readonly string[], place: Place): Field {
+    const field = fieldOf(name, texts, place);
+    const member = texts.find((_, index) => field.paths[index]?.in === "body");
+    if (!this.#isText || member === undefined) return field;
+    throw new SettingError(
+      place,
+      `has "${member}", but text has no fields: use $value, $key or $headers.NAME`,
+    );
   }
 }
 
@@ -97,7 +116,7 @@ export function defineSketch(
     source: scope.source,
     type,
     settings: type.settings.parse(raw),
-    key: key.map((field) => scope.field(field, [...place, "key"])),
+    key: scope.key(key, [...place, "key"]),
     by: by.map((field) => scope.field(field, [...place, "by"])),
     where: Object.entries(where).flatMap(([fieldName, conditions]) => {
       const at = [...place, "where", fieldName];
@@ -133,7 +152,7 @@ export function defineDedupe(
     topic,
     format,
     regions: [...new Set(regions ?? [region])],
-    key: key.map((field) => scope.field(field, [...place, "key"])),
+    key: scope.key(key, [...place, "key"]),
     order: order === false ? undefined : scope.field(order, [...place, "order"]),
     withinMs: within,
     output,

@@ -1,4 +1,5 @@
 import { readFile } from "node:fs/promises";
+import { dirname } from "node:path";
 import {
   type DedupeDefinition,
   type Layout,
@@ -56,14 +57,14 @@ export function parseConfig(text: string, file: string, env: NodeJS.ProcessEnv =
     throw new SketchdError("bad_config", `${file}: not valid YAML: ${messageOf(error)}`);
   }
   try {
-    return define(raw ?? {});
+    return define(raw ?? {}, dirname(file));
   } catch (error) {
     if (!(error instanceof SettingError)) throw error;
     return refuse(offsetOf(document, error.place), `${error.place.join(".") || "the file"} ${error.message}`);
   }
 }
 
-function define(raw: unknown): Config {
+function define(raw: unknown, folder: string): Config {
   const { region, kafka, peers, sources, sketches, dedupe } = parseSetting(schema.file, raw, []);
   for (const [section, entries] of Object.entries({ peers, dedupe })) {
     if (!kafka && Object.keys(entries).length > 0) throw new SettingError([section], "needs a kafka section");
@@ -73,7 +74,7 @@ function define(raw: unknown): Config {
   }
   const layout = { region, peers: Object.keys(peers), shards: kafka?.shards ?? 1 };
   const scopes = new Map(
-    Object.entries(sources).map(([name, source]) => [name, new SourceScope(name, source)]),
+    Object.entries(sources).map(([name, source]) => [name, new SourceScope(name, source, folder)]),
   );
   return {
     layout,

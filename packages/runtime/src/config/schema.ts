@@ -28,12 +28,21 @@ const kafka = peer.extend({
   replicationFactor: z.int().min(1).optional(),
 });
 
+// A variable that holds only digits arrives as a number.
+const credential = z.union([z.string(), z.number().transform(String)]);
+const registry = z.union(
+  [z.string(), z.strictObject({ url: z.string(), user: credential, password: credential })],
+  {
+    error: "must be a URL, or { url, user, password }",
+  },
+);
+
 const source = z.strictObject({
   topic: topic.optional(),
   format: z.enum(["json", "text", "avro", "protobuf"]).default("json"),
-  registry: z.string().optional(),
-  proto: z.string().optional(),
-  message: z.string().optional(),
+  registry: registry.optional(),
+  proto: z.string().min(1).optional(),
+  message: z.string().min(1).optional(),
   deadLetter: topic.optional(),
   time: someFields.optional(),
   fields: z.record(z.string(), someFields).default({}),
@@ -43,7 +52,7 @@ const source = z.strictObject({
 export const sketch = z.object({
   source: z.string(),
   type: z.string(),
-  key: someFields,
+  key: someFields.optional(),
   by: fieldList.default([]),
   where: z.record(z.string(), z.unknown()).default({}),
   window: duration.optional(),
@@ -52,7 +61,7 @@ export const sketch = z.object({
 
 const dedupe = z.strictObject({
   source: z.string(),
-  key: someFields,
+  key: someFields.optional(),
   within: duration,
   order: z.union([z.string(), z.literal(false)], {
     error: "must be the field whose events keep their order, such as $key, or false to keep none",

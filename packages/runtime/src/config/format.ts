@@ -1,0 +1,62 @@
+import { resolve } from "node:path";
+import { type Format, messageOf } from "@sketchd/core";
+import { chooseMessage, readProto } from "../formats/protobuf/file.ts";
+import type { SourceSettings } from "./schema.ts";
+import { type Place, SettingError } from "./setting-error.ts";
+
+/** Checks that a source's settings fit its format. `folder` is that of the configuration. */
+export function defineFormat(settings: SourceSettings, place: Place, folder: string): Format {
+  const { topic, format: name, registry, proto, message } = settings;
+  const refuse = (setting: string, problem: string): never => {
+    throw new SettingError([...place, setting], problem);
+  };
+  if (proto !== undefined && name !== "protobuf") refuse("proto", "needs format: protobuf");
+  if (message !== undefined && proto === undefined) refuse("message", "needs proto, the file that it is in");
+  if (name === "json" || name === "text") {
+    const framing = name === "json" ? "; framed JSON is read without one" : "";
+    if (registry !== undefined) refuse("registry", `needs format: avro or protobuf${framing}`);
+    return { name };
+  }
+
+  if (!topic) refuse("format", `is ${name}, which needs a topic; posted events are JSON or CSV`);
+  if (registry !== undefined) {
+    if (proto !== undefined)
+      refuse("proto", "can't stand beside registry: framed records name their own schema");
+    return { name, registry: registryUrl(registry, [...place, "registry"]) };
+  }
+  if (proto === undefined) {
+    const file = name === "protobuf" ? ", or proto, the path of a .proto file" : "";
+    return refuse("format", `is ${name}, which needs registry, the URL of a Schema Registry${file}`);
+  }
+
+  const path = resolve(folder, proto);
+  let messages;
+  try {
+    messages = readProto(path);
+  } catch (error) {
+    return refuse("proto", `can't be used: ${messageOf(error)}`);
+  }
+  try {
+    chooseMessage(messages, message);
+  } catch (error) {
+    refuse("message", messageOf(error));
+  }
+  return { name, proto: path, message };
+}
+
+/** With the credentials in it. No message may quote the setting. */
+function registryUrl(setting: NonNullable<SourceSettings["registry"]>, place: Place): string {
+  const text = typeof setting === "string" ? setting : setting.url;
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  // A slash in a password would make part of it the host, and the rest a path, both of which are logged.
+  if (!url || !/^https?:$/.test(url.protocol) || url.search || url.hash || url.pathname.includes("@")) {
+    const credentials = "percent-encode any credentials in it, or write { url, user, password }";
+    throw new SettingError(place, `must be one http or https URL with no query; ${credentials}`);
+  }
+  if (typeof setting === "object") {
+    if (url.username || url.password) throw new SettingError([...place, "url"], "has credentials of its own");
+    url.username = encodeURIComponent(setting.user);
+    url.password = encodeURIComponent(setting.password);
+  }
+  return url.href;
+}

@@ -1,0 +1,34 @@
+import { existsSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type protobuf from "protobufjs";
+import { messagesIn, parseProto } from "./schema.ts";
+
+/** The top-level messages of a .proto file. */
+export function readProto(path: string): protobuf.Type[] {
+  return parseProto(readFileSync(path, "utf8"), (name) => {
+    // Imports start from the root of a tree of files, which is the file's folder or one above it.
+    for (let folder = dirname(path); ; folder = dirname(folder)) {
+      if (existsSync(join(folder, name))) return readFileSync(join(folder, name), "utf8");
+      if (folder === dirname(folder)) return undefined;
+    }
+  });
+}
+
+/** The message of that name, with or without its package. With no name, the only one that is no part of another. */
+export function chooseMessage(messages: protobuf.Type[], name: string | undefined): protobuf.Type {
+  const all = messages.flatMap(withNested);
+  const isPart = (message: protobuf.Type): boolean =>
+    all.some(
+      (other) => other !== message && other.fieldsArray.some((field) => field.resolvedType === message),
+    );
+  const wholes = messages.length === 1 ? messages : messages.filter((message) => !isPart(message));
+  const suffix = `.${name?.replace(/^\./, "")}`;
+  const [chosen, ...others] = name ? all.filter(({ fullName }) => fullName.endsWith(suffix)) : wholes;
+  if (chosen && others.length === 0) return chosen;
+  const names = all.map(({ fullName }) => fullName.slice(1)).join(", ") || "none";
+  throw new Error(`must name one of the file's messages; there are: ${names}`);
+}
+
+function withNested(message: protobuf.Type): protobuf.Type[] {
+  return [message, ...messagesIn(message).flatMap(withNested)];
+}

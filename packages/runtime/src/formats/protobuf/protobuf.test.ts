@@ -1,0 +1,153 @@
+// Sets protobufjs to round 64-bit integers, as it is in every sketchd process.
+import "@sketchd/core";
+import fc from "fast-check";
+import { Undecodable } from "../decoder.ts";
+import { indexedDecoder, plainDecoder } from "./decoder.ts";
+import { parseProto } from "./schema.ts";
+
+const IMPORTS = [
+  ...["timestamp", "duration", "wrappers", "struct", "descriptor"].map((name) => `google/protobuf/${name}`),
+  ...["google/type/date", "confluent/type/decimal", "confluent/meta"],
+].map((name) => `import "${name}.proto";`);
+const parse = (body, syntax = "proto3") =>
+  parseProto(`syntax = "${syntax}"; package a.b; ${IMPORTS.join("")} ${body}`, () => undefined);
+const decoderOf = (fields, syntax?) => plainDecoder(parse(`message M { ${fields} }`, syntax)[0]);
+
+function varint(value) {
+  const rest = BigInt.asUintN(64, BigInt(value));
+  return rest < 128n ? [Number(rest)] : [Number(rest % 128n) + 128, ...varint(rest / 128n)];
+}
+const int = (id, value) => [id * 8, ...varint(value)];
+const sized = (id, ...parts) => {
+  const bytes = parts.flatMap((part) => (typeof part === "string" ? [...Buffer.from(part)] : part));
+  return [id * 8 + 2, ...varint(bytes.length), ...bytes];
+};
+const eight = (value) => [...Buffer.from(BigInt64Array.of(value).buffer)];
+
+test.each([
+  [
+    "string user_id = 1; int32 pageNo = 2;",
+    [...sized(1, "\ufeffé"), ...int(2, -1)],
+    '{"user_id":"\ufeffé","pageNo":-1}',
+  ],
+  [
+    "string s = 1; int64 n = 2; bool b = 3; bytes y = 4; float f = 5;",
+    [],
+    '{"s":"","n":0,"b":false,"y":"","f":0}',
+  ],
+  ["optional string s = 1; M m = 2; oneof o { int32 a = 3; } repeated int32 r = 4;", [], '{"r":[]}'],
+  ["optional int64 n = 1;", int(1, 0), '{"n":0}'],
+  ["oneof o { int32 a = 1; int32 b = 2; }", [...int(1, 5), ...int(2, 0)], '{"b":0}'],
+  [
+    "enum E { Z = 0; A = 1; } E x = 1; E y = 2; E z = 3;",
+    [...int(1, 1), ...int(2, 9)],
+    '{"x":"A","y":9,"z":"Z"}',
+  ],
+  ["bytes y = 1; float f = 2;", [...sized(1, [255, 0]), 0x15, 0, 0, 0xc0, 0x7f], '{"y":"/wA=","f":"NaN"}'],
+  ["int32 known = 1;", [...sized(9, "new"), ...int(1, 1)], '{"known":1}'],
+  [
+    "map<int64, string> m = 1;",
+    sized(1, int(1, 2n ** 53n + 1n), sized(2, "a")),
+    '{"m":{"9007199254740993":"a"}}',
+  ],
+  ["map<string, int64> m = 1;", sized(1, sized(1, "__proto__")), '{"m":{"__proto__":0}}'],
+  [
+    "repeated MEntry m = 1; message MEntry { option map_entry = true; string key = 1; int32 value = 2; }",
+    sized(1, sized(1, "k"), int(2, 3)),
+    '{"m":{"k":3}}',
+  ],
+  ["google.protobuf.Timestamp t = 1;", sized(1, int(1, 1), int(2, 5e8)), '{"t":"1970-01-01T00:00:01.500Z"}'],
+  ["google.protobuf.Timestamp t = 1;", sized(1), '{"t":"1970-01-01T00:00:00.000Z"}'],
+  ["google.protobuf.Duration d = 1;", sized(1, int(1, -1), int(2, -5e8)), '{"d":-1500000000e-9}'],
+  [
+    "google.protobuf.UInt64Value a = 1; google.protobuf.StringValue b = 2; google.protobuf.BoolValue c = 3;",
+    [...sized(1, int(1, -1)), ...sized(2)],
+    '{"a":18446744073709551615,"b":""}',
+  ],
+  [
+    "google.protobuf.Struct s = 1;",
+    sized(1, sized(1, sized(1, "k"), sized(2, sized(6, sized(1, sized(3, "v")), sized(1, int(1, 0)))))),
+    '{"s":{"k":["v",null]}}',
+  ],
+  ["google.type.Date d = 1;", sized(1, int(1, 2024), int(2, 3), int(3, 10)), '{"d":"2024-03-10"}'],
+  ["confluent.type.Decimal d = 1;", sized(1, sized(1, [0, 150]), int(3, 2)), '{"d":150e-2}'],
+  [
+    'extend google.protobuf.FieldOptions { string pii = 5000; } int32 n = 1 [(confluent.field_meta) = { doc: "x" }];',
+    int(1, 1),
+    '{"n":1}',
+  ],
+])("%s", (fields, bytes, json) => {
+  expect(decoderOf(fields)(Buffer.from(bytes))).toBe(json);
+});
+
+test("proto2 leaves out what is unset, and its strings are checked too", () => {
+  const decode = decoderOf("optional int32 n = 1 [default = 5]; optional string s = 2;", "proto2");
+  expect(decode(Buffer.of())).toBe("{}");
+  expect(() => decode(Buffer.from(sized(2, [0xff])))).toThrow("not UTF-8");
+});
+
+test.each([
+  ["int64", 0, varint, (n) => n],
+  ["uint64", 0, varint, (n) => BigInt.asUintN(64, n)],
+  ["sint64", 0, (n) => varint((n << 1n) ^ (n >> 63n)), (n) => n],
+  ["fixed64", 1, eight, (n) => BigInt.asUintN(64, n)],
+  ["sfixed64", 1, eight, (n) => n],
+])("every %s keeps its digits, packed or not", (type, wireType, encode, meant) => {
+  const decode = decoderOf(`${type} one = 1; repeated ${type} many = 2;`);
+  fc.assert(
+    fc.property(fc.bigInt({ min: -(2n ** 63n), max: 2n ** 63n - 1n }), (n) => {
+      const bytes = Buffer.from([8 + wireType, ...encode(n), ...sized(2, encode(n), encode(1n))]);
+      expect(decode(bytes)).toBe(`{"one":${meant(n)},"many":[${meant(n)},1]}`);
+    }),
+    { seed: 1 },
+  );
+});
+
+test("indexes count messages only, as the file orders them", () => {
+  const decode = indexedDecoder(
+    parse(`enum E { Z = 0; } message Z1 { int32 first = 1; }
+      message A { int32 second = 1; enum F { Y = 0; } message B {} message C { int32 inner = 1; } }`),
+  );
+  const at = (...indexes) => decode(Buffer.of(...indexes, ...int(1, 7)));
+  expect([at(0), at(2, 0), at(2, 2), at(4, 2, 2)]).toEqual(
+    ["first", "first", "second", "inner"].map((name) => `{"${name}":7}`),
+  );
+  for (const indexes of [[2, 4], [1], [2, 1], [0xfe, 0xff, 0xff, 0x7f, 0]])
+    expect(() => at(...indexes)).toThrow("name no message");
+});
+
+test("any bytes give JSON or a reason", () => {
+  const decode = decoderOf(`M m = 1; repeated int64 n = 2; map<string, M> k = 3; string s = 4;
+    google.protobuf.Timestamp t = 5; google.protobuf.Value v = 6; repeated double d = 7;`);
+  const { field } = fc.letrec((tie) => {
+    const id = fc.integer({ min: 1, max: 7 });
+    return {
+      field: fc.oneof(
+        { maxDepth: 3 },
+        fc.tuple(id, fc.bigInt()).map(([at, n]) => int(at, n)),
+        fc.array(fc.nat(255), { maxLength: 3 }),
+        fc.tuple(id, fc.array(tie("field"), { maxLength: 3 })).map(([at, parts]) => sized(at, ...parts)),
+      ),
+    };
+  });
+  fc.assert(
+    fc.property(field, (bytes) => {
+      try {
+        JSON.parse(decode(Buffer.from(bytes)));
+      } catch (error) {
+        expect(error).toBeInstanceOf(Undecodable);
+      }
+    }),
+    { seed: 2, numRuns: 2000 },
+  );
+});
+
+test.each([
+  ["nests too deeply", Buffer.from(Array.from({ length: 200 }).reduce((inner) => sized(1, inner), []))],
+  ["nests too deeply", Buffer.alloc(100_000, 9 * 8 + 3)],
+  ["too many fields", Buffer.alloc(2_100_000, Buffer.of(0x18, 1))],
+  ["it is no a.b.M", Buffer.of(0x12, ...varint(2 ** 31 - 1))],
+  ["Schema Registry framing", Buffer.of(0, 0, 0, 0, 1, 0)],
+])("refused: %s", (reason, bytes) => {
+  expect(() => decoderOf("M m = 1; repeated double d = 2; int32 n = 3;")(bytes)).toThrow(reason);
+});

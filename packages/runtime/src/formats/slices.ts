@@ -1,0 +1,38 @@
+import { type RecordBatch, type StoredRecord, translate } from "@sketchd/core";
+
+/** A batch's JSON can be any number of times its size, so it is handed on in slices of about this much. */
+const SLICE_CHARACTERS = 4 * 1024 * 1024;
+
+export type ToJson = (value: Uint8Array) => string | { readonly reason: string };
+
+/** The batch, translated as it is taken. Records before `from` aren't decoded, and no slice ends before it. */
+export function* translatedSlices(
+  batch: RecordBatch,
+  records: readonly StoredRecord[],
+  from: number,
+  toJson: ToJson,
+): Generator<RecordBatch, void> {
+  let rest = batch;
+  let results: ReturnType<ToJson>[] = [];
+  let [count, characters] = [0, 0];
+  const translated = (slice: RecordBatch): RecordBatch => {
+    let index = 0;
+    return translate(slice, () => results[index++]!);
+  };
+
+  for (const { offset, value, body } of records) {
+    count++;
+    if (!value) continue;
+    const result = offset < from ? "" : toJson(value);
+    results.push(result);
+    if (typeof result === "string") characters += result.length;
+    if (characters < SLICE_CHARACTERS || count === rest.count || offset < from || offset + 1 >= batch.next) {
+      continue;
+    }
+    const end = body.byteOffset + body.length - rest.records.byteOffset;
+    yield translated({ ...rest, count, next: offset + 1, records: rest.records.subarray(0, end), lost: 0 });
+    rest = { ...rest, count: rest.count - count, records: rest.records.subarray(end) };
+    [results, count, characters, from] = [[], 0, 0, offset + 1];
+  }
+  yield translated(rest);
+}
