@@ -3,6 +3,8 @@ import { SketchdError } from "@sketchd/core";
 import { Command } from "commander";
 import { addClientCommands } from "./client/commands.ts";
 import { addDistinctCommand } from "./distinct/command.ts";
+import { addIngestCommand } from "./files/ingest.ts";
+import { addScanCommand } from "./files/scan.ts";
 import { addServerCommands } from "./server/commands.ts";
 import { VERSION } from "./version.ts";
 
@@ -11,6 +13,8 @@ const program = new Command("sketchd")
   .version(VERSION);
 addServerCommands(program);
 addClientCommands(program);
+addIngestCommand(program);
+addScanCommand(program);
 addDistinctCommand(program);
 
 // A reader such as `head` may leave early.

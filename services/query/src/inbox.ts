@@ -1,54 +1,51 @@
-import { emptyTally, type Logger, type Sketch, type SourceDefinition } from "@sketchd/core";
-import { Folder } from "@sketchd/fold";
+import { setImmediate } from "node:timers/promises";
+import { emptyTally, type Logger, type Sketch, type SketchDelta, type SourceDefinition } from "@sketchd/core";
+import { Folder, type Lines, type Member, membersOf, type Rider } from "@sketchd/fold";
 import { throttled } from "@sketchd/runtime";
+import { Mutex } from "async-mutex";
 import type { PostAnswer } from "./answers.ts";
-import { runsOfLines } from "./lines.ts";
 import type { Cluster, QueryOptions } from "./options.ts";
 import { write } from "./write.ts";
 
 const ERRORS_MAX = 100;
 /** Arrays multiply keys by groups, so a small post can fold into much. It is checked after each run of lines. */
 const PENDING_BYTES_MAX = 32 * 2 ** 20;
-const RUN_BYTES = 256 * 2 ** 10;
+
+type Counts = Omit<PostAnswer, "sketches">;
 
 /** Takes the events that are posted to one source. */
 export class Inbox {
   readonly name: string;
+  /** What a table needs columns for. */
+  readonly members: readonly Member[];
   readonly #cluster: Cluster;
   readonly #sketches: readonly Sketch[];
   readonly #log: Logger;
-  /** Shared by all posts, so it is drained before every await. */
+  /** Posts take turns at it, and leave it drained. */
   readonly #folder: Folder;
+  readonly #turn = new Mutex();
 
-  constructor(options: QueryOptions, source: SourceDefinition) {
+  constructor(
+    options: Cluster & Pick<QueryOptions, "sketches" | "registry" | "log">,
+    source: SourceDefinition,
+  ) {
     this.name = source.name;
     this.#cluster = options;
     this.#sketches = options.sketches.filter((sketch) => sketch.source.name === source.name);
+    this.members = membersOf(source, this.#sketches);
     this.#log = throttled(options.log);
     this.#folder = new Folder(this.#sketches, source, options.layout);
   }
 
-  /** Resolves once the NDJSON's events are durable and visible. */
-  async post(ndjson: readonly Buffer[]): Promise<PostAnswer> {
-    const now = Date.now();
+  /** Resolves once the events are durable and visible. */
+  async post(runs: AsyncIterable<Lines>): Promise<PostAnswer> {
     const riders = this.#sketches.map((sketch) => ({ sketch, tally: emptyTally() }));
-    const answer: Omit<PostAnswer, "sketches"> = { accepted: 0, rejected: 0, errors: [] };
-    const onReject = (line: number, reason: string): void => {
-      if (answer.errors.length === ERRORS_MAX) return;
-      answer.errors.push({ line, reason });
-      this.#log.warn({ source: this.name, line, reason }, "rejected a posted event");
-    };
+    const answer: Counts = { accepted: 0, rejected: 0, errors: [] };
+    let byShard = new Map<number, SketchDelta[]>();
+    await this.#turn.runExclusive(() =>
+      this.#fold(runs, riders, answer).finally(() => (byShard = this.#folder.drain())),
+    );
 
-    let line = 1;
-    for (const run of runsOfLines(ndjson, RUN_BYTES)) {
-      const { accepted, rejected, lines } = this.#folder.foldLines(run, line, riders, now, onReject);
-      answer.accepted += accepted;
-      answer.rejected += rejected;
-      line += lines;
-      if (this.#folder.pendingBytes > PENDING_BYTES_MAX) await write(this.#cluster, this.#folder.drain());
-    }
-
-    const byShard = this.#folder.drain();
     if (riders.length > 0 && answer.accepted + answer.rejected > 0) {
       // One shard takes the tallies, so that the shards' sum counts each event once.
       const [[shard, deltas] = [0, []]] = byShard;
@@ -66,5 +63,25 @@ export class Inbox {
       return [sketch.name, { added, filtered, missingKey, badKey, expired }] as const;
     });
     return { ...answer, sketches: Object.fromEntries(outcomes) };
+  }
+
+  async #fold(runs: AsyncIterable<Lines>, riders: readonly Rider[], counts: Counts): Promise<void> {
+    const now = Date.now();
+    let firstLine = 1;
+    for await (const { bytes, reasons } of runs) {
+      const onReject = (line: number, fault: string): void => {
+        if (counts.errors.length === ERRORS_MAX) return;
+        const reason = reasons?.get(line) ?? fault;
+        counts.errors.push({ line, reason });
+        this.#log.warn({ source: this.name, line, reason }, "rejected a posted event");
+      };
+      const { accepted, rejected, lines } = this.#folder.foldLines(bytes, firstLine, riders, now, onReject);
+      counts.accepted += accepted;
+      counts.rejected += rejected;
+      firstLine += lines;
+      if (this.#folder.pendingBytes > PENDING_BYTES_MAX) await write(this.#cluster, this.#folder.drain());
+      // Tables are slow to read, and heartbeats must get their turn.
+      else if (reasons) await setImmediate();
+    }
   }
 }

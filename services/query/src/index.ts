@@ -1,4 +1,9 @@
-export type { ContainsAnswer, CountAnswer, SketchesAnswer, StatusAnswer } from "./answers.ts";
+export type { ContainsAnswer, CountAnswer, PostAnswer, SketchesAnswer, StatusAnswer } from "./answers.ts";
+export { count } from "./count.ts";
+export { readCountQuestion } from "./http/validation.ts";
 export { queryRoutes } from "./http/routes.ts";
+export type { SourcesAnswer } from "./http/writes.ts";
+export { Inbox } from "./inbox.ts";
 export { listenRedis } from "./redis/server.ts";
 export { remoteShards } from "./remote-shards.ts";
+export { windowFor } from "./time/steps.ts";

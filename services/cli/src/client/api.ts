@@ -7,7 +7,7 @@ export const DEFAULT_URL = "http://127.0.0.1:7480";
 export interface Call {
   readonly query?: URLSearchParams;
   /** Makes the call a POST. */
-  readonly body?: { readonly type: string; readonly text: string };
+  readonly body?: { readonly type: string; readonly text: string | Buffer };
   readonly signal?: AbortSignal;
 }
 

@@ -1,18 +1,12 @@
 // The commands that ask a running server.
 import { SketchdError } from "@sketchd/core";
 import type { ContainsAnswer, CountAnswer, SketchesAnswer, StatusAnswer } from "@sketchd/query";
-import { type Command, InvalidArgumentError, Option } from "commander";
+import type { Command } from "commander";
 import { parse, stringify } from "lossless-json";
-import { callApi, DEFAULT_URL } from "./api.ts";
+import { callApi } from "./api.ts";
+import { addServerFlags, collect, collectPair, type Pair, print, type ServerFlags } from "./flags.ts";
 import { containsReport, countReport, statusReport } from "./reports.ts";
 import { printable } from "./text.ts";
-
-type Pair = readonly [field: string, value: string];
-
-interface ServerFlags {
-  readonly url: string;
-  readonly json?: boolean;
-}
 
 interface QuestionFlags extends ServerFlags {
   readonly from?: string;
@@ -52,12 +46,6 @@ export function addClientCommands(program: Command): void {
   });
 }
 
-function addServerFlags(command: Command): Command {
-  return command
-    .addOption(new Option("--url <url>", "the server").env("SKETCHD_URL").default(DEFAULT_URL))
-    .option("--json", "print the server's answer as JSON");
-}
-
 function addQuestionFlags(command: Command): Command {
   return command
     .option("--from <time>", "inclusive: ISO 8601, epoch milliseconds, or relative such as -24h")
@@ -65,16 +53,6 @@ function addQuestionFlags(command: Command): Command {
     .option("--where <field=value>", "only groups with this value; repeatable", collectPair)
     .option("--missing <field>", "only groups that lack this field; repeatable", collect)
     .option("--max-lag <duration>", "fail rather than answer with staler data");
-}
-
-function collect(value: string, earlier: string[] = []): string[] {
-  return [...earlier, value];
-}
-
-function collectPair(text: string, earlier: Pair[] = []): Pair[] {
-  const equals = text.indexOf("=");
-  if (equals < 1) throw new InvalidArgumentError("Write it as FIELD=VALUE.");
-  return [...earlier, [text.slice(0, equals), text.slice(equals + 1)]];
 }
 
 async function runCount(sketch: string, flags: CountFlags): Promise<void> {
@@ -113,9 +91,4 @@ function parseComposite(text: string): unknown {
     const problem = `this sketch's key is composite: write a JSON array such as '["a","b"]'`;
     throw new SketchdError("bad_request", `${problem}, not ${printable(text)}`, { cause });
   }
-}
-
-function print<Answer>({ json }: ServerFlags, answer: Answer, report: (answer: Answer) => string): void {
-  // The escapes of `printable` are JSON's too.
-  process.stdout.write(`${json ? printable(JSON.stringify(answer)) : report(answer)}\n`);
 }

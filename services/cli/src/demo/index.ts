@@ -1,4 +1,5 @@
 import { setInterval } from "node:timers/promises";
+import { NDJSON_TYPE } from "@sketchd/fold";
 import { callApi, DEFAULT_URL } from "../client/api.ts";
 import { clickAt, history, REGULAR } from "./clicks.ts";
 
@@ -7,7 +8,6 @@ export { DEMO_CONFIG } from "./config.ts";
 const HISTORY_DAYS = 5;
 const LIVE_INTERVAL_MS = 1000;
 const EVENTS_PATH = "/v1/sources/clicks/events";
-const NDJSON_TYPE = "application/x-ndjson";
 
 /** Fills the server at `url` with history, says what to try, and keeps clicks coming until `signal` aborts. */
 export async function runDemo(url: string, signal: AbortSignal): Promise<void> {

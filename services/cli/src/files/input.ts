@@ -2,8 +2,10 @@ import { open } from "node:fs/promises";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { messageOf, SketchdError } from "@sketchd/core";
+import { FILE_FORMATS, formatOf, type Lines, type Member, peek } from "@sketchd/fold";
 
 const CHUNK_BYTES = 1024 * 1024;
+const START_BYTES = 1024;
 const GZIP_MAGIC = Buffer.of(0x1f, 0x8b);
 
 /** What messages call a file. */
@@ -16,18 +18,30 @@ export async function* readInput(path: string, onRead: (bytes: number) => void):
   try {
     const stream =
       path === "-" ? process.stdin : (await open(path)).createReadStream({ highWaterMark: CHUNK_BYTES });
-    const stored = counted(stream, onRead);
-    const { value: first } = await stored.next();
-    if (!first) return;
-    const whole = async function* (): AsyncGenerator<Buffer> {
-      yield first;
-      yield* stored;
-    };
-    if (!first.subarray(0, GZIP_MAGIC.length).equals(GZIP_MAGIC)) yield* whole();
+    const [start, stored] = await peek(counted(stream, onRead), GZIP_MAGIC.length);
+    if (!start.subarray(0, GZIP_MAGIC.length).equals(GZIP_MAGIC)) yield* stored;
     // A failure reaches the reader through the last stream.
-    else yield* pipeline(whole, createGunzip({ chunkSize: CHUNK_BYTES }), () => {}) as AsyncIterable<Buffer>;
+    else yield* pipeline(stored, createGunzip({ chunkSize: CHUNK_BYTES }), () => {}) as AsyncIterable<Buffer>;
   } catch (cause) {
     throw new SketchdError("bad_request", `cannot read ${nameOf(path)}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** A file of events in any format, as NDJSON. `members` are the fields that a table needs columns for. */
+export async function* readEvents(
+  path: string,
+  members: readonly Member[],
+  onRead: (bytes: number) => void,
+): AsyncGenerator<Lines> {
+  const [start, chunks] = await peek(readInput(path, onRead), START_BYTES);
+  const refuse = (problem: string): SketchdError =>
+    new SketchdError("bad_request", `${nameOf(path)}: ${problem}`);
+  const text = start.toString("utf8", 0, START_BYTES);
+  if (text.slice(0, 64).includes("\0")) throw refuse("it is not text in UTF-8; save it so, as JSON or CSV");
+  try {
+    yield* FILE_FORMATS[formatOf(path, text, members)](chunks, members);
+  } catch (error) {
+    throw error instanceof SketchdError && !error.cause ? refuse(error.message) : error;
   }
 }
 

@@ -19,20 +19,20 @@ function unsupported(problem: string): Error {
   return Object.assign(new Error(problem), { statusCode: 415 });
 }
 
-/** Makes a scope's routes take bodies of one media type and of at most `limitBytes`, which `parse` gets whole. */
+/** Makes a scope's routes take bodies of these media types and of at most `limitBytes`, which `parse` gets whole. */
 export function acceptOnly(
   scope: FastifyInstance,
-  mediaType: string,
+  mediaTypes: string[],
   limitBytes: number,
   parse: (body: Blocks, request: FastifyRequest) => unknown,
 ): void {
   scope.removeAllContentTypeParsers();
-  scope.addContentTypeParser(mediaType, async (request: FastifyRequest) => {
+  scope.addContentTypeParser(mediaTypes, async (request: FastifyRequest) => {
     if (Number(request.headers["content-length"]) > limitBytes) throw tooLarge(limitBytes);
     return parse(await readBlocks(request.raw, limitBytes, "was cut short"), request);
   });
   scope.addContentTypeParser("*", () =>
-    Promise.reject(unsupported(`send this body as Content-Type: ${mediaType}`)),
+    Promise.reject(unsupported(`send this body as Content-Type: ${mediaTypes.join(" or ")}`)),
   );
   scope.addHook("onError", (_request, reply, _error, done) => {
     // Closing on a client that is still sending would show it a broken pipe in place of the reason.

@@ -40,7 +40,7 @@ const exported = {
 
 export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
   const sketchOf = ({ name }: { name: string }): Sketch => findNamed("sketch", options.sketches, name);
-  acceptOnly(app, "application/json", LOOKUP_BYTES_MAX, (body) =>
+  acceptOnly(app, ["application/json"], LOOKUP_BYTES_MAX, (body) =>
     parseJson(body.take().toString(), "the body"),
   );
 

@@ -1,7 +1,8 @@
 import type { FastifySchemaCompiler } from "fastify";
 import { z } from "zod";
+import type { CountQuestion } from "../count.ts";
 import { badRequest, quote } from "../refusals.ts";
-import { gatherWhere } from "./parameters.ts";
+import { countParameters, countQuestionOf, gatherWhere } from "./parameters.ts";
 
 function explain(schema: z.ZodType, issue: z.core.$ZodIssue): string {
   if (issue.code !== "unrecognized_keys" || issue.path.length > 0 || !(schema instanceof z.ZodObject)) {
@@ -20,3 +21,10 @@ export const validatorOf: FastifySchemaCompiler<z.ZodType> =
     if (issue) throw badRequest(explain(schema, issue));
     return { value: result.data };
   };
+
+/** From the parameters of a count, as text. */
+export function readCountQuestion(parameters: Record<string, string | string[] | undefined>): CountQuestion {
+  const result = countParameters.safeParse(parameters);
+  if (result.success) return countQuestionOf(result.data);
+  throw badRequest(explain(countParameters, result.error.issues[0]!));
+}

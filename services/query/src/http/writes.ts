@@ -1,4 +1,5 @@
 import { LIMITS } from "@sketchd/core";
+import { FILE_FORMATS, type FileFormat } from "@sketchd/fold";
 import type { FastifyPluginCallbackZod } from "fastify-type-provider-zod";
 import { z } from "zod";
 import { mergeAnswer, postAnswer } from "../answers.ts";
@@ -11,7 +12,20 @@ import { acceptOnly, admission, unpack } from "./bodies.ts";
 import { BYTES_TYPE, REFUSALS } from "./openapi.ts";
 import { mergeParameters, noParameters, timeOf, whereOf } from "./parameters.ts";
 
-const NDJSON_TYPE = "application/x-ndjson";
+const EVENT_TYPES = Object.keys(FILE_FORMATS);
+
+const sourcesAnswer = z.object({
+  sources: z.array(
+    z.object({
+      name: z.string(),
+      reads: z
+        .array(z.array(z.string()).readonly())
+        .readonly()
+        .describe("The paths that its sketches read, name by name."),
+    }),
+  ),
+});
+export type SourcesAnswer = z.output<typeof sourcesAnswer>;
 
 const blocks = z
   .custom<Blocks>((body) => body instanceof Blocks, "there is none")
@@ -19,31 +33,42 @@ const blocks = z
 
 export const eventRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
   const inboxes = options.sources.map((source) => new Inbox(options, source));
-  acceptOnly(app, NDJSON_TYPE, LIMITS.requestBytes, unpack);
+  acceptOnly(app, EVENT_TYPES, LIMITS.requestBytes, unpack);
+
+  app.get("/v1/sources", {
+    schema: {
+      operationId: "sources",
+      summary: "List the sources",
+      querystring: noParameters,
+      response: { 200: sourcesAnswer },
+    },
+    handler: () => ({ sources: inboxes.map(({ name, members }) => ({ name, reads: members })) }),
+  });
 
   app.post("/v1/sources/:source/events", {
     schema: {
       operationId: "postEvents",
       summary: "Add events",
       description:
-        "One JSON object a line, plain or with `Content-Encoding: gzip`. Answers once they are durable.",
-      consumes: [NDJSON_TYPE],
+        "NDJSON, a JSON array, CSV or TSV, plain or with `Content-Encoding: gzip`. Answers once they are durable.",
+      consumes: EVENT_TYPES,
       params: z.object({ source: z.string() }),
       querystring: noParameters,
       body: blocks,
       response: { 200: postAnswer, ...REFUSALS },
     },
     onRequest: admission(),
-    handler: ({ params, body }) =>
-      findNamed("source", inboxes, params.source)
-        .post(body.chunks)
-        .finally(() => body.recycle()),
+    handler: ({ params, body, mediaType }) => {
+      const inbox = findNamed("source", inboxes, params.source);
+      const read = FILE_FORMATS[mediaType as FileFormat];
+      return inbox.post(read(body.chunks, inbox.members)).finally(() => body.recycle());
+    },
   });
   done();
 };
 
 export const mergeRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
-  acceptOnly(app, BYTES_TYPE, LIMITS.requestBytes, (body) => body);
+  acceptOnly(app, [BYTES_TYPE], LIMITS.requestBytes, (body) => body);
 
   app.post("/v1/sketches/:name/merge", {
     schema: {

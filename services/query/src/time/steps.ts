@@ -64,6 +64,13 @@ function greatestDivisor(a: number, b: number): number {
   return b === 0 ? Math.abs(a) : greatestDivisor(b, a % b);
 }
 
+/** A window that forms these steps, on any date since the last zone went over to whole quarters of an hour. */
+export function windowFor({ step, zone }: Series): number {
+  if (step.unit === "ms") return step.size;
+  const months = Array.from({ length: 4 * 60 }, (_, quarter) => Date.UTC(1980, 3 * quarter) / DAY_MS);
+  return months.map((day) => startOfDay(zone, day)).reduce(greatestDivisor, DAY_MS);
+}
+
 function requireWholeWindows(sketch: Sketch, { step, zone, rollingMs }: Series, edges: number[]): void {
   const windowMs = requireWindow(sketch, "step");
   const lengths = step.unit === "ms" ? [step.size, rollingMs ?? 0] : [];

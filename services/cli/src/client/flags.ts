@@ -1,0 +1,35 @@
+import { type Command, InvalidArgumentError, Option } from "commander";
+import { DEFAULT_URL } from "./api.ts";
+import { printable } from "./text.ts";
+
+export type Pair = readonly [field: string, value: string];
+
+export interface ServerFlags {
+  readonly url: string;
+  readonly json?: boolean;
+}
+
+export function addServerFlags(command: Command): Command {
+  return command
+    .addOption(new Option("--url <url>", "the server").env("SKETCHD_URL").default(DEFAULT_URL))
+    .option("--json", "print the server's answer as JSON");
+}
+
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+export function collectPair(text: string, earlier: Pair[] = []): Pair[] {
+  const equals = text.indexOf("=");
+  if (equals < 1) throw new InvalidArgumentError("Write it as FIELD=VALUE.");
+  return [...earlier, [text.slice(0, equals), text.slice(equals + 1)]];
+}
+
+export function print<Answer>(
+  { json }: Pick<ServerFlags, "json">,
+  answer: Answer,
+  report: (answer: Answer) => string,
+): void {
+  // The escapes of `printable` are JSON's too.
+  process.stdout.write(`${json ? printable(JSON.stringify(answer)) : report(answer)}\n`);
+}

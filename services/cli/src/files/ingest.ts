@@ -1,0 +1,98 @@
+import { SketchdError } from "@sketchd/core";
+import { type Lines, NDJSON_TYPE } from "@sketchd/fold";
+import type { PostAnswer, SourcesAnswer } from "@sketchd/query";
+import { retrying } from "@sketchd/runtime";
+import type { Command } from "commander";
+import { callApi } from "../client/api.ts";
+import { addServerFlags, print, type ServerFlags } from "../client/flags.ts";
+import { printable, table } from "../client/text.ts";
+import { readEvents } from "./input.ts";
+import { withProgress } from "./progress.ts";
+import { Summary } from "./summary.ts";
+
+const NEWLINE = 0x0a;
+/** With the largest event on top, still under what a post may have. */
+const POST_BYTES = 8 * 1024 * 1024;
+/** A reply lists no more. */
+const REASONS_PER_POST = 100;
+const OUTAGE_MS_MAX = 60_000;
+
+interface Post {
+  readonly text: Buffer;
+  readonly linesBefore: number;
+  readonly reasons: ReadonlyMap<number, string>;
+}
+
+export function addIngestCommand(program: Command): void {
+  const command = program
+    .command("ingest")
+    .description("send files of events to a running server")
+    .argument("<source>")
+    .argument("<file...>", "NDJSON, a JSON array, CSV or TSV, gzipped or not; - is standard input");
+  addServerFlags(command).action(ingest);
+}
+
+async function ingest(name: string, paths: string[], flags: ServerFlags): Promise<void> {
+  const { sources } = await callApi<SourcesAnswer>(flags.url, "/v1/sources");
+  const source = sources.find((each) => each.name === name);
+  if (!source) {
+    const known = sources.map((each) => each.name).join(", ") || "none";
+    throw new SketchdError("not_found", printable(`there is no source "${name}"; configured: ${known}`));
+  }
+
+  const summary = new Summary();
+  try {
+    await withProgress(paths, async (onRead) => {
+      for (const path of paths) {
+        for await (const post of postsOf(readEvents(path, source.reads, onRead)))
+          summary.add(path, await send(flags, name, post));
+      }
+    });
+  } catch (error) {
+    if (summary.accepted > 0)
+      console.error(`${summary.describe().join("\n")} so far; sending them again changes no count`);
+    throw error;
+  }
+  print(flags, summary, report);
+  if (summary.rejected > 0) process.exitCode = 1;
+}
+
+async function* postsOf(runs: AsyncIterable<Lines>): AsyncGenerator<Post> {
+  let [parts, bytes, reasons] = [[] as Buffer[], 0, new Map<number, string>()];
+  let linesBefore = 0;
+  for await (const run of runs) {
+    parts.push(run.bytes);
+    for (const [line, reason] of run.reasons ?? [])
+      if (reasons.size < REASONS_PER_POST) reasons.set(line, reason);
+    if ((bytes += run.bytes.length) < POST_BYTES) continue;
+    const text = Buffer.concat(parts);
+    yield { text, linesBefore, reasons };
+    for (let at = 0; (at = text.indexOf(NEWLINE, at) + 1) > 0;) linesBefore++;
+    [parts, bytes, reasons] = [[], 0, new Map<number, string>()];
+  }
+  if (bytes > 0) yield { text: Buffer.concat(parts), linesBefore, reasons };
+}
+
+/** Sits out a shard that moves, or a restart. The errors of the answer have the file's lines. */
+async function send(
+  { url }: ServerFlags,
+  source: string,
+  { text, linesBefore, reasons }: Post,
+): Promise<PostAnswer> {
+  const path = `/v1/sources/${encodeURIComponent(source)}/events`;
+  const post = (): Promise<PostAnswer> =>
+    callApi<PostAnswer>(url, path, { body: { type: NDJSON_TYPE, text } });
+  const answer = await retrying(post, () => {}, AbortSignal.timeout(OUTAGE_MS_MAX));
+  const errors = answer.errors.map(({ line, reason }) => ({
+    line: linesBefore + line,
+    reason: reasons.get(linesBefore + line) ?? reason,
+  }));
+  return { ...answer, errors };
+}
+
+function report(summary: Summary): string {
+  const sketches = Object.entries(summary.sketches);
+  const head = ["sketch", ...Object.keys(sketches[0]?.[1] ?? {})];
+  const rows = sketches.map(([name, counters]) => [name, ...Object.values(counters)]);
+  return [...summary.describe(), ...(rows.length > 0 ? [table(head, rows)] : [])].join("\n");
+}

@@ -1,0 +1,112 @@
+import { type Field, formatDuration, listAt, type Sketch, SketchdError } from "@sketchd/core";
+import { count, type CountAnswer, Inbox, readCountQuestion, windowFor } from "@sketchd/query";
+import { type Config, parseConfig } from "@sketchd/runtime";
+import type { Command } from "commander";
+import { collect, collectPair, type Pair, print } from "../client/flags.ts";
+import { countReport } from "../client/reports.ts";
+import { formatNumber } from "../client/text.ts";
+import { FieldsFound } from "./fields.ts";
+import { readEvents } from "./input.ts";
+import { withProgress } from "./progress.ts";
+import { Summary } from "./summary.ts";
+import { withTemporaryPipeline } from "./temporary.ts";
+
+const NAME = "scan";
+
+interface ScanFlags {
+  readonly key: string[];
+  readonly by?: string[];
+  readonly where?: Pair[];
+  readonly time?: string;
+  readonly step?: string;
+  readonly tz?: string;
+  readonly top?: string;
+  readonly json?: boolean;
+}
+
+export function addScanCommand(program: Command): void {
+  program
+    .command("scan")
+    .description("count the distinct keys in files, with no server and no configuration")
+    .argument("<file...>", "NDJSON, a JSON array, CSV or TSV, gzipped or not; - is standard input")
+    .requiredOption("--key <field>", "what to count; repeat it for a composite", collect)
+    .option("--by <field>", "a row for each value of this field; repeatable", collect)
+    .option("--top <n>", "only the largest groups, of each step if there are steps")
+    .option("--where <field=value>", "only events with this value; repeatable", collectPair)
+    .option("--time <field>", "the field with each event's time")
+    .option("--step <step>", "a row for each step, such as 1h, 1d, 1w or 1mo")
+    .option("--tz <zone>", "the time zone of days, weeks and months (default: UTC)")
+    .option("--json", "print the answer as JSON")
+    .action(scan);
+}
+
+async function scan(paths: string[], flags: ScanFlags): Promise<void> {
+  const { by, top, step, tz, time } = flags;
+  if (step && !time)
+    throw new SketchdError("bad_request", "--step needs --time, to name the field with each event's time");
+  if (top && !by) throw new SketchdError("bad_request", "--top ranks groups, so it needs --by");
+  const question = readCountQuestion({ by, top, step, tz });
+  const config = configOf(flags, question.series && windowFor(question.series));
+
+  const [summary, found] = [new Summary(), new FieldsFound()];
+  const answer = await withTemporaryPipeline(config, async (pipeline): Promise<CountAnswer> => {
+    const sketch = pipeline.sketches[0]!;
+    const inbox = new Inbox(pipeline, sketch.source);
+    await withProgress(paths, async (onRead) => {
+      for (const path of paths) {
+        summary.add(
+          path,
+          await inbox.post(found.watch(readEvents(path, inbox.members, onRead), fieldsOf(sketch))),
+        );
+      }
+    });
+    requireFields(sketch, summary, found);
+    const counted = await count(pipeline, sketch, question);
+    const isNeverSet = ({ name }: Field): boolean =>
+      counted.rows?.every(({ group }) => group?.[name] === null) ?? false;
+    const misspelt = sketch.by.find((field) => counted.count > 0 && !found.has(field) && isNeverSet(field));
+    if (misspelt) throw found.lacking([misspelt]);
+    return counted;
+  });
+
+  print(flags, answer, () => countReport(answer, tz).replace(/\nas of .*$/, ""));
+  const skipped = Object.entries(summary.sketches[NAME] ?? {}).filter(
+    ([outcome, events]) => outcome !== "added" && events > 0,
+  );
+  console.error(
+    summary.describe().join("\n") +
+      skipped.map(([outcome, events]) => `; ${formatNumber(events)} ${outcome}`).join(""),
+  );
+  if (summary.rejected > 0) process.exitCode = 1;
+}
+
+function configOf({ key, by, where = [], time }: ScanFlags, windowMs: number | undefined): Config {
+  const values = new Map<string, string[]>();
+  for (const [field, value] of where) listAt(values, field).push(value);
+  const window = windowMs && formatDuration(windowMs);
+  const sketch = {
+    source: NAME,
+    type: "hll",
+    key,
+    by: by && [...new Set(by)],
+    where: Object.fromEntries(values),
+    window,
+  };
+  return parseConfig(
+    JSON.stringify({ sources: { [NAME]: { time } }, sketches: { [NAME]: sketch } }),
+    "the flags",
+  );
+}
+
+function fieldsOf({ key, by, where, source }: Sketch): Field[] {
+  return [...key, ...by, ...where.map(({ field }) => field), ...(source.time ? [source.time] : [])];
+}
+
+/** A count of zero is no answer where it comes of a misspelt field. */
+function requireFields(sketch: Sketch, { sketches }: Summary, found: FieldsFound): void {
+  const { added = 0, missingKey = 0, badKey = 0 } = sketches[NAME] ?? {};
+  if (added + badKey > 0) return;
+  if (missingKey > 0) throw found.lacking(sketch.key);
+  const unseen = fieldsOf(sketch).find((field) => !found.has(field));
+  if (unseen && found.isAny) throw found.lacking([unseen]);
+}

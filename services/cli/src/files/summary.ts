@@ -1,0 +1,37 @@
+import type { PostAnswer } from "@sketchd/query";
+import { formatNumber, printable } from "../client/text.ts";
+import { nameOf } from "./input.ts";
+
+const ERRORS_KEPT = 100;
+const ERRORS_SHOWN = 10;
+
+/** What became of the events of some files: the answers to their posts, added up. */
+export class Summary {
+  accepted = 0;
+  rejected = 0;
+  readonly errors: { file: string; line: number; reason: string }[] = [];
+  readonly sketches: PostAnswer["sketches"] = {};
+
+  add(path: string, { accepted, rejected, errors, sketches }: PostAnswer): void {
+    this.accepted += accepted;
+    this.rejected += rejected;
+    for (const error of errors.slice(0, ERRORS_KEPT - this.errors.length))
+      this.errors.push({ file: nameOf(path), ...error });
+    for (const [name, counters] of Object.entries(sketches)) {
+      const sums = Object.hasOwn(this.sketches, name) ? this.sketches[name] : undefined;
+      this.sketches[name] = { ...counters };
+      for (const outcome of Object.keys(counters) as (keyof typeof counters)[])
+        this.sketches[name][outcome] += sums?.[outcome] ?? 0;
+    }
+  }
+
+  /** The first rejects, and the totals. */
+  describe(): string[] {
+    const errors = this.errors
+      .slice(0, ERRORS_SHOWN)
+      .map(({ file, line, reason }) => printable(`${file}, line ${line}: ${reason}`));
+    const more = this.rejected - errors.length;
+    const totals = `${formatNumber(this.accepted)} events accepted, ${formatNumber(this.rejected)} rejected`;
+    return [...errors, ...(more > 0 ? [`and ${formatNumber(more)} more`] : []), totals];
+  }
+}

@@ -1,0 +1,58 @@
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { Catalog, type Layout, type Logger, type Shards, type Sketch } from "@sketchd/core";
+import { Merger } from "@sketchd/merger";
+import { aborted, type Config, createLogger } from "@sketchd/runtime";
+import { Registry } from "prom-client";
+import { openBackend } from "../server/backend.ts";
+import { withLifetime } from "../server/lifetime.ts";
+
+const INTERRUPTED = 130;
+
+interface Pipeline {
+  readonly layout: Layout;
+  readonly sketches: readonly Sketch[];
+  readonly shards: Shards;
+  readonly registry: Registry;
+  readonly log: Logger;
+}
+
+/** Runs `work` on a standalone merger with no server, whose data directory goes afterwards, also on Ctrl-C. */
+export async function withTemporaryPipeline<Result>(
+  config: Config,
+  work: (pipeline: Pipeline) => Promise<Result>,
+): Promise<Result> {
+  const [{ layout }, log] = [config, createLogger("scan", "error")];
+  let outcome: { result: Result } | undefined;
+  await withLifetime(log, async (lifetime) => {
+    const dataDir = await mkdtemp(join(tmpdir(), "sketchd-scan-"));
+    lifetime.defer(() => rm(dataDir, { recursive: true }));
+    const backend = await openBackend(config, dataDir, log, lifetime);
+    const catalog = new Catalog(backend.catalog);
+    const sketches = await catalog.declare(config, lifetime.signal);
+    const merger = new Merger({
+      ...backend,
+      layout,
+      sketches,
+      catalog,
+      log,
+      openTable: await backend.tables(),
+    });
+
+    const done = new AbortController();
+    const merging = merger
+      .run(backend.ownership(""), done.signal)
+      .catch((error: unknown) => lifetime.fail(error));
+    try {
+      const working = work({ layout, sketches, shards: merger, registry: new Registry(), log }).then(
+        (result) => ({ result }),
+      );
+      outcome = (await Promise.race([working, aborted(lifetime.signal)])) ?? undefined;
+    } finally {
+      done.abort();
+      await merging;
+    }
+  });
+  return outcome ? outcome.result : process.exit(INTERRUPTED);
+}

@@ -1,0 +1,141 @@
+import { readdirSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { gzipSync } from "node:zlib";
+import { apiAt, runSketchd, type Sketchd, startSketchd, tempDir } from "../support/index.ts";
+
+const EVENTS = [
+  { user: "ada", page: { path: "/a,b" }, ts: "2024-03-11T03:30:00Z" },
+  { user: "zoë", page: { path: "/a,b" }, ts: "2024-03-11T04:30:00Z" },
+  { user: "ada", page: { path: null }, ts: "2024-03-13T04:30:00Z" },
+  { user: null, page: { path: "/" }, ts: "2024-03-13T04:30:00Z" },
+];
+const rowsOf = (separator: string) =>
+  [
+    ["user", "page.path", "ts"],
+    ...EVENTS.map(({ user, page, ts }) => [user, page.path && `"${page.path}"`, ts]),
+  ].map((row) => row.join(separator));
+const BODIES = {
+  "application/x-ndjson": EVENTS.map((event) => JSON.stringify(event)).join("\n"),
+  "application/json": JSON.stringify(EVENTS, null, 2),
+  "text/csv": rowsOf(",").join("\n"),
+  "text/tab-separated-values": rowsOf("\t").join("\n"),
+};
+const FROM_EXCEL = `\ufeffClicks, March;;\r\n;;\r\nUSER;Page.Path;TS\r\nada;/a,b;11.03.2024 03:30\r\nzoë;/a,b;11 Mar 2024 4:30 AM\r\n\r\nada;;3/13/2024 04:30\r\n;/;2024/03/13 04:30\r\n;;\r\n`;
+
+function fileOf(content: string | Buffer, name = "events"): string {
+  const file = join(tempDir(), name);
+  writeFileSync(file, content);
+  return file;
+}
+
+describe("scan", () => {
+  const BY_DAY = ["--key", "user", "--time", "ts", "--step", "1d", "--tz", "America/New_York", "--json"];
+
+  test.concurrent.each([
+    ["gzipped NDJSON", gzipSync(BODIES["application/x-ndjson"])],
+    ["a JSON array", BODIES["application/json"]],
+    ["TSV", BODIES["text/tab-separated-values"]],
+    ["a table as Excel and people save it", FROM_EXCEL],
+  ])("%s gives the days of a zone, and leaves nothing behind", async (_name, content) => {
+    const TMPDIR = tempDir();
+    const { code, stdout, stderr } = await runSketchd(["scan", fileOf(content), ...BY_DAY], { TMPDIR });
+    expect([code, stderr]).toEqual([0, "4 events accepted, 0 rejected; 1 missingKey\n"]);
+    expect(JSON.parse(stdout).rows.map(({ start, count }) => `${start.slice(5, 13)} ${count}`)).toEqual([
+      "03-10T05 1",
+      "03-11T04 1",
+      "03-12T04 0",
+      "03-13T04 1",
+    ]);
+    expect(readdirSync(TMPDIR)).toEqual([]);
+  });
+
+  test.concurrent("a rejected row is named, the others count, and it exits with 1", async () => {
+    const file = fileOf("user,ts\nada,01/03/2024\nbob,2024-03-01\n", "a.csv");
+    const { code, stdout, stderr } = await runSketchd(["scan", file, ...BY_DAY]);
+    expect([code, JSON.parse(stdout).count]).toEqual([1, 1]);
+    expect(stderr).toMatch(
+      /a\.csv, line 2: the time field "ts" is ambiguous.*\n1 events accepted, 1 rejected/,
+    );
+  });
+
+  test.concurrent.each([
+    ["application/x-ndjson", ["--key", "usr"]],
+    ["application/x-ndjson", ["--key", "user", "--by", "usr"]],
+    ["application/x-ndjson", ["--key", "user", "--where", "usr=ada"]],
+    ["text/csv", ["--key", "usr"]],
+    ["text/csv", ["--key", "user", "--time", "usr"]],
+  ])("in %s, %j lists the fields that there are", async (type, flags) => {
+    const { code, stdout, stderr } = await runSketchd(["scan", fileOf(BODIES[type]), ...flags]);
+    expect([code, stdout]).toEqual([1, ""]);
+    expect(stderr).toMatch(/^sketchd: .*"usr"; the fields found are "user", "page.path", "ts"\n$/);
+  });
+});
+
+describe("into a server", () => {
+  const NAMES = ["0", "1", "2", "3", "files"];
+  let server: Sketchd;
+  beforeAll(async () => {
+    const sketch = (source) => [source, { source, type: "hll", key: "user", by: "page.path", window: "1h" }];
+    const sources = Object.fromEntries(NAMES.map((name) => [name, { time: "ts" }]));
+    server = await startSketchd("serve", {
+      config: { sources, sketches: Object.fromEntries(NAMES.map(sketch)) },
+    });
+  });
+  afterAll(() => server.kill());
+
+  const post = (source: string, type: string, body: string) =>
+    fetch(`${server.url}/v1/sources/${source}/events`, {
+      method: "POST",
+      headers: { "content-type": type },
+      body,
+    });
+
+  test.each(Object.keys(BODIES).map((type, index) => [type, `${index}`]))(
+    "%s is taken over HTTP",
+    async (type, source) => {
+      const answer = await (await post(source, `${type}; charset=utf-8`, BODIES[type])).json();
+      expect(answer).toMatchObject({
+        accepted: 4,
+        rejected: 0,
+        sketches: { [source]: { added: 3, missingKey: 1 } },
+      });
+      const { rows } = await apiAt(server.url).count(source, "by=page.path");
+      expect(rows.map(({ group, count }) => [group["page.path"], count])).toEqual([
+        ["/a,b", 2],
+        [null, 1],
+      ]);
+    },
+  );
+
+  test("a table with no header is a 400 that lists what it has", async () => {
+    const response = await post("0", "text/csv", "ada,/\n");
+    expect([response.status, (await response.json()).detail]).toEqual([
+      400,
+      expect.stringContaining('found are "ada", "/"'),
+    ]);
+  });
+
+  test("ingest sends files of several posts, and names rejects by file and line", async () => {
+    const line = (id: number) => `{"user":${id % 1000},"ts":1700000000,"pad":"${"x".repeat(1000)}"}\n`;
+    const large = fileOf(
+      gzipSync(`${Array.from({ length: 20_000 }, (_, id) => line(id)).join("")}{\n`),
+      "large.gz",
+    );
+    const table = fileOf(`${FROM_EXCEL}a;b;c;d\r\n`, "table.csv");
+    const { code, stdout } = await runSketchd(["ingest", "files", large, table, "--url", server.url]);
+    expect(code).toBe(1);
+    expect(stdout).toMatch(
+      /large.gz, line 20001: invalid JSON.*\n.*table.csv, line 10: the row has 4 cells.*\n20,004 events accepted, 2 rejected/,
+    );
+    expect(stdout).toMatch(/files +│ +20,003 │ +0 │ +1 │/);
+    expect((await apiAt(server.url).count("files")).count).toBe(1002);
+  });
+
+  test("ingest names the sources that there are", async () => {
+    const { code, stderr } = await runSketchd(["ingest", "nope", fileOf(""), "--url", server.url]);
+    expect([code, stderr]).toEqual([
+      1,
+      `sketchd: there is no source "nope"; configured: ${NAMES.join(", ")}\n`,
+    ]);
+  });
+});
