@@ -1,7 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import { emptyTally, type Logger, type Sketch, type SketchDelta, type SourceDefinition } from "@sketchd/core";
 import { Folder, type Lines, type Member, membersOf, type Rider } from "@sketchd/fold";
-import { throttled } from "@sketchd/runtime";
+import { EventMetrics, throttled } from "@sketchd/runtime";
 import { Mutex } from "async-mutex";
 import type { PostAnswer } from "./answers.ts";
 import type { Cluster, QueryOptions } from "./options.ts";
@@ -20,7 +20,9 @@ export class Inbox {
   readonly members: readonly Member[];
   readonly #cluster: Cluster;
   readonly #sketches: readonly Sketch[];
+  readonly #source: SourceDefinition;
   readonly #log: Logger;
+  readonly #metrics: EventMetrics;
   /** Posts take turns at it, and leave it drained. */
   readonly #folder: Folder;
   readonly #turn = new Mutex();
@@ -33,7 +35,9 @@ export class Inbox {
     this.#cluster = options;
     this.#sketches = options.sketches.filter((sketch) => sketch.source.name === source.name);
     this.members = membersOf(source, this.#sketches);
+    this.#source = source;
     this.#log = throttled(options.log);
+    this.#metrics = new EventMetrics(options);
     this.#folder = new Folder(this.#sketches, source, options.layout);
   }
 
@@ -58,6 +62,7 @@ export class Inbox {
       byShard.set(shard, [...deltas, ...tallies]);
     }
     await write(this.#cluster, byShard);
+    this.#metrics.count(this.#source, riders);
 
     const outcomes = riders.map(({ sketch, tally: { added, filtered, missingKey, badKey, expired } }) => {
       return [sketch.name, { added, filtered, missingKey, badKey, expired }] as const;
