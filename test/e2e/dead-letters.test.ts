@@ -155,7 +155,8 @@ describeWith(["kafka"], "dead letters", () => {
     await expect(start("worker", { config })).rejects.toThrow("cleanup.policy=compact; fix it");
 
     const records = 250;
-    for (let sent = 0; sent < records; sent++) await send([{ value: Buffer.alloc(400_000, "x") }]);
+    const value = Buffer.alloc(400_000, "x");
+    for (let sent = 0; sent < records; sent += 2) await send([{ value }, { value }]);
     await until(
       () => worker.logs.some(({ msg }) => /dead letters.*holds up source clicks/.test(msg)),
       "a warning",
@@ -164,7 +165,7 @@ describeWith(["kafka"], "dead letters", () => {
     const rejected = await apiAt(worker.url).metric(
       'sketchd_events_total{source="clicks",outcome="rejected"}',
     );
-    expect(rejected * 400_000).toBeLessThan(2 * 33 * 2 ** 20);
+    expect(rejected * value.length).toBeLessThan(2 * 33 * 2 ** 20);
 
     await configure(deadLetter, { "cleanup.policy": "delete" });
     await commitOf(records);

@@ -27,9 +27,9 @@ function afresh(name: string): string {
 export function whyNothingAdded(sketch: SketchDefinition, tally: Tally): string | undefined {
   if (tally.added > 0) return undefined;
   const { name, source, type, key, by, where, retainMs } = sketch;
-  const explain = (events: number, cause: string, fix: string): string => {
+  const explain = (events: number, cause: string, fix: string, gist = "nothing was added"): string => {
     const sample = source.topic ? ` ${SAMPLE} shows what events hold.` : "";
-    return `nothing was added: ${share(events, tally)} ${cause}.${sample} ${fix}; then ${afresh(name)}`;
+    return `${gist}: ${share(events, tally)} ${cause}.${sample} ${fix}; then ${afresh(name)}`;
   };
 
   if (tally.expired > 0) {
@@ -49,8 +49,10 @@ export function whyNothingAdded(sketch: SketchDefinition, tally: Tally): string 
         : ["a key is text or a whole number, never an object or a fraction", "Name a field that holds one"];
     return explain(tally.badKey, `${unusable}: ${rule}`, fix);
   }
-  if (tally.missingKey > 0)
-    return explain(tally.missingKey, `lacked the key (${namesOf(key)})`, "Correct the key's path");
+  if (tally.missingKey > 0) {
+    const gist = `no event has had its key (${key.map((field) => field.name).join(", ")})`;
+    return explain(tally.missingKey, "lacked it", "Correct the key's path", gist);
+  }
   if (tally.filtered > 0) {
     const fields = namesOf([...new Map(where.map(({ field }) => [field.name, field])).values()]);
     return explain(tally.filtered, `failed where (on ${fields})`, "If some should pass, correct where");

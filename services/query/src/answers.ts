@@ -109,6 +109,14 @@ export const statusAnswer = z.object({
       partitions: whole.nullable(),
       rejected: counter,
       tombstone: counter,
+      lastRejection: z
+        .object({ partition: whole, offset: whole, noticedAt: time, reason: z.string() })
+        .optional()
+        .describe("The topic's latest rejected record."),
+      warning: z
+        .string()
+        .optional()
+        .describe("Why few or none of its events reach its sketches, and the fix."),
       error: z.string().optional(),
     }),
   ),
@@ -124,7 +132,7 @@ export const statusAnswer = z.object({
       missingKey: counter,
       badKey: counter,
       expired: counter,
-      warning: z.string().optional(),
+      warning: z.string().optional().describe("Why it has added nothing, and the fix."),
     }),
   ),
   peers: z.record(

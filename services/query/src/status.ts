@@ -1,16 +1,23 @@
 import {
   addTally,
   decodeCommitted,
+  decodeRejection,
+  eventsIn,
   fromMetadata,
   type Group,
+  hasCode,
   type Layout,
   messageOf,
   type PartitionBounds,
   type Progress,
+  type Rejection,
   type Sketch,
+  SketchdError,
   type SourceDefinition,
   standingOf,
   type Tally,
+  whyNothingAdded,
+  whyRejected,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { StatusAnswer } from "./answers.ts";
@@ -30,6 +37,7 @@ interface Report<Value> {
 interface Topic {
   readonly bounds: readonly PartitionBounds[];
   readonly committed: ReadonlyMap<number, Progress>;
+  readonly rejection?: Rejection & { readonly partition: number };
 }
 
 interface SketchReport {
@@ -49,8 +57,21 @@ async function report<Value>(who: string, work: Promise<Value>): Promise<Report<
 async function readTopic({ topics }: QueryOptions, source: SourceDefinition): Promise<Topic> {
   const topic = topics.get(source.name);
   if (!topic) return { bounds: [], committed: new Map() };
-  const [bounds, committed] = await Promise.all([topic.bounds(), topic.committed()]);
-  return { bounds, committed: decodeCommitted(committed) };
+  const [bounds, committed] = await Promise.all([topic.bounds(), topic.committed()]).catch(
+    (error: unknown) => {
+      if (!hasCode(error, "not_found")) throw error;
+      throw new SketchdError(
+        "not_found",
+        `${error.message}; create it, or correct sources.${source.name}.topic`,
+      );
+    },
+  );
+  const rejections = Array.from(committed).flatMap(([partition, metadata]) => {
+    const rejection = decodeRejection(metadata);
+    return rejection ? { partition, ...rejection } : [];
+  });
+  const [rejection] = rejections.sort((one, other) => other.noticedAt - one.noticedAt);
+  return { bounds, committed: decodeCommitted(committed), rejection };
 }
 
 /** What the replicators last said. */
@@ -85,11 +106,17 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
       sketches.some(({ tally }) => !tally)
         ? null
         : Math.max(0, ...sketches.map(({ tally }) => tally?.[outcome] ?? 0));
+    const [fullest] = sketches
+      .flatMap(({ tally }) => tally ?? [])
+      .sort((one, other) => eventsIn(other) - eventsIn(one));
+    const rejection = topic?.rejection;
     const status = {
       topic: source.topic ?? null,
       partitions: topic && options.topics.has(source.name) ? topic.bounds.length : null,
       rejected: most("rejected"),
       tombstone: most("tombstone"),
+      lastRejection: rejection && { ...rejection, noticedAt: formatTime(rejection.noticedAt) },
+      warning: topic && fullest && warningOf(source, topic, fullest),
       error,
     };
     return { name: source.name, status, sketches };
@@ -147,12 +174,27 @@ function reportSketch(
     missingKey: tally?.missingKey ?? null,
     badKey: tally?.badKey ?? null,
     expired: tally?.expired ?? null,
-    warning: tally && warningOf(sketch, tally),
+    warning: tally && whyNothingAdded(sketch, tally),
   };
   return { status, tally };
 }
 
-function warningOf({ key }: Sketch, { added, missingKey }: Tally): string | undefined {
-  if (added > 0 || missingKey === 0) return undefined;
-  return `no event has had its key (${key.map((field) => field.name).join(", ")}); check the field's path`;
+/** What keeps events from all of a source's sketches. `tally` is of the one that has seen most. */
+function warningOf(
+  source: SourceDefinition,
+  { bounds, committed, rejection }: Topic,
+  tally: Tally,
+): string | undefined {
+  const { name, topic } = source;
+  const events = eventsIn(tally);
+  if (events > tally.tombstone) return whyRejected(source, tally, rejection?.reason);
+  const fix = `if events should be there, correct sources.${name}.topic`;
+  if (events > 0) return `topic ${topic} has had only tombstones, which are records with no value; ${fix}`;
+  if (!topic) return `it has no topic, and no event has been posted to /v1/sources/${name}/events`;
+  if (bounds.length === 0)
+    return `topic ${topic} is not read, since the configuration has no kafka section, and no event has been posted`;
+  if (bounds.every(({ start, end }) => start === end)) return `topic ${topic} is empty; ${fix}`;
+  if (committed.size === 0)
+    return `no worker has read topic ${topic} yet; if this stays, start "sketchd worker" or see its log`;
+  return undefined;
 }

@@ -49,6 +49,15 @@ export function containsReport(answer: ContainsAnswer, keys: readonly string[]):
   return [table(["key", "seen"], rows), odds, ...coverage(answer)].join("\n");
 }
 
+function rejectionLine({
+  partition,
+  offset,
+  noticedAt,
+  reason,
+}: NonNullable<StatusAnswer["sources"][string]["lastRejection"]>): string {
+  return `last rejected offset ${offset} of partition ${partition} (noticed ${noticedAt}): ${reason}`;
+}
+
 export function statusReport({ version, region, sources, sketches, peers, shards }: StatusAnswer): string {
   const counters = ["added", "filtered", "missingKey", "badKey", "expired"] as const;
   const tables = [
@@ -88,7 +97,10 @@ export function statusReport({ version, region, sources, sketches, peers, shards
     );
   const problems = [
     ...regions.flatMap(([name, peer]) => peer.problems.map((problem) => `peer ${name}: ${problem}`)),
-    ...Object.entries(sources).map(([name, { error }]) => error && `source ${name}: ${error}`),
+    ...Object.entries(sources).map(([name, { error, warning, lastRejection }]) => {
+      const problem = error ?? warning ?? (lastRejection && rejectionLine(lastRejection));
+      return problem && `source ${name}: ${problem}`;
+    }),
     ...Object.entries(sketches).flatMap(([name, { warning, gap }]) => [
       warning && `sketch ${name}: ${warning}`,
       gap && `sketch ${name}: ${gapLine(gap)}`,
