@@ -3,7 +3,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { SketchdError } from "@sketchd/core";
 import { type Config, createLogger, loadConfig, parseConfig } from "@sketchd/runtime";
-import type { Command } from "commander";
+import { type Command, InvalidArgumentError } from "commander";
+import { check } from "../check/check.ts";
 import { DEMO_CONFIG, runDemo } from "../demo/index.ts";
 import { drop } from "./drop.ts";
 import { DEFAULT_DATA_DIR, FLAGS, type ServerFlags } from "./flags.ts";
@@ -18,6 +19,7 @@ const ROLES: Record<Role, string> = {
   dedupe: "forward each event's first occurrence to an output topic",
 };
 const ALL_ROLES = Object.keys(ROLES) as Role[];
+const SAMPLE_MAX = 1000;
 
 export function addServerCommands(program: Command): void {
   const add = (name: string, description: string, flags = Object.values(FLAGS)): Command =>
@@ -30,6 +32,9 @@ export function addServerCommands(program: Command): void {
   }
   const demoFlags = [FLAGS.host, FLAGS.port, FLAGS.redisPort, FLAGS.logLevel];
   add("demo", "serve with generated traffic, and no Kafka", demoFlags).action(demo);
+  add("check", "validate the configuration, and try it on real events", [FLAGS.config])
+    .option("--sample <n>", "show what each sketch would take from this many recent events", parseSample)
+    .action(checkConfig);
   add("drop", "delete the data of a sketch that is no longer configured", [FLAGS.config, FLAGS.dataDir])
     .argument("<sketch>")
     .option("--yes", "confirm: it can't be undone")
@@ -74,6 +79,16 @@ async function demo(flags: ServerFlags): Promise<void> {
       lifetime,
     );
   });
+}
+
+function parseSample(text: string): number {
+  if (/^[1-9]\d*$/.test(text) && Number(text) <= SAMPLE_MAX) return Number(text);
+  throw new InvalidArgumentError(`It must be a number from 1 to ${SAMPLE_MAX}.`);
+}
+
+async function checkConfig({ config: file, sample }: { config?: string; sample?: number }): Promise<void> {
+  if (file === undefined) throw new SketchdError("bad_config", "check needs --config, the file to check");
+  await check({ file, config: await loadConfig(file), sample, log: createLogger("check", "warn") });
 }
 
 async function dropSketch(name: string, flags: ServerFlags & { yes?: true }): Promise<void> {

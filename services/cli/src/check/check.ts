@@ -1,0 +1,69 @@
+import {
+  hasCode,
+  LIMITS,
+  type Logger,
+  SketchdError,
+  type Source,
+  type SourceDefinition,
+} from "@sketchd/core";
+import { inspectKafka } from "@sketchd/kafka";
+import { type Config, decoded } from "@sketchd/runtime";
+import { printable } from "../client/text.ts";
+import { configReport, sampleReport } from "./report.ts";
+import { sampleOf } from "./sample.ts";
+
+interface Check {
+  readonly file: string;
+  readonly config: Config;
+  /** Events a source. Without it, nothing is reached. */
+  readonly sample: number | undefined;
+  readonly log: Logger;
+}
+
+/** Prints what is configured, and what it would make of real events. It only reads. */
+export async function check({ file, config, sample, log }: Check): Promise<void> {
+  const kafka = config.kafka && inspectKafka(config.kafka, log);
+  try {
+    const topics = new Map<SourceDefinition, Source>();
+    for (const source of config.sources) {
+      if (config.sketches.filter((sketch) => sketch.source === source).length > LIMITS.sketchesPerSource) {
+        const problem = `source "${source.name}" has over ${LIMITS.sketchesPerSource} sketches`;
+        throw new SketchdError("bad_config", `${problem}; put some on a second source with the same topic`);
+      }
+      if (kafka && source.topic)
+        topics.set(source, await decoded(kafka.source(source.name, source.topic), source.format, log));
+    }
+    console.log(`${printable(file)} is valid\n${configReport(config)}`);
+    if (sample === undefined) return;
+
+    if (!kafka || topics.size === 0) {
+      const lack = kafka ? "no source has a topic" : "there is no kafka section";
+      throw new SketchdError(
+        "bad_config",
+        `--sample reads topics, and ${lack}; try a file with "sketchd scan"`,
+      );
+    }
+    await kafka.reach();
+    for (const [source, topic] of topics) console.log(`\n${await reportOn(source, topic, config, sample)}`);
+  } finally {
+    kafka?.close();
+  }
+}
+
+async function reportOn(
+  source: SourceDefinition,
+  topic: Source,
+  config: Config,
+  size: number,
+): Promise<string> {
+  try {
+    const sketches = config.sketches.filter((sketch) => sketch.source === source);
+    return sampleReport(source, sketches, await sampleOf(topic, size));
+  } catch (error) {
+    if (!(error instanceof SketchdError)) throw error;
+    // The other sources are still worth seeing.
+    process.exitCode = 1;
+    const fix = hasCode(error, "not_found") ? `; create it, or correct sources.${source.name}.topic` : "";
+    return printable(`! source ${source.name}: ${error.message}${fix}`);
+  }
+}

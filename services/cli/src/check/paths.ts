@@ -1,0 +1,28 @@
+import { LIMITS } from "@sketchd/core";
+import { headersOf } from "@sketchd/kafka";
+import type { Sampled } from "./sample.ts";
+
+/** The paths at which an event has a value, as the configuration spells them. Only to suggest: nothing is counted by it. */
+export function pathsIn({ record, json }: Sampled): string[] {
+  return [
+    ...leavesOf(parsed(json), []),
+    ...(record.key ? ["$key"] : []),
+    ...(headersOf(record.body)?.names ?? []).map((name) => `$headers.${name}`),
+  ];
+}
+
+function parsed(json: Uint8Array | undefined): unknown {
+  try {
+    return json && JSON.parse(Buffer.from(json).toString());
+  } catch {
+    return undefined;
+  }
+}
+
+function leavesOf(value: unknown, names: readonly string[]): string[] {
+  if (value === null || names.length > LIMITS.eventDepth) return [];
+  if (typeof value !== "object" || Array.isArray(value)) return names.length > 0 ? [names.join(".")] : [];
+  return Object.entries(value).flatMap(([name, member]) =>
+    leavesOf(member, [...names, name.replace(/[\\.]|^\$/g, "\\$&")]),
+  );
+}

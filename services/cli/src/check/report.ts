@@ -1,0 +1,201 @@
+// What check prints.
+import {
+  type Field,
+  formatDuration,
+  OUTCOMES,
+  type SketchDefinition,
+  type SourceDefinition,
+  windowOf,
+} from "@sketchd/core";
+import type { Config } from "@sketchd/runtime";
+import { printable, table } from "../client/text.ts";
+import { pathsIn } from "./paths.ts";
+import { Probe, type Reading } from "./probe.ts";
+import type { Sample, Sampled } from "./sample.ts";
+
+const VALUE_CHARS_MAX = 40;
+const VALUES_MAX = 3;
+const PATHS_MAX = 60;
+
+type Event = Sampled & Reading;
+
+export function configReport({ layout, kafka, sources, sketches, dedupes }: Config): string {
+  const names = (fields: readonly Field[]): string | null =>
+    [...new Set(fields.map(({ name }) => name))].join(", ") || null;
+  const duration = (ms: number | undefined): string | null => (ms === undefined ? null : formatDuration(ms));
+  const unlessEmpty: typeof table = (head, rows) => (rows.length > 0 ? table(head, rows) : "");
+  const home = kafka
+    ? `Kafka at ${kafka.brokers.join(", ")}, prefix ${kafka.prefix}, ${layout.shards} shards`
+    : "standalone";
+  const peers = layout.peers.length > 0 ? `, with peers ${layout.peers.join(", ")}` : "";
+  return [
+    printable(`region ${layout.region}${peers}; ${home}`),
+    unlessEmpty(
+      ["source", "topic", "format", "time", "deadLetter"],
+      sources.map(({ name, topic, format, time, deadLetter }) => [
+        name,
+        topic ?? null,
+        format.name,
+        time?.name ?? (topic && kafka ? "(the record's)" : "(arrival)"),
+        deadLetter ?? null,
+      ]),
+    ),
+    unlessEmpty(
+      ["sketch", "source", "type", "key", "by", "where", "window", "retain"],
+      sketches.map(({ name, source, type, key, by, where, windowMs, retainMs }) => [
+        ...[name, source.name, type.name],
+        ...[key, by, where.map(({ field }) => field)].map(names),
+        ...[windowMs, retainMs].map(duration),
+      ]),
+    ) || "no sketch is configured",
+    unlessEmpty(
+      ["dedupe", "topic", "key", "within", "output"],
+      dedupes.map(({ name, topic, key, withinMs, output }) => [
+        name,
+        topic,
+        names(key),
+        duration(withinMs),
+        output,
+      ]),
+    ),
+  ]
+    .filter(Boolean)
+    .join("\n");
+}
+
+export function sampleReport(
+  source: SourceDefinition,
+  sketches: readonly SketchDefinition[],
+  sample: Sample,
+): string {
+  const [probe, now] = [new Probe(source, sketches), Date.now()];
+  const events = sample.events.map((event) => ({ ...event, ...probe.read(event.batch, now) }));
+  const usable = events.filter(({ time }) => time !== undefined);
+  const unusable = events.filter(({ time }) => time === undefined);
+  const lines = [`source ${source.name}: ${headline(source, sample)}`];
+  if (sample.stalled.length > 0) {
+    const why = "a transaction may be open there, or a broker or the schema registry out of reach";
+    lines.push(`! could not read to the end of partition ${sample.stalled.join(", ")} in time: ${why}`);
+  }
+  if (unusable.length > 0) {
+    const rows = unusable.map((event) => [placeOf(event), whyUnusable(source, event)]);
+    lines.push(table(["partition:offset", "no sketch takes it"], rows));
+    const { time } = source;
+    if (time) lines.push(...pathsBeside([time], unusable.filter(isAboutTimeField)));
+  }
+  if (usable.length > 0) lines.push(...sketches.flatMap((sketch) => ["", ...sketchReport(sketch, usable)]));
+  return lines.join("\n");
+}
+
+function headline({ topic }: SourceDefinition, { partitions, events, stalled }: Sample): string {
+  if (events.length === 0)
+    return stalled.length > 0 ? `no event was read from topic ${topic}` : `topic ${topic} is empty`;
+  const read = new Set(events.map(({ partition }) => partition)).size;
+  const count = events.length === 1 ? "1 recent event" : `${events.length} recent events`;
+  return `${count} of topic ${topic}, from ${read} of its ${partitions} partitions`;
+}
+
+function sketchReport(sketch: SketchDefinition, events: readonly Event[]): string[] {
+  const { name, key, by, windowMs } = sketch;
+  const having = (outcome: string): Event[] => events.filter((event) => event.outcomeFor(sketch) === outcome);
+  const counts = OUTCOMES.flatMap((each) =>
+    having(each).length > 0 ? `${having(each).length} ${each}` : [],
+  );
+  const head = [
+    "partition:offset",
+    ...key.map((field) => `key ${field.name}`),
+    "time (UTC)",
+    ...(windowMs ? ["window"] : []),
+    ...by.map((field) => `by ${field.name}`),
+    "outcome",
+  ];
+  const rows = events.map((event) => [
+    placeOf(event),
+    ...key.map((field) => show(event, field)),
+    clock(event.time!),
+    ...(windowMs ? [clock(windowOf(sketch, event.time!)).replace(/(:00)?\.000$/, "")] : []),
+    ...by.map((field) => show(event, field)),
+    verdictOf(sketch, event),
+  ]);
+  return [
+    `sketch ${name}: ${counts.join(", ")}`,
+    table(head, rows),
+    ...pathsBeside(key, having("missingKey")),
+  ];
+}
+
+function verdictOf(sketch: SketchDefinition, event: Event): string {
+  const { type, key, by, where, retainMs } = sketch;
+  const outcome = event.outcomeFor(sketch);
+  if (outcome === "expired") return `expired: older than retain (${formatDuration(retainMs!)})`;
+  if (outcome === "filtered") {
+    const { field } = where.find((filter) => !event.passes(filter))!;
+    return `filtered: ${field.name} is ${show(event, field)}`;
+  }
+  if (outcome !== "badKey") return outcome;
+  const unreadable = [...key, ...by].find((field) => event.valuesOf(field).length === 0);
+  if (unreadable) return `badKey: ${unreadable.name} is unusable`;
+  return `badKey: ${type.keys === "ids" ? "not a whole number from 0 to 2^64 - 1" : "a fraction, or past a limit"}`;
+}
+
+function isAboutTimeField({ reason }: Event): boolean {
+  return reason?.startsWith("the time field") ?? false;
+}
+
+function whyUnusable({ time }: SourceDefinition, event: Event): string {
+  if (event.reason === undefined) return "tombstone";
+  const rejected = `rejected: ${event.reason}`;
+  if (time && isAboutTimeField(event))
+    return isMissing(event, time) ? rejected : `${rejected}: ${show(event, time)}`;
+  const start = Buffer.from(event.record.value?.subarray(0, 4 * VALUE_CHARS_MAX) ?? []).toString();
+  return `${rejected}; the value is ${quote(start)}`;
+}
+
+/** What there is instead, in the events that lack one of these fields. */
+function pathsBeside(fields: readonly Field[], events: readonly Event[]): string[] {
+  return fields.flatMap((field) => {
+    const lacking = events.filter((event) => isMissing(event, field));
+    if (lacking.length === 0) return [];
+    const paths = listOf([...new Set(lacking.flatMap(pathsIn))], PATHS_MAX, (path) => cut(path, 200));
+    return printable(
+      `! events with no "${field.name}" have ${paths ? `these paths: ${paths}` : "no fields"}`,
+    );
+  });
+}
+
+function isMissing(event: Event, field: Field): boolean {
+  const values = event.valuesOf(field);
+  return values.length === 1 && values[0] === null;
+}
+
+function show(event: Event, field: Field): string {
+  const values = event.valuesOf(field);
+  if (values.length === 0) return "(object, binary or too long)";
+  if (isMissing(event, field)) return "(missing)";
+  return listOf(
+    values.filter((value) => value !== null),
+    VALUES_MAX,
+    quote,
+  );
+}
+
+function listOf(texts: readonly string[], most: number, spell: (text: string) => string): string {
+  const shown = texts.slice(0, most).map(spell).join(", ");
+  return texts.length > most ? `${shown} and ${texts.length - most} more` : shown;
+}
+
+function quote(text: string): string {
+  return JSON.stringify(cut(text, VALUE_CHARS_MAX));
+}
+
+function cut(text: string, chars: number): string {
+  return text.length > chars ? `${text.slice(0, chars).replace(/\p{Cs}$/u, "")}…` : text;
+}
+
+function placeOf({ partition, record }: Event): string {
+  return `${partition}:${record.offset}`;
+}
+
+function clock(time: number): string {
+  return new Date(time).toJSON()?.replace("T", " ").slice(0, -1) ?? `${time} ms`;
+}

@@ -1,0 +1,103 @@
+// Recent records of a topic, read with no group.
+import {
+  type PartitionBounds,
+  type RecordBatch,
+  recordsOf,
+  type Source,
+  type StoredRecord,
+} from "@sketchd/core";
+
+/** An open transaction, a broker or a schema registry can hold a read up for any time. */
+const PATIENCE_MS = 5000;
+const LOOK_BACK_GROWTH = 16;
+
+export interface Sampled {
+  readonly partition: number;
+  readonly record: StoredRecord;
+  /** What the key extractor takes for its value. Unset for a tombstone, or if it can't be decoded. */
+  readonly json: Uint8Array | undefined;
+  /** Of this record alone. */
+  readonly batch: RecordBatch;
+}
+
+export interface Sample {
+  readonly partitions: number;
+  readonly events: readonly Sampled[];
+  /** The partitions that could not be read to their end in time. */
+  readonly stalled: readonly number[];
+}
+
+export async function sampleOf(source: Source, size: number): Promise<Sample> {
+  const bounds = await source.bounds();
+  const shares = [...sharesOf(bounds, size)];
+  const tails = await Promise.all(shares.map(([each, share]) => tailOf(source, each, share)));
+  return {
+    partitions: bounds.length,
+    events: tails.flatMap(({ events }) => events),
+    stalled: tails.flatMap(({ partition, isStalled }) => (isStalled ? [partition] : [])),
+  };
+}
+
+/** Deals `size` out to the partitions in turn, as far as each has offsets. */
+function sharesOf(bounds: readonly PartitionBounds[], size: number): Map<PartitionBounds, number> {
+  const shares = new Map<PartitionBounds, number>();
+  for (let round = 1, left = size; left > 0; round++) {
+    const takers = bounds.filter(({ start, end }) => end - start >= round).slice(0, left);
+    if (takers.length === 0) break;
+    for (const taker of takers) shares.set(taker, round);
+    left -= takers.length;
+  }
+  return shares;
+}
+
+/** Not every offset holds an event, so it looks further back until it has enough. */
+async function tailOf(
+  source: Source,
+  { partition, start, end }: PartitionBounds,
+  size: number,
+): Promise<{ partition: number; events: Sampled[]; isStalled: boolean }> {
+  const signal = AbortSignal.timeout(PATIENCE_MS);
+  let events: Sampled[] = [];
+  for (let to = end, span = size; to > start && events.length < size && !signal.aborted;) {
+    const from = Math.max(start, to - span);
+    let earlier: Sampled[] = [];
+    reading: for await (const batches of source.read(partition, from, signal)) {
+      for (const batch of batches) {
+        const own = split(partition, batch).filter(
+          ({ record }) => record.offset >= from && record.offset < to,
+        );
+        earlier = [...earlier, ...own].slice(-size);
+        if (batch.next >= to) break reading;
+      }
+    }
+    events = [...earlier, ...events].slice(-size);
+    [to, span] = [from, span * LOOK_BACK_GROWTH];
+  }
+  return { partition, events, isStalled: signal.aborted };
+}
+
+function split(partition: number, batch: RecordBatch): Sampled[] {
+  const { records, translation } = batch;
+  let [recordAt, jsonAt] = [0, 0];
+  return recordsOf(batch).map((record) => {
+    const { body, offset, value } = record;
+    const own = records.subarray(recordAt, (recordAt = body.byteOffset + body.length - records.byteOffset));
+    const alone = { ...batch, records: own, count: 1, next: offset + 1 };
+    if (!translation) return { partition, record, json: value && withoutFraming(value), batch: alone };
+
+    const { buffer, byteOffset } = translation.json;
+    const length = new DataView(buffer, byteOffset).getInt32(jsonAt, true);
+    const json = translation.json.subarray(jsonAt, (jsonAt += 4 + Math.max(length, 0)));
+    return {
+      partition,
+      record,
+      json: length < 0 ? undefined : json.subarray(4),
+      batch: { ...alone, translation: { ...translation, json } },
+    };
+  });
+}
+
+/** A Schema Registry's: a zero byte and a schema's id. */
+function withoutFraming(value: Uint8Array): Uint8Array {
+  return value[0] === 0 ? value.subarray(5) : value;
+}

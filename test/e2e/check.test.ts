@@ -1,0 +1,166 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import {
+  asMessages,
+  configFile,
+  connectTopics,
+  describeWith,
+  runSketchd,
+  sharedKafka,
+  tempDir,
+  uniqueName,
+} from "../support/index.ts";
+
+const users = { source: "clicks", type: "hll", key: "user" };
+const check = (config: object, ...args: string[]) =>
+  runSketchd(["check", "--config", configFile(config), ...args]);
+
+/** The rows of the table under a line, its head included. */
+function tableUnder(output: string, line: string): string[][] {
+  const drawn = output.slice(output.indexOf(line)).split("└")[0];
+  return [...drawn.matchAll(/^│(.*)│$/gm)].map(([, row]) => row.split("│").map((cell) => cell.trim()));
+}
+
+test("check says what is configured, or what is wrong", async () => {
+  const config = { sources: { clicks: { time: "ts" } }, sketches: { users: { ...users, retain: "7d" } } };
+  const [valid, invalid, topicless, none] = await Promise.all([
+    check(config),
+    check({ ...config, sketches: { users: { ...users, windw: "1h" } } }),
+    check(config, "--sample", "5"),
+    check(config, "--sample", "0"),
+  ]);
+  expect(valid).toMatchObject({ code: 0, stdout: expect.stringContaining("is valid") });
+  expect(tableUnder(valid.stdout, "│ sketch")[1]).toEqual([
+    "users",
+    "clicks",
+    "hll",
+    "user",
+    "-",
+    "-",
+    "1d",
+    "7d",
+  ]);
+  expect(invalid).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining("windw") });
+  expect(topicless).toMatchObject({ code: 1, stderr: expect.stringContaining("no kafka section") });
+  expect(none).toMatchObject({ code: 1, stderr: expect.stringContaining("from 1 to 1000") });
+});
+
+describeWith(["kafka"], "check --sample", () => {
+  let topics: Awaited<ReturnType<typeof connectTopics>>;
+  beforeAll(async () => void (topics = await connectTopics(sharedKafka().brokers)));
+  afterAll(() => topics.close());
+  const kafka = () => ({ ...sharedKafka(), prefix: uniqueName("sketchd") });
+
+  test("shows what each sketch takes of each event, or why it skips", async () => {
+    const topic = await topics.create(1);
+    const ts = "2024-03-01T10:20:30.456+01:00";
+    await topics.send(topic, [
+      { value: `{"user":18446744073709551615,"page":"/a","ts":"${ts}"}` },
+      ...asMessages([
+        { user: ["\u001b[2J\u202e", "b"], ts },
+        { user: { id: 1 }, page: "/a", ts },
+      ]),
+      { key: "k", headers: { "x\u001b": "1" }, value: JSON.stringify({ who: { "i.d": 1 }, page: "/a", ts }) },
+      ...asMessages([
+        { user: "a", ts: "noon" },
+        { user: "a", at: ts },
+      ]),
+      { value: "a,b" },
+      { value: null },
+    ]);
+    const sketches = {
+      users: { ...users, by: ["page"], window: "1h" },
+      ids: { ...users, type: "bitmap", retain: "7d" },
+      docs: { ...users, where: { ts: { exists: true }, page: { prefix: "/docs" } } },
+    };
+    const { code, stdout } = await check(
+      { kafka: kafka(), sources: { clicks: { topic, time: "ts" } }, sketches },
+      "--sample",
+      "20",
+    );
+    expect(code).toBe(0);
+    const when = ["2024-03-01 09:20:30.456", "2024-03-01 09:00"];
+    expect(tableUnder(stdout, "sketch users: 2 added, 1 missingKey, 1 badKey")).toEqual([
+      ["partition:offset", "key user", "time (UTC)", "window", "by page", "outcome"],
+      ["0:0", '"18446744073709551615"', ...when, '"/a"', "added"],
+      ["0:1", '"\\u001b[2J\\u202e", "b"', ...when, "(missing)", "added"],
+      ["0:2", "(object, binary or too long)", ...when, '"/a"', "badKey: user is unusable"],
+      ["0:3", "(missing)", ...when, '"/a"', "missingKey"],
+    ]);
+    const outcomes = (line: string) =>
+      tableUnder(stdout, line)
+        .slice(1)
+        .map((row) => row.at(-1));
+    expect(outcomes("sketch ids:").slice(0, 2)).toEqual([
+      "expired: older than retain (7d)",
+      "badKey: not a whole number from 0 to 2^64 - 1",
+    ]);
+    expect(outcomes("sketch docs:").slice(0, 2)).toEqual([
+      'filtered: page is "/a"',
+      "filtered: page is (missing)",
+    ]);
+    expect(outcomes("source clicks: 8 recent events")).toEqual([
+      expect.stringMatching(/"ts" is neither ISO 8601.*: "noon"$/),
+      expect.stringContaining('"ts" is missing'),
+      expect.stringMatching(/invalid JSON.*the value is "a,b"$/),
+      "tombstone",
+    ]);
+    expect(stdout).toContain('no "user" have these paths: who.i\\.d, page, ts, $key, $headers.x\\u001b\n');
+    expect(stdout).toContain('no "ts" have these paths: user, at\n');
+    expect(stdout.replaceAll("\n", "")).not.toMatch(/[\p{Cc}\p{Bidi_Control}]/u);
+  });
+
+  test("reads a topic in its source's format", async () => {
+    const [topic, proto] = [await topics.create(1), join(tempDir(), "click.proto")];
+    writeFileSync(
+      proto,
+      'syntax = "proto2"; message Click { optional string user = 1; optional string page = 2; }',
+    );
+    const values = ["\n\x03ann", "\n\x09cut", null, "\x12\x02/a", "\n\x03bob"];
+    await topics.send(
+      topic,
+      values.map((value) => ({ value })),
+    );
+    const sources = { clicks: { topic, format: "protobuf", proto } };
+    const { stdout } = await check({ kafka: kafka(), sources, sketches: { users } }, "--sample", "5");
+    expect(tableUnder(stdout, "sketch users").map(([, key]) => key)).toEqual([
+      "key user",
+      '"ann"',
+      "(missing)",
+      '"bob"',
+    ]);
+    expect(stdout).toMatch(/0:1 +│ rejected: the value can't be read as Protobuf/);
+    expect(stdout).toContain("have these paths: page\n");
+  });
+
+  test("takes the latest committed events of every partition, and leaves no trace", async () => {
+    const [topic, empty] = await Promise.all([topics.create(4), topics.create(1)]);
+    const some = (partition: number, count: number) =>
+      Array.from({ length: count }, (_, user) => ({ partition, value: JSON.stringify({ user }) }));
+    await topics.send(topic, [...some(0, 100), ...some(1, 1), ...some(3, 10)]);
+    const producer = topics.kafka.producer({ transactionalId: uniqueName("aborter"), idempotent: true });
+    await producer.connect();
+    const transaction = await producer.transaction();
+    await transaction.send({ topic, messages: some(3, 50) });
+    await transaction.abort();
+    await producer.disconnect();
+
+    const settings = kafka();
+    const sources = {
+      absent: { topic: `${settings.prefix}-absent` },
+      quiet: { topic: empty },
+      clicks: { topic, deadLetter: `${settings.prefix}-dead` },
+    };
+    const { code, stdout } = await check({ kafka: settings, sources, sketches: { users } }, "--sample", "5");
+    const places = tableUnder(stdout, "sketch users: 5 added")
+      .slice(1)
+      .map(([place, key]) => `${place} ${key}`);
+    expect(places).toEqual(['0:98 "98"', '0:99 "99"', '1:0 "0"', '3:8 "8"', '3:9 "9"']);
+    expect(stdout).toContain(`topic ${empty} is empty`);
+    expect(stdout).toContain("does not exist; create it, or correct sources.absent.topic");
+    expect(code).toBe(1);
+    const { groups } = await topics.admin.listGroups();
+    const names = [...(await topics.admin.listTopics()), ...groups.map(({ groupId }) => groupId)];
+    expect(names.filter((name) => name.startsWith(settings.prefix))).toEqual([]);
+  });
+});
