@@ -39,9 +39,10 @@ export class Filter {
       body: JSON.stringify({ keys: [...ids, ...LOADED] }),
       signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS),
     }).catch(() => undefined);
-    if (!response || response.status === 503) return ids;
+    if (!response || response.status >= 500) return ids;
     if (!response.ok) throw new Error(`sketchd refused a lookup: ${await response.text()}`);
-    const { present } = (await response.json()) as { present: boolean[] };
+    const { present } = (await response.json().catch(() => ({}))) as { present?: boolean[] };
+    if (present?.length !== ids.length + LOADED.length) return ids;
     return present.slice(ids.length).every(Boolean) ? ids.filter((_, at) => present[at]) : ids;
   }
 }

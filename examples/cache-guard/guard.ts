@@ -1,5 +1,6 @@
 // Reads a table through a cache, and asks a Bloom filter before the database, so that requests for rows that
 // don't exist can't pile up on it. Neither the filter nor the cache ever makes it deny a row that does.
+import { randomUUID } from "node:crypto";
 import type { Redis } from "ioredis";
 import type { Pool } from "pg";
 import type { Filter } from "./filter.ts";
@@ -13,7 +14,14 @@ const TTL_SECONDS = { row: 600, miss: 60 };
 const LOAD_PAGE_ROWS = 50_000;
 /** In the cache, in place of a row's JSON. */
 const MISS = "null";
-const WRITING = "writing";
+/** Begins a marker, whose rest tells its writer. */
+const WRITING = "writing ";
+/** If the key still has the marker, it gets back the entry that it had, or none. */
+const UNMARK = `
+  if redis.call("GET", KEYS[1]) ~= ARGV[1] then return end
+  if ARGV[2] == "" then redis.call("DEL", KEYS[1]) else redis.call("SET", KEYS[1], ARGV[2], "EX", ARGV[3]) end`;
+/** PostgreSQL's codes for bad data and broken constraints. After a lost connection, the row may yet appear. */
+const REFUSED = /^2[23]/;
 
 export class Guard {
   readonly #database: Pool;
@@ -42,16 +50,25 @@ export class Guard {
     // First: a key with no row costs a read, but a row with no key would be denied.
     await this.#filter.add([id]);
     // Replaces a cached miss, and keeps a slow reader from caching another, even if this process now dies.
-    await this.#cache.set(cacheKey(id), WRITING, "EX", TTL_SECONDS.row);
-    await this.#database.query("INSERT INTO products (id, name) VALUES ($1, $2)", [id, name]);
+    const marker = WRITING + randomUUID();
+    const before = await this.#cache.set(cacheKey(id), marker, "EX", TTL_SECONDS.row, "GET");
+    try {
+      await this.#database.query("INSERT INTO products (id, name) VALUES ($1, $2)", [id, name]);
+    } catch (error) {
+      // Where it replaced another writer's marker, that one still needs it.
+      if (REFUSED.test((error as { code?: string }).code ?? "") && !before?.startsWith(WRITING))
+        await this.#cache.eval(UNMARK, 1, cacheKey(id), marker, before ?? "", TTL_SECONDS.miss);
+      throw error;
+    }
     await this.#cache.set(cacheKey(id), JSON.stringify(product), "EX", spread(TTL_SECONDS.row));
   }
 
   /** In the order of `ids`; null where there is no such row. */
   async get(ids: readonly string[]): Promise<(Product | null)[]> {
+    if (ids.length === 0) return [];
     const found = new Map<string, Product | null>();
     for (const [at, text] of (await this.#cache.mget(ids.map(cacheKey))).entries()) {
-      if (text !== null && text !== WRITING) found.set(ids[at]!, JSON.parse(text) as Product | null);
+      if (text !== null && !text.startsWith(WRITING)) found.set(ids[at]!, JSON.parse(text) as Product | null);
     }
     const wanted = await this.#filter.keepPossible(ids.filter((id) => !found.has(id)));
     if (wanted.length > 0) {

@@ -1,5 +1,7 @@
 import { execFile } from "node:child_process";
+import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
 import { promisify } from "node:util";
 import pg from "pg";
 import { parse } from "yaml";
@@ -88,6 +90,34 @@ describeWith(["postgres", "redis-server", "kafka"], "the cache guard", () => {
     await expect(guard.insert({ id: "refused", name: "new" })).rejects.toThrow('"status":503');
     await withoutMergers.kill();
     expect((await guard.get(["p2", "refused"])).map(Boolean)).toEqual([true, false]);
+  });
+
+  test.each([
+    ["a 502", (response) => response.writeHead(502).end()],
+    ["a body that is cut short", (response) => response.write('{"present":[', () => response.destroy())],
+  ])("it falls through on %s", async (_, answer) => {
+    const proxy = createServer((request, response) => request.resume().on("end", () => answer(response)));
+    await once(proxy.listen(0, "127.0.0.1"), "listening");
+    try {
+      const guard = guardOn({ url: `http://127.0.0.1:${proxy.address().port}` });
+      expect((await guard.get(["p1", "nope"])).map(Boolean)).toEqual([true, false]);
+      expect(await guard.get([])).toEqual([]);
+    } finally {
+      proxy.close();
+    }
+  });
+
+  test("a refused insert takes its marker back, unless another writer needs one", async () => {
+    const guard = guardOn(await start("serve", { config }));
+    await guard.get(["p1"]);
+    await redis.client.set("product:p3", "writing elsewhere");
+    for (const id of ["p1", "p2", "p3"])
+      await expect(guard.insert({ id, name: "again" })).rejects.toThrow("duplicate key");
+    expect(await redis.client.mget(idsOf("product:p", 1, 3))).toEqual([
+      '{"id":"p1","name":"name"}',
+      null,
+      expect.stringMatching(/^writing /),
+    ]);
   });
 
   test("the example runs", async () => {

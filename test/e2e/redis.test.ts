@@ -181,7 +181,7 @@ describeWith(["redis-server"], "beside Redis's own programs", () => {
         expect(ours).toHaveLength(theirs.length);
         theirs.forEach((reply, index) => expectAlike(ours[index], reply));
       }),
-      { numRuns: 200 },
+      { seed: 1, numRuns: 200 },
     );
   });
 });
@@ -395,10 +395,10 @@ describe("a connection", () => {
 
   test("runs nothing of a MULTI that is unfinished, refused or too long", async () => {
     await pipeline(port, ["MULTI", "PFADD never a"]);
-    const many = ["PFADD", "never", ...range(0, 70_000)];
+    const many = ["PFADD", "never", ...range(0, 120_000)];
     await expectReplies([
       ["MULTI", "+OK"],
-      [many, "+QUEUED"],
+      ...Array(8).fill([many, "+QUEUED"]),
       [many, /^-ERR a MULTI may queue/],
       ["EXEC", /^-EXECABORT/],
       ["EXISTS never", ":0"],

@@ -3,6 +3,7 @@ import { type Change, decodeVersioned, FORMAT_VERSION, type Table, SHARD_STATE_K
 import { pb } from "@sketchd/proto";
 import { Holding } from "./holding.ts";
 import { Keyspace } from "./keys/keyspace.ts";
+import { loadLargeBytes } from "./keys/stored.ts";
 
 /** A checkpoint is committed in parts of about this size, so its memory does not grow with the state. */
 const COMMIT_BYTES = 8 * 1024 * 1024;
@@ -15,8 +16,8 @@ export class Holdings {
   readonly #table: Table;
   readonly #history: string;
 
-  private constructor(table: Table, history: string, keyTurn: number) {
-    this.keyspace = new Keyspace(table, keyTurn);
+  private constructor(table: Table, history: string, keyspace: Keyspace) {
+    this.keyspace = keyspace;
     this.#table = table;
     this.#history = history;
   }
@@ -27,7 +28,7 @@ export class Holdings {
     const holdings = new Holdings(
       table,
       stored?.history ?? randomBytes(8).toString("hex"),
-      stored?.keyTurn ?? 0,
+      new Keyspace(table, stored?.keyTurn ?? 0, await loadLargeBytes(table)),
     );
     for (const sketch of stored?.sketches ?? []) await holdings.#add(sketch).restore();
     return holdings;

@@ -16,6 +16,7 @@ import { retrying, throttled, together, unlessUnavailable, Watch } from "@sketch
 import { checked } from "./checked.ts";
 import { Freshness } from "./freshness.ts";
 import { Holdings } from "./holdings.ts";
+import { FilterBudget } from "./keys/budget.ts";
 import { checkCommand } from "./keys/commands.ts";
 import { Shard, type ShardContext } from "./shard.ts";
 
@@ -44,7 +45,12 @@ export class Merger implements Shards {
   constructor(options: MergerOptions) {
     this.#options = options;
     const pendingBytesMax = (): number => PENDING_BYTES_MAX / this.#owned.size;
-    this.#context = { ...options, freshness: new Freshness(options), pendingBytesMax };
+    this.#context = {
+      ...options,
+      freshness: new Freshness(options),
+      filterBudget: new FilterBudget(),
+      pendingBytesMax,
+    };
   }
 
   run(ownership: Ownership, signal: AbortSignal): Promise<void> {
@@ -104,8 +110,12 @@ export class Merger implements Shards {
   async #restoreAndServe(lease: Lease): Promise<void> {
     const started = performance.now();
     const table = await this.#options.openTable(lease);
+    const { keyspaces } = this.#context.filterBudget;
+    let holdings: Holdings | undefined;
     try {
-      const shard = new Shard(lease, table, await Holdings.restore(table, lease.partition), this.#context);
+      holdings = await Holdings.restore(table, lease.partition);
+      keyspaces.add(holdings.keyspace);
+      const shard = new Shard(lease, table, holdings, this.#context);
       await shard.run(() => {
         this.#owned.set(lease.partition, shard);
         this.#watch.changed();
@@ -116,6 +126,7 @@ export class Merger implements Shards {
       });
     } finally {
       this.#owned.set(lease.partition, "restoring");
+      if (holdings) keyspaces.delete(holdings.keyspace);
       await table.close();
     }
   }

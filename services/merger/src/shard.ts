@@ -22,6 +22,7 @@ import { answer } from "./answer/answer.ts";
 import type { Coverage, Freshness } from "./freshness.ts";
 import type { Holding } from "./holding.ts";
 import type { Holdings } from "./holdings.ts";
+import type { FilterBudget } from "./keys/budget.ts";
 import { Reaper } from "./keys/reaper.ts";
 import { KeyWriter } from "./keys/writer.ts";
 
@@ -41,6 +42,7 @@ export interface ShardContext {
   readonly deltas: Log;
   readonly catalog: Catalog;
   readonly freshness: Freshness;
+  readonly filterBudget: FilterBudget;
   readonly log: Logger;
   /** This shard's share of the memory for cells that are not yet in the table. */
   pendingBytesMax(): number;
@@ -75,7 +77,7 @@ export class Shard {
     this.#holdings = holdings;
     this.#context = context;
     this.#offset = table.offset;
-    this.#keyWriter = new KeyWriter(holdings.keyspace, (delta) => this.union([delta]));
+    this.#keyWriter = new KeyWriter(holdings.keyspace, context.filterBudget, (delta) => this.union([delta]));
     for (const { id, type } of context.sketches) holdings.findOrAdd(id, type.name);
   }
 
@@ -231,14 +233,18 @@ export class Shard {
   async #reapKeys(signal: AbortSignal): Promise<void> {
     const reaper = new Reaper(this.#table, this.#holdings.keyspace);
     while (!signal.aborted) {
-      const commands = await reaper.due(Date.now());
-      if (commands.length === 0) await sleep(REAP_INTERVAL_MS, signal);
-      // Those that a failure leaves come up again after the next checkpoint.
-      else
-        await this.#keyWriter
-          .write(commands)
-          .catch((error: unknown) => hasCode(error, "uncertain") || unlessUnavailable(error));
+      await this.#reap(reaper.dueInMemory(Date.now()));
+      const stored = await reaper.due(Date.now());
+      await (stored.length > 0 ? this.#reap(stored) : sleep(REAP_INTERVAL_MS, signal));
     }
+  }
+
+  /** Those that a failure leaves come up again, at the latest after the next checkpoint. */
+  async #reap(commands: readonly pb.KeyCommand[]): Promise<void> {
+    if (commands.length === 0) return;
+    await this.#keyWriter
+      .write(commands)
+      .catch((error: unknown) => hasCode(error, "uncertain") || unlessUnavailable(error));
   }
 
   #isFull(): boolean {

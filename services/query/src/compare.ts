@@ -26,7 +26,10 @@ export interface Comparison {
 
 /** How many keys are in any of the sets, in all of them, or in the first alone. */
 export async function compare(cluster: Cluster, { op, sets }: Comparison): Promise<CompareAnswer> {
-  const { type } = requireComparable(sets.map((set) => set.sketch));
+  const { type } = requireComparable(
+    op,
+    sets.map((set) => set.sketch),
+  );
   const admit = memoryBudget();
   const parts: pb.Part[] = [];
   const states: (CellState | undefined)[] = [];
@@ -68,7 +71,7 @@ export async function compare(cluster: Cluster, { op, sets }: Comparison): Promi
 }
 
 /** Returns the first, which stands for all. */
-function requireComparable(sketches: readonly Sketch[]): Sketch {
+function requireComparable(op: Operation, sketches: readonly Sketch[]): Sketch {
   const first = sketches[0]!;
   const shapeOf = ({ type, settings }: Sketch): string =>
     JSON.stringify({ type: type.name, ...type.meaning(settings) });
@@ -80,10 +83,8 @@ function requireComparable(sketches: readonly Sketch[]): Sketch {
       throw badRequest(`sketch "${name}" can't be compared with "${first.name}": it has ${difference}`);
   }
   const { setsMax } = first.type.overlap!;
-  if (sketches.length <= setsMax) return first;
-  throw badRequest(
-    `compare takes at most ${setsMax} sets of type ${first.type.name}, not ${sketches.length}`,
-  );
+  if (op === "union" || sketches.length <= setsMax) return first;
+  throw badRequest(`${op} takes at most ${setsMax} sets of type ${first.type.name}, not ${sketches.length}`);
 }
 
 /** Null if any is unbounded. */

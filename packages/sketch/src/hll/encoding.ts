@@ -48,6 +48,10 @@ export function writeSparse(precision: number, tokens: ArrayLike<number>, count:
   return bytes;
 }
 
+export function writeImportedSparse(precision: number, tokens: Int32Array): Uint8Array {
+  return pb.Hll.encode({ tokens: [...tokens], imported: true, precision }).finish();
+}
+
 export function writeDense(precision: number, registers: Uint8Array, imported: boolean): Uint8Array {
   return pb.Hll.encode({ registers, imported, precision }).finish();
 }
@@ -84,8 +88,8 @@ export function readHll(bytes: Uint8Array): Contents {
   const contents = readSparse(bytes) ?? readAny(bytes);
   const { precision, tokens, count, registers, imported } = contents;
   if (!isPrecision(precision)) throw damaged(WHAT, `its precision is ${precision}`);
-  if (imported && (precision !== REDIS_PRECISION || !registers)) {
-    throw damaged(WHAT, "it is marked as from Redis, but lacks Redis's registers");
+  if (imported && (precision !== REDIS_PRECISION || (!registers && count === 0))) {
+    throw damaged(WHAT, "it is marked as from Redis, but lacks Redis's ranks");
   }
   if (!registers) {
     if (count > tokensMax(precision)) throw damaged(WHAT, "it has too many tokens");

@@ -6,18 +6,27 @@
 import { SketchError } from "../errors.ts";
 import { type Hashes, hashKeys, type Key } from "../hash.ts";
 import { sortDistinct, sortingSpace, unionRegisters } from "../kernel.ts";
-import { readHll, writeDense, writeSparse } from "./encoding.ts";
+import { readHll, writeDense, writeImportedSparse, writeSparse } from "./encoding.ts";
 import { type Estimate, estimateAround, estimateFromRegisters, estimateFromTokens } from "./estimate.ts";
 import { type Overlap, overlapOfRegisters, overlapOfTokens, within } from "./overlap.ts";
 import { countAsRedis } from "./redis-count.ts";
 import { readRedis, REDIS_PRECISION, writeRedis } from "./redis-format.ts";
-import { addHashesFrom, addTokens, HISTORY_BITS, raisesAny } from "./registers.ts";
+import {
+  addHashesFrom,
+  addTokens,
+  hashesOfRanks,
+  HISTORY_BITS,
+  raisesAny,
+  raisesAnyToken,
+} from "./registers.ts";
 import { isPrecision, PRECISION_MAX, PRECISION_MIN, tokenOf, type Tokens, tokensMax } from "./tokens.ts";
 
 /** Unsorted tokens that even the smallest list may hold. */
 const UNSORTED_MIN = 16;
 /** V8 keeps a typed array this small inside its object, which makes it cheap. */
 const ROOM_MIN = 16;
+/** For more hashes than this, building the registers is quicker than reading the tokens for each. */
+const SCANS_MAX = 8;
 const NO_TOKENS = new Int32Array();
 /** What V8 spends on a sketch's objects. */
 const OVERHEAD_BYTES = 256;
@@ -75,11 +84,11 @@ export class Hll {
   static fromRedis(value: Uint8Array): Hll {
     const ranks = readRedis(value);
     const sketch = new Hll(REDIS_PRECISION);
+    const used = ranks.reduce((sum, rank) => sum + Math.sign(rank), 0);
+    if (used > tokensMax(REDIS_PRECISION)) sketch.#registers = ranks.map((rank) => rank << HISTORY_BITS);
+    else sketch.addHashes(hashesOfRanks(ranks, REDIS_PRECISION));
     // An empty value lacks no history, and need not cost the sketches that it joins their accuracy.
-    if (ranks.some((rank) => rank > 0)) {
-      sketch.#registers = ranks.map((rank) => rank << HISTORY_BITS);
-      sketch.#imported = true;
-    }
+    sketch.#imported = used > 0;
     return sketch;
   }
 
@@ -104,6 +113,8 @@ export class Hll {
 
   /** Whether any of these would raise a register's rank, which is what Redis's PFADD reports. */
   wouldRaise(hashes: Hashes): boolean {
+    if (!this.#registers && hashes.length / 2 <= SCANS_MAX)
+      return raisesAnyToken(hashes, this.#tokens, this.#count, this.precision);
     return raisesAny(hashes, this.#registers ?? this.#tokensAsRegisters(), this.precision);
   }
 
@@ -120,8 +131,8 @@ export class Hll {
 
   estimate(): Estimate {
     this.#tidy();
-    const registers = this.#registers;
-    if (!registers) return estimateFromTokens(this.#count);
+    if (!this.#registers && !this.#imported) return estimateFromTokens(this.#count);
+    const registers = this.#registers ?? this.#tokensAsRegisters();
     if (this.#imported) return estimateAround(countAsRedis(registers), registers, this.precision);
     return estimateFromRegisters(registers, this.precision);
   }
@@ -140,6 +151,7 @@ export class Hll {
   encode(): Uint8Array {
     this.#tidy();
     if (this.#registers) return writeDense(this.precision, this.#registers, this.#imported);
+    if (this.#imported) return writeImportedSparse(this.precision, this.#tokens.subarray(0, this.#count));
     return writeSparse(this.precision, this.#tokens, this.#count);
   }
 
@@ -162,7 +174,7 @@ export class Hll {
     if (others.some((other) => other.precision !== precision))
       throw new SketchError("incompatible", "sketches of different precisions can't be compared");
     for (const each of all) each.#tidy();
-    if (all.every((each) => !each.#registers)) {
+    if (all.every((each) => !each.#registers && !each.#imported)) {
       const tokens = all.map((each) => each.#tokens.subarray(0, each.#count));
       return overlapOfTokens(overlap, tokens);
     }
@@ -182,9 +194,9 @@ export class Hll {
       const problem = `a sketch of precision ${precision} can't join one of precision ${this.precision}`;
       throw new SketchError("incompatible", problem);
     }
+    this.#imported ||= imported;
     if (registers) {
       unionRegisters(this.#registers ?? this.#densify(), registers);
-      this.#imported ||= imported;
     } else if (this.#registers) {
       addTokens(this.#registers, precision, tokens, count);
     } else {

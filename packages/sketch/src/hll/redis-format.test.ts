@@ -68,6 +68,37 @@ test("one key with a high rank is exported dense", () => {
   expect(sketch.toRedis()).toHaveLength(12_304);
 });
 
+test("a small value stays small, at every rank", () => {
+  for (let bit = 14n; bit <= 64n; bit++) {
+    const sketch = new Hll();
+    sketch.addHashes(new Uint32Array(BigUint64Array.of((1n << bit) | 16_383n).buffer));
+    const encoded = Hll.fromRedis(sketch.toRedis()).encode();
+    expect(encoded.length).toBeLessThan(16);
+    expect(fingerprint(Hll.decode(encoded).toRedis())).toBe(fingerprint(sketch.toRedis()));
+  }
+});
+
+test("a union of small sketches counts as Redis does if one is imported", () => {
+  const [ours, theirs] = [ofKeys(numberedKeys("a", 1500)), ofKeys(numberedKeys("b", 1500))];
+  ours.union(Hll.fromRedis(theirs.toRedis()).encode());
+  expect(ours.encode().length).toBeLessThan(13_000);
+  expect(Hll.decode(ours.encode()).estimate().count).toBe(Hll.fromRedis(ours.toRedis()).estimate().count);
+});
+
+test("wouldRaise tells whether Redis's value would change, for few hashes and for many", () => {
+  const keys = numberedKeys("", 3500);
+  const sketch = ofKeys(keys.slice(0, 3000));
+  const seen = new Set();
+  for (const key of keys.slice(2950)) {
+    const [before, said] = [fingerprint(sketch.toRedis()), sketch.wouldRaise(hashKeys([keys[0], key]))];
+    expect(sketch.wouldRaise(hashKeys(Array(20).fill(key)))).toBe(said);
+    sketch.add(key);
+    expect(fingerprint(sketch.toRedis()) !== before).toBe(said);
+    seen.add(said);
+  }
+  expect(seen.size).toBe(2);
+});
+
 test("an empty value leaves a small count exact", () => {
   const sketch = ofKeys(numberedKeys("", 241));
   sketch.union(Hll.fromRedis(valueOf(1, [0x7f, 0xff])));

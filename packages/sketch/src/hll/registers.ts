@@ -54,3 +54,33 @@ export function raisesAny(hashes: Hashes, registers: Uint8Array, precision: numb
   }
   return false;
 }
+
+/** As `raisesAny`, for a sketch that has no registers. It reads all the tokens for each hash. */
+export function raisesAnyToken(
+  hashes: Hashes,
+  tokens: Int32Array,
+  count: number,
+  precision: number,
+): boolean {
+  const mask = (1 << precision) - 1;
+  for (let i = 0; i < hashes.length; i += 2) {
+    const token = tokenOf(hashes[i]! | 0, hashes[i + 1]! | 0);
+    let highest = 0;
+    for (let at = 0; at < count; at++) {
+      if (((tokens[at]! ^ token) & mask) === 0) highest = Math.max(highest, rankOf(tokens[at]!, precision));
+    }
+    if (rankOf(token, precision) > highest) return true;
+  }
+  return false;
+}
+
+/** For each register that has a rank, the least hash that gives it. */
+export function hashesOfRanks(ranks: Uint8Array, precision: number): Hashes {
+  const words: number[] = [];
+  for (let index = 0; index < ranks.length; index++) {
+    if (ranks[index] === 0) continue;
+    const bit = precision + ranks[index]! - 1;
+    words.push(bit < 32 ? index | (1 << bit) : index, bit >= 32 && bit < 64 ? 1 << (bit - 32) : 0);
+  }
+  return Uint32Array.from(words);
+}

@@ -5,6 +5,7 @@ import { localTables, openDisk } from "@sketchd/store";
 import { tempDir, uniqueName, until } from "@sketchd/test/support";
 import fc from "fast-check";
 import { Holdings } from "../holdings.ts";
+import { FilterBudget } from "./budget.ts";
 import { checkCommand } from "./commands.ts";
 import { Reaper } from "./reaper.ts";
 import { KeyWriter } from "./writer.ts";
@@ -50,6 +51,12 @@ const hashed = (items) => new Uint8Array(hashKeys(items.map(String)).buffer);
 const add = (key, ...items) => command(Verb.HLL_ADD, key, { data: hashed(items) });
 const expire = (key, expiresAt) => command(Verb.EXPIRE, key, { expiresAt });
 const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
+const MiB = 1024 * 1024;
+const LARGE = { capacity: 1_000_000, errorRate: 0.001, expansion: 2 };
+const largeFilter = (key) =>
+  [0, 30_000, 60_000].map((from) =>
+    command(Verb.BLOOM_ADD, key, { data: hashed(range(from, from + 30_000)), filter: LARGE }),
+  );
 const countOf = async (keyspace, key) =>
   Math.round((await keyspace.read([command(Verb.HLL_COUNT, key)]))[0].count);
 
@@ -165,6 +172,71 @@ test("expired keys' rows are freed, but not those of a key that was given more t
   expect(await rows()).toEqual(["k/spared"]);
 });
 
+test("a large filter that expires before any checkpoint is freed, and never stored", async () => {
+  const { table, keyspace, write, holdings, rows } = await newShard()();
+  await write([...largeFilter("f"), expire("f", 100), add("kept", 1), expire("kept", 101)]);
+  expect(keyspace.residentBytes).toBeGreaterThan(MiB);
+  const reaper = new Reaper(table, keyspace);
+  expect(reaper.dueInMemory(99)).toEqual([]);
+  await write(reaper.dueInMemory(100), 100);
+  expect([keyspace.residentBytes, keyspace.largeBytes, reaper.dueInMemory(100)]).toEqual([0, 0, []]);
+  await holdings.checkpoint(1);
+  expect((await rows()).filter((row) => !row.endsWith("/kept"))).toEqual([]);
+});
+
+describe("the budget for large filters", () => {
+  function writerOf({ keyspace }, budget, log = []) {
+    budget.keyspaces.add(keyspace);
+    const writer = new KeyWriter(keyspace, budget, (delta) => {
+      const { keys } = decodeDelta(delta, "a delta");
+      log.push(...keys.commands);
+      return writer.apply(keys);
+    });
+    return writer;
+  }
+
+  test("holds to within one filter, though many on several shards would grow at once", async () => {
+    const budget = new FilterBudget(2 * MiB);
+    const shards = await Promise.all(range(0, 3).map(() => newShard()()));
+    const writers = shards.map((shard) => writerOf(shard, budget));
+    // One more item gives each its first layer, of over 256 KiB.
+    const filter = { ...FILTER, capacity: 40_000, errorRate: 1e-12 };
+    const feed = (data) => [..."abcdefgh"].map((key) => command(Verb.BLOOM_ADD, key, { data, filter }));
+    const feedAll = (data) => Promise.all(writers.map((writer) => writer.write(feed(data))));
+    const used = () => shards.reduce((sum, { keyspace }) => sum + keyspace.largeBytes, 0);
+    await feedAll(hashed(range(0, 5000)));
+    expect(used()).toBe(0);
+    const replies = (await feedAll(hashed([-1]))).flat();
+    const grown = replies.filter(({ outOfMemory }) => !outOfMemory).length;
+    expect(used()).toBeGreaterThanOrEqual(2 * MiB);
+    expect(used() - used() / grown).toBeLessThan(2 * MiB);
+  });
+
+  test("outlasts a restart, keeps what it refuses out of the log, and lets all else go on", async () => {
+    const open = newShard();
+    const before = await open();
+    await before.write(largeFilter("f"));
+    await before.holdings.checkpoint(1);
+
+    const log = [];
+    const writer = writerOf(await open(), new FilterBudget(MiB), log);
+    const data = hashed([1]);
+    const reserve = command(Verb.BLOOM_RESERVE, "g", { filter: LARGE });
+    expect((await writer.write([reserve]))[0].outOfMemory).toBe(true);
+    const replies = await writer.write([
+      command(Verb.BLOOM_ADD, "f", { data }),
+      command(Verb.BLOOM_LOOKUP, "f", { data }),
+      command(Verb.BLOOM_ADD, "small", { data, filter: FILTER }),
+      expire("f", FAR),
+      command(Verb.DELETE, "f"),
+    ]);
+    expect(replies.map(({ outOfMemory }) => outOfMemory)).toEqual([true, false, false, false, false]);
+    expect(replies[1].data[0]).toBe(1);
+    expect(log.map(({ verb }) => verb)).toEqual([Verb.BLOOM_ADD, Verb.EXPIRE, Verb.DELETE]);
+    expect((await writer.write([reserve]))[0].done).toBe(true);
+  });
+});
+
 test("the memory that waits for a checkpoint is counted as it is, also where a read shrinks a key", async () => {
   const { keyspace, write } = await newShard()();
   for (let round = 0; round < 40; round++) {
@@ -180,7 +252,7 @@ describe("the writer", () => {
   async function newWriter() {
     const { keyspace } = await newShard()();
     const appends = [];
-    const writer = new KeyWriter(keyspace, (delta) => {
+    const writer = new KeyWriter(keyspace, new FilterBudget(), (delta) => {
       expect(delta.length).toBeLessThanOrEqual(LIMITS.recordBytes);
       const { keys } = decodeDelta(delta, "a delta");
       return new Promise((resolve, reject) =>

@@ -4,12 +4,11 @@ import { Mutex } from "async-mutex";
 import { LRUCache } from "lru-cache";
 import type { Unsaved } from "../cells.ts";
 import { pagesOf } from "../pages.ts";
+import { feedsFilter, Forecast, PAGED_BYTES_MAX } from "./budget.ts";
 import { runCommand } from "./commands.ts";
-import { type Entry, loadEntries, saveEntry } from "./stored.ts";
+import { type Entry, loadEntries, saveEntry, saveLargeBytes } from "./stored.ts";
 
 const ENTRY_OVERHEAD_BYTES = 320;
-/** A filter over this size stays in memory: reading it back for a lookup would take too long. */
-const PAGED_BYTES_MAX = 256 * 1024;
 const COMMANDS_PER_LOAD = 256;
 
 /** Keys as the table has them. One cache serves all of a process's shards, and each life of one has its own part. */
@@ -21,6 +20,10 @@ let lives = 0;
 
 function bytesOf({ value }: Entry): number {
   return ENTRY_OVERHEAD_BYTES + (value?.sketch.byteLength ?? 0);
+}
+
+function nameOf({ key }: pb.KeyCommand): string {
+  return Buffer.from(key).toString("latin1");
 }
 
 function pagedBytes(bytes: number): number {
@@ -43,6 +46,9 @@ export class Keyspace {
   unsavedBytes = 0;
   /** How many checkpoints this life has committed. */
   saves = 0;
+  /** Of all its large filters, also those that this life has yet to read from the table. */
+  largeBytes: number;
+  #savedLargeBytes: number;
   readonly #table: Rows;
   readonly #life = `${lives++} `;
   /** Between reading a key and using it, nothing else may change it. */
@@ -51,9 +57,10 @@ export class Keyspace {
   #saving = new Map<string, Changed>();
   readonly #large = new Map<string, Entry>();
 
-  constructor(table: Rows, turn: number) {
+  constructor(table: Rows, turn: number, largeBytes: number) {
     this.#table = table;
     this.turn = turn;
+    this.largeBytes = this.#savedLargeBytes = largeBytes;
   }
 
   get residentBytes(): number {
@@ -77,6 +84,31 @@ export class Keyspace {
     });
   }
 
+  /** For each command, how much it may add to `largeBytes`. */
+  growthsOf(commands: readonly pb.KeyCommand[]): Promise<number[]> {
+    return this.#exclusive.runExclusive(async () => {
+      const forecasts = new Map<string, Forecast>();
+      const keys = commands.map((command) => (feedsFilter(command) ? nameOf(command) : undefined));
+      for (const page of pagesOf(
+        [...new Set(keys)].filter((key) => key !== undefined),
+        COMMANDS_PER_LOAD,
+      )) {
+        for (const [key, { value }] of await this.#load(page)) forecasts.set(key, new Forecast(value));
+      }
+      return keys.map((key, index) =>
+        key === undefined ? 0 : forecasts.get(key)!.growthBy(commands[index]!),
+      );
+    });
+  }
+
+  /** The expired keys that the table does not know as they are. */
+  expiredUnsaved(now: number): string[] {
+    const keys: string[] = [];
+    for (const [key, { entry }] of this.#changed)
+      if (entry.value && entry.value.expiresAt <= now) keys.push(key);
+    return keys;
+  }
+
   /** Runs `take` between two batches. */
   betweenBatches<Result>(take: () => Result): Promise<Result> {
     return this.#exclusive.runExclusive(take);
@@ -91,13 +123,16 @@ export class Keyspace {
       for (const [key, { entry }] of saving) if (!this.#changed.has(key)) this.#keep(key, entry);
       this.saves++;
     };
-    return { early: [], atomic: [...saving].flatMap(([key, { entry }]) => saveEntry(key, entry)), saved };
+    const atomic = [...saving].flatMap(([key, { entry }]) => saveEntry(key, entry));
+    if (this.largeBytes !== this.#savedLargeBytes) atomic.push(saveLargeBytes(this.largeBytes));
+    this.#savedLargeBytes = this.largeBytes;
+    return { early: [], atomic, saved };
   }
 
   async #run(commands: readonly pb.KeyCommand[], now: number): Promise<pb.KeyReply[]> {
     const replies: pb.KeyReply[] = [];
     for (const page of pagesOf(commands, COMMANDS_PER_LOAD)) {
-      const keys = page.map(({ key }) => Buffer.from(key).toString("latin1"));
+      const keys = page.map(nameOf);
       const entries = await this.#load(keys);
       for (const [index, command] of page.entries()) {
         const [key, entry] = [keys[index]!, entries.get(keys[index]!)!];
@@ -135,7 +170,10 @@ export class Keyspace {
     this.#changed.set(key, { entry, bytes });
     this.unsavedBytes += bytes - before;
     this.pendingBytes += pagedBytes(bytes) - pagedBytes(before);
-    if (bytes > PAGED_BYTES_MAX) this.#large.set(key, entry);
+    const largeBytes = bytes - pagedBytes(bytes);
+    this.largeBytes += largeBytes - entry.largeBytes;
+    entry.largeBytes = largeBytes;
+    if (largeBytes > 0) this.#large.set(key, entry);
     else this.#large.delete(key);
     if (before === 0) cache.delete(this.#life + key);
   }

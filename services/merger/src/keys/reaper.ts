@@ -2,7 +2,7 @@ import { redisRows, type Rows } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { Keyspace } from "./keyspace.ts";
 
-/** Finds the stored keys that have expired. Commands ignore such a key already; this is what frees its rows. */
+/** Finds the keys that have expired. Commands ignore such a key already; this is what frees its memory and rows. */
 export class Reaper {
   readonly #table: Rows;
   readonly #keyspace: Keyspace;
@@ -14,7 +14,12 @@ export class Reaper {
     this.#keyspace = keyspace;
   }
 
-  /** The commands for some of them, each key once between two checkpoints. */
+  /** The commands for those that have changed since the last checkpoint. */
+  dueInMemory(now: number): pb.KeyCommand[] {
+    return this.#keyspace.expiredUnsaved(now).map(reap);
+  }
+
+  /** The commands for some of the stored ones, each key once between two checkpoints. */
   async due(now: number): Promise<pb.KeyCommand[]> {
     const { saves } = this.#keyspace;
     const [first, end] = redisRows.expiries;
@@ -27,12 +32,13 @@ export class Reaper {
         saves,
         ...(rows.find(({ time }) => time > now) ?? { row: `${rows.at(-1)!.row}\0`, time: 0 }),
       };
-      const verb = pb.KeyCommand.Verb.REAP;
-      return rows
-        .filter(({ time }) => time <= now)
-        .map(({ key }) => new pb.KeyCommand({ verb, key: Buffer.from(key, "latin1") }));
+      return rows.filter(({ time }) => time <= now).map(({ key }) => reap(key));
     }
     this.#next.time = Infinity;
     return [];
   }
+}
+
+function reap(key: string): pb.KeyCommand {
+  return new pb.KeyCommand({ verb: pb.KeyCommand.Verb.REAP, key: Buffer.from(key, "latin1") });
 }

@@ -6,21 +6,34 @@ import type { Slot, Value } from "./commands.ts";
 
 /** Leaves room in a row for the key's other fields. */
 const PIECE_BYTES = LIMITS.recordBytes - 1024;
+/** Beside the pieces, whose rows go on with a number. */
+const LARGE_BYTES_ROW = "l/bytes";
 const NOTHING = new Uint8Array();
 
 /** A key in memory, with the rows that the table has for it, or is being given. */
 export interface Entry extends Slot {
   stored: { readonly morePieces: number; readonly expiresAt: number } | undefined;
+  /** What it counts for in its keyspace's `largeBytes`. */
+  largeBytes: number;
+}
+
+export async function loadLargeBytes(table: Rows): Promise<number> {
+  const [row] = await table.get([LARGE_BYTES_ROW]);
+  return row ? pb.LargeFilters.decode(row).bytes : 0;
+}
+
+export function saveLargeBytes(bytes: number): Change {
+  return [LARGE_BYTES_ROW, bytes > 0 ? pb.LargeFilters.encode({ bytes }).finish() : undefined];
 }
 
 export async function loadEntries(table: Rows, keys: readonly string[]): Promise<Entry[]> {
   const entries: Entry[] = [];
   for (const [index, row] of (await table.get(keys.map(redisRows.key))).entries()) {
     if (!row) {
-      entries.push({ value: undefined, stored: undefined });
+      entries.push({ value: undefined, stored: undefined, largeBytes: 0 });
       continue;
     }
-    const { kind, expiresAt, filter, state, morePieces } = pb.StoredKey.decode(row);
+    const { kind, expiresAt, filter, state, morePieces, largeBytes } = pb.StoredKey.decode(row);
     const pieceKeys = Array.from({ length: morePieces }, (_, piece) => redisRows.piece(keys[index]!, piece));
     const bytes =
       morePieces === 0 ? state : Buffer.concat([state, ...((await table.get(pieceKeys)) as Uint8Array[])]);
@@ -28,14 +41,14 @@ export async function loadEntries(table: Rows, keys: readonly string[]): Promise
       kind === pb.KeyKind.BLOOM
         ? { kind, expiresAt, sketch: Bloom.decode(bytes), filter: new pb.Filter(filter ?? {}) }
         : { kind: pb.KeyKind.HLL, expiresAt, sketch: Hll.decode(bytes) };
-    entries.push({ value, stored: { morePieces, expiresAt } });
+    entries.push({ value, stored: { morePieces, expiresAt }, largeBytes });
   }
   return entries;
 }
 
 /** The changes that make the table hold the entry as it is now. It takes them to be committed. */
 export function saveEntry(key: string, entry: Entry): Change[] {
-  const { value, stored } = entry;
+  const { value, stored, largeBytes } = entry;
   const rows = new Map<string, Uint8Array | undefined>();
   if (stored) {
     rows.set(redisRows.key(key), undefined);
@@ -52,7 +65,7 @@ export function saveEntry(key: string, entry: Entry): Change[] {
     const filter = "filter" in value ? value.filter : undefined;
     rows.set(
       redisRows.key(key),
-      pb.StoredKey.encode({ kind, expiresAt, filter, state: pieceAt(0), morePieces }).finish(),
+      pb.StoredKey.encode({ kind, expiresAt, filter, state: pieceAt(0), morePieces, largeBytes }).finish(),
     );
     for (let piece = 0; piece < morePieces; piece++)
       rows.set(redisRows.piece(key, piece), pieceAt(piece + 1));

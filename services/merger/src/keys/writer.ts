@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { FORMAT_VERSION, hasCode, isWrite, LIMITS, messageOf, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
+import { feedsFilter, type FilterBudget } from "./budget.ts";
 import type { Keyspace } from "./keyspace.ts";
 
 /** An upper bound on what protobuf adds. */
@@ -28,6 +29,7 @@ interface Flight {
  */
 export class KeyWriter {
   readonly #keyspace: Keyspace;
+  readonly #budget: FilterBudget;
   /** Resolves once the delta is durable and has been applied. */
   readonly #append: (delta: Uint8Array) => Promise<void>;
   readonly #waiting: Ticket[] = [];
@@ -35,8 +37,9 @@ export class KeyWriter {
   #isSending = false;
   #flight: Flight | undefined;
 
-  constructor(keyspace: Keyspace, append: (delta: Uint8Array) => Promise<void>) {
+  constructor(keyspace: Keyspace, budget: FilterBudget, append: (delta: Uint8Array) => Promise<void>) {
     this.#keyspace = keyspace;
+    this.#budget = budget;
     this.#append = append;
   }
 
@@ -70,7 +73,7 @@ export class KeyWriter {
       const tickets = this.#waiting.splice(0, beyond < 0 ? Infinity : beyond);
       for (const ticket of tickets) this.#waitingBytes -= ticket.bytes;
       try {
-        const replies = await this.#send(tickets.flatMap(({ commands }) => commands));
+        const replies = await this.#sendWithinBudget(tickets.flatMap(({ commands }) => commands));
         let at = 0;
         for (const { commands, resolve } of tickets) resolve(replies.slice(at, (at += commands.length)));
       } catch (cause) {
@@ -82,6 +85,26 @@ export class KeyWriter {
       }
     }
     this.#isSending = false;
+  }
+
+  /** In one batch, unless it might take large filters past their budget. */
+  async #sendWithinBudget(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+    if (!commands.some(feedsFilter)) return this.#send(commands);
+    const replies: pb.KeyReply[] = [];
+    while (replies.length < commands.length) {
+      const rest = commands.slice(replies.length);
+      const admission = await this.#budget.admit(await this.#keyspace.growthsOf(rest));
+      try {
+        const admitted = rest.filter((_, index) => admission.isRefused[index] === false);
+        const made = await (admitted.some(isWrite) ? this.#send(admitted) : this.#keyspace.read(admitted));
+        let at = 0;
+        for (const isRefused of admission.isRefused)
+          replies.push(isRefused ? new pb.KeyReply({ outOfMemory: true }) : made[at++]!);
+      } finally {
+        admission.release();
+      }
+    }
+    return replies;
   }
 
   async #send(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {

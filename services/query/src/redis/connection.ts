@@ -34,6 +34,7 @@ export class Connection {
     this.#session = new Session(client);
     this.#log = log;
     for (const event of ["readable", "end", "drain", "close"]) socket.on(event, () => this.#watch.changed());
+    socket.on("timeout", () => this.#giveUp());
   }
 
   async serve(): Promise<void> {
@@ -80,11 +81,28 @@ export class Connection {
     const socket = this.#socket;
     const replies = await Promise.all(round.map((call) => this.#start(call)));
     if (socket.writable) socket.write(replies.join(""), "latin1");
-    if (socket.writableLength > REDIS_LIMITS.unreadReplyBytes) {
-      await this.#watch.until(() => socket.writableLength === 0 || socket.destroyed, {});
-    }
+    if (socket.writableLength > REDIS_LIMITS.unreadReplyBytes) await this.#drain();
     // A round that is answered from memory waits for nothing, and would keep other clients waiting.
     if (round.length === CALLS_PER_ROUND) await setImmediate();
+  }
+
+  /** A client that sends all before it reads would wait for us as we wait for it. */
+  async #drain(): Promise<void> {
+    const socket = this.#socket;
+    // Unlike `writableLength`, this timeout sees the progress within one large write.
+    socket.setTimeout(REDIS_LIMITS.stalledMs);
+    await this.#watch.until(() => socket.writableLength === 0 || socket.destroyed, {});
+    socket.setTimeout(0);
+  }
+
+  #giveUp(): void {
+    const limit = `${REDIS_LIMITS.unreadReplyBytes} bytes`;
+    this.#log.warn(
+      {},
+      `hung up on a Redis client with over ${limit} of unread replies; send shorter pipelines`,
+    );
+    this.#isEnding = true;
+    this.#socket.destroy();
   }
 
   async #start(call: Call): Promise<string> {

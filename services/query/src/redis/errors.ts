@@ -17,6 +17,10 @@ export function wrongType(): RedisError {
   return new RedisError("WRONGTYPE Operation against a key holding the wrong kind of value");
 }
 
+export function outOfMemory(): RedisError {
+  return new RedisError("OOM command not allowed when large filters fill their memory budget; delete some");
+}
+
 export function wrongArity(command: string): RedisError {
   return new RedisError(`ERR wrong number of arguments for '${command}' command`);
 }

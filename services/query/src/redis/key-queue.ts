@@ -2,6 +2,7 @@ import { LIMITS, shardOfRedisKey } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { hashKeys } from "@sketchd/sketch";
 import type { Cluster } from "../options.ts";
+import { outOfMemory } from "./errors.ts";
 
 type KeyCommand = pb.KeyCommand.$Properties & { readonly key: Uint8Array };
 
@@ -28,7 +29,10 @@ export class KeyQueue {
       this.#gathering.set(shard, (call = { commands, replies }));
     }
     const index = call.commands.push(new pb.KeyCommand(command)) - 1;
-    return call.replies.then((replies) => replies[index]!);
+    return call.replies.then((replies) => {
+      if (replies[index]!.outOfMemory) throw outOfMemory();
+      return replies[index]!;
+    });
   }
 
   /** Runs it on the items' hashes: once, or as often as it takes to fit them. */

@@ -10,7 +10,8 @@ import { until } from "@sketchd/test/support";
 import { REDIS_LIMITS } from "./limits.ts";
 import { listenRedis } from "./server.ts";
 
-const log = { debug() {}, info() {}, warn() {}, error() {} };
+const warnings = [];
+const log = { debug() {}, info() {}, warn: (_fields, message) => warnings.push(message), error() {} };
 const layout = { region: "here", peers: [], shards: 2 };
 const keyOn = (shard) => [..."abcdefgh"].find((key) => shardOfRedisKey(Buffer.from(key), 2) === shard);
 const done = (commands) => commands.map(() => new pb.KeyReply({ done: true }));
@@ -113,6 +114,28 @@ test("a client that does not read is not served until it does", async () => {
   let received = 0;
   for await (const chunk of socket) received += chunk.length;
   expect(received).toBe(total * replyBytes);
+});
+
+test("a client that never reads is hung up on, and the log names the limit", async () => {
+  const socket = await open({});
+  const closed = new Promise((resolve) => socket.on("error", () => {}).on("close", resolve));
+  const word = "x".repeat(1 << 20);
+  socket.write(`*2\r\n$4\r\nECHO\r\n$${word.length}\r\n${word}\r\n`.repeat(100));
+  await closed;
+  expect(warnings).toEqual([expect.stringContaining(`${REDIS_LIMITS.unreadReplyBytes} bytes`)]);
+}, 30_000);
+
+test("a MULTI takes 300,000 small commands", async () => {
+  const socket = await open({ execute: async (_shard, commands) => done(commands) });
+  const replies = await converse(socket, ["MULTI", ...Array(300_000).fill("PFADD k v"), "EXEC"]);
+  expect([replies[300_001], replies.at(-1), replies.length]).toEqual(["*300000", ":1", 600_002]);
+}, 60_000);
+
+test("a write past the budget for filters gets OOM, and its neighbours their replies", async () => {
+  const socket = await open({
+    execute: async () => [new pb.KeyReply({ outOfMemory: true }), new pb.KeyReply({ done: true })],
+  });
+  expect(await converse(socket, ["BF.ADD k x", "DEL k"])).toEqual([expect.stringMatching(/^-OOM /), ":1"]);
 });
 
 test("closing lets a command under way reply", async () => {

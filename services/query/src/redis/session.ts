@@ -19,7 +19,6 @@ export interface Call {
 
 interface Transaction {
   calls: Call[];
-  words: number;
   bytes: number;
   isRefused: boolean;
 }
@@ -89,7 +88,7 @@ export class Session {
   #begin(): Call[] {
     // Not thrown, since in Redis it does not spoil the transaction.
     if (this.#transaction) return [replying(new RedisError("ERR MULTI calls can not be nested"))];
-    this.#transaction = { calls: [], words: 0, bytes: 0, isRefused: false };
+    this.#transaction = { calls: [], bytes: 0, isRefused: false };
     return [replying(OK)];
   }
 
@@ -110,11 +109,12 @@ export function replying(reply: Reply): Call {
 
 function enqueue(transaction: Transaction, call: Call, request: Request): void {
   if (transaction.isRefused) return;
-  transaction.words += request.length;
-  for (const word of request) transaction.bytes += word.length;
-  const { words, wordBytes } = REDIS_LIMITS;
-  if (transaction.words > words || transaction.bytes > wordBytes) {
-    throw new RedisError(`ERR a MULTI may queue ${words} words of ${wordBytes} bytes in all`);
+  const { queuedBytes, queuedWordBytes } = REDIS_LIMITS;
+  for (const word of request) transaction.bytes += queuedWordBytes + word.length;
+  if (transaction.bytes > queuedBytes) {
+    throw new RedisError(
+      `ERR a MULTI may queue ${queuedBytes} bytes, counting ${queuedWordBytes} more for each word`,
+    );
   }
   transaction.calls.push(call);
 }

@@ -1,0 +1,98 @@
+// The bound on large filters. It is judged before a write reaches the log, so a replay refuses nothing.
+import { pb } from "@sketchd/proto";
+import { Watch } from "@sketchd/runtime";
+import type { Value } from "./commands.ts";
+
+const { Verb } = pb.KeyCommand;
+const MiB = 1024 * 1024;
+
+/** A filter over this size stays in memory: reading it back for a lookup would take too long. */
+export const PAGED_BYTES_MAX = 256 * 1024;
+const BUDGET_BYTES = 512 * MiB;
+/** As `Bloom` sizes its layers. */
+const LAYER_BYTES_MAX = { first: 32 * MiB, any: 256 * MiB };
+
+/** What becomes of the first commands of a batch. The others must wait for the next. */
+interface Admission {
+  readonly isRefused: readonly boolean[];
+  /** To be called once they have been applied. */
+  release(): void;
+}
+
+/** Shared by all of a process's shards. */
+export class FilterBudget {
+  readonly keyspaces = new Set<{ readonly largeBytes: number }>();
+  readonly #bytesMax: number;
+  readonly #watch = new Watch();
+  /** What the batches under way may yet take. */
+  #promised = 0;
+
+  constructor(bytesMax = BUDGET_BYTES) {
+    this.#bytesMax = bytesMax;
+  }
+
+  /** Only memory in use is a reason to refuse. Growth that is merely possible makes later commands wait. */
+  async admit(growths: readonly number[]): Promise<Admission> {
+    const mustWait = (): boolean => this.#room() > 0 && this.#room() <= this.#promised;
+    while (growths[0]! > 0 && mustWait()) await this.#watch.until(() => !mustWait(), {});
+    const room = this.#room();
+    const isRefused: boolean[] = [];
+    let taken = 0;
+    for (const growth of growths) {
+      if (growth > 0 && room > 0) {
+        if (room <= this.#promised + taken) break;
+        taken += growth;
+      }
+      isRefused.push(growth > 0 && room <= 0);
+    }
+    this.#promised += taken;
+    const release = (): void => {
+      this.#promised -= taken;
+      this.#watch.changed();
+    };
+    return { isRefused, release };
+  }
+
+  #room(): number {
+    let room = this.#bytesMax;
+    for (const { largeBytes } of this.keyspaces) room -= largeBytes;
+    return room;
+  }
+}
+
+export function feedsFilter({ verb }: pb.KeyCommand): boolean {
+  return verb === Verb.BLOOM_ADD || verb === Verb.BLOOM_RESERVE;
+}
+
+/** A generous guess at what one key's commands in a batch make of it. */
+export class Forecast {
+  readonly #bytes: number;
+  /** A command may delete the key, and the next make it anew, so the most demanding options count. */
+  #capacity: number;
+  #errorRate: number;
+  #items = 0;
+  #growth = 0;
+
+  constructor(value: Value | undefined) {
+    const found = value?.kind === pb.KeyKind.BLOOM ? value : undefined;
+    this.#bytes = found?.sketch.byteLength ?? 0;
+    this.#capacity = found?.filter.capacity ?? 0;
+    this.#errorRate = found?.filter.errorRate ?? 1;
+  }
+
+  /** The bytes that this command may add to the earlier ones'. 0 only if the filter is sure to stay small. */
+  growthBy({ filter, data }: pb.KeyCommand): number {
+    this.#capacity = Math.max(this.#capacity, filter?.capacity ?? 0);
+    this.#errorRate = Math.min(this.#errorRate, filter?.errorRate ?? 1);
+    this.#items += data.length / 8;
+    // Over twice the classic size, for blocks, headroom and a layer's small share of the rate.
+    const itemBytes = 2 - 0.4 * Math.log2(this.#errorRate);
+    const firstLayer = Math.min(this.#capacity * itemBytes, LAYER_BYTES_MAX.first);
+    const nextLayer = Math.min(2 * this.#bytes, LAYER_BYTES_MAX.any);
+    const growth = Math.ceil(Math.max(firstLayer, nextLayer) + 2 * this.#items * itemBytes);
+    if (this.#bytes + growth <= PAGED_BYTES_MAX) return 0;
+    const more = Math.max(growth - this.#growth, 1);
+    this.#growth = growth;
+    return more;
+  }
+}
