@@ -132,6 +132,9 @@ describeWith(["kafka"], "formats on Kafka", () => {
       sketches,
       dedupe: { copies: { source: "copies", key: "id", within: "1h", order: "$key", output } },
     };
+    // The first thing that its worker reads, before any schema has shown the registry to be the right one.
+    await topics.send(sources.outage.topic, [{ value: framed(998, Buffer.of(1)), timestamp: "1" }]);
+    await send("outage", [framed(avroId, asAvro(EVENTS[0]))]);
     server = await startSketchd("serve", { config });
     api = apiAt(server.url);
   });
@@ -195,7 +198,6 @@ describeWith(["kafka"], "formats on Kafka", () => {
           EVENTS.slice(0, 4).map(({ id }) => `${id}`),
         )
       ).present;
-    await send("outage", clicks(avroId, [EVENTS[0]]));
     await api.caughtUp();
     expect((await api.contains("outage", ["9223372036854775807"])).present).toEqual([true]);
 
@@ -222,7 +224,8 @@ describeWith(["kafka"], "formats on Kafka", () => {
     await api.caughtUp();
     expect(await present()).toEqual([true, true, true, true]);
     expect(server.logs.filter(({ msg }) => msg === "rejected an event")).toMatchObject([
-      { offset: 3, reason: "schema 999 is not in the registry" },
+      { offset: 0, reason: "schema 998 is not in the registry" },
+      { offset: 4, reason: "schema 999 is not in the registry" },
     ]);
     expect(JSON.stringify([server.logs, await api.status()])).not.toMatch(/sesame/);
   });

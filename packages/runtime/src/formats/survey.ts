@@ -7,34 +7,41 @@ const IDS_MAX = 16;
 /** A read waits for ever behind an open transaction. */
 const TIMEOUT_MS = 5000;
 
+interface Range {
+  readonly partition: number;
+  readonly from: number;
+  readonly to: number;
+}
+
 /** The schema ids that are most common among the first and last records of the topic's largest partitions. */
 export async function commonSchemaIds(source: Source, signal: AbortSignal): Promise<number[]> {
   const bounds = await source.bounds().catch((error: unknown) => {
     if (hasCode(error, "not_found")) return [];
     throw error;
   });
-  const samples = bounds
+  const ranges = bounds
     .filter(({ start, end }) => end > start)
     .sort((a, b) => b.end - b.start - (a.end - a.start))
     .slice(0, PARTITIONS_MAX)
-    .flatMap(({ partition, start, end }) =>
-      Array.from(new Set([start, Math.max(start, end - RECORDS_PER_SAMPLE)]), (from) => ({
+    .flatMap(({ partition, start, end }) => {
+      const starts = new Set([start, Math.max(start, end - RECORDS_PER_SAMPLE)]);
+      return Array.from(starts, (from) => ({
         partition,
         from,
-      })),
-    );
+        to: Math.min(from + RECORDS_PER_SAMPLE, end),
+      }));
+    });
 
   const counts = new Map<number, number>();
-  for (const { partition, from } of samples) {
-    for (const id of await sample(source, partition, from, signal)) counts.set(id, (counts.get(id) ?? 0) + 1);
+  for (const range of ranges) {
+    for (const id of await sample(source, range, signal)) counts.set(id, (counts.get(id) ?? 0) + 1);
   }
   return [...counts.keys()].sort((a, b) => counts.get(b)! - counts.get(a)!).slice(0, IDS_MAX);
 }
 
 async function sample(
   source: Source,
-  partition: number,
-  from: number,
+  { partition, from, to }: Range,
   signal: AbortSignal,
 ): Promise<number[]> {
   if (signal.aborted) return [];
@@ -44,15 +51,15 @@ async function sample(
   signal.addEventListener("abort", abort);
   const ids: number[] = [];
   try {
+    // It may take several fetches: each ends with its log segment.
     for await (const batches of source.read(partition, from, stop.signal)) {
       for (const batch of batches) {
         for (const { value } of recordsOf(batch)) {
           const id = schemaIdOf(value);
           if (id !== undefined) ids.push(id);
         }
-        if (batch.next >= from + RECORDS_PER_SAMPLE) break;
+        if (batch.next >= to) return ids;
       }
-      break;
     }
     return ids;
   } finally {

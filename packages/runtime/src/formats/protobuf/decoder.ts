@@ -38,5 +38,5 @@ function decode(type: protobuf.Type, bytes: Buffer): string {
     const isDeep = cause instanceof Error && cause.message.includes("depth");
     throw new Undecodable(isDeep ? "it nests too deeply" : `it is no ${type.fullName.slice(1)}`, { cause });
   }
-  return messageJson(message as unknown as Record<string, unknown>, type);
+  return messageJson(message, type);
 }
