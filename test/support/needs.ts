@@ -1,5 +1,17 @@
 /** "kafka" is the shared broker; "java" is Kafka's jars on the local JVM, for `startKafka` and `kafkaClasspath`. */
-export type Need = "kafka" | "java" | "redis-server" | "kcat" | "prlimit" | "postgres";
+export type Need =
+  | "kafka"
+  | "java"
+  | "redis-server"
+  | "kcat"
+  | "prlimit"
+  | "postgres"
+  | "openssl"
+  | "chromium"
+  | "promtool"
+  | "helm"
+  | "kube-apiserver"
+  | "docker-compose";
 
 /** Why each need that this machine can't meet is missing. */
 export type Missing = Partial<Record<Need, string>>;

@@ -2,6 +2,7 @@ export * from "./catalog.ts";
 export { Claims, DEFAULT_REGION } from "./claims.ts";
 export type * from "./definitions.ts";
 export * from "./deltas.ts";
+export * from "./diagnosis.ts";
 export * from "./errors.ts";
 export * from "./format.ts";
 export * from "./groups.ts";

@@ -4,8 +4,6 @@ import { FORMAT_VERSION, fromMetadata, toMetadata } from "./format.ts";
 import type { PartitionBounds } from "./ports/source.ts";
 import { addTally, emptyTally, type Tally } from "./tally.ts";
 
-export * from "./diagnosis.ts";
-
 /** What Kafka's 4096 characters of metadata hold in base64. */
 const METADATA_BYTES_MAX = 3072;
 const REJECTION_FRAMING_BYTES = 24;

@@ -7,6 +7,7 @@
 //   r/SKETCH/WINDOW/PIECE        a piece of a resident cell, which may outgrow any Kafka record
 //   k/KEY                        a StoredKey, which a Redis client made; each of its bytes is one character
 //   l/PIECE/KEY                  a further piece of one
+//   l/bytes                      what the shard's large filters take
 //   x/TIME/KEY                   nothing: that key expires then
 //
 // Windows come before groups, so that a checkpoint writes, a range reads and expiry deletes adjacent keys.
@@ -53,6 +54,7 @@ export const redisRows = {
     time: parseInt(row.slice(2, 2 + TIME_DIGITS), 16),
     key: row.slice(3 + TIME_DIGITS),
   }),
+  largeBytes: "l/bytes",
   expiries: ["x/", "x0"],
 } as const;
 

@@ -1,26 +1,35 @@
-import { type AddressInfo, isIPv4, isIPv6 } from "node:net";
+import { type AddressInfo, isIPv6 } from "node:net";
 import { type Logger, messageOf, SketchdError } from "@sketchd/core";
 import Fastify, { type FastifyInstance } from "fastify";
 import { collectDefaultMetrics, type Registry } from "prom-client";
+import type { PemFiles } from "./config/schema.ts";
+import { refuseOtherSites, requireToken } from "./guard.ts";
 import { sendError, sendProblem } from "./problems.ts";
+import type { Tokens } from "./tokens.ts";
 
-const PROBES = new Set(["/healthz", "/readyz", "/metrics"]);
 const CLOSE_GRACE_MS = 2000;
 const REQUEST_TIMEOUT_MS = 120_000;
 /** prom-client's default of 10 ms keeps an idle process awake. */
 const EVENT_LOOP_SAMPLE_MS = 500;
 
-export function isLoopback(host: string): boolean {
-  return ["localhost", "::1"].includes(host.toLowerCase()) || (isIPv4(host) && host.startsWith("127."));
+const PUBLIC = { config: { access: "public" } } as const;
+
+/** Unset, each is left out. */
+export interface Security {
+  readonly tokens: Tokens | undefined;
+  readonly tls: PemFiles | undefined;
 }
 
 /** The HTTP server that every role has: probes, metrics and problem documents. Roles add their own routes. */
 export function createServer(
+  { tokens, tls }: Security,
   log: Logger,
   registry: Registry,
   isReady: () => Promise<boolean>,
 ): FastifyInstance {
   const server = Fastify({
+    // The types give no way to leave this out for plain HTTP.
+    ...(tls && ({ https: { cert: tls.cert, key: tls.key } } as object)),
     requestTimeout: REQUEST_TIMEOUT_MS,
     return503OnClosing: false,
     frameworkErrors: (error, _request, reply) => void sendError(reply, error, log),
@@ -30,18 +39,18 @@ export function createServer(
     sendProblem(reply, 404, "not_found", `there is no ${request.method} ${request.url.split("?")[0]}`),
   );
 
-  // A web page can point its own name at 127.0.0.1, and would then read answers through its visitor's browser.
-  server.addHook("onRequest", (request, reply, done) => {
-    if (isLoopback(request.hostname.replace(/^\[(.*)\]$/, "$1")) || PROBES.has(request.url)) done();
-    else sendProblem(reply, 403, "forbidden", "the Host header must be localhost or a loopback address");
+  server.addHook("onRequest", (_request, reply, done) => {
+    reply.header("x-content-type-options", "nosniff");
+    done();
   });
+  server.addHook("onRequest", tokens ? requireToken(tokens) : refuseOtherSites);
 
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: EVENT_LOOP_SAMPLE_MS });
   server.get("/metrics", async (_request, reply) =>
     reply.type(registry.contentType).send(await registry.metrics()),
   );
-  server.get("/healthz", () => ({ status: "ok" }));
-  server.get("/readyz", async () => {
+  server.get("/healthz", PUBLIC, () => ({ status: "ok" }));
+  server.get("/readyz", PUBLIC, async () => {
     if (await isReady()) return { status: "ok" };
     throw new SketchdError("unavailable", "shards are still being assigned or restored");
   });
@@ -55,7 +64,8 @@ export async function listen(server: FastifyInstance, host: string, port: number
     const why = cause.code === "EADDRINUSE" ? "it is in use; choose another with --port" : messageOf(cause);
     throw new SketchdError("bad_config", `cannot listen on ${host} port ${port}: ${why}`, { cause });
   });
-  return `http://${isIPv6(host) ? `[${host}]` : host}:${(server.server.address() as AddressInfo).port}`;
+  const scheme = server.initialConfig.https ? "https" : "http";
+  return `${scheme}://${isIPv6(host) ? `[${host}]` : host}:${(server.server.address() as AddressInfo).port}`;
 }
 
 /** Gives requests under way a moment to finish. Left alone, their connections would then stay open for the next. */

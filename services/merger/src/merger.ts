@@ -13,6 +13,7 @@ import {
 } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import { retrying, throttled, together, unlessUnavailable, Watch } from "@sketchd/runtime";
+import type { Registry } from "prom-client";
 import { checked } from "./checked.ts";
 import { Freshness } from "./freshness.ts";
 import { Holdings } from "./holdings.ts";
@@ -32,6 +33,7 @@ interface MergerOptions {
   readonly deltas: Log;
   readonly openTable: OpenTable;
   readonly catalog: Catalog;
+  readonly registry: Registry;
   readonly log: Logger;
 }
 

@@ -49,6 +49,7 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Shards }> = (server, 
   for (const [name, method] of Object.entries(methods)) {
     server.post<{ Params: { shard: string }; Body: Buffer | undefined }>(
       `${SHARDS_PATH}/:shard/${name}`,
+      { config: { access: "cluster" } },
       async (request, reply) => {
         const answer = await method(Number(request.params.shard), request.body ?? new Uint8Array());
         return reply.type(PROTOBUF_TYPE).send(answer);

@@ -45,22 +45,34 @@ interface Care {
   readonly once?: boolean;
 }
 
+interface Credentials {
+  readonly token?: string;
+  /** What mergers' certificates are checked against, if not the system's authorities. */
+  readonly ca?: string;
+}
+
 /** The shards, at whichever mergers own them. */
-export function remoteShards(owners: Owners): Shards & { close(): Promise<void> } {
-  return new RemoteShards(owners);
+export function remoteShards(
+  owners: Owners,
+  credentials: Credentials = {},
+): Shards & { close(): Promise<void> } {
+  return new RemoteShards(owners, credentials);
 }
 
 class RemoteShards implements Shards {
   readonly #owners: Owners;
-  readonly #agent = new Agent({
-    connectTimeout: PROMPT_MS,
-    headersTimeout: CALL_MS_MAX,
-    bodyTimeout: CALL_MS_MAX,
-  });
+  readonly #agent: Agent;
+  readonly #headers: Record<string, string>;
   #urls: ReadonlyMap<number, string> = new Map();
   #locating: Promise<void> | undefined;
 
-  constructor(owners: Owners) {
+  constructor(owners: Owners, { token, ca }: Credentials) {
+    this.#agent = new Agent({
+      connect: { ca, timeout: PROMPT_MS },
+      headersTimeout: CALL_MS_MAX,
+      bodyTimeout: CALL_MS_MAX,
+    });
+    this.#headers = { "content-type": PROTOBUF_TYPE, ...(token && { authorization: `Bearer ${token}` }) };
     this.#owners = owners;
   }
 
@@ -166,7 +178,7 @@ class RemoteShards implements Shards {
     const response = await request(new URL(`${SHARDS_PATH}/${shard}/${method}`, owner), {
       dispatcher: this.#agent,
       method: "POST",
-      headers: { "content-type": PROTOBUF_TYPE },
+      headers: this.#headers,
       body,
       signal,
     });
@@ -175,6 +187,12 @@ class RemoteShards implements Shards {
       code?: string;
       detail?: string;
     };
+    if (response.statusCode === 401 || response.statusCode === 403) {
+      throw new SketchdError(
+        "unavailable",
+        "the merger refuses this process; both need the same auth.clusterToken",
+      );
+    }
     const problem = detail ?? `HTTP status ${response.statusCode}`;
     // A merger that broke, or a proxy before it, says nothing of what was done.
     if (method === "execute" && (code === undefined || code === "internal")) throw new Error(problem);

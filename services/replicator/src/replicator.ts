@@ -1,6 +1,7 @@
 import { type Log, type Logger, type Peer, SketchdError, type SourceLease } from "@sketchd/core";
 import { SketchError } from "@sketchd/sketch";
 import { sleep, throttled, together, Turns, unlessUnavailable } from "@sketchd/runtime";
+import type { Registry } from "prom-client";
 import { Copier, type CopierContext } from "./copier.ts";
 import { Link } from "./link.ts";
 import type { Expected } from "./pairing.ts";
@@ -11,6 +12,7 @@ const RETRY_MS = { outage: 1000, fault: 30_000 };
 interface ReplicatorOptions extends Expected {
   readonly peer: Peer;
   readonly deltas: Log;
+  readonly registry: Registry;
   readonly log: Logger;
 }
 

@@ -6,12 +6,24 @@ import { postgresPrograms } from "../postgres.ts";
 import { succeeds } from "../programs.ts";
 import { freePort, tempDir } from "../scratch.ts";
 
+const VERSION_ARGUMENTS = {
+  "redis-server": "--version",
+  kcat: "-V",
+  prlimit: "--version",
+  openssl: "version",
+  chromium: "--version",
+  promtool: "--version",
+  helm: "version",
+  "kube-apiserver": "--version",
+  "docker-compose": "version",
+};
+
 /** Sees which programs can be had, starts the shared broker, and tells jest's workers through the environment. */
 export async function prepareRun(): Promise<() => Promise<void>> {
   const missing: Missing = { java: whyNoJvmKafka() };
-  if (!succeeds("redis-server", "--version")) missing["redis-server"] = "redis-server is not installed";
-  if (!succeeds("kcat", "-V")) missing.kcat = "kcat is not installed";
-  if (!succeeds("prlimit", "--version")) missing.prlimit = "prlimit is not installed";
+  for (const [program, argument] of Object.entries(VERSION_ARGUMENTS)) {
+    if (!succeeds(program, argument)) missing[program] = `${program} is not installed`;
+  }
   if (!postgresPrograms()) missing.postgres = "PostgreSQL's server is not installed";
 
   const scratch = (process.env.SKETCHD_TEST_SCRATCH = tempDir());

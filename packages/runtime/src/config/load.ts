@@ -11,6 +11,7 @@ import {
 import { type Document, isNode, LineCounter, parseDocument, Scalar, visit } from "yaml";
 import { defineDedupe, defineSketch, SourceScope } from "./definitions.ts";
 import * as schema from "./schema.ts";
+import { checkAuth, readPemFiles } from "./security.ts";
 import { parseSetting, type Place, SettingError } from "./setting-error.ts";
 
 export interface Config {
@@ -18,6 +19,8 @@ export interface Config {
   /** Unset for standalone. */
   readonly kafka: schema.KafkaSettings | undefined;
   readonly peers: ReadonlyMap<string, schema.PeerSettings>;
+  readonly auth: schema.AuthSettings | undefined;
+  readonly tls: schema.PemFiles | undefined;
   readonly sources: readonly SourceDefinition[];
   readonly sketches: readonly SketchDefinition[];
   readonly dedupes: readonly DedupeDefinition[];
@@ -65,21 +68,28 @@ export function parseConfig(text: string, file: string, env: NodeJS.ProcessEnv =
 }
 
 function define(raw: unknown, folder: string): Config {
-  const { region, kafka, peers, sources, sketches, dedupe } = parseSetting(schema.file, raw, []);
+  const { region, kafka, peers, auth, tls, sources, sketches, dedupe } = parseSetting(schema.file, raw, []);
   for (const [section, entries] of Object.entries({ peers, dedupe })) {
     if (!kafka && Object.keys(entries).length > 0) throw new SettingError([section], "needs a kafka section");
   }
   if (Object.hasOwn(peers, region)) {
     throw new SettingError(["peers", region], "has the name of this region; give each region its own");
   }
+  if (auth) checkAuth(auth, kafka !== undefined);
+  const secured = <Cluster extends schema.PeerSettings>(cluster: Cluster, place: Place): Cluster => ({
+    ...cluster,
+    ssl: cluster.ssl && readPemFiles(cluster.ssl, folder, [...place, "ssl"]),
+  });
   const layout = { region, peers: Object.keys(peers), shards: kafka?.shards ?? 1 };
   const scopes = new Map(
     Object.entries(sources).map(([name, source]) => [name, new SourceScope(name, source, folder)]),
   );
   return {
     layout,
-    kafka,
-    peers: new Map(Object.entries(peers)),
+    kafka: kafka && secured(kafka, ["kafka"]),
+    peers: new Map(Object.entries(peers).map(([name, peer]) => [name, secured(peer, ["peers", name])])),
+    auth,
+    tls: tls && readPemFiles(tls, folder, ["tls"]),
     sources: Array.from(scopes.values(), ({ source }) => source),
     sketches: Object.entries(sketches).map(([name, sketch]) => defineSketch(name, sketch, scopes)),
     dedupes: Object.entries(dedupe).map(([name, stage]) => defineDedupe(name, stage, scopes, layout)),

@@ -18,18 +18,41 @@ const someFields = fieldList.pipe(z.array(z.string()).min(1));
 
 const topic = z.string().regex(/^[\w.-]{1,249}$/, "must be a Kafka topic's name");
 
+// A variable that holds only digits arrives as a number.
+const credential = z.union([z.string(), z.number().transform(String)]);
+const token = credential.pipe(
+  z.string().regex(/^[!-~]{1,512}$/, "must be 1 to 512 ASCII characters, with no space or line break"),
+);
+const pemFiles = z.strictObject({ ca: z.string(), cert: z.string(), key: z.string() }).partial();
+
+const auth = z.strictObject({
+  readToken: token.optional(),
+  writeToken: token.optional(),
+  clusterToken: token.optional(),
+});
+
 const peer = z.strictObject({
   brokers: z.array(z.string().regex(/^[^\s/,]+:\d{1,5}$/, "must be host:port")).min(1),
   prefix: name.default("sketchd"),
+  ssl: z.preprocess((raw) => (raw === true ? {} : raw === false ? undefined : raw), pemFiles.optional()),
+  sasl: z
+    .strictObject({
+      mechanism: z
+        .string()
+        .toLowerCase()
+        .pipe(z.enum(["plain", "scram-sha-256", "scram-sha-512"])),
+      username: credential,
+      password: credential,
+    })
+    .optional(),
 });
 
 const kafka = peer.extend({
   shards: z.int().min(1).max(1024).default(12),
   replicationFactor: z.int().min(1).optional(),
+  createTopics: z.boolean().default(true),
 });
 
-// A variable that holds only digits arrives as a number.
-const credential = z.union([z.string(), z.number().transform(String)]);
 const registry = z.union(
   [z.string(), z.strictObject({ url: z.string(), user: credential, password: credential })],
   {
@@ -74,6 +97,8 @@ export const file = z.strictObject({
   region: name.default(DEFAULT_REGION),
   kafka: kafka.optional(),
   peers: z.record(name, peer).default({}),
+  auth: auth.optional(),
+  tls: pemFiles.required({ cert: true, key: true }).optional(),
   // YAML reads a name with nothing after it as null.
   sources: z
     .record(
@@ -85,6 +110,9 @@ export const file = z.strictObject({
   dedupe: z.record(name, dedupe).default({}),
 });
 
+export type AuthSettings = z.output<typeof auth>;
+/** Paths in the file, and their contents once it is loaded. */
+export type PemFiles = z.output<typeof pemFiles>;
 export type PeerSettings = z.output<typeof peer>;
 export type DedupeSettings = z.output<typeof dedupe>;
 export type KafkaSettings = z.output<typeof kafka>;

@@ -4,6 +4,11 @@ import { printable } from "./text.ts";
 
 export const DEFAULT_URL = "http://127.0.0.1:7480";
 
+export interface Server {
+  readonly url: string;
+  readonly token?: string;
+}
+
 export interface Call {
   readonly query?: URLSearchParams;
   /** Makes the call a POST. */
@@ -12,14 +17,19 @@ export interface Call {
 }
 
 /** Calls a running server's public API. A refusal becomes an error with the server's own explanation. */
-export async function callApi<Answer>(base: string, path: string, call: Call = {}): Promise<Answer> {
+export async function callApi<Answer>(
+  { url: base, token }: Server,
+  path: string,
+  call: Call = {},
+): Promise<Answer> {
   const { query, body, signal } = call;
   if (!/^https?:\/\//i.test(base) || !URL.canParse(base)) {
     throw new SketchdError("bad_request", `--url must be such as ${DEFAULT_URL}, not "${printable(base)}"`);
   }
   const url = new URL(base.replace(/\/$/, "") + path);
   url.search = query?.toString() ?? "";
-  const options = body && { method: "POST", headers: { "content-type": body.type }, body: body.text };
+  const headers = { "content-type": body?.type, authorization: token && `Bearer ${token}` };
+  const options = { method: body ? "POST" : "GET", headers, body: body?.text };
   const response = await request(url, { ...options, signal }).catch((cause: NodeJS.ErrnoException) => {
     const problem = `cannot reach sketchd at ${url.origin} (${cause.code ?? messageOf(cause)})`;
     throw new SketchdError("unavailable", `${problem}; start it, or give its --url`, { cause });
@@ -32,5 +42,7 @@ export async function callApi<Answer>(base: string, path: string, call: Call = {
     typeof answer?.detail === "string"
       ? printable(answer.detail)
       : `${url.origin} did not answer as sketchd does (HTTP status ${statusCode})`;
+  if (statusCode === 401)
+    throw new SketchdError("bad_request", `${detail}; give it in SKETCHD_TOKEN, or with --token`);
   throw new SketchdError(statusCode < 500 ? "bad_request" : "unavailable", detail);
 }

@@ -42,7 +42,7 @@ export function addClientCommands(program: Command): void {
     .command("status")
     .description("show a running server's sources, sketches and shards");
   addServerFlags(status).action(async (flags: ServerFlags) => {
-    print(flags, await callApi<StatusAnswer>(flags.url, "/v1/status"), statusReport);
+    print(flags, await callApi<StatusAnswer>(flags, "/v1/status"), statusReport);
   });
 }
 
@@ -63,13 +63,13 @@ async function runCount(sketch: string, flags: CountFlags): Promise<void> {
     for (const value of [values ?? []].flat()) query.append(name, value);
   }
   const path = `/v1/sketches/${encodeURIComponent(sketch)}/count`;
-  print(flags, await callApi<CountAnswer>(flags.url, path, { query }), (answer) => countReport(answer, tz));
+  print(flags, await callApi<CountAnswer>(flags, path, { query }), (answer) => countReport(answer, tz));
 }
 
 /** Posted, since a URL holds only a few hundred keys. */
 async function runContains(sketch: string, texts: string[], flags: QuestionFlags): Promise<void> {
-  const { url, from, to, maxLag } = flags;
-  const { sketches } = await callApi<SketchesAnswer>(url, "/v1/sketches");
+  const { from, to, maxLag } = flags;
+  const { sketches } = await callApi<SketchesAnswer>(flags, "/v1/sketches");
   const composite = sketches.some(({ name, key }) => name === sketch && key.length > 1);
   const keys = composite ? texts.map(parseComposite) : texts;
 
@@ -80,7 +80,7 @@ async function runContains(sketch: string, texts: string[], flags: QuestionFlags
   }
   const text = stringify({ keys, where: Object.fromEntries(where), from, to, maxLag }) ?? "";
   const path = `/v1/sketches/${encodeURIComponent(sketch)}/contains`;
-  const answer = await callApi<ContainsAnswer>(url, path, { body: { type: "application/json", text } });
+  const answer = await callApi<ContainsAnswer>(flags, path, { body: { type: "application/json", text } });
   print(flags, answer, () => containsReport(answer, texts));
 }
 

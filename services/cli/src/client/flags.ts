@@ -1,17 +1,17 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
-import { DEFAULT_URL } from "./api.ts";
+import { DEFAULT_URL, type Server } from "./api.ts";
 import { printable } from "./text.ts";
 
 export type Pair = readonly [field: string, value: string];
 
-export interface ServerFlags {
-  readonly url: string;
+export interface ServerFlags extends Server {
   readonly json?: boolean;
 }
 
 export function addServerFlags(command: Command): Command {
   return command
     .addOption(new Option("--url <url>", "the server").env("SKETCHD_URL").default(DEFAULT_URL))
+    .addOption(new Option("--token <token>", "its read or write token").env("SKETCHD_TOKEN"))
     .option("--json", "print the server's answer as JSON");
 }
 

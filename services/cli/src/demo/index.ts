@@ -12,7 +12,7 @@ const EVENTS_PATH = "/v1/sources/clicks/events";
 /** Fills the server at `url` with history, says what to try, and keeps clicks coming until `signal` aborts. */
 export async function runDemo(url: string, signal: AbortSignal): Promise<void> {
   const post = (text: string): Promise<unknown> =>
-    callApi(url, EVENTS_PATH, { body: { type: NDJSON_TYPE, text }, signal });
+    callApi({ url }, EVENTS_PATH, { body: { type: NDJSON_TYPE, text }, signal });
   try {
     await post(history(HISTORY_DAYS, Date.now()));
     process.stdout.write(tour(url));

@@ -33,7 +33,7 @@ export function addIngestCommand(program: Command): void {
 }
 
 async function ingest(name: string, paths: string[], flags: ServerFlags): Promise<void> {
-  const { sources } = await callApi<SourcesAnswer>(flags.url, "/v1/sources");
+  const { sources } = await callApi<SourcesAnswer>(flags, "/v1/sources");
   const source = sources.find((each) => each.name === name);
   if (!source) {
     const known = sources.map((each) => each.name).join(", ") || "none";
@@ -75,13 +75,13 @@ async function* postsOf(runs: AsyncIterable<Lines>): AsyncGenerator<Post> {
 
 /** Sits out a shard that moves, or a restart. The errors of the answer have the file's lines. */
 async function send(
-  { url }: ServerFlags,
+  flags: ServerFlags,
   source: string,
   { text, linesBefore, reasons }: Post,
 ): Promise<PostAnswer> {
   const path = `/v1/sources/${encodeURIComponent(source)}/events`;
   const post = (): Promise<PostAnswer> =>
-    callApi<PostAnswer>(url, path, { body: { type: NDJSON_TYPE, text } });
+    callApi<PostAnswer>(flags, path, { body: { type: NDJSON_TYPE, text } });
   const answer = await retrying(post, () => {}, AbortSignal.timeout(OUTAGE_MS_MAX));
   const errors = answer.errors.map(({ line, reason }) => ({
     line: linesBefore + line,

@@ -29,6 +29,7 @@ export async function withTemporaryPipeline<Result>(
     const dataDir = await mkdtemp(join(tmpdir(), "sketchd-scan-"));
     lifetime.defer(() => rm(dataDir, { recursive: true }));
     const backend = await openBackend(config, dataDir, log, lifetime);
+    const registry = new Registry();
     const catalog = new Catalog(backend.catalog);
     const sketches = await catalog.declare(config, lifetime.signal);
     const merger = new Merger({
@@ -37,6 +38,7 @@ export async function withTemporaryPipeline<Result>(
       sketches,
       catalog,
       log,
+      registry,
       openTable: await backend.tables(),
     });
 
@@ -45,9 +47,9 @@ export async function withTemporaryPipeline<Result>(
       .run(backend.ownership(""), done.signal)
       .catch((error: unknown) => lifetime.fail(error));
     try {
-      const working = work({ layout, sketches, shards: merger, registry: new Registry(), log }).then(
-        (result) => ({ result }),
-      );
+      const working = work({ layout, sketches, shards: merger, registry, log }).then((result) => ({
+        result,
+      }));
       outcome = (await Promise.race([working, aborted(lifetime.signal)])) ?? undefined;
     } finally {
       done.abort();

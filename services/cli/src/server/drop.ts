@@ -1,6 +1,7 @@
 import { Catalog, type Logger, SketchdError } from "@sketchd/core";
 import { Merger } from "@sketchd/merger";
 import { type Config, sleep, together } from "@sketchd/runtime";
+import { Registry } from "prom-client";
 import { type Backend, openBackend } from "./backend.ts";
 import type { Lifetime } from "./lifetime.ts";
 
@@ -57,6 +58,7 @@ async function deleteNow(
     deltas,
     catalog,
     log,
+    registry: new Registry(),
     openTable: await backend.tables(),
   });
   const isGone = async (): Promise<boolean> =>

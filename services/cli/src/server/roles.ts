@@ -1,3 +1,4 @@
+import { hostname } from "node:os";
 import { setFlagsFromString } from "node:v8";
 import { Catalog, type Logger, type Owners, type Shards, SketchdError } from "@sketchd/core";
 import { Dedupe, DedupeMetrics } from "@sketchd/dedupe";
@@ -13,6 +14,7 @@ import {
   listen,
   type Task,
   together,
+  Tokens,
 } from "@sketchd/runtime";
 import { runWorker } from "@sketchd/worker";
 import { Registry } from "prom-client";
@@ -38,20 +40,30 @@ export async function runRoles(
   lifetime: Lifetime,
 ): Promise<void> {
   const { signal } = lifetime;
-  if (!isLoopback(flags.host)) {
-    const reason = "anyone who reached it could read and write, so sketchd listens on loopback only";
+  const { layout, sources, auth, tls } = config;
+  if (!auth && !isLoopback(flags.host)) {
+    const reason = "anyone who reached it could read and write; give the configuration an auth section";
     throw new SketchdError("bad_config", `--host ${flags.host} is refused: ${reason}`);
   }
-  const { layout, sources } = config;
+  const security = { tokens: auth && new Tokens(auth), tls };
   const backend = await openBackend(config, flags.dataDir ?? DEFAULT_DATA_DIR, log, lifetime);
   const { deltas, topics, owners, peers } = backend;
   const catalog = new Catalog(backend.catalog);
   const sketches = await catalog.declare(config, signal);
 
-  const merger = roles.includes("merger")
-    ? new Merger({ layout, sketches, topics, deltas, catalog, log, openTable: await backend.tables() })
-    : undefined;
   const registry = new Registry();
+  const merger = roles.includes("merger")
+    ? new Merger({
+        layout,
+        sketches,
+        topics,
+        deltas,
+        catalog,
+        registry,
+        log,
+        openTable: await backend.tables(),
+      })
+    : undefined;
   const dedupes = roles.includes("dedupe") ? await openDedupes(config, backend, registry, log) : [];
   const workers: Task[] = [];
   for (const definition of roles.includes("worker") ? sources : []) {
@@ -61,7 +73,7 @@ export async function runRoles(
     const ports = { source, deltas, catalog, deadLetters: await backend.deadLetters(definition) };
     workers.push((stop) => runWorker({ layout, definition, sketches: own, ...ports, registry, log }, stop));
   }
-  const server = createServer(log, registry, async () => {
+  const server = createServer(security, log, registry, async () => {
     if (dedupes.some(({ isRestoring }) => isRestoring)) return false;
     return !merger || (await isReady(merger, owners, layout.shards));
   });
@@ -72,7 +84,7 @@ export async function runRoles(
     layout,
     sources,
     sketches,
-    shards: owners ? connectShards(owners, lifetime) : merger!,
+    shards: owners ? connectShards(owners, config, lifetime) : merger!,
     topics,
     owners,
     replicators: new Map(Array.from(peers, ([name, peer]) => [name, peer.replicators])),
@@ -84,14 +96,14 @@ export async function runRoles(
   const url = await listen(server, flags.host, flags.port);
   const redis =
     query && flags.redisPort !== undefined
-      ? await listenRedis(query, flags.host, flags.redisPort)
+      ? await listenRedis({ ...query, ...security }, flags.host, flags.redisPort)
       : undefined;
   log.info({ url, redisPort: redis?.port, version: VERSION }, "listening");
 
   const tasks: Task[] = [(stop) => catalog.follow(stop), ...workers];
-  if (merger) tasks.push((stop) => merger.run(backend.ownership(flags.advertise ?? url), stop));
+  if (merger) tasks.push((stop) => merger.run(backend.ownership(flags.advertise ?? reachableAs(url)), stop));
   for (const [name, peer] of roles.includes("replicator") ? peers : []) {
-    tasks.push((stop) => runReplicator({ name, peer, layout, sketches, deltas, log }, stop));
+    tasks.push((stop) => runReplicator({ name, peer, layout, sketches, deltas, registry, log }, stop));
   }
   for (const dedupe of dedupes) tasks.push((stop) => dedupe.run(stop));
 
@@ -121,10 +133,15 @@ function openDedupes(
   );
 }
 
-function connectShards(owners: Owners, lifetime: Lifetime): Shards {
-  const shards = remoteShards(owners);
+function connectShards(owners: Owners, { auth, tls }: Config, lifetime: Lifetime): Shards {
+  const shards = remoteShards(owners, { token: auth?.clusterToken, ca: tls?.ca });
   lifetime.defer(() => shards.close());
   return shards;
+}
+
+/** An address that stands for all of this machine's means nothing to another. */
+function reachableAs(url: string): string {
+  return url.replace(/\/\/(0\.0\.0\.0|\[::\]):/, `//${hostname()}:`);
 }
 
 /** A merger with no shards is ready only if it is a spare. */

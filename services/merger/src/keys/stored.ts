@@ -7,7 +7,7 @@ import type { Slot, Value } from "./commands.ts";
 /** Leaves room in a row for the key's other fields. */
 const PIECE_BYTES = LIMITS.recordBytes - 1024;
 /** Beside the pieces, whose rows go on with a number. */
-const LARGE_BYTES_ROW = "l/bytes";
+const LARGE_BYTES_ROW = redisRows.largeBytes;
 const NOTHING = new Uint8Array();
 
 /** A key in memory, with the rows that the table has for it, or is being given. */

@@ -26,7 +26,13 @@ export const REFUSALS = {
 export async function serveOpenApi(app: FastifyInstance, version: string): Promise<void> {
   const description = "Distinct counts and seen-before lookups over event streams.";
   await app.register(swagger, {
-    openapi: { openapi: "3.1.0", info: { title: "sketchd", description, version } },
+    openapi: {
+      openapi: "3.1.0",
+      info: { title: "sketchd", description, version },
+      components: { securitySchemes: { token: { type: "http", scheme: "bearer" } } },
+      // None is needed where `auth` is not configured.
+      security: [{ token: [] }, {}],
+    },
     transform: jsonSchemaTransform,
   });
   app.get("/openapi.json", { schema: { hide: true } }, () => app.swagger());

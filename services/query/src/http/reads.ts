@@ -70,6 +70,7 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
   });
 
   app.post("/v1/sketches/:name/contains", {
+    config: { access: "read" },
     schema: {
       operationId: "containsMany",
       summary: "Ask whether many keys were seen",
@@ -82,6 +83,7 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
   });
 
   app.post("/v1/compare", {
+    config: { access: "read" },
     schema: {
       operationId: "compare",
       summary: "Count the union, intersection or difference of sets",

@@ -44,6 +44,7 @@ export class Connection {
       if (chunk) {
         this.#parser.push(chunk);
         for (const round of roundsOf(this.#arrivedCalls())) await this.#play(round);
+        this.#isEnding ||= !this.#client.right && socket.bytesRead > REDIS_LIMITS.strangerBytes;
       } else if (socket.readableEnded) {
         break;
       } else {

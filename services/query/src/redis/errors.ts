@@ -48,3 +48,7 @@ export function replyFor(error: unknown, writes: boolean): RedisError | undefine
       return new RedisError(`ERR ${error.message}`);
   }
 }
+
+export function noAuth(): RedisError {
+  return new RedisError("NOAUTH Authentication required.");
+}

@@ -15,5 +15,7 @@ export const REDIS_LIMITS = {
   unreadReplyBytes: 32 * 1024 * 1024,
   /** A client that is past that, and reads nothing for this long, is taken to be waiting for us. */
   stalledMs: 5000,
+  /** What a client may send before it has given a token, where one is needed. */
+  strangerBytes: 64 * 1024,
   connections: 10_000,
 } as const;

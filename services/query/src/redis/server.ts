@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
+import { createServer as createTlsServer } from "node:tls";
 import { messageOf, SketchdError } from "@sketchd/core";
-import { throttled } from "@sketchd/runtime";
+import { type Security, throttled } from "@sketchd/runtime";
 import type { QueryOptions } from "../options.ts";
 import type { Client } from "./commands/command.ts";
 import { Connection, hangUp } from "./connection.ts";
@@ -9,10 +10,12 @@ import { KeyQueue } from "./key-queue.ts";
 import { REDIS_LIMITS } from "./limits.ts";
 
 const CLOSE_GRACE_MS = 2000;
+const HANDSHAKE_MS = 5000;
 /** So that a client which has vanished gives up its place. */
 const KEEP_ALIVE_MS = 300_000;
 
-type RedisOptions = Pick<QueryOptions, "layout" | "shards" | "sketches" | "version" | "log">;
+type RedisOptions = Pick<QueryOptions, "layout" | "shards" | "sketches" | "version" | "log"> &
+  Partial<Security>;
 
 export interface RedisServer {
   readonly port: number;
@@ -50,7 +53,11 @@ export async function listenRedis(options: RedisOptions, host: string, port: num
     keepAlive: true,
     keepAliveInitialDelay: KEEP_ALIVE_MS,
   };
-  const server = createServer(settings, accept);
+  const { cert, key } = options.tls ?? {};
+  const server = cert
+    ? createTlsServer({ ...settings, cert, key, handshakeTimeout: HANDSHAKE_MS }, accept)
+    : createServer(settings, accept);
+  server.on("tlsClientError", (_error, socket: Socket) => socket.destroy());
   await once(server.listen({ host, port }), "listening").catch((cause: NodeJS.ErrnoException) => {
     const why =
       cause.code === "EADDRINUSE" ? "it is in use; choose another with --redis-port" : messageOf(cause);
@@ -79,6 +86,8 @@ function clientMaker(options: RedisOptions): () => Client {
     version: options.version,
     keys: new KeyQueue(options),
     sketchOf: (key) => sketches.get(key.toString("latin1")),
+    tokens: options.tokens,
+    right: options.tokens ? undefined : "write",
     protocol: 2,
     name: null,
   });

@@ -1,7 +1,7 @@
 import { LIMITS } from "@sketchd/core";
 import type { Client, Command } from "./commands/command.ts";
 import { COMMANDS } from "./commands/table.ts";
-import { RedisError, wrongArity } from "./errors.ts";
+import { noAuth, RedisError, wrongArity } from "./errors.ts";
 import { REDIS_LIMITS } from "./limits.ts";
 import type { Request } from "./parser.ts";
 import { arrayHeader, OK, type Reply, simple } from "./replies.ts";
@@ -51,11 +51,12 @@ export class Session {
       this.hasQuit = true;
       return [replying(OK)];
     }
+    const command = COMMANDS.get(name);
+    if (!this.#client.right && !command?.isOpen) throw noAuth();
     if (name === "multi" || name === "exec" || name === "discard") {
       if (args.length > 0) throw wrongArity(name);
       return name === "multi" ? this.#begin() : this.#finish(name);
     }
-    const command = COMMANDS.get(name);
     if (!command) throw unknownCommand(request);
     if (args.length < command.arity[0] || args.length > command.arity[1]) throw wrongArity(name);
     const call = this.#admit(command, args);
@@ -64,10 +65,12 @@ export class Session {
     return [replying(QUEUED)];
   }
 
-  /** Whether this client may run this command is decided here, and nowhere else. */
+  /** Whether this client, which is known by now, may run this command. */
   #admit(command: Command, args: readonly Buffer[]): Call {
     const client = this.#client;
     const { keys = 0, writes = 0 } = command;
+    if (writes > 0 && client.right !== "write")
+      throw new RedisError("NOPERM this command needs the write token");
     let readsSketch = false;
     for (let at = 0; at < keys && at < args.length; at++) {
       if (args[at]!.length > LIMITS.keyBytes)

@@ -1,4 +1,5 @@
 import type { Sketch } from "@sketchd/core";
+import type { Right, Tokens } from "@sketchd/runtime";
 import type { Cluster } from "../../options.ts";
 import type { KeyQueue } from "../key-queue.ts";
 import type { Protocol, Reply } from "../replies.ts";
@@ -11,6 +12,10 @@ export interface Client {
   readonly keys: KeyQueue;
   /** The configured sketch of this name, if there is one. */
   sketchOf(key: Buffer): Sketch | undefined;
+  /** Unset where none is needed. */
+  readonly tokens: Tokens | undefined;
+  /** Unset until it has given a token. */
+  right: Right | undefined;
   protocol: Protocol;
   name: Buffer | null;
 }
@@ -22,6 +27,8 @@ export interface Command {
   readonly keys?: number;
   /** How many of the first arguments are keys that it may change. Unset for a command that only reads. */
   readonly writes?: number;
+  /** It is how a client gives its token. */
+  readonly isOpen?: true;
   /**
    * Whether it must run alone, after the commands before it have finished. Any other command has to give
    * `client.keys` all its work before its first `await`: that is what keeps a pipeline in order.

@@ -1,5 +1,5 @@
 // What clients send to connect, and to see that they still are.
-import { RedisError, wrongArity } from "../errors.ts";
+import { noAuth, RedisError, wrongArity } from "../errors.ts";
 import { OK, type Reply, simple } from "../replies.ts";
 import { integerOf, lowerCase, shown } from "../words.ts";
 import { ALL, type Client, type Commands } from "./command.ts";
@@ -21,7 +21,14 @@ export const CONNECTION_COMMANDS: Commands = {
   ping: { arity: [0, 1], run: (_client, [message]) => message ?? PONG },
   echo: { arity: [1, 1], run: (_client, [message]) => message! },
   select: { arity: [1, 1], run: select },
-  hello: { arity: [0, ALL], run: hello },
+  // Barriers, since the commands after them are admitted by what they decide.
+  auth: {
+    arity: [1, 2],
+    isOpen: true,
+    isBarrier: () => true,
+    run: (client, args) => logIn(client, args.at(-1)!),
+  },
+  hello: { arity: [0, ALL], isOpen: true, isBarrier: () => true, run: hello },
   client: { arity: [1, ALL], run: clientCommand },
   info: { arity: [0, ALL], run: info },
 };
@@ -31,18 +38,29 @@ function select(_client: Client, [index]: readonly Buffer[]): Reply {
   throw new RedisError("ERR DB index is out of range");
 }
 
+/** The token alone decides, so any user name will do. */
+function logIn(client: Client, token: Buffer): Reply {
+  if (!client.tokens) throw new RedisError("ERR AUTH <password> called without any password configured");
+  const right = client.tokens.rightOf(token);
+  if (right !== "read" && right !== "write")
+    throw new RedisError("WRONGPASS the password must be the read or the write token");
+  client.right = right;
+  return OK;
+}
+
 function hello(client: Client, [version, ...options]: readonly Buffer[]): Reply {
   const refusal = "ERR Protocol version is not an integer or out of range";
   const protocol = version ? Number(integerOf(version, refusal)) : client.protocol;
   if (protocol !== 2 && protocol !== 3) throw new RedisError("NOPROTO unsupported protocol version");
   let { name } = client;
-  for (let at = 0; at < options.length; at += 2) {
-    const [option, value] = [options[at]!, options[at + 1]];
-    if (lowerCase(option) !== "setname" || !value) {
-      throw new RedisError(`ERR Syntax error in HELLO option '${shown(option)}'`);
-    }
-    name = nameOf(value);
+  for (let at = 0; at < options.length;) {
+    const option = options[at++]!;
+    const values = options.slice(at, (at += lowerCase(option) === "auth" ? 2 : 1));
+    if (lowerCase(option) === "auth" && values[1]) logIn(client, values[1]);
+    else if (lowerCase(option) === "setname" && values[0]) name = nameOf(values[0]);
+    else throw new RedisError(`ERR Syntax error in HELLO option '${shown(option)}'`);
   }
+  if (!client.right) throw noAuth();
   [client.protocol, client.name] = [protocol, name];
   const fields = { server: "sketchd", version: REDIS_VERSION, proto: protocol, id: client.id };
   return new Map<Reply, Reply>(

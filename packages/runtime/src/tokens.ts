@@ -1,0 +1,34 @@
+import { createHash, timingSafeEqual } from "node:crypto";
+import type { AuthSettings } from "./config/schema.ts";
+
+/** What a token gives, and what a call needs. */
+export type Right = "read" | "write" | "cluster";
+
+function digestOf(token: string | Uint8Array): Buffer {
+  return createHash("sha256").update(token).digest();
+}
+
+/** Writing includes reading. The cluster's token is for mergers alone, and no other reaches them. */
+export function allows(held: Right, needed: Right): boolean {
+  return held === needed || (held === "write" && needed === "read");
+}
+
+export class Tokens {
+  /** Digests, so that comparing takes the same time whatever the lengths. */
+  readonly #known: (readonly [Right, Buffer])[];
+
+  constructor({ readToken, writeToken, clusterToken }: AuthSettings) {
+    const all = [
+      ["read", readToken],
+      ["write", writeToken],
+      ["cluster", clusterToken],
+    ] as const;
+    this.#known = all.flatMap(([right, token]) => (token ? [[right, digestOf(token)] as const] : []));
+  }
+
+  /** Undefined for a wrong token. */
+  rightOf(token: string | Uint8Array): Right | undefined {
+    const digest = digestOf(token);
+    return this.#known.filter(([, known]) => timingSafeEqual(known, digest))[0]?.[0];
+  }
+}
