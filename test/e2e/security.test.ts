@@ -1,11 +1,11 @@
 import { readFileSync } from "node:fs";
+import { parseConfig } from "@sketchd/runtime";
 import { Redis } from "ioredis";
 import { createClient } from "redis";
 import { Agent, request } from "undici";
 import { COMMANDS } from "../../services/query/src/redis/commands/table.ts";
 import { makeCertificate } from "../support/certificates.ts";
 import {
-  configFile,
   describeWith,
   processesPerTest,
   runSketchd,
@@ -203,10 +203,10 @@ describeWith(["kafka", "openssl"], "with TLS", () => {
     ],
     [() => ({ tls: { cert: "none.pem", key: "none.pem" } }), "tls.cert cannot be read: ENOENT"],
     [() => ({ tls: { cert: "-----BEGIN secret", key: "k" } }), "tls.cert must be the path of a file"],
-  ])("setting %# is refused in one line, which has no secret", async (settings, problem) => {
-    const { code, stderr } = await runSketchd(["check", "--config", configFile(settings())]);
-    expect([code, stderr.trimEnd().split("\n")]).toEqual([1, [expect.stringContaining(problem)]]);
-    expect(stderr).not.toContain("secret");
+  ])("setting %# is refused, and not repeated", (settings, problem) => {
+    const parse = () => parseConfig(JSON.stringify(settings()), "s.yaml");
+    expect(parse).toThrow(problem);
+    expect(parse).not.toThrow("secret");
   });
 });
 

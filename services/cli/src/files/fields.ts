@@ -31,7 +31,7 @@ export class FieldsFound {
     );
     return new SketchdError(
       "bad_request",
-      `no row has ${wanted}; the fields found are ${listNames([...this.#names])}`,
+      `no row has a value for ${wanted}; the fields found are ${listNames([...this.#names])}`,
     );
   }
 
