@@ -3,7 +3,12 @@ import { defineConfig, globalIgnores } from "eslint/config";
 import globals from "globals";
 import tseslint from "typescript-eslint";
 
-const SOURCE = ["proto/src/**/*.ts", "packages/*/src/**/*.ts", "services/*/src/**/*.ts", "examples/**/*.ts"];
+const SOURCE = [
+  "proto/src/**/*.ts",
+  "packages/*/src/**/*.ts",
+  "services/*/src/**/*.{ts,tsx}",
+  "examples/**/*.ts",
+];
 const TESTS = ["**/*.test.ts", "**/testing/**", "test/**"];
 
 export default defineConfig(

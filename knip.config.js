@@ -14,6 +14,7 @@ export default {
     // It is a library in its own right.
     "packages/sketch": { entry: ["assembly/index.ts", TESTS], includeEntryExports: false },
     "services/*": { entry: [TESTS] },
+    "services/query": { entry: ["src/console/page/main.tsx", TESTS] },
     "services/cli": { entry: ["src/main.ts"] },
     test: {
       entry: ["**/*.test.ts", "bench/*.ts", "support/jest/*", "stored/make.ts"],

@@ -1,4 +1,5 @@
 import type { FastifyPluginAsync } from "fastify";
+import { consoleRoutes } from "../console/routes.ts";
 import type { QueryOptions } from "../options.ts";
 import { serveOpenApi } from "./openapi.ts";
 import { readRoutes } from "./reads.ts";
@@ -12,4 +13,5 @@ export const queryRoutes: FastifyPluginAsync<QueryOptions> = async (app, options
   app.setSerializerCompiler(() => (answer) => JSON.stringify(answer));
   await serveOpenApi(app, options.version);
   for (const routes of [readRoutes, eventRoutes, mergeRoutes]) await app.register(routes, options);
+  await app.register(consoleRoutes);
 };

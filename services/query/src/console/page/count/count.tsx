@@ -1,0 +1,57 @@
+import type { VNode } from "preact";
+import type { Sketch } from "../data/api.ts";
+import { useLive } from "../data/live.ts";
+import { rangeOf, rangeParameters } from "../data/ranges.ts";
+import { filterParameters, type View } from "../data/view.ts";
+import { formatCovered, formatInterval, formatNumber, formatTime } from "../format.ts";
+import { Caveats } from "../freshness.tsx";
+import { Answer, Empty, Panel } from "../panel.tsx";
+import { Chart } from "./chart.tsx";
+import { type Series, seriesLoader } from "./series.ts";
+
+function Total({ answer }: Pick<Series, "answer">): VNode {
+  const { count, exact, from, to, asOf } = answer;
+  return (
+    <div class="total">
+      <p>
+        <data value={count}>{formatNumber(count)}</data>{" "}
+        <span>{exact ? "exact" : formatInterval(answer)}</span>
+      </p>
+      <p class="covered">
+        <span>{formatCovered(from, to)}</span>
+        <span>Complete as of {formatTime(asOf)} UTC</span>
+      </p>
+    </div>
+  );
+}
+
+export function Count({ sketch, view }: { sketch: Sketch; view: View }): VNode {
+  const cells = [...rangeParameters(sketch, view), ...filterParameters(view.filters)];
+  const live = useLive([sketch, cells], () => seriesLoader(sketch, cells, rangeOf(sketch, view)));
+  return (
+    <Panel title={`Distinct values of ${sketch.key.join(" + ")}`} kind="count">
+      <Answer live={live}>
+        {({ answer, points, step }) => (
+          <>
+            <Total answer={answer} />
+            <Caveats answer={answer} />
+            {answer.upper === 0 ? (
+              <Empty title="Nothing counted">
+                {cells.length > 0 ? "No event matches this range and these filters." : "It holds no event."}{" "}
+                The pipeline, below, tells what became of events.
+              </Empty>
+            ) : (
+              <Chart
+                points={points}
+                exact={answer.exact}
+                caption={
+                  step ? `Per ${step}, in UTC` : "It has no window, so this is its total while you watch"
+                }
+              />
+            )}
+          </>
+        )}
+      </Answer>
+    </Panel>
+  );
+}

@@ -1,0 +1,51 @@
+import type { VNode } from "preact";
+import { type CountAnswer, get, type Parameter, pathOf, type Sketch } from "../data/api.ts";
+import { useLive } from "../data/live.ts";
+import { rangeParameters } from "../data/ranges.ts";
+import { type Choice, filterParameters, isChosen, toggled } from "../data/view.ts";
+import { formatInterval, formatNumber } from "../format.ts";
+import { Answer, Empty, GroupValue, Panel } from "../panel.tsx";
+
+const TOP = 7;
+
+/** The largest groups of one field. Its own filters are left out, so that the others stay there to be chosen. */
+export function Groups({ sketch, field, view, change }: Choice & { sketch: Sketch; field: string }): VNode {
+  const parameters: Parameter[] = [
+    ...rangeParameters(sketch, view),
+    ...filterParameters(view.filters.filter((filter) => filter.field !== field)),
+    ["by", field],
+    ["top", String(TOP)],
+  ];
+  const path = pathOf(sketch, "count");
+  const live = useLive([path, parameters], () => (signal) => get<CountAnswer>(path, parameters, signal));
+
+  function list({ rows = [], exact }: CountAnswer): VNode {
+    const largest = rows[0]?.count;
+    if (!largest) return <Empty title="No groups" />;
+    return (
+      <ol>
+        {rows.map((row) => {
+          const filter = { field, value: row.group?.[field] ?? null };
+          return (
+            <li key={JSON.stringify(filter.value)}>
+              <button
+                aria-pressed={isChosen(view.filters, filter)}
+                title={[filter.value, !exact && formatInterval(row)].filter(Boolean).join("\n")}
+                style={{ "--share": `${(100 * row.count) / largest}%` }}
+                onClick={() => change({ filters: toggled(view.filters, filter) })}
+              >
+                <GroupValue value={filter.value} /> <span>{formatNumber(row.count)}</span>
+              </button>
+            </li>
+          );
+        })}
+      </ol>
+    );
+  }
+
+  return (
+    <Panel title={`Top by ${field}`} kind="groups">
+      <Answer live={live}>{list}</Answer>
+    </Panel>
+  );
+}

@@ -1,0 +1,80 @@
+// Asks for a count and its points over time.
+import { type CountAnswer, type Dated, get, type Parameter, pathOf, type Sketch } from "../data/api.ts";
+import type { Load } from "../data/live.ts";
+import { durationMs, durationText, stepFor, STEPS_MAX } from "../data/ranges.ts";
+
+export interface Point {
+  readonly time: number;
+  readonly count: number;
+  readonly lower: number;
+  readonly upper: number;
+  /** The range or the present cuts its step, so it is lower than the whole step's count. */
+  readonly partial: boolean;
+}
+
+export interface Series {
+  readonly answer: Dated<CountAnswer>;
+  readonly points: readonly Point[];
+  /** Unset for a sketch with no window. */
+  readonly step?: string;
+}
+
+const CENTURY_MS = 36_500 * durationMs("1d");
+const SAMPLES_MAX = 900;
+
+/** With no windows there is no past to ask for, so the points are the totals that this page has seen. */
+function sampled(sketch: Sketch, cells: readonly Parameter[]): Load<Series> {
+  let points: Point[] = [];
+  return async (signal) => {
+    const answer = await get<CountAnswer>(pathOf(sketch, "count"), cells, signal);
+    const { count, lower, upper, asOf } = answer;
+    const time = Date.parse(asOf);
+    const earlier = points.filter((point) => point.time < time).slice(-SAMPLES_MAX);
+    points = [...earlier, { time, count, lower, upper, partial: false }];
+    return { answer, points };
+  };
+}
+
+function pointsOf({ rows = [], from, to, asOf }: CountAnswer, stepMs: number): Point[] {
+  const first = from ? Date.parse(from) : -Infinity;
+  const last = Math.min(to ? Date.parse(to) : Infinity, Date.parse(asOf));
+  return rows.map(({ start = "", count, lower, upper }) => {
+    const time = Date.parse(start);
+    return { time, count, lower, upper, partial: time < first || time + stepMs > last };
+  });
+}
+
+/**
+ * Only the server knows how long an open range is. So it starts with a step that suits the longest possible,
+ * shortens it to suit the rows that come, and remembers it for the next time.
+ */
+function stepped(
+  sketch: Sketch,
+  windowMs: number,
+  cells: readonly Parameter[],
+  spanMs: number,
+): Load<Series> {
+  const longestMs = stepFor(windowMs, spanMs || (sketch.retain ? durationMs(sketch.retain) : CENTURY_MS));
+  let knownMs = longestMs;
+  return async (signal) => {
+    let stepMs = knownMs;
+    knownMs = longestMs;
+    for (;;) {
+      const step = durationText(stepMs);
+      const answer = await get<CountAnswer>(pathOf(sketch, "count"), [...cells, ["step", step]], signal);
+      const points = pointsOf(answer, stepMs);
+      const fittingMs = stepFor(windowMs, points.length * stepMs);
+      if (points.length === 0 || fittingMs >= stepMs) {
+        if (points.length <= 2 * STEPS_MAX) knownMs = stepMs;
+        return { answer, points, step };
+      }
+      stepMs = fittingMs;
+    }
+  };
+}
+
+/** `range` is a duration, if the range's length is known. */
+export function seriesLoader(sketch: Sketch, cells: readonly Parameter[], range = ""): Load<Series> {
+  if (!sketch.window) return sampled(sketch, cells);
+  return stepped(sketch, durationMs(sketch.window), cells, durationMs(range));
+}

@@ -1,0 +1,69 @@
+// Keeps an answer current by asking again, one request at a time.
+import { useEffect, useState } from "preact/hooks";
+import { Problem } from "./api.ts";
+
+/** Neither is set while the first answer is awaited. A failure takes the last answer's place. */
+export interface Live<Value> {
+  readonly value?: Value;
+  readonly problem?: Problem;
+  /** The value is overdue for replacement: the tab was hidden, or the server is slow. */
+  readonly outdated?: boolean;
+}
+
+export type Load<Value> = (signal: AbortSignal) => Promise<Value>;
+
+const INTERVAL_MS = 2000;
+const OVERDUE_MS = 3000;
+/** A costly question is asked less often, so that an open tab takes a small share of the server. */
+const REST_PER_WORK = 4;
+const REST_MS_MAX = 30_000;
+
+function poll<Value>(load: Load<Value>, publish: (live: Live<Value>) => void): () => void {
+  const stopped = new AbortController();
+  const { signal } = stopped;
+  let latest: Live<Value> = {};
+  let timer: number | undefined;
+  let asking = false;
+
+  function markOutdated(): void {
+    if (!signal.aborted) publish({ ...latest, outdated: true });
+  }
+
+  async function ask(): Promise<void> {
+    clearTimeout(timer);
+    if (document.hidden) return markOutdated();
+    if (asking) return;
+    asking = true;
+    const startedAt = performance.now();
+    const overdue = setTimeout(markOutdated, OVERDUE_MS);
+    try {
+      latest = { value: await load(signal) };
+    } catch (error) {
+      latest = { problem: error instanceof Problem ? error : new Problem("internal", String(error)) };
+    }
+    clearTimeout(overdue);
+    asking = false;
+    if (signal.aborted) return;
+    publish(latest);
+    const restMs = Math.min(REST_MS_MAX, REST_PER_WORK * (performance.now() - startedAt));
+    timer = setTimeout(() => void ask(), latest.problem ? INTERVAL_MS : Math.max(INTERVAL_MS, restMs));
+  }
+
+  document.addEventListener("visibilitychange", () => void ask(), { signal });
+  void ask();
+  return () => {
+    stopped.abort();
+    clearTimeout(timer);
+  };
+}
+
+/** `question` stands for all that `start` depends on. An answer to an earlier question is never returned. */
+export function useLive<Value>(question: unknown, start: () => Load<Value>): Live<Value> {
+  const key = JSON.stringify(question);
+  const [held, setHeld] = useState<{ key: string; live: Live<Value> }>();
+  useEffect(() => {
+    setHeld(undefined);
+    return poll(start(), (live) => setHeld({ key, live }));
+  }, [key]);
+  return held?.key === key ? held.live : {};
+}

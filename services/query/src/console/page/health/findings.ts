@@ -1,0 +1,43 @@
+// What in a status needs a person's attention.
+import type { Dated, StatusAnswer } from "../data/api.ts";
+import { formatAge } from "../format.ts";
+import { describeGap, isBehind } from "../freshness.tsx";
+import type { Tone } from "../panel.tsx";
+
+export interface Finding {
+  readonly tone: Tone;
+  readonly subject: string;
+  readonly text: string;
+}
+
+export function findingsOf({ sources, sketches, peers, shards, answeredAt }: Dated<StatusAnswer>): Finding[] {
+  const findings: Finding[] = [];
+  const add = (tone: Tone, subject: string, text: string | undefined): void => {
+    if (text) findings.push({ tone, subject, text });
+  };
+  const lateness = (asOf: string | null, never: string): string | undefined => {
+    if (asOf === null) return never;
+    const age = formatAge(answeredAt - Date.parse(asOf));
+    return isBehind(asOf, answeredAt) ? `is behind: it was last complete ${age}` : undefined;
+  };
+
+  const down = shards.filter(({ error }) => error);
+  add("bad", `${down.length} of ${shards.length} shards down`, down[0]?.error);
+  for (const [name, { error, warning }] of Object.entries(sources)) {
+    add("bad", `Source ${name}`, error);
+    add("warn", `Source ${name}`, warning);
+  }
+  for (const [name, { asOf, gap, warning }] of Object.entries(sketches)) {
+    // A shard that is down leaves every sketch without a time, and has been named.
+    if (down.length === 0)
+      add("warn", `Sketch ${name}`, lateness(asOf, "is still catching up with its topic"));
+    add("warn", `Sketch ${name}`, gap && describeGap(gap));
+    add("warn", `Sketch ${name}`, warning);
+  }
+  for (const [name, { asOf, problems }] of Object.entries(peers)) {
+    for (const problem of problems) add("bad", `Region ${name}`, problem);
+    if (problems.length + down.length === 0)
+      add("warn", `Region ${name}`, lateness(asOf, "has not been heard from"));
+  }
+  return findings;
+}

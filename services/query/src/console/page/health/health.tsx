@@ -1,0 +1,121 @@
+import type { VNode } from "preact";
+import type { Dated, StatusAnswer } from "../data/api.ts";
+import type { Live } from "../data/live.ts";
+import { formatAge, formatBytes, formatNumber } from "../format.ts";
+import { isBehind } from "../freshness.tsx";
+import { Answer, Notice, Panel } from "../panel.tsx";
+import { findingsOf } from "./findings.ts";
+import { Table } from "./table.tsx";
+
+type Status = Dated<StatusAnswer>;
+
+/** The counters that aren't 0, each before its name. */
+function skipped(counters: Record<string, number | null>): string {
+  const entries = Object.entries(counters);
+  if (entries.some(([, count]) => count === null)) return formatNumber(null);
+  const parts = entries.filter(([, count]) => count).map(([name, count]) => `${formatNumber(count)} ${name}`);
+  return parts.join(", ") || "none";
+}
+
+function Age({ asOf, now }: { asOf: string | null; now: number }): VNode {
+  return (
+    <span class={`dot ${isBehind(asOf, now) ? "warn" : "good"}`} title={asOf ?? undefined}>
+      {asOf ? formatAge(now - Date.parse(asOf)) : "unknown"}
+    </span>
+  );
+}
+
+function Shards({ shards }: Pick<Status, "shards">): VNode {
+  const up = shards.filter(({ error }) => !error);
+  const bytes = up.reduce((sum, { memoryBytes = 0 }) => sum + memoryBytes, 0);
+  return (
+    <details>
+      <summary>
+        <span class={`dot ${up.length === shards.length ? "good" : "bad"}`}>
+          {up.length} of {shards.length} shards up, holding {formatBytes(bytes)}
+        </span>
+      </summary>
+      <Table
+        heads={["Shard", "Merger", "Offset", "Checkpoint", "State"]}
+        rows={shards.map(({ shard, owner, offset, checkpointOffset, memoryBytes = 0, error }) => [
+          `Shard ${shard}`,
+          owner ?? (error ? "none" : "this process"),
+          formatNumber(offset),
+          formatNumber(checkpointOffset),
+          <span class={`dot ${error ? "bad" : "good"}`}>{error ?? `up, ${formatBytes(memoryBytes)}`}</span>,
+        ])}
+      />
+    </details>
+  );
+}
+
+function Report({ status }: { status: Status }): VNode {
+  const { sketches, sources, peers, shards, answeredAt } = status;
+  return (
+    <>
+      {findingsOf(status).map(({ tone, subject, text }, index) => (
+        <Notice key={index} tone={tone} title={subject}>
+          {text}
+        </Notice>
+      ))}
+      <Table
+        heads={["Sketch", "Complete as of", "Offsets to read", "Events added", "Skipped"]}
+        rows={Object.entries(sketches).map(
+          ([name, { asOf, lag, added, filtered, missingKey, badKey, expired }]) => [
+            name,
+            <Age asOf={asOf} now={answeredAt} />,
+            formatNumber(lag),
+            formatNumber(added),
+            skipped({
+              "filtered out": filtered,
+              "with no key": missingKey,
+              "with a bad key": badKey,
+              expired,
+            }),
+          ],
+        )}
+      />
+      <Table
+        heads={["Source", "Topic", "Partitions", "Last rejection", "Skipped"]}
+        rows={Object.entries(sources).map(
+          ([name, { topic, partitions, rejected, tombstone, lastRejection: last }]) => [
+            name,
+            topic ?? "none, posts only",
+            partitions ?? "–",
+            last ? `${last.reason} (partition ${last.partition}, offset ${last.offset})` : "–",
+            skipped({ rejected, tombstones: tombstone }),
+          ],
+        )}
+      />
+      <Table
+        heads={["Peer region", "Complete as of"]}
+        rows={Object.entries(peers).map(([name, { asOf }]) => [name, <Age asOf={asOf} now={answeredAt} />])}
+      />
+      <Shards shards={shards} />
+    </>
+  );
+}
+
+export function Health({ live }: { live: Live<Status> }): VNode {
+  return (
+    <Panel title="Pipeline" kind="health">
+      <Answer live={live}>{(status) => <Report status={status} />}</Answer>
+    </Panel>
+  );
+}
+
+/** The pipeline in a word or two. */
+export function HealthBadge({ live: { value, problem, outdated } }: { live: Live<Status> }): VNode {
+  if (problem) return <span class="badge dot bad">No connection</span>;
+  if (!value || outdated) return <span class="badge dot">Connecting…</span>;
+  const findings = findingsOf(value);
+  if (findings.length === 0) return <span class="badge dot good">Live and healthy</span>;
+  return (
+    <button
+      class={`badge dot ${findings.some(({ tone }) => tone === "bad") ? "bad" : "warn"}`}
+      onClick={() => document.querySelector(".health")?.scrollIntoView()}
+    >
+      {findings.length} {findings.length === 1 ? "warning" : "warnings"}
+    </button>
+  );
+}

@@ -1,0 +1,62 @@
+import type { VNode } from "preact";
+import { type ContainsAnswer, type Dated, get, type Parameter, pathOf, type Sketch } from "../data/api.ts";
+import { useLive } from "../data/live.ts";
+import { rangeParameters } from "../data/ranges.ts";
+import { type Choice, filterParameters, type View } from "../data/view.ts";
+import { formatCompact, formatCovered, formatTime } from "../format.ts";
+import { Caveats } from "../freshness.tsx";
+import { Answer, Empty, Panel } from "../panel.tsx";
+import { LookupForm } from "./form.tsx";
+
+const ODDS_MAX = 1e9;
+
+function verdictOf(
+  { type }: Sketch,
+  { present, errorRate }: ContainsAnswer,
+): [verdict: string, doubt: string] {
+  if (!present[0]) return ["Not seen", "This is certain."];
+  // A filter that is all but empty has a rate that rounds to 0, and may still be wrong.
+  if (errorRate === 0 && type !== "bloom") return ["Seen", "This is certain."];
+  const odds = 1 / errorRate;
+  const often =
+    odds > ODDS_MAX
+      ? "less than once in a billion"
+      : `about once in ${formatCompact(Number(odds.toPrecision(2)))}`;
+  return ["Probably seen", `A key that was never added gets this answer ${often} times.`];
+}
+
+function Verdict({ sketch, view }: { sketch: Sketch; view: View }): VNode {
+  const key = sketch.key.length === 1 ? (view.key[0] ?? "") : JSON.stringify(view.key);
+  const parameters: Parameter[] = [
+    ["key", key],
+    ...rangeParameters(sketch, view),
+    ...filterParameters(view.filters),
+  ];
+  const path = pathOf(sketch, "contains");
+  const live = useLive([path, parameters], () => (signal) => get<ContainsAnswer>(path, parameters, signal));
+
+  function show(answer: Dated<ContainsAnswer>): VNode {
+    const [verdict, doubt] = verdictOf(sketch, answer);
+    return (
+      <>
+        <p class={`verdict ${answer.present[0] ? "good" : ""}`}>
+          <strong role="status">{verdict}</strong> <code>{key}</code> <span>{doubt}</span>
+        </p>
+        <p class="aside">
+          {formatCovered(answer.from, answer.to)}, complete as of {formatTime(answer.asOf)} UTC
+        </p>
+        <Caveats answer={answer} />
+      </>
+    );
+  }
+  return <Answer live={live}>{show}</Answer>;
+}
+
+export function Lookup(props: Choice & { sketch: Sketch }): VNode {
+  return (
+    <Panel title="Seen before?" kind="lookup">
+      <LookupForm {...props} />
+      {props.view.key.length > 0 ? <Verdict {...props} /> : <Empty title="Enter a key to look it up" />}
+    </Panel>
+  );
+}
