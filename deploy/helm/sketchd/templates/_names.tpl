@@ -1,0 +1,36 @@
+{{/* Short enough for a role's name and a StatefulSet's revision to follow it in a label. */}}
+{{- define "sketchd.name" -}}
+{{- contains "sketchd" .Release.Name | ternary .Release.Name (printf "%s-sketchd" .Release.Name) | trunc 41 | trimSuffix "-" -}}
+{{- end }}
+
+{{/* The roles that have work to do, between spaces. */}}
+{{- define "sketchd.roles" -}}
+worker merger query{{ if .Values.config.peers }} replicator{{ end }}{{ if .Values.config.dedupe }} dedupe{{ end }}
+{{- end }}
+
+{{- define "sketchd.scheme" -}}
+{{ if .Values.tls.secret }}https{{ else }}http{{ end }}
+{{- end }}
+
+{{- define "sketchd.queryHost" -}}
+{{ include "sketchd.name" . }}-query.{{ .Release.Namespace }}.svc
+{{- end }}
+
+{{/* These two take (list $ ROLE). With "" for the role, they speak of the whole release. */}}
+{{- define "sketchd.selector" -}}
+app.kubernetes.io/name: sketchd
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+{{- with last . }}
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+{{- end }}
+
+{{- define "sketchd.metadata" -}}
+{{- $root := first . -}}
+name: {{ list (include "sketchd.name" $root) (last .) | compact | join "-" }}
+namespace: {{ $root.Release.Namespace | quote }}
+labels:
+  {{- include "sketchd.selector" . | nindent 2 }}
+  app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
+  app.kubernetes.io/managed-by: {{ $root.Release.Service }}
+{{- end }}

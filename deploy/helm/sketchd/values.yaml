@@ -1,0 +1,105 @@
+image:
+  # No image is published: build deploy/Dockerfile, push it, and name it here.
+  repository: sketchd
+  tag: "" # The chart's appVersion.
+  pullPolicy: IfNotPresent
+  pullSecrets: [] # Names.
+
+# sketchd's configuration (docs/configuration.md), less `auth` and `tls`, which are set below.
+# Under `kafka` and each of `peers`, certificates and passwords are references to Secrets:
+#   ssl: { ca: { secret: kafka-ca, key: ca.crt } }
+#   sasl: { mechanism: scram-sha-512, username: sketchd, password: { secret: kafka-user, key: password } }
+config:
+  kafka:
+    brokers: ["kafka:9092"]
+  sources: {}
+  sketches: {}
+
+# Text files to put beside the configuration, by name, such as a source's .proto.
+files: {}
+# More variables for every role, in Kubernetes' form, for each ${NAME} in `config`.
+env: []
+
+auth:
+  # A Secret with the keys readToken, writeToken and clusterToken.
+  secret: sketchd-tokens
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt turns on TLS for HTTP, Redis clients and the calls to mergers.
+  # The certificate must name NAME-query.NAMESPACE.svc and *.NAME-merger.NAMESPACE.svc.
+  secret: ""
+
+host: 0.0.0.0 # "::" where pods have IPv6 addresses.
+logLevel: info
+podAnnotations: {}
+podLabels: {}
+# Each role's pods are spread over these, as far as the nodes allow.
+spreadOver: [topology.kubernetes.io/zone, kubernetes.io/hostname]
+# Set these to null where the platform assigns ids.
+podIds: { runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000 }
+
+# Each role also takes nodeSelector, tolerations, affinity and priorityClassName.
+worker:
+  replicas: 2 # Not used with KEDA.
+  resources:
+    requests: { cpu: 500m, memory: 512Mi }
+    limits: { memory: 1Gi }
+
+merger:
+  replicas: 2
+  # Bloom filters come on top of about 1 GiB: see docs/operations.md.
+  resources:
+    requests: { cpu: 500m, memory: 2Gi }
+    limits: { memory: 2Gi }
+  storage: { size: 10Gi, className: "" }
+
+query:
+  replicas: 2
+  resources:
+    requests: { cpu: 250m, memory: 512Mi }
+    limits: { memory: 1536Mi }
+  redis: false # Also serve Redis clients, on port 6379.
+  service: { type: ClusterIP, annotations: {} }
+
+# Runs if `config` has peers.
+replicator:
+  replicas: 2
+  resources:
+    requests: { cpu: 100m, memory: 256Mi }
+    limits: { memory: 1Gi }
+
+# Runs if `config` has a dedupe stage.
+dedupe:
+  replicas: 2
+  resources:
+    requests: { cpu: 500m, memory: 1Gi }
+    limits: { memory: 2Gi }
+  storage: { size: 10Gi, className: "" }
+
+# Each list is a NetworkPolicy's `from`, and an empty one admits nobody.
+networkPolicy:
+  enabled: true
+  # May reach the query pods. By default, this namespace.
+  clients:
+    - podSelector: {}
+  # May reach every role, for /metrics.
+  monitoring:
+    - namespaceSelector:
+        matchLabels: { kubernetes.io/metadata.name: monitoring }
+
+# Needs the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {} # Those that your Prometheus selects by.
+
+# Scales the workers on their lag. Needs KEDA 2.15 or later.
+keda:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 12
+  lagPerWorker: 500000 # Records.
+
+# Adds the source and the sketch "helm-test", so that `helm test` writes into none of yours.
+helmTest:
+  enabled: true

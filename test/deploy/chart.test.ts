@@ -1,0 +1,126 @@
+import { readFileSync } from "node:fs";
+import { parseConfig } from "@sketchd/runtime";
+import { stringify } from "yaml";
+import { describeWith } from "../support/index.ts";
+import { EVERYTHING, example, named, podsOf, render, selects } from "./chart.ts";
+import { certificate, containersOf } from "./node.ts";
+
+const EU = [example("common"), example("eu")];
+
+describeWith(["helm", "openssl"], "the chart", () => {
+  let defaults, everything;
+  beforeAll(async () => {
+    [defaults, everything] = await Promise.all([render(), render(...EU, EVERYTHING)]);
+  });
+
+  test("renders its defaults as last reviewed", () => {
+    const texts = defaults.map((object) => stringify(object));
+    expect(texts.sort().join("---\n")).toMatchSnapshot();
+  });
+
+  test("has the version of sketchd", () => {
+    const { version } = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
+    for (const { spec } of podsOf(defaults)) expect(spec.containers[0].image).toBe(`sketchd:${version}`);
+  });
+
+  test("brings each referenced secret to its place in sketchd's configuration", async () => {
+    const [own, client, eu, us] = Array.from({ length: 4 }, certificate);
+    const tokens = { readToken: "1".repeat(32), writeToken: "w".repeat(32), clusterToken: "c".repeat(32) };
+    const { merger } = await containersOf(everything, {
+      "sketchd-tokens": tokens,
+      "sketchd-tls": own,
+      client,
+      "kafka-eu": { ...eu, password: "1234" },
+      "kafka-us": { ...us, username: "guest", password: "a: #b" },
+    });
+    const file = merger.args.find((arg) => arg.startsWith("--config=")).slice("--config=".length);
+    const config = parseConfig(readFileSync(file, "utf8"), file, merger.env);
+    expect(config.kafka).toMatchObject({
+      ssl: { ca: eu["ca.crt"], cert: client["tls.crt"], key: client["tls.key"] },
+      sasl: { username: "sketchd-eu", password: "1234" },
+    });
+    expect(config.peers.get("us")).toMatchObject({
+      ssl: { ca: us["ca.crt"] },
+      sasl: { username: "guest", password: "a: #b" },
+    });
+    expect(config.auth).toEqual(tokens);
+    expect(config.sources.find(({ name }) => name === "orders").topic).toBe("orders");
+    expect(config.sketches.map(({ name }) => name)).toEqual(["seen", "visitors", "helm-test"]);
+  });
+
+  test("replaces the pods when the configuration changes, and not when their number does", async () => {
+    const template = (objects) => named(objects, "StatefulSet", "sketchd-merger").spec.template;
+    expect(template(await render({ config: { region: "eu" } }))).not.toEqual(template(defaults));
+    expect(template(await render({ merger: { replicas: 5 } }))).toEqual(template(defaults));
+  });
+
+  test("lets only query pods and monitoring reach mergers, and nobody for an empty list", async () => {
+    const callers = (objects, role) =>
+      named(objects, "NetworkPolicy", `sketchd-${role}`).spec.ingress?.flatMap(({ from }) =>
+        from.flatMap(({ podSelector, namespaceSelector }) =>
+          namespaceSelector
+            ? Object.values(namespaceSelector.matchLabels)
+            : podsOf(objects)
+                .filter((pod) => selects(podSelector.matchLabels, pod))
+                .map(({ spec }) => spec.containers[0].name),
+        ),
+      );
+    expect(callers(everything, "merger")).toEqual(["query", "monitoring"]);
+    expect(callers(everything, "dedupe")).toEqual(["monitoring"]);
+    const closed = await render({ networkPolicy: { clients: [], monitoring: [] } });
+    expect(callers(closed, "query")).toEqual(["test"]);
+    expect(callers(closed, "worker")).toBeUndefined();
+  });
+
+  test("leaves the number of workers to KEDA, and gives it Kafka's credentials", () => {
+    expect(named(everything, "Deployment", "sketchd-worker").spec).not.toHaveProperty("replicas");
+    expect(named(everything, "ScaledObject", "sketchd-worker").spec.triggers).toMatchObject([
+      {
+        metadata: {
+          consumerGroup: "counts-workers-clicks",
+          lagThreshold: "500000",
+          tls: "enable",
+          sasl: "scram_sha512",
+        },
+        authenticationRef: { name: "sketchd-worker" },
+      },
+    ]);
+    expect(named(everything, "TriggerAuthentication", "sketchd-worker").spec.secretTargetRef).toEqual([
+      { parameter: "ca", name: "kafka-eu", key: "ca.crt" },
+      { parameter: "cert", name: "client", key: "tls.crt" },
+      { parameter: "key", name: "client", key: "tls.key" },
+      { parameter: "password", name: "kafka-eu", key: "password" },
+      { parameter: "username", name: "sketchd-worker", key: "username" },
+    ]);
+    expect(atob(named(everything, "Secret", "sketchd-worker").data.username)).toBe("sketchd-eu");
+  });
+
+  const keda = { enabled: true };
+  const kafka = (settings) => ({ config: { kafka: settings } });
+  const clicks = (source) => ({ config: { sources: { clicks: source } } });
+  const seen = (sketch) => ({ config: { sketches: { seen: sketch } } });
+  test.each([
+    [{ merger: { replica: 3 } }, "replica"],
+    [{ worker: { replicas: "two" } }, "integer"],
+    [kafka({ brokers: [] }), "list your brokers"],
+    [{ config: { auth: { readToken: "x" } } }, "set auth.secret"],
+    [{ config: { tls: { cert: "x" } } }, "set tls.secret"],
+    [{ config: { region: "us" } }, "a name that none of its peers has"],
+    [kafka({ sasl: { password: "x" } }), "config.kafka.sasl.password would be readable"],
+    [{ config: { peers: { us: { ssl: { ca: "/ca.pem" } } } } }, "config.peers.us.ssl.ca names a file"],
+    [clicks({ registry: "https://u:p@registry.example" }), "set NAME from a Secret"],
+    [clicks({ registry: { url: "https://registry.example", user: "u", password: "p" } }), "from a Secret"],
+    [seen({ source: "click" }), "add that under config.sources"],
+    [seen({ where: { account: 2n ** 60n + 1n } }), "put it in quotes"],
+    [{ config: { sources: { "helm-test": {} } } }, "choose another"],
+    [{ files: { "sketchd.yaml": "" } }, "put those settings under config"],
+    [{ merger: { replicas: 14 } }, "set it to 13 or less"],
+    [{ serviceMonitor: { enabled: true }, networkPolicy: { monitoring: [] } }, "name its namespace"],
+    [{ keda, ...clicks({ topic: "" }) }, "add a sketch whose source has a topic"],
+    [{ keda, ...clicks({ topic: "${TOPIC}" }) }, "write out"],
+    [{ keda, ...kafka({ brokers: ["kafka:9092"] }) }, "SERVICE.NAMESPACE.svc"],
+    [{ keda: { ...keda, minReplicas: 20 } }, "lower the one"],
+  ])("refuses bad values (%#), and says what to do", async (values, advice) => {
+    await expect(render(...EU, values)).rejects.toMatchObject({ stderr: expect.stringContaining(advice) });
+  });
+});

@@ -1,0 +1,82 @@
+import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { parse, parseAllDocuments } from "yaml";
+import { configFile } from "../support/index.ts";
+
+export const DEPLOY = fileURLToPath(new URL("../../deploy", import.meta.url));
+export const NAMESPACE = "analytics";
+
+export const run = promisify(execFile);
+
+/** The objects of a release named "sketchd". Later values are laid over earlier ones, as with several `-f`. */
+export async function render(...values: object[]) {
+  const { stdout } = await run("helm", [
+    ...["template", "sketchd", `${DEPLOY}/helm/sketchd`, "--namespace", NAMESPACE],
+    ...values.flatMap((each) => ["--values", configFile(each)]),
+  ]);
+  return parseAllDocuments(stdout).flatMap((document) => document.toJS() ?? []);
+}
+
+/** A file of the two-region example. */
+export function example(name: "common" | "eu" | "us") {
+  return parse(readFileSync(`${DEPLOY}/helm/two-regions/${name}.yaml`, "utf8"));
+}
+
+export function named(objects, kind: string, name: string) {
+  return objects.find((object) => object.kind === kind && object.metadata.name === name);
+}
+
+/** What the controllers would make of the objects: the first pod of each workload, and those that stand alone. */
+export function podsOf(objects) {
+  return objects.flatMap((object) => {
+    if (object.kind === "Pod") return object;
+    const { template, serviceName, volumeClaimTemplates = [] } = object.spec ?? {};
+    if (!template) return [];
+    const name = `${object.metadata.name}-0`;
+    const claims = volumeClaimTemplates.map(({ metadata }) => ({
+      name: metadata.name,
+      persistentVolumeClaim: { claimName: `${metadata.name}-${name}` },
+    }));
+    return {
+      apiVersion: "v1",
+      kind: "Pod",
+      metadata: { ...template.metadata, name, namespace: NAMESPACE },
+      spec: { ...template.spec, subdomain: serviceName, volumes: [...template.spec.volumes, ...claims] },
+    };
+  });
+}
+
+export function selects(labels: object, { metadata }): boolean {
+  return Object.entries(labels).every(([name, value]) => metadata.labels[name] === value);
+}
+
+/** To lay over the example for "eu". */
+export const EVERYTHING = {
+  image: { tag: "1.2", pullSecrets: ["pull"] },
+  config: {
+    kafka: {
+      prefix: "counts",
+      createTopics: false,
+      ssl: { cert: { secret: "client", key: "tls.crt" }, key: { secret: "client", key: "tls.key" } },
+    },
+    peers: { us: { sasl: { username: { secret: "kafka-us", key: "username" } } } },
+    sources: {
+      orders: { topic: "${ORDERS_TOPIC}", format: "protobuf", proto: "order.proto" },
+    },
+  },
+  files: { "order.proto": 'syntax = "proto3";\nmessage Order { string id = 1; }\n' },
+  env: [{ name: "ORDERS_TOPIC", value: "orders" }],
+  tls: { secret: "sketchd-tls" },
+  podAnnotations: { owner: "data" },
+  podLabels: { team: "data" },
+  merger: {
+    storage: { className: "fast" },
+    nodeSelector: { disk: "ssd" },
+    tolerations: [{ key: "dedicated", operator: "Exists" }],
+  },
+  query: { redis: true, service: { type: "LoadBalancer", annotations: { internal: "true" } } },
+  serviceMonitor: { enabled: true, labels: { release: "prometheus" } },
+  keda: { enabled: true },
+};
