@@ -90,7 +90,10 @@ function timeOf(field: Field): f64 {
   if (field.count == 0 || field.isArray) return NaN;
   const value = field.at(0);
   const time = parseTime(value);
-  return isNaN(time) && isFile && value.kind == Kind.Text ? readDate(value.start, value.length) : time;
+  if (!isFile || value.kind != Kind.Text) return time;
+  // 202603141504 is as likely a date and a clock as a millisecond of 1976.
+  if (value.length == 12 && time >= 1.9e11 && time < 2.1e11) return Infinity;
+  return isNaN(time) ? readDate(value.start, value.length) : time;
 }
 
 function faultOf(time: f64): Fault {

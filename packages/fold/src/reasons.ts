@@ -24,7 +24,7 @@ export function reasonFor(fault: Fault, byte: number, { time }: SourceDefinition
     case Fault.BadTime:
       return `${clock} is neither ISO 8601 nor an epoch number`;
     case Fault.AmbiguousTime:
-      return `${clock} is ambiguous: its day, month and year could be in another order; write it as YYYY-MM-DD`;
+      return `${clock} is ambiguous: it could be read as more than one date; write it as YYYY-MM-DD`;
     case Fault.Untranslated:
       return "the record's value can't be decoded";
     case Fault.FutureTime:

@@ -18,7 +18,7 @@ const windowsOf = (rig: Rig) =>
 
 // With windows of a millisecond, a cell's window is its event's time.
 const clock = new Rig(listing({ source, windowMs: 1 }));
-const timeOf = (json: string) => windowsOf(clock.lines(`{"id":"a","ts":${json}}`))[0];
+const timeOf = (json: string) => windowsOf(clock.batch(batchOf([{ value: `{"id":"a","ts":${json}}` }])))[0];
 
 test("ISO times are read as Date.parse reads them", () => {
   const dates = fc.date({ min: new Date("0000-01-01"), max: new Date(NOW - DAY_MS), noInvalidDate: true });
@@ -84,12 +84,13 @@ test.each([
 
 test("a file may spell a date as people do, if that can be read only one way", () => {
   const rig = new Rig(listing({ source, windowMs: 1 })).lines(
-    ...["14.03.2024 10:00", "03/11/2024", "soon"].map(eventAt),
+    ...["14.03.2024 10:00", "03/11/2024", "soon", "202403141000"].map(eventAt),
   );
   expect(rig.cells().map(({ window }) => window)).toEqual([Date.parse("2024-03-14T10:00Z")]);
   expect(rig.rejects).toEqual([
     [2, expect.stringContaining("is ambiguous")],
     [3, expect.stringContaining("neither ISO 8601")],
+    [4, expect.stringContaining("is ambiguous")],
   ]);
 });
 

@@ -63,10 +63,11 @@ describe("JSON", () => {
 
   test("an array that is cut short, and a newline within a string, stay faults", async () => {
     expect((await read("application/json", '[{"a":1},'))[1][1]).toContain("not closed");
-    for (const text of ['[{"a":"x\ny"}]', '[{"a":1']) {
-      const [[, line]] = await read("application/json", text);
-      expect(() => JSON.parse(line)).toThrow();
-    }
+    expect(await read("application/json", '[{"a":1')).toEqual([
+      [1, expect.stringContaining("nothing from here")],
+    ]);
+    const [[, line]] = await read("application/json", '[{"a":"x\ny"}]');
+    expect(() => JSON.parse(line)).toThrow();
   });
 });
 
@@ -102,6 +103,8 @@ describe("tables", () => {
     ["spaces", ' user , page.path\nà , "/" \n , /b'],
     ["tabs", "user\tpage.path\nà\t/\n\t/b"],
     ["a header that comes again", "user,page.path\nà,/\nuser,page.path\n,/b"],
+    ["a second table, with its columns swapped", "user,page.path\nà,/\n\ufeffPage.Path,USER\n/b,"],
+    ["a line break in a name", 'user,"First\nname",page.path\nà,x,/\n,x,/b'],
     ["carriage returns alone", "user,page.path\rà,/\r,/b"],
   ])("%s changes nothing", async (_name, content) => {
     expect(await events(content)).toEqual([
@@ -132,6 +135,17 @@ describe("tables", () => {
       [8, '{"user":"f"}'],
       [9, expect.stringContaining("nothing from here on was read")],
     ]);
+  });
+
+  test("a stray quote doesn't swallow rows unnoticed", async () => {
+    expect(await read("text/csv", 'user,note\na,"hi\nb,x\nd,"ok"\ne,z\n')).toEqual([
+      [4, expect.stringContaining("the 3 lines that end here were not read")],
+      [5, '{"user":"e"}'],
+    ]);
+  });
+
+  test("in one column, a value may equal the header", async () => {
+    expect(await events("user\nuser\nb")).toEqual(['{"user":"user"}', '{"user":"b"}']);
   });
 
   test.each([

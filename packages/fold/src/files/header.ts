@@ -5,10 +5,11 @@ import { parse } from "csv-parse/sync";
 import type { Member } from "./lines.ts";
 
 const ROWS_MAX = 50;
+const NAME_LINES_MAX = 8;
 const NAMES_LISTED_MAX = 40;
 
 export interface Header {
-  /** Counted from 1. */
+  /** Where it ends, counted from 1. */
   readonly line: number;
   readonly delimiter: string;
   readonly names: readonly string[];
@@ -16,11 +17,14 @@ export interface Header {
 
 /** Searches the start of a file. Of separators that serve equally, as with one column, the first is taken. */
 export function findHeader(start: string, delimiters: readonly string[], members: readonly Member[]): Header {
-  const rows = start
-    .split(/\r\n|\n|\r/, ROWS_MAX)
-    .flatMap((text, index) =>
-      delimiters.map((delimiter) => ({ line: index + 1, delimiter, names: cellsOf(text, delimiter) })),
-    );
+  if (members.length === 0)
+    throw new SketchdError("bad_request", "a table has columns, and no field that is read names one");
+  const lines = start.split(/\r\n|\n|\r/, ROWS_MAX);
+  const rows = lines.flatMap((_, first) => {
+    const end = endOfRow(lines, first);
+    const text = lines.slice(first, end).join(" ");
+    return delimiters.map((delimiter) => ({ line: end, delimiter, names: cellsOf(text, delimiter) }));
+  });
   const filled = ({ names }: Header): number => names.filter(Boolean).length;
   const wanted = new Set(members.map((member) => member.join(".").toLowerCase()));
   const matches = ({ names }: Header): number =>
@@ -58,6 +62,15 @@ export function listNames(names: readonly string[], separator = ", "): string {
     .slice(0, NAMES_LISTED_MAX)
     .map((name) => JSON.stringify(name.slice(0, 80)));
   return (listed.join(separator) || "none") + (names.length > NAMES_LISTED_MAX ? ", …" : "");
+}
+
+/** A name may have line breaks within its quotes. */
+function endOfRow(lines: readonly string[], first: number): number {
+  let quotes = 0;
+  const more = lines
+    .slice(first, first + NAME_LINES_MAX)
+    .findIndex((line) => (quotes += line.split('"').length - 1) % 2 === 0);
+  return first + 1 + Math.max(more, 0);
 }
 
 function cellsOf(text: string, delimiter: string): string[] {

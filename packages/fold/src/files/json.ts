@@ -42,7 +42,9 @@ class Splitter {
   }
 
   finish(): Lines {
-    if (this.#parts) this.#end();
+    if (this.#parts && this.#depth > 0)
+      this.#writer.reject("a bracket or quote is not closed, so nothing from here on was read");
+    else if (this.#parts) this.#end();
     else if (this.#inArray) this.#writer.reject("the array is not closed, so the file may be cut short");
     return this.#writer.take();
   }

@@ -1,6 +1,7 @@
 // Turns CSV and TSV into NDJSON with only the wanted columns. Each event is on the line where its row ends.
 import { LIMITS } from "@sketchd/core";
 import { parse } from "csv-parse";
+import { parse as parseWhole } from "csv-parse/sync";
 import { columnOf, findHeader, type Header } from "./header.ts";
 import { type Chunks, type Lines, LineWriter, type Member } from "./lines.ts";
 import { peek } from "./peek.ts";
@@ -9,7 +10,7 @@ const START_BYTES = 256 * 1024;
 /** A row of one letter becomes a line many times as long. */
 const STEP_BYTES = 64 * 1024;
 /** How a spreadsheet saves a long number that it has already rounded. */
-const ROUNDED = /^\d[.,]\d+E\+(1[1-9]|[2-9]\d)$/;
+const ROUNDED = /^\d([.,]\d+)?E\+(1[1-9]|[2-9]\d)$/;
 
 export async function* readTable(
   chunks: Chunks,
@@ -31,7 +32,7 @@ export async function* readTable(
     max_record_size: LIMITS.eventBytes,
     skip_records_with_error: true,
     on_skip: () => void rows.giveUp(),
-    on_record: (row: unknown, { lines }) => void rows.add(trimmed(row as RawRow), lines),
+    on_record: (row: unknown, { lines }) => void rows.add(row as RawRow, lines),
   }).resume();
 
   for await (const chunk of after(header.line, whole)) {
@@ -72,31 +73,28 @@ class RowWriter {
   /** The parser can't find the next row. */
   isLost = false;
   readonly #writer = new LineWriter();
-  readonly #header: Header;
-  readonly #columns: readonly number[];
-  readonly #toJson: (cells: readonly string[]) => string;
+  readonly #members: readonly Member[];
+  #header: Header;
+  #columns: readonly number[] = [];
+  #toJson = objectOf([]);
+  /** The header's names in lower case, sorted. */
+  readonly #nameSet: readonly string[];
 
   constructor(header: Header, members: readonly Member[]) {
-    const wanted = members
-      .map((member) => ({ member, column: columnOf(header, member) }))
-      .filter(({ column }) => column >= 0);
+    this.#members = members;
     this.#header = header;
-    this.#columns = wanted.map(({ column }) => column);
-    this.#toJson = objectOf(wanted);
+    this.#nameSet = nameSetOf(header.names);
+    this.#arrange(header.names);
   }
 
   /** `line` counts from the header. */
-  add(cells: readonly string[], line: number): void {
-    const { names } = this.#header;
-    // Tables that were joined repeat their header.
-    if (
-      this.isLost ||
-      cells.every((cell) => cell === "") ||
-      names.every((name, column) => name === cells[column])
-    )
-      return;
+  add(row: RawRow, line: number): void {
+    const cells = trimmed(row);
+    if (this.isLost || cells.every((cell) => cell === "")) return;
+    // Tables that were joined repeat their header, perhaps in another order.
+    if (this.#isHeader(cells)) return this.#arrange(cells.map((cell) => cell.trim()));
     this.#moveTo(line);
-    const fault = this.#faultOf(cells);
+    const fault = this.#strayQuoteIn(row) ?? this.#faultOf(cells);
     if (fault) this.#writer.reject(fault);
     else this.#writer.write(this.#toJson(cells));
   }
@@ -112,6 +110,34 @@ class RowWriter {
 
   take(): Lines {
     return { ...this.#writer.take(), header: this.#header.names };
+  }
+
+  #arrange(names: readonly string[]): void {
+    const wanted = this.#members
+      .map((member) => ({ member, column: columnOf({ names }, member) }))
+      .filter(({ column }) => column >= 0);
+    this.#header = { ...this.#header, names };
+    this.#columns = wanted.map(({ column }) => column);
+    this.#toJson = objectOf(wanted);
+  }
+
+  /** With one column, it could as well be a value. */
+  #isHeader(cells: readonly string[]): boolean {
+    const names = this.#nameSet;
+    const mayBe = names.length > 1 && names.includes(cells.find(Boolean)!.trim().toLowerCase());
+    return mayBe && nameSetOf(cells).join("\n") === names.join("\n");
+  }
+
+  /** Relaxed, any later quote closes a cell, and the rows between would vanish into it. */
+  #strayQuoteIn({ record, raw }: RawRow): string | undefined {
+    if (!record.some((cell) => /[\r\n]/.test(cell))) return undefined;
+    try {
+      parseWhole(raw, { delimiter: this.#header.delimiter, trim: true, relax_column_count: true });
+      return undefined;
+    } catch {
+      const lines = raw.trim().split(/\r\n|\n|\r/).length;
+      return `a quote is not closed, so the ${lines} lines that end here were not read`;
+    }
   }
 
   #moveTo(line: number): void {
@@ -132,6 +158,13 @@ class RowWriter {
     }
     return undefined;
   }
+}
+
+function nameSetOf(cells: readonly string[]): string[] {
+  return cells
+    .map((cell) => cell.trim().toLowerCase())
+    .filter(Boolean)
+    .sort();
 }
 
 /** What writes a row's cells as a JSON object that has each at its member's path. An empty cell is null. */

@@ -75,6 +75,17 @@ function define(raw: unknown, folder: string): Config {
   if (Object.hasOwn(peers, region)) {
     throw new SettingError(["peers", region], "has the name of this region; give each region its own");
   }
+  for (const [name, { deadLetter }] of Object.entries(sources)) {
+    if (
+      deadLetter &&
+      Object.values(sources).some((other) => other.deadLetter && other.topic === deadLetter)
+    ) {
+      throw new SettingError(
+        ["sources", name, "deadLetter"],
+        "must not be read by a source with a deadLetter: rejects could go round",
+      );
+    }
+  }
   if (auth) checkAuth(auth, kafka !== undefined);
   const secured = <Cluster extends schema.PeerSettings>(cluster: Cluster, place: Place): Cluster => ({
     ...cluster,

@@ -116,7 +116,8 @@ export class Schemas {
     try {
       decoder = await this.#compile(schema);
     } catch (error) {
-      return unusable(`can't be used: ${messageOf(error).slice(0, 300)}`);
+      // No garbage leads to a real schema of the right format, so its records are worth waiting for.
+      throw new SketchdError("unavailable", `schema ${id} can't be used: ${messageOf(error).slice(0, 300)}`);
     }
     const size = [schema.text, ...schema.references.values()].reduce((sum, text) => sum + text.length, 1);
     this.#decoders.set(id, decoder, { size });

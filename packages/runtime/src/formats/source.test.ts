@@ -66,8 +66,8 @@ async function readAll({ source }, from = 0) {
 
 test("each schema is fetched once, and garbage costs only itself", async () => {
   const [a, b] = [registry.register('"int"'), registry.register({ type: "array", items: "int" })];
-  const [other, broken] = [registry.register("{}", { schemaType: "JSON" }), registry.register('"Nope"')];
-  const garbage = [int(99, 1), "{}", int(2 ** 31, 1), int(other, 1), int(broken, 1), framed(a, Buffer.of())];
+  const other = registry.register("{}", { schemaType: "JSON" });
+  const garbage = [int(99, 1), "{}", int(2 ** 31, 1), int(other, 1), framed(a, Buffer.of())];
   const topic = await open([[[int(a, 1), null], garbage, [framed(b, Buffer.of(0)), int(99, 1), int(a, 2)]]]);
   expect(await readAll(topic)).toEqual([
     "1",
@@ -76,13 +76,20 @@ test("each schema is fetched once, and garbage costs only itself", async () => {
     "the value is not in Schema Registry framing",
     "the value is not in Schema Registry framing",
     "schema 3 is JSON, not AVRO",
-    "schema 4 can't be used: undefined type name: Nope",
     "the value can't be read with schema 1: it ends too early",
     "[]",
     "schema 99 is not in the registry",
     "2",
   ]);
-  expect(registry.requests).toEqual([1, 99, 3, 4, 2].map((id) => `/schemas/ids/${id}`));
+  expect(registry.requests).toEqual([1, 99, 3, 2].map((id) => `/schemas/ids/${id}`));
+});
+
+test("a schema that can't be parsed stalls its partition, since its records are real", async () => {
+  const [good, broken] = [registry.register('"int"'), registry.register('"Nope"')];
+  const reading = readAll(await open([[[int(good, 1)], [int(broken, 1)]]]));
+  await until(() => warnings.length >= 2, "a second try");
+  stop.abort();
+  expect([await reading, warnings[0]]).toEqual([["1"], "schema 2 can't be used: undefined type name: Nope"]);
 });
 
 test("references are followed through several levels, soft-deleted or not", async () => {

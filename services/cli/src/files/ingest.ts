@@ -94,5 +94,10 @@ function report(summary: Summary): string {
   const sketches = Object.entries(summary.sketches);
   const head = ["sketch", ...Object.keys(sketches[0]?.[1] ?? {})];
   const rows = sketches.map(([name, counters]) => [name, ...Object.values(counters)]);
-  return [...summary.describe(), ...(rows.length > 0 ? [table(head, rows)] : [])].join("\n");
+  const keyless = sketches
+    .filter(([, { added, missingKey }]) => added === 0 && missingKey > 0)
+    .map(([name]) =>
+      printable(`! no event had the key of sketch "${name}"; compare its key with the files' fields`),
+    );
+  return [...summary.describe(), ...(rows.length > 0 ? [table(head, rows)] : []), ...keyless].join("\n");
 }

@@ -31,7 +31,7 @@ export function indexedDecoder(messages: readonly protobuf.Type[]): Decoder {
 function decode(type: protobuf.Type, bytes: Buffer): string {
   let message;
   try {
-    message = type.decode(exactReader(bytes));
+    message = type.decode(Object.assign(exactReader(bytes), { discardUnknown: false }));
   } catch (cause) {
     if (cause instanceof Undecodable) throw cause;
     // The library's own words may quote the bytes.

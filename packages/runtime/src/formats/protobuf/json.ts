@@ -1,6 +1,6 @@
 // A decoded message as JSON. Unlike Protobuf's own JSON mapping, names stay as the schema writes them.
 import protobuf from "protobufjs";
-import { checkDepth, checkSize } from "../decoder.ts";
+import { checkDepth, checkSize, Undecodable } from "../decoder.ts";
 import * as values from "../values.ts";
 
 type Message = Record<string, unknown>;
@@ -37,6 +37,7 @@ const WELL_KNOWN = new Map<string, Spell>([
 
 export function messageJson(message: Message, type: protobuf.Type, depth = 0): string {
   checkDepth(depth);
+  refuseMismatch(message, type);
   const spell = WELL_KNOWN.get(type.fullName);
   if (spell) return spell(message, type, depth);
   let json = "";
@@ -45,6 +46,19 @@ export function messageJson(message: Message, type: protobuf.Type, depth = 0): s
     if (value !== undefined) checkSize((json += `${json && ","}"${field.name}":${value}`));
   }
   return `{${json}}`;
+}
+
+/** The library takes a field of the wrong type for an unknown one. Read as its default, all its values would be one key. */
+function refuseMismatch({ $unknowns = [] }: Message, type: protobuf.Type): void {
+  for (const unknown of $unknowns as Uint8Array[]) {
+    const field = type.fieldsById[protobuf.Reader.create(unknown).uint32() >>> 3];
+    // A closed enum's new values are unknown too.
+    if (field && !(field.resolvedType instanceof protobuf.Enum)) {
+      throw new Undecodable(
+        `its field ${field.id} is not the ${field.type} that ${field.fullName.slice(1)} is`,
+      );
+    }
+  }
 }
 
 /** Undefined for a field that is unset. A plain proto3 field can't be: its default is simply never sent. */

@@ -151,3 +151,11 @@ test.each([
 ])("refused: %s", (reason, bytes) => {
   expect(() => decoderOf("M m = 1; repeated double d = 2; int32 n = 3;")(bytes)).toThrow(reason);
 });
+
+test("a field of another type is refused, not read as its default; a new field is passed over", () => {
+  const [type] = parseProto('syntax = "proto3"; message A { string user = 1; }', () => undefined);
+  expect(() => plainDecoder(type)(Buffer.from("0805", "hex"))).toThrow(
+    "field 1 is not the string that A.user is",
+  );
+  expect(plainDecoder(type)(Buffer.from("0a01611005", "hex"))).toBe('{"user":"a"}');
+});
