@@ -1,7 +1,7 @@
-import { type DeadLetter, type DeadLetters, listAt, messageOf, type OutputRecord } from "@sketchd/core";
+import { type DeadLetter, type DeadLetters, listAt, type OutputRecord } from "@sketchd/core";
 import { Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
-import { check } from "./client/kafkajs.ts";
+import { check, reasonOf } from "./client/kafkajs.ts";
 import { BATCH_BYTES, encodeBatch, intoBatches, sizeOf } from "./records/encode.ts";
 import { onlyHeaders, withHeaders } from "./records/headers.ts";
 import { AT } from "./records/layout.ts";
@@ -47,7 +47,7 @@ export class KafkaDeadLetters implements DeadLetters {
           this.#sendBatch(partition, own.slice(sent)).catch((cause: unknown) => {
             // The topic may be gone, or changed. Whatever is wrong, an operator can mend it while this waits.
             this.#allowance = undefined;
-            throw new Error(messageOf(cause), { cause });
+            throw new Error(reasonOf(cause), { cause });
           });
         sent += await this.#client.retry(what, attempt, { when: () => !signal.aborted });
       }

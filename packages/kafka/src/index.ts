@@ -13,15 +13,19 @@ import {
   type Source,
   type Store,
 } from "@sketchd/core";
+import { requireAcls, toRead, toUse } from "./acls.ts";
 import { Client } from "./client/client.ts";
 import { Cluster } from "./client/cluster.ts";
-import { refusalOf } from "./client/kafkajs.ts";
+import { isDenial, refusalOf } from "./client/kafkajs.ts";
 import type { Address } from "./client/messages.ts";
+import { Mismatch } from "./client/security.ts";
 import { KafkaDeadLetters } from "./dead-letters.ts";
 import { runMember } from "./group/member.ts";
+import { GROUPS } from "./group/names.ts";
 import { groupOwners } from "./group/owners.ts";
 import { KafkaLog } from "./log.ts";
 import { kafkaPeer } from "./peer.ts";
+import type { KafkaSettings, Location } from "./settings.ts";
 import { KafkaSource } from "./source.ts";
 import { openTable } from "./table/table.ts";
 import {
@@ -30,27 +34,17 @@ import {
   ensureTopic,
   internalTopics,
   PASSING_BYTES_MAX,
+  SET_UP,
   topicNames,
 } from "./topics.ts";
 
+export { planKafka } from "./plan.ts";
 export { headersOf } from "./records/headers.ts";
+export type { KafkaSettings } from "./settings.ts";
 
 const FIRST_CONTACT = { withinMs: 6000 };
 /** Checkpointed deltas stay this long, for readers other than their merger. */
 const DELTAS_KEPT_MS = 24 * 3_600_000;
-
-interface Location {
-  brokers: string[];
-  prefix: string;
-}
-
-export interface KafkaSettings extends Location {
-  shards: number;
-  /** By region. */
-  peers?: ReadonlyMap<string, Location>;
-  /** Of the topics that this creates. By default 3, or the number of brokers if that is less. */
-  replicationFactor?: number | undefined;
-}
 
 export interface KafkaPorts {
   /** One partition a shard. Releasing is cheap, and trims what is also a day old. */
@@ -76,35 +70,38 @@ export interface KafkaPorts {
   close(): Promise<void>;
 }
 
-/** Reaches the cluster, and creates or checks the internal topics. */
+/** Reaches the cluster, tries the ACLs that every role needs, and creates or checks the internal topics. */
 export async function connectKafka(settings: KafkaSettings, log: Logger): Promise<KafkaPorts> {
-  const { prefix, shards, replicationFactor } = settings;
-  const cluster = new Cluster(settings.brokers, log);
+  const { prefix, shards } = settings;
+  const cluster = new Cluster(settings.brokers, log, settings);
   const { deltas, state, catalog } = internalTopics(prefix, shards);
   const [peers, clusters] = [new Map<string, Peer>(), new Map<string, Cluster>()];
   for (const [name, peer] of settings.peers ?? []) {
-    const theirs = new Cluster(peer.brokers, log, `peers.${name}.brokers`);
-    const replicators = new KafkaSource(cluster, deltas.name, `${prefix}-replicators-${name}`);
+    const theirs = new Cluster(peer.brokers, log, peer, name);
+    const replicators = new KafkaSource(cluster, deltas.name, GROUPS.replicators(prefix, name));
     clusters.set(name, theirs);
     peers.set(name, kafkaPeer(theirs, peer.prefix, replicators));
   }
+  const mergers = { groupId: GROUPS.mergers(prefix), topic: deltas.name };
   try {
     await reach(cluster, deltas.name);
+    const acls = [...[deltas, state, catalog].flatMap(toUse), toRead("group", mergers.groupId)];
+    await requireAcls(cluster, acls, SET_UP);
     // In turn, so that a wrong shard count is refused before it shapes another topic.
-    for (const topic of [deltas, state, catalog]) await ensureTopic(cluster, topic, replicationFactor);
+    for (const topic of [deltas, state, catalog]) await ensureTopic(cluster, topic, settings);
   } catch (error) {
     cluster.close();
     throw error;
   }
 
-  const mergers = { groupId: `${prefix}-mergers`, topic: deltas.name };
   return {
     deltas: new KafkaLog(cluster, deltas.name, { keepMs: DELTAS_KEPT_MS }),
     catalog: new KafkaLog(cluster, catalog.name),
     source: (name, topic) => workersSource(cluster, prefix, name, topic),
     async deadLetters(source, topic, deadLetter) {
-      const ensure = (): Promise<string> =>
-        ensureTopic(cluster, deadLetterTopic(deadLetter, shards), replicationFactor);
+      const letters = deadLetterTopic(deadLetter, shards);
+      const ensure = (): Promise<string> => ensureTopic(cluster, letters, settings);
+      await requireAcls(cluster, toUse(letters), SET_UP);
       await ensure();
       return new KafkaDeadLetters(cluster, deadLetter, { source, topic }, ensure);
     },
@@ -115,18 +112,17 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
     tables: (mirrorOf) => (lease) => openTable(cluster, state.name, lease, mirrorOf(lease.partition)),
     peers,
     async dedupe({ name, topic, regions, output }, region, mirrorOf) {
-      const stem = `${prefix}-dedupe-${name}`;
-      const topics = dedupeTopics(stem, shards, output);
-      const id = await ensureTopic(cluster, topics.routed, replicationFactor);
-      for (const each of [topics.state, topics.output]) await ensureTopic(cluster, each, replicationFactor);
-      // The group is in the input's cluster, where other regions' stages may have the same stem.
+      const topics = dedupeTopics(prefix, name, shards, output);
+      await requireAcls(cluster, Object.values(topics).flatMap(toUse), SET_UP);
+      const id = await ensureTopic(cluster, topics.routed, settings);
+      for (const each of [topics.state, topics.output]) await ensureTopic(cluster, each, settings);
       const inputIn = (from: string): Source =>
-        new KafkaSource(clusters.get(from) ?? cluster, topic, `${stem}-routers-${region}`);
+        new KafkaSource(clusters.get(from) ?? cluster, topic, GROUPS.routers(prefix, name, region));
       return {
         id,
         inputs: new Map(regions.map((from) => [from, inputIn(from)])),
         parcels: new KafkaLog(cluster, topics.routed.name, { keepMs: 0, valueBytesMax: PASSING_BYTES_MAX }),
-        shards: new KafkaSource(cluster, topics.routed.name, `${stem}-forwarders`),
+        shards: new KafkaSource(cluster, topics.routed.name, GROUPS.forwarders(prefix, name)),
         openTable: (lease) => openTable(cluster, topics.state.name, lease, mirrorOf(lease.partition), output),
       };
     },
@@ -141,8 +137,9 @@ interface Inspection extends Pick<KafkaPorts, "source"> {
 }
 
 /** For looking at sources. It creates nothing, and connects only when asked something. */
-export function inspectKafka({ brokers, prefix }: Location, log: Logger): Inspection {
-  const cluster = new Cluster(brokers, log);
+export function inspectKafka(location: Location, log: Logger): Inspection {
+  const { brokers, prefix } = location;
+  const cluster = new Cluster(brokers, log, location);
   return {
     source: (name, topic) => workersSource(cluster, prefix, name, topic),
     reach: () => reach(cluster, topicNames(prefix).deltas),
@@ -151,7 +148,7 @@ export function inspectKafka({ brokers, prefix }: Location, log: Logger): Inspec
 }
 
 function workersSource(cluster: Cluster, prefix: string, name: string, topic: string): Source {
-  return new KafkaSource(cluster, topic, `${prefix}-workers-${name}`);
+  return new KafkaSource(cluster, topic, GROUPS.workers(prefix, name));
 }
 
 /** Asks all seeds at once, so that silent ones cost no time. */
@@ -159,6 +156,10 @@ async function reach(cluster: Cluster, topic: string): Promise<void> {
   const client = new Client(cluster, topic);
   const ask = async (seed: Address): Promise<Address> => {
     await client.send(seed, "Metadata", { topic }).catch((error: unknown) => {
+      // An answer all the same. What is missing is told in full later.
+      if (isDenial(error)) return;
+      if (error instanceof Mismatch)
+        throw new SketchdError("bad_config", `Can't connect to Kafka at ${error.message}`);
       const refusal = refusalOf(error);
       if (!refusal) throw error;
       throw new SketchdError("bad_config", `Kafka refuses topic ${topic} (${refusal}); check kafka.prefix`);

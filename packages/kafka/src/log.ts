@@ -1,8 +1,8 @@
-import { type Log, type LogRecord, type LogSlice, messageOf, recordsOf, SketchdError } from "@sketchd/core";
+import { type Log, type LogRecord, type LogSlice, recordsOf, SketchdError } from "@sketchd/core";
 import { Appender } from "./appender.ts";
 import { BRIEFLY, Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
-import { REPLICATION_TIMEOUT_MS } from "./client/kafkajs.ts";
+import { check, reasonOf, REPLICATION_TIMEOUT_MS } from "./client/kafkajs.ts";
 import { END, listOffsets, offsetAt } from "./client/offsets.ts";
 import { PartitionReader } from "./reader.ts";
 
@@ -79,12 +79,13 @@ export class KafkaLog implements Log {
     try {
       const firstKept = await offsetAt(client, partition, Date.now() - this.#keepMs);
       const before = firstKept < 0 ? offset : Math.min(offset, firstKept);
-      await client.send(await client.leader(partition), "DeleteRecords", {
+      const { topics } = await client.send(await client.leader(partition), "DeleteRecords", {
         timeout: REPLICATION_TIMEOUT_MS,
         topics: [{ topic: this.#topic, partitions: [{ partition, offset: before }] }],
       });
+      check(topics[0].partitions[0].errorCode);
     } catch (error) {
-      if (!client.closed.aborted) this.#cluster.warn(`Can't trim topic ${this.#topic}`, messageOf(error));
+      if (!client.closed.aborted) this.#cluster.warn(`Can't trim topic ${this.#topic}`, reasonOf(error));
     } finally {
       client.close();
     }

@@ -1,4 +1,5 @@
 import { type Group, type Installation, type Peer, SketchdError, type TableSlice } from "@sketchd/core";
+import { requireAcls, toReplicate } from "./acls.ts";
 import { BRIEFLY, Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
 import type { Topic } from "./client/messages.ts";
@@ -22,6 +23,7 @@ export function kafkaPeer(cluster: Cluster, prefix: string, replicators: Group):
   });
 
   async function find(): Promise<Installation> {
+    if (!known) await requireAcls(cluster, toReplicate(prefix), BRIEFLY);
     const { topic } = await client.retry(`look up topic ${names.deltas}`, client.metadata, BRIEFLY);
     if (!topic) {
       throw new SketchdError(

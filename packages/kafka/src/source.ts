@@ -1,10 +1,12 @@
 import {
+  hasCode,
   type PartitionBounds,
   type RecordBatch,
   SketchdError,
   type Source,
   type SourceLease,
 } from "@sketchd/core";
+import { requireAcls, toConsume } from "./acls.ts";
 import { BRIEFLY, Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
 import { END, listOffsets, START } from "./client/offsets.ts";
@@ -23,8 +25,15 @@ export class KafkaSource implements Source {
     this.#groupId = groupId;
   }
 
-  run(work: (lease: SourceLease) => Promise<void>, signal: AbortSignal): Promise<void> {
+  async run(work: (lease: SourceLease) => Promise<void>, signal: AbortSignal): Promise<void> {
     const { cluster, topic } = this.#client;
+    try {
+      await requireAcls(cluster, toConsume(topic, this.#groupId), { signal });
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!cluster.isPeer || !hasCode(error, "bad_config")) throw error;
+      cluster.log.error({}, `Can't read topic ${topic}, and will keep trying: ${error.message}`);
+    }
     return runMember(cluster, { groupId: this.#groupId, topic, url: "" }, work, signal);
   }
 

@@ -2,24 +2,34 @@ import { SketchdError } from "@sketchd/core";
 import { Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
 import { check, REPLICATION_TIMEOUT_MS } from "./client/kafkajs.ts";
+import type { KafkaSettings } from "./settings.ts";
+import { shellLine } from "./shell.ts";
 
 const DAY_MS = 24 * 3_600_000;
 const MiB = 1024 * 1024;
 /** Of a record that passes through a dedupe stage, or to a dead-letter topic. A broker takes requests of up to 100 MiB. */
 export const PASSING_BYTES_MAX = 64 * MiB;
-const SET_UP = { withinMs: 20_000 };
+export const REPLICAS_DEFAULT = 3;
+export const SET_UP = { withinMs: 20_000 };
 const TOPIC_RESOURCE = 2;
 const TOPIC_ALREADY_EXISTS = 36;
-/** A bad name, number or setting, or no permission: asking again won't help. */
-const REFUSED_FOR_GOOD = [17, 29, 31, 37, 38, 40, 44];
+const NOT_AUTHORIZED = [29, 31];
+/** A bad name, number or setting: asking again won't help. */
+const REFUSED_FOR_GOOD = [17, 37, 38, 40, 44];
 
 type Settings = Readonly<Record<string, string>>;
 
-interface InternalTopic {
+export type Operation = "Read" | "Write" | "Create" | "Delete" | "DescribeConfigs";
+
+export interface InternalTopic {
   readonly name: string;
   readonly partitions: number;
   /** It is the user's, who may give it any number of partitions. */
   readonly isOutput?: true;
+  /** It is written in transactions, whose ids start with its name. */
+  readonly isTable?: true;
+  /** What sketchd does with its records. Trimming takes Delete. */
+  readonly operations: readonly Operation[];
   /** Any other value loses data, or gives wrong answers. */
   readonly required: Settings;
   /** Given to a new topic; an operator may change them. */
@@ -46,7 +56,8 @@ export function topicNames(prefix: string): Record<"deltas" | "state" | "catalog
 
 function stateTopic(name: string, partitions: number, tombstonesKeptMs: number): InternalTopic {
   const initial = { ...SMALL_SEGMENTS, "delete.retention.ms": String(tombstonesKeptMs) };
-  return { name, partitions, required: { "cleanup.policy": "compact" }, initial };
+  const required = { "cleanup.policy": "compact" };
+  return { name, partitions, isTable: true, operations: ["Read", "Write"], required, initial };
 }
 
 export function internalTopics(
@@ -55,23 +66,37 @@ export function internalTopics(
 ): Record<"deltas" | "state" | "catalog", InternalTopic> {
   const { deltas, state, catalog } = topicNames(prefix);
   return {
-    deltas: { name: deltas, partitions: shards, required: LOG_SETTINGS, initial: SMALL_SEGMENTS },
+    deltas: {
+      name: deltas,
+      partitions: shards,
+      operations: ["Read", "Write", "Delete"],
+      required: LOG_SETTINGS,
+      initial: SMALL_SEGMENTS,
+    },
     state: stateTopic(state, shards, 7 * DAY_MS),
-    catalog: { name: catalog, partitions: 1, required: LOG_SETTINGS, initial: {} },
+    catalog: {
+      name: catalog,
+      partitions: 1,
+      operations: ["Read", "Write"],
+      required: LOG_SETTINGS,
+      initial: {},
+    },
   };
 }
 
-/** `stem` starts the names of a dedupe stage's topics and groups. */
 export function dedupeTopics(
-  stem: string,
+  prefix: string,
+  stage: string,
   partitions: number,
   output: string,
 ): Record<"routed" | "state" | "output", InternalTopic> {
+  const stem = `${prefix}-dedupe-${stage}`;
   const keepsTimestamps = { "message.timestamp.type": "CreateTime" };
   return {
     routed: {
       name: `${stem}-routed`,
       partitions,
+      operations: ["Read", "Write", "Delete"],
       required: LOG_SETTINGS,
       initial: { ...SMALL_SEGMENTS, ...LARGE_RECORDS },
     },
@@ -81,6 +106,7 @@ export function dedupeTopics(
       name: output,
       partitions,
       isOutput: true,
+      operations: ["Write"],
       required: keepsTimestamps,
       initial: { ...LARGE_RECORDS, ...ANY_TIMESTAMP },
     },
@@ -90,19 +116,22 @@ export function dedupeTopics(
 /** Compaction would refuse letters with no key, and drop all but the last of those that share one. */
 export function deadLetterTopic(name: string, partitions: number): InternalTopic {
   const initial = { ...LARGE_RECORDS, ...ANY_TIMESTAMP, "message.timestamp.type": "CreateTime" };
-  return { name, partitions, isOutput: true, required: { "cleanup.policy": "delete" }, initial };
+  const required = { "cleanup.policy": "delete" };
+  return { name, partitions, isOutput: true, operations: ["Write"], required, initial };
 }
 
 /** Creates a topic unless it exists, and checks it either way: another process may have won the race. Returns its id. */
 export async function ensureTopic(
   cluster: Cluster,
   topic: InternalTopic,
-  replicas?: number,
+  { replicationFactor, createTopics = true }: Pick<KafkaSettings, "replicationFactor" | "createTopics"> = {},
 ): Promise<string> {
   const client = new Client(cluster, topic.name);
   const attempt = async (): Promise<string> => {
     const { brokers, topic: found } = await client.metadata();
-    if (!found) await create(client, topic, replicas ?? Math.min(3, brokers.length));
+    const replicas = replicationFactor ?? Math.min(REPLICAS_DEFAULT, brokers.length);
+    if (!found && !createTopics) refuseMissing(topic, replicas);
+    if (!found) await create(client, topic, replicas);
     const { id, leaders } = await client.describe();
     verify(topic, leaders.length, await settingsOf(client));
     return id;
@@ -121,8 +150,30 @@ export async function settingsOf(client: Client): Promise<Settings> {
   return Object.fromEntries(resources[0].configEntries.map((entry) => [entry.configName, entry.configValue]));
 }
 
-async function create(client: Client, topic: InternalTopic, replicationFactor: number): Promise<void> {
-  const settings = {
+/** For kafka-topics.sh. */
+export function creationArguments(topic: InternalTopic, replicationFactor: number): (string | number)[] {
+  const settings = Object.entries(newSettings(topic, replicationFactor));
+  return [
+    ...["--create", "--if-not-exists", "--topic", topic.name],
+    ...["--partitions", topic.partitions, "--replication-factor", replicationFactor],
+    ...settings.flatMap(([name, value]) => ["--config", `${name}=${value}`]),
+  ];
+}
+
+function refuseMissing(topic: InternalTopic, replicationFactor: number): never {
+  const words = [
+    "kafka-topics.sh",
+    "--bootstrap-server",
+    "BROKER",
+    ...creationArguments(topic, replicationFactor),
+  ];
+  const problem = `Topic ${topic.name} does not exist, and kafka.createTopics is false`;
+  const fix = `"sketchd check --plan" prints the commands for all topics, and this one is ${shellLine(words)}`;
+  throw new SketchdError("bad_config", `${problem}; ${fix}`);
+}
+
+function newSettings(topic: InternalTopic, replicationFactor: number): Settings {
+  return {
     // With three replicas or more, an acknowledged write outlives a broker, and writing goes on without one.
     "min.insync.replicas": replicationFactor >= 3 ? "2" : "1",
     "unclean.leader.election.enable": "false",
@@ -131,6 +182,10 @@ async function create(client: Client, topic: InternalTopic, replicationFactor: n
     ...topic.initial,
     ...topic.required,
   };
+}
+
+async function create(client: Client, topic: InternalTopic, replicationFactor: number): Promise<void> {
+  const settings = newSettings(topic, replicationFactor);
   const configEntries = Object.entries(settings).map(([name, value]) => ({ name, value }));
   const { topicErrors } = await client.send(client.cluster.guide, "CreateTopics", {
     timeout: REPLICATION_TIMEOUT_MS,
@@ -138,6 +193,10 @@ async function create(client: Client, topic: InternalTopic, replicationFactor: n
   });
   const [{ errorCode, errorMessage }] = topicErrors;
   if (errorCode === TOPIC_ALREADY_EXISTS) return;
+  if (NOT_AUTHORIZED.includes(errorCode)) {
+    const fix = `"sketchd check --plan" prints the commands that create it, or add the ACL`;
+    throw new SketchdError("bad_config", `Kafka denies Create on topic ${topic.name}. ${fix}`);
+  }
   if (REFUSED_FOR_GOOD.includes(errorCode)) {
     const asked = `${topic.partitions} partitions and kafka.replicationFactor ${replicationFactor}`;
     throw new SketchdError(

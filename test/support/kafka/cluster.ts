@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { rmSync, writeFileSync } from "node:fs";
+import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { freePort, tempDir } from "../scratch.ts";
@@ -28,6 +28,10 @@ interface ClusterOptions {
   readonly linkPorts?: readonly LinkPorts[];
   /** Further server.properties, for every node. */
   readonly settings?: Settings;
+  /** Further arguments of kafka-storage.sh format, such as SCRAM users. */
+  readonly formatWith?: readonly string[];
+  /** Loggers to turn up to debug. */
+  readonly debug?: readonly string[];
 }
 
 interface KafkaNode {
@@ -35,6 +39,10 @@ interface KafkaNode {
   readonly id: number;
   /** Where it listens for clients. */
   readonly port: number;
+  /** Where it listens for other brokers, always in plain text. */
+  readonly internalPort: number;
+  /** What it has logged since it last started. */
+  logged(): string;
   /** `kill -9`. */
   kill(): Promise<void>;
   /** Kills it if it runs, and starts it on the same data and ports. It is ready only once a majority runs. */
@@ -53,9 +61,10 @@ export async function startKafka(options: ClusterOptions = {}): Promise<KafkaClu
   const ports = await choosePorts(options);
   const directory = tempDir();
   const clusterId = randomBytes(16).toString("base64url");
-  const java = [...JVM_FLAGS, "-cp", kafkaClasspath()];
+  const levels = (options.debug ?? []).map((logger) => `-Dorg.slf4j.simpleLogger.log.${logger}=debug`);
+  const java = [...JVM_FLAGS, ...levels, "-cp", kafkaClasspath()];
 
-  async function formatNode({ client }: NodePorts, at: number): Promise<KafkaNode> {
+  async function formatNode({ client, internal }: NodePorts, at: number): Promise<KafkaNode> {
     const id = at + 1;
     const home = join(directory, `node-${id}`);
     const settings = { ...nodeSettings(id, ports), "log.dirs": home, ...options.settings };
@@ -63,12 +72,14 @@ export async function startKafka(options: ClusterOptions = {}): Promise<KafkaClu
     const lines = Object.entries(settings).map(([name, value]) => `${name}=${value}\n`);
     writeFileSync(properties, lines.join(""));
     const format = ["kafka.tools.StorageTool", "format", `--cluster-id=${clusterId}`, "-c", properties];
-    await promisify(execFile)("java", [...java, ...format]);
+    await promisify(execFile)("java", [...java, ...format, ...(options.formatWith ?? [])]);
 
     let server: ServerProcess | undefined;
     return {
       id,
       port: client,
+      internalPort: internal,
+      logged: () => readFileSync(`${home}.log`, "utf8"),
       kill: async () => server?.kill(),
       async restart() {
         await server?.kill();

@@ -1,8 +1,9 @@
 import { setMaxListeners } from "node:events";
-import { messageOf, SketchdError } from "@sketchd/core";
+import { SketchdError } from "@sketchd/core";
 import { type Cluster, nameOf } from "./cluster.ts";
-import { Connection, refusalOf } from "./kafkajs.ts";
+import { Connection, isDenial, reasonOf, refusalOf } from "./kafkajs.ts";
 import type { Address, Api, Metadata, RequestOf, ResponseOf, Topic } from "./messages.ts";
+import { Mismatch } from "./security.ts";
 import { onAbort, pause, shared } from "./waiting.ts";
 
 export const REQUEST_TIMEOUT_MS = 5000;
@@ -14,7 +15,7 @@ const BACKOFF_MS = { first: 25, most: 1000 };
 const QUIET_MS = 2000;
 const COORDINATOR_TYPES = { group: 0, transaction: 1 };
 
-interface Patience {
+export interface Patience {
   /** No attempt begins later than this. By default they go on until the client closes. */
   readonly withinMs?: number;
   /** Whether to try again after this error. By default, after any. */
@@ -55,7 +56,9 @@ export class Client {
     if (this.closed.aborted) throw new Error("the connection to Kafka was closed");
     let connection = this.#connections.get(nameOf(broker));
     if (!connection?.usable) {
-      connection = new Connection(broker, this.cluster.log);
+      connection?.retire();
+      const { security, log } = this.cluster;
+      connection = new Connection(broker, { security, log, signal: this.closed });
       this.#connections.set(nameOf(broker), connection);
     }
     try {
@@ -118,12 +121,13 @@ export class Client {
         if (cause instanceof SketchdError) throw cause;
         this.#known = this.#coordinator = undefined;
         const spentMs = performance.now() - startedAt;
-        if (this.closed.aborted || spentMs + backoffMs > withinMs || !when(cause)) {
-          throw new SketchdError("unavailable", `Can't ${what}: ${messageOf(cause)}`, { cause });
+        const isHopeless = withinMs !== Infinity && needsMending(cause);
+        if (this.closed.aborted || isHopeless || spentMs + backoffMs > withinMs || !when(cause)) {
+          throw new SketchdError("unavailable", `Can't ${what}: ${reasonOf(cause)}`, { cause });
         }
         // Those who give up tell their caller instead.
-        if (withinMs === Infinity && spentMs > QUIET_MS) {
-          this.cluster.warn(`Can't ${what}, and will keep trying`, messageOf(cause));
+        if (withinMs === Infinity && (spentMs > QUIET_MS || needsMending(cause))) {
+          this.cluster.warn(`Can't ${what}, and will keep trying`, reasonOf(cause));
         }
       }
       await pause(backoffMs * (0.5 + Math.random() / 2), this.closed);
@@ -132,7 +136,11 @@ export class Client {
 
   close(): void {
     this.#closing.abort();
-    for (const connection of this.#connections.values()) connection.close("the connection was closed");
     this.#connections.clear();
   }
+}
+
+/** Waiting a moment won't help: someone has to change a setting or an ACL. */
+function needsMending(error: unknown): boolean {
+  return error instanceof Mismatch || isDenial(error);
 }

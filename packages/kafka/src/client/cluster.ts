@@ -1,20 +1,26 @@
 import { setMaxListeners } from "node:events";
 import { type Logger, SketchdError } from "@sketchd/core";
 import type { Address } from "./messages.ts";
+import { Security, type SecuritySettings } from "./security.ts";
 
 const WARN_EVERY_MS = 30_000;
 
-/** What a process's clients share: where the brokers are, the log, and the signal that ends them all. */
+/** What a process's clients share: where the brokers are and how to connect, the log, and the signal that ends them all. */
 export class Cluster {
   readonly log: Logger;
+  readonly security: Security;
+  /** Another region's. Nothing about it stops this process. */
+  readonly isPeer: boolean;
   readonly seeds: readonly Address[];
   readonly #closing = new AbortController();
   readonly #warnedAt = new Map<string, number>();
   #brokers: readonly Address[];
   #guide: Address;
 
-  /** `setting` names the brokers in messages. */
-  constructor(brokers: readonly string[], log: Logger, setting = "kafka.brokers") {
+  constructor(brokers: readonly string[], log: Logger, settings: SecuritySettings = {}, peer?: string) {
+    this.isPeer = peer !== undefined;
+    this.security = new Security(settings, this.isPeer ? `peers.${peer}` : "kafka");
+    const setting = `${this.security.section}.brokers`;
     this.log = log;
     this.seeds = this.#brokers = brokers.map((broker) => parseAddress(broker, setting));
     if (!this.seeds[0])

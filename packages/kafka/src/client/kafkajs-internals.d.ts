@@ -71,3 +71,20 @@ declare module "kafkajs/src/network/connection.js" {
     send(exchange: Exchange): Promise<unknown>;
   }
 }
+
+declare module "kafkajs/src/broker/saslAuthenticator/*" {
+  interface Step {
+    request: { encode(): Promise<Buffer> };
+    response: { decode(bytes: Buffer): unknown; parse(decoded: unknown): unknown };
+  }
+
+  export default function provider(credentials: {
+    username: string;
+    password: string;
+  }): (options: {
+    host: string;
+    port: number;
+    logger: object;
+    saslAuthenticate(step: Step): Promise<unknown>;
+  }) => { authenticate(): Promise<void> };
+}

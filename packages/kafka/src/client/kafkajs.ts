@@ -1,15 +1,20 @@
-// The one file that reaches into kafkajs, for its connections and its protocol codecs.
+// The one file that reaches into kafkajs, for its connections, SASL authenticators and protocol codecs.
 //
 // Its consumer, producer and admin client are left out. They retry on timers that nothing can cancel, rejoin
 // groups and renew producer epochs unasked, and build an object for every record that they fetch.
-import { connect, type Socket } from "node:net";
+import type { Socket } from "node:net";
 import { type Logger, messageOf } from "@sketchd/core";
+import plain from "kafkajs/src/broker/saslAuthenticator/plain.js";
+import scram256 from "kafkajs/src/broker/saslAuthenticator/scram256.js";
+import scram512 from "kafkajs/src/broker/saslAuthenticator/scram512.js";
 import KafkajsConnection from "kafkajs/src/network/connection.js";
 import Decoder from "kafkajs/src/protocol/decoder.js";
 import Encoder from "kafkajs/src/protocol/encoder.js";
 import errors from "kafkajs/src/protocol/error.js";
 import protocol, { type Exchange } from "kafkajs/src/protocol/requests/index.js";
 import type { Address, Api, Fetched, Metadata, Produce, RequestOf, ResponseOf } from "./messages.ts";
+import { Mismatch, type Sasl, type Security } from "./security.ts";
+import { onAbort } from "./waiting.ts";
 
 const CONNECT_TIMEOUT_MS = 3000;
 /** How long a broker waits for its replicas: less than a request may take, so that its own error arrives. */
@@ -25,7 +30,32 @@ export function refusalOf(error: unknown): string | undefined {
   return error instanceof Error && "type" in error ? String(error.type) : undefined;
 }
 
+/** Whether an ACL is missing. */
+export function isDenial(error: unknown): boolean {
+  return refusalOf(error)?.endsWith("AUTHORIZATION_FAILED") ?? false;
+}
+
+/** For a user to read. */
+export function reasonOf(error: unknown): string {
+  if (!isDenial(error)) return messageOf(error);
+  return `an ACL is missing (${refusalOf(error)}); "sketchd check --plan" prints those that are needed`;
+}
+
 export const UNKNOWN_TOPIC_OR_PARTITION = 3;
+const UNSUPPORTED_SASL_MECHANISM = 33;
+const ILLEGAL_SASL_STATE = 34;
+const SASL_AUTHENTICATION_FAILED = 58;
+
+const AUTHENTICATORS = { plain, "scram-sha-256": scram256, "scram-sha-512": scram512 };
+/** A broker hangs up on a request that it reads after the SASL session's end. The rest is for those under way. */
+const SESSION_SHARE_USED = 0.8;
+
+interface Surroundings {
+  readonly security: Security;
+  readonly log: Logger;
+  /** Closes the connection. */
+  readonly signal: AbortSignal;
+}
 
 /** One socket to one broker, which answers its requests one at a time. Once broken it stays so. */
 export class Connection {
@@ -36,8 +66,12 @@ export class Connection {
   readonly #timers = new Set<NodeJS.Timeout>();
   #socket: Socket | undefined;
   #failure: Error | undefined;
+  #usableUntil = Infinity;
+  #isRetired = false;
 
-  constructor({ host, port }: Address, log: Logger) {
+  constructor(address: Address, surroundings: Surroundings) {
+    const { host, port } = address;
+    const { security, log } = surroundings;
     this.#name = `${host}:${port}`;
     this.#inner = new KafkajsConnection({
       host,
@@ -47,10 +81,8 @@ export class Connection {
       connectionTimeout: CONNECT_TIMEOUT_MS,
       // kafkajs would look for late requests ten times a second, and keep the stuck socket.
       enforceRequestTimeout: false,
-      socketFactory: ({ onConnect }) => {
-        this.#socket = connect({ host, port, noDelay: true }, onConnect);
-        return this.#socket.on("data", () => this.#timers.forEach((timer) => timer.refresh()));
-      },
+      socketFactory: ({ onConnect }) =>
+        (this.#socket = this.#watch(security.open(address, onConnect), surroundings)),
     });
 
     // Left alone, this re-arms a 1 ms timer for ever, with a negative delay that Node warns of.
@@ -60,11 +92,12 @@ export class Connection {
       if (queue.pending.length > 0) schedule();
     };
 
-    this.#connected = this.#inner.connect();
+    const { sasl } = security;
+    this.#connected = this.#inner.connect().then(() => sasl && this.#logIn(sasl, address, surroundings));
   }
 
   get usable(): boolean {
-    return this.#socket?.writable === true;
+    return this.#socket?.writable === true && performance.now() < this.#usableUntil;
   }
 
   async send<Name extends Api>(
@@ -72,26 +105,88 @@ export class Connection {
     request: RequestOf<Name>,
     timeoutMs: number,
   ): Promise<ResponseOf<Name>> {
-    const timer = setTimeout(() => this.close(`no answer in ${timeoutMs / 1000} s`), timeoutMs);
+    const timer = setTimeout(() => this.#close(new Error(`no answer in ${timeoutMs / 1000} s`)), timeoutMs);
     this.#timers.add(timer);
     try {
       await this.#connected;
-      return await this.#inner.send(EXCHANGES[api](request));
+      return await this.#exchange(api, request);
     } catch (error) {
       if (refusalOf(error)) throw error;
       // A host with several addresses fails with a code and no message.
-      this.close((error as NodeJS.ErrnoException).code ?? messageOf(error));
+      this.#close(new Error((error as NodeJS.ErrnoException).code ?? messageOf(error)));
       throw this.#failure ?? error;
     } finally {
       clearTimeout(timer);
       this.#timers.delete(timer);
+      if (this.#isRetired) this.retire();
     }
   }
 
+  /** Closes it once the requests in flight have their answers. */
+  retire(): void {
+    this.#isRetired = true;
+    if (this.#timers.size === 0) this.#close(new Error("the connection was replaced"));
+  }
+
+  #exchange<Name extends Api>(api: Name, request: RequestOf<Name>): Promise<ResponseOf<Name>> {
+    return this.#inner.send(EXCHANGES[api](request));
+  }
+
+  /** These listeners come before those of kafkajs, which loses the cause of a failure. */
+  #watch(socket: Socket, { security, signal }: Surroundings): Socket {
+    let hasAnswered = false;
+    const closeIf = (problem: Error | undefined): void => void (problem && this.#close(problem));
+    const onEnd = (error?: Error): void => closeIf(hasAnswered ? undefined : security.explain(socket, error));
+    const stopListening = onAbort([signal], () => this.#close(new Error("the connection was closed")));
+    return socket
+      .on("data", (bytes: Buffer) => {
+        if (!hasAnswered) closeIf(security.checkFirstBytes(bytes));
+        hasAnswered = true;
+        this.#timers.forEach((timer) => timer.refresh());
+      })
+      .on("end", onEnd)
+      .on("error", onEnd)
+      .on("close", stopListening);
+  }
+
+  /** Once only. Logging in again would have to wait for the requests in flight, so a new connection does that. */
+  async #logIn(sasl: Sasl, address: Address, { security, log }: Surroundings): Promise<void> {
+    const setting = `${security.section}.sasl`;
+    const refuse = (problem: string): never => {
+      throw this.#close(new Mismatch(problem));
+    };
+    const mechanism = sasl.mechanism.toUpperCase();
+    const { errorCode, enabledMechanisms } = await this.#exchange("SaslHandshake", { mechanism });
+    if (errorCode === ILLEGAL_SASL_STATE) refuse(`the port has no SASL; remove ${setting}`);
+    if (errorCode === UNSUPPORTED_SASL_MECHANISM) {
+      const offered = enabledMechanisms.join(", ").toLowerCase();
+      refuse(`${setting}.mechanism is ${sasl.mechanism}, and the port takes only ${offered}`);
+    }
+    if (errorCode !== 0) throw new Error(`the SASL handshake failed with error code ${errorCode}`);
+
+    const authenticator = AUTHENTICATORS[sasl.mechanism](sasl)({
+      ...address,
+      logger: loggerFor(log),
+      saslAuthenticate: async ({ request, response }) => {
+        const sentAt = performance.now();
+        const answer = await this.#exchange("SaslAuthenticate", { authBytes: await request.encode() });
+        if (answer.errorCode === SASL_AUTHENTICATION_FAILED)
+          refuse(`it refuses the username or password in ${setting} (${mechanism})`);
+        check(answer.errorCode);
+        const sessionMs = Number(answer.sessionLifetimeMs);
+        if (sessionMs > 0) this.#usableUntil = sentAt + SESSION_SHARE_USED * sessionMs;
+        return response.parse(await response.decode(answer.authBytes));
+      },
+    });
+    await authenticator.authenticate();
+  }
+
   /** Rejects the requests in flight, where kafkajs's `disconnect` would wait for them. */
-  close(reason: string): void {
-    this.#failure ??= new Error(`${this.#name}: ${reason}`);
+  #close(reason: Error): Error {
+    const Failure = reason instanceof Mismatch ? Mismatch : Error;
+    this.#failure ??= new Failure(`${this.#name}: ${reason.message}`);
     this.#socket?.destroy(this.#failure);
+    return this.#failure;
   }
 }
 
@@ -114,8 +209,10 @@ const unchecked = (decoded: unknown): unknown => decoded;
 
 /** Kafka 4 accepts all these versions, so none is negotiated. */
 const EXCHANGES: { [Name in Api]: ExchangeFor<RequestOf<Name>> } = {
-  Metadata: ({ topic }) => ({
-    request: { apiName: "Metadata", apiKey: 3, apiVersion: 12, encode: () => encodeMetadata(topic) },
+  SaslHandshake: stock("SaslHandshake", 1, { parse: unchecked }),
+  SaslAuthenticate: stock("SaslAuthenticate", 1, { parse: unchecked }),
+  Metadata: (asked) => ({
+    request: { apiName: "Metadata", apiKey: 3, apiVersion: 12, encode: () => encodeMetadata(asked) },
     response: { decode: decodeMetadata, parse: unchecked },
   }),
   GroupCoordinator: stock("GroupCoordinator", 2),
@@ -125,7 +222,7 @@ const EXCHANGES: { [Name in Api]: ExchangeFor<RequestOf<Name>> } = {
     return { request: { ...request, encode: () => encodeProduce(produce) }, response };
   },
   ListOffsets: stock("ListOffsets", 3, { parse: unchecked }),
-  DeleteRecords: stock("DeleteRecords", 1),
+  DeleteRecords: stock("DeleteRecords", 1, { parse: unchecked }),
   JoinGroup: stock("JoinGroup", 5, { parse: unchecked }),
   SyncGroup: stock("SyncGroup", 3),
   Heartbeat: stock("Heartbeat", 3),
@@ -150,7 +247,7 @@ function stock(api: Api, version: number, changes?: Partial<Exchange["response"]
 }
 
 /** kafkajs stops at Metadata v6, which has no topic ids. */
-function encodeMetadata(topic: string): Encoder {
+function encodeMetadata({ topic, withOperations = false }: RequestOf<"Metadata">): Encoder {
   return new Encoder()
     .writeUVarInt(0) // the header's tagged fields
     .writeUVarInt(2) // an array of one
@@ -158,7 +255,7 @@ function encodeMetadata(topic: string): Encoder {
     .writeUVarIntString(topic)
     .writeUVarInt(0)
     .writeBoolean(false) // never create it
-    .writeBoolean(false) // no list of authorized operations
+    .writeBoolean(withOperations)
     .writeUVarInt(0);
 }
 
@@ -179,8 +276,7 @@ function decodeMetadata(bytes: Buffer): Metadata {
   decoder.forward(4 + 1); // controller id, an array of one
 
   const errorCode = decoder.readInt16();
-  if (errorCode === UNKNOWN_TOPIC_OR_PARTITION) return { brokers: [...brokers.values()], topic: undefined };
-  check(errorCode);
+  if (errorCode !== UNKNOWN_TOPIC_OR_PARTITION) check(errorCode);
   decoder.readUVarIntString(); // name
   const id = decoder.readBytes(16)?.toString("base64url") ?? "";
   decoder.forward(1); // is internal
@@ -193,7 +289,8 @@ function decodeMetadata(bytes: Buffer): Metadata {
     for (let list = 0; list < 3; list++) decoder.readUVarIntArray(() => decoder.readInt32()); // replicas
     decoder.readTaggedFields();
   });
-  return { brokers: [...brokers.values()], topic: { id, leaders } };
+  const topic = errorCode === 0 ? { id, leaders } : undefined;
+  return { brokers: [...brokers.values()], topic, operations: decoder.readInt32() };
 }
 
 /** The answer to a fetch of one partition, with its batches left where they are. */

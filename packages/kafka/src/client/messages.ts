@@ -1,6 +1,12 @@
 /** The Kafka requests that sketchd sends, in the shapes that kafkajs gives them: 64-bit numbers arrive as text. */
 export interface Messages {
-  Metadata: Message<{ topic: string }, Metadata>;
+  SaslHandshake: Message<{ mechanism: string }, { errorCode: number; enabledMechanisms: string[] }>;
+  SaslAuthenticate: Message<
+    { authBytes: Buffer },
+    { errorCode: number; authBytes: Buffer; sessionLifetimeMs: string }
+  >;
+
+  Metadata: Message<{ topic: string; withOperations?: boolean }, Metadata>;
   GroupCoordinator: Message<{ groupId: string; coordinatorType: number }, { coordinator: Address }>;
 
   Fetch: Message<
@@ -18,7 +24,10 @@ export interface Messages {
     { isolationLevel: number } & Topics<{ timestamp: number }>,
     { responses: { partitions: { partition: number; errorCode: number; offset: string }[] }[] }
   >;
-  DeleteRecords: Message<{ timeout: number } & Topics<{ offset: number }>, unknown>;
+  DeleteRecords: Message<
+    { timeout: number } & Topics<{ offset: number }>,
+    { topics: [{ partitions: [{ errorCode: number }] }] }
+  >;
 
   JoinGroup: Message<
     Omit<Member, "groupGenerationId"> & {
@@ -90,6 +99,8 @@ export interface Metadata {
   readonly brokers: readonly Address[];
   /** Missing if there is no such topic. */
   readonly topic: Topic | undefined;
+  /** If asked for, a bit for each operation that this user may do on the topic, even one that is missing. */
+  readonly operations: number;
 }
 
 export interface Topic {

@@ -9,6 +9,7 @@ import {
 import { inspectKafka } from "@sketchd/kafka";
 import { type Config, decoded } from "@sketchd/runtime";
 import { printable } from "../client/text.ts";
+import { planOf } from "./plan.ts";
 import { configReport, sampleReport } from "./report.ts";
 import { sampleOf } from "./sample.ts";
 
@@ -17,11 +18,15 @@ interface Check {
   readonly config: Config;
   /** Events a source. Without it, nothing is reached. */
   readonly sample: number | undefined;
+  /** Prints only the commands that prepare Kafka, so that a shell can run them. */
+  readonly plan?: boolean;
   readonly log: Logger;
 }
 
 /** Prints what is configured, and what it would make of real events. It only reads. */
-export async function check({ file, config, sample, log }: Check): Promise<void> {
+export async function check({ file, config, sample, plan, log }: Check): Promise<void> {
+  if (plan && sample !== undefined)
+    throw new SketchdError("bad_request", "give --plan or --sample, not both");
   const kafka = config.kafka && inspectKafka(config.kafka, log);
   try {
     const topics = new Map<SourceDefinition, Source>();
@@ -33,6 +38,7 @@ export async function check({ file, config, sample, log }: Check): Promise<void>
       if (kafka && source.topic)
         topics.set(source, await decoded(kafka.source(source.name, source.topic), source.format, log));
     }
+    if (plan) return console.log(planOf(config));
     console.log(`${printable(file)} is valid\n${configReport(config)}`);
     if (sample === undefined) return;
 

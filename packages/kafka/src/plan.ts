@@ -1,0 +1,122 @@
+// What a configuration needs of Kafka, as a shell script for whoever administers it.
+import { X509Certificate } from "node:crypto";
+import type { DedupeDefinition, SourceDefinition } from "@sketchd/core";
+import { type Acl, toConsume, toRead, toReplicate, toUse } from "./acls.ts";
+import { GROUPS } from "./group/names.ts";
+import type { KafkaSettings, Location } from "./settings.ts";
+import { shellLine } from "./shell.ts";
+import {
+  creationArguments,
+  deadLetterTopic,
+  dedupeTopics,
+  type InternalTopic,
+  internalTopics,
+  REPLICAS_DEFAULT,
+} from "./topics.ts";
+
+interface Jobs {
+  readonly region: string;
+  /** Those that workers read. */
+  readonly sources: readonly SourceDefinition[];
+  readonly dedupes: readonly DedupeDefinition[];
+}
+
+export function planKafka(settings: KafkaSettings, jobs: Jobs): string {
+  const { region } = jobs;
+  const { prefix, replicationFactor = REPLICAS_DEFAULT, createTopics = true } = settings;
+  const topics = topicsOf(settings, jobs);
+  const peers = [...(settings.peers ?? [])];
+  const toRouteIn = (home: string): Acl[] =>
+    jobs.dedupes
+      .filter(({ regions }) => regions.includes(home))
+      .flatMap(({ name, topic }) => toConsume(topic, GROUPS.routers(prefix, name, region)));
+  const acls = [
+    ...topics.flatMap(toUse),
+    ...(createTopics
+      ? topics.map(({ name }): Acl => ({ resource: "topic", name, operations: ["Create"] }))
+      : []),
+    toRead("group", GROUPS.mergers(prefix)),
+    ...jobs.sources.flatMap(({ name, topic }) =>
+      topic ? toConsume(topic, GROUPS.workers(prefix, name)) : [],
+    ),
+    ...toRouteIn(region),
+    ...jobs.dedupes.map(({ name }) => toRead("group", GROUPS.forwarders(prefix, name))),
+    ...peers.map(([name]) => toRead("group", GROUPS.replicators(prefix, name))),
+  ];
+
+  const admin = adminArguments(settings, "admin.properties");
+  return [
+    `# What region ${region} needs of Kafka. Its sources' topics are not made here.`,
+    ...([settings, ...peers.map(([, peer]) => peer)].some(isSecured)
+      ? ["# A --command-config file holds the client settings of that cluster's administrator."]
+      : []),
+    "",
+    `# Topics${createTopics ? ". sketchd makes them itself, unless kafka.createTopics is false" : ""}`,
+    ...(settings.replicationFactor
+      ? []
+      : [`# With fewer than ${REPLICAS_DEFAULT} brokers, set kafka.replicationFactor.`]),
+    ...topics.map((topic) =>
+      shellLine(["kafka-topics.sh", ...admin, ...creationArguments(topic, replicationFactor)]),
+    ),
+    "",
+    "# ACLs",
+    ...aclCommands(acls, admin, principalOf(settings)),
+    ...peers.flatMap(([name, peer]) => [
+      "",
+      `# ACLs in the cluster of peer ${name}`,
+      ...aclCommands(
+        [...toReplicate(peer.prefix), ...toRouteIn(name)],
+        adminArguments(peer, `admin-${name}.properties`),
+        principalOf(peer),
+      ),
+    ]),
+  ].join("\n");
+}
+
+function topicsOf({ prefix, shards }: KafkaSettings, { sources, dedupes }: Jobs): InternalTopic[] {
+  const all = [
+    ...Object.values(internalTopics(prefix, shards)),
+    ...sources.flatMap(({ deadLetter }) => (deadLetter ? deadLetterTopic(deadLetter, shards) : [])),
+    ...dedupes.flatMap(({ name, output }) => Object.values(dedupeTopics(prefix, name, shards, output))),
+  ];
+  // Sources may share a dead-letter topic, and stages an output.
+  return all.filter((topic, at) => all.findIndex(({ name }) => name === topic.name) === at);
+}
+
+function isSecured({ ssl, sasl }: Location): boolean {
+  return Boolean(ssl ?? sasl);
+}
+
+function adminArguments(location: Location, file: string): string[] {
+  return [
+    "--bootstrap-server",
+    location.brokers.join(),
+    ...(isSecured(location) ? ["--command-config", file] : []),
+  ];
+}
+
+/** As a broker names a client unless it has rules for that. */
+function principalOf({ ssl, sasl }: Location): string {
+  if (sasl) return `User:${sasl.username}`;
+  if (!ssl?.cert) return "User:ANONYMOUS";
+  return `User:${new X509Certificate(ssl.cert).subject.split("\n").reverse().join()}`;
+}
+
+/** One for each resource, though several jobs may use it. */
+function aclCommands(acls: readonly Acl[], admin: readonly string[], principal: string): string[] {
+  const merged = new Map<string, Acl>();
+  for (const acl of acls) {
+    const key = `${acl.resource} ${acl.name}`;
+    merged.set(key, {
+      ...acl,
+      operations: [...new Set([...(merged.get(key)?.operations ?? []), ...acl.operations])],
+    });
+  }
+  return Array.from(merged.values(), ({ resource, name, operations }) =>
+    shellLine([
+      ...["kafka-acls.sh", ...admin, "--add", "--allow-principal", principal, `--${resource}`, name],
+      ...(resource === "transactional-id" ? ["--resource-pattern-type", "prefixed"] : []),
+      ...operations.flatMap((operation) => ["--operation", operation]),
+    ]),
+  );
+}

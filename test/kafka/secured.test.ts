@@ -1,0 +1,327 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import type { AddressInfo } from "node:net";
+import { createServer } from "node:tls";
+import { parseArgs } from "node:util";
+import { AclOperationTypes, AclPermissionTypes, AclResourceTypes, ResourcePatternTypes } from "kafkajs";
+import { Client } from "../../packages/kafka/src/client/client.ts";
+import { Cluster } from "../../packages/kafka/src/client/cluster.ts";
+import {
+  apiAt,
+  asMessages,
+  configFile,
+  connectTopics,
+  describeWith,
+  processesPerTest,
+  runSketchd,
+  until,
+} from "../support/index.ts";
+import { PASSWORD, SHORT_SESSION_MS, startSecuredKafka } from "../support/kafka/secured.ts";
+
+const OPTIONS = {
+  ...each("bootstrap-server command-config topic partitions replication-factor", { type: "string" }),
+  ...each("allow-principal group transactional-id resource-pattern-type", { type: "string" }),
+  ...each("config operation", { type: "string", multiple: true }),
+  ...each("create if-not-exists add", { type: "boolean" }),
+};
+
+function each(names: string, option: object) {
+  return Object.fromEntries(names.split(" ").map((name) => [name, option]));
+}
+
+/** What `check --plan` prints, with its words split by a real shell. */
+async function planOf(config: object) {
+  const { code, stdout, stderr } = await runSketchd(["check", "--plan", "--config", configFile(config)]);
+  expect([code, stderr]).toEqual([0, ""]);
+  const tools = ["topics", "acls"].map((tool) => `alias kafka-${tool}.sh=words\n`).join("");
+  const split = execFileSync("sh", { input: `words() { printf '%s\\t' "$@"; echo; }\n${tools}${stdout}` });
+  const commands = String(split)
+    .trimEnd()
+    .split("\t\n")
+    .map((line) => parseArgs({ args: line.split("\t"), options: OPTIONS }).values);
+  const topics = commands
+    .filter(({ create }) => create)
+    .map((command) => ({
+      topic: command.topic,
+      numPartitions: Number(command.partitions),
+      replicationFactor: Number(command["replication-factor"]),
+      configEntries: command.config.map((pair) => pair.split("=")).map(([name, value]) => ({ name, value })),
+    }));
+  const acls = commands
+    .filter(({ add }) => add)
+    .flatMap((command) => {
+      const type = ["topic", "group", "transactional-id"].find((flag) => flag in command)!;
+      return command.operation.map((operation) => ({
+        principal: command["allow-principal"],
+        host: "*",
+        permissionType: AclPermissionTypes.ALLOW,
+        operation: AclOperationTypes[operation.replace(/\B[A-Z]/, "_$&").toUpperCase()],
+        resourceType: AclResourceTypes[type.replace("-", "_").toUpperCase()],
+        resourceName: command[type],
+        resourcePatternType:
+          ResourcePatternTypes[(command["resource-pattern-type"] ?? "literal").toUpperCase()],
+      }));
+    });
+  return { text: stdout, topics, acls };
+}
+
+test("--plan needs no broker, names each thing once, and leaves out what is not used", async () => {
+  const sasl = { mechanism: "plain", username: "o'hara $(x)", password: PASSWORD };
+  const { text, topics, acls } = await planOf({
+    kafka: { brokers: ["127.0.0.1:1"], prefix: "p", shards: 5, ssl: true, sasl, createTopics: false },
+    sources: {
+      a: { topic: "in", deadLetter: "dead" },
+      b: { topic: "in", deadLetter: "dead" },
+      idle: { topic: "unread", deadLetter: "unwritten" },
+    },
+    sketches: { a: { source: "a", type: "hll", key: "id" }, b: { source: "b", type: "hll", key: "id" } },
+  });
+  expect(topics.map((each) => `${each.topic} ${each.numPartitions}x${each.replicationFactor}`)).toEqual([
+    "p-deltas 5x3",
+    "p-state 5x3",
+    "p-catalog 1x3",
+    "dead 5x3",
+  ]);
+  expect(topics[0].configEntries).toContainEqual({ name: "min.insync.replicas", value: "2" });
+  expect(acls.filter(({ resourceName }) => resourceName === "in")).toHaveLength(1);
+  expect(new Set(acls.map(({ principal }) => principal))).toEqual(new Set([`User:${sasl.username}`]));
+  expect(text).not.toMatch(new RegExp(`unread|unwritten|idle|${PASSWORD}`));
+
+  const standalone = await runSketchd(["check", "--plan", "--config", configFile({})]);
+  expect(standalone).toMatchObject({ code: 1, stderr: expect.stringContaining("no kafka section") });
+});
+
+describeWith(["java"], "a secured Kafka", () => {
+  const start = processesPerTest();
+  let broker: Awaited<ReturnType<typeof startSecuredKafka>>;
+  let topics: Awaited<ReturnType<typeof connectTopics>>;
+  beforeAll(async () => {
+    broker = await startSecuredKafka(["ada", "bob", "eve", "nobody"]);
+    topics = await connectTopics(broker.plainBrokers);
+  });
+  afterAll(async () => {
+    await topics?.close();
+    await broker?.stop();
+  });
+
+  const sketches = { users: { source: "clicks", type: "hll", key: "user" } };
+  const layout = { shards: 1, replicationFactor: 1, createTopics: false };
+  const loginOf = (username: string, mechanism = "scram-sha-512") => ({
+    brokers: broker.saslBrokers,
+    ssl: { ca: broker.files.ca },
+    sasl: { mechanism, username, password: PASSWORD },
+  });
+  const certified = (pair = broker.files.client) => ({
+    brokers: broker.tlsBrokers,
+    ssl: { ca: broker.files.ca, ...pair },
+  });
+  const offsetsOf = async (topic: string) => (await topics.admin.fetchTopicOffsets(topic))[0];
+
+  async function apply(plan: Partial<Awaited<ReturnType<typeof planOf>>>) {
+    const { admin } = topics;
+    if (plan.topics) await admin.createTopics({ topics: plan.topics, waitForLeaders: false });
+    if (plan.acls) await admin.createAcls({ acl: plan.acls });
+    for (const { topic } of plan.topics ?? []) await until(() => offsetsOf(topic), topic);
+    for (const acl of plan.acls ?? [])
+      await until(async () => (await admin.describeAcls(acl)).resources.length > 0, "an ACL");
+  }
+
+  /** The last line of a role that does not start. */
+  async function refusalOf(config: object, role = "query") {
+    const args = [role, "--port", "0", "--log-level", "debug", "--config", configFile(config)];
+    const { code, stdout, stderr } = await runSketchd(args);
+    expect(code).toBe(1);
+    expect(stdout + stderr).not.toMatch(new RegExp(`${PASSWORD}|PRIVATE KEY|^\\s+at `, "m"));
+    return stderr.trimEnd().split("\n").at(-1);
+  }
+
+  test("the pipeline runs on what --plan printed, and uses all of it", async () => {
+    const [clicks, theirClicks, orders] = await Promise.all([1, 1, 1].map((one) => topics.create(one)));
+    const us = {
+      region: "us",
+      kafka: { ...loginOf("bob", "plain"), prefix: "us", shards: 1 },
+      sources: { clicks: { topic: theirClicks } },
+      sketches,
+    };
+    const stage = { key: "user", within: "1h", order: false };
+    const eu = {
+      region: "eu",
+      kafka: { ...loginOf("ada"), prefix: "eu", ...layout },
+      peers: { us: { ...certified(), prefix: "us" } },
+      sources: { clicks: { topic: clicks, deadLetter: "dead" }, orders: { topic: orders } },
+      sketches,
+      dedupe: {
+        own: { ...stage, source: "clicks", output: "unique-clicks" },
+        far: { ...stage, source: "orders", output: "unique-orders", regions: ["us"] },
+      },
+    };
+    const [plan, theirPlan] = await Promise.all([planOf(eu), planOf(us)]);
+    // The other region makes its own topics.
+    await Promise.all([apply(plan), apply({ acls: theirPlan.acls })]);
+    const events = (...users: string[]) => asMessages(users.map((user) => ({ user })));
+    await topics.send(clicks, [...events("a", "b", "a"), { value: "{" }]);
+    await topics.send(theirClicks, events("b", "c"));
+    await topics.send(orders, events("x", "x"));
+
+    const checkpointOf = ({ url }) =>
+      until(async () => (await apiAt(url).status()).shards[0].checkpointOffset, "a checkpoint");
+    const counts = ({ url }, count: number) =>
+      until(async () => (await apiAt(url).count("users")).count === count, `a count of ${count}`, 30_000);
+    const peer = await start("serve", { config: us });
+    await checkpointOf(peer);
+    await peer.stop();
+
+    const first = await start("serve", { config: eu });
+    await counts(first, 3);
+    for (const dedupe of ["own", "far"]) {
+      const duplicates = `sketchd_dedupe_events_total{dedupe="${dedupe}",outcome="duplicate"}`;
+      await until(async () => (await apiAt(first.url).metric(duplicates)) === 1, `stage ${dedupe}`);
+    }
+    expect((await offsetsOf("dead")).high).toBe("1");
+    const checkpoint = await checkpointOf(first);
+    expect(await first.stop()).toBe(0);
+
+    // On an empty disk, so from the state topics.
+    const second = await start("serve", { config: eu });
+    await apiAt(second.url).post("clicks", [{ user: "d" }]);
+    await counts(second, 4);
+    const status = await apiAt(second.url).status();
+    expect(status.shards[0].checkpointOffset).toBeGreaterThanOrEqual(checkpoint);
+    expect(status.sources.clicks).toMatchObject({ partitions: 1, rejected: 1 });
+    expect(status.peers.us.problems).toEqual([]);
+    expect(JSON.stringify(status)).not.toMatch(/"error"|denies|ACL/);
+    await until(async () => (await offsetsOf("eu-dedupe-own-routed")).low > "0", "a trimmed topic");
+
+    // Without the requests with which a process tries its ACLs.
+    const used = () => broker.decisions().filter((line) => !/for (Heartbeat|EndTxn)$/.test(line));
+    const unused = (lines: string[]) =>
+      plan.acls.filter(({ principal, operation, resourceName, resourcePatternType }) => {
+        const name = resourceName + (resourcePatternType === ResourcePatternTypes.PREFIXED ? "0" : "");
+        const verb = Object.keys(AclOperationTypes).find((key) => AclOperationTypes[key] === operation);
+        const begin = `${principal} Allowed ${verb} `;
+        return !lines.some((line) => line.startsWith(begin) && line.includes(` ${name} for `));
+      });
+    await until(() => unused(used()).length === 0, "every ACL to be used", 10_000).catch(() => {});
+    expect(unused(used())).toEqual([]);
+    expect(used().filter((line) => line.includes(" Denied "))).toEqual([]);
+    const logs = [peer, first, second].flatMap(({ logs }) => logs);
+    expect(JSON.stringify([logs, status])).not.toMatch(new RegExp(`${PASSWORD}|PRIVATE KEY|ACL`));
+  });
+
+  test("what is missing is named at start, and nothing is created", async () => {
+    const config = {
+      kafka: { ...loginOf("eve", "scram-sha-256"), prefix: "eve", ...layout },
+      peers: { us: { ...loginOf("eve"), prefix: "far" } },
+      sources: { clicks: { topic: await topics.create(1) } },
+      sketches,
+    };
+    const plan = await planOf(config);
+    const named = (pattern: RegExp) => plan.acls.filter(({ resourceName }) => pattern.test(resourceName));
+    const ofStart = [
+      ...named(/^eve-state-$/),
+      ...named(/^eve-deltas$/).filter(({ operation }) => operation === AclOperationTypes.DELETE),
+    ];
+    const [ofWorker, ofPeer] = [named(/workers/), named(/^far-state$/)];
+    const withheld = [...ofStart, ...ofWorker, ...ofPeer];
+    // Enough to find the coordinator, and no more.
+    const describing = [ofStart[0], ...ofWorker].map((acl) => ({
+      ...acl,
+      operation: AclOperationTypes.DESCRIBE,
+    }));
+    await apply({ acls: [...plan.acls.filter((acl) => !withheld.includes(acl)), ...describing] });
+    expect(await refusalOf(config)).toMatch(
+      /^sketchd: Kafka denies Delete on topic eve-deltas; Write on transactional-id eve-state-\*\. "sketchd check --plan"/,
+    );
+
+    await apply({ acls: ofStart });
+    expect(await refusalOf(config)).toMatch(
+      /Topic eve-deltas does not exist, and kafka.createTopics is false.* --topic eve-deltas --partitions 1 /,
+    );
+    expect(await refusalOf({ ...config, kafka: { ...config.kafka, createTopics: true } })).toContain(
+      "Kafka denies Create on topic eve-deltas",
+    );
+    expect((await topics.admin.listTopics()).filter((name) => name.startsWith("eve-"))).toEqual([]);
+
+    await apply({ topics: plan.topics });
+    expect(await refusalOf(config, "worker")).toContain("Kafka denies Read on group eve-workers-clicks.");
+
+    await apply({ acls: ofWorker });
+    const server = await start("serve", { config });
+    const { problem } = await until(() => server.logs.find((line) => line.problem), "the peer's problem");
+    expect(problem).toContain("The Kafka of peers.us denies Read on topic far-state.");
+
+    // An ACL that goes later stops nothing, and is named too.
+    const { topic } = config.sources.clicks;
+    const ofSource = named(new RegExp(topic));
+    const api = apiAt(server.url);
+    await api.caughtUp();
+    await topics.admin.deleteAcls({ filters: ofSource });
+    await until(async () => {
+      await topics.send(topic, asMessages([{ user: "a" }]));
+      return server.logs.some(({ msg }) => /Can't read topic .* an ACL is missing/.test(String(msg)));
+    }, "a warning");
+    await topics.send(topic, asMessages([{ user: "b" }]));
+    await apply({ acls: ofSource });
+    await until(async () => (await api.count("users")).count === 2, "both users");
+  });
+
+  test("each wrong setting gets a line that names it", async () => {
+    const { stranger } = broker.files;
+    const login = loginOf("nobody");
+    const wrong = (mechanism: string) => ({
+      ...login,
+      sasl: { ...login.sasl, mechanism, password: `${PASSWORD}!` },
+    });
+    const cases = [
+      [{ ...login, brokers: broker.plainBrokers }, "if the port has no TLS, remove kafka.ssl"],
+      [{ ...login, sasl: undefined }, "if the port needs SASL, set kafka.sasl"],
+      [wrong("plain"), "refuses the username or password in kafka.sasl (PLAIN)"],
+      [wrong("scram-sha-512"), "refuses the username or password in kafka.sasl (SCRAM-SHA-512)"],
+      [{ ...login, ssl: true }, "certificate is not trusted"],
+      [{ ...login, brokers: [login.brokers[0].replace("127.0.0.1", "localhost")] }, "is for another host"],
+      [{ ...login, ssl: undefined }, "the port speaks TLS; set kafka.ssl"],
+      [{ ...login, ...certified() }, "the port has no SASL; remove kafka.sasl"],
+      [certified({}), "client certificate"],
+      [certified({ cert: stranger.cert, key: stranger.key }), "client certificate"],
+      [login, "Kafka denies Read, Write, Delete, DescribeConfigs on topic sketchd-deltas; "],
+    ];
+    const lines = await Promise.all(cases.map(([kafka]) => refusalOf({ kafka })));
+    expect(lines).toEqual(cases.map(([, text]) => expect.stringContaining(text)));
+  });
+
+  const quiet = { debug() {}, info() {}, warn() {}, error() {} };
+
+  test("no request fails when a SASL session ends", async () => {
+    const settings = { ...loginOf("ada", "scram-sha-256"), ssl: { ca: readFileSync(broker.files.ca) } };
+    const cluster = new Cluster(settings.brokers, quiet, settings);
+    const topic = await topics.create(1);
+    const { acls } = await planOf({ kafka: loginOf("ada"), sources: { clicks: { topic } }, sketches });
+    await apply({ acls });
+    const client = new Client(cluster, topic);
+    const partitions = [{ partition: 0, fetchOffset: 0, maxBytes: 1 }];
+    const poll = {
+      maxWaitTime: SHORT_SESSION_MS / 20,
+      minBytes: 1,
+      maxBytes: 1,
+      topics: [{ topic, partitions }],
+    };
+    // Two askers, so that a request is in flight whenever the connection is replaced. None is retried.
+    async function keepAsking() {
+      for (let asked = 0; asked < 20; asked++)
+        expect((await client.send(cluster.guide, "Fetch", poll)).bytes).toHaveLength(0);
+    }
+    await Promise.all([keepAsking(), keepAsking()]).finally(() => cluster.close());
+  });
+
+  test("the host's name is sent, for proxies that route by it", async () => {
+    let name: string | undefined;
+    const server = createServer({ SNICallback: (sent, done) => done(new Error((name = sent))) });
+    await once(server.listen(0, "127.0.0.1"), "listening");
+    const cluster = new Cluster([`localhost:${(server.address() as AddressInfo).port}`], quiet, { ssl: {} });
+    await expect(new Client(cluster, "any").metadata()).rejects.toThrow();
+    cluster.close();
+    server.close();
+    expect(name).toBe("localhost");
+  });
+});
