@@ -2,6 +2,7 @@ import type { Lease, Logger, SourceLease } from "@sketchd/core";
 import { Packer } from "@sketchd/fold";
 import { retrying, type Task, throttled, together, unlessUnavailable } from "@sketchd/runtime";
 import { Forwarder } from "./forwarder.ts";
+import type { Forwarding } from "./metrics.ts";
 import { Router } from "./router.ts";
 import type { Stage } from "./stage.ts";
 
@@ -20,8 +21,7 @@ export class Dedupe {
   constructor(stage: Stage) {
     this.#stage = stage;
     this.#log = throttled(stage.log);
-    stage.metrics.count(stage.definition.name, {});
-    stage.metrics.hold(stage.definition.name, 0);
+    stage.metrics.declare(stage.definition.name, stage.shards);
   }
 
   get isRestoring(): boolean {
@@ -30,18 +30,22 @@ export class Dedupe {
 
   run(signal: AbortSignal): Promise<void> {
     const stage = this.#stage;
-    const packer = new Packer(stage.definition, stage.shards);
+    const { definition, metrics } = stage;
+    const packer = new Packer(definition, stage.shards);
     const routers = Array.from(stage.ports.inputs, ([region, source]): Task => {
       const route = (lease: SourceLease): Promise<void> =>
-        this.#keepUp(lease, "routing the partition again", () =>
-          new Router(stage, packer, region, source, lease).run(),
+        metrics.whileRouting(definition.name, region, (routing) =>
+          this.#keepUp(lease, "routing the partition again", () =>
+            new Router(stage, packer, region, source, lease, routing).run(),
+          ),
         );
       return (stop) => source.run(route, stop);
     });
-    return together(signal, [
-      ...routers,
-      (stop) => stage.ports.shards.run((lease) => this.#forward(lease), stop),
-    ]);
+    const forward = (lease: Lease): Promise<void> =>
+      metrics.whileForwarding(definition.name, lease.partition, (forwarding) =>
+        this.#forward(lease, forwarding),
+      );
+    return together(signal, [...routers, (stop) => stage.ports.shards.run(forward, stop)]);
   }
 
   /** Whatever fails starts again from what Kafka holds. */
@@ -52,12 +56,12 @@ export class Dedupe {
     return retrying(life, onFailure, signal).catch(unlessUnavailable);
   }
 
-  async #forward(lease: Lease): Promise<void> {
+  async #forward(lease: Lease, forwarding: Forwarding): Promise<void> {
     // Only until it first forwards: an output that refuses records must not make the whole process unready.
     this.#restoring.add(lease);
     try {
       await this.#keepUp(lease, "restoring the dedupe shard again", async () => {
-        const forwarder = await Forwarder.restore(this.#stage, lease);
+        const forwarder = await Forwarder.restore(this.#stage, lease, forwarding);
         this.#restoring.delete(lease);
         await forwarder.run();
       });

@@ -2,6 +2,7 @@ import { type Change, hasCode, type Lease, type LogSlice, type OutputTable } fro
 import { sleep, together, Turns, Watch } from "@sketchd/runtime";
 import { Mutex } from "async-mutex";
 import { Judge } from "./judge.ts";
+import type { Forwarding } from "./metrics.ts";
 import { idPrefix } from "./rows.ts";
 import { isBusy, linger, type Stage } from "./stage.ts";
 
@@ -19,26 +20,36 @@ export class Forwarder {
   readonly #lease: Lease;
   readonly #table: OutputTable;
   readonly #judge: Judge;
+  readonly #forwarding: Forwarding;
   readonly #restoreMs: number;
   readonly #commits = new Mutex();
   readonly #watch = new Watch();
   /** As last committed. */
   #held = { count: 0, firstKey: "" };
 
-  private constructor(stage: Stage, lease: Lease, table: OutputTable, judge: Judge, restoreMs: number) {
+  private constructor(
+    stage: Stage,
+    lease: Lease,
+    table: OutputTable,
+    judge: Judge,
+    forwarding: Forwarding,
+    restoreMs: number,
+  ) {
     this.#restoreMs = restoreMs;
     this.#stage = stage;
     this.#lease = lease;
     this.#table = table;
     this.#judge = judge;
+    this.#forwarding = forwarding;
   }
 
-  static async restore(stage: Stage, lease: Lease): Promise<Forwarder> {
+  static async restore(stage: Stage, lease: Lease, forwarding: Forwarding): Promise<Forwarder> {
     const startedAt = performance.now();
     const table = await stage.ports.openTable(lease);
     try {
       const judge = await Judge.restore(table, stage.definition, lease.signal);
-      return new Forwarder(stage, lease, table, judge, performance.now() - startedAt);
+      forwarding.expiryLagMs = judge.expiryLagMs;
+      return new Forwarder(stage, lease, table, judge, forwarding, performance.now() - startedAt);
     } catch (error) {
       await table.close();
       throw error;
@@ -84,6 +95,8 @@ export class Forwarder {
     const { output, changes, outcomes } = await this.#judge.judge(records);
     await this.#table.commit(changes, next, output);
     this.#stage.metrics.count(this.#stage.definition.name, outcomes);
+    this.#forwarding.routedAt = records.at(-1)?.appendTime ?? this.#forwarding.routedAt;
+    this.#forwarding.expiryLagMs = this.#judge.expiryLagMs;
     this.#noteHeld(this.#judge.ids);
   }
 

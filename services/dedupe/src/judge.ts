@@ -49,6 +49,12 @@ export class Judge {
     return new Judge(rules, state, ids, await Inputs.restore(table));
   }
 
+  /** The clock starts only when every input has been heard from. Until then this counts from the first ids. */
+  get expiryLagMs(): number {
+    const { clock, latest } = this.#state;
+    return Math.max(0, latest - (clock || this.ids.stored[0]!.opened || latest));
+  }
+
   /** Each verdict must be committed before the next is asked for. */
   async judge(parcels: readonly LogRecord[]): Promise<Verdict> {
     const events = parcels.flatMap((parcel) => this.#admit(parcel));

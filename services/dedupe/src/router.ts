@@ -12,6 +12,7 @@ import {
 import type { Packer } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
 import { sleep, together } from "@sketchd/runtime";
+import type { Routing } from "./metrics.ts";
 import { linger, type Stage } from "./stage.ts";
 
 /** A compressed fetch may unpack to far more than this. The rest of it is then fetched again. */
@@ -32,6 +33,7 @@ export class Router {
   readonly #region: string;
   readonly #source: Source;
   readonly #lease: SourceLease;
+  readonly #routing: Routing;
   #input: Input;
   /** All before this is in the routed topic. */
   #offset = 0;
@@ -39,12 +41,20 @@ export class Router {
   /** Of the events that were sent last. */
   #time = 0;
 
-  constructor(stage: Stage, packer: Packer, region: string, source: Source, lease: SourceLease) {
+  constructor(
+    stage: Stage,
+    packer: Packer,
+    region: string,
+    source: Source,
+    lease: SourceLease,
+    routing: Routing,
+  ) {
     this.#stage = stage;
     this.#packer = packer;
     this.#region = region;
     this.#source = source;
     this.#lease = lease;
+    this.#routing = routing;
     this.#input = { topicId: "", partition: lease.partition, restarts: 0 };
   }
 
@@ -122,7 +132,9 @@ export class Router {
     const nothing = new Map(Array.from({ length: shards }, (_, shard) => [shard, [new Uint8Array()]]));
     while (!signal.aborted) {
       const now = Date.now();
-      const idle = (await this.#bounds()).end === this.#offset;
+      const { end } = await this.#bounds();
+      const idle = end === this.#offset;
+      [this.#routing.offset, this.#routing.end] = [this.#offset, end];
       await this.#send(nothing, { time: this.#time, idleAt: idle ? now : 0 });
       await sleep(intervalMs, signal);
     }
@@ -151,6 +163,7 @@ export class Router {
   }
 
   #commit(): Promise<void> {
+    this.#routing.offset = this.#offset;
     const routing = { destination: this.#stage.ports.id, input: this.#input, offset: this.#offset };
     const encoded = pb.Routing.encode({ version: FORMAT_VERSION, ...routing }).finish();
     return this.#lease.commit(this.#offset, toMetadata(encoded));

@@ -19,6 +19,7 @@ import { Freshness } from "./freshness.ts";
 import { Holdings } from "./holdings.ts";
 import { FilterBudget } from "./keys/budget.ts";
 import { checkCommand } from "./keys/commands.ts";
+import { MergerMetrics } from "./metrics.ts";
 import { Shard, type ShardContext } from "./shard.ts";
 
 /** For cells that are not yet in the table, over all shards. Each shard may pass its share by one delta. */
@@ -43,6 +44,7 @@ export class Merger implements Shards {
   readonly #watch = new Watch();
   readonly #context: ShardContext;
   readonly #options: MergerOptions;
+  readonly #metrics: MergerMetrics;
 
   constructor(options: MergerOptions) {
     this.#options = options;
@@ -53,6 +55,14 @@ export class Merger implements Shards {
       filterBudget: new FilterBudget(),
       pendingBytesMax,
     };
+    this.#metrics = new MergerMetrics(options.registry, {
+      ...this.#context,
+      shards: () =>
+        Array.from(this.#owned, ([number, shard]) => [
+          number,
+          shard instanceof Shard ? shard.vitals() : undefined,
+        ]),
+    });
   }
 
   run(ownership: Ownership, signal: AbortSignal): Promise<void> {
@@ -99,7 +109,10 @@ export class Merger implements Shards {
     try {
       await retrying(
         () => this.#restoreAndServe(lease),
-        ({ message }) => log.warn({ shard, reason: message }, "restoring the shard again"),
+        ({ message }) => {
+          this.#metrics.countFailure();
+          log.warn({ shard, reason: message }, "restoring the shard again");
+        },
         lease.signal,
       ).catch(unlessUnavailable);
     } finally {

@@ -25,6 +25,7 @@ import type { Holdings } from "./holdings.ts";
 import type { FilterBudget } from "./keys/budget.ts";
 import { Reaper } from "./keys/reaper.ts";
 import { KeyWriter } from "./keys/writer.ts";
+import type { Vitals } from "./metrics.ts";
 
 const MiB = 1024 * 1024;
 /** Over all shards. A checkpoint of fewer deltas than this would cost more than replaying them. */
@@ -144,6 +145,24 @@ export class Shard {
         return { id, asOf: this.#coverage(holding, now).asOf, posted: { ...posted }, lateCells, peers };
       }),
     });
+  }
+
+  /** Unset once it may no longer answer. */
+  vitals(): Vitals | undefined {
+    const now = Date.now();
+    if (this.#ended || !this.#lease.held()) return undefined;
+    const holdings = this.#holdings;
+    return {
+      checkpointAgeMs: performance.now() - this.#checkpointAt,
+      unsavedDeltas: this.#offset - this.#table.offset,
+      memoryBytes: holdings.bytes("pendingBytes") + holdings.bytes("residentBytes"),
+      find: (id) => {
+        const holding = holdings.find(id);
+        return (
+          holding && { cells: holding.cells, peers: holding.peers, coverage: this.#coverage(holding, now) }
+        );
+      },
+    };
   }
 
   async #follow(signal: AbortSignal): Promise<void> {

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { Claims, type Installation, type Logger, type Peer, SketchdError } from "@sketchd/core";
 import { sleep, Watch } from "@sketchd/runtime";
+import type { LinkMetrics } from "./metrics.ts";
 import { type Expected, type Pairing, pairUp, refused } from "./pairing.ts";
 
 const LOOK_INTERVAL_MS = 2000;
@@ -16,15 +17,17 @@ interface Current {
 export class Link {
   readonly #peer: Peer;
   readonly #expected: Expected;
+  readonly #metrics: LinkMetrics;
   readonly #log: Logger;
   readonly #watch = new Watch();
   #catalog: { installation: Installation; claims: Claims } | undefined;
   #current: Current | undefined;
   #outageLoggedAt = -Infinity;
 
-  constructor(peer: Peer, expected: Expected, log: Logger) {
+  constructor(peer: Peer, expected: Expected, metrics: LinkMetrics, log: Logger) {
     this.#peer = peer;
     this.#expected = expected;
+    this.#metrics = metrics;
     this.#log = log;
   }
 
@@ -60,6 +63,7 @@ export class Link {
   }
 
   #adopt(pairing: Pairing): void {
+    this.#metrics.reached(pairing.problems.length);
     if (this.#current && summaryOf(this.#current.pairing) === summaryOf(pairing)) return;
     const peer = this.#expected.name;
     for (const problem of pairing.problems) this.#log.error({ peer, problem }, "cannot copy from the peer");
@@ -70,6 +74,7 @@ export class Link {
   }
 
   #noteOutage({ message }: SketchdError): void {
+    this.#metrics.missed();
     if (performance.now() - this.#outageLoggedAt < OUTAGE_LOG_INTERVAL_MS) return;
     this.#outageLoggedAt = performance.now();
     this.#log.warn({ peer: this.#expected.name, reason: message }, "cannot reach the peer");

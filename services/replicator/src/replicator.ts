@@ -4,6 +4,7 @@ import { sleep, throttled, together, Turns, unlessUnavailable } from "@sketchd/r
 import type { Registry } from "prom-client";
 import { Copier, type CopierContext } from "./copier.ts";
 import { Link } from "./link.ts";
+import { LinkMetrics } from "./metrics.ts";
 import type { Expected } from "./pairing.ts";
 
 const STATE_COPIES_AT_ONCE = 2;
@@ -18,7 +19,7 @@ interface ReplicatorOptions extends Expected {
 
 /** Copies this process's share of one peer's shards, until `signal` aborts. Nothing that the peer does ends it. */
 export function runReplicator(options: ReplicatorOptions, signal: AbortSignal): Promise<void> {
-  const link = new Link(options.peer, options, options.log);
+  const link = new Link(options.peer, options, new LinkMetrics(options.registry, options.name), options.log);
   const context = { ...options, log: throttled(options.log), stateTurns: new Turns(STATE_COPIES_AT_ONCE) };
   return together(signal, [
     (stop) => link.run(stop),
