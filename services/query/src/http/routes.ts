@@ -1,5 +1,6 @@
 import type { FastifyPluginAsync } from "fastify";
 import { consoleRoutes } from "../console/routes.ts";
+import { measureRequests } from "../metrics.ts";
 import type { QueryOptions } from "../options.ts";
 import { serveOpenApi } from "./openapi.ts";
 import { readRoutes } from "./reads.ts";
@@ -8,6 +9,7 @@ import { eventRoutes, mergeRoutes } from "./writes.ts";
 
 /** The public HTTP API. Its parsers and validators stay within it. */
 export const queryRoutes: FastifyPluginAsync<QueryOptions> = async (app, options) => {
+  measureRequests(app, options.registry);
   app.setValidatorCompiler(validatorOf);
   // The compiler has checked answers against their schemas, so none is checked again as it is sent.
   app.setSerializerCompiler(() => (answer) => JSON.stringify(answer));
