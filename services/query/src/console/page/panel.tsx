@@ -20,7 +20,7 @@ export function Notice(props: { tone: Tone; title: string; children?: ComponentC
   );
 }
 
-export function Failure({ problem: { code, message } }: { problem: Problem }): VNode {
+function Failure({ problem: { code, message } }: { problem: Problem }): VNode {
   return (
     <Notice tone={code === "catching_up" ? "warn" : "bad"} title={HEADLINES[code] ?? "No answer"}>
       {message}

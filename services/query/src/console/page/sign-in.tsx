@@ -19,7 +19,14 @@ export function SignIn({ refused }: { refused: boolean }): VNode {
         <label class="field">
           Token
           {/* No header can carry other characters, and the request would fail as if the server were down. */}
-          <input ref={input} type="password" required pattern=" *[!-~][ -~]*" title="Printable ASCII" />
+          <input
+            ref={input}
+            type="password"
+            autocomplete="off"
+            required
+            pattern=" *[!-~][ -~]*"
+            title="Printable ASCII"
+          />
         </label>
         <button class="primary">Continue</button>
       </form>

@@ -37,8 +37,8 @@ export function Count({ sketch, view }: { sketch: Sketch; view: View }): VNode {
             <Caveats answer={answer} />
             {answer.upper === 0 ? (
               <Empty title="Nothing counted">
-                {cells.length > 0 ? "No event matches this range and these filters." : "It holds no event."}{" "}
-                The pipeline, below, tells what became of events.
+                {cells.length > 0 ? "No event matches what you chose." : "It holds no event."} The pipeline,
+                below, tells what became of events.
               </Empty>
             ) : (
               <Chart

@@ -38,7 +38,7 @@ function Shards({ shards }: Pick<Status, "shards">): VNode {
       <Table
         heads={["Shard", "Merger", "Offset", "Checkpoint", "State"]}
         rows={shards.map(({ shard, owner, offset, checkpointOffset, memoryBytes = 0, error }) => [
-          `Shard ${shard}`,
+          String(shard),
           owner ?? (error ? "none" : "this process"),
           formatNumber(offset),
           formatNumber(checkpointOffset),

@@ -22,7 +22,9 @@ export function Table({ heads, rows }: Props): VNode | null {
       <tbody>
         {rows.map(([name, ...cells]) => (
           <tr key={name}>
-            <th scope="row">{name}</th>
+            <th scope="row" data-head={heads[0]}>
+              {name}
+            </th>
             {cells.map((cell, index) => (
               <td key={index} data-head={heads[index + 1]}>
                 {cell}
