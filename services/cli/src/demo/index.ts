@@ -5,8 +5,8 @@ import { clickAt, history, REGULAR } from "./clicks.ts";
 
 export { DEMO_CONFIG } from "./config.ts";
 
-const HISTORY_DAYS = 5;
-const LIVE_INTERVAL_MS = 1000;
+const HISTORY_DAYS = 7;
+const LIVE_INTERVAL_MS = 2000;
 const EVENTS_PATH = "/v1/sources/clicks/events";
 
 /** Fills the server at `url` with history, says what to try, and keeps clicks coming until `signal` aborts. */
@@ -27,8 +27,11 @@ function tour(url: string): string {
     `npx sketchd ${args}${url === DEFAULT_URL ? "" : ` --url ${url}`}`;
   const event = JSON.stringify({ ts: new Date(), user: "ada", page: "/", country: "GB" });
   return `
-sketchd is serving ${HISTORY_DAYS} days of a made-up shop's clicks at ${url}, and more keep coming.
-Try these in another terminal. Ctrl-C stops the demo.
+sketchd is serving ${HISTORY_DAYS} days of a made-up shop's clicks, and more keep coming.
+
+  Open the console: ${url}/
+
+Or try these in another terminal. Ctrl-C stops the demo.
 
   # How many distinct visitors, by page and by day?
   ${sketchd("count visitors --by page --top 5")}
