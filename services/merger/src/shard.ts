@@ -3,7 +3,6 @@ import {
   decodeDelta,
   type Delta,
   encodeDeltas,
-  hasCode,
   isWrite,
   horizonAt,
   type Layout,
@@ -19,6 +18,7 @@ import {
 import { pb } from "@sketchd/proto";
 import { aborted, sleep, together, unlessUnavailable, Watch } from "@sketchd/runtime";
 import { answer } from "./answer/answer.ts";
+import { type Budget, Checkpoints } from "./checkpoints.ts";
 import type { Coverage, Freshness } from "./freshness.ts";
 import type { Holding } from "./holding.ts";
 import type { Holdings } from "./holdings.ts";
@@ -27,17 +27,12 @@ import { Reaper } from "./keys/reaper.ts";
 import { KeyWriter } from "./keys/writer.ts";
 import type { Vitals } from "./metrics.ts";
 
-const MiB = 1024 * 1024;
-/** Over all shards. A checkpoint of fewer deltas than this would cost more than replaying them. */
-const REPLAY_BYTES_MIN = 64 * MiB;
-const CHECKPOINT_AGE_MAX_MS = 3_600_000;
 const UPKEEP_INTERVAL_MS = 2000;
 const IDLE_EXPIRY_MS = 10_000;
 const MARK_INTERVAL_MS = 2000;
-const REAP_INTERVAL_MS = 10_000;
 const APPLY_TIMEOUT_MS = 20_000;
 
-export interface ShardContext {
+export interface ShardContext extends Budget {
   readonly layout: Layout;
   readonly sketches: readonly Sketch[];
   readonly deltas: Log;
@@ -45,8 +40,6 @@ export interface ShardContext {
   readonly freshness: Freshness;
   readonly filterBudget: FilterBudget;
   readonly log: Logger;
-  /** This shard's share of the memory for cells that are not yet in the table. */
-  pendingBytesMax(): number;
 }
 
 /**
@@ -59,13 +52,8 @@ export class Shard {
   /** The next delta to apply. */
   #offset: number;
   #ended = false;
-  #unsavedDeltaBytes = 0;
-  /** Held by the checkpoint under way. */
-  #savingBytes = 0;
   #deltaSeenAt = Date.now();
-  #checkpointAt = performance.now();
-  /** Set for what the deltas alone would not bring back soon. */
-  #checkpointWanted = false;
+  readonly #checkpoints: Checkpoints;
   readonly #lease: Lease;
   readonly #table: Table;
   readonly #holdings: Holdings;
@@ -78,6 +66,7 @@ export class Shard {
     this.#holdings = holdings;
     this.#context = context;
     this.#offset = table.offset;
+    this.#checkpoints = new Checkpoints(holdings, context);
     this.#keyWriter = new KeyWriter(holdings.keyspace, context.filterBudget, (delta) => this.union([delta]));
     for (const { id, type } of context.sketches) holdings.findOrAdd(id, type.name);
   }
@@ -92,7 +81,7 @@ export class Shard {
       async (signal) => {
         if (!(await this.#watch.until(() => this.#offset >= end, { signal }))) return;
         onServing();
-        await this.#reapKeys(signal);
+        await new Reaper(this.#table, this.#holdings.keyspace).run(this.#keyWriter, signal);
       },
       async (signal) => {
         await aborted(signal);
@@ -153,7 +142,7 @@ export class Shard {
     if (this.#ended || !this.#lease.held()) return undefined;
     const holdings = this.#holdings;
     return {
-      checkpointAgeMs: performance.now() - this.#checkpointAt,
+      checkpointAgeMs: this.#checkpoints.ageMs,
       unsavedDeltas: this.#offset - this.#table.offset,
       memoryBytes: holdings.bytes("pendingBytes") + holdings.bytes("residentBytes"),
       find: (id) => {
@@ -169,10 +158,10 @@ export class Shard {
     const slices = this.#context.deltas.read(this.#lease.partition, this.#offset, signal);
     for await (const { records, next } of slices) {
       for (const record of records) {
-        if (this.#isFull()) {
+        if (this.#checkpoints.isFull) {
           // Deltas that come faster than checkpoints go wait in the log.
           this.#watch.changed();
-          if (!(await this.#watch.until(() => !this.#isFull(), { signal }))) return;
+          if (!(await this.#watch.until(() => !this.#checkpoints.isFull, { signal }))) return;
         }
         const keys = this.#apply(record);
         if (keys) await this.#keyWriter.apply(keys);
@@ -195,7 +184,7 @@ export class Shard {
       // Skipping it would make every later count silently low.
       throw new SketchdError("unreadable", `${what} cannot be applied: ${messageOf(cause)}`, { cause });
     }
-    this.#unsavedDeltaBytes += value.length;
+    this.#checkpoints.noteDelta(value.length);
     this.#deltaSeenAt = Date.now();
     return keys;
   }
@@ -204,7 +193,7 @@ export class Shard {
     while (!signal.aborted) {
       this.#reviewHoldings();
       await this.#expireWhileIdle();
-      if (await this.#watch.until(() => this.#isCheckpointDue(), { signal, timeoutMs: UPKEEP_INTERVAL_MS })) {
+      if (await this.#watch.until(() => this.#checkpoints.isDue, { signal, timeoutMs: UPKEEP_INTERVAL_MS })) {
         await this.#checkpoint();
       }
       // Also while idle, since the log may keep what was released for a while.
@@ -217,7 +206,7 @@ export class Shard {
       this.#coverage(holding, Date.now());
       if (!this.#context.catalog.isDropped(holding.id)) continue;
       holding.raiseHorizon(Infinity);
-      this.#checkpointWanted ||= !holding.isSwept;
+      this.#checkpoints.isWanted ||= !holding.isSwept;
     }
   }
 
@@ -249,50 +238,11 @@ export class Shard {
     }
   }
 
-  async #reapKeys(signal: AbortSignal): Promise<void> {
-    const reaper = new Reaper(this.#table, this.#holdings.keyspace);
-    while (!signal.aborted) {
-      await this.#reap(reaper.dueInMemory(Date.now()));
-      const stored = await reaper.due(Date.now());
-      await (stored.length > 0 ? this.#reap(stored) : sleep(REAP_INTERVAL_MS, signal));
-    }
-  }
-
-  /** Those that a failure leaves come up again, at the latest after the next checkpoint. */
-  async #reap(commands: readonly pb.KeyCommand[]): Promise<void> {
-    if (commands.length === 0) return;
-    await this.#keyWriter
-      .write(commands)
-      .catch((error: unknown) => hasCode(error, "uncertain") || unlessUnavailable(error));
-  }
-
-  #isFull(): boolean {
-    return this.#holdings.bytes("pendingBytes") + this.#savingBytes > this.#context.pendingBytesMax();
-  }
-
-  #isCheckpointDue(): boolean {
-    // At half, so that deltas can go on into the other half while it is written.
-    if (this.#checkpointWanted || this.#holdings.bytes("pendingBytes") > this.#context.pendingBytesMax() / 2)
-      return true;
-    const deltaBytes = this.#unsavedDeltaBytes;
-    if (deltaBytes > 0 && performance.now() - this.#checkpointAt > CHECKPOINT_AGE_MAX_MS) return true;
-    return (
-      deltaBytes > REPLAY_BYTES_MIN / this.#context.layout.shards &&
-      deltaBytes > this.#holdings.bytes("unsavedBytes")
-    );
-  }
-
   async #checkpoint(): Promise<void> {
-    const [offset, lease] = [this.#offset, this.#lease];
-    [this.#unsavedDeltaBytes, this.#checkpointAt, this.#checkpointWanted] = [0, performance.now(), false];
-    this.#savingBytes = this.#holdings.bytes("pendingBytes");
-    await this.#holdings.checkpoint(offset);
-    this.#savingBytes = 0;
+    const [offset, shard] = [this.#offset, this.#lease.partition];
+    await this.#checkpoints.write(offset);
     this.#watch.changed();
-    this.#context.log.debug(
-      { shard: lease.partition, offset, ms: Math.round(performance.now() - this.#checkpointAt) },
-      "checkpointed",
-    );
+    this.#context.log.debug({ shard, offset, ms: Math.round(this.#checkpoints.ageMs) }, "checkpointed");
   }
 
   /** `now` must have been read before the lease was checked. */
@@ -304,7 +254,7 @@ export class Shard {
     const firstCaughtUp = known.asOf === undefined && current.asOf !== undefined;
     holding.coverage = current;
     if (firstCaughtUp || current.lost > known.lost) {
-      this.#checkpointWanted = true;
+      this.#checkpoints.isWanted = true;
       this.#watch.changed();
     }
     return current;

@@ -1,6 +1,10 @@
-import { redisRows, type Rows } from "@sketchd/core";
+import { hasCode, redisRows, type Rows } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
+import { sleep, unlessUnavailable } from "@sketchd/runtime";
 import type { Keyspace } from "./keyspace.ts";
+import type { KeyWriter } from "./writer.ts";
+
+const INTERVAL_MS = 10_000;
 
 /** Finds the keys that have expired. Commands ignore such a key already; this is what frees its memory and rows. */
 export class Reaper {
@@ -12,6 +16,21 @@ export class Reaper {
   constructor(table: Rows, keyspace: Keyspace) {
     this.#table = table;
     this.#keyspace = keyspace;
+  }
+
+  async run(writer: KeyWriter, signal: AbortSignal): Promise<void> {
+    const reap = async (commands: readonly pb.KeyCommand[]): Promise<void> => {
+      if (commands.length === 0) return;
+      // Those that a failure leaves come up again, at the latest after the next checkpoint.
+      await writer
+        .write(commands)
+        .catch((error: unknown) => hasCode(error, "uncertain") || unlessUnavailable(error));
+    };
+    while (!signal.aborted) {
+      await reap(this.dueInMemory(Date.now()));
+      const stored = await this.due(Date.now());
+      await (stored.length > 0 ? reap(stored) : sleep(INTERVAL_MS, signal));
+    }
   }
 
   /** The commands for those that have changed since the last checkpoint. */
