@@ -59,7 +59,7 @@ export async function requireAcls(
     throw new SketchdError("bad_config", `${problem} ${missing.flat().join("; ")}. ${fix}`);
   };
   try {
-    await client.retry("ask Kafka about its ACLs", attempt, patience);
+    await client.retry(`reach ${cluster.security.section}.brokers`, attempt, patience);
   } finally {
     client.close();
   }
