@@ -34,6 +34,7 @@ export function addServerCommands(program: Command): void {
   add("demo", "serve with generated traffic, and no Kafka", demoFlags).action(demo);
   add("check", "validate the configuration, and try it on real events", [FLAGS.config])
     .option("--sample <n>", "show what each sketch would take from this many recent events", parseSample)
+    .option("--plan", "print the commands that make the Kafka topics and ACLs that it needs")
     .action(checkConfig);
   add("drop", "delete the data of a sketch that is no longer configured", [FLAGS.config, FLAGS.dataDir])
     .argument("<sketch>")
@@ -86,9 +87,10 @@ function parseSample(text: string): number {
   throw new InvalidArgumentError(`It must be a number from 1 to ${SAMPLE_MAX}.`);
 }
 
-async function checkConfig({ config: file, sample }: { config?: string; sample?: number }): Promise<void> {
+async function checkConfig(flags: { config?: string; sample?: number; plan?: true }): Promise<void> {
+  const { config: file, sample, plan } = flags;
   if (file === undefined) throw new SketchdError("bad_config", "check needs --config, the file to check");
-  await check({ file, config: await loadConfig(file), sample, log: createLogger("check", "warn") });
+  await check({ file, config: await loadConfig(file), sample, plan, log: createLogger("check", "warn") });
 }
 
 async function dropSketch(name: string, flags: ServerFlags & { yes?: true }): Promise<void> {

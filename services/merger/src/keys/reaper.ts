@@ -19,7 +19,7 @@ export class Reaper {
   }
 
   async run(writer: KeyWriter, signal: AbortSignal): Promise<void> {
-    const reap = async (commands: readonly pb.KeyCommand[]): Promise<void> => {
+    const send = async (commands: readonly pb.KeyCommand[]): Promise<void> => {
       if (commands.length === 0) return;
       // Those that a failure leaves come up again, at the latest after the next checkpoint.
       await writer
@@ -27,9 +27,9 @@ export class Reaper {
         .catch((error: unknown) => hasCode(error, "uncertain") || unlessUnavailable(error));
     };
     while (!signal.aborted) {
-      await reap(this.dueInMemory(Date.now()));
+      await send(this.dueInMemory(Date.now()));
       const stored = await this.due(Date.now());
-      await (stored.length > 0 ? reap(stored) : sleep(INTERVAL_MS, signal));
+      await (stored.length > 0 ? send(stored) : sleep(INTERVAL_MS, signal));
     }
   }
 
