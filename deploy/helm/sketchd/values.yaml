@@ -12,7 +12,7 @@ image:
 config:
   kafka:
     brokers: ["kafka:9092"]
-  sources: {}
+  sources: {} # Write one that has no settings as NAME: {}.
   sketches: {}
 
 # Text files to put beside the configuration, by name, such as a source's .proto.
@@ -58,7 +58,7 @@ query:
   resources:
     requests: { cpu: 250m, memory: 512Mi }
     limits: { memory: 1536Mi }
-  redis: false # Also serve Redis clients, on port 6379.
+  redis: false # Also serve Redis clients, on port 6379. Their large filters can take 2.5 GiB more of each merger.
   service: { type: ClusterIP, annotations: {} }
 
 # Runs if `config` has peers.

@@ -32,7 +32,7 @@
 {{- $sources := $config.sources | default dict }}
 {{- range $name, $source := $sources }}
   {{- $registry := ($source | default dict).registry | default "" }}
-  {{- $password := kindIs "map" $registry | ternary $registry (dict "password" (regexFind "://[^/]*:[^/]*@" (toString $registry))) }}
+  {{- $password := kindIs "map" $registry | ternary $registry (dict "password" (regexFind ":.*@" (regexReplaceAll "^\\w+://" (toString $registry) ""))) }}
   {{- if and $password.password (not (contains "${" (toString $password.password))) }}
     {{- fail (printf "config.sources.%s.registry has a password that would be readable in a ConfigMap: write ${NAME}, and set NAME from a Secret under env" $name) }}
   {{- end }}
@@ -41,6 +41,9 @@
   {{- range $name, $entry := get $config $section | default dict }}
     {{- if not (hasKey $sources $entry.source) }}
       {{- fail (printf "config.%s.%s.source is %q: add that under config.sources, or correct it" $section $name $entry.source) }}
+    {{- end }}
+    {{- if or (hasKey ($entry.where | default dict) "true") (hasKey ($entry.where | default dict) "false") }}
+      {{- fail (printf "config.%s.%s.where has a field, such as y, n or on, that Helm read as a boolean: put it in quotes" $section $name) }}
     {{- end }}
     {{- if regexMatch "[:,\\[]-?\\d{16,}[,\\]}]" (toJson $entry.where) }}
       {{- fail (printf "config.%s.%s.where has a number so long that Helm may round it: put it in quotes" $section $name) }}

@@ -41,8 +41,6 @@ metadata:
   {{- include "sketchd.metadata" (list $ $role) | nindent 2 }}
 spec:
   maxUnavailable: 1
-  # Pods that Kafka's absence keeps unready must not hold up a node's drain.
-  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       {{- include "sketchd.selector" (list $ $role) | nindent 6 }}
