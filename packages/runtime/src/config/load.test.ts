@@ -155,3 +155,10 @@ describe("peers and dedupe", () => {
     expect(() => parse(settings, changes)).toThrow(problem);
   });
 });
+
+test.each(["auth: { readToken:SECRET }", "auth: { readToken: *SECRET }"])(
+  "the slip in %s shows no secret",
+  (text) => {
+    expect(() => parseConfig(text, "s.yaml")).toThrow(/^s\.yaml(?!.*SECRET)/s);
+  },
+);

@@ -57,7 +57,9 @@ export function parseConfig(text: string, file: string, env: NodeJS.ProcessEnv =
   try {
     raw = document.toJS();
   } catch (error) {
-    throw new SketchdError("bad_config", `${file}: not valid YAML: ${messageOf(error)}`);
+    // Without the name of an alias that is missing: it may be a password that starts with a star.
+    const [problem] = messageOf(error).split(": ");
+    throw new SketchdError("bad_config", `${file}: not valid YAML: ${problem}`);
   }
   try {
     return define(raw ?? {}, dirname(file));

@@ -53,7 +53,10 @@ export function parseSetting<Schema extends z.ZodType>(
   const { issues } = result.error;
   // A misspelt name also makes the right one missing. The misspelling is the more useful of the two.
   const unknown = issues.find((issue) => issue.code === "unrecognized_keys");
-  if (unknown)
-    throw new SettingError([...place, ...unknown.path, ...unknown.keys.slice(0, 1)], unknown.message);
+  if (unknown) {
+    // In `{ password:SECRET }`, which lacks a space, the name has the value in it.
+    const name = unknown.keys[0]!.replace(/[:=].+/s, ":…");
+    throw new SettingError([...place, ...unknown.path, name], unknown.message);
+  }
   throw new SettingError([...place, ...issues[0]!.path], issues[0]!.message);
 }
