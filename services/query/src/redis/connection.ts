@@ -39,6 +39,7 @@ export class Connection {
 
   async serve(): Promise<void> {
     const socket = this.#socket;
+    const stranger = setTimeout(() => this.#client.right ?? this.stop(), REDIS_LIMITS.strangerMs).unref();
     while (!this.#isEnding && !socket.destroyed) {
       const chunk = socket.read() as Buffer | null;
       if (chunk) {
@@ -52,6 +53,7 @@ export class Connection {
         await this.#watch.until(() => mayGoOn() || this.#isEnding, {});
       }
     }
+    clearTimeout(stranger);
     hangUp(socket);
   }
 

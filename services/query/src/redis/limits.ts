@@ -17,5 +17,7 @@ export const REDIS_LIMITS = {
   stalledMs: 5000,
   /** What a client may send before it has given a token, where one is needed. */
   strangerBytes: 64 * 1024,
+  /** And how long it may keep its place. */
+  strangerMs: 30_000,
   connections: 10_000,
 } as const;

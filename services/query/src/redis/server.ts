@@ -63,7 +63,9 @@ export async function listenRedis(options: RedisOptions, host: string, port: num
       cause.code === "EADDRINUSE" ? "it is in use; choose another with --redis-port" : messageOf(cause);
     throw new SketchdError("bad_config", `cannot listen on ${host} port ${port}: ${why}`, { cause });
   });
-  server.on("error", (error) => log.warn({ reason: error.message }, "could not accept a Redis client"));
+  server.on("error", (error: Error) =>
+    log.warn({ reason: error.message }, "could not accept a Redis client"),
+  );
 
   return {
     port: (server.address() as AddressInfo).port,
