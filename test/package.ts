@@ -30,6 +30,7 @@ async function check(route: string, specIn: (folder: string) => string): Promise
   await api.post("clicks", [{ user: "a" }, { user: "b" }, { user: "a" }]);
   assert.equal((await api.count("visitors")).count, 2);
   assert.deepEqual((await api.contains("seen", ["a", "c"])).present, [true, false]);
+  assert.match(await (await fetch(server.url)).text(), /<title>sketchd/);
   assert.equal(await server.stop(), 0);
   rmSync(folder, { recursive: true });
   console.log(`installed from ${route}: ok`);
