@@ -9,6 +9,7 @@ export const SKETCHES = {
     precision: 10,
   },
   seen: { source: "clicks", type: "bloom", key: "user", by: ["page"], capacity: 100 },
+  users: { source: "clicks", type: "bitmap", key: "user", by: ["page"] },
 };
 
 export const configOn = (topic?: string) => ({
@@ -26,6 +27,15 @@ export const events = (from: number, to: number) =>
 
 /** Before a checkpoint, after it, and posted after it. */
 export const [CHECKPOINTED, LOGGED, POSTED] = [events(0, 5200), events(5200, 5300), events(5300, 5400)];
+
+/** Redis commands that fill a set of keys: "old" before the checkpoint, and "new" after it. */
+export const keyWrites = (set: string) => [
+  `PFADD ${set}:hll a b c`,
+  `EXPIRE ${set}:hll 3000000000`,
+  `BF.MADD ${set}:filter a b`,
+  `PFADD ${set}:deleted a`,
+  `DEL ${set}:deleted`,
+];
 
 export const SHARDS = 2;
 export const INTERNAL_TOPICS = ["catalog", "deltas", "state", "dedupe-users-routed", "dedupe-users-state"];

@@ -4,6 +4,7 @@ import { cpSync, existsSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
 import { FORMAT_VERSION } from "@sketchd/core";
+import { pipeline, redisPortOf, WITH_REDIS } from "../e2e/redis-clients.ts";
 import {
   apiAt,
   asMessages,
@@ -21,6 +22,7 @@ import {
   dedupeTo,
   type Dump,
   INTERNAL_TOPICS,
+  keyWrites,
   LOGGED,
   POSTED,
   SHARDS,
@@ -35,12 +37,15 @@ async function makeDataDirectory(): Promise<void> {
   const first = await startSketchd("serve", {
     config: { ...config, sketches: { ...SKETCHES, gone: SKETCHES.visitors } },
     dataDir,
+    args: WITH_REDIS,
   });
+  await pipeline(redisPortOf(first), keyWrites("old"));
   await apiAt(first.url).post("clicks", CHECKPOINTED);
   await first.stop();
   // Dropping ends in a checkpoint.
   await runSketchd(["drop", "gone", "--yes", "--config", configFile(config), "--data-dir", dataDir]);
-  const second = await startSketchd("serve", { config, dataDir });
+  const second = await startSketchd("serve", { config, dataDir, args: WITH_REDIS });
+  await pipeline(redisPortOf(second), keyWrites("new"));
   await apiAt(second.url).post("clicks", [...LOGGED, ...POSTED]);
   await second.kill();
   cpSync(dataDir, `${folder}/data`, {
@@ -56,7 +61,9 @@ async function makeDump(): Promise<void> {
   await topics.send(topic, asMessages(CHECKPOINTED));
   const server = await startSketchd("serve", {
     config: { ...configOn(topic), kafka: { brokers, shards: SHARDS }, dedupe: dedupeTo("unique") },
+    args: WITH_REDIS,
   });
+  await pipeline(redisPortOf(server), keyWrites("old"));
   const api = apiAt(server.url);
   await api.caughtUp();
   await until(
@@ -65,6 +72,7 @@ async function makeDump(): Promise<void> {
   );
   await topics.send(topic, asMessages(LOGGED));
   await api.post("clicks", POSTED);
+  await pipeline(redisPortOf(server), keyWrites("new"));
   await api.caughtUp();
   const forwarded = () => api.metric('sketchd_dedupe_events_total{dedupe="users",outcome="forwarded"}');
   await until(async () => (await forwarded()) === CHECKPOINTED.length + LOGGED.length, "dedupe");

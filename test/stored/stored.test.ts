@@ -3,6 +3,7 @@ import { cpSync, readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { FORMAT_VERSION } from "@sketchd/core";
 import { connectKafka } from "@sketchd/kafka";
+import { pipeline, redisPortOf, WITH_REDIS } from "../e2e/redis-clients.ts";
 import {
   apiAt,
   asMessages,
@@ -30,7 +31,8 @@ const VERSIONS = Array.from({ length: FORMAT_VERSION }, (_, index) => `v${index 
 // Old keys among the new, so a change to hashing or routing would show as a second copy.
 const LATER = events(5100, 5500);
 
-async function expectWhole(api) {
+async function expectWhole(server) {
+  const api = apiAt(server.url);
   const all = [...CHECKPOINTED, ...LOGGED, ...POSTED, ...LATER];
   const fresh = apiAt((await start("serve", { config: configOn() })).url);
   await fresh.post("clicks", all);
@@ -42,15 +44,26 @@ async function expectWhole(api) {
   const keys = all.filter(({ page }) => page === "/").map(({ user }) => user);
   expect((await api.contains("seen", keys, { page: "/" })).present).toEqual(keys.map(() => true));
   expect((await api.status()).sketches.visitors.added).toBe(all.length);
+  expect((await api.count("users")).count).toBe(new Set(all.map(({ user }) => user)).size);
+  expect((await api.count("users", "by=page")).rows).toEqual((await fresh.count("users", "by=page")).rows);
+  for (const set of ["old", "new"]) {
+    const reads = ["PFCOUNT @hll", "BF.MEXISTS @filter a b c", "EXISTS @deleted", "TTL @hll"];
+    const replies = await pipeline(
+      redisPortOf(server),
+      reads.map((read) => read.replace("@", `${set}:`)),
+    );
+    expect(replies).toEqual([":3", "*3", ":1", ":1", ":0", ":0", expect.stringMatching(/^:\d+$/)]);
+  }
 }
 
 test.each(VERSIONS)("a data directory of %s opens whole, and takes more", async (version) => {
   const dataDir = tempDir();
   cpSync(new URL(`${version}/data`, import.meta.url), dataDir, { recursive: true });
-  const api = apiAt((await start("serve", { config: configOn(), dataDir })).url);
+  const server = await start("serve", { config: configOn(), dataDir, args: WITH_REDIS });
+  const api = apiAt(server.url);
   expect((await api.status()).shards[0].checkpointOffset).toBeGreaterThan(0);
   await api.post("clicks", LATER);
-  await expectWhole(api);
+  await expectWhole(server);
 });
 
 describeWith(["kafka"], "topics", () => {
@@ -82,9 +95,10 @@ describeWith(["kafka"], "topics", () => {
     }, committed.signal);
     await Promise.all([ports.close(), topics.close()]);
 
-    const api = apiAt((await start("serve", { config })).url);
+    const server = await start("serve", { config, args: WITH_REDIS });
+    const api = apiAt(server.url);
     await api.caughtUp();
-    await expectWhole(api);
+    await expectWhole(server);
     const counted = (outcome) =>
       api.metric(`sketchd_dedupe_events_total{dedupe="users",outcome="${outcome}"}`);
     await until(
