@@ -108,7 +108,8 @@ describe("a start that can't work says why in one line", () => {
     expectRefusal(["serve", "--config", "absent.yaml"], /cannot read the configuration.*absent\.yaml/));
   test("a bad variable", () =>
     expectRefusal(serve(config), /SKETCHD_PORT.*0 to 65535/, { SKETCHD_PORT: "http" }));
-  test("an open address", () => expectRefusal(serve(config, "--host", "0.0.0.0"), /loopback only/));
+  test("an open address", () =>
+    expectRefusal(serve(config, "--host", "0.0.0.0"), /0.0.0.0 is refused.*auth section/));
   test("a role with no Kafka", () =>
     expectRefusal(["worker", "--config", configFile(config)], /needs --config with a kafka section/));
 
