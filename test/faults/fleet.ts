@@ -70,10 +70,13 @@ export class Node {
     process.kill(this.process.pid, "SIGCONT");
   }
 
+  hasLogged(text: string, from = 0): boolean {
+    return this.process.logs.slice(from).some(({ msg }) => `${msg}`.includes(text));
+  }
+
   /** Resolves once its process has logged this, from now on if `from` is left out. */
   async logs(text: string, from = this.process.logs.length): Promise<void> {
-    const logged = () => this.process.logs.slice(from).some(({ msg }) => `${msg}`.includes(text));
-    await until(logged, `a ${this.role} to log "${text}"`, PATIENCE_MS);
+    await until(() => this.hasLogged(text, from), `a ${this.role} to log "${text}"`, PATIENCE_MS);
   }
 }
 

@@ -1,6 +1,7 @@
 // Versions of sketchd that each lack one mechanism, and the faults that should expose the lack.
-import { apiAt } from "../support/index.ts";
+import { apiAt, until } from "../support/index.ts";
 import type { Patch } from "./bundle.ts";
+import { PATIENCE_MS } from "./fleet.ts";
 import type { Schedule } from "./schedule.ts";
 
 /** With one shard, a zombie that rejoins gets nothing back. A hand-over would replay, and so repair, its damage. */
@@ -8,11 +9,17 @@ export const AIMED_SIZE = { shards: 1, merger: 2, worker: 1, query: 1 };
 
 /** A stale checkpoint lands between two of the next owner's, and then the shard is restored from Kafka. */
 const zombieCheckpoint: Schedule = async (cluster, _random, onFault) => {
-  const [{ owner }] = (await apiAt(cluster.url()).status()).shards;
   const mergers = cluster.running("merger");
-  const [zombie, heir] = mergers[0].process.url === owner ? mergers : mergers.toReversed();
-  // A shard's first checkpoint may have no cells.
-  await zombie.logs("checkpointed", 0);
+  // Status names no owner while the second merger joins. A shard's first checkpoint may have no cells.
+  const zombie = await until(
+    async () => {
+      const [{ owner }] = (await apiAt(cluster.url()).status()).shards;
+      return mergers.find((node) => node.process.url === owner && node.hasLogged("checkpointed"));
+    },
+    "the shard's owner to checkpoint",
+    PATIENCE_MS,
+  );
+  const heir = mergers.find((node) => node !== zombie);
   await zombie.pause("before a checkpoint");
   // The first has all that it replayed. By the second, the zombie's cells have had their last keys.
   await heir.logs("checkpointed");
