@@ -1,4 +1,5 @@
 // The headers in a record's body: key, value, header count, and each header's name and value.
+import { RecordCursor } from "@sketchd/core";
 
 interface Headers {
   readonly names: string[];
@@ -9,29 +10,16 @@ interface Headers {
 
 /** Unset if the body is damaged. */
 export function headersOf(body: Uint8Array): Headers | undefined {
-  let at = 0;
-  const varint = (): number => {
-    let value = 0;
-    for (let weight = 1; ; weight *= 128) {
-      const byte = body[at++] ?? 0;
-      value += (byte & 0x7f) * weight;
-      if (byte < 0x80) return value % 2 === 0 ? value / 2 : -(value + 1) / 2;
-    }
-  };
-  const field = (): Uint8Array => {
-    const length = Math.max(0, varint());
-    return body.subarray(at, (at += length));
-  };
-
-  field();
-  field();
-  const [countAt, count, start] = [at, varint(), at];
+  const cursor = new RecordCursor(body);
+  cursor.field();
+  cursor.field();
+  const [countAt, count, start] = [cursor.at, cursor.varint(), cursor.at];
   const names: string[] = [];
-  while (names.length < count && at < body.length) {
-    names.push(Buffer.from(field()).toString());
-    field();
+  while (names.length < count && cursor.at < body.length) {
+    names.push(Buffer.from(cursor.field() ?? []).toString());
+    cursor.field();
   }
-  return names.length === count && at === body.length ? { names, countAt, start } : undefined;
+  return names.length === count && cursor.at === body.length ? { names, countAt, start } : undefined;
 }
 
 /** The body with more headers after its own. Unset if it is damaged. */
