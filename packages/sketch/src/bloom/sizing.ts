@@ -16,9 +16,10 @@ export const BLOCKS_PER_KEY_MAX = 16;
 const MiB = 1024 * 1024;
 /** With fewer blocks, a layer's own rate strays too far from the model's. */
 export const BLOCKS_MIN = 256;
-/** A hint alone never allocates more than this. Layers double from there, as keys prove the need. */
-const FIRST_BLOCKS_MAX = (32 * MiB) / BLOCK_BYTES;
-export const BLOCKS_MAX = (256 * MiB) / BLOCK_BYTES;
+/** A hint alone never allocates more than `first`. Layers double from there, as keys prove the need. */
+export const LAYER_BYTES_MAX = { first: 32 * MiB, any: 256 * MiB } as const;
+const FIRST_BLOCKS_MAX = LAYER_BYTES_MAX.first / BLOCK_BYTES;
+export const BLOCKS_MAX = LAYER_BYTES_MAX.any / BLOCK_BYTES;
 /** Keeps a filter that gets just its capacity, spread a little unevenly over shards, from opening a second layer. */
 const HEADROOM = 1.1;
 /** Leaves room for the straying that remains. */

@@ -1,6 +1,7 @@
 // The bound on large filters. It is judged before a write reaches the log, so a replay refuses nothing.
 import { pb } from "@sketchd/proto";
 import { Watch } from "@sketchd/runtime";
+import { LAYER_BYTES_MAX } from "@sketchd/sketch";
 import type { Value } from "./commands.ts";
 
 const { Verb } = pb.KeyCommand;
@@ -9,8 +10,6 @@ const MiB = 1024 * 1024;
 /** A filter over this size stays in memory: reading it back for a lookup would take too long. */
 export const PAGED_BYTES_MAX = 256 * 1024;
 const BUDGET_BYTES = 512 * MiB;
-/** As `Bloom` sizes its layers. */
-const LAYER_BYTES_MAX = { first: 32 * MiB, any: 256 * MiB };
 
 /** What becomes of the first commands of a batch. The others must wait for the next. */
 interface Admission {
