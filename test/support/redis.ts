@@ -5,7 +5,12 @@ import { freePort, tempDir } from "./scratch.ts";
 import { spawnServer } from "./server-process.ts";
 
 /** An empty Redis on loopback, with a client. */
-export async function startRedis(): Promise<{ port: number; client: Redis; stop(): Promise<void> }> {
+export async function startRedis(): Promise<{
+  port: number;
+  pid: number;
+  client: Redis;
+  stop(): Promise<void>;
+}> {
   const port = await freePort();
   const directory = tempDir();
   const server = spawnServer(
@@ -17,6 +22,7 @@ export async function startRedis(): Promise<{ port: number; client: Redis; stop(
   const client = new Redis(port, "127.0.0.1");
   return {
     port,
+    pid: server.pid,
     client,
     async stop() {
       client.disconnect();

@@ -13,6 +13,7 @@ export function tethered(command: readonly string[]): [string, string[]] {
 }
 
 export interface ServerProcess {
+  readonly pid: number;
   /** Resolves once the server has logged that it is ready. Rejects, with the end of its log, if it doesn't. */
   readonly ready: Promise<void>;
   /** `kill -9`. Resolves once the process is gone. */
@@ -43,5 +44,5 @@ export function spawnServer(command: readonly string[], logFile: string, readyLi
     throw new Error(`${command[0]} did not start. Its log ends:\n${logged().slice(-4000)}`);
   }
 
-  return { ready: becomeReady(), kill };
+  return { pid: child.pid!, ready: becomeReady(), kill };
 }

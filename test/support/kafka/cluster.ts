@@ -8,10 +8,8 @@ import { spawnServer, type ServerProcess } from "../server-process.ts";
 import { kafkaClasspath } from "./jars.ts";
 import { type LinkPorts, nodeSettings, type NodePorts, type Settings } from "./settings.ts";
 
+const QUICK_START = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"];
 const JVM_FLAGS = [
-  "-Xmx512m",
-  "-XX:+UseSerialGC",
-  "-XX:TieredStopAtLevel=1",
   "-Djava.net.preferIPv4Stack=true",
   "-Dorg.slf4j.simpleLogger.showDateTime=true",
   "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
@@ -30,6 +28,8 @@ interface ClusterOptions {
   readonly settings?: Settings;
   /** Further arguments of kafka-storage.sh format, such as SCRAM users. */
   readonly formatWith?: readonly string[];
+  /** Heap, collector and compiler. By default, those that start soonest. */
+  readonly jvm?: readonly string[];
   /** Loggers to turn up to debug. */
   readonly debug?: readonly string[];
 }
@@ -41,6 +41,8 @@ interface KafkaNode {
   readonly port: number;
   /** Where it listens for other brokers, always in plain text. */
   readonly internalPort: number;
+  /** Of the JVM that it last started. */
+  pid(): number;
   /** What it has logged since it last started. */
   logged(): string;
   /** `kill -9`. */
@@ -62,7 +64,7 @@ export async function startKafka(options: ClusterOptions = {}): Promise<KafkaClu
   const directory = tempDir();
   const clusterId = randomBytes(16).toString("base64url");
   const levels = (options.debug ?? []).map((logger) => `-Dorg.slf4j.simpleLogger.log.${logger}=debug`);
-  const java = [...JVM_FLAGS, ...levels, "-cp", kafkaClasspath()];
+  const java = [...(options.jvm ?? QUICK_START), ...JVM_FLAGS, ...levels, "-cp", kafkaClasspath()];
 
   async function formatNode({ client, internal }: NodePorts, at: number): Promise<KafkaNode> {
     const id = at + 1;
@@ -79,6 +81,7 @@ export async function startKafka(options: ClusterOptions = {}): Promise<KafkaClu
       id,
       port: client,
       internalPort: internal,
+      pid: () => server!.pid,
       logged: () => readFileSync(`${home}.log`, "utf8"),
       kill: async () => server?.kill(),
       async restart() {

@@ -6,17 +6,21 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { succeeds } from "../programs.ts";
 
-const POM = fileURLToPath(new URL("pom.xml", import.meta.url));
 const COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
 const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "sketchd");
 
-/** For `java -cp`: Kafka's broker, clients and tools. Maven fetches them the first time. */
+/** For `java -cp`: Kafka's broker, clients and tools. */
 export function kafkaClasspath(): string {
+  return classpathOf("kafka", new URL("pom.xml", import.meta.url));
+}
+
+/** For `java -cp`: a pom's dependencies. Maven fetches them the first time. */
+export function classpathOf(name: string, pom: URL): string {
   const jars = join(
     CACHE,
-    `kafka-${createHash("sha256").update(readFileSync(POM)).digest("hex").slice(0, 12)}`,
+    `${name}-${createHash("sha256").update(readFileSync(pom)).digest("hex").slice(0, 12)}`,
   );
-  if (!existsSync(jars)) fetchJars(jars);
+  if (!existsSync(jars)) fetchJars(fileURLToPath(pom), jars);
   return join(jars, "*");
 }
 
@@ -32,16 +36,16 @@ export function whyNoJvmKafka(): string | undefined {
   }
 }
 
-function fetchJars(jars: string): void {
+function fetchJars(pom: string, jars: string): void {
   if (!succeeds("mvn", "--version")) throw new Error("Maven is not installed");
-  process.stderr.write(`\nFetching Apache Kafka with Maven, once, into ${jars}\n`);
+  process.stderr.write(`\nFetching jars with Maven, once, into ${jars}\n`);
   mkdirSync(CACHE, { recursive: true });
   // Renamed into place, so that an interrupted fetch never passes for a whole one.
   const partial = mkdtempSync(`${jars}-partial-`);
   try {
-    const args = ["--batch-mode", "--quiet", "--file", POM, COPY_JARS, `-DoutputDirectory=${partial}`];
+    const args = ["--batch-mode", "--quiet", "--file", pom, COPY_JARS, `-DoutputDirectory=${partial}`];
     const maven = spawnSync("mvn", args, { stdio: ["ignore", 2, 2] });
-    if (maven.status !== 0) throw new Error("Maven could not fetch Kafka's jars");
+    if (maven.status !== 0) throw new Error(`Maven could not fetch the jars of ${pom}`);
     if (!existsSync(jars)) renameSync(partial, jars);
   } finally {
     rmSync(partial, { recursive: true, force: true });

@@ -1,0 +1,58 @@
+// What a section of the benchmark gets and gives. A section throws if an answer is wrong.
+
+export interface Context {
+  /** The run's one broker. Name topics and prefixes with `uniqueName`. */
+  readonly brokers: string[];
+  readonly brokerPid: number;
+  /** 1 in a full run, and less in a trial. Every size is a multiple of it. */
+  readonly scale: number;
+  /** How many measurements go into a median. */
+  readonly rounds: number;
+}
+
+/** A target, on the ratio of sketchd's figure to the peer's. */
+export interface Row {
+  readonly measure: string;
+  readonly unit: string;
+  readonly sketchd: number;
+  readonly peer: { readonly name: string; readonly figure: number };
+  readonly target: { readonly atLeast: number } | { readonly atMost: number };
+}
+
+/** Figures that have no target. */
+export interface Table {
+  readonly caption: string;
+  readonly head: readonly string[];
+  readonly rows: readonly (readonly (string | number)[])[];
+}
+
+export interface Result {
+  readonly rows: readonly Row[];
+  readonly tables?: readonly Table[];
+}
+
+export type Section = (context: Context) => Promise<Result>;
+
+export function ratioOf({ sketchd, peer }: Row): number {
+  return sketchd / peer.figure;
+}
+
+export function isMet(row: Row): boolean {
+  return "atLeast" in row.target ? ratioOf(row) >= row.target.atLeast : ratioOf(row) <= row.target.atMost;
+}
+
+export function median(values: readonly number[]): number {
+  return values.toSorted((a, b) => a - b)[values.length >> 1];
+}
+
+/** Runs each contender once a round, so that a slow spell of the machine falls on all alike. */
+export async function inTurns<Name extends string, Figure>(
+  rounds: number,
+  contenders: Record<Name, (round: number) => Figure | Promise<Figure>>,
+): Promise<Record<Name, Figure[]>> {
+  const figures = {} as Record<Name, Figure[]>;
+  for (let round = 0; round < rounds; round++) {
+    for (const name in contenders) (figures[name] ??= []).push(await contenders[name](round));
+  }
+  return figures;
+}
