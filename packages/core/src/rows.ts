@@ -5,6 +5,8 @@
 //   c/SKETCH/WINDOW/GROUP        a cell that lives on disk
 //   d/SKETCH/WINDOW/GROUP/PATH   a chunk of such a cell, if it has outgrown its row
 //   r/SKETCH/WINDOW/PIECE        a piece of a resident cell, which may outgrow any Kafka record
+//   b/SKETCH/START/LEVEL         a RollupState: this block of windows is rolled up
+//   u/SKETCH/START/LEVEL/GROUP   the union of a group's cells in that block; with an empty GROUP, of all groups'
 //   k/KEY                        a StoredKey, which a Redis client made; each of its bytes is one character
 //   l/PIECE/KEY                  a further piece of one
 //   l/bytes                      what the shard's large filters take
@@ -14,8 +16,15 @@
 
 export const SHARD_STATE_KEY = "s";
 
-const KINDS = { window: "w", cell: "c", chunk: "d", piece: "r" } as const;
+const KINDS = { window: "w", cell: "c", chunk: "d", piece: "r", block: "b", rollup: "u" } as const;
 type RowKind = keyof typeof KINDS;
+export const ROW_KINDS = Object.keys(KINDS) as readonly RowKind[];
+
+/** A stretch of time. Its level, one digit, says how long. */
+export interface Block {
+  readonly start: number;
+  readonly level: number;
+}
 
 /** Makes every window start positive, so that its hex digits sort as the times do. */
 const WINDOW_BIAS = 2 ** 51;
@@ -61,7 +70,7 @@ export const redisRows = {
 /** What a key is of, if it is of a sketch. */
 export function subjectOf(key: string): { kind: RowKind; id: string } | undefined {
   const [letter, id] = key.split("/", 2);
-  const kind = (Object.keys(KINDS) as RowKind[]).find((each) => KINDS[each] === letter);
+  const kind = ROW_KINDS.find((each) => KINDS[each] === letter);
   return kind && id ? { kind, id } : undefined;
 }
 
@@ -91,6 +100,23 @@ export class RowKeys {
     return `${this.#start("piece", window)}/${index.toString(16).padStart(PIECE_DIGITS, "0")}`;
   }
 
+  block({ start, level }: Block): string {
+    return `${this.#start("block", start)}/${level}`;
+  }
+
+  blockOf(key: string): Block {
+    return { start: this.windowOf(key), level: Number(key.at(-1)) };
+  }
+
+  rollup({ start, level }: Block, group: string): string {
+    return `${this.#start("rollup", start)}/${level}/${group}`;
+  }
+
+  /** A block's rows, but for its total. */
+  rollups(block: Block): KeyRange {
+    return [this.rollup(block, "["), this.rollup(block, "\\")];
+  }
+
   /** The rows of the windows that start in [from, to). Either may be infinite. */
   between(kind: RowKind, from: number, to: number): KeyRange {
     return [this.#start(kind, from), this.#start(kind, to)];
@@ -100,9 +126,9 @@ export class RowKeys {
     return parseInt(key.slice(this.#windowAt, this.#windowAt + WINDOW_DIGITS), 16) - WINDOW_BIAS;
   }
 
-  /** Of a cell or a chunk. A group is a JSON array, and a path has no bracket. */
+  /** Of a cell, a chunk or a rollup. A group is a JSON array, and a path has no bracket. */
   groupOf(key: string): string {
-    return key.slice(this.#windowAt + WINDOW_DIGITS + 1, key.lastIndexOf("]") + 1);
+    return key.slice(key.indexOf("[", this.#windowAt), key.lastIndexOf("]") + 1);
   }
 
   #start(kind: RowKind, window: number): string {

@@ -10,17 +10,28 @@ export function copyOf(type: SketchType, state: Operand): CellState {
   return type.decode(state instanceof Uint8Array ? state : state.encode());
 }
 
+export function unionOf(type: SketchType, states: Iterable<Operand>): CellState | undefined {
+  let union: CellState | undefined;
+  for (const state of states) {
+    if (union) union.union(state);
+    else union = copyOf(type, state);
+  }
+  return union;
+}
+
 /** A union for each group, and the memory that they hold. */
 export class GroupUnions {
   readonly states = new Map<string, CellState>();
   byteLength = 0;
   readonly #type: SketchType;
+  #total: CellState | undefined;
 
   constructor(type: SketchType) {
     this.#type = type;
   }
 
   add(group: string, state: Operand): void {
+    this.#total?.union(state);
     const union = this.states.get(group);
     if (union) {
       this.byteLength -= union.byteLength;
@@ -32,6 +43,12 @@ export class GroupUnions {
       this.states.set(Buffer.from(group).toString(), copy);
       this.byteLength += ENTRY_OVERHEAD_BYTES + group.length + copy.byteLength;
     }
+  }
+
+  /** The union of all groups, for reading only. Once asked for, it is kept up. */
+  total(): CellState | undefined {
+    this.#total ??= unionOf(this.#type, this.states.values());
+    return this.#total;
   }
 
   addAll(other: GroupUnions): this {

@@ -143,7 +143,7 @@ test("stored cells are counted, so that a question of too many is refused before
     add(first.holdings, "hll", [hllCell({ window: 1, values: ["0"], keys: [0] })]);
     await first.holdings.checkpoint(1);
   }
-  expect((await open()).holdings.find("hll").storedCellsIn([0])).toBe(8);
+  expect((await open()).holdings.find("hll").windows.storedCellsIn([0])).toBe(8);
 
   await first.store.write([[new RowKeys("hll").window(1), pb.WindowState.encode({ cells: 1e7 }).finish()]]);
   const { holdings } = await open();

@@ -1,6 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { type Change, decodeVersioned, FORMAT_VERSION, type Table, SHARD_STATE_KEY } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
+import { Mutex } from "async-mutex";
+import type { Changes } from "./cells/cells.ts";
+import type { Builder } from "./cells/rollups.ts";
 import { Holding } from "./holding.ts";
 import { Keyspace } from "./keys/keyspace.ts";
 import { loadLargeBytes } from "./keys/stored.ts";
@@ -15,6 +18,8 @@ export class Holdings {
   readonly #byId = new Map<string, Holding>();
   readonly #table: Table;
   readonly #history: string;
+  /** Checkpoints and rollups both read a row, add to it and write it back. */
+  readonly #writing = new Mutex();
 
   private constructor(table: Table, history: string, keyspace: Keyspace) {
     this.keyspace = keyspace;
@@ -70,28 +75,43 @@ export class Holdings {
       keyTurn,
     }).finish();
 
-    const rest = await this.#commitInParts(taken.map(({ early }) => early));
-    await this.#table.commit(
-      [
-        ...rest,
-        ...keys.atomic,
-        ...taken.flatMap((each) => [...each.atomic, ...each.windowRows()]),
-        [SHARD_STATE_KEY, state],
-      ],
-      offset,
-    );
-    for (const unsaved of [...taken, keys]) unsaved.saved();
+    await this.#writing.runExclusive(async () => {
+      const rest = await this.#commitInParts(taken.map(({ early }) => early));
+      await this.#table.commit(
+        [
+          ...rest,
+          ...keys.atomic,
+          ...taken.flatMap((each) => [...each.atomic, ...each.windowRows()]),
+          [SHARD_STATE_KEY, state],
+        ],
+        offset,
+      );
+      for (const unsaved of [...taken, keys]) unsaved.saved();
 
-    // Only now: rows that are deleted before their horizon is on record would be a low count after a crash.
-    const deletions = await this.#commitInParts(taken.map(({ holding, horizon }) => holding.sweep(horizon)));
-    if (deletions.length > 0) await this.#table.commit(deletions, offset);
-    for (const { holding, horizon } of taken) holding.swept(horizon);
+      // Only now: rows that are deleted before their horizon is on record would be a low count after a crash.
+      await this.#commitAll(taken.map(({ holding, horizon }) => holding.sweep(horizon)));
+      for (const { holding, horizon } of taken) holding.swept(horizon);
+    });
+  }
+
+  /** Makes the rollups that are due, in about `bytesMax` of memory. Checkpoints go on meanwhile. */
+  async rollUp(bytesMax: number, signal: AbortSignal): Promise<void> {
+    const builder: Builder = {
+      betweenCheckpoints: (task) => this.#writing.runExclusive(task),
+      commit: (changes) => this.#commitAll([changes]),
+      bytesMax,
+      signal,
+    };
+    for (const { rollups } of this.all()) await rollups?.build(builder);
+  }
+
+  async #commitAll(sources: readonly Changes[]): Promise<void> {
+    const rest = await this.#commitInParts(sources);
+    if (rest.length > 0) await this.#table.commit(rest, this.#table.offset);
   }
 
   /** Commits full parts without moving the offset, and returns what is left over. */
-  async #commitInParts(
-    sources: readonly (AsyncIterable<readonly Change[]> | Iterable<readonly Change[]>)[],
-  ): Promise<Change[]> {
+  async #commitInParts(sources: readonly Changes[]): Promise<Change[]> {
     let part: Change[] = [];
     let partBytes = 0;
     for (const pages of sources) {

@@ -52,6 +52,7 @@ export class Shard {
   /** The next delta to apply. */
   #offset: number;
   #ended = false;
+  #isRollUpDue = true;
   #deltaSeenAt = Date.now();
   readonly #checkpoints: Checkpoints;
   readonly #lease: Lease;
@@ -77,6 +78,7 @@ export class Shard {
     await together(this.#lease.signal, [
       (signal) => this.#follow(signal),
       (signal) => this.#keepUp(signal),
+      (signal) => this.#rollUp(signal),
       (signal) => this.#markForPeers(signal),
       async (signal) => {
         if (!(await this.#watch.until(() => this.#offset >= end, { signal }))) return;
@@ -201,6 +203,13 @@ export class Shard {
     }
   }
 
+  async #rollUp(signal: AbortSignal): Promise<void> {
+    while (await this.#watch.until(() => this.#isRollUpDue, { signal })) {
+      this.#isRollUpDue = false;
+      await this.#holdings.rollUp(this.#context.pendingBytesMax() / 2, signal);
+    }
+  }
+
   #reviewHoldings(): void {
     for (const holding of this.#holdings.all()) {
       this.#coverage(holding, Date.now());
@@ -217,7 +226,7 @@ export class Shard {
     if (now - this.#deltaSeenAt < IDLE_EXPIRY_MS) return;
     this.#deltaSeenAt = now;
     const overdue = sketches.find(
-      (sketch) => this.#holdings.find(sketch.id)?.windowsBetween(-Infinity, horizonAt(sketch, now)).length,
+      (sketch) => this.#holdings.find(sketch.id)?.windows.between(-Infinity, horizonAt(sketch, now)).length,
     );
     if (!overdue) return;
     const nothing = encodeDeltas([{ id: overdue.id, type: overdue.type.name, runs: [] }]);
@@ -241,6 +250,7 @@ export class Shard {
   async #checkpoint(): Promise<void> {
     const [offset, shard] = [this.#offset, this.#lease.partition];
     await this.#checkpoints.write(offset);
+    this.#isRollUpDue = true;
     this.#watch.changed();
     this.#context.log.debug({ shard, offset, ms: Math.round(this.#checkpoints.ageMs) }, "checkpointed");
   }

@@ -2,9 +2,10 @@ import { type CellState, LIMITS, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { hashesFrom } from "@sketchd/sketch";
 import { Semaphore } from "async-mutex";
+import { PagedCells, type Scan } from "../cells/paged-cells.ts";
+import { type CellPart, TOTAL } from "../cells/stored-cells.ts";
 import { copyOf } from "../group-unions.ts";
 import type { Holding } from "../holding.ts";
-import { PagedCells } from "../paged-cells.ts";
 import { GroupMatcher } from "./group-matcher.ts";
 import { requireRoom } from "./room.ts";
 import { RowBuilder } from "./row-builder.ts";
@@ -32,7 +33,7 @@ export async function answer(holding: Holding, selection: pb.Selection): Promise
     const small = rowsAtMost > SMALL_SCAN_ROWS_MAX ? undefined : await run(SMALL_SCAN_BYTES_MAX);
     return small ?? (await inTurn(() => run(Infinity)))!;
   }
-  const windows = holding.windowsBetween(from, to);
+  const windows = holding.windows.between(from, to);
   return { firstWindow: windows[0], lastWindow: windows.at(-1) };
 }
 
@@ -50,7 +51,8 @@ async function lookUp(holding: Holding, { from, to }: pb.Selection, question: pb
   const lookup = type.lookup(keys);
   if (cells instanceof PagedCells) {
     const matcher = new GroupMatcher({ filters: question.filters, by: [] });
-    for await (const page of scan(holding, cells, holding.windowsBetween(from, to), matcher, keys)) {
+    const windows = holding.windows.between(from, to);
+    for await (const page of scan(cells, { windows, cuts: [from, to], wanted: matcher.wanted, keys })) {
       for (const { state } of page) lookup.visit(ArrayBuffer.isView(state) ? type.decode(state) : state);
     }
   } else {
@@ -59,19 +61,11 @@ async function lookUp(holding: Holding, { from, to }: pb.Selection, question: pb
   return lookup.finish();
 }
 
-function scan(
-  holding: Holding,
-  cells: PagedCells,
-  windows: readonly number[],
-  matcher: GroupMatcher,
-  keys?: Uint32Array,
-): ReturnType<PagedCells["scan"]> {
-  const { pinned } = matcher;
-  if ((pinned ? pinned.length * windows.length : holding.storedCellsIn(windows)) > LIMITS.cellsPerQuestion) {
-    const problem = `the question reads over ${LIMITS.cellsPerQuestion} cells of one shard`;
-    throw new SketchdError("bad_request", `${problem}; narrow its range, or name its groups with where`);
-  }
-  return cells.scan(windows, pinned ?? ((group) => matcher.matches(group)), keys);
+function scan(cells: PagedCells, what: Scan): AsyncIterable<CellPart[]> {
+  const { rows, pages } = cells.scan(what);
+  if (rows <= LIMITS.cellsPerQuestion) return pages;
+  const problem = `the question reads over ${LIMITS.cellsPerQuestion} cells of one shard`;
+  throw new SketchdError("bad_request", `${problem}; narrow its range, or name its groups with where`);
 }
 
 /** Gives up once it holds over `bytesMax`. */
@@ -87,9 +81,11 @@ async function unite(
     throw new SketchdError("bad_request", `a ${type.name} sketch can't count`);
 
   const rows = new RowBuilder(type, question);
-  const windows = holding.windowsBetween(Math.min(from, question.spans[0]?.from ?? from), to);
+  const windows = holding.windows.between(Math.min(from, question.spans[0]?.from ?? from), to);
   let total: CellState | undefined;
-  for await (const page of scan(holding, cells, windows, matcher)) {
+  const cuts = [from, to, ...question.spans.flatMap((span) => [span.from!, span.to!])];
+  const wanted = cells.rollups && matcher.isTotal ? TOTAL : matcher.wanted;
+  for await (const page of scan(cells, { windows, cuts, wanted })) {
     for (const { window, group, state } of page) {
       if (question.spans.length > 0) {
         if (rows.hasSpanEndingBy(window)) await rows.closeSpansEndingBy(window);

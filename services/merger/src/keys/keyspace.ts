@@ -2,7 +2,7 @@ import { isWrite, type Rows } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import { Mutex } from "async-mutex";
 import { LRUCache } from "lru-cache";
-import type { Unsaved } from "../cells.ts";
+import type { Unsaved } from "../cells/cells.ts";
 import { pagesOf } from "../pages.ts";
 import { feedsFilter, Forecast, PAGED_BYTES_MAX } from "./budget.ts";
 import { runCommand } from "./commands.ts";

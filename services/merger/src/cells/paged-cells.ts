@@ -1,4 +1,3 @@
-import { setImmediate } from "node:timers/promises";
 import {
   type CellState,
   type Change,
@@ -10,23 +9,29 @@ import {
   type RowKeys,
   stateOfRow,
 } from "@sketchd/core";
+import { GroupUnions } from "../group-unions.ts";
+import { pagesOf } from "../pages.ts";
+import type { Stretch } from "./blocks.ts";
 import { CellTree, differs, rowOf, unite } from "./cell-tree.ts";
 import type { Cells, Unsaved } from "./cells.ts";
-import { GroupUnions, type Operand } from "./group-unions.ts";
-import { pagesOf } from "./pages.ts";
+import { Rollups } from "./rollups.ts";
+import { type CellPart, StoredCells, TOTAL, type Wanted } from "./stored-cells.ts";
+import { type ByWindow, withMemory } from "./unsaved-cells.ts";
+import type { Windows } from "./windows.ts";
 
 /** 4 MB of dense cells at the default precision. */
 const CELLS_PER_PAGE = 256;
 /** 8 MB of full rows. */
 const CHUNKED_CELLS_PER_PAGE = 32;
 
-type ByWindow = Map<number, GroupUnions>;
-
-/** A part of a cell: a stored row, or what awaits a checkpoint. */
-interface CellPart<State = Operand> {
-  readonly window: number;
-  readonly group: string;
-  readonly state: State;
+export interface Scan {
+  /** Ascending. */
+  readonly windows: readonly number[];
+  /** Times that no part may reach across: the ends of the range, and of each span in it. */
+  readonly cuts: readonly number[];
+  readonly wanted: Wanted;
+  /** With these, the chunks that can hold none of them are left out. */
+  readonly keys?: Uint32Array;
 }
 
 /**
@@ -37,35 +42,43 @@ interface CellPart<State = Operand> {
 export class PagedCells implements Cells {
   readonly residentBytes = 0;
   pendingBytes = 0;
+  /** Exact sets have none: each would take as much disk again as the cells. */
+  readonly rollups: Rollups | undefined;
   #pending: ByWindow = new Map();
+  /** Of the pending windows, those that the table doesn't know. */
+  #firstSeen = new Set<number>();
   /** Taken by a checkpoint that is still being written. */
   #saving: ByWindow = new Map();
   /** A pending cell may be one key, and the stored cell that it changes 16 KB. The last checkpoint tells. */
   #writtenPerPendingByte = 1;
   readonly #cellsPerPage: number;
+  readonly #stored: StoredCells;
   readonly #type: SketchType;
   readonly #keys: RowKeys;
   readonly #table: Rows;
-  readonly #onFirstStored: (window: number) => void;
+  readonly #windows: Windows;
 
-  constructor(type: SketchType, keys: RowKeys, table: Rows, onFirstStored: (window: number) => void) {
+  constructor(type: SketchType, keys: RowKeys, table: Rows, windows: Windows, rollupSeries: string) {
     this.#cellsPerPage = type.chunking ? CHUNKED_CELLS_PER_PAGE : CELLS_PER_PAGE;
+    this.#stored = new StoredCells(keys, table, this.#cellsPerPage);
     this.#type = type;
     this.#keys = keys;
     this.#table = table;
-    this.#onFirstStored = onFirstStored;
+    this.#windows = windows;
+    if (!type.chunking) this.rollups = new Rollups(type, keys, table, windows, this.#stored, rollupSeries);
   }
 
   get unsavedBytes(): number {
     return this.pendingBytes * this.#writtenPerPendingByte;
   }
 
-  restore(): Promise<void> {
-    return Promise.resolve();
+  async restore(): Promise<void> {
+    await this.rollups?.restore();
   }
 
   union(run: Run): void {
     const { window } = run;
+    if (!this.#windows.has(window)) this.#firstSeen.add(window);
     let groups = this.#pending.get(window);
     if (!groups) this.#pending.set(window, (groups = new GroupUnions(this.#type)));
     const before = groups.byteLength;
@@ -82,27 +95,33 @@ export class PagedCells implements Cells {
   }
 
   takeUnsaved(): Unsaved {
-    const early = this.#unionWithStored(this.#pending, this.pendingBytes);
+    const { horizon } = this.#windows;
+    const early = this.#unionWithStored(this.#pending, this.#firstSeen, this.pendingBytes);
     [this.#saving, this.#pending, this.pendingBytes] = [this.#pending, new Map<number, GroupUnions>(), 0];
-    return { early, atomic: [], saved: () => (this.#saving = new Map()) };
+    this.#firstSeen = new Set();
+    const saved = (): void => {
+      this.#saving = new Map();
+      this.rollups?.forgetBefore(horizon);
+    };
+    return { early, atomic: [], saved };
   }
 
-  /**
-   * The cells of these windows, in their order: of the given groups, or else of those that `wanted` accepts.
-   * With `keys`, it leaves out the chunks that can hold none of them.
-   */
-  scan(
-    windows: readonly number[],
-    wanted: readonly string[] | ((group: string) => boolean),
-    keys?: Uint32Array,
-  ): AsyncIterable<CellPart[]> {
+  /** The parts of the cells in window order, and about how many rows they take. Nothing is read until they are. */
+  scan({ windows, cuts, wanted, keys }: Scan): { rows: number; pages: AsyncIterable<CellPart[]> } {
+    const stretches = this.rollups?.cover(windows, cuts, { isTotal: wanted === TOTAL }) ?? [[...windows]];
     // Held from the start: a checkpoint may move a cell to the table after the scan has passed its row.
     const memory = [this.#pending, this.#saving];
-    const pages =
-      typeof wanted === "function"
-        ? this.#readAll(windows, wanted, memory)
-        : this.#readEach(windows, wanted, memory);
-    return this.#type.chunking ? this.#withChunks(pages, keys) : pages;
+    const pages = withMemory(this.#stored.read(stretches, wanted), memory, windows, wanted);
+    return {
+      rows: stretches.reduce((sum, stretch) => sum + this.#rowsIn(stretch, wanted), 0),
+      pages: this.#type.chunking ? this.#withChunks(pages, keys) : pages,
+    };
+  }
+
+  #rowsIn(stretch: Stretch, wanted: Wanted): number {
+    if (typeof wanted === "object") return wanted.length * (Array.isArray(stretch) ? stretch.length : 1);
+    if (Array.isArray(stretch)) return this.#windows.storedCellsIn(stretch);
+    return wanted === TOTAL ? 1 : stretch.groups;
   }
 
   async *#withChunks(pages: AsyncIterable<CellPart[]>, keys?: Uint32Array): AsyncGenerator<CellPart[]> {
@@ -130,51 +149,17 @@ export class PagedCells implements Cells {
     );
   }
 
-  async *#readEach(
-    windows: readonly number[],
-    groups: readonly string[],
-    memory: ByWindow[],
-  ): AsyncGenerator<CellPart[]> {
-    for (const places of pagesOf(crossed(windows, groups), this.#cellsPerPage)) {
-      const stored = await this.#table.get(places.map(({ window, group }) => this.#keys.cell(window, group)));
-      yield places.flatMap(({ window, group }, index) => {
-        const states = [stored[index], ...memory.map((each) => each.get(window)?.states.get(group))];
-        return states.flatMap((state) => (state ? { window, group, state } : []));
-      });
-    }
-  }
-
-  /** One range for all windows: LevelDB's binding frees an iterator's pages only at some later garbage collection. */
-  async *#readAll(
-    windows: readonly number[],
-    wanted: (group: string) => boolean,
-    memory: ByWindow[],
-  ): AsyncGenerator<CellPart[]> {
-    if (windows.length === 0) return;
-    const unread = windows.toReversed();
-    for await (const page of this.#table.range(
-      ...this.#keys.between("cell", windows[0]!, windows.at(-1)! + 1),
-    )) {
-      let parts: CellPart[] = [];
-      for (const [key, state] of page) {
-        const [window, group] = [this.#keys.windowOf(key), this.#keys.groupOf(key)];
-        while (unread.at(-1)! < window) {
-          yield parts;
-          parts = [];
-          yield* readMemory(unread.pop()!, wanted, memory);
-        }
-        if (wanted(group)) parts.push({ window, group, state });
-      }
-      yield parts;
-    }
-    for (const window of unread.reverse()) yield* readMemory(window, wanted, memory);
-  }
-
-  async *#unionWithStored(cells: ByWindow, pendingBytes: number): AsyncGenerator<Change[]> {
+  async *#unionWithStored(
+    cells: ByWindow,
+    firstSeen: ReadonlySet<number>,
+    pendingBytes: number,
+  ): AsyncGenerator<Change[]> {
     let writtenBytes = 0;
-    for await (const changes of this.#changesFor(cells)) {
-      for (const [, row] of changes) writtenBytes += row!.length;
-      yield changes;
+    for (const pages of [this.#changesFor(cells), this.rollups?.changesFor(cells, firstSeen) ?? []]) {
+      for await (const changes of pages) {
+        for (const [, row] of changes) writtenBytes += row!.length;
+        yield changes;
+      }
     }
     if (pendingBytes > 0) this.#writtenPerPendingByte = writtenBytes / pendingBytes;
   }
@@ -186,7 +171,7 @@ export class PagedCells implements Cells {
       const changes: Change[] = [];
       for (const [index, { window, group, state }] of page.entries()) {
         const before = stored[index];
-        if (!before) this.#onFirstStored(window);
+        if (!before) this.#windows.countStoredCell(window);
         // Nearly every cell fits its row, and a tree for each would slow a checkpoint of millions.
         const after = rowOf(this.#type, before, unite(this.#type, before, state));
         if (!after) yield* this.#treeOf(window, group).add("", before, state);
@@ -195,24 +180,6 @@ export class PagedCells implements Cells {
       yield changes;
     }
   }
-}
-
-async function* readMemory(
-  window: number,
-  wanted: (group: string) => boolean,
-  memory: ByWindow[],
-): AsyncGenerator<CellPart[]> {
-  for (const each of memory) {
-    for (const page of pagesOf(each.get(window)?.states ?? [], CELLS_PER_PAGE)) {
-      yield page.filter(([group]) => wanted(group)).map(([group, state]) => ({ window, group, state }));
-      // Nothing here waits for I/O, and heartbeats must get their turn.
-      await setImmediate();
-    }
-  }
-}
-
-function* crossed(windows: readonly number[], groups: readonly string[]): Generator<Omit<CellPart, "state">> {
-  for (const window of windows) for (const group of groups) yield { window, group };
 }
 
 function* partsOf(cells: ByWindow): Generator<CellPart<CellState>> {

@@ -5,8 +5,8 @@ import { pb } from "@sketchd/proto";
 import { Bitmap } from "@sketchd/sketch";
 import { localTables, openDisk } from "@sketchd/store";
 import { tempDir, uniqueName } from "@sketchd/test/support";
-import { answer } from "./answer/answer.ts";
-import { Holdings } from "./holdings.ts";
+import { answer } from "../answer/answer.ts";
+import { Holdings } from "../holdings.ts";
 
 let disk;
 beforeAll(async () => (disk = await openDisk(tempDir())));

@@ -1,9 +1,12 @@
 import type { Change, Run } from "@sketchd/core";
 
+/** A page at a time. */
+export type Changes = AsyncIterable<readonly Change[]> | Iterable<readonly Change[]>;
+
 /** What a checkpoint has to write for one sketch. */
 export interface Unsaved {
   /** May be committed bit by bit ahead of the offset, since a replay unions the same cells in again. */
-  readonly early: AsyncIterable<readonly Change[]> | Iterable<readonly Change[]>;
+  readonly early: Changes;
   /** Must be committed in one piece with the offset. */
   readonly atomic: readonly Change[];
   /** Called once all of it is committed. */
