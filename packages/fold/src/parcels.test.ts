@@ -10,7 +10,9 @@ function pack(records: TestRecord[], { key = ["id"], order = undefined, from = 0
   const packer = new Packer({ key: key.map((each) => field(each)), order: order && field(order) }, SHARDS);
   expect(packer.pack(batchOf(records, { baseTimestamp: 1000 }), 3, from)).toBeUndefined();
   const events = [...packer.drain()].flatMap(([shard, parcels]) =>
-    parcels.flatMap(unpackEvents).map((event) => ({ shard, ...event })),
+    parcels
+      .flatMap(unpackEvents)
+      .map((event) => ({ shard, id: event.id, offset: event.offset, ...event.toRecord() })),
   );
   expect(packer.drain().size).toBe(0);
   return events.sort((a, b) => a.offset - b.offset);

@@ -8,11 +8,38 @@ import { NO_ID, Packed } from "../assembly/codes.ts";
 import { Kernel } from "./kernel.ts";
 import { Plan } from "./plan.ts";
 
-export interface PackedEvent extends OutputRecord {
-  /** In its source partition. */
-  readonly offset: number;
+/** Reads its fields from the parcel when asked: thousands wait at once, and each object that they keep costs. */
+export class PackedEvent {
   /** Its bytes, one character each. Unset if the event has none that can be read. */
   readonly id: string | undefined;
+  readonly #parcel: DataView;
+  readonly #at: number;
+
+  constructor(parcel: DataView, at: number, id: string | undefined) {
+    this.#parcel = parcel;
+    this.#at = at;
+    this.id = id;
+  }
+
+  /** In its source partition. */
+  get offset(): number {
+    return this.#parcel.getFloat64(this.#at + Packed.Offset, true);
+  }
+
+  get timestamp(): number {
+    return this.#parcel.getFloat64(this.#at + Packed.Timestamp, true);
+  }
+
+  /** Its body is a view of the parcel. */
+  toRecord(): OutputRecord {
+    const parcel = this.#parcel;
+    const bodyAt = parcel.byteOffset + this.#at + Packed.Id + (this.id?.length ?? 0);
+    return {
+      spread: parcel.getInt32(this.#at + Packed.Spread, true),
+      timestamp: this.timestamp,
+      body: new Uint8Array(parcel.buffer, bodyAt, parcel.getUint32(this.#at + Packed.BodyLength, true)),
+    };
+  }
 }
 
 /** Sorts records into parcels by shard, so that copies meet. Make one and keep it: each holds a kernel of its own. */
@@ -48,7 +75,6 @@ export class Packer {
   }
 }
 
-/** Their bodies are views of `events`. */
 export function unpackEvents(events: Uint8Array): PackedEvent[] {
   const { buffer, byteOffset, length } = events;
   const [bytes, view] = [Buffer.from(buffer, byteOffset, length), new DataView(buffer, byteOffset, length)];
@@ -58,13 +84,8 @@ export function unpackEvents(events: Uint8Array): PackedEvent[] {
     const bodyLength = view.getUint32(at + Packed.BodyLength, true);
     const bodyAt = at + Packed.Id + Math.max(idLength, 0);
     if (bodyAt + bodyLength > length) throw new RangeError("an event is cut short");
-    unpacked.push({
-      offset: view.getFloat64(at + Packed.Offset, true),
-      timestamp: view.getFloat64(at + Packed.Timestamp, true),
-      spread: view.getInt32(at + Packed.Spread, true),
-      id: idLength === NO_ID ? undefined : bytes.toString("latin1", at + Packed.Id, bodyAt),
-      body: new Uint8Array(buffer, byteOffset + bodyAt, bodyLength),
-    });
+    const id = idLength === NO_ID ? undefined : bytes.toString("latin1", at + Packed.Id, bodyAt);
+    unpacked.push(new PackedEvent(view, at, id));
     at = bodyAt + bodyLength;
   }
   return unpacked;

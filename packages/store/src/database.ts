@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { messageOf, SketchdError, type Change, type Entry } from "@sketchd/core";
-import { ClassicLevel, type BatchOperation } from "classic-level";
+import { ClassicLevel } from "classic-level";
 import { Mutex } from "async-mutex";
 
 const MiB = 1024 * 1024;
@@ -20,23 +20,24 @@ const LEVEL_OPTIONS = {
 const PAGE_ROWS = 4096;
 const PAGE_BYTES = 1 * MiB;
 
-// classic-level builds each operation by spreading it over the options. Naming every field here spares V8 a
-// new object shape for each row, which is most of a write's cost. A chained batch is as quick, but its native
-// copy of the values stays until a full garbage collection, and V8 doesn't know that it is there.
-const WRITE_OPTIONS = {
-  sync: true,
-  type: "",
-  key: "",
-  value: "",
-  keyEncoding: "utf8",
-  valueEncoding: "view",
-};
+/**
+ * A chained batch, by the methods that classic-level implements for abstract-level. The public ones build objects
+ * for each row, which is most of a write's cost, and allow one write only. A used batch keeps its native copy of the
+ * rows until a full garbage collection, and V8 doesn't know that it is there, so one batch serves all writes.
+ */
+interface Batch {
+  _put(key: string, value: Uint8Array): void;
+  _del(key: string): void;
+  _write(options: { sync: boolean }): Promise<void>;
+  _clear(): void;
+}
 
 type Level = ClassicLevel<string, Uint8Array>;
 
 /** LevelDB with durable writes, paged reads and errors that a user can act on. Keys are given as a prefix and the rest. */
 export class Database {
   readonly #level: Level;
+  readonly #batch: Batch;
   readonly #directory: string;
   readonly #writes = new Mutex();
   readonly #failure = new AbortController();
@@ -44,6 +45,7 @@ export class Database {
 
   private constructor(level: Level, directory: string) {
     this.#level = level;
+    this.#batch = level.batch() as unknown as Batch;
     this.#directory = directory;
   }
 
@@ -74,16 +76,13 @@ export class Database {
     }
   }
 
-  write(prefix: string, changes: readonly Change[]): Promise<void> {
-    const operations = changes.map(([key, value]): BatchOperation<Level, string, Uint8Array> =>
-      value ? { type: "put", key: prefix + key, value } : { type: "del", key: prefix + key },
-    );
+  write(prefix: string, changes: Iterable<Change>): Promise<void> {
     // A write that fails, as on a full disk, may leave a torn record in LevelDB's journal. LevelDB would accept
     // later writes behind it, and its recovery would then drop them. So none may follow, or overlap, a failure.
     return this.#writes.runExclusive(async () => {
       this.failed.throwIfAborted();
       try {
-        await this.#level.batch(operations, WRITE_OPTIONS);
+        await this.#writeBatch(prefix, changes);
       } catch (cause) {
         const problem = `can't write to the data directory ${this.#directory}: ${messageOf(cause)}`;
         this.#failure.abort(
@@ -107,6 +106,17 @@ export class Database {
 
   close(): Promise<void> {
     return this.#writes.runExclusive(() => this.#level.close());
+  }
+
+  #writeBatch(prefix: string, changes: Iterable<Change>): Promise<void> {
+    // The batch doesn't check, and would write to freed memory.
+    if (this.#level.status !== "open") throw new Error("Database is not open");
+    this.#batch._clear();
+    for (const [key, value] of changes) {
+      if (value) this.#batch._put(prefix + key, value);
+      else this.#batch._del(prefix + key);
+    }
+    return this.#batch._write({ sync: true });
   }
 
   async *#pages<Item>(

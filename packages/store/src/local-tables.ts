@@ -49,7 +49,7 @@ class LocalTable implements Table {
     return this.#store.range(from < FIRST_KEY ? FIRST_KEY : from, to);
   }
 
-  commit(changes: readonly Change[], offset: number): Promise<void> {
+  commit(changes: Iterable<Change>, offset: number): Promise<void> {
     return this.#shard.turns.runExclusive(async () => {
       if (this.#shard.current !== this) {
         throw new SketchdError("unavailable", "the shard's table was closed, or opened again since");

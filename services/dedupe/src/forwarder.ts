@@ -2,6 +2,7 @@ import { type Change, hasCode, type Lease, type LogSlice, type OutputTable } fro
 import { sleep, together, Turns, Watch } from "@sketchd/runtime";
 import { Mutex } from "async-mutex";
 import { Judge } from "./judge.ts";
+import { lazily } from "./lazily.ts";
 import type { Forwarding } from "./metrics.ts";
 import { idPrefix } from "./rows.ts";
 import { isBusy, linger, type Stage } from "./stage.ts";
@@ -93,7 +94,11 @@ export class Forwarder {
 
   async #forward({ records, next }: LogSlice): Promise<void> {
     const { output, changes, outcomes } = await this.#judge.judge(records);
-    await this.#table.commit(changes, next, output);
+    await this.#table.commit(
+      changes,
+      next,
+      lazily(output.length, (index) => output[index]!.toRecord()),
+    );
     this.#stage.metrics.count(this.#stage.definition.name, outcomes);
     this.#forwarding.routedAt = records.at(-1)?.appendTime ?? this.#forwarding.routedAt;
     this.#forwarding.expiryLagMs = this.#judge.expiryLagMs;

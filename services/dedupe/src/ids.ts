@@ -1,6 +1,7 @@
-import type { Change, Rows } from "@sketchd/core";
+import type { Change, Rows, Sequence } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Bloom, type Hashes, hashKeys } from "@sketchd/sketch";
+import { lazily } from "./lazily.ts";
 import { idPrefix } from "./rows.ts";
 
 /** A lookup meets a dozen filters or so, and each false "maybe" costs only a read. */
@@ -20,6 +21,25 @@ export function addFirst(firsts: Firsts, id: string, timestamp: number): void {
   const timestamps = firsts.get(id);
   if (!timestamps) firsts.set(id, [timestamp]);
   else if (timestamps.push(timestamp) > TIMESTAMPS_MAX) timestamps.shift();
+}
+
+/** Keeps only the ids and one buffer, since it lives through a commit. */
+function rowsOf(firsts: Firsts, prefix: string): Sequence<Change> {
+  const ids = [...firsts.keys()];
+  const ends: number[] = [];
+  const all: number[] = [];
+  for (const timestamps of firsts.values()) {
+    for (let at = Math.max(0, timestamps.length - TIMESTAMPS_MAX); at < timestamps.length; at++)
+      all.push(timestamps[at]!);
+    ends.push(all.length * TIME_BYTES);
+  }
+  const buffer = new ArrayBuffer(all.length * TIME_BYTES);
+  const view = new DataView(buffer);
+  for (let at = 0; at < all.length; at++) view.setFloat64(at * TIME_BYTES, all[at]!, true);
+  return lazily(ids.length, (index) => {
+    const start = index > 0 ? ends[index - 1]! : 0;
+    return [prefix + ids[index]!, new Uint8Array(buffer, start, ends[index]! - start)];
+  });
 }
 
 interface Generation {
@@ -95,7 +115,7 @@ export class Ids {
    * Holds these for `within` from `heldFrom`, and returns the rows to commit. `hashes` has those of the ids, and
    * may have those of others that are held. `held` is what `find` gave.
    */
-  async add(firsts: Firsts, hashes: Hashes, heldFrom: number, held: Firsts): Promise<Change[]> {
+  async add(firsts: Firsts, hashes: Hashes, heldFrom: number, held: Firsts): Promise<Sequence<Change>> {
     if (firsts.size === 0) return [];
     const generation = this.#withRoomFor(heldFrom);
     const { stored, filter } = generation;
@@ -110,13 +130,7 @@ export class Ids {
       [...held.keys()].filter((id) => firsts.has(id)),
       firsts,
     );
-    const prefix = idPrefix(stored.number);
-    return Array.from(firsts, ([id, all]) => {
-      const timestamps = all.length > TIMESTAMPS_MAX ? all.slice(-TIMESTAMPS_MAX) : all;
-      const row = Buffer.allocUnsafe(timestamps.length * TIME_BYTES);
-      timestamps.forEach((timestamp, at) => row.writeDoubleLE(timestamp, at * TIME_BYTES));
-      return [prefix + id, row];
-    });
+    return rowsOf(firsts, idPrefix(stored.number));
   }
 
   /** Lets go of the generations that no event at or after `clock` can have a copy in. */

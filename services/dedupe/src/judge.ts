@@ -6,6 +6,7 @@ import {
   messageOf,
   type DedupeDefinition,
   type Rows,
+  type Sequence,
   SketchdError,
 } from "@sketchd/core";
 import { type PackedEvent, unpackEvents } from "@sketchd/fold";
@@ -13,6 +14,7 @@ import { pb } from "@sketchd/proto";
 import { hashKeys } from "@sketchd/sketch";
 import { addFirst, Ids } from "./ids.ts";
 import { Inputs } from "./inputs.ts";
+import { followedBy } from "./lazily.ts";
 import type { Outcomes } from "./metrics.ts";
 import { STATE_KEY } from "./rows.ts";
 
@@ -21,7 +23,7 @@ type Rules = Pick<DedupeDefinition, "withinMs" | "regions">;
 /** To be committed as one. */
 interface Verdict {
   readonly output: readonly PackedEvent[];
-  readonly changes: readonly Change[];
+  readonly changes: Sequence<Change>;
   readonly outcomes: Partial<Outcomes>;
 }
 
@@ -57,7 +59,8 @@ export class Judge {
 
   /** Each verdict must be committed before the next is asked for. */
   async judge(parcels: readonly LogRecord[]): Promise<Verdict> {
-    const events = parcels.flatMap((parcel) => this.#admit(parcel));
+    const events: PackedEvent[] = [];
+    for (const parcel of parcels) for (const event of this.#admit(parcel)) events.push(event);
     const { output, outcomes, rows } = await this.#sift(events, parcels.at(-1)?.appendTime ?? 0);
 
     // Only now: the paces speak of the time after these events.
@@ -74,7 +77,7 @@ export class Judge {
     return {
       output,
       outcomes,
-      changes: rows.concat(this.#inputs.takeChanges(), [[STATE_KEY, encoded.finish()]]),
+      changes: followedBy(rows, [...this.#inputs.takeChanges(), [STATE_KEY, encoded.finish()]]),
     };
   }
 
@@ -97,7 +100,7 @@ export class Judge {
   async #sift(
     events: readonly PackedEvent[],
     now: number,
-  ): Promise<Omit<Verdict, "changes"> & { rows: Change[] }> {
+  ): Promise<Omit<Verdict, "changes"> & { rows: Sequence<Change> }> {
     const ids = events.map(({ id }) => id).filter((id) => id !== undefined);
     const hashes = hashKeys(ids);
     const held = await this.ids.find(ids, hashes);

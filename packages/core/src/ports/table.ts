@@ -5,6 +5,11 @@ export type Entry = readonly [key: string, value: Uint8Array];
 /** No value deletes the key. */
 export type Change = readonly [key: string, value: Uint8Array | undefined];
 
+/** An array, or what makes its items anew for each reading, so that they need not be kept. Never a generator. */
+export interface Sequence<Item> extends Iterable<Item> {
+  readonly length: number;
+}
+
 /** Ordered rows. Keys sort by their UTF-8. */
 export interface Rows {
   get(keys: readonly string[]): Promise<(Uint8Array | undefined)[]>;
@@ -20,7 +25,7 @@ export interface Table extends Rows {
    * All or nothing, one call at a time. Each value is at most `LIMITS.recordBytes`.
    * After a rejection the outcome is unknown: close the table and open it again.
    */
-  commit(changes: readonly Change[], offset: number): Promise<void>;
+  commit(changes: Sequence<Change>, offset: number): Promise<void>;
   /** A commit under way may fail, and has ended when this resolves. Closing twice is harmless. */
   close(): Promise<void>;
 }
@@ -36,7 +41,7 @@ export interface OutputRecord {
 
 /** A table whose commits also write to a topic: consumers of committed records see all or none, as the rows do. */
 export interface OutputTable extends Table {
-  commit(changes: readonly Change[], offset: number, output?: readonly OutputRecord[]): Promise<void>;
+  commit(changes: Sequence<Change>, offset: number, output?: Sequence<OutputRecord>): Promise<void>;
 }
 
 /** Confirms the lease, fences earlier owners so that they can commit no more, and restores what they committed. */
@@ -45,7 +50,7 @@ export type OpenTable<Opened extends Table = Table> = (lease: Lease) => Promise<
 /** Rows on local disk: a standalone table itself, or the mirror of one in Kafka. */
 export interface Store extends Rows {
   /** All or nothing, and on disk when it resolves. */
-  write(changes: readonly Change[]): Promise<void>;
+  write(changes: Iterable<Change>): Promise<void>;
   /** Deletes every row, in key order. A crash may leave the later ones. */
   clear(): Promise<void>;
 }

@@ -11,7 +11,8 @@ const RECORD_OVERHEAD_BYTES = 2 + 10 + 4 * 4;
 const TIMESTAMP_MAX = 2 ** 63 - 1024;
 
 interface KeyValue {
-  readonly key?: Uint8Array;
+  /** A string stands for its UTF-8. */
+  readonly key?: Uint8Array | string;
   /** None makes a tombstone. */
   readonly value: Uint8Array | undefined;
 }
@@ -25,15 +26,23 @@ interface Transactional {
   readonly sequence: number;
 }
 
+/** A batch that has yet to be sealed. */
+export interface Draft {
+  readonly bytes: Buffer;
+  readonly count: number;
+}
+
 /** An upper bound. */
 export function sizeOf(records: readonly NewRecord[]): number {
   return records.reduce((bytes, record) => bytes + sizeOfOne(record), 0);
 }
 
 function sizeOfOne(record: NewRecord): number {
-  const content =
-    "body" in record ? record.body.length : (record.key?.length ?? 0) + (record.value?.length ?? 0);
-  return RECORD_OVERHEAD_BYTES + content;
+  if ("body" in record) return RECORD_OVERHEAD_BYTES + record.body.length;
+  const { key, value } = record;
+  // A UTF-16 unit takes at most three bytes.
+  const keyBytes = typeof key === "string" ? 3 * key.length : (key?.length ?? 0);
+  return RECORD_OVERHEAD_BYTES + keyBytes + (value?.length ?? 0);
 }
 
 /** Splits records into runs that each fit a batch. One that is larger than a batch stands alone. */
@@ -42,7 +51,7 @@ export function* intoBatches(
   valueBytesMax: number = LIMITS.recordBytes,
   batchBytes = BATCH_BYTES,
 ): Generator<NewRecord[]> {
-  let run: NewRecord[] = [];
+  const run: NewRecord[] = [];
   let bytes = 0;
   for (const record of records) {
     if ("value" in record && record.value && record.value.length > valueBytesMax) {
@@ -51,14 +60,13 @@ export function* intoBatches(
     }
     const size = sizeOfOne(record);
     if (run.length > 0 && (bytes + size > batchBytes || areFarApart(run[0]!, record))) {
-      yield run;
-      run = [];
+      yield run.splice(0);
       bytes = 0;
     }
     run.push(record);
     bytes += size;
   }
-  if (run.length > 0) yield run;
+  if (run.length > 0) yield run.splice(0);
 }
 
 /** As with a timestamp in nanoseconds. A double could not hold their distance exactly. */
@@ -66,57 +74,95 @@ function areFarApart(first: NewRecord, other: NewRecord): boolean {
   return "body" in first && "body" in other && Math.abs(other.timestamp - first.timestamp) > 2 ** 51;
 }
 
-/** Uncompressed: sketches are close to random, and a topic can have the broker compress what passes through. */
-export function encodeBatch(records: readonly NewRecord[], transaction?: Transactional): Buffer {
-  const bytes = Buffer.allocUnsafe(AT.records + sizeOf(records));
-  let at: number = AT.records;
-  const varint = (value: number): void => {
-    let rest = zigzag(value);
-    for (; rest > 0x7f; rest = Math.floor(rest / 128)) bytes[at++] = rest | 0x80;
-    bytes[at++] = rest;
-  };
-  const raw = (content: Uint8Array): void => {
-    bytes.set(content, at);
-    at += content.length;
-  };
-  const field = (content: Uint8Array | undefined): void => {
-    varint(content?.length ?? -1);
-    if (content) raw(content);
-  };
+export function encodeBatch(records: readonly NewRecord[]): Buffer {
+  return seal(draftBatch(records));
+}
 
+/** Keeps no record while its caller sends a batch: thousands that outlive a wait are costly to collect. */
+export function* draftBatches(records: Iterable<NewRecord>, batchBytes?: number): Generator<Draft> {
+  for (const run of intoBatches(records, undefined, batchBytes)) yield draftBatch(run.splice(0));
+}
+
+/** Uncompressed: sketches are close to random, and a topic can have the broker compress what passes through. */
+function draftBatch(records: readonly NewRecord[]): Draft {
+  const bytes = Buffer.allocUnsafe(AT.records + sizeOf(records));
   const now = Date.now();
   const timestampOf = (record: NewRecord): number => ("body" in record ? record.timestamp : now);
   const baseTimestamp = records[0] ? timestampOf(records[0]) : now;
   let maxTimestamp = baseTimestamp;
-  records.forEach((record, index) => {
-    const timestampDelta = timestampOf(record) - baseTimestamp;
-    maxTimestamp = Math.max(maxTimestamp, timestampOf(record));
-    const bodyBytes =
-      "body" in record ? record.body.length : fieldBytes(record.key) + fieldBytes(record.value) + 1;
-    varint(1 + varintBytes(timestampDelta) + varintBytes(index) + bodyBytes);
-    bytes[at++] = 0; // attributes
-    varint(timestampDelta);
-    varint(index);
-    if ("body" in record) return raw(record.body);
-    field(record.key);
-    field(record.value);
-    varint(0); // headers
-  });
+  let at: number = AT.records;
+  for (let index = 0; index < records.length; index++) {
+    const record = records[index]!;
+    const timestamp = timestampOf(record);
+    maxTimestamp = Math.max(maxTimestamp, timestamp);
+    if ("body" in record) {
+      at = writeHead(bytes, at, index, timestamp - baseTimestamp, record.body.length);
+      bytes.set(record.body, at);
+      at += record.body.length;
+    } else {
+      const keyLength = lengthOf(record.key);
+      const valueLength = lengthOf(record.value);
+      at = writeHead(
+        bytes,
+        at,
+        index,
+        timestamp - baseTimestamp,
+        fieldBytes(keyLength) + fieldBytes(valueLength) + 1,
+      );
+      at = writeField(bytes, at, record.key, keyLength);
+      at = writeField(bytes, at, record.value, valueLength);
+      bytes[at++] = 0; // headers
+    }
+  }
 
   bytes.writeBigInt64BE(0n, AT.baseOffset);
   bytes.writeInt32BE(at - AT.leaderEpoch, AT.length);
   bytes.writeInt32BE(-1, AT.leaderEpoch);
   bytes.writeInt8(MAGIC, AT.magic);
-  bytes.writeInt16BE(transaction ? ATTRIBUTES.transactional : 0, AT.attributes);
   bytes.writeInt32BE(records.length - 1, AT.lastOffsetDelta);
   bytes.writeBigInt64BE(BigInt(Math.min(baseTimestamp, TIMESTAMP_MAX)), AT.baseTimestamp);
   bytes.writeBigInt64BE(BigInt(Math.min(maxTimestamp, TIMESTAMP_MAX)), AT.maxTimestamp);
+  bytes.writeInt32BE(records.length, AT.count);
+  return { bytes: bytes.subarray(0, at), count: records.length };
+}
+
+/** Fills in who sends it, and the checksum. */
+export function seal({ bytes }: Draft, transaction?: Transactional): Buffer {
+  bytes.writeInt16BE(transaction ? ATTRIBUTES.transactional : 0, AT.attributes);
   bytes.writeBigInt64BE(BigInt(transaction?.producerId ?? -1), AT.producerId);
   bytes.writeInt16BE(transaction?.producerEpoch ?? -1, AT.producerEpoch);
   bytes.writeInt32BE(transaction?.sequence ?? -1, AT.baseSequence);
-  bytes.writeInt32BE(records.length, AT.count);
-  bytes.writeUInt32BE(crc32c(bytes.subarray(AT.attributes, at)), AT.crc);
-  return bytes.subarray(0, at);
+  bytes.writeUInt32BE(crc32c(bytes.subarray(AT.attributes)), AT.crc);
+  return bytes;
+}
+
+// These write at `at`, and return where they ended.
+
+function writeHead(
+  bytes: Buffer,
+  at: number,
+  index: number,
+  timestampDelta: number,
+  bodyBytes: number,
+): number {
+  at = writeVarint(bytes, at, 1 + varintBytes(timestampDelta) + varintBytes(index) + bodyBytes);
+  bytes[at++] = 0; // attributes
+  return writeVarint(bytes, writeVarint(bytes, at, timestampDelta), index);
+}
+
+function writeField(bytes: Buffer, at: number, field: KeyValue["key"], length: number): number {
+  at = writeVarint(bytes, at, length);
+  if (field === undefined) return at;
+  if (typeof field === "string") bytes.write(field, at, length);
+  else bytes.set(field, at);
+  return at + length;
+}
+
+function writeVarint(bytes: Buffer, at: number, value: number): number {
+  let rest = zigzag(value);
+  for (; rest > 0x7f; rest = Math.floor(rest / 128)) bytes[at++] = rest | 0x80;
+  bytes[at] = rest;
+  return at + 1;
 }
 
 /** In arithmetic, since the timestamps of one batch may lie more than 32 bits apart. */
@@ -130,6 +176,10 @@ function varintBytes(value: number): number {
   return count;
 }
 
-function fieldBytes(value: Uint8Array | undefined): number {
-  return value ? varintBytes(value.length) + value.length : 1;
+function lengthOf(field: KeyValue["key"]): number {
+  return typeof field === "string" ? Buffer.byteLength(field) : (field?.length ?? -1);
+}
+
+function fieldBytes(length: number): number {
+  return varintBytes(length) + Math.max(length, 0);
 }

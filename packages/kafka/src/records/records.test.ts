@@ -34,6 +34,19 @@ test("records come back as they were encoded, with null apart from empty", () =>
   );
 });
 
+test("a key that is text is encoded as its UTF-8", () => {
+  const key = fc.oneof(fc.string({ unit: "binary", size: "medium" }), fc.constant("\ud800"));
+  fc.assert(
+    fc.property(fc.array(key, { minLength: 1 }), (keys) => {
+      const read = split(encodeBatch(keys.map((key) => ({ key, value: undefined })))).batches.flatMap(
+        recordsOf,
+      );
+      expect(read.map(({ key }) => hex(key))).toEqual(keys.map((key) => hex(Buffer.from(key))));
+    }),
+    SEEDED,
+  );
+});
+
 test("no flipped bit from the format byte on gets a batch, or one after it, passed on", () => {
   const [first, second, third] = [batchAt(0, "a"), batchAt(1, "b", "c"), batchAt(3, "d")];
   for (let bit = AT.magic * 8; bit < second.length * 8; bit++) {

@@ -41,8 +41,12 @@ export async function measure(client: Client, partition: number): Promise<Extent
 }
 
 export function writeMirror(mirror: Store, changes: Iterable<Change>, position: Position): Promise<void> {
-  const encoded = pb.MirrorPosition.encode({ ...position, version: FORMAT_VERSION }).finish();
-  return mirror.write([...changes, [POSITION_KEY, encoded]]);
+  return mirror.write(withPosition(changes, position));
+}
+
+function* withPosition(changes: Iterable<Change>, position: Position): Generator<Change> {
+  yield* changes;
+  yield [POSITION_KEY, pb.MirrorPosition.encode({ ...position, version: FORMAT_VERSION }).finish()];
 }
 
 /** Brings the mirror up to the end of `extent`, a fetch at a time. It gives up when `client` closes. */

@@ -1,7 +1,7 @@
 import type { Client } from "../client/client.ts";
 import { check, refusalOf } from "../client/kafkajs.ts";
 import type { Address, Producer } from "../client/messages.ts";
-import { encodeBatch, intoBatches, type NewRecord } from "../records/encode.ts";
+import { type Draft, seal } from "../records/encode.ts";
 
 /** Generous, because nobody waits for it: the next owner aborts what a dead one left open. */
 const TRANSACTION_TIMEOUT_MS = 5 * 60_000;
@@ -21,9 +21,7 @@ function mayRepeat(error: unknown): boolean {
 export interface Delivery {
   readonly client: Client;
   readonly partition: number;
-  readonly records: Iterable<NewRecord>;
-  /** If the topic takes less than is usual. */
-  readonly batchBytes?: number;
+  readonly drafts: Iterable<Draft>;
 }
 
 /** Writes in transactions, under the one epoch that it was born with. */
@@ -77,12 +75,12 @@ export class TransactionalProducer {
   async #deliver(delivery: Delivery): Promise<number> {
     const name = `${delivery.client.topic} ${delivery.partition}`;
     let next = 0;
-    for (const batch of intoBatches(delivery.records, undefined, delivery.batchBytes)) {
+    for (const draft of delivery.drafts) {
       // One at a time, and a repeat has the same sequence number, so the broker drops a second copy.
       const sequence = this.#sequences.get(name) ?? 0;
-      const bytes = encodeBatch(batch, { ...this.#producer, sequence });
-      next = (await step(delivery, () => this.#produce(delivery, bytes))) + batch.length;
-      this.#sequences.set(name, (sequence + batch.length) % SEQUENCE_WRAP);
+      const bytes = seal(draft, { ...this.#producer, sequence });
+      next = (await step(delivery, () => this.#produce(delivery, bytes))) + draft.count;
+      this.#sequences.set(name, (sequence + draft.count) % SEQUENCE_WRAP);
     }
     return next;
   }

@@ -7,6 +7,7 @@ import {
   messageOf,
   type OutputRecord,
   type OutputTable,
+  type Sequence,
   SketchdError,
   type Store,
 } from "@sketchd/core";
@@ -15,7 +16,7 @@ import { BRIEFLY, Client } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
 import type { Topic } from "../client/messages.ts";
 import { aborted } from "../client/waiting.ts";
-import { BATCH_BYTES, type NewRecord } from "../records/encode.ts";
+import { BATCH_BYTES, draftBatches, type NewRecord } from "../records/encode.ts";
 import { AT } from "../records/layout.ts";
 import { settingsOf } from "../topics.ts";
 import { OFFSET_KEY } from "./history.ts";
@@ -101,7 +102,7 @@ class KafkaTable implements OutputTable {
     yield* this.#mirror.range(from < FIRST_ROW_KEY ? FIRST_ROW_KEY : from, to);
   }
 
-  commit(changes: readonly Change[], offset: number, output: readonly OutputRecord[] = []): Promise<void> {
+  commit(changes: Sequence<Change>, offset: number, output: Sequence<OutputRecord> = []): Promise<void> {
     const committed = this.#commit(changes, offset, output);
     this.#committing = committed.catch(() => {});
     return committed;
@@ -114,15 +115,19 @@ class KafkaTable implements OutputTable {
   }
 
   async #commit(
-    changes: readonly Change[],
+    changes: Sequence<Change>,
     tableOffset: number,
-    output: readonly OutputRecord[],
+    output: Sequence<OutputRecord>,
   ): Promise<void> {
     this.#checkOpen();
     try {
       const syncedAt = Date.now();
       const { partition } = this.#position;
-      const rows = { client: this.#client, partition, records: recordsFor(changes, tableOffset) };
+      const rows = {
+        client: this.#client,
+        partition,
+        drafts: draftBatches(recordsFor(changes, tableOffset)),
+      };
       const next = await this.#producer.commit(rows, await this.#spread(output));
       const position = { ...this.#position, next, tableOffset, syncedAt };
       await writeMirror(this.#mirror, changes, position);
@@ -134,7 +139,7 @@ class KafkaTable implements OutputTable {
     }
   }
 
-  async #spread(output: readonly OutputRecord[]): Promise<Delivery[]> {
+  async #spread(output: Sequence<OutputRecord>): Promise<Delivery[]> {
     if (output.length === 0) return [];
     const client = this.#output!;
     const lookUp = async (): Promise<[Topic, number]> => [
@@ -145,7 +150,12 @@ class KafkaTable implements OutputTable {
     const batchBytes = Math.min(allowedBytes, BATCH_BYTES);
     const byPartition: OutputRecord[][] = [];
     for (const record of output) (byPartition[record.spread % leaders.length] ??= []).push(record);
-    return byPartition.flatMap((records, partition) => ({ client, partition, records, batchBytes }));
+    // At once, so that the records are garbage before anything is awaited.
+    return byPartition.flatMap((records, partition) => ({
+      client,
+      partition,
+      drafts: [...draftBatches(records, batchBytes)],
+    }));
   }
 
   #checkOpen(): void {
@@ -154,10 +164,10 @@ class KafkaTable implements OutputTable {
   }
 }
 
-function* recordsFor(changes: readonly Change[], offset: number): Generator<NewRecord> {
-  for (const [key, value] of changes) yield { key: Buffer.from(key), value };
+function* recordsFor(changes: Iterable<Change>, offset: number): Generator<NewRecord> {
+  for (const [key, value] of changes) yield { key, value };
   const value = pb.TableOffset.encode({ version: FORMAT_VERSION, offset }).finish();
-  yield { key: Buffer.from(OFFSET_KEY), value };
+  yield { key: OFFSET_KEY, value };
 }
 
 function unavailable(what: string, cause: unknown): SketchdError {

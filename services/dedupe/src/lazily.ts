@@ -1,0 +1,21 @@
+import type { Sequence } from "@sketchd/core";
+
+/** Objects that are made as they are read die young, which costs nothing. Those that wait for a commit are copied. */
+export function lazily<Item>(length: number, itemAt: (index: number) => Item): Sequence<Item> {
+  return {
+    length,
+    *[Symbol.iterator](): Generator<Item> {
+      for (let index = 0; index < length; index++) yield itemAt(index);
+    },
+  };
+}
+
+export function followedBy<Item>(first: Sequence<Item>, second: Sequence<Item>): Sequence<Item> {
+  return {
+    length: first.length + second.length,
+    *[Symbol.iterator](): Generator<Item> {
+      yield* first;
+      yield* second;
+    },
+  };
+}
