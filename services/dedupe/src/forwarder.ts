@@ -94,11 +94,8 @@ export class Forwarder {
 
   async #forward({ records, next }: LogSlice): Promise<void> {
     const { output, changes, outcomes } = await this.#judge.judge(records);
-    await this.#table.commit(
-      changes,
-      next,
-      lazily(output.length, (index) => output[index]!.toRecord()),
-    );
+    const passing = lazily(output, (event) => event.toRecord());
+    await this.#table.commit(changes, next, passing);
     this.#stage.metrics.count(this.#stage.definition.name, outcomes);
     this.#forwarding.routedAt = records.at(-1)?.appendTime ?? this.#forwarding.routedAt;
     this.#forwarding.expiryLagMs = this.#judge.expiryLagMs;

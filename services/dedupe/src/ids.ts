@@ -1,7 +1,7 @@
 import type { Change, Rows, Sequence } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Bloom, type Hashes, hashKeys } from "@sketchd/sketch";
-import { lazily } from "./lazily.ts";
+import { Firsts } from "./firsts.ts";
 import { idPrefix } from "./rows.ts";
 
 /** A lookup meets a dozen filters or so, and each false "maybe" costs only a read. */
@@ -9,38 +9,6 @@ const ERROR_RATE = 0.001;
 const CAPACITY_MIN = 50_000;
 /** A generation spans this share of what is held, so ids outlive `within` by about as much. */
 const SPAN_SHARE = 1 / 8;
-const TIME_BYTES = 8;
-
-/** Of one id in one generation. Forgetting older ones could only let a copy pass. */
-const TIMESTAMPS_MAX = 1024;
-
-/** The timestamps with which ids were forwarded. An id has several if it came again after more than `within`. */
-type Firsts = Map<string, number[]>;
-
-export function addFirst(firsts: Firsts, id: string, timestamp: number): void {
-  const timestamps = firsts.get(id);
-  if (!timestamps) firsts.set(id, [timestamp]);
-  else if (timestamps.push(timestamp) > TIMESTAMPS_MAX) timestamps.shift();
-}
-
-/** Keeps only the ids and one buffer, since it lives through a commit. */
-function rowsOf(firsts: Firsts, prefix: string): Sequence<Change> {
-  const ids = [...firsts.keys()];
-  const ends: number[] = [];
-  const all: number[] = [];
-  for (const timestamps of firsts.values()) {
-    for (let at = Math.max(0, timestamps.length - TIMESTAMPS_MAX); at < timestamps.length; at++)
-      all.push(timestamps[at]!);
-    ends.push(all.length * TIME_BYTES);
-  }
-  const buffer = new ArrayBuffer(all.length * TIME_BYTES);
-  const view = new DataView(buffer);
-  for (let at = 0; at < all.length; at++) view.setFloat64(at * TIME_BYTES, all[at]!, true);
-  return lazily(ids.length, (index) => {
-    const start = index > 0 ? ends[index - 1]! : 0;
-    return [prefix + ids[index]!, new Uint8Array(buffer, start, ends[index]! - start)];
-  });
-}
 
 interface Generation {
   readonly stored: pb.Generation;
@@ -100,7 +68,7 @@ export class Ids {
 
   /** Those of these ids that are held. */
   async find(ids: readonly string[], hashes: Hashes): Promise<Firsts> {
-    const held: Firsts = new Map();
+    const held = new Firsts();
     for (const generation of this.#generations) {
       const maybe = new Uint8Array(ids.length);
       generation.filter.markPresent(hashes, maybe);
@@ -127,10 +95,10 @@ export class Ids {
     // A row that is written again keeps what it had.
     await this.#read(
       generation,
-      [...held.keys()].filter((id) => firsts.has(id)),
+      held.ids().filter((id) => firsts.has(id)),
       firsts,
     );
-    return rowsOf(firsts, idPrefix(stored.number));
+    return firsts.toChanges(idPrefix(stored.number));
   }
 
   /** Lets go of the generations that no event at or after `clock` can have a copy in. */
@@ -147,12 +115,7 @@ export class Ids {
     if (ids.length === 0) return;
     const prefix = idPrefix(stored.number);
     for (const [index, row] of (await this.#table.get(ids.map((id) => prefix + id))).entries()) {
-      if (!row) continue;
-      const view = new DataView(row.buffer, row.byteOffset, row.length);
-      const timestamps = Array.from({ length: row.length / TIME_BYTES }, (_, at) =>
-        view.getFloat64(at * TIME_BYTES, true),
-      );
-      into.set(ids[index]!, timestamps.concat(into.get(ids[index]!) ?? []));
+      if (row) into.addStored(ids[index]!, row);
     }
   }
 

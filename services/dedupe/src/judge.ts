@@ -12,7 +12,8 @@ import {
 import { type PackedEvent, unpackEvents } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
 import { hashKeys } from "@sketchd/sketch";
-import { addFirst, Ids } from "./ids.ts";
+import { Firsts } from "./firsts.ts";
+import { Ids } from "./ids.ts";
 import { Inputs } from "./inputs.ts";
 import { followedBy } from "./lazily.ts";
 import type { Outcomes } from "./metrics.ts";
@@ -105,16 +106,14 @@ export class Judge {
     const hashes = hashKeys(ids);
     const held = await this.ids.find(ids, hashes);
     const { withinMs } = this.#rules;
-    const firsts = new Map<string, number[]>();
+    const firsts = new Firsts();
     // A late event is held as long as any other.
     let heldFrom = this.#state.clock;
     const output = events.filter(({ id, timestamp: stamped }) => {
       if (id === undefined) return true;
       const timestamp = stamped < 0 ? now : stamped;
-      // On either side: in a backlog, one partition may be days ahead of another.
-      const isNear = (first: number): boolean => Math.abs(timestamp - first) <= withinMs;
-      if (firsts.get(id)?.some(isNear) || held.get(id)?.some(isNear)) return false;
-      addFirst(firsts, id, timestamp);
+      if (firsts.hasNear(id, timestamp, withinMs) || held.hasNear(id, timestamp, withinMs)) return false;
+      firsts.add(id, timestamp);
       heldFrom = Math.max(heldFrom, Math.min(timestamp, now));
       return true;
     });

@@ -1,11 +1,14 @@
 import type { Sequence } from "@sketchd/core";
 
 /** Objects that are made as they are read die young, which costs nothing. Those that wait for a commit are copied. */
-export function lazily<Item>(length: number, itemAt: (index: number) => Item): Sequence<Item> {
+export function lazily<From, Item>(
+  items: readonly From[],
+  make: (item: From, index: number) => Item,
+): Sequence<Item> {
   return {
-    length,
+    length: items.length,
     *[Symbol.iterator](): Generator<Item> {
-      for (let index = 0; index < length; index++) yield itemAt(index);
+      for (let index = 0; index < items.length; index++) yield make(items[index]!, index);
     },
   };
 }
