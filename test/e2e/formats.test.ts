@@ -3,6 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import avro from "avsc";
 import protobuf from "protobufjs";
+import { bigLong } from "../support/avro.ts";
 import {
   apiAt,
   connectTopics,
@@ -44,17 +45,9 @@ const PROTO = `syntax = "proto3"; package shop; import "google/protobuf/timestam
   enum Plan { FREE = 0; PAID = 1; }
   message Click { int64 id = 1; google.protobuf.Timestamp ts = 2; User user = 3; Plan plan = 4; }`;
 
-const long = avro.types.LongType.__with({
-  fromBuffer: (bytes) => bytes.readBigInt64LE(),
-  toBuffer: (value) => Buffer.from(BigInt64Array.of(value).buffer),
-  fromJSON: BigInt,
-  toJSON: Number,
-  isValid: (value) => typeof value === "bigint",
-  compare: (a, b) => Number(a - b),
-});
 const avroType = avro.Type.forSchema(CLICK, {
   registry: { "shop.User": avro.Type.forSchema(USER) },
-  typeHook: (schema) => ((schema.type ?? schema) === "long" ? long : undefined),
+  typeHook: (schema) => ((schema.type ?? schema) === "long" ? bigLong : undefined),
 });
 const root = protobuf.Root.fromJSON(protobuf.common.get("google/protobuf/timestamp.proto"));
 const protoType = protobuf.parse(PROTO, root, { keepCase: true }).root.lookupType("shop.Click");

@@ -1,5 +1,6 @@
 import avro from "avsc";
 import fc from "fast-check";
+import { bigLong } from "../../../../../test/support/avro.ts";
 import { Undecodable } from "../decoder.ts";
 import { avroDecoder } from "./decoder.ts";
 import { parseAvro } from "./schema.ts";
@@ -11,14 +12,6 @@ const decoderOf = async (schema, ...references) =>
       references.map((each) => JSON.stringify(each)),
     ),
   );
-const bigLong = avro.types.LongType.__with({
-  fromBuffer: (bytes) => bytes.readBigInt64LE(),
-  toBuffer: (value) => Buffer.from(BigInt64Array.of(value).buffer),
-  fromJSON: BigInt,
-  toJSON: Number,
-  isValid: (value) => typeof value === "bigint",
-  compare: (a, b) => Number(a - b),
-});
 const long = (value) => bigLong.toBuffer(BigInt(value));
 const encode = (schema, value) =>
   typeof value === "bigint" ? long(value) : avro.Type.forSchema(schema).toBuffer(value);
