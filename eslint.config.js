@@ -12,7 +12,7 @@ const SOURCE = [
 const TESTS = ["**/*.test.ts", "**/testing/**", "test/**"];
 
 export default defineConfig(
-  globalIgnores(["**/dist", "**/generated", "coverage"]),
+  globalIgnores(["**/dist", "**/generated", "coverage", "test/bench/peers/out"]),
   {
     extends: [js.configs.recommended, tseslint.configs.recommended],
     languageOptions: { globals: globals.node },

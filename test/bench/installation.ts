@@ -52,13 +52,13 @@ export async function withInstallation(
 
 // These read Linux's /proc.
 
-export function peakResidentMb({ pid }: Sketchd): number {
+export function peakResidentMb({ pid }: { pid: number }): number {
   return Math.round(
     (Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))![1]) * 1024) / 1e6,
   );
 }
 
-export function cpuSeconds({ pid }: Sketchd): number {
+export function cpuSeconds({ pid }: { pid: number }): number {
   const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(" ").slice(13, 15).map(Number);
   return (user! + system!) / TICKS_PER_SECOND;
 }

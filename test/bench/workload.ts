@@ -5,8 +5,8 @@ import { field, sketchOf, sourceOf } from "../../packages/fold/src/testing/defin
 import { batchOf } from "../../packages/fold/src/testing/records.ts";
 
 const USERS = 1_000_000;
-const PAGES = 10_000;
-const HOUR_MS = 3_600_000;
+export const PAGES = 10_000;
+export const HOUR_MS = 3_600_000;
 const COUNTRIES = ["DE", "US", "IN", "BR", "JP", "FR", "GB", "NG"];
 const REFERRERS = ["search", "direct", "social", "mail"];
 
@@ -41,23 +41,38 @@ export const CONFIG = {
   },
 };
 
-/** JSON events. The same count and seed always give the same ones. */
-export function* events(count: number, seed = 1): Generator<string> {
+export interface View {
+  readonly id: string;
+  readonly timeMs: number;
+  readonly user: number;
+  /** Its rank, from 1. */
+  readonly page: number;
+  readonly json: string;
+}
+
+/** The same arguments always give the same events. */
+export function* views(count: number, seed = 1, pages = PAGES): Generator<View> {
   const word = randomWords(seed);
   const pick = (choices: number): number => Math.floor((word() / 2 ** 32) * choices);
-  const hex = (): string => word().toString(16).padStart(8, "0");
-  const pageAt = zipf(PAGES);
+  const pageAt = zipf(pages);
+  const format = timeFormatter();
   for (let i = 0; i < count; i++) {
-    yield JSON.stringify({
-      event_id: (hex() + hex() + hex() + hex()).replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-"),
-      ts: new Date(START_MS + ((END_MS - START_MS) * i) / count).toISOString(),
-      user_id: `u${pick(USERS)}`,
-      page: `/p/${pageAt(word() / 2 ** 32)}`,
-      country: COUNTRIES[pick(COUNTRIES.length)],
-      ua: "Mozilla/5.0 (X11; Linux)",
-      props: { ref: REFERRERS[pick(REFERRERS.length)], v: pick(1000) },
-    });
+    const [a, b, c, d] = [word(), word(), word(), word()];
+    const id = `${high(a)}${low(a)}-${high(b)}-${low(b)}-${high(c)}-${low(c)}${high(d)}${low(d)}`;
+    const timeMs = Math.floor(START_MS + ((END_MS - START_MS) * i) / count);
+    const user = pick(USERS);
+    const page = pageAt(word() / 2 ** 32);
+    // Several times as fast as JSON.stringify, which tells with tens of millions.
+    const json =
+      `{"event_id":"${id}","ts":"${format(timeMs)}","user_id":"u${user}","page":"/p/${page}",` +
+      `"country":"${COUNTRIES[pick(COUNTRIES.length)]}","ua":"Mozilla/5.0 (X11; Linux)",` +
+      `"props":{"ref":"${REFERRERS[pick(REFERRERS.length)]}","v":${pick(1000)}}}`;
+    yield { id, timeMs, user, page, json };
   }
+}
+
+export function* events(count: number, seed = 1): Generator<string> {
+  for (const { json } of views(count, seed)) yield json;
 }
 
 export function* asNdjson(lines: Iterable<string>, eventsPerBody: number): Generator<Buffer> {
@@ -81,6 +96,20 @@ function* chunksOf(items: Iterable<string>, size: number): Generator<string[]> {
     chunk = [];
   }
   if (chunk.length > 0) yield chunk;
+}
+
+const HEX = Array.from({ length: 0x10000 }, (_, half) => half.toString(16).padStart(4, "0"));
+const high = (word: number): string => HEX[word >>> 16]!;
+const low = (word: number): string => HEX[word & 0xffff]!;
+
+/** `toISOString`, called once for each second. */
+function timeFormatter(): (timeMs: number) => string {
+  let [second, prefix] = [NaN, ""];
+  return (timeMs) => {
+    const millis = timeMs % 1000;
+    if (timeMs - millis !== second) prefix = new Date((second = timeMs - millis)).toISOString().slice(0, -4);
+    return `${prefix}${`${millis}`.padStart(3, "0")}Z`;
+  };
 }
 
 /** A counter through a one-to-one mixer, so no word repeats, and neither does an event's id. */

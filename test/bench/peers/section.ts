@@ -4,10 +4,13 @@ export interface Context {
   /** The run's one broker. Name topics and prefixes with `uniqueName`. */
   readonly brokers: string[];
   readonly brokerPid: number;
+  readonly brokerDir: string;
   /** 1 in a full run, and less in a trial. Every size is a multiple of it. */
   readonly scale: number;
   /** How many measurements go into a median. */
   readonly rounds: number;
+  /** Of the sections that have run, by name. */
+  readonly results: Readonly<Record<string, Result>>;
 }
 
 /** A target, on the ratio of sketchd's figure to the peer's. */
@@ -26,9 +29,18 @@ export interface Table {
   readonly rows: readonly (readonly (string | number)[])[];
 }
 
+/** A panel of the chart. */
+export interface Bars {
+  readonly title: string;
+  readonly figures: Readonly<Record<string, number>>;
+}
+
 export interface Result {
   readonly rows: readonly Row[];
   readonly tables?: readonly Table[];
+  readonly bars?: readonly Bars[];
+  /** The events that sketchd took in a second of wall time. */
+  readonly fullLoad?: number;
 }
 
 export type Section = (context: Context) => Promise<Result>;

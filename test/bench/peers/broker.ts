@@ -1,0 +1,14 @@
+import { startKafka } from "../../support/index.ts";
+
+export function startBroker(directory: string): ReturnType<typeof startKafka> {
+  return startKafka({
+    // With the optimizing compiler, which the tests' broker goes without.
+    jvm: ["-Xms1g", "-Xmx1g", "-XX:+UseSerialGC"],
+    settings: {
+      "log.dirs": directory,
+      "log.segment.delete.delay.ms": 1000,
+      "socket.send.buffer.bytes": -1,
+      "socket.receive.buffer.bytes": -1,
+    },
+  });
+}

@@ -1,0 +1,46 @@
+// The pipeline's peers. Each starts, warms up, is measured over a backlog, and has its answers checked.
+import { startRedis } from "../../support/index.ts";
+import { meter, type Usage } from "./meter.ts";
+import { javaProgram, nodeProgram, withWarmProgram } from "./programs.ts";
+import type { Context } from "./section.ts";
+import type { Backlog, Topic } from "./topics.ts";
+
+const STREAMS_JVM = (process.env.X_JVM ?? "-XX:+UseSerialGC -Xms320m -Xmx320m -Xmn64m").split(" ");
+const KAFKAJS_NODE = [`--max-semi-space-size=${process.env.X_SEMI ?? 64}`];
+
+export function runStreams(context: Context, topic: Backlog, warmUp: Topic): Promise<Usage> {
+  // Twice, since a new application's objects send some compiled code back to the interpreter.
+  const topics = { topic, warmUps: Array(+(process.env.X_WARM ?? 2)).fill(warmUp) };
+  return withWarmProgram(context, javaProgram("Sketches", STREAMS_JVM), topics, async (jvm) => {
+    const usage = await meter(context, { JVM: jvm }, topic.events, () => jvm.ask("run"));
+    await topic.truth.check("Kafka Streams", {
+      count: async (page, hourMs) => Number(await jvm.ask("count", page, hourMs)),
+      present: async (ids) => Number(await jvm.ask("present", ...ids)),
+    });
+    return usage;
+  });
+}
+
+export async function runRedis(context: Context, topic: Backlog, warmUp: Topic): Promise<Usage> {
+  const redis = await startRedis();
+  try {
+    // PFADD scans a sparse value from its start, so values that turn dense sooner trade memory for speed.
+    await redis.client.config("SET", "hll-sparse-max-bytes", process.env.X_SPARSE ?? 1000);
+    const command = [...nodeProgram("kafkajs-redis", KAFKAJS_NODE), `${redis.port}`];
+    return await withWarmProgram(context, command, { topic, warmUps: [warmUp] }, async (node) => {
+      const usage = await meter(context, { Node: node, Redis: redis }, topic.events, () => node.ask("run"));
+      await topic.truth.check("Redis", {
+        count: (page, hourMs) => redis.client.pfcount(`${page}:${hourMs}`),
+      });
+      return usage;
+    });
+  } finally {
+    await redis.stop();
+  }
+}
+
+export function runFloor(context: Context, topic: Backlog, warmUp: Topic): Promise<Usage> {
+  return withWarmProgram(context, nodeProgram("floor"), { topic, warmUps: [warmUp] }, (node) =>
+    meter(context, { Node: node }, topic.events, () => node.ask("run")),
+  );
+}

@@ -1,0 +1,87 @@
+// sketchd beside what people would otherwise use, on one broker. Exits 1 on a missed target or a wrong answer.
+// With no arguments it runs everything and rewrites its part of docs/performance.md. Any argument makes it a trial.
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { Argument, InvalidArgumentError, program } from "commander";
+import { format } from "prettier";
+import { tempDir } from "../../support/index.ts";
+import { startBroker } from "./broker.ts";
+import { dedupe } from "./dedupe.ts";
+import { division } from "./division.ts";
+import { writeDocs } from "./docs.ts";
+import { growth } from "./growth.ts";
+import { ingest } from "./ingest.ts";
+import { latency } from "./latency.ts";
+import { whatIsMissing } from "./machine.ts";
+import { pipeline } from "./pipeline.ts";
+import { OUT } from "./programs.ts";
+import { questions } from "./questions.ts";
+import { detailTables, targetsTable } from "./report.ts";
+import { isMet, type Result, type Section } from "./section.ts";
+
+const SECTIONS: Record<string, Section> = { pipeline, ingest, dedupe, questions, latency, growth, division };
+
+function numberWhere(isValid: (value: number) => boolean, expected: string) {
+  return (text: string) => {
+    if (!isValid(Number(text))) throw new InvalidArgumentError(`Expected ${expected}.`);
+    return Number(text);
+  };
+}
+
+program
+  .name("npm run bench:peers --")
+  .addArgument(new Argument("[sections...]", "all by default").choices(Object.keys(SECTIONS)))
+  .option(
+    "--scale <share>",
+    "of the full sizes",
+    numberWhere((n) => n >= 0.01 && n <= 1, "0.01 to 1"),
+    1,
+  )
+  .option(
+    "--rounds <count>",
+    "for each median",
+    numberWhere((n) => n > 0 && n % 2 === 1, "an odd number"),
+    3,
+  )
+  .parse();
+const { scale, rounds } = program.opts();
+const names = Object.keys(SECTIONS).filter(
+  (name) => program.args.length === 0 || program.args.includes(name),
+);
+
+const missing = whatIsMissing(names.includes("pipeline") || names.includes("questions"));
+if (missing) program.error(`Can't run the benchmark: ${missing}.`, { exitCode: 2 });
+
+// Gigabytes of topics and stores, which must go after Ctrl-C too.
+const scratch = (process.env.SKETCHD_TEST_SCRATCH = tempDir());
+process.on("exit", () => rmSync(scratch, { recursive: true, force: true, maxRetries: 5 }));
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
+mkdirSync(OUT, { recursive: true });
+
+const brokerDir = tempDir();
+const kafka = await startBroker(brokerDir);
+const results: Record<string, Result> = {};
+const context = {
+  brokers: kafka.brokers,
+  brokerPid: kafka.nodes[0].pid(),
+  brokerDir,
+  scale,
+  rounds,
+  results,
+};
+for (const name of names) {
+  console.error(`${name}, at ${Math.round(process.uptime())} s`);
+  try {
+    results[name] = await SECTIONS[name](context);
+    writeFileSync(join(OUT, `${name}.json`), JSON.stringify({ scale, rounds, ...results[name] }, null, 2));
+  } catch (error) {
+    console.error(`The section ${name} failed:`, error);
+  }
+}
+await kafka.stop();
+
+const all = Object.values(results);
+const isWhole = all.length === names.length;
+console.log(await format(`${targetsTable(all)}\n\n${detailTables(all)}`, { parser: "markdown" }));
+if (isWhole && process.argv.length === 2) await writeDocs(all);
+process.exit(isWhole && all.every(({ rows }) => rows.every(isMet)) ? 0 : 1);

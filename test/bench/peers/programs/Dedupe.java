@@ -1,0 +1,95 @@
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Properties;
+import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.NewTopic;
+import org.apache.kafka.common.serialization.Serdes;
+import org.apache.kafka.streams.StreamsBuilder;
+import org.apache.kafka.streams.Topology;
+import org.apache.kafka.streams.kstream.Consumed;
+import org.apache.kafka.streams.kstream.Produced;
+import org.apache.kafka.streams.kstream.Repartitioned;
+import org.apache.kafka.streams.processor.api.Processor;
+import org.apache.kafka.streams.processor.api.ProcessorContext;
+import org.apache.kafka.streams.processor.api.Record;
+import org.apache.kafka.streams.state.RocksDBConfigSetter;
+import org.apache.kafka.streams.state.Stores;
+import org.apache.kafka.streams.state.WindowStore;
+import org.rocksdb.Options;
+
+/** Forwards each event id's first occurrence to the topic ID-unique, exactly once. Copies meet by a repartition. */
+public class Dedupe extends App {
+  private static final Duration WITHIN = Duration.ofDays(1);
+
+  public static void main(String[] args) throws Exception {
+    obey(args[0], Dedupe::new);
+  }
+
+  @Override
+  void configure(Properties settings) {
+    settings.put("processing.guarantee", "exactly_once_v2");
+    // The default of 100 ms favours latency.
+    settings.put("commit.interval.ms", 1000);
+    settings.put("producer.transaction.timeout.ms", 60_000);
+    settings.put("rocksdb.config.setter", Tuning.class);
+  }
+
+  @Override
+  Topology topology(String broker, String id, String topic) throws Exception {
+    try (var admin = Admin.create(Map.of("bootstrap.servers", broker))) {
+      admin.createTopics(List.of(new NewTopic(id + "-unique", 4, (short) 1))).all().get();
+    }
+    var bytes = Serdes.ByteArray();
+    var windows = Stores.persistentWindowStore("ids", WITHIN.multipliedBy(3), WITHIN, false);
+    var store = Stores.windowStoreBuilder(windows, Serdes.String(), Serdes.Long());
+    if (Boolean.getBoolean("cache")) store.withCachingEnabled();
+    var builder = new StreamsBuilder().addStateStore(store);
+    builder
+        .stream(topic, Consumed.with(bytes, Serdes.serdeFrom(bytes.serializer(), gated())))
+        .selectKey((key, event) -> View.idOf(event))
+        .repartition(Repartitioned.with(Serdes.String(), bytes))
+        .process(Task::new, "ids")
+        .to(id + "-unique", Produced.with(bytes, bytes));
+    return builder.build();
+  }
+
+  private class Task implements Processor<String, byte[], byte[], byte[]> {
+    private ProcessorContext<byte[], byte[]> context;
+    private WindowStore<String, Long> ids;
+
+    @Override
+    public void init(ProcessorContext<byte[], byte[]> context) {
+      this.context = context;
+      ids = context.getStateStore("ids");
+      enlist(context, () -> {});
+    }
+
+    /** Ids lie in aligned windows, and are found by point lookups: a fetch by time range can't use Bloom filters. */
+    @Override
+    public void process(Record<String, byte[]> record) {
+      remaining--;
+      long time = record.timestamp(), within = WITHIN.toMillis(), window = time - time % within;
+      for (long start = window - within; start <= window + within; start += within) {
+        Long first = ids.fetch(record.key(), start);
+        if (first != null && Math.abs(time - first) <= within) return;
+      }
+      ids.put(record.key(), time, window);
+      context.forward(record.withKey(null));
+    }
+  }
+
+  /** Streams gives each table file a Bloom filter. This adds one to the memtable, since most ids are new. */
+  public static class Tuning implements RocksDBConfigSetter {
+    @Override
+    public void setConfig(String store, Options options, Map<String, Object> settings) {
+      if (Boolean.getBoolean("plain")) return;
+      options.setMemtablePrefixBloomSizeRatio(0.05);
+      options.setMemtableWholeKeyFiltering(true);
+      options.setWriteBufferSize(Long.getLong("wb", 16) << 20);
+    }
+
+    @Override
+    public void close(String store, Options options) {}
+  }
+}

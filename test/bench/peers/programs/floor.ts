@@ -1,0 +1,30 @@
+// The floor: sketchd's reader fetches each batch, checks its CRC and decompresses it. No record is looked at.
+import assert from "node:assert/strict";
+import { inspectKafka } from "@sketchd/kafka";
+import { BROKER, obey } from "./commands.ts";
+
+const log = { debug() {}, info() {}, warn: console.error, error: console.error };
+
+await obey(async (prefix, topic, events) => {
+  const kafka = inspectKafka({ brokers: [BROKER], prefix }, log);
+  const source = kafka.source("floor", topic);
+  const bounds = await source.bounds();
+  let fetched = 0;
+
+  async function read({ partition, end }): Promise<void> {
+    for await (const batches of source.read(partition, 0, new AbortController().signal)) {
+      for (const { count, next } of batches) {
+        fetched += count;
+        if (next === end) return;
+      }
+    }
+  }
+
+  return {
+    async run() {
+      await Promise.all(bounds.map(read));
+      assert.equal(fetched, events);
+    },
+    close: () => kafka.close(),
+  };
+});

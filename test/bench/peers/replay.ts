@@ -1,0 +1,58 @@
+// A steady load that costs little: one topic's record batches, copied to another as they are.
+import { setTimeout } from "node:timers/promises";
+import { Client } from "../../../packages/kafka/src/client/client.ts";
+import { Cluster } from "../../../packages/kafka/src/client/cluster.ts";
+import { check } from "../../../packages/kafka/src/client/kafkajs.ts";
+import { AT } from "../../../packages/kafka/src/records/layout.ts";
+import { sum } from "./meter.ts";
+import type { Context } from "./section.ts";
+import { PARTITIONS, type Topic } from "./topics.ts";
+
+const FETCH_BYTES = 2 * 1024 * 1024;
+const LOG = { debug() {}, info() {}, warn: console.error, error: console.error };
+
+async function* batchesOf(client: Client, partition: number): AsyncGenerator<Buffer> {
+  for (let fetchOffset = 0; ;) {
+    const topics = [{ topic: client.topic, partitions: [{ partition, fetchOffset, maxBytes: FETCH_BYTES }] }];
+    const request = { maxWaitTime: 0, minBytes: 0, maxBytes: FETCH_BYTES, topics };
+    let { bytes } = await client.send(await client.leader(partition), "Fetch", request);
+    if (bytes.length === 0) return;
+    while (bytes.length >= AT.records) {
+      const size = AT.leaderEpoch + bytes.readUInt32BE(AT.length);
+      if (size > bytes.length) break;
+      const batch = bytes.subarray(0, size);
+      bytes = bytes.subarray(size);
+      fetchOffset += batch.readInt32BE(AT.count);
+      // As a producer sends it. The checksum leaves this field out.
+      batch.writeBigInt64BE(0n, AT.baseOffset);
+      yield batch;
+    }
+  }
+}
+
+/** Copies all of `from` at `rate` events a second, and resolves with the rate that it achieved. */
+export async function replay({ brokers }: Context, from: Topic, to: string, rate: number): Promise<number> {
+  const cluster = new Cluster(brokers, LOG);
+  const startedAt = performance.now();
+
+  async function copy(partition: number): Promise<number> {
+    const writer = new Client(cluster, to);
+    let sent = 0;
+    for await (const bytes of batchesOf(new Client(cluster, from.name), partition)) {
+      const earlyMs = startedAt + (1000 * sent * PARTITIONS) / rate - performance.now();
+      if (earlyMs > 0) await setTimeout(earlyMs);
+      const request = { transactionalId: null, topic: to, batches: [{ partition, bytes }] };
+      const { topics } = await writer.send(await writer.leader(partition), "Produce", request);
+      check(topics[0].partitions[0].errorCode);
+      sent += bytes.readInt32BE(AT.count);
+    }
+    return sent;
+  }
+
+  try {
+    const sent = await Promise.all(Array.from({ length: PARTITIONS }, (_, partition) => copy(partition)));
+    return (1000 * sum(sent)) / (performance.now() - startedAt);
+  } finally {
+    cluster.close();
+  }
+}

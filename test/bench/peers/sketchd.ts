@@ -1,0 +1,150 @@
+// sketchd as a contender: workers, mergers and a query process, with default settings.
+import assert from "node:assert/strict";
+import { rmSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
+import { GROUPS } from "../../../packages/kafka/src/group/names.ts";
+import { apiAt, type Sketchd, startSketchd, tempDir, uniqueName, until } from "../../support/index.ts";
+import { CONFIG, HOUR_MS } from "../workload.ts";
+import { holdGroup } from "./gate.ts";
+import { type Cost, meter, sum, type Usage } from "./meter.ts";
+import type { Context } from "./section.ts";
+import { type Backlog, deleteTopics, type Topic, withAdmin } from "./topics.ts";
+import type { Answers } from "./truth.ts";
+
+const PATIENCE_MS = 600_000;
+const POLL_MS = 100;
+
+/** Polls slowly, since answering costs CPU time. */
+export function eventually(condition: () => Promise<boolean>, what: string): Promise<boolean> {
+  return until(async () => (await condition()) || setTimeout(POLL_MS, false), what, PATIENCE_MS);
+}
+
+/** Runs `body` with a prefix of its own, and removes the processes that it starts, with all their data. */
+export async function withProcesses<Value>(
+  context: Context,
+  body: (prefix: string, start: (role: string, settings: object) => Promise<Sketchd>) => Promise<Value>,
+): Promise<Value> {
+  const kafka = { brokers: context.brokers, prefix: uniqueName("sketchd") };
+  const started: { dataDir: string; process: Promise<Sketchd> }[] = [];
+  try {
+    return await body(kafka.prefix, (role, settings) => {
+      const dataDir = tempDir();
+      const process = startSketchd(role, { config: { ...settings, kafka }, dataDir, ready: false });
+      started.push({ dataDir, process });
+      return process;
+    });
+  } finally {
+    await Promise.allSettled(started.map(async ({ process }) => (await process).kill()));
+    for (const { dataDir } of started) rmSync(dataDir, { recursive: true });
+    await deleteTopics(context, kafka.prefix);
+  }
+}
+
+export interface Installation {
+  readonly prefix: string;
+  readonly workers: Sketchd[];
+  readonly mergers: Sketchd[];
+  readonly query: Sketchd;
+  /** Lets the workers at the topic. */
+  open(): Promise<void>;
+}
+
+/** `size` workers and as many mergers, which have been through `warmUp` as a second source with the same sketches. */
+export function withWarmSketchd<Value>(
+  context: Context,
+  { topic, warmUp, size = 1 }: { topic: string; warmUp: Topic; size?: number },
+  body: (installation: Installation) => Promise<Value>,
+): Promise<Value> {
+  const { sources, sketches } = CONFIG;
+  const settings = {
+    sources: { clicks: { ...sources.clicks, topic }, warm: { ...sources.clicks, topic: warmUp.name } },
+    sketches: {
+      ...sketches,
+      "warm-visitors": { ...sketches.visitors, source: "warm" },
+      "warm-seen": { ...sketches.seen, source: "warm", capacity: warmUp.events },
+    },
+  };
+  return withProcesses(context, async (prefix, start) => {
+    const several = (role: string) => Promise.all(Array.from({ length: size }, () => start(role, settings)));
+    const [open, query, mergers] = await Promise.all([
+      holdGroup(context, GROUPS.workers(prefix, "clicks")),
+      start("query", settings),
+      several("merger"),
+    ]);
+    try {
+      const workers = await several("worker");
+      await checkpointed(query, ["warm-visitors", "warm-seen"], warmUp.events, size);
+      return await body({ prefix, workers, mergers, query, open });
+    } finally {
+      await open();
+    }
+  });
+}
+
+/** A shard checkpoints when a sketch first catches up, so this needs no special setting. */
+function checkpointed(query: Sketchd, names: string[], events: number, mergers: number): Promise<boolean> {
+  return eventually(
+    async () => {
+      const { sketches, shards } = await apiAt(query.url).status();
+      return (
+        names.every((name) => sketches[name].asOf && sketches[name].added === events) &&
+        shards.every(({ offset, checkpointOffset, error }) => !error && offset === checkpointOffset) &&
+        new Set(shards.map(({ owner }) => owner)).size === mergers
+      );
+    },
+    `a checkpoint of all of ${names.join(" and ")}`,
+  );
+}
+
+export function answersOf({ url }: Sketchd): Answers {
+  const api = apiAt(url);
+  return {
+    count: async (page, hourMs) =>
+      (await api.count("visitors", `where.page=${page}&from=${hourMs}&to=${hourMs + HOUR_MS}`)).count,
+    present: async (ids) => (await api.contains("seen", ids)).present.filter(Boolean).length,
+  };
+}
+
+export interface SketchdUsage extends Usage {
+  /** Not part of the sums: it does nothing for an event, and its time here goes to the benchmark's polling. */
+  readonly query: Cost;
+}
+
+/** Measures from the first event until all are in a checkpoint and a count is answered, then checks the answers. */
+export async function drain(
+  context: Context,
+  { prefix, workers, mergers, query, open }: Installation,
+  { name, events, truth }: Backlog,
+): Promise<SketchdUsage> {
+  const api = apiAt(query.url);
+  const named = (role: string, all: Sketchd[]) =>
+    all.map((each, at) => [all.length > 1 ? `${role} ${at + 1}` : role, each]);
+  const processes = Object.fromEntries([...named("worker", workers), ...named("merger", mergers)]);
+
+  let usage: Usage;
+  let seconds: number;
+  const beside = await withAdmin(context, (admin) => {
+    const group = { groupId: GROUPS.workers(prefix, "clicks"), topics: [name] };
+    const committed = async () =>
+      sum((await admin.fetchOffsets(group))[0].partitions.map(({ offset }) => +offset));
+    const isReading = ({ logs }: Sketchd) => logs.some((line) => line.topic === name && line.offsets);
+    return meter(context, { query }, events, async () => {
+      usage = await meter(context, processes, events, async () => {
+        await open();
+        await until(() => workers.some(isReading), "a worker to read the topic");
+        const startedAt = performance.now();
+        await eventually(async () => (await committed()) === events, "the workers' last commit");
+        await checkpointed(query, Object.keys(CONFIG.sketches), events, mergers.length);
+        assert((await api.count("visitors", "where.page=/p/1")).count > 0);
+        seconds = (performance.now() - startedAt) / 1000;
+      });
+    });
+  });
+
+  await truth.check("sketchd", answersOf(query));
+  return { ...usage, seconds, query: beside.processes.query };
+}
+
+export function runSketchd(context: Context, backlog: Backlog, warmUp: Topic): Promise<SketchdUsage> {
+  return withWarmSketchd(context, { topic: backlog.name, warmUp }, (each) => drain(context, each, backlog));
+}

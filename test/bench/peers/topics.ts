@@ -1,0 +1,101 @@
+// The topics that contenders read. librdkafka writes them, in the full batches of a producer tuned for throughput.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import type { Admin } from "kafkajs";
+import { connectTopics } from "../../support/index.ts";
+import { asNdjson, PAGES, views } from "../workload.ts";
+import type { Context } from "./section.ts";
+import { Truth } from "./truth.ts";
+
+export const PARTITIONS = 4;
+export const CODECS = ["none", "lz4"] as const;
+export type Codec = (typeof CODECS)[number];
+
+const EVENTS = 10_000_000;
+const WARM_UP_EVENTS = 1_000_000;
+const BATCHING = ["-X", "batch.size=262144", "-X", "linger.ms=1000"];
+
+export interface Topic {
+  readonly name: string;
+  readonly events: number;
+}
+
+export interface Backlog extends Topic {
+  readonly truth: Truth;
+}
+
+export async function withAdmin<Value>(
+  { brokers }: Context,
+  body: (admin: Admin) => Promise<Value>,
+): Promise<Value> {
+  const { admin, close } = await connectTopics(brokers);
+  return body(admin).finally(close);
+}
+
+export async function createTopic({ brokers }: Context): Promise<string> {
+  const { create, close } = await connectTopics(brokers);
+  return create(PARTITIONS).finally(close);
+}
+
+/** What one contender leaves behind would be compacted and written to disk in the next one's time. */
+export function deleteTopics(context: Context, prefix: string): Promise<void> {
+  return withAdmin(context, async (admin) => {
+    const topics = (await admin.listTopics()).filter((topic) => topic.startsWith(prefix));
+    if (topics.length > 0) await admin.deleteTopics({ topics, timeout: 30_000 });
+  });
+}
+
+/** Writes the same unkeyed events to a new topic for each codec, evenly over its partitions. */
+export async function produce(
+  context: Context,
+  lines: Iterable<string>,
+  codecs: readonly Codec[],
+): Promise<string[]> {
+  const names = await Promise.all(codecs.map(() => createTopic(context)));
+  const producers = Array.from({ length: PARTITIONS }, (_, partition) =>
+    codecs.map((codec, at) => {
+      const target = ["-b", context.brokers[0], "-t", names[at], "-p", `${partition}`];
+      return spawn("kcat", ["-P", ...target, "-z", codec, ...BATCHING], { stdio: ["pipe", 2, 2] });
+    }),
+  );
+  const exits = producers.flat().map((kcat) => once(kcat, "exit"));
+  let turn = 0;
+  for (const chunk of asNdjson(lines, 250)) {
+    for (const { stdin } of producers[turn++ % PARTITIONS]) {
+      if (!stdin.write(chunk)) await once(stdin, "drain");
+    }
+  }
+  for (const { stdin } of producers.flat()) stdin.end();
+  for (const [code] of await Promise.all(exits)) assert.equal(code, 0, "kcat failed");
+  return names;
+}
+
+export async function produceViews(
+  context: Context,
+  { events, pages = PAGES, seed = 1 }: { events: number; pages?: number; seed?: number },
+  codecs: readonly Codec[],
+): Promise<Partial<Record<Codec, Backlog>>> {
+  const truth = new Truth();
+  function* lines() {
+    for (const view of views(events, seed, pages)) {
+      truth.add(view);
+      yield view.json;
+    }
+  }
+  const names = await produce(context, lines(), codecs);
+  return Object.fromEntries(codecs.map((codec, at) => [codec, { name: names[at], events, truth }]));
+}
+
+let main: ReturnType<typeof produceViews>;
+let warmUp: ReturnType<typeof produceViews>;
+
+/** The workload, produced once for all sections. */
+export function mainTopics(context: Context) {
+  return (main ??= produceViews(context, { events: Math.round(EVENTS * context.scale) }, CODECS));
+}
+
+/** What each contender reads before the clock starts. A compiler needs as much in a trial as in a full run. */
+export function warmUpTopics(context: Context) {
+  return (warmUp ??= produceViews(context, { events: WARM_UP_EVENTS, seed: 2 }, CODECS));
+}
