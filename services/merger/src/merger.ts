@@ -78,6 +78,10 @@ export class Merger implements Shards {
     return [...this.#owned.values()].includes("restoring") ? "restoring" : "serving";
   }
 
+  serves(shard: number): boolean {
+    return this.#owned.get(shard) instanceof Shard;
+  }
+
   async select(shard: number, selection: pb.Selection): Promise<pb.Part> {
     return (await this.#serving(shard)).select(selection);
   }

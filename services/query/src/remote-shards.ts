@@ -45,28 +45,28 @@ interface Care {
   readonly once?: boolean;
 }
 
-interface Credentials {
+interface Options {
   readonly token?: string;
   /** What mergers' certificates are checked against, if not the system's authorities. */
   readonly ca?: string;
+  /** The merger of this process, if it has one. Questions about its shards need no connection. */
+  readonly local?: Pick<Shards, "select"> & { serves(shard: number): boolean };
 }
 
 /** The shards, at whichever mergers own them. */
-export function remoteShards(
-  owners: Owners,
-  credentials: Credentials = {},
-): Shards & { close(): Promise<void> } {
-  return new RemoteShards(owners, credentials);
+export function remoteShards(owners: Owners, options: Options = {}): Shards & { close(): Promise<void> } {
+  return new RemoteShards(owners, options);
 }
 
 class RemoteShards implements Shards {
   readonly #owners: Owners;
+  readonly #local: Options["local"];
   readonly #agent: Agent;
   readonly #headers: Record<string, string>;
   #urls: ReadonlyMap<number, string> = new Map();
   #locating: Promise<void> | undefined;
 
-  constructor(owners: Owners, { token, ca }: Credentials) {
+  constructor(owners: Owners, { token, ca, local }: Options) {
     this.#agent = new Agent({
       connect: { ca, timeout: PROMPT_MS },
       headersTimeout: CALL_MS_MAX,
@@ -74,9 +74,16 @@ class RemoteShards implements Shards {
     });
     this.#headers = { "content-type": PROTOBUF_TYPE, ...(token && { authorization: `Bearer ${token}` }) };
     this.#owners = owners;
+    this.#local = local;
   }
 
   async select(shard: number, selection: pb.Selection): Promise<pb.Part> {
+    try {
+      if (this.#local?.serves(shard)) return await this.#local.select(shard, selection);
+    } catch (error) {
+      // It may be moving, which the call below waits out.
+      if (!hasCode(error, "unavailable")) throw error;
+    }
     return pb.Part.decode(await this.#call(shard, "select", pb.Selection.encode(selection).finish()));
   }
 

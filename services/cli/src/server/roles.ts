@@ -84,7 +84,7 @@ export async function runRoles(
     layout,
     sources,
     sketches,
-    shards: owners ? connectShards(owners, config, lifetime) : merger!,
+    shards: owners ? connectShards(owners, merger, config, lifetime) : merger!,
     topics,
     owners,
     replicators: new Map(Array.from(peers, ([name, peer]) => [name, peer.replicators])),
@@ -133,8 +133,13 @@ function openDedupes(
   );
 }
 
-function connectShards(owners: Owners, { auth, tls }: Config, lifetime: Lifetime): Shards {
-  const shards = remoteShards(owners, { token: auth?.clusterToken, ca: tls?.ca });
+function connectShards(
+  owners: Owners,
+  local: Merger | undefined,
+  { auth, tls }: Config,
+  lifetime: Lifetime,
+): Shards {
+  const shards = remoteShards(owners, { token: auth?.clusterToken, ca: tls?.ca, local });
   lifetime.defer(() => shards.close());
   return shards;
 }

@@ -43,6 +43,11 @@ export class GroupMatcher {
     return this.#matchesAll && this.#by.length === 0 && !this.pinned;
   }
 
+  /** Whether all groups match, and each is a row. */
+  get isEachGroup(): boolean {
+    return this.#matchesAll && this.#rowIsGroup && !this.pinned;
+  }
+
   #matches(group: string): boolean {
     if (this.#matchesAll) return true;
     const values = decodeGroup(group);

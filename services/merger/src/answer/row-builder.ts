@@ -3,7 +3,7 @@ import { LIMITS, SketchdError, type SketchType } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { Operand } from "../group-unions.ts";
 import { pagesOf } from "../pages.ts";
-import { requireRoom } from "./room.ts";
+import { requireRoom } from "./limits.ts";
 import { SlidingUnion } from "./sliding-union.ts";
 
 const ROWS_PER_TURN = 1024;

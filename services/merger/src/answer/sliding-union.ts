@@ -1,6 +1,6 @@
 import type { SketchType } from "@sketchd/core";
 import { GroupUnions } from "../group-unions.ts";
-import { requireRoom } from "./room.ts";
+import { requireRoom } from "./limits.ts";
 
 interface Bucket {
   readonly start: number;

@@ -14,9 +14,10 @@ import { pagesOf } from "../pages.ts";
 import type { Stretch } from "./blocks.ts";
 import { CellTree, differs, rowOf, unite } from "./cell-tree.ts";
 import type { Cells, Unsaved } from "./cells.ts";
+import { rank, type Ranking, Rankings } from "./rankings.ts";
 import { Rollups } from "./rollups.ts";
 import { type CellPart, StoredCells, TOTAL, type Wanted } from "./stored-cells.ts";
-import { type ByWindow, withMemory } from "./unsaved-cells.ts";
+import { type UnsavedWindow, withUnsaved } from "./unsaved-cells.ts";
 import type { Windows } from "./windows.ts";
 
 /** 4 MB of dense cells at the default precision. */
@@ -24,14 +25,14 @@ const CELLS_PER_PAGE = 256;
 /** 8 MB of full rows. */
 const CHUNKED_CELLS_PER_PAGE = 32;
 
-export interface Scan {
-  /** Ascending. */
-  readonly windows: readonly number[];
-  /** Times that no part may reach across: the ends of the range, and of each span in it. */
+type ByWindow = Map<number, GroupUnions>;
+
+/** The windows that start in [from, to). */
+export interface Period {
+  readonly from: number;
+  readonly to: number;
+  /** Times within it that no part may reach across. */
   readonly cuts: readonly number[];
-  readonly wanted: Wanted;
-  /** With these, the chunks that can hold none of them are left out. */
-  readonly keys?: Uint32Array;
 }
 
 /**
@@ -53,6 +54,7 @@ export class PagedCells implements Cells {
   #writtenPerPendingByte = 1;
   readonly #cellsPerPage: number;
   readonly #stored: StoredCells;
+  readonly #rankings: Rankings;
   readonly #type: SketchType;
   readonly #keys: RowKeys;
   readonly #table: Rows;
@@ -61,6 +63,7 @@ export class PagedCells implements Cells {
   constructor(type: SketchType, keys: RowKeys, table: Rows, windows: Windows, rollupSeries: string) {
     this.#cellsPerPage = type.chunking ? CHUNKED_CELLS_PER_PAGE : CELLS_PER_PAGE;
     this.#stored = new StoredCells(keys, table, this.#cellsPerPage);
+    this.#rankings = new Rankings(type, this.#stored);
     this.#type = type;
     this.#keys = keys;
     this.#table = table;
@@ -100,22 +103,54 @@ export class PagedCells implements Cells {
     [this.#saving, this.#pending, this.pendingBytes] = [this.#pending, new Map<number, GroupUnions>(), 0];
     this.#firstSeen = new Set();
     const saved = (): void => {
+      this.#rankings.forget(this.#saving.keys());
       this.#saving = new Map();
       this.rollups?.forgetBefore(horizon);
     };
     return { early, atomic: [], saved };
   }
 
-  /** The parts of the cells in window order, and about how many rows they take. Nothing is read until they are. */
-  scan({ windows, cuts, wanted, keys }: Scan): { rows: number; pages: AsyncIterable<CellPart[]> } {
-    const stretches = this.rollups?.cover(windows, cuts, { isTotal: wanted === TOTAL }) ?? [[...windows]];
-    // Held from the start: a checkpoint may move a cell to the table after the scan has passed its row.
-    const memory = [this.#pending, this.#saving];
-    const pages = withMemory(this.#stored.read(stretches, wanted), memory, windows, wanted);
+  /**
+   * The parts of the cells in window order, and about how many rows they take. With `keys`, it leaves out the
+   * chunks that can hold none of them.
+   */
+  scan(
+    period: Period,
+    wanted: Wanted,
+    keys?: Uint32Array,
+  ): { rows: number; pages: AsyncIterable<CellPart[]> } {
+    const stretches = this.#stretchesOf(period, wanted === TOTAL);
+    const pages = withUnsaved(this.#stored.read(stretches, wanted), this.#unsavedIn(period), wanted);
     return {
       rows: stretches.reduce((sum, stretch) => sum + this.#rowsIn(stretch, wanted), 0),
       pages: this.#type.chunking ? this.#withChunks(pages, keys) : pages,
     };
+  }
+
+  /** Rankings that between them take in every part of every cell, if those can be had. */
+  async rank(period: Period): Promise<Ranking[] | undefined> {
+    const stored = this.rollups && this.#rankings.of(this.#stretchesOf(period, false));
+    if (!stored) return undefined;
+    const unsaved = this.#unsavedIn(period).map((each) =>
+      rank(
+        this.#type,
+        withUnsaved([], [each], () => true),
+      ),
+    );
+    return Promise.all([...stored, ...unsaved]);
+  }
+
+  #stretchesOf({ from, to, cuts }: Period, isTotal: boolean): Stretch[] {
+    const windows = this.#windows.between(from, to);
+    return (
+      this.rollups?.cover(windows, [from, to, ...cuts], { isTotal }) ?? (windows.length > 0 ? [windows] : [])
+    );
+  }
+
+  /** To be held from a scan's start: a checkpoint may move a cell to the table after the scan has passed its row. */
+  #unsavedIn({ from, to }: Period): UnsavedWindow[] {
+    const start = Math.max(from, this.#windows.horizon);
+    return [...this.#pending, ...this.#saving].filter(([window]) => window >= start && window < to);
   }
 
   #rowsIn(stretch: Stretch, wanted: Wanted): number {

@@ -223,3 +223,40 @@ test("a dropped sketch leaves no rollup behind", async () => {
   for await (const page of shard.store.range("a", "z")) keys.push(...page.map(([key]) => key));
   expect(keys).toEqual([SHARD_STATE_KEY]);
 });
+
+describe("a top question", () => {
+  const top3 = async (shard) =>
+    (await shard.ask({ by: [0], top: 3, spans: [{ from: 0, to: DAY }] })).rows.map(
+      ({ group, estimate }) => `${JSON.parse(group)[0]}: ${estimate.count}`,
+    );
+  const visits = (hour, page, count) => ({
+    window: hour * HOUR,
+    page,
+    keys: range(0, count).map((n) => `${hour} ${n}`),
+  });
+
+  test("reads only the leading groups, and sees one that rises later", async () => {
+    const shard = await newShard();
+    shard.add([...hourly(range(0, 2), 1000), visits(0, "a", 30), visits(1, "b", 20), visits(1, "c", 10)]);
+    await shard.checkpoint();
+    expect(await top3(shard)).toEqual(["a: 30", "b: 20", "c: 10"]);
+    expect(await top3(shard)).toEqual(["a: 30", "b: 20", "c: 10"]);
+    expect(shard.rowsRead).toBeLessThan(60);
+
+    shard.add([visits(0, "new", 25)]);
+    expect(await top3(shard)).toEqual(["a: 30", "new: 25", "b: 20"]);
+    await shard.checkpoint();
+    expect(await top3(shard)).toEqual(["a: 30", "new: 25", "b: 20"]);
+  });
+
+  test("finds a group that leads in no window", async () => {
+    const shard = await newShard();
+    for (const hour of range(0, 3))
+      shard.add([
+        visits(hour, "steady", 2),
+        ...range(0, 300).map((page) => visits(hour, `${hour}/${page}`, 3)),
+      ]);
+    await shard.checkpoint();
+    expect(await top3(shard)).toEqual(["steady: 6", "0/0: 3", "0/1: 3"]);
+  });
+});

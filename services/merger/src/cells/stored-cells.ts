@@ -73,7 +73,6 @@ export class StoredCells {
 
   /** One range for adjacent windows: LevelDB's binding frees an iterator's pages only at some later garbage collection. */
   async *#range(stretch: Stretch, isWanted: (group: string) => boolean): AsyncGenerator<CellPart[]> {
-    if (Array.isArray(stretch) && stretch.length === 0) return;
     const [from, to] = Array.isArray(stretch)
       ? this.#keys.between("cell", stretch[0]!, stretch.at(-1)! + 1)
       : this.#keys.rollups(stretch);

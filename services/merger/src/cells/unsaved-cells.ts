@@ -3,23 +3,18 @@ import { setImmediate } from "node:timers/promises";
 import type { GroupUnions } from "../group-unions.ts";
 import { pagesOf } from "../pages.ts";
 import { type CellPart, TOTAL, type Wanted } from "./stored-cells.ts";
-import { countBelow } from "./windows.ts";
 
 const CELLS_PER_TURN = 256;
 
-export type ByWindow = Map<number, GroupUnions>;
+export type UnsavedWindow = [window: number, unions: GroupUnions];
 
-/** The `stored` parts and those that `memory` has of these windows, in window order. */
-export async function* withMemory(
-  stored: AsyncIterable<CellPart[]>,
-  memory: readonly ByWindow[],
-  windows: readonly number[],
+/** The `stored` parts and the unsaved ones, in window order. */
+export async function* withUnsaved(
+  stored: AsyncIterable<CellPart[]> | Iterable<CellPart[]>,
+  unsaved: readonly UnsavedWindow[],
   wanted: Wanted,
 ): AsyncGenerator<CellPart[]> {
-  const unread = memory
-    .flatMap((each) => [...each])
-    .filter(([window]) => windows[countBelow(windows, window)] === window)
-    .sort(([a], [b]) => b - a);
+  const unread = unsaved.toSorted(([a], [b]) => b - a);
   async function* readBefore(end: number): AsyncGenerator<CellPart[]> {
     for (const page of pagesOf(takeBefore(end, unread, wanted), CELLS_PER_TURN)) {
       yield page.filter((part) => part !== undefined);
@@ -42,11 +37,7 @@ export async function* withMemory(
 }
 
 /** Gives something for every cell that it looks at, so that a search that finds few still takes turns. */
-function* takeBefore(
-  end: number,
-  unread: [window: number, unions: GroupUnions][],
-  wanted: Wanted,
-): Generator<CellPart | undefined> {
+function* takeBefore(end: number, unread: UnsavedWindow[], wanted: Wanted): Generator<CellPart | undefined> {
   while ((unread.at(-1)?.[0] ?? Infinity) < end) {
     const [window, unions] = unread.pop()!;
     if (wanted === TOTAL) {
