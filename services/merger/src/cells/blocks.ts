@@ -43,7 +43,7 @@ export class Blocks {
 
   /** The rollups that hold a window, the shortest first. */
   around(window: number): Rollup[] {
-    return BLOCK_MS.flatMap((_, level) => this.find(blockOf(window, level)) ?? []);
+    return BLOCK_MS.map((_, level) => this.find(blockOf(window, level))).filter((each) => each !== undefined);
   }
 
   forgetBefore(horizon: number): void {

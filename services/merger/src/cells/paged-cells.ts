@@ -62,7 +62,7 @@ export class PagedCells implements Cells {
 
   constructor(type: SketchType, keys: RowKeys, table: Rows, windows: Windows, rollupSeries: string) {
     this.#cellsPerPage = type.chunking ? CHUNKED_CELLS_PER_PAGE : CELLS_PER_PAGE;
-    this.#stored = new StoredCells(keys, table, this.#cellsPerPage);
+    this.#stored = new StoredCells(type, keys, table, this.#cellsPerPage);
     this.#rankings = new Rankings(type, this.#stored);
     this.#type = type;
     this.#keys = keys;
@@ -103,6 +103,7 @@ export class PagedCells implements Cells {
     [this.#saving, this.#pending, this.pendingBytes] = [this.#pending, new Map<number, GroupUnions>(), 0];
     this.#firstSeen = new Set();
     const saved = (): void => {
+      if (this.#saving.size > 0) this.#stored.forget();
       this.#rankings.forget(this.#saving.keys());
       this.#saving = new Map();
       this.rollups?.forgetBefore(horizon);

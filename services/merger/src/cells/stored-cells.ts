@@ -1,7 +1,18 @@
-import type { RowKeys, Rows } from "@sketchd/core";
+import type { CellState, RowKeys, Rows, SketchType } from "@sketchd/core";
+import { LRUCache } from "lru-cache";
 import type { Operand } from "../group-unions.ts";
 import { pagesOf } from "../pages.ts";
 import type { Stretch } from "./blocks.ts";
+
+const CACHE_BYTES = 32 * 2 ** 20;
+const CACHE_ENTRY_BYTES = 128;
+
+/** Rows that questions have read by key, for all shards: a dashboard asks for the same few again and again. */
+const cache = new LRUCache<string, { state: CellState | undefined }>({
+  maxSize: CACHE_BYTES,
+  sizeCalculation: ({ state }, key) => CACHE_ENTRY_BYTES + key.length + (state?.byteLength ?? 0),
+});
+let generations = 0;
 
 /** As a group, the union of all groups. */
 export const TOTAL = "";
@@ -24,14 +35,23 @@ interface Place {
 
 /** Reads the rows of one sketch's cells and rollups. */
 export class StoredCells {
+  /** Part of every cache key. A read that a checkpoint overtakes is cached under one that nobody asks for. */
+  #generation = ++generations;
+  readonly #type: SketchType;
   readonly #keys: RowKeys;
   readonly #table: Rows;
   readonly #cellsPerPage: number;
 
-  constructor(keys: RowKeys, table: Rows, cellsPerPage: number) {
+  constructor(type: SketchType, keys: RowKeys, table: Rows, cellsPerPage: number) {
+    this.#type = type;
     this.#keys = keys;
     this.#table = table;
     this.#cellsPerPage = cellsPerPage;
+  }
+
+  /** Call once a checkpoint is committed. */
+  forget(): void {
+    this.#generation = ++generations;
   }
 
   /** In the order of the stretches. */
@@ -51,12 +71,24 @@ export class StoredCells {
 
   async *#get(stretches: readonly Stretch[], groups: readonly string[]): AsyncGenerator<CellPart[]> {
     for (const places of pagesOf(this.#placesOf(stretches, groups), this.#cellsPerPage)) {
-      const rows = await this.#table.get(places.map(({ key }) => key));
+      const keys = places.map(({ key }) => key);
+      // A chunked cell's row is more than a state.
+      const rows = await (this.#type.chunking ? this.#table.get(keys) : this.#getCached(keys));
       yield places.flatMap(({ window, group }, index) => {
         const state = rows[index];
         return state ? { window, group, state } : [];
       });
     }
+  }
+
+  async #getCached(keys: readonly string[]): Promise<(CellState | undefined)[]> {
+    const names = keys.map((key) => `${this.#generation} ${key}`);
+    const entries = names.map((name) => cache.get(name));
+    const missing = [...keys.keys()].filter((index) => !entries[index]);
+    const rows = missing.length > 0 ? await this.#table.get(missing.map((index) => keys[index]!)) : [];
+    for (const [at, index] of missing.entries())
+      cache.set(names[index]!, (entries[index] = { state: rows[at] && this.#type.decode(rows[at]) }));
+    return entries.map((entry) => entry!.state);
   }
 
   *#placesOf(stretches: readonly Stretch[], groups: readonly string[]): Generator<Place> {
