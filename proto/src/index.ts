@@ -2,3 +2,4 @@
 import "./plain-numbers.ts";
 
 export { sketchd as pb } from "../generated/messages.js";
+export { encodeLarge } from "./large.ts";

@@ -1,4 +1,4 @@
-import { pb } from "@sketchd/proto";
+import { encodeLarge, pb } from "@sketchd/proto";
 import { decodeVersioned, FORMAT_VERSION } from "./format.ts";
 import { LIMITS } from "./limits.ts";
 import { bytesOfRun, forEachCell, type Run } from "./runs.ts";
@@ -36,7 +36,7 @@ export function encodeDeltas(sketches: readonly SketchDelta[], peer?: string): U
   let open: SketchDelta[] = [];
   let openBytes = 0;
   const close = (): void => {
-    deltas.push(pb.Delta.encode({ version: FORMAT_VERSION, peer, sketches: open }).finish());
+    deltas.push(encodeLarge(pb.Delta, { version: FORMAT_VERSION, peer, sketches: open }, openBytes));
     open = [];
     openBytes = 0;
   };

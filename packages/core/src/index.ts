@@ -3,6 +3,7 @@ export { Claims, DEFAULT_REGION } from "./claims.ts";
 export type * from "./definitions.ts";
 export * from "./deltas.ts";
 export * from "./diagnosis.ts";
+export * from "./discard.ts";
 export * from "./errors.ts";
 export * from "./format.ts";
 export * from "./groups.ts";

@@ -1,3 +1,5 @@
+import { discard } from "./discard.ts";
+
 /**
  * Cells of one window, in columns. Most cells hold a key or two, and objects for each would cost more to make
  * and to collect than reading the events did.
@@ -70,6 +72,7 @@ export class RunWriter {
     if (this.#statesLength > this.#states.length) {
       const larger = Buffer.allocUnsafe(this.#statesLength + at);
       larger.set(this.#states);
+      discard(this.#states);
       this.#states = larger;
     }
     this.#states.set(state, at);

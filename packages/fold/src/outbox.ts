@@ -1,4 +1,5 @@
 import {
+  discard,
   type Layout,
   listAt,
   NO_GROUP,
@@ -45,7 +46,9 @@ export class Outbox {
   moveTo(deltas: Map<number, SketchDelta[]>): void {
     for (const [window, pieces] of this.#pieces) {
       pieces.forEach((piece, shard) => {
-        if (piece?.count) this.#addCell(shard, window, NO_GROUP, piece.take());
+        const hashes = piece!.take();
+        if (hashes.length > 0) this.#addCell(shard, window, NO_GROUP, hashes);
+        discard(hashes);
       });
     }
     for (const [shard, writers] of this.#runs) {
@@ -61,7 +64,10 @@ export class Outbox {
   #addCell(shard: number, window: number, group: string, hashes: Hashes): void {
     const run = this.#runWithRoom(shard, window);
     const before = run.byteLength;
-    run.add(group, this.#sketch.type.fold(this.#sketch, this.#layout, hashes));
+    const state = this.#sketch.type.fold(this.#sketch, this.#layout, hashes);
+    run.add(group, state);
+    // Asking a view for its buffer costs more than a small cell does.
+    if (state.length > Buffer.poolSize) discard(state);
     this.byteLength += run.byteLength - before;
   }
 

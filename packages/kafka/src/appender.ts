@@ -1,3 +1,4 @@
+import { discard } from "@sketchd/core";
 import { Batcher } from "./client/batcher.ts";
 import { BRIEFLY, Client } from "./client/client.ts";
 import { type Cluster, nameOf } from "./client/cluster.ts";
@@ -56,14 +57,13 @@ export class Appender {
   async #produce(leader: Address, parcels: readonly Parcel[]): Promise<Receipts> {
     const receipts: Receipts = new Map();
     for (const request of intoRequests(parcels)) {
-      const { topics } = await this.#client.send(leader, "Produce", {
-        transactionalId: null,
-        topic: this.#client.topic,
-        batches: [...request].map(([partition, batch]) => ({
-          partition,
-          bytes: encodeBatch(batch.parcels.flatMap((parcel) => parcel.records)),
-        })),
-      });
+      const batches = [...request].map(([partition, batch]) => ({
+        partition,
+        bytes: encodeBatch(batch.parcels.flatMap((parcel) => parcel.records)),
+      }));
+      const produce = { transactionalId: null, topic: this.#client.topic, batches };
+      const { topics } = await this.#client.send(leader, "Produce", produce);
+      for (const { bytes } of batches) discard(bytes);
       for (const { partition, errorCode, baseOffset } of topics.flatMap((topic) => topic.partitions)) {
         let next = Number(baseOffset);
         for (const parcel of request.get(partition)?.parcels ?? []) {

@@ -1,4 +1,11 @@
-import { type Log, type LogRecord, type LogSlice, recordsOf, SketchdError } from "@sketchd/core";
+import {
+  type Log,
+  type LogRecord,
+  type LogSlice,
+  type ReadOptions,
+  recordsOf,
+  SketchdError,
+} from "@sketchd/core";
 import { Appender } from "./appender.ts";
 import { BRIEFLY, Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
@@ -43,11 +50,24 @@ export class KafkaLog implements Log {
     return this.ends([partition]).then(([end]) => end as number);
   }
 
-  async *read(partition: number, from: number, signal: AbortSignal): AsyncGenerator<LogSlice> {
+  async *read(
+    partition: number,
+    from: number,
+    signal: AbortSignal,
+    options?: ReadOptions,
+  ): AsyncGenerator<LogSlice> {
     const onMissing = (problem: string): never => {
       throw new SketchdError("unreadable", problem);
     };
-    const reading = { topic: this.#topic, partition, signal, onMissing, topicId: this.#topicId };
+    const keptFor = options?.transient ? "fetch" : undefined;
+    const reading = {
+      topic: this.#topic,
+      partition,
+      signal,
+      onMissing,
+      topicId: this.#topicId,
+      keptFor,
+    } as const;
     for await (const batches of PartitionReader.read(this.#cluster, from, reading)) {
       const records: LogRecord[] = [];
       let next: number | undefined;

@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import { messageOf, type RecordBatch } from "@sketchd/core";
+import { discard, messageOf, type RecordBatch } from "@sketchd/core";
 import { Client, REQUEST_TIMEOUT_MS } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
 import { refusalOf } from "./client/kafkajs.ts";
@@ -17,6 +17,8 @@ interface Reading {
   readonly signal: AbortSignal;
   /** Of the topic that the offset to read from belongs to, if that is known. */
   readonly topicId?: string;
+  /** If set, the bytes of a batch are freed once the caller takes the next of these. */
+  readonly keptFor?: "batch" | "fetch";
   /**
    * Told when the offset to read is gone. If it returns, reading goes on from the start of the partition.
    * It may throw a SketchdError instead.
@@ -48,7 +50,7 @@ export class PartitionReader {
   }
 
   async *#follow(): AsyncGenerator<Iterable<RecordBatch>> {
-    const { topic, signal } = this.#reading;
+    const { topic, signal, keptFor } = this.#reading;
     try {
       let ahead = this.#fetch(this.#position);
       while (!signal.aborted) {
@@ -60,6 +62,9 @@ export class PartitionReader {
         // Lets that request out, so that the broker works while the caller does.
         await setImmediate();
         if (batches.length > 0 && !signal.aborted) yield this.#take(topicId, batches);
+        // They are all views of one response.
+        const response = batches.find(({ records }) => records.length > 0)?.records;
+        if (keptFor && response) discard(response);
 
         if (this.#position !== next) {
           // Batches were left. The fetch in flight would skip them, and may be in for a long poll.
@@ -87,6 +92,7 @@ export class PartitionReader {
       }
       this.#position = next;
       yield { topicId, baseOffset, next, count, records, baseTimestamp, appendTime, lost };
+      if (this.#reading.keptFor === "batch" && records !== batch.records) discard(records);
     }
   }
 

@@ -1,6 +1,7 @@
 import {
   hasCode,
   type PartitionBounds,
+  type ReadOptions,
   type RecordBatch,
   SketchdError,
   type Source,
@@ -37,11 +38,17 @@ export class KafkaSource implements Source {
     return runMember(cluster, { groupId: this.#groupId, topic, url: "" }, work, signal);
   }
 
-  read(partition: number, from: number, signal: AbortSignal): AsyncIterable<Iterable<RecordBatch>> {
+  read(
+    partition: number,
+    from: number,
+    signal: AbortSignal,
+    options?: ReadOptions,
+  ): AsyncIterable<Iterable<RecordBatch>> {
     const { cluster, topic } = this.#client;
     const onMissing = (problem: string): void =>
       cluster.warn(`Reading partition ${partition} of topic ${topic} from its start`, problem);
-    return PartitionReader.read(cluster, from, { topic, partition, signal, onMissing });
+    const keptFor = options?.transient ? "batch" : undefined;
+    return PartitionReader.read(cluster, from, { topic, partition, signal, onMissing, keptFor });
   }
 
   bounds(): Promise<PartitionBounds[]> {

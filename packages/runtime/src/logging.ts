@@ -1,6 +1,7 @@
+import { createRequire } from "node:module";
 import type { Logger } from "@sketchd/core";
 import { destination, pino } from "pino";
-import pretty from "pino-pretty";
+import type pretty from "pino-pretty";
 
 export const LOG_LEVELS = ["debug", "info", "warn", "error"] as const;
 export type LogLevel = (typeof LOG_LEVELS)[number];
@@ -12,9 +13,13 @@ const LINES_PER_PERIOD = 5;
 /** JSON lines on standard error; on a terminal, lines for people. */
 export function createLogger(role: string, level: LogLevel): Logger {
   const stream = process.stderr.isTTY
-    ? pretty({ destination: STDERR, sync: true, singleLine: true, ignore: "pid,hostname,role" })
+    ? loadPretty()({ destination: STDERR, sync: true, singleLine: true, ignore: "pid,hostname,role" })
     : destination({ dest: STDERR, sync: true });
   return pino({ level }, stream).child({ role });
+}
+
+function loadPretty(): typeof pretty {
+  return createRequire(import.meta.url)("pino-pretty") as typeof pretty;
 }
 
 /**

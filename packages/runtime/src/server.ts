@@ -32,6 +32,8 @@ export function createServer(
     ...(tls && ({ https: { cert: tls.cert, key: tls.key } } as object)),
     requestTimeout: REQUEST_TIMEOUT_MS,
     return503OnClosing: false,
+    // Routes with schemas bring their own compilers. Fastify would load its defaults all the same.
+    schemaController: { compilersFactory: { buildValidator: noCompiler, buildSerializer: noCompiler } },
     frameworkErrors: (error, _request, reply) => void sendError(reply, error, log),
   });
   server.setErrorHandler((error, _request, reply) => sendError(reply, error, log));
@@ -55,6 +57,10 @@ export function createServer(
     throw new SketchdError("unavailable", "shards are still being assigned or restored");
   });
   return server;
+}
+
+function noCompiler(): never {
+  throw new Error("a route has a schema, and its scope has no compiler");
 }
 
 /** Resolves with the server's URL. Port 0 takes any free one. */

@@ -3,8 +3,15 @@
 //   record/{partition}/{offset, in 14 hex digits}   LocalRecord
 //   span/{partition}                                LocalSpan
 import { EventEmitter, once } from "node:events";
-import { SketchdError, type Change, type Log, type LogSlice, type Store } from "@sketchd/core";
-import { pb } from "@sketchd/proto";
+import {
+  SketchdError,
+  type Change,
+  type Log,
+  type LogRecord,
+  type LogSlice,
+  type Store,
+} from "@sketchd/core";
+import { encodeLarge, pb } from "@sketchd/proto";
 import { Mutex } from "async-mutex";
 
 const SPANS = "span/";
@@ -84,14 +91,10 @@ class Partition {
   async *read(from: number, signal: AbortSignal): AsyncIterable<LogSlice> {
     let position = from;
     while (!signal.aborted) {
-      if (position === this.end) {
-        // It rejects only when the signal aborts.
-        await once(this.#events, "append", { signal }).catch(() => undefined);
-      } else {
-        const slice = await this.#slice(position);
-        position = slice.next;
-        yield slice;
-      }
+      const slice = position === this.end ? await this.#nextWritten(signal) : await this.#slice(position);
+      if (!slice) return;
+      position = slice.next;
+      yield slice;
     }
   }
 
@@ -114,12 +117,13 @@ class Partition {
       this.#waiting = undefined;
       const { start, end } = this.#span;
       const appendTime = Date.now();
-      const records = values.map((value, at): Change => [
-        this.#key(end + at),
-        pb.LocalRecord.encode({ appendTime, value }).finish(),
-      ]);
-      await this.#write(records, { start, end: end + values.length });
-      this.#events.emit("append");
+      const rows = values.map((value) => encodeLarge(pb.LocalRecord, { appendTime, value }, value.length));
+      const next = end + rows.length;
+      await this.#write(
+        rows.map((row, at) => [this.#key(end + at), row]),
+        { start, end: next },
+      );
+      this.#events.emit("append", { records: rows.map((row, at) => recordOf(end + at, row)), next });
       return end;
     });
     return { values, bytes: 0, written };
@@ -130,14 +134,21 @@ class Partition {
     this.#span = span;
   }
 
+  /** A reader that keeps up need not read back from the disk. Unset if `signal` aborts. */
+  #nextWritten(signal: AbortSignal): Promise<LogSlice | undefined> {
+    return once(this.#events, "append", { signal }).then(
+      ([slice]) => slice as LogSlice,
+      () => undefined,
+    );
+  }
+
   /** One page only: a range left open while the reader works would keep released records on disk. */
   async #slice(from: number): Promise<LogSlice> {
     if (from < this.#span.start || from > this.end) throw this.#lacks(from);
     for await (const page of this.#store.range(this.#key(from), this.#key(this.end))) {
       const records = page.map(([key, bytes], at) => {
         if (key !== this.#key(from + at)) throw this.#lacks(from + at);
-        const { appendTime, value } = pb.LocalRecord.decode(bytes);
-        return { offset: from + at, appendTime, value };
+        return recordOf(from + at, bytes);
       });
       return { records, next: from + records.length };
     }
@@ -153,4 +164,9 @@ class Partition {
     const log = `partition ${this.#id} of the local log (offsets ${start} to ${end})`;
     return new SketchdError("unreadable", `${log} has no record at offset ${offset}`);
   }
+}
+
+function recordOf(offset: number, row: Uint8Array): LogRecord {
+  const { appendTime, value } = pb.LocalRecord.decode(row);
+  return { offset, appendTime, value };
 }

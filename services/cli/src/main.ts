@@ -1,21 +1,20 @@
 #!/usr/bin/env node
 import { SketchdError } from "@sketchd/core";
 import { Command } from "commander";
-import { addClientCommands } from "./client/commands.ts";
-import { addDistinctCommand } from "./distinct/command.ts";
-import { addIngestCommand } from "./files/ingest.ts";
-import { addScanCommand } from "./files/scan.ts";
-import { addServerCommands } from "./server/commands.ts";
+import { freezeYoungGeneration } from "./server/heap.ts";
 import { VERSION } from "./version.ts";
+
+const [, , name] = process.argv;
+// A worker makes few objects.
+if (name === "worker") freezeYoungGeneration();
 
 const program = new Command("sketchd")
   .description("How many distinct, and seen before, for event streams")
   .version(VERSION);
-addServerCommands(program);
-addClientCommands(program);
-addIngestCommand(program);
-addScanCommand(program);
-addDistinctCommand(program);
+(await import("./server/commands.ts")).addServerCommands(program);
+// What the other commands load would stay in a server's memory, and slow each of its garbage collections.
+const isServer = program.commands.some((command) => command.name() === name);
+if (!isServer) (await import("./tools.ts")).addToolCommands(program);
 
 // A reader such as `head` may leave early.
 process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : 1));

@@ -1,3 +1,4 @@
+import type { Turns } from "@sketchd/runtime";
 import type { Holdings } from "./holdings.ts";
 
 const MiB = 1024 * 1024;
@@ -9,6 +10,8 @@ export interface Budget {
   readonly layout: { readonly shards: number };
   /** This shard's share of the memory for cells that are not yet in the table. */
   pendingBytesMax(): number;
+  /** Shards fill up together, and a checkpoint holds several copies of what it writes. */
+  readonly checkpointTurns: Turns;
 }
 
 /** When one shard checkpoints, and when its deltas must wait for that. */

@@ -12,7 +12,7 @@ import {
   type Source,
 } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import { retrying, throttled, together, unlessUnavailable, Watch } from "@sketchd/runtime";
+import { retrying, throttled, together, Turns, unlessUnavailable, Watch } from "@sketchd/runtime";
 import type { Registry } from "prom-client";
 import { checked } from "./checked.ts";
 import { Freshness } from "./freshness.ts";
@@ -24,6 +24,7 @@ import { Shard, type ShardContext } from "./shard.ts";
 
 /** For cells that are not yet in the table, over all shards. Each shard may pass its share by one delta. */
 const PENDING_BYTES_MAX = 160 * 1024 * 1024;
+const CHECKPOINTS_AT_ONCE = 2;
 /** Most restores are short, and a late answer beats a refusal. */
 const RESTORE_WAIT_MS = 5000;
 
@@ -54,6 +55,7 @@ export class Merger implements Shards {
       freshness: new Freshness(options),
       filterBudget: new FilterBudget(),
       pendingBytesMax,
+      checkpointTurns: new Turns(CHECKPOINTS_AT_ONCE),
     };
     this.#metrics = new MergerMetrics(options.registry, {
       ...this.#context,

@@ -1,6 +1,7 @@
 import {
   type CellState,
   type Change,
+  discard,
   forEachCell,
   LIMITS,
   type Rows,
@@ -82,7 +83,7 @@ export class ResidentCells implements Cells {
   takeUnsaved(): Unsaved {
     const atomic = [...this.#changed].flatMap(([window, resident]) => this.#cut(window, resident));
     this.#changed.clear();
-    return { early: [], atomic, saved: () => undefined };
+    return { early: [], atomic, saved: () => atomic.forEach(([, piece]) => piece && discard(piece)) };
   }
 
   #cut(window: number, resident: Resident): Change[] {

@@ -157,7 +157,9 @@ export class Shard {
   }
 
   async #follow(signal: AbortSignal): Promise<void> {
-    const slices = this.#context.deltas.read(this.#lease.partition, this.#offset, signal);
+    const slices = this.#context.deltas.read(this.#lease.partition, this.#offset, signal, {
+      transient: true,
+    });
     for await (const { records, next } of slices) {
       for (const record of records) {
         if (this.#checkpoints.isFull) {
@@ -196,7 +198,7 @@ export class Shard {
       this.#reviewHoldings();
       await this.#expireWhileIdle();
       if (await this.#watch.until(() => this.#checkpoints.isDue, { signal, timeoutMs: UPKEEP_INTERVAL_MS })) {
-        await this.#checkpoint();
+        await this.#context.checkpointTurns.take(() => this.#checkpoint(), signal);
       }
       // Also while idle, since the log may keep what was released for a while.
       if (!signal.aborted) await this.#context.deltas.release(this.#lease.partition, this.#table.offset);

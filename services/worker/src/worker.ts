@@ -3,6 +3,7 @@ import {
   type DeadLetters,
   decodeProgress,
   decodeRejection,
+  discard,
   emptyTally,
   encodeDeltas,
   type Layout,
@@ -23,7 +24,7 @@ import { Rejects } from "./rejects.ts";
 
 const FLUSH_INTERVAL_MS = 250;
 /** Reading waits while this much of cells and dead letters is unpublished, so a backlog stays in Kafka and not in memory. */
-const PENDING_BYTES_MAX = 32 * 1024 * 1024;
+const PENDING_BYTES_MAX = 16 * 1024 * 1024;
 
 interface WorkerOptions {
   readonly layout: Layout;
@@ -115,7 +116,8 @@ class Worker {
   async #follow(partition: Partition, from: number, signal: AbortSignal): Promise<void> {
     const where = this.#whereIs(partition.lease);
     let cursor = from;
-    for await (const batches of this.#options.source.read(partition.lease.partition, from, signal)) {
+    const fetches = this.#options.source.read(partition.lease.partition, from, signal, { transient: true });
+    for await (const batches of fetches) {
       const now = Date.now();
       for (const batch of batches) {
         do {
@@ -169,11 +171,13 @@ class Worker {
 
   async #publish(shard: number, sketches: readonly SketchDelta[]): Promise<void> {
     const deltas = encodeDeltas(sketches);
+    for (const { runs } of sketches) for (const { states } of runs) discard(states);
     await retrying(
       () => this.#options.deltas.append(shard, deltas),
       ({ message }) => this.#log.warn({ shard, reason: message }, "cannot publish deltas yet"),
       this.#stopping,
     );
+    deltas.forEach(discard);
   }
 
   #whereIs({ partition }: SourceLease): object {

@@ -11,12 +11,17 @@ export interface LogSlice {
   readonly next: number;
 }
 
+export interface ReadOptions {
+  /** The caller keeps no view of a slice or a batch once it takes the next, so its memory may be freed at once. */
+  readonly transient?: boolean;
+}
+
 export interface LogReader {
   /**
    * Follows a partition through outages, a bounded slice at a time, and returns when `signal` aborts.
    * Throws `unreadable` if `from` was trimmed away or lies past the end.
    */
-  read(partition: number, from: number, signal: AbortSignal): AsyncIterable<LogSlice>;
+  read(partition: number, from: number, signal: AbortSignal, options?: ReadOptions): AsyncIterable<LogSlice>;
 
   /** For each partition, an offset past every append that had resolved before the call. */
   ends(partitions: readonly number[]): Promise<number[]>;

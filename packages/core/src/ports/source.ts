@@ -1,3 +1,4 @@
+import type { ReadOptions } from "./log.ts";
 import type { Lease, Ownership } from "./ownership.ts";
 
 /** One Kafka record batch, checksummed and decompressed, with its records still in their wire format (v2). */
@@ -53,7 +54,12 @@ export interface Source extends Group {
    * when `signal` aborts. The first batch may begin before `from`. Batches are decompressed as they are taken.
    * If `from` lies past the end, as after the topic was made anew, an empty batch leads back to offset 0.
    */
-  read(partition: number, from: number, signal: AbortSignal): AsyncIterable<Iterable<RecordBatch>>;
+  read(
+    partition: number,
+    from: number,
+    signal: AbortSignal,
+    options?: ReadOptions,
+  ): AsyncIterable<Iterable<RecordBatch>>;
 
   /** Of every partition that existed when the call began. Rejects with `not_found` if the topic is missing. */
   bounds(): Promise<PartitionBounds[]>;

@@ -3,6 +3,7 @@
 declare module "kafkajs/src/protocol/encoder.js" {
   export default class Encoder {
     constructor(initialBytes?: number);
+    readonly buffer: Buffer;
     writeBoolean(value: boolean): this;
     writeInt16(value: number): this;
     writeInt32(value: number): this;
@@ -10,7 +11,6 @@ declare module "kafkajs/src/protocol/encoder.js" {
     writeString(value: string | null): this;
     writeUVarIntString(value: string): this;
     writeBuffer(value: Buffer): this;
-    writeBytes(value: Buffer): this;
   }
 }
 
@@ -30,6 +30,10 @@ declare module "kafkajs/src/protocol/decoder.js" {
   }
 }
 
+declare module "kafkajs/src/consumer/assignerProtocol.js" {
+  export { AssignerProtocol as default } from "kafkajs";
+}
+
 declare module "kafkajs/src/protocol/error.js" {
   const errors: { createErrorFromCode(code: number): Error };
   export default errors;
@@ -39,7 +43,7 @@ declare module "kafkajs/src/protocol/requests/index.js" {
   import type Encoder from "kafkajs/src/protocol/encoder.js";
 
   export interface Exchange {
-    request: { apiKey: number; apiVersion: number; apiName: string; encode(): Encoder | Promise<Encoder> };
+    request: { apiKey: number; apiVersion: number; encode(): Encoder | Promise<Encoder> | Buffer[] };
     response: { decode(bytes: Buffer): unknown; parse(decoded: unknown): unknown };
   }
 
@@ -50,26 +54,6 @@ declare module "kafkajs/src/protocol/requests/index.js" {
     >;
   };
   export default index;
-}
-
-declare module "kafkajs/src/network/connection.js" {
-  import type { Socket } from "node:net";
-  import type { Exchange } from "kafkajs/src/protocol/requests/index.js";
-
-  export default class Connection {
-    constructor(options: {
-      host: string;
-      port: number;
-      clientId: string;
-      logger: object;
-      connectionTimeout: number;
-      enforceRequestTimeout: boolean;
-      socketFactory(options: { onConnect: () => void }): Socket;
-    });
-    requestQueue: { pending: unknown[]; scheduleCheckPendingRequests(): void };
-    connect(): Promise<unknown>;
-    send(exchange: Exchange): Promise<unknown>;
-  }
 }
 
 declare module "kafkajs/src/broker/saslAuthenticator/*" {

@@ -1,24 +1,25 @@
-// The one file that reaches into kafkajs, for its connections, SASL authenticators and protocol codecs.
+// The one file that reaches into kafkajs, for its SASL authenticators and protocol codecs.
 //
 // Its consumer, producer and admin client are left out. They retry on timers that nothing can cancel, rejoin
 // groups and renew producer epochs unasked, and build an object for every record that they fetch.
-import type { Socket } from "node:net";
 import { type Logger, messageOf } from "@sketchd/core";
 import plain from "kafkajs/src/broker/saslAuthenticator/plain.js";
 import scram256 from "kafkajs/src/broker/saslAuthenticator/scram256.js";
 import scram512 from "kafkajs/src/broker/saslAuthenticator/scram512.js";
-import KafkajsConnection from "kafkajs/src/network/connection.js";
+import assignerProtocol from "kafkajs/src/consumer/assignerProtocol.js";
 import Decoder from "kafkajs/src/protocol/decoder.js";
 import Encoder from "kafkajs/src/protocol/encoder.js";
 import errors from "kafkajs/src/protocol/error.js";
 import protocol, { type Exchange } from "kafkajs/src/protocol/requests/index.js";
 import type { Address, Api, Fetched, Metadata, Produce, RequestOf, ResponseOf } from "./messages.ts";
 import { Mismatch, type Sasl, type Security } from "./security.ts";
-import { onAbort } from "./waiting.ts";
+import { pause } from "./waiting.ts";
+import { Wire } from "./wire.ts";
 
-const CONNECT_TIMEOUT_MS = 3000;
 /** How long a broker waits for its replicas: less than a request may take, so that its own error arrives. */
 export const REPLICATION_TIMEOUT_MS = 4000;
+
+export const { MemberAssignment, MemberMetadata } = assignerProtocol;
 
 /** Throws the error that a response's code stands for. */
 export function check(errorCode: number): void {
@@ -57,47 +58,27 @@ interface Surroundings {
   readonly signal: AbortSignal;
 }
 
-/** One socket to one broker, which answers its requests one at a time. Once broken it stays so. */
+/** Requests to one broker, which answers them one at a time. Once broken it stays so. */
 export class Connection {
-  readonly #name: string;
-  readonly #inner: KafkajsConnection;
-  readonly #connected: Promise<unknown>;
+  readonly #wire: Wire;
+  readonly #signal: AbortSignal;
+  readonly #ready: Promise<unknown>;
   /** Of the requests in flight. They time silence, so that a slow link can still bring a large fetch. */
   readonly #timers = new Set<NodeJS.Timeout>();
-  #socket: Socket | undefined;
-  #failure: Error | undefined;
   #usableUntil = Infinity;
+  #throttledUntil = 0;
   #isRetired = false;
 
   constructor(address: Address, surroundings: Surroundings) {
-    const { host, port } = address;
-    const { security, log } = surroundings;
-    this.#name = `${host}:${port}`;
-    this.#inner = new KafkajsConnection({
-      host,
-      port,
-      clientId: "sketchd",
-      logger: loggerFor(log),
-      connectionTimeout: CONNECT_TIMEOUT_MS,
-      // kafkajs would look for late requests ten times a second, and keep the stuck socket.
-      enforceRequestTimeout: false,
-      socketFactory: ({ onConnect }) =>
-        (this.#socket = this.#watch(security.open(address, onConnect), surroundings)),
-    });
-
-    // Left alone, this re-arms a 1 ms timer for ever, with a negative delay that Node warns of.
-    const queue = this.#inner.requestQueue;
-    const schedule = queue.scheduleCheckPendingRequests.bind(queue);
-    queue.scheduleCheckPendingRequests = (): void => {
-      if (queue.pending.length > 0) schedule();
-    };
-
+    const { security, signal } = surroundings;
     const { sasl } = security;
-    this.#connected = this.#inner.connect().then(() => sasl && this.#logIn(sasl, address, surroundings));
+    this.#signal = signal;
+    this.#wire = new Wire(address, security, signal, () => this.#timers.forEach((timer) => timer.refresh()));
+    this.#ready = this.#wire.connected.then(() => sasl && this.#logIn(sasl, address, surroundings));
   }
 
   get usable(): boolean {
-    return this.#socket?.writable === true && performance.now() < this.#usableUntil;
+    return this.#wire.isOpen && performance.now() < this.#usableUntil;
   }
 
   async send<Name extends Api>(
@@ -105,16 +86,19 @@ export class Connection {
     request: RequestOf<Name>,
     timeoutMs: number,
   ): Promise<ResponseOf<Name>> {
-    const timer = setTimeout(() => this.#close(new Error(`no answer in ${timeoutMs / 1000} s`)), timeoutMs);
+    // A client over its quota is told how long the broker will ignore it (KIP-219).
+    const throttleMs = Math.min(this.#throttledUntil - performance.now(), timeoutMs);
+    const timer = setTimeout(
+      () => this.#wire.close(new Error(`no answer in ${timeoutMs / 1000} s`)),
+      timeoutMs,
+    );
     this.#timers.add(timer);
     try {
-      await this.#connected;
+      await this.#ready;
+      if (throttleMs > 0) await pause(throttleMs, this.#signal);
       return await this.#exchange(api, request);
     } catch (error) {
-      if (refusalOf(error)) throw error;
-      // A host with several addresses fails with a code and no message.
-      this.#close(new Error((error as NodeJS.ErrnoException).code ?? messageOf(error)));
-      throw this.#failure ?? error;
+      throw refusalOf(error) ? error : this.#wire.close(new Error(messageOf(error)));
     } finally {
       clearTimeout(timer);
       this.#timers.delete(timer);
@@ -125,35 +109,26 @@ export class Connection {
   /** Closes it once the requests in flight have their answers. */
   retire(): void {
     this.#isRetired = true;
-    if (this.#timers.size === 0) this.#close(new Error("the connection was replaced"));
+    if (this.#timers.size === 0) this.#wire.close(new Error("the connection was replaced"));
   }
 
-  #exchange<Name extends Api>(api: Name, request: RequestOf<Name>): Promise<ResponseOf<Name>> {
-    return this.#inner.send(EXCHANGES[api](request));
-  }
-
-  /** These listeners come before those of kafkajs, which loses the cause of a failure. */
-  #watch(socket: Socket, { security, signal }: Surroundings): Socket {
-    let hasAnswered = false;
-    const closeIf = (problem: Error | undefined): void => void (problem && this.#close(problem));
-    const onEnd = (error?: Error): void => closeIf(hasAnswered ? undefined : security.explain(socket, error));
-    const stopListening = onAbort([signal], () => this.#close(new Error("the connection was closed")));
-    return socket
-      .on("data", (bytes: Buffer) => {
-        if (!hasAnswered) closeIf(security.checkFirstBytes(bytes));
-        hasAnswered = true;
-        this.#timers.forEach((timer) => timer.refresh());
-      })
-      .on("end", onEnd)
-      .on("error", onEnd)
-      .on("close", stopListening);
+  async #exchange<Name extends Api>(api: Name, fields: RequestOf<Name>): Promise<ResponseOf<Name>> {
+    const { request, response } = EXCHANGES[api](fields);
+    const encoded = await request.encode();
+    const body = Array.isArray(encoded) ? encoded : [encoded.buffer];
+    const decoded = await response.decode(
+      await this.#wire.exchange(request.apiKey, request.apiVersion, body),
+    );
+    const { clientSideThrottleTime = 0 } = decoded as { clientSideThrottleTime?: number };
+    if (clientSideThrottleTime > 0) this.#throttledUntil = performance.now() + clientSideThrottleTime;
+    return response.parse(decoded) as ResponseOf<Name>;
   }
 
   /** Once only. Logging in again would have to wait for the requests in flight, so a new connection does that. */
   async #logIn(sasl: Sasl, address: Address, { security, log }: Surroundings): Promise<void> {
     const setting = `${security.section}.sasl`;
     const refuse = (problem: string): never => {
-      throw this.#close(new Mismatch(problem));
+      throw this.#wire.close(new Mismatch(problem));
     };
     const mechanism = sasl.mechanism.toUpperCase();
     const { errorCode, enabledMechanisms } = await this.#exchange("SaslHandshake", { mechanism });
@@ -180,27 +155,11 @@ export class Connection {
     });
     await authenticator.authenticate();
   }
-
-  /** Rejects the requests in flight, where kafkajs's `disconnect` would wait for them. */
-  #close(reason: Error): Error {
-    const Failure = reason instanceof Mismatch ? Mismatch : Error;
-    this.#failure ??= new Failure(`${this.#name}: ${reason.message}`);
-    this.#socket?.destroy(this.#failure);
-    return this.#failure;
-  }
 }
 
 function loggerFor(log: Logger): object {
   const debug = (message: string, fields: object): void => log.debug({ kafkajs: fields }, message);
-  // Its own debug level prints every request and response.
-  const logger = {
-    error: debug,
-    warn: debug,
-    info: debug,
-    debug: (): void => {},
-    namespace: (): object => logger,
-  };
-  return logger;
+  return { error: debug, warn: debug, info: debug, debug: (): void => {} };
 }
 
 type ExchangeFor<Request> = (request: Request) => Exchange;
@@ -212,7 +171,7 @@ const EXCHANGES: { [Name in Api]: ExchangeFor<RequestOf<Name>> } = {
   SaslHandshake: stock("SaslHandshake", 1, { parse: unchecked }),
   SaslAuthenticate: stock("SaslAuthenticate", 1, { parse: unchecked }),
   Metadata: (asked) => ({
-    request: { apiName: "Metadata", apiKey: 3, apiVersion: 12, encode: () => encodeMetadata(asked) },
+    request: { apiKey: 3, apiVersion: 12, encode: () => encodeMetadata(asked) },
     response: { decode: decodeMetadata, parse: unchecked },
   }),
   GroupCoordinator: stock("GroupCoordinator", 2),
@@ -314,14 +273,17 @@ function decodeFetch(bytes: Buffer): Fetched & { clientSideThrottleTime: number 
 }
 
 /** Takes finished batches: kafkajs would copy each record several times, and checksum it in JavaScript. */
-function encodeProduce({ transactionalId, topic, batches }: Produce): Encoder {
-  const encoder = new Encoder()
+function encodeProduce({ transactionalId, topic, batches }: Produce): Buffer[] {
+  const head = new Encoder()
     .writeString(transactionalId)
     .writeInt16(-1) // acks from all replicas in sync
     .writeInt32(REPLICATION_TIMEOUT_MS)
     .writeInt32(1)
     .writeString(topic)
     .writeInt32(batches.length);
-  for (const { partition, bytes } of batches) encoder.writeInt32(partition).writeBytes(bytes);
-  return encoder;
+  const labelled = batches.flatMap(({ partition, bytes }) => [
+    new Encoder(8).writeInt32(partition).writeInt32(bytes.length).buffer,
+    bytes,
+  ]);
+  return [head.buffer, ...labelled];
 }

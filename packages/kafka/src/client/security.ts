@@ -1,5 +1,5 @@
 // How the connections to one cluster are secured, and what their failures say about the settings.
-import { connect, isIP, type Socket } from "node:net";
+import { connect, isIP, type OnReadOpts, type Socket } from "node:net";
 import { connect as connectTls, createSecureContext, type SecureContext, TLSSocket } from "node:tls";
 import { messageOf } from "@sketchd/core";
 import type { Address } from "./messages.ts";
@@ -34,11 +34,11 @@ export class Security {
     this.#tls = ssl && createSecureContext(ssl);
   }
 
-  open({ host, port }: Address, onConnect: () => void): Socket {
-    if (!this.#tls) return connect({ host, port, noDelay: true }, onConnect);
+  open({ host, port }: Address, onread: OnReadOpts, onConnect: () => void): Socket {
+    if (!this.#tls) return connect({ host, port, onread, noDelay: true }, onConnect);
     // SNI takes names only. An address is still checked against the certificate.
     const servername = isIP(host) ? undefined : host;
-    const options = { host, port, servername, secureContext: this.#tls, rejectUnauthorized: true };
+    const options = { host, port, servername, onread, secureContext: this.#tls, rejectUnauthorized: true };
     return connectTls(options, onConnect).setNoDelay();
   }
 

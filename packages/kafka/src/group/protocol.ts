@@ -1,10 +1,8 @@
 // Subscriptions and assignments in the standard consumer encoding, so that Kafka's tools can show the group.
 import { decodeVersioned, FORMAT_VERSION } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import kafkajs from "kafkajs";
+import { MemberAssignment, MemberMetadata } from "../client/kafkajs.ts";
 import type { Claims } from "./assignor.ts";
-
-const { MemberAssignment, MemberMetadata } = kafkajs.AssignerProtocol;
 
 export const PROTOCOL = { type: "consumer", name: "sketchd-sticky" };
 

@@ -1,7 +1,7 @@
 import { gunzipSync } from "node:zlib";
-import { decompressFrameSync } from "lz4-napi";
 import { uncompressSync } from "snappy";
 import { ZSTDDecoder } from "zstddec/stream";
+import { unpackLz4 } from "./lz4.ts";
 
 /** Of one batch. A megabyte of zstd can stand for gigabytes. */
 export const UNPACKED_BYTES_MAX = 128 * 1024 * 1024;
@@ -24,7 +24,7 @@ export function unpack(codec: number, packed: Uint8Array): Uint8Array {
     case CODECS.snappy:
       return unpackSnappy(bytes);
     case CODECS.lz4:
-      return unpackLz4(bytes);
+      return unpackLz4(bytes, checkSize);
     case CODECS.zstd:
       return unpackZstd(bytes);
     default:
@@ -68,24 +68,6 @@ function snappySize(block: Buffer): number {
     if (byte < 0x80) break;
   }
   return size;
-}
-
-const LZ4_FLAGS = { dictionary: 0x01, contentChecksum: 0x04, contentSize: 0x08, blockChecksums: 0x10 };
-const LZ4_RATIO_MAX = 255;
-
-/** A frame needn't state its size, and the library takes no limit, so the blocks' sizes have to give a bound. */
-function unpackLz4(bytes: Buffer): Uint8Array {
-  const ifSet = (flag: number, size: number): number => (bytes.readUInt8(4) & flag ? size : 0);
-  const blockBytesMax = 256 * 4 ** ((bytes.readUInt8(5) >> 4) & 7);
-  let at = 7 + ifSet(LZ4_FLAGS.contentSize, 8) + ifSet(LZ4_FLAGS.dictionary, 4);
-  let bound = 0;
-  for (let header; (header = bytes.readUInt32LE(at)) !== 0;) {
-    const size = header & 0x7fff_ffff;
-    bound += Math.min(blockBytesMax, size * LZ4_RATIO_MAX);
-    at += 4 + size + ifSet(LZ4_FLAGS.blockChecksums, 4);
-  }
-  checkSize(bound);
-  return decompressFrameSync(bytes.subarray(0, at + 4 + ifSet(LZ4_FLAGS.contentChecksum, 4)));
 }
 
 /** Each empty frame yields an empty part, but a damaged one yields them for ever. */

@@ -6,7 +6,6 @@ import { type Decoder, Undecodable } from "./decoder.ts";
 import { FRAMING_BYTES, schemaIdOf } from "./framing.ts";
 import { plainDecoder } from "./protobuf/decoder.ts";
 import { chooseMessage, readProto } from "./protobuf/file.ts";
-import { Registry } from "./registry.ts";
 import { type Resolved, Schemas } from "./schemas.ts";
 import type { ToJson } from "./slices.ts";
 import { type Prepare, TranslatedSource } from "./source.ts";
@@ -16,6 +15,7 @@ export async function decoded(source: Source, format: Format, log: Logger): Prom
   const { name, registry, proto, message } = format;
   if (name === "json" || name === "text") return source;
   if (registry) {
+    const { Registry } = await import("./registry.ts");
     const schemas = new Schemas(new Registry(registry), name, source);
     return new TranslatedSource(source, byRegistry(schemas, throttled(log)));
   }

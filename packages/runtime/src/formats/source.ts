@@ -1,5 +1,6 @@
 import {
   type PartitionBounds,
+  type ReadOptions,
   type RecordBatch,
   recordsOf,
   type Source,
@@ -42,7 +43,12 @@ export class TranslatedSource implements Source {
    * A fetch's batches are taken with no await, so one that needs a schema ends its step early, and begins the next.
    * The source takes a batch that it has given out for read: whatever the caller leaves of it is offered again.
    */
-  async *read(partition: number, from: number, signal: AbortSignal): AsyncGenerator<Iterable<RecordBatch>> {
+  async *read(
+    partition: number,
+    from: number,
+    signal: AbortSignal,
+    options?: ReadOptions,
+  ): AsyncGenerator<Iterable<RecordBatch>> {
     let position = from;
     let held: { slices: Iterator<RecordBatch, void>; next: number; wait: Preparation["wait"] } | undefined;
 
@@ -66,7 +72,7 @@ export class TranslatedSource implements Source {
       }
     }
 
-    for await (const fetched of this.#source.read(partition, from, signal)) {
+    for await (const fetched of this.#source.read(partition, from, signal, options)) {
       const batches = fetched[Symbol.iterator]();
       do {
         if (held?.wait) {

@@ -56,7 +56,7 @@ export class Bloom {
   static decode(bytes: Uint8Array): Bloom {
     const { options, hashes, layers } = readBloom(bytes);
     const filter = new Bloom(options);
-    filter.#loose = new HashSet(hashes);
+    filter.#loose = new HashSet(hashes.slice());
     filter.#unionLayers(layers);
     return filter;
   }

@@ -1,4 +1,4 @@
-import { pb } from "@sketchd/proto";
+import { encodeLarge, pb } from "@sketchd/proto";
 import { damaged } from "../errors.ts";
 import { type Hashes, hashesFrom } from "../hash.ts";
 import { readMessage, refuseUnknownFields } from "../message.ts";
@@ -9,6 +9,10 @@ import { BLOCK_BYTES, BLOCKS_MAX, BLOCKS_MIN, BLOCKS_PER_KEY_MAX } from "./sizin
 const WHAT = "Bloom filter";
 /** A history would hold terabytes before it came to this. */
 const LEVEL_MAX = 65_535;
+const LAYER_FRAMING_BYTES = 64;
+
+/** Has room for those of a delta. */
+const hashesRead = new Uint8Array(512 * 1024);
 
 export interface Parts {
   readonly options: BloomOptions;
@@ -17,7 +21,7 @@ export interface Parts {
 }
 
 export function writeBloom({ options: { capacity, errorRate }, hashes, layers }: Parts): Uint8Array {
-  return pb.Bloom.encode({
+  const message = {
     hashes: new Uint8Array(hashes.buffer, hashes.byteOffset, hashes.byteLength),
     layers: layers.map(({ history, level, bits, blocksPerKey, blocks, firstBlock }) => {
       const isWhole = bits.length === blocks * BLOCK_BYTES;
@@ -25,7 +29,12 @@ export function writeBloom({ options: { capacity, errorRate }, hashes, layers }:
     }),
     capacity,
     errorRate,
-  }).finish();
+  };
+  const layerBytes = layers.reduce(
+    (sum, { history, bits }) => sum + LAYER_FRAMING_BYTES + history.length + bits.length,
+    0,
+  );
+  return encodeLarge(pb.Bloom, message, hashes.byteLength + layerBytes);
 }
 
 /** Messages of about `pieceBytes` at most, whose union is the whole. */
@@ -43,7 +52,7 @@ export function* writePieces({ options, hashes, layers }: Parts, pieceBytes: num
   }
 }
 
-/** Checks everything. The layers' bits are views of `bytes`. */
+/** Checks everything. The hashes are good until the next call, and the layers' bits are views of `bytes`. */
 export function readBloom(bytes: Uint8Array): Parts {
   const message = readMessage(WHAT, pb.Bloom, bytes);
   const options = { capacity: message.capacity, errorRate: message.errorRate };
@@ -52,7 +61,13 @@ export function readBloom(bytes: Uint8Array): Parts {
   if (message.hashes.length % 8 !== 0) throw damaged(WHAT, "its last hash is cut short");
   const layers = (message.layers as pb.BloomLayer[]).map(readLayer);
   if (new Set(layers.map(nameOf)).size < layers.length) throw damaged(WHAT, "a layer comes twice");
-  return { options, hashes: hashesFrom(message.hashes), layers };
+  return { options, hashes: aligned(message.hashes), layers };
+}
+
+function aligned(bytes: Uint8Array): Hashes {
+  if (bytes.length > hashesRead.length) return hashesFrom(bytes);
+  hashesRead.set(bytes);
+  return new Uint32Array(hashesRead.buffer, 0, bytes.length / 4);
 }
 
 function readLayer(layer: pb.BloomLayer): Stretch {

@@ -1,4 +1,4 @@
-import { pb } from "@sketchd/proto";
+import { encodeLarge, pb } from "@sketchd/proto";
 import { damaged } from "../errors.ts";
 import { areRegistersLegal } from "../kernel.ts";
 import { readMessage } from "../message.ts";
@@ -53,7 +53,7 @@ export function writeImportedSparse(precision: number, tokens: Int32Array): Uint
 }
 
 export function writeDense(precision: number, registers: Uint8Array, imported: boolean): Uint8Array {
-  return pb.Hll.encode({ registers, imported, precision }).finish();
+  return encodeLarge(pb.Hll, { registers, imported, precision }, registers.length);
 }
 
 /** Reads just what `writeSparse` writes, which a merger meets for every cell. It builds no message or array. */

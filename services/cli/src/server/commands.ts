@@ -4,8 +4,6 @@ import { join } from "node:path";
 import { SketchdError } from "@sketchd/core";
 import { type Config, createLogger, loadConfig, parseConfig } from "@sketchd/runtime";
 import { type Command, InvalidArgumentError } from "commander";
-import { check } from "../check/check.ts";
-import { DEMO_CONFIG, runDemo } from "../demo/index.ts";
 import { drop } from "./drop.ts";
 import { DEFAULT_DATA_DIR, FLAGS, type ServerFlags } from "./flags.ts";
 import { withLifetime } from "./lifetime.ts";
@@ -71,6 +69,7 @@ async function runRole(role: Role, flags: ServerFlags): Promise<void> {
 }
 
 async function demo(flags: ServerFlags): Promise<void> {
+  const { DEMO_CONFIG, runDemo } = await import("../demo/index.ts");
   const [config, log] = [parseConfig(DEMO_CONFIG, "demo"), createLogger("demo", flags.logLevel)];
   await withLifetime(log, async (lifetime) => {
     const dataDir = await mkdtemp(join(tmpdir(), "sketchd-demo-"));
@@ -90,6 +89,7 @@ function parseSample(text: string): number {
 async function checkConfig(flags: { config?: string; sample?: number; plan?: true }): Promise<void> {
   const { config: file, sample, plan } = flags;
   if (file === undefined) throw new SketchdError("bad_config", "check needs --config, the file to check");
+  const { check } = await import("../check/check.ts");
   await check({ file, config: await loadConfig(file), sample, plan, log: createLogger("check", "warn") });
 }
 

@@ -1,9 +1,7 @@
 import { hostname } from "node:os";
-import { setFlagsFromString } from "node:v8";
 import { Catalog, type Logger, type Owners, type Shards, SketchdError } from "@sketchd/core";
 import { Dedupe, DedupeMetrics } from "@sketchd/dedupe";
 import { Merger, mergerRoutes } from "@sketchd/merger";
-import { listenRedis, queryRoutes, remoteShards } from "@sketchd/query";
 import { runReplicator } from "@sketchd/replicator";
 import {
   aborted,
@@ -21,6 +19,7 @@ import { Registry } from "prom-client";
 import { VERSION } from "../version.ts";
 import { type Backend, openBackend } from "./backend.ts";
 import { DEFAULT_DATA_DIR, type ServerFlags } from "./flags.ts";
+import { limitHeapGrowth } from "./heap.ts";
 import type { Lifetime } from "./lifetime.ts";
 
 export type Role = "worker" | "merger" | "query" | "replicator" | "dedupe";
@@ -77,14 +76,16 @@ export async function runRoles(
     if (dedupes.some(({ isRestoring }) => isRestoring)) return false;
     return !merger || (await isReady(merger, owners, layout.shards));
   });
-  // V8 would let the heap reach four times what many shards hold. Posts churn buffers, and need that slack more.
-  if ((merger && owners) || dedupes.length > 0) setFlagsFromString("--heap-growing-percent=40");
+  // Standalone, posts churn buffers, and need the slack that V8 gives by itself.
+  if (dedupes.length > 0) limitHeapGrowth("dedupe");
+  else if (merger && owners) limitHeapGrowth("merger");
+  else if (workers.length > 0) limitHeapGrowth("worker");
   if (merger && owners) await server.register(mergerRoutes, { shards: merger });
   const query = roles.includes("query") && {
     layout,
     sources,
     sketches,
-    shards: owners ? connectShards(owners, merger, config, lifetime) : merger!,
+    shards: owners ? await connectShards(owners, merger, config, lifetime) : merger!,
     topics,
     owners,
     replicators: new Map(Array.from(peers, ([name, peer]) => [name, peer.replicators])),
@@ -92,11 +93,11 @@ export async function runRoles(
     registry,
     log,
   };
-  if (query) await server.register(queryRoutes, query);
+  if (query) await server.register((await loadQuery()).queryRoutes, query);
   const url = await listen(server, flags.host, flags.port);
   const redis =
     query && flags.redisPort !== undefined
-      ? await listenRedis({ ...query, ...security }, flags.host, flags.redisPort)
+      ? await (await loadQuery()).listenRedis({ ...query, ...security }, flags.host, flags.redisPort)
       : undefined;
   log.info({ url, redisPort: redis?.port, version: VERSION }, "listening");
 
@@ -133,12 +134,18 @@ function openDedupes(
   );
 }
 
-function connectShards(
+/** On demand, since its libraries would take a tenth of another role's memory. */
+function loadQuery(): Promise<typeof import("@sketchd/query")> {
+  return import("@sketchd/query");
+}
+
+async function connectShards(
   owners: Owners,
   local: Merger | undefined,
   { auth, tls }: Config,
   lifetime: Lifetime,
-): Shards {
+): Promise<Shards> {
+  const { remoteShards } = await loadQuery();
   const shards = remoteShards(owners, { token: auth?.clusterToken, ca: tls?.ca, local });
   lifetime.defer(() => shards.close());
   return shards;

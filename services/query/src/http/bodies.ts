@@ -1,6 +1,6 @@
 import { finished, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { LIMITS, SketchdError } from "@sketchd/core";
+import { discard, LIMITS, SketchdError } from "@sketchd/core";
 import { Semaphore } from "async-mutex";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { badRequest, quote } from "../refusals.ts";
@@ -46,7 +46,12 @@ function readBlocks(stream: Readable, limitBytes: number, damage: string): Promi
   return new Promise((resolve, reject) => {
     const blocks = new Blocks();
     stream.on("data", (chunk: Buffer) => {
-      if (blocks.byteLength + chunk.length <= limitBytes) return blocks.append(chunk);
+      if (blocks.byteLength + chunk.length <= limitBytes) {
+        blocks.append(chunk);
+        // Unless it shares its memory with the next.
+        if (chunk.length === chunk.buffer.byteLength) discard(chunk);
+        return;
+      }
       // The rest of a request is read and dropped, after its room has gone to others.
       stream.removeAllListeners("data");
       blocks.recycle();

@@ -1,0 +1,124 @@
+// Kafka's framing. A request or a response is a 32-bit size, and then that many bytes:
+//
+//   request    API key | API version | correlation id | client id | body
+//   response   correlation id | body
+import type { Socket } from "node:net";
+import type { Address } from "./messages.ts";
+import { Mismatch, type Security } from "./security.ts";
+import { onAbort } from "./waiting.ts";
+
+const CONNECT_TIMEOUT_MS = 3000;
+const CLIENT_ID = "sketchd";
+const HEADER_BYTES = 4 + 2 + 2 + 4 + 2 + CLIENT_ID.length;
+/** Another protocol's text, read as a size, is more than this. */
+const RESPONSE_BYTES_MAX = 2 ** 30;
+
+interface Waiter<Result> {
+  resolve(result: Result): void;
+  reject(error: Error): void;
+}
+
+/**
+ * One socket to one broker. Once broken it stays so. It stands in for kafkajs's, which copies what it sends three
+ * times, and receives in chunks that it then joins: here the system reads a response straight into its own buffer.
+ */
+export class Wire {
+  readonly connected: Promise<void>;
+  readonly #name: string;
+  readonly #security: Security;
+  readonly #onBytes: () => void;
+  readonly #socket: Socket;
+  /** By correlation id. */
+  readonly #inFlight = new Map<number, Waiter<Buffer>>();
+  #connecting!: Waiter<void>;
+  #correlationId = 0;
+  #failure: Error | undefined;
+  #hasAnswered = false;
+  readonly #size = Buffer.alloc(4);
+  /** A size or a response. */
+  #filling = this.#size;
+  #filled = 0;
+
+  /** `signal` closes it. `onBytes` is told of each sign of life. */
+  constructor(address: Address, security: Security, signal: AbortSignal, onBytes: () => void) {
+    this.#name = `${address.host}:${address.port}`;
+    this.#security = security;
+    this.#onBytes = onBytes;
+    const timer = setTimeout(() => this.close(new Error("Connection timeout")), CONNECT_TIMEOUT_MS);
+    this.connected = new Promise<void>((resolve, reject) => (this.#connecting = { resolve, reject })).finally(
+      () => clearTimeout(timer),
+    );
+    const reading = {
+      buffer: (): Buffer => this.#filling.subarray(this.#filled),
+      callback: (count: number): boolean => (this.#receive(count), true),
+    };
+    this.#socket = security
+      .open(address, reading, () => this.#connecting.resolve())
+      .on("end", () => this.#ended())
+      .on("error", (error) => this.#ended(error));
+    this.#socket.on(
+      "close",
+      onAbort([signal], () => this.close(new Error("the connection was closed"))),
+    );
+  }
+
+  get isOpen(): boolean {
+    return !this.#failure;
+  }
+
+  /** Resolves with the response's body, which shares its memory with nothing. */
+  exchange(apiKey: number, apiVersion: number, body: readonly Buffer[]): Promise<Buffer> {
+    if (this.#failure) return Promise.reject(this.#failure);
+    const id = (this.#correlationId = (this.#correlationId + 1) % 2 ** 31);
+    const header = Buffer.allocUnsafe(HEADER_BYTES);
+    let at = header.writeInt32BE(body.reduce((size, part) => size + part.length, HEADER_BYTES - 4));
+    at = header.writeInt16BE(apiKey, at);
+    at = header.writeInt16BE(apiVersion, at);
+    at = header.writeInt32BE(id, at);
+    header.write(CLIENT_ID, header.writeInt16BE(CLIENT_ID.length, at));
+
+    this.#socket.cork();
+    for (const part of [header, ...body]) this.#socket.write(part);
+    this.#socket.uncork();
+    return new Promise((resolve, reject) => this.#inFlight.set(id, { resolve, reject }));
+  }
+
+  /** Rejects whatever waits. Returns why it broke, which is the first reason that it was given. */
+  close(reason: Error): Error {
+    const Failure = reason instanceof Mismatch ? Mismatch : Error;
+    this.#failure ??= new Failure(`${this.#name}: ${reason.message}`);
+    this.#socket.destroy();
+    for (const waiter of [this.#connecting, ...this.#inFlight.values()]) waiter.reject(this.#failure);
+    this.#inFlight.clear();
+    return this.#failure;
+  }
+
+  #receive(count: number): void {
+    this.#onBytes();
+    const bytes = this.#filling;
+    if ((this.#filled += count) < bytes.length) return;
+    [this.#filling, this.#filled] = [this.#size, 0];
+    if (bytes === this.#size) return this.#beginResponse();
+
+    const id = bytes.readInt32BE();
+    const waiter = this.#inFlight.get(id);
+    this.#inFlight.delete(id);
+    if (waiter) waiter.resolve(bytes.subarray(4));
+    else this.close(new Error("it answered a request that was not sent"));
+  }
+
+  #beginResponse(): void {
+    const size = this.#size.readUInt32BE();
+    const mismatch = this.#hasAnswered ? undefined : this.#security.checkFirstBytes(this.#size);
+    this.#hasAnswered = true;
+    if (mismatch) this.close(mismatch);
+    else if (size < 4 || size > RESPONSE_BYTES_MAX) this.close(new Error("its answer is not Kafka's"));
+    else this.#filling = Buffer.allocUnsafeSlow(size);
+  }
+
+  #ended(error?: NodeJS.ErrnoException): void {
+    const explained = this.#hasAnswered ? undefined : this.#security.explain(this.#socket, error);
+    // A host with several addresses fails with a code and no message.
+    this.close(explained ?? new Error(error ? (error.code ?? error.message) : "Closed connection"));
+  }
+}

@@ -1,0 +1,85 @@
+// LZ4's frame format (lz4_Frame_format.md); assembly/ unpacks the blocks. The native libraries return memory that
+// only a garbage collection frees, and that cost more than the unpacking.
+//
+//   magic | flags | block size | content size? | dictionary? | checksum | blocks | 0 | content checksum?
+//
+// Its checksums go unread: the batch's own has covered these bytes.
+import { KERNEL_BASE64 } from "../../generated/kernel.ts";
+
+interface Kernel {
+  readonly memory: { readonly buffer: ArrayBuffer; grow(pages: number): number };
+  scratchStart(): number;
+  unpackBlock(at: number, end: number, first: number, to: number, limit: number): number;
+}
+
+// TypeScript declares this global only along with the DOM.
+declare const WebAssembly: {
+  Module: new (bytes: Uint8Array) => object;
+  Instance: new (module: object) => { exports: Kernel };
+};
+
+const MAGIC = 0x184d2204;
+const FLAGS = { dictionary: 0x01, contentChecksum: 0x04, contentSize: 0x08, blockChecksums: 0x10 };
+/** In a block's size: its bytes are not packed. */
+const STORED = 2 ** 31;
+const RATIO_MAX = 255;
+const SLACK_BYTES = 32;
+const PAGE_BYTES = 65_536;
+/** A kernel's memory never shrinks, so one that has grown past this is let go. */
+const KEPT_BYTES_MAX = 16 * 1024 * 1024;
+
+const compiled = new WebAssembly.Module(Buffer.from(KERNEL_BASE64, "base64"));
+let kept: Kernel | undefined;
+
+interface Block {
+  readonly start: number;
+  readonly end: number;
+  readonly isStored: boolean;
+  readonly unpackedBytesMax: number;
+}
+
+/** `checkSize` is given a bound on the result's size, before any memory is taken. */
+export function unpackLz4(frame: Buffer, checkSize: (bytes: number) => void): Uint8Array {
+  const blocks = blocksOf(frame);
+  const bound = blocks.reduce((sum, block) => sum + block.unpackedBytesMax, 0);
+  checkSize(bound);
+
+  const kernel = kept ?? new WebAssembly.Instance(compiled).exports;
+  const input = kernel.scratchStart();
+  const output = input + frame.length + SLACK_BYTES;
+  const lacking = output + bound + SLACK_BYTES - kernel.memory.buffer.byteLength;
+  if (lacking > 0) kernel.memory.grow(Math.ceil(lacking / PAGE_BYTES));
+  const memory = Buffer.from(kernel.memory.buffer);
+  kept = memory.length > KEPT_BYTES_MAX ? undefined : kernel;
+
+  memory.set(frame, input);
+  let to = output;
+  for (const { start, end, isStored, unpackedBytesMax } of blocks) {
+    if (isStored) to += frame.copy(memory, to, start, end);
+    else to = kernel.unpackBlock(input + start, input + end, output, to, to + unpackedBytesMax);
+    if (to === 0) throw notLz4();
+  }
+  if (frame[4]! & FLAGS.contentSize && Number(frame.readBigUInt64LE(6)) !== to - output) throw notLz4();
+  return Buffer.from(memory.subarray(output, to));
+}
+
+function blocksOf(frame: Buffer): Block[] {
+  if (frame.readUInt32LE(0) !== MAGIC) throw notLz4();
+  const ifSet = (flag: number, size: number): number => (frame.readUInt8(4) & flag ? size : 0);
+  const blockBytesMax = 256 * 4 ** ((frame.readUInt8(5) >> 4) & 7);
+  const blocks: Block[] = [];
+  let at = 7 + ifSet(FLAGS.contentSize, 8) + ifSet(FLAGS.dictionary, 4);
+  for (let header; (header = frame.readUInt32LE(at)) !== 0;) {
+    const [start, size, isStored] = [at + 4, header % STORED, header >= STORED];
+    if (size > blockBytesMax) throw notLz4();
+    const unpackedBytesMax = isStored ? size : Math.min(blockBytesMax, size * RATIO_MAX);
+    blocks.push({ start, end: start + size, isStored, unpackedBytesMax });
+    at = start + size + ifSet(FLAGS.blockChecksums, 4);
+  }
+  if (at + 4 + ifSet(FLAGS.contentChecksum, 4) > frame.length) throw notLz4();
+  return blocks;
+}
+
+function notLz4(): Error {
+  return new Error("it is not valid LZ4");
+}

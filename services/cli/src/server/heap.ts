@@ -1,0 +1,20 @@
+// V8's defaults suit a heap of objects. These roles mostly move buffers, which it counts toward the same limits.
+import { setFlagsFromString } from "node:v8";
+
+/** By itself V8 lets the heap grow by anything from a tenth to four times between two full collections. */
+const GROWTH_PERCENT = {
+  /** The heap is small, and a tight limit would have it collected after every few fetches. */
+  worker: 300,
+  // These hold so much that a loose limit would multiply their memory.
+  merger: 75,
+  dedupe: 40,
+};
+
+export function limitHeapGrowth(role: keyof typeof GROWTH_PERCENT): void {
+  setFlagsFromString(`--heap-growing-percent=${GROWTH_PERCENT[role]}`);
+}
+
+/** Keeps the young generation at its present size. Just loading the roles would take it to 32 MB. */
+export function freezeYoungGeneration(): void {
+  setFlagsFromString("--semi-space-growth-factor=1");
+}

@@ -1,0 +1,13 @@
+import type { Command } from "commander";
+import { addClientCommands } from "./client/commands.ts";
+import { addDistinctCommand } from "./distinct/command.ts";
+import { addIngestCommand } from "./files/ingest.ts";
+import { addScanCommand } from "./files/scan.ts";
+
+/** The commands that run no server. */
+export function addToolCommands(program: Command): void {
+  addClientCommands(program);
+  addIngestCommand(program);
+  addScanCommand(program);
+  addDistinctCommand(program);
+}
