@@ -1,16 +1,26 @@
 // Keys wait here as rows of (slot, hash), where a slot numbers a cell. Appending touches no state of any sketch,
 // so it stays in cache; a drain sorts the rows by slot, and hands over each cell's hashes side by side.
+//
+// Cells are looked up many at a time, which is several times as quick. Until then a row has its cell's name.
 
 import { Bytes } from "./bytes";
 import { Extractor } from "./extractor";
 import { onCell, onGroup } from "./host";
-import { Interner } from "./interner";
+import { addEntry, Entry, ENTRY_BYTES, Interner } from "./interner";
 
 /** Past this the groups are numbered afresh, and the host must work out their names and shards again. */
 const KNOWN_GROUPS_BYTES_MAX = 8 << 20;
+/** What their lookups fetch must stay in the cache until it is used. */
+const NAMES_MAX = 128;
+const NONE = -1;
+
+// A cell's name is its window, then its group's name: the sketch, then the `by` values.
+const WINDOW_BYTES = 8;
+const SKETCH_BYTES = 2;
 
 class Row {
   hash: u64;
+  /** Until its name is looked up, where that is in `names`. */
   slot: i32;
 }
 
@@ -18,90 +28,156 @@ class Cell {
   window: f64;
   sketch: i32;
   group: i32;
-  /** How many rows it has; during a drain, where its next hash goes. */
+  /** During a drain: how many rows it has, and then where its next hash goes. */
   cursor: i32;
 }
 
 const ROW_BYTES = <i32>offsetof<Row>();
 const CELL_BYTES = <i32>offsetof<Cell>();
 
-/** A cell's name is its window (8 bytes), then its group's name: the sketch (2 bytes) and the `by` values. */
-const name = new Bytes();
 const slots = new Interner();
 const groups = new Interner();
 const cells = new Bytes();
 const rows = new Bytes();
 const sorted = new Bytes();
+const ordering = new Bytes();
 
-/** By sketch, the slot that it used last. It may be from before a drain. */
-const recentSlots: i32[] = [];
+/** The entries that await their lookup. */
+const names = new Bytes();
+let nameCount = 0;
+const groupNames = new Bytes();
+/** The rows before this have slots. */
+let slottedBytes = 0;
+/** By sketch, where its latest name is in `names`. */
+const latestNames: i32[] = [];
 
 /** Returns the new sketch's number. */
 export function addSketch(): i32 {
-  return recentSlots.push(0) - 1;
+  return latestNames.push(NONE) - 1;
 }
 
-/** The slot of one of the current event's groups. */
-export function slotOf(sketch: i32, window: f64, extractor: Extractor, combination: i32): i32 {
+/** Adds the extractor's keys, given their hashes, to the cell of one of the current event's groups. */
+export function addRows(
+  sketch: i32,
+  window: f64,
+  extractor: Extractor,
+  combination: i32,
+  hashes: usize,
+): void {
+  let name = latestNames[sketch];
   // With no groups, event after event goes to one cell.
-  const recent = recentSlots[sketch];
-  if (extractor.by.length == 0 && recent < slots.count) {
-    if (cellAt(recent).sketch == sketch && cellAt(recent).window == window) return recent;
-  }
+  if (extractor.by.length > 0 || name == NONE || load<f64>(entryAt(names, name).text) != window)
+    name = addName(sketch, window, extractor, combination);
 
-  const head = name.reset(10);
-  store<f64>(head, window);
-  store<u16>(head + 8, sketch);
-  extractor.writeGroup(name, combination);
-  const slot = slots.intern(name.start, name.length);
-  if (slot * CELL_BYTES == cells.length) openCell(sketch, window);
-  recentSlots[sketch] = slot;
-  return slot;
-}
-
-function openCell(sketch: i32, window: f64): void {
-  const cell = changetype<Cell>(cells.extend(CELL_BYTES));
-  const known = groups.count;
-  cell.window = window;
-  cell.sketch = sketch;
-  cell.group = groups.intern(name.start + 8, name.length - 8);
-  cell.cursor = 0;
-  if (groups.count > known) onGroup(cell.group, sketch, name.start + 10, name.length - 10);
-}
-
-export function addRows(slot: i32, hashes: usize, count: i32): void {
+  const count = extractor.keyCount;
   const start = rows.extend(count * ROW_BYTES);
   for (let i = 0; i < count; i++) {
     const row = changetype<Row>(start + i * ROW_BYTES);
     row.hash = load<u64>(hashes + i * 8);
-    row.slot = slot;
+    row.slot = name;
+  }
+}
+
+function addName(sketch: i32, window: f64, extractor: Extractor, combination: i32): i32 {
+  if (nameCount == NAMES_MAX) lookUpNames();
+  const name = names.length;
+  const text = names.extend(ENTRY_BYTES + WINDOW_BYTES + SKETCH_BYTES) + ENTRY_BYTES;
+  store<f64>(text, window);
+  store<u16>(text + WINDOW_BYTES, sketch);
+  extractor.writeGroup(names, combination);
+  entryAt(names, name).length = names.length - name - ENTRY_BYTES;
+  nameCount++;
+  return (latestNames[sketch] = name);
+}
+
+function lookUpNames(): void {
+  const firstNew = slots.count;
+  slots.internAll(entryAt(names, 0), nameCount);
+  for (; slottedBytes < rows.length; slottedBytes += ROW_BYTES) {
+    const row = changetype<Row>(rows.start + slottedBytes);
+    row.slot = entryAt(names, row.slot).id;
+  }
+  if (slots.count > firstNew) openCells(firstNew);
+  names.length = nameCount = 0;
+  latestNames.fill(NONE);
+}
+
+/** Of the names that were given slots from `first` on. */
+function openCells(first: i32): void {
+  groupNames.length = 0;
+  for (let slot = first, name = entryAt(names, 0); slot < slots.count; name = name.next) {
+    if (name.id != slot) continue;
+    slot++;
+    const cell = changetype<Cell>(cells.extend(CELL_BYTES));
+    cell.window = load<f64>(name.text);
+    cell.sketch = load<u16>(name.text + WINDOW_BYTES);
+    cell.cursor = 0;
+    addEntry(groupNames, name.text + WINDOW_BYTES, name.length - WINDOW_BYTES);
+  }
+
+  let known = groups.count;
+  groups.internAll(entryAt(groupNames, 0), slots.count - first);
+  for (let slot = first, name = entryAt(groupNames, 0); slot < slots.count; slot++, name = name.next) {
+    const cell = cellAt(slot);
+    cell.group = name.id;
+    if (name.id == known) onGroup(known++, cell.sketch, name.text + SKETCH_BYTES, name.length - SKETCH_BYTES);
   }
 }
 
 export function pendingBytes(): i32 {
-  return rows.length == 0 ? 0 : rows.length + cells.length + slots.byteLength;
+  return rows.length == 0 ? 0 : rows.length + names.length + cells.length + slots.byteLength;
 }
 
 export function drain(): void {
-  const hashes = sortRows();
-  for (let slot = 0, start = 0; slot < slots.count; slot++) {
-    const cell = cellAt(slot);
+  lookUpNames();
+  const order = orderByGroup();
+  const hashes = sortRows(order);
+  for (let i = 0, start = 0; i < slots.count; i++) {
+    const cell = cellAt(load<i32>(order + i * 4));
     onCell(cell.sketch, cell.group, cell.window, hashes + start * 8, cell.cursor - start);
     start = cell.cursor;
   }
-  rows.length = cells.length = 0;
+  rows.length = cells.length = slottedBytes = 0;
   slots.clear();
   if (groups.byteLength > KNOWN_GROUPS_BYTES_MAX) groups.clear();
 }
 
-/** A counting sort. It leaves each cell's cursor at the end of its hashes. */
-function sortRows(): usize {
+/**
+ * The slots, in about the order of their groups' numbers. The host and the mergers then go through their memory
+ * as they filled it, and not at random. A counting sort, into no more bins than there are cells.
+ */
+function orderByGroup(): usize {
+  const count = slots.count;
+  const order = ordering.reset(count * 8);
+  const bins = order + count * 4;
+  const shift = 32 - clz(groups.count / max(count, 1));
+  memory.fill(bins, 0, count * 4);
+  for (let slot = 0; slot < count; slot++) postIncrement(bins + (cellAt(slot).group >> shift) * 4);
+  for (let bin = bins, total = 0; bin < bins + count * 4; bin += 4) {
+    const size = load<i32>(bin);
+    store<i32>(bin, total);
+    total += size;
+  }
+  for (let slot = 0; slot < count; slot++)
+    store<i32>(order + postIncrement(bins + (cellAt(slot).group >> shift) * 4) * 4, slot);
+  return order;
+}
+
+function postIncrement(at: usize): i32 {
+  const before = load<i32>(at);
+  store<i32>(at, before + 1);
+  return before;
+}
+
+/** A counting sort, into this order of slots. It leaves each cell's cursor at the end of its hashes. */
+function sortRows(order: usize): usize {
   const end = rows.start + rows.length;
   for (let at = rows.start; at < end; at += ROW_BYTES) cellAt(changetype<Row>(at).slot).cursor++;
   let total = 0;
-  for (let slot = 0; slot < slots.count; slot++) {
-    const count = cellAt(slot).cursor;
-    cellAt(slot).cursor = total;
+  for (let i = 0; i < slots.count; i++) {
+    const cell = cellAt(load<i32>(order + i * 4));
+    const count = cell.cursor;
+    cell.cursor = total;
     total += count;
   }
   const hashes = sorted.reset(total * 8);
@@ -115,4 +191,8 @@ function sortRows(): usize {
 
 function cellAt(slot: i32): Cell {
   return changetype<Cell>(cells.start + slot * CELL_BYTES);
+}
+
+function entryAt(list: Bytes, offset: i32): Entry {
+  return changetype<Entry>(list.start + offset);
 }

@@ -9,13 +9,30 @@ const FIRST_MULTIPLIER = randomWord() | 1;
 const SECOND_MULTIPLIER = randomWord() | 1;
 
 /** Followed by its text. */
-class Entry {
+export class Entry {
   hash: u32;
   id: i32;
   length: i32;
+
+  get text(): usize {
+    return changetype<usize>(this) + ENTRY_BYTES;
+  }
+
+  /** In a list, entries stand side by side. */
+  get next(): Entry {
+    return changetype<Entry>(this.text + this.length);
+  }
 }
 
-const ENTRY_BYTES = <i32>offsetof<Entry>();
+export const ENTRY_BYTES = <i32>offsetof<Entry>();
+
+/** Adds a copy of a text to a list of entries. */
+export function addEntry(list: Bytes, start: usize, length: i32): Entry {
+  const entry = changetype<Entry>(list.extend(ENTRY_BYTES + length));
+  entry.length = length;
+  copyLoosely(entry.text, start, length);
+  return entry;
+}
 
 /** Numbers texts from 0, in the order of their first appearance. Open addressing, at most half full. */
 export class Interner {
@@ -24,6 +41,8 @@ export class Interner {
   /** The offset in `entries` of each text, just past its Entry; 0 in an empty bucket. */
   private readonly buckets: Bytes = new Bytes();
   private mask: u32 = 0;
+  /** Means nothing; it keeps the compiler from dropping the reads in `internAll`. */
+  private prefetched: i32 = 0;
 
   constructor() {
     this.clear();
@@ -45,17 +64,43 @@ export class Interner {
   }
 
   intern(start: usize, length: i32): i32 {
-    const hash = hashOf(start, length);
+    return this.idOf(hashOf(start, length), start, length);
+  }
+
+  /**
+   * Sets the ids of a short list of entries. A lookup misses the cache twice, so first it reads all the buckets,
+   * and then what they point to, in loops so short that the processor fetches many at once.
+   */
+  internAll(first: Entry, count: i32): void {
+    let read = 0;
+    for (let i = 0, entry = first; i < count; i++, entry = entry.next)
+      entry.hash = hashOf(entry.text, entry.length);
+    for (let i = 0, entry = first; i < count; i++, entry = entry.next)
+      read ^= load<i32>(this.bucketAt(entry.hash));
+    for (let i = 0, entry = first; i < count; i++, entry = entry.next) {
+      const known = this.entryBefore(load<i32>(this.bucketAt(entry.hash)));
+      read ^= known.hash ^ load<i32>(known.text + 16);
+    }
+    this.prefetched = read;
+    for (let i = 0, entry = first; i < count; i++, entry = entry.next)
+      entry.id = this.idOf(entry.hash, entry.text, entry.length);
+  }
+
+  private idOf(hash: u32, start: usize, length: i32): i32 {
     const bucket = this.bucketOf(hash, start, length);
     const offset = load<i32>(bucket);
     return offset != 0 ? this.entryBefore(offset).id : this.insert(bucket, hash, start, length);
+  }
+
+  private bucketAt(index: u32): usize {
+    return this.buckets.start + (index & this.mask) * 4;
   }
 
   /** The bucket that holds the text, or the empty one where it belongs. */
   private bucketOf(hash: u32, start: usize, length: i32): usize {
     let index = hash;
     while (true) {
-      const bucket = this.buckets.start + (index++ & this.mask) * 4;
+      const bucket = this.bucketAt(index++);
       const offset = load<i32>(bucket);
       if (offset == 0) return bucket;
       const entry = this.entryBefore(offset);
@@ -65,13 +110,10 @@ export class Interner {
   }
 
   private insert(bucket: usize, hash: u32, start: usize, length: i32): i32 {
-    const offset = this.entries.length + ENTRY_BYTES;
-    copyLoosely(this.entries.extend(ENTRY_BYTES + length) + ENTRY_BYTES, start, length);
-    store<i32>(bucket, offset);
-    const entry = this.entryBefore(offset);
+    store<i32>(bucket, this.entries.length + ENTRY_BYTES);
+    const entry = addEntry(this.entries, start, length);
     entry.hash = hash;
     entry.id = this.count++;
-    entry.length = length;
     if (<u32>this.count * 2 > this.mask) this.rebuild((this.mask + 1) * 2);
     return entry.id;
   }

@@ -1,4 +1,4 @@
-import { addRows, addSketch, slotOf } from "./cells";
+import { addRows, addSketch } from "./cells";
 import { Extractor, Verdict } from "./extractor";
 import { hashKeys } from "./hashes";
 import { onTally } from "./host";
@@ -53,7 +53,7 @@ export class Sketch {
   private add(window: f64, hashes: usize): void {
     const extractor = this.extractor;
     for (let group = 0; group < extractor.groupCount; group++) {
-      addRows(slotOf(this.index, window, extractor, group), hashes, extractor.keyCount);
+      addRows(this.index, window, extractor, group, hashes);
     }
     this.added++;
   }
