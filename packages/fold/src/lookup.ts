@@ -16,12 +16,15 @@ export function lookupHashes(sketch: Sketch, group: GroupValues, keys: readonly 
     const shape = parts === 1 ? "a single value" : `an array of ${parts} values (${names})`;
     throw new SketchdError("bad_request", `a key of sketch "${sketch.name}" is ${shape}`);
   }
-  if (sketch.type.keys === "ids") return idsOf(keys.flat().map((key) => idOf(sketch, key)));
-  const partHashes = hashKeys(keys.flat());
+  // `flat` alone would take longer than the hashing.
+  const texts = keys.every((key) => typeof key === "string") ? keys : keys.flat();
+  if (sketch.type.keys === "ids") return idsOf(texts.map((key) => idOf(sketch, key)));
+  const partHashes = hashKeys(texts);
   const hashes = parts === 1 ? partHashes : hashComposites(partHashes, parts);
   if (sketch.type.spread === "group") return hashes;
   const salt = hashGroup(sketch, encodeGroup(group));
-  return hashes.map((word, i) => word ^ salt[i % 2]!);
+  for (let i = 0; i < hashes.length; i++) hashes[i]! ^= salt[i % 2]!;
+  return hashes;
 }
 
 /** As assembly/ids.ts does. */

@@ -191,7 +191,10 @@ export class PagedCells implements Cells {
     pendingBytes: number,
   ): AsyncGenerator<Change[]> {
     let writtenBytes = 0;
-    for (const pages of [this.#changesFor(cells), this.rollups?.changesFor(cells, firstSeen) ?? []]) {
+    for (const pages of [
+      this.#changesFor(cells, firstSeen),
+      this.rollups?.changesFor(cells, firstSeen) ?? [],
+    ]) {
       for await (const changes of pages) {
         for (const [, row] of changes) writtenBytes += row!.length;
         yield changes;
@@ -200,10 +203,12 @@ export class PagedCells implements Cells {
     if (pendingBytes > 0) this.#writtenPerPendingByte = writtenBytes / pendingBytes;
   }
 
-  async *#changesFor(cells: ByWindow): AsyncGenerator<Change[]> {
+  async *#changesFor(cells: ByWindow, firstSeen: ReadonlySet<number>): AsyncGenerator<Change[]> {
     for (const page of pagesOf(partsOf(cells), this.#cellsPerPage)) {
       const keys = page.map(({ window, group }) => this.#keys.cell(window, group));
-      const stored = await this.#table.get(keys);
+      // A new window has at most the rows of a checkpoint that crashed, and the replay brings those again.
+      const isNew = !this.#type.chunking && page.every(({ window }) => firstSeen.has(window));
+      const stored = isNew ? [] : await this.#table.get(keys);
       const changes: Change[] = [];
       for (const [index, { window, group, state }] of page.entries()) {
         const before = stored[index];
