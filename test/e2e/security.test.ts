@@ -59,7 +59,7 @@ describeWith(["kafka"], "with tokens", () => {
       ["GET", "/healthz/../v1/status"],
     );
     routes.push(
-      ...["select", "union", "execute", "status"].map((method) => [
+      ...["select", "selectMany", "union", "execute", "status"].map((method) => [
         "POST",
         `/internal/v1/shards/0/${method}`,
       ]),

@@ -1,28 +1,18 @@
 import { encodeGroup, runOf, RowKeys } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Bloom, hashKeys, Hll } from "@sketchd/sketch";
-import { localTables, openDisk } from "@sketchd/store";
-import { tempDir, uniqueName } from "@sketchd/test/support";
 import fc from "fast-check";
 import { answer } from "./answer/answer.ts";
 import { Holdings } from "./holdings.ts";
+import { openTable, storesPerFile } from "./testing/tables.ts";
 
-let disk;
-beforeAll(async () => (disk = await openDisk(tempDir())));
-afterAll(() => disk.close());
-
-const lease = {
-  partition: 0,
-  signal: new AbortController().signal,
-  held: () => true,
-  confirm: async () => {},
-};
+const newStore = storesPerFile();
 
 /** A table on real LevelDB, and a way to come back to it as after a crash. */
 function newShard() {
-  const store = disk.store(uniqueName("table"));
+  const store = newStore();
   return async () => {
-    const table = await localTables(() => store)(lease);
+    const table = await openTable(store);
     return { table, store, holdings: await Holdings.restore(table, 0) };
   };
 }

@@ -4,32 +4,46 @@ import {
   decodeVersioned,
   LIMITS,
   PROTOBUF_TYPE,
+  SELECTIONS_MAX,
   type Shards,
   SHARDS_PATH,
+  SketchdError,
   sketchType,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { FastifyPluginCallback } from "fastify";
 import { checked } from "./checked.ts";
+import type { Merger } from "./merger.ts";
 
 /** A post's deltas can outweigh the post, where its events are small and feed many sketches. */
 const BODY_BYTES_MAX = 8 * LIMITS.requestBytes;
 
+const NOTHING = new Uint8Array();
+
 type Method = (shard: number, body: Uint8Array) => Promise<Uint8Array>;
 
 /** `Shards` for query processes. */
-export const mergerRoutes: FastifyPluginCallback<{ shards: Shards }> = (server, { shards }, done) => {
-  const methods: Record<keyof Shards, Method> = {
+export const mergerRoutes: FastifyPluginCallback<{ shards: Merger }> = (server, { shards }, done) => {
+  const methods: Record<keyof Shards | "selectMany", Method> = {
     async select(shard, body) {
       const selection = checked(() => decodeVersioned(pb.Selection, body, "the selection"));
       return pb.Part.encode(await shards.select(shard, selection)).finish();
+    },
+    async selectMany(_shard, body) {
+      const asked = checked(() => pb.Selections.decode(body));
+      if (asked.shards.length > SELECTIONS_MAX)
+        throw new SketchdError("bad_request", `a call may have ${SELECTIONS_MAX} selections at most`);
+      const parts = asked.shards.map(async (shard, index) =>
+        shards.serves(shard) ? methods.select(shard, asked.selections[index]!).catch(() => NOTHING) : NOTHING,
+      );
+      return pb.Parts.encode({ parts: await Promise.all(parts) }).finish();
     },
     async union(shard, body) {
       await shards.union(
         shard,
         checked(() => pb.Write.decode(body).deltas.map(requireSound)),
       );
-      return new Uint8Array();
+      return NOTHING;
     },
     async execute(shard, body) {
       const { commands } = checked(() => decodeVersioned(pb.KeyRequest, body, "the commands"));
@@ -51,7 +65,7 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Shards }> = (server, 
       `${SHARDS_PATH}/:shard/${name}`,
       { config: { access: "cluster" } },
       async (request, reply) => {
-        const answer = await method(Number(request.params.shard), request.body ?? new Uint8Array());
+        const answer = await method(Number(request.params.shard), request.body ?? NOTHING);
         return reply.type(PROTOBUF_TYPE).send(answer);
       },
     );

@@ -40,7 +40,9 @@ export async function select(
   question?: Pick<pb.Selection.$Properties, "unions" | "lookup">,
 ): Promise<pb.Part> {
   const selection = new pb.Selection({ version: FORMAT_VERSION, sketchId: sketch.id, from, to, ...question });
-  return shards.select(shard, selection);
+  const unions = question?.unions;
+  // Only rows and exact sets can be large.
+  return shards.select(shard, selection, !unions || !(sketch.type.exact || unions.spans?.length));
 }
 
 /**

@@ -73,6 +73,41 @@ test("a shard that stays away is named, with the reason", async () => {
   await expect(shards.status(4)).rejects.toThrow("shard 4 is unavailable: no merger owns it");
 });
 
+describe("brief selections", () => {
+  async function selectAll(count, many) {
+    const methods = [];
+    const url = await serve(async (request, response) => {
+      const [shard, method] = request.url.split("/").slice(-2);
+      methods.push(method);
+      if (method === "select") response.end(partOf(Number(shard)));
+      else many(pb.Selections.decode(await buffer(request)).shards, response);
+    });
+    const all = Array.from({ length: count }, (_, shard) => shard);
+    const shards = remoteShards({ locate: async () => new Map(all.map((shard) => [shard, url])) });
+    closers.push(() => shards.close());
+    await shards.select(0, selection);
+    const parts = await Promise.all(all.map((shard) => shards.select(shard, selection, true)));
+    expect(parts.map(({ asOf }) => asOf)).toEqual(all);
+    return methods.slice(1);
+  }
+  const partOf = (shard) => pb.Part.encode({ asOf: shard }).finish();
+
+  test("share calls, and a shard that gave nothing is asked alone", async () => {
+    const methods = await selectAll(40, (shards, response) => {
+      const parts = shards.map((shard) => (shard === 7 ? new Uint8Array() : partOf(shard)));
+      response.end(pb.Parts.encode({ parts }).finish());
+    });
+    expect(methods.sort()).toEqual(["select", "selectMany", "selectMany"]);
+  });
+
+  test("are repeated one by one if their call fails", async () => {
+    const methods = await selectAll(2, (_shards, response) =>
+      refusing(404, "not_found")(undefined, response),
+    );
+    expect(methods).toEqual(["selectMany", "select", "select"]);
+  });
+});
+
 test("a large write arrives whole, in several calls", async () => {
   const writes = [];
   const url = await serve(async (request, response) => {

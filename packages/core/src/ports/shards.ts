@@ -5,7 +5,8 @@ import { pb } from "@sketchd/proto";
  * A shard that can't answer whole right now rejects with `unavailable`.
  */
 export interface Shards {
-  select(shard: number, selection: pb.Selection): Promise<pb.Part>;
+  /** `isBrief` says that the part will be small, so it may travel with others. */
+  select(shard: number, selection: pb.Selection, isBrief?: boolean): Promise<pb.Part>;
   /** Resolves once the encoded deltas are durable and visible. */
   union(shard: number, deltas: readonly Uint8Array[]): Promise<void>;
   /**
@@ -25,4 +26,6 @@ export function isWrite({ verb }: pb.KeyCommand): boolean {
  * A refusal is a problem document whose `code` is an `ErrorCode`.
  */
 export const SHARDS_PATH = "/internal/v1/shards";
+/** In one call of the further method `selectMany`. */
+export const SELECTIONS_MAX = 32;
 export const PROTOBUF_TYPE = "application/x-protobuf";

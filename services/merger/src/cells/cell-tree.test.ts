@@ -3,25 +3,15 @@ import { jest } from "@jest/globals";
 import { LIMITS, runOf } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Bitmap } from "@sketchd/sketch";
-import { localTables, openDisk } from "@sketchd/store";
-import { tempDir, uniqueName } from "@sketchd/test/support";
 import { answer } from "../answer/answer.ts";
 import { Holdings } from "../holdings.ts";
+import { openTable, storesPerFile } from "../testing/tables.ts";
 
-let disk;
-beforeAll(async () => (disk = await openDisk(tempDir())));
-afterAll(() => disk.close());
-
-const lease = {
-  partition: 0,
-  signal: new AbortController().signal,
-  held: () => true,
-  confirm: async () => {},
-};
+const newStore = storesPerFile();
 
 /** A shard on real LevelDB that counts its traffic. Opening it again is coming back from a crash. */
-async function open(store = disk.store(uniqueName("table"))) {
-  const table = await localTables(() => store)(lease);
+async function open(store = newStore()) {
+  const table = await openTable(store);
   const holdings = await Holdings.restore(table, 0);
   const holding = holdings.findOrAdd("ids", "bitmap");
   const ask = (question) => answer(holding, new pb.Selection({ from: -Infinity, to: Infinity, ...question }));

@@ -1,20 +1,16 @@
 import { encodeGroup, RowKeys, runOf, SHARD_STATE_KEY } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { hashKeys, Hll } from "@sketchd/sketch";
-import { localTables, openDisk } from "@sketchd/store";
-import { tempDir, uniqueName } from "@sketchd/test/support";
 import fc from "fast-check";
 import { answer } from "../answer/answer.ts";
 import { Holdings } from "../holdings.ts";
+import { openTable, storesPerFile } from "../testing/tables.ts";
 
 const HOUR = 3_600_000;
 const DAY = 24 * HOUR;
 const { signal } = new AbortController();
-const lease = { partition: 0, signal, held: () => true, confirm: async () => {} };
 
-let disk;
-beforeAll(async () => (disk = await openDisk(tempDir())));
-afterAll(() => disk.close());
+const newStore = storesPerFile();
 
 const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
 const hllOf = (keys) => Hll.encodeHashes(14, hashKeys(keys));
@@ -22,7 +18,7 @@ const countOf = (bytes) => (bytes ? Hll.decode(bytes).estimate().count : 0);
 
 /** A shard on real LevelDB, with a log of its own. `restart` is coming back from a crash. */
 async function newShard() {
-  const store = disk.store(uniqueName("table"));
+  const store = newStore();
   const log = [];
   const apply = ({ window, page, keys }) =>
     shard.holding.apply({ runs: [runOf(window, encodeGroup([page]), hllOf(keys))] });
@@ -32,7 +28,7 @@ async function newShard() {
     rowsRead: 0,
     commitsLeft: Infinity,
     async restart() {
-      const table = await localTables(() => store)(lease);
+      const table = await openTable(store);
       const [get, scan, commit] = [table.get, table.range, table.commit].map((method) => method.bind(table));
       table.get = (keys) => ((shard.rowsRead += keys.length), get(keys));
       table.range = async function* (from, to) {

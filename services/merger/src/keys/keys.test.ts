@@ -1,34 +1,26 @@
 import { decodeDelta, LIMITS, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { hashKeys } from "@sketchd/sketch";
-import { localTables, openDisk } from "@sketchd/store";
-import { tempDir, uniqueName, until } from "@sketchd/test/support";
+import { until } from "@sketchd/test/support";
 import fc from "fast-check";
 import { Holdings } from "../holdings.ts";
 import { FilterBudget } from "./budget.ts";
 import { checkCommand } from "./commands.ts";
 import { Reaper } from "./reaper.ts";
 import { KeyWriter } from "./writer.ts";
+import { openTable, storesPerFile } from "../testing/tables.ts";
 
 const { Verb } = pb.KeyCommand;
 const FAR = 4e12;
 const FILTER = { capacity: 100, errorRate: 0.01, expansion: 2 };
-const lease = {
-  partition: 0,
-  signal: new AbortController().signal,
-  held: () => true,
-  confirm: async () => {},
-};
 
-let disk;
-beforeAll(async () => (disk = await openDisk(tempDir())));
-afterAll(() => disk.close());
+const newStore = storesPerFile();
 
 /** A table on real LevelDB, and a way to come back to it as after a crash. */
 function newShard() {
-  const store = disk.store(uniqueName("table"));
+  const store = newStore();
   return async () => {
-    const table = await localTables(() => store)(lease);
+    const table = await openTable(store);
     const holdings = await Holdings.restore(table, 0);
     const { keyspace } = holdings;
     return {
