@@ -84,6 +84,7 @@ export class Forwarder {
       this.#lease.partition,
       this.#table.offset,
       signal,
+      { transient: true },
     )) {
       const bytes = slice.records.reduce((sum, { value }) => sum + value.length, 0);
       const forward = (): Promise<void> => this.#commits.runExclusive(() => this.#forward(slice));

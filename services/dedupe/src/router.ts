@@ -1,4 +1,5 @@
 import {
+  discard,
   FORMAT_VERSION,
   fromMetadata,
   hasCode,
@@ -79,7 +80,9 @@ export class Router {
 
   async #follow(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      for await (const batches of this.#source.read(this.#lease.partition, this.#offset, signal)) {
+      for await (const batches of this.#source.read(this.#lease.partition, this.#offset, signal, {
+        transient: true,
+      })) {
         const bytes = await this.#step(batches);
         if (bytes === "start over") break;
         await linger(bytes, signal);
@@ -153,12 +156,12 @@ export class Router {
         events,
       }).finish();
     await Promise.all(
-      Array.from(byShard, ([shard, parcels]) =>
-        this.#stage.ports.parcels.append(
-          shard,
-          parcels.map((events, index) => encode(events, index === parcels.length - 1)),
-        ),
-      ),
+      Array.from(byShard, async ([shard, packed]) => {
+        const parcels = packed.map((events, index) => encode(events, index === packed.length - 1));
+        packed.forEach(discard);
+        await this.#stage.ports.parcels.append(shard, parcels);
+        parcels.forEach(discard);
+      }),
     );
   }
 

@@ -1,3 +1,4 @@
+import { discard } from "@sketchd/core";
 import type { Client } from "../client/client.ts";
 import { check, refusalOf } from "../client/kafkajs.ts";
 import type { Address, Producer } from "../client/messages.ts";
@@ -81,6 +82,7 @@ export class TransactionalProducer {
       const bytes = seal(draft, { ...this.#producer, sequence });
       next = (await step(delivery, () => this.#produce(delivery, bytes))) + draft.count;
       this.#sequences.set(name, (sequence + draft.count) % SEQUENCE_WRAP);
+      discard(bytes);
     }
     return next;
   }
