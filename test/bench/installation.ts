@@ -59,7 +59,12 @@ export function peakResidentMb({ pid }: { pid: number }): number {
 }
 
 export function cpuSeconds({ pid }: { pid: number }): number {
-  const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(" ").slice(13, 15).map(Number);
+  return secondsInStat(readFileSync(`/proc/${pid}/stat`, "utf8"));
+}
+
+export function secondsInStat(stat: string): number {
+  // The name, in parentheses, may hold spaces.
+  const [user, system] = stat.slice(stat.lastIndexOf(")")).split(" ").slice(12, 14).map(Number);
   return (user! + system!) / TICKS_PER_SECOND;
 }
 

@@ -1,9 +1,10 @@
 import { startKafka } from "../../support/index.ts";
+import { STEADY_COMPILERS } from "./programs.ts";
 
 export function startBroker(directory: string): ReturnType<typeof startKafka> {
   return startKafka({
     // With the optimizing compiler, which the tests' broker goes without.
-    jvm: ["-Xms1g", "-Xmx1g", "-XX:+UseSerialGC"],
+    jvm: ["-Xms1g", "-Xmx1g", "-XX:+UseSerialGC", STEADY_COMPILERS],
     settings: {
       "log.dirs": directory,
       "log.segment.delete.delay.ms": 1000,

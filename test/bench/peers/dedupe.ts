@@ -73,8 +73,8 @@ async function checkOutput({ brokers }: Context, who: string, topic: string, inp
     "close",
   );
   assert.deepEqual(
-    output,
-    input.unique,
+    { ...output },
+    { ...input.unique },
     `${who} forwarded ${output.count} events, not the ${input.unique.count} first occurrences`,
   );
 }

@@ -1,5 +1,6 @@
 // What a piece of work costs a contender's processes and the broker, as Linux accounts for it.
-import { cpuSeconds, peakResidentMb } from "../installation.ts";
+import { readdirSync, readFileSync } from "node:fs";
+import { cpuSeconds, peakResidentMb, secondsInStat } from "../installation.ts";
 import { type Context, median } from "./section.ts";
 
 export interface Cost {
@@ -17,6 +18,20 @@ export interface Usage extends Cost {
 
 export const sum = (values: readonly number[]): number => values.reduce((a, b) => a + b, 0);
 
+/** Leaves out a JVM's compilers: they go on for minutes after any warm-up, and then cost nothing. */
+function workSeconds({ pid }: { pid: number }): number {
+  const threads = readdirSync(`/proc/${pid}/task`).map((thread) => {
+    try {
+      return readFileSync(`/proc/${pid}/task/${thread}/stat`, "utf8");
+    } catch {
+      return "it has just ended";
+    }
+  });
+  return (
+    cpuSeconds({ pid }) - sum(threads.filter((stat) => /\(C[12] Compiler/.test(stat)).map(secondsInStat))
+  );
+}
+
 export async function meter(
   { brokerPid }: Context,
   processes: Record<string, { pid: number }>,
@@ -24,8 +39,8 @@ export async function meter(
   work: () => Promise<unknown>,
 ): Promise<Usage> {
   function clockOf(process: { pid: number }): () => number {
-    const before = cpuSeconds(process);
-    return () => ((cpuSeconds(process) - before) * 1e9) / events;
+    const before = workSeconds(process);
+    return () => ((workSeconds(process) - before) * 1e9) / events;
   }
   const clocks = Object.values(processes).map(clockOf);
   const broker = clockOf({ pid: brokerPid });

@@ -20,7 +20,9 @@ import { deleteTopics, type Topic } from "./topics.ts";
 /** Git ignores it. */
 export const OUT = fileURLToPath(new URL("out", import.meta.url));
 const SOURCES = fileURLToPath(new URL("programs", import.meta.url));
-const ANSWER_WITHIN_MS = 600_000;
+const LIFETIME_MS = 900_000;
+/** The time of a compiler thread that ended could not be told from the rest. */
+export const STEADY_COMPILERS = "-XX:-UseDynamicNumberOfCompilerThreads";
 
 export function streamsClasspath(): string {
   return classpathOf("streams", new URL("programs/pom.xml", import.meta.url));
@@ -36,7 +38,16 @@ export function javaProgram(main: string, flags: readonly string[]): string[] {
     classpath = classes + delimiter + jars;
   }
   const logging = "-Dorg.slf4j.simpleLogger.defaultLogLevel=" + (process.env.X_LOG ?? "error");
-  return ["java", ...flags, logging, `-Djava.io.tmpdir=${tempDir()}`, "-cp", classpath, main];
+  return [
+    "java",
+    ...flags,
+    STEADY_COMPILERS,
+    logging,
+    `-Djava.io.tmpdir=${tempDir()}`,
+    "-cp",
+    classpath,
+    main,
+  ];
 }
 
 /** Bundled, so that no TypeScript loader adds to its memory. */
@@ -73,7 +84,7 @@ export async function withWarmProgram<Value>(
   const id = uniqueName("peer");
   const child = spawn(command, [...args, context.brokers[0]], {
     stdio: ["pipe", "pipe", 2],
-    timeout: ANSWER_WITHIN_MS,
+    timeout: LIFETIME_MS,
   });
   const exited = once(child, "exit");
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
