@@ -5,9 +5,10 @@ import { setFlagsFromString } from "node:v8";
 const GROWTH_PERCENT = {
   /** The heap is small, and a tight limit would have it collected after every few fetches. */
   worker: 300,
-  // These hold so much that a loose limit would multiply their memory.
+  /** Small too, since ids and their filters lie outside it, but it grows with the shards. */
+  dedupe: 200,
+  /** It holds so much that a loose limit would multiply its memory. */
   merger: 75,
-  dedupe: 40,
 };
 
 export function limitHeapGrowth(role: keyof typeof GROWTH_PERCENT): void {

@@ -77,8 +77,8 @@ export async function runRoles(
     return !merger || (await isReady(merger, owners, layout.shards));
   });
   // Standalone, posts churn buffers, and need the slack that V8 gives by itself.
-  if (dedupes.length > 0) limitHeapGrowth("dedupe");
-  else if (merger && owners) limitHeapGrowth("merger");
+  if (merger && owners) limitHeapGrowth("merger");
+  else if (dedupes.length > 0) limitHeapGrowth("dedupe");
   else if (workers.length > 0) limitHeapGrowth("worker");
   if (merger && owners) await server.register(mergerRoutes, { shards: merger });
   const query = roles.includes("query") && {
