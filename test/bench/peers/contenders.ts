@@ -5,12 +5,12 @@ import { javaProgram, nodeProgram, withWarmProgram } from "./programs.ts";
 import type { Context } from "./section.ts";
 import type { Backlog, Topic } from "./topics.ts";
 
-const STREAMS_JVM = (process.env.X_JVM ?? "-XX:+UseSerialGC -Xms320m -Xmx320m -Xmn64m").split(" ");
+const STREAMS_JVM = ["-XX:+UseG1GC", "-Xms320m", "-Xmx320m", "-XX:+UseTransparentHugePages"];
 const KAFKAJS_NODE = [`--max-semi-space-size=${process.env.X_SEMI ?? 64}`];
 
 export function runStreams(context: Context, topic: Backlog, warmUp: Topic): Promise<Usage> {
   // Twice, since a new application's objects send some compiled code back to the interpreter.
-  const topics = { topic, warmUps: Array(+(process.env.X_WARM ?? 2)).fill(warmUp) };
+  const topics = { topic, warmUps: [warmUp, warmUp] };
   return withWarmProgram(context, javaProgram("Sketches", STREAMS_JVM), topics, async (jvm) => {
     const usage = await meter(context, { JVM: jvm }, topic.events, () => jvm.ask("run"));
     await topic.truth.check("Kafka Streams", {

@@ -37,7 +37,7 @@ export function javaProgram(main: string, flags: readonly string[]): string[] {
     execFileSync("javac", ["-cp", jars, "-d", classes, ...files], { cwd: SOURCES, stdio: ["ignore", 2, 2] });
     classpath = classes + delimiter + jars;
   }
-  const logging = "-Dorg.slf4j.simpleLogger.defaultLogLevel=" + (process.env.X_LOG ?? "error");
+  const logging = "-Dorg.slf4j.simpleLogger.defaultLogLevel=error";
   return [
     "java",
     ...flags,
@@ -52,13 +52,13 @@ export function javaProgram(main: string, flags: readonly string[]): string[] {
 
 /** Bundled, so that no TypeScript loader adds to its memory. */
 export function nodeProgram(name: string, flags: readonly string[] = []): string[] {
-  const { dependencies } = JSON.parse(
+  const { dependencies, devDependencies } = JSON.parse(
     readFileSync(new URL("../../../package.json", import.meta.url), "utf8"),
   );
   const outfile = join(OUT, `${name}.js`);
   buildSync({
     entryPoints: [join(SOURCES, `${name}.ts`)],
-    external: [...Object.keys(dependencies), "ioredis"],
+    external: Object.keys({ ...dependencies, ...devDependencies }),
     bundle: true,
     platform: "node",
     format: "esm",
@@ -86,7 +86,10 @@ export async function withWarmProgram<Value>(
     stdio: ["pipe", "pipe", 2],
     timeout: LIFETIME_MS,
   });
-  const exited = once(child, "exit");
+  // A busy program would not notice that its input has closed.
+  const kill = () => child.kill("SIGKILL");
+  process.on("exit", kill);
+  const exited = once(child, "exit").finally(() => process.off("exit", kill));
   const lines = createInterface(child.stdout)[Symbol.asyncIterator]();
   async function ask(...words: (string | number)[]): Promise<string> {
     child.stdin.write(`${words.join(" ")}\n`);
@@ -104,7 +107,7 @@ export async function withWarmProgram<Value>(
     await ask("prepare", id, topic.name, topic.events);
     return await body({ pid: child.pid, id, ask });
   } finally {
-    child.kill("SIGKILL");
+    kill();
     await exited;
     await deleteTopics(context, id);
   }

@@ -32,7 +32,7 @@ public class Sketches extends App {
   private static final long CAPACITY = 10_000_000;
   private static final double ERROR_RATE = 0.001;
   /** Streams' default commit interval. */
-  private static final Duration FLUSH_INTERVAL = Duration.ofSeconds(Integer.getInteger("flush", 30));
+  private static final Duration FLUSH_INTERVAL = Duration.ofSeconds(30);
   /** A filter is larger than a Kafka record may be. */
   private static final int CHUNK_BYTES = 250_000;
 
@@ -50,7 +50,7 @@ public class Sketches extends App {
 
   @Override
   Topology topology(String broker, String id, String topic) {
-    var store = Boolean.getBoolean("rocks") ? Stores.persistentKeyValueStore("sketches") : Stores.inMemoryKeyValueStore("sketches");
+    var store = Stores.inMemoryKeyValueStore("sketches");
     return new Topology()
         .addSource("events", new ByteArrayDeserializer(), gated(), topic)
         .addProcessor("sketch", Task::new, "events")
