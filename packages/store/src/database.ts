@@ -19,17 +19,21 @@ const LEVEL_OPTIONS = {
 
 const PAGE_ROWS = 4096;
 const PAGE_BYTES = 1 * MiB;
+/** A batch never gives memory back, so one that has held more than this is left to the collector. */
+const KEPT_BATCH_BYTES = 32 * MiB;
 
 /**
  * A chained batch, by the methods that classic-level implements for abstract-level. The public ones build objects
  * for each row, which is most of a write's cost, and allow one write only. A used batch keeps its native copy of the
- * rows until a full garbage collection, and V8 doesn't know that it is there, so one batch serves all writes.
+ * rows until a full garbage collection, and V8 doesn't know that it is there, so one batch serves many writes.
+ * The library doesn't promise that this works, which is why its version is pinned.
  */
 interface Batch {
   _put(key: string, value: Uint8Array): void;
   _del(key: string): void;
   _write(options: { sync: boolean }): Promise<void>;
   _clear(): void;
+  close(): Promise<void>;
 }
 
 type Level = ClassicLevel<string, Uint8Array>;
@@ -37,15 +41,14 @@ type Level = ClassicLevel<string, Uint8Array>;
 /** LevelDB with durable writes, paged reads and errors that a user can act on. Keys are given as a prefix and the rest. */
 export class Database {
   readonly #level: Level;
-  readonly #batch: Batch;
   readonly #directory: string;
   readonly #writes = new Mutex();
   readonly #failure = new AbortController();
   readonly failed = this.#failure.signal;
+  #batch: Batch | undefined;
 
   private constructor(level: Level, directory: string) {
     this.#level = level;
-    this.#batch = level.batch() as unknown as Batch;
     this.#directory = directory;
   }
 
@@ -108,15 +111,21 @@ export class Database {
     return this.#writes.runExclusive(() => this.#level.close());
   }
 
-  #writeBatch(prefix: string, changes: Iterable<Change>): Promise<void> {
+  async #writeBatch(prefix: string, changes: Iterable<Change>): Promise<void> {
     // The batch doesn't check, and would write to freed memory.
     if (this.#level.status !== "open") throw new Error("Database is not open");
-    this.#batch._clear();
+    const batch = (this.#batch ??= this.#level.batch() as unknown as Batch);
+    let bytes = 0;
     for (const [key, value] of changes) {
-      if (value) this.#batch._put(prefix + key, value);
-      else this.#batch._del(prefix + key);
+      if (value) batch._put(prefix + key, value);
+      else batch._del(prefix + key);
+      bytes += key.length + (value?.length ?? 0);
     }
-    return this.#batch._write({ sync: true });
+    await batch._write({ sync: true });
+    batch._clear();
+    if (bytes <= KEPT_BATCH_BYTES) return;
+    this.#batch = undefined;
+    await batch.close();
   }
 
   async *#pages<Item>(

@@ -55,6 +55,13 @@ describe("a store", () => {
     }
   });
 
+  test("goes on after a write too large to keep its batch for", async () => {
+    const store = disk.store("rows");
+    await store.write([["large", Buffer.alloc(40e6)]]);
+    await store.write([["small", bytes("a")]]);
+    expect((await store.get(["large", "small"])).map((value) => value.length)).toEqual([40e6, 1]);
+  });
+
   test("bounds a page by bytes and by rows, and clears many pages", async () => {
     const store = disk.store("rows");
     await store.write(Array.from({ length: 20 }, (_, at) => [`large${at}`, Buffer.alloc(500_000)]));

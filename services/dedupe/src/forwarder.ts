@@ -12,7 +12,7 @@ const DELETIONS_PER_COMMIT = 40_000;
 const REST_MS_MAX = 30_000;
 const RELEASE_INTERVAL_MS = 10_000;
 
-/** A step's objects take ten times its bytes, so the shards of a process take turns at large ones. */
+/** A step's objects take several times its bytes, so the shards of a process take turns at large ones. */
 const largeSteps = new Turns(2);
 
 /** One life of a shard in this process. Any failure ends it, and the next starts from the table. */
@@ -80,12 +80,9 @@ export class Forwarder {
   }
 
   async #follow(signal: AbortSignal): Promise<void> {
-    for await (const slice of this.#stage.ports.parcels.read(
-      this.#lease.partition,
-      this.#table.offset,
-      signal,
-      { transient: true },
-    )) {
+    const { parcels } = this.#stage.ports;
+    const slices = parcels.read(this.#lease.partition, this.#table.offset, signal, { transient: true });
+    for await (const slice of slices) {
       const bytes = slice.records.reduce((sum, { value }) => sum + value.length, 0);
       const forward = (): Promise<void> => this.#commits.runExclusive(() => this.#forward(slice));
       await (isBusy(bytes) ? largeSteps.take(forward, signal) : forward());

@@ -80,9 +80,8 @@ export class Router {
 
   async #follow(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      for await (const batches of this.#source.read(this.#lease.partition, this.#offset, signal, {
-        transient: true,
-      })) {
+      const fetches = this.#source.read(this.#lease.partition, this.#offset, signal, { transient: true });
+      for await (const batches of fetches) {
         const bytes = await this.#step(batches);
         if (bytes === "start over") break;
         await linger(bytes, signal);
