@@ -59,10 +59,15 @@ export async function unite(
 
   const readLeaders = async (): Promise<United | undefined> => {
     if (top === 0 || !question.finish || spans.length !== 1 || !matcher.isEachGroup) return undefined;
-    requireFewEnough(cells.scan(period, matcher.wanted).rows);
+    const allRows = cells.scan(period, matcher.wanted).rows;
+    requireFewEnough(allRows);
+    // Each leader is looked up in every stretch. Where each stretch has its own, that is more than all their rows.
+    const topAmong = async (groups: string[]): Promise<United["rows"] | undefined> =>
+      cells.scan(period, groups).rows > Math.max(allRows, SMALL_SCAN_ROWS_MAX)
+        ? undefined
+        : (await read(groups, question))!.rows;
     const rankings = await cells.rank(period);
-    const rows =
-      rankings && (await topRows(rankings, top, async (groups) => (await read(groups, question))!.rows));
+    const rows = rankings && (await topRows(rankings, top, topAmong));
     return rows && { total: (await read(TOTAL, new pb.Unions()))!.total, rows };
   };
 

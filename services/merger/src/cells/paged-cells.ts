@@ -24,6 +24,8 @@ import type { Windows } from "./windows.ts";
 const CELLS_PER_PAGE = 256;
 /** 8 MB of full rows. */
 const CHUNKED_CELLS_PER_PAGE = 32;
+/** They are ranked all at once, and for every question. */
+const UNSAVED_WINDOWS_RANKED_MAX = 1024;
 
 type ByWindow = Map<number, GroupUnions>;
 
@@ -130,9 +132,11 @@ export class PagedCells implements Cells {
 
   /** Rankings that between them take in every part of every cell, if those can be had. */
   async rank(period: Period): Promise<Ranking[] | undefined> {
+    const windows = this.#unsavedIn(period);
+    if (windows.length > UNSAVED_WINDOWS_RANKED_MAX) return undefined;
     const stored = this.rollups && this.#rankings.of(this.#stretchesOf(period, false));
     if (!stored) return undefined;
-    const unsaved = this.#unsavedIn(period).map((each) =>
+    const unsaved = windows.map((each) =>
       rank(
         this.#type,
         withUnsaved([], [each], () => true),

@@ -7,15 +7,21 @@ import type { CellPart, StoredCells } from "./stored-cells.ts";
 export const RANKED_MAX = 256;
 /** More than this many would cost as much to rank as to read. */
 const STRETCHES_MAX = 128;
+const CACHE_BYTES = 16 * 2 ** 20;
+const ENTRY_OVERHEAD_BYTES = 128;
 
 /** The largest first. A group that is left out is no larger than the last. */
 export type Ranking = readonly { readonly group: string; readonly size: number }[];
+
+/** For all shards and sketches. Promises, so that questions that come together share the work. */
+const cache = new LRUCache<string, Promise<Ranking>>({ maxSize: CACHE_BYTES });
+let owners = 0;
 
 /** Of pages in which no group comes twice. */
 export async function rank(type: SketchType, pages: AsyncIterable<readonly CellPart[]>): Promise<Ranking> {
   const ranking: Ranking[number][] = [];
   for await (const page of pages) {
-    const least = ranking[RANKED_MAX - 1]?.size ?? 0;
+    const least = ranking[RANKED_MAX - 1]?.size ?? -Infinity;
     for (const { group, state } of page) {
       const size = type.estimate!(state instanceof Uint8Array ? type.decode(state) : state).upper;
       if (size > least) ranking.push({ group, size });
@@ -27,7 +33,7 @@ export async function rank(type: SketchType, pages: AsyncIterable<readonly CellP
 
 /** The rankings of stored stretches, each made when it is first asked for and kept until a checkpoint changes it. */
 export class Rankings {
-  readonly #known = new LRUCache<string, Promise<Ranking>>({ max: 2 * STRETCHES_MAX });
+  readonly #owner = ++owners;
   readonly #type: SketchType;
   readonly #stored: StoredCells;
 
@@ -45,8 +51,8 @@ export class Rankings {
     // One after another, so that one page is in memory at a time.
     let previous: Promise<unknown> = Promise.resolve();
     return singles.map((stretch) => {
-      const name = Array.isArray(stretch) ? nameOf(blockOf(stretch[0]!, 0)) : nameOf(stretch);
-      let ranking = this.#known.get(name);
+      const name = this.#nameOf(Array.isArray(stretch) ? blockOf(stretch[0]!, 0) : stretch);
+      let ranking = cache.get(name);
       if (!ranking) {
         previous = ranking = previous.then(() =>
           rank(
@@ -54,8 +60,7 @@ export class Rankings {
             this.#stored.read([stretch], () => true),
           ),
         );
-        this.#known.set(name, ranking);
-        ranking.catch(() => this.#known.delete(name));
+        remember(name, ranking);
       }
       return ranking;
     });
@@ -64,10 +69,22 @@ export class Rankings {
   /** Call once a checkpoint of these windows is committed. */
   forget(windows: Iterable<number>): void {
     for (const window of windows)
-      for (const level of BLOCK_MS.keys()) this.#known.delete(nameOf(blockOf(window, level)));
+      for (const level of BLOCK_MS.keys()) cache.delete(this.#nameOf(blockOf(window, level)));
+  }
+
+  #nameOf({ start, level }: Block): string {
+    return `${this.#owner} ${level} ${start}`;
   }
 }
 
-function nameOf({ start, level }: Block): string {
-  return `${level} ${start}`;
+/** Its size is known only once it is made, by when a checkpoint may have had it forgotten. */
+function remember(name: string, making: Promise<Ranking>): void {
+  cache.set(name, making, { size: ENTRY_OVERHEAD_BYTES });
+  making.then(
+    (ranking) => {
+      const size = ranking.reduce((sum, { group }) => sum + ENTRY_OVERHEAD_BYTES + group.length, name.length);
+      if (cache.peek(name) === making) cache.set(name, Promise.resolve(ranking), { size });
+    },
+    () => cache.delete(name),
+  );
 }

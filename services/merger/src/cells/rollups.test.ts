@@ -32,6 +32,7 @@ async function newShard() {
       const [get, scan, commit] = [table.get, table.range, table.commit].map((method) => method.bind(table));
       table.get = (keys) => ((shard.rowsRead += keys.length), get(keys));
       table.range = async function* (from, to) {
+        await shard.beforeRange?.(from);
         for await (const page of scan(from, to)) yield ((shard.rowsRead += page.length), page);
       };
       table.commit = (...args) =>
@@ -43,7 +44,16 @@ async function newShard() {
     },
     add: (cells) => cells.forEach((cell) => (log.push(cell), apply(cell))),
     checkpoint: () => shard.holdings.checkpoint(log.length),
-    rollUp: (bytesMax = Infinity) => shard.holdings.rollUp(bytesMax, signal),
+    rollUp: (bytesMax = Infinity, stop = signal) => shard.holdings.rollUp(bytesMax, stop),
+    /** Holds the next scan of cells up until `task` is done. */
+    onNextScan(task) {
+      shard.beforeRange = (from) => from.startsWith("c/") && ((shard.beforeRange = undefined), task());
+    },
+    async keys() {
+      const keys = [];
+      for await (const page of store.range("a", "z")) keys.push(...page.map(([key]) => key));
+      return keys;
+    },
     ask({ from = -Infinity, to = Infinity, pages = [], ...unions } = {}) {
       shard.rowsRead = 0;
       const question = { filters: [{ values: pages }], finish: true, ...unions };
@@ -208,16 +218,58 @@ test("a rollup is kept up until the horizon that passed it is on record", async 
   expect(countOf((await shard.ask({ pages: ["0"] })).total)).toBe(8);
 });
 
-test("a dropped sketch leaves no rollup behind", async () => {
+test("a sketch that is dropped while a rollup is made leaves none behind", async () => {
   const shard = await newShard();
   shard.add(hourly(range(0, 25), 20));
   await shard.checkpoint();
-  const rolling = shard.rollUp(0);
-  shard.holding.raiseHorizon(Infinity);
-  await Promise.all([rolling, shard.checkpoint()]);
-  const keys = [];
-  for await (const page of shard.store.range("a", "z")) keys.push(...page.map(([key]) => key));
-  expect(keys).toEqual([SHARD_STATE_KEY]);
+  shard.onNextScan(() => {
+    shard.holding.raiseHorizon(Infinity);
+    return shard.checkpoint();
+  });
+  await shard.rollUp();
+  expect(await shard.keys()).toEqual([SHARD_STATE_KEY]);
+});
+
+test("no question reads a rollup that is still being made", async () => {
+  const shard = await newShard();
+  shard.add(hourly(range(0, 7), 1));
+  await shard.checkpoint();
+  let count;
+  shard.onNextScan(async () => (count = countOf((await shard.ask({ pages: ["0"] })).total)));
+  await shard.rollUp();
+  expect(count).toBe(7);
+});
+
+test("a shard that stops gives up the rollup that it is making", async () => {
+  const shard = await newShard();
+  shard.add(hourly(range(0, 25), 1));
+  await shard.checkpoint();
+  const [before, stop] = [await shard.keys(), new AbortController()];
+  shard.onNextScan(() => stop.abort());
+  await shard.rollUp(0, stop.signal);
+  expect(await shard.keys()).toEqual(before);
+});
+
+test("the search for blocks to roll up lets other work in", async () => {
+  const shard = await newShard();
+  // Some hours of one-second windows, in a block that has yet to end.
+  for (const second of range(0, 10_000)) shard.holding.windows.noteChange(2 ** 50 + 1000 * second);
+  let hadTurn = false;
+  setImmediate(() => (hadTurn = true));
+  await shard.rollUp();
+  expect(hadTurn).toBe(true);
+});
+
+test("a row that a question has read is read again after a checkpoint", async () => {
+  const shard = await newShard();
+  for (const [index, key] of ["early", "late"].entries()) {
+    shard.add([{ window: 0, page: "0", keys: [key] }]);
+    await shard.checkpoint();
+    for (const rowsRead of [1, 0]) {
+      expect(countOf((await shard.ask({ pages: ["0"] })).total)).toBe(index + 1);
+      expect(shard.rowsRead).toBe(rowsRead);
+    }
+  }
 });
 
 describe("a top question", () => {
@@ -254,5 +306,36 @@ describe("a top question", () => {
       ]);
     await shard.checkpoint();
     expect(await top3(shard)).toEqual(["steady: 6", "0/0: 3", "0/1: 3"]);
+  });
+
+  test("has a row for a group with no keys, as an empty import makes", async () => {
+    const shard = await newShard();
+    shard.add([visits(0, "a", 2), visits(0, "empty", 0)]);
+    expect(await top3(shard)).toEqual(["a: 2", "empty: 0"]);
+  });
+
+  test("reads every group where looking the leaders up would take more rows", async () => {
+    const shard = await newShard();
+    for (const hour of range(0, 24))
+      shard.add(range(0, 20).map((page) => visits(hour, `${hour}/${page}`, 1)));
+    await shard.checkpoint();
+    expect(await top3(shard)).toEqual(["0/0: 1", "0/1: 1", "0/10: 1"]);
+    // Once to rank them, and once to count.
+    expect(shard.rowsRead).toBe(2 * 24 * 20);
+  });
+
+  test("keeps a bounded number of bytes of rankings, over all shards", async () => {
+    const shards = await Promise.all(range(0, 3).map(newShard));
+    for (const shard of shards) {
+      // 8 MB of names.
+      for (const hour of range(0, 4))
+        shard.add(range(0, 250).map((page) => visits(hour, `${page}`.padEnd(8000), page < 3 ? 10 : 1)));
+      await shard.checkpoint();
+      await top3(shard);
+    }
+    await top3(shards[2]);
+    expect(shards[2].rowsRead).toBeLessThan(250);
+    await top3(shards[0]);
+    expect(shards[0].rowsRead).toBeGreaterThan(250);
   });
 });

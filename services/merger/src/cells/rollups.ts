@@ -4,6 +4,7 @@
 // From then on each checkpoint adds its late cells. A rollup only ever holds keys of its own windows, so one that
 // a crash cut short is simply made again over what is there.
 import { randomBytes } from "node:crypto";
+import { setImmediate } from "node:timers/promises";
 import {
   type Block,
   type CellState,
@@ -26,6 +27,7 @@ import type { Windows } from "./windows.ts";
 const STRETCHES_MIN = 3;
 const GROUPS_MIN = 16;
 const ROWS_PER_PAGE = 256;
+const WINDOWS_PER_TURN = 4096;
 
 /** What a shard lends to the making of rollups. */
 export interface Builder {
@@ -101,10 +103,15 @@ export class Rollups {
     // The newest window tells how far a backlog has come.
     const endMax = Math.min(Date.now(), windows.at(-1) ?? -Infinity);
     for (const level of BLOCK_MS.keys()) {
-      for (const start of new Set(windows.map((window) => blockOf(window, level).start))) {
-        const block = { start, level };
-        if (builder.signal.aborted) return;
-        if ((level === 0 || endOf(block) <= endMax) && this.#isDue(block)) await this.#build(block, builder);
+      for (const page of pagesOf(windows, WINDOWS_PER_TURN)) {
+        for (const start of new Set(page.map((window) => blockOf(window, level).start))) {
+          const block = { start, level };
+          if (builder.signal.aborted) return;
+          if ((level === 0 || endOf(block) <= endMax) && this.#isDue(block))
+            await this.#build(block, builder);
+        }
+        // Mostly nothing is due, so nothing waits for I/O, and there may be a million windows.
+        await setImmediate();
       }
     }
   }
@@ -175,9 +182,9 @@ export class Rollups {
     );
     if (total) yield [TOTAL, total];
     if (level === 0) return;
-    for (const group of new Set(parts.flatMap((part) => [...part.states.keys()]))) {
-      const states = parts.flatMap((part) => part.states.get(group) ?? []);
+    const byGroup = new Map<string, CellState[]>();
+    for (const part of parts) for (const [group, state] of part.states) listAt(byGroup, group).push(state);
+    for (const [group, states] of byGroup)
       yield [group, states.length === 1 ? states[0]! : unionOf(this.#type, states)!];
-    }
   }
 }
