@@ -59,6 +59,20 @@ describeWith(["kafka"], "a source", () => {
 
   const lines = Array.from({ length: 5000 }, (_, id) => JSON.stringify({ id, padding: "x".repeat(id % 90) }));
 
+  test("a transient read frees a fetch once the next is taken, and no sooner", async () => {
+    const { source, send } = await newSource();
+    await send(...lines);
+    const fetches = source
+      .read(0, 0, new AbortController().signal, { transient: true })
+      [Symbol.asyncIterator]();
+    const [first] = [...(await fetches.next()).value];
+    await send("later");
+    expect(Buffer.from(first.records).includes(lines[0])).toBe(true);
+    await fetches.next();
+    expect(first.records.length).toBe(0);
+    await fetches.return();
+  });
+
   describeWith(["kcat"], "fed by kcat", () => {
     test.each(CODECS)("reads %s", async (codec) => {
       const { topic, source } = await newSource();

@@ -1,4 +1,5 @@
 import { encodeLarge, pb } from "@sketchd/proto";
+import { discard } from "./discard.ts";
 import { decodeVersioned, FORMAT_VERSION } from "./format.ts";
 import { LIMITS } from "./limits.ts";
 import { bytesOfRun, forEachCell, type Run } from "./runs.ts";
@@ -63,6 +64,11 @@ export function encodeDeltas(sketches: readonly SketchDelta[], peer?: string): U
   }
   if (open.length > 0) close();
   return deltas;
+}
+
+/** Frees runs that have been encoded. */
+export function discardRuns(sketches: readonly SketchDelta[]): void {
+  for (const { runs } of sketches) for (const { states } of runs) discard(states);
 }
 
 export function decodeDelta(bytes: Uint8Array, what: string): Delta {

@@ -32,6 +32,18 @@ test("concurrent appends share a write, and each learns its own end", async () =
   expect({ ends, writes }).toEqual({ ends: [1, 3, 4], writes: 1 });
 });
 
+test.each([
+  ["a small write from memory", 1, 0],
+  ["a large write from the disk, a page at a time", 10, 1],
+])("a reader that waits at the end gets %s", async (_what, count, expectedReads) => {
+  let reads = 0;
+  const log = await openLocalLog({ ...store, range: (from, to) => (reads++, store.range(from, to)) });
+  reads = 0;
+  const value = "x".repeat(512 * 1024);
+  const [slice] = await Promise.all([firstSlice(log, 0), log.append(0, values(...Array(count).fill(value)))]);
+  expect([slice[0] === `0:${value}`, slice.length < 10, reads]).toEqual([true, true, expectedReads]);
+});
+
 test("release deletes at once, and offsets go on after it and a restart", async () => {
   const log = await openLocalLog(store);
   await log.append(0, values(...Array.from({ length: 10_500 }, () => "old"), "kept"));

@@ -17,6 +17,7 @@ import { Mutex } from "async-mutex";
 const SPANS = "span/";
 const PAST_SPANS = "span0";
 const WAITING_BYTES_MAX = 256 * 1024 * 1024;
+const SLICE_BYTES_MAX = 4 * 1024 * 1024;
 const DELETES_PER_WRITE = 10_000;
 
 interface Span {
@@ -92,7 +93,7 @@ class Partition {
     let position = from;
     while (!signal.aborted) {
       const slice = position === this.end ? await this.#nextWritten(signal) : await this.#slice(position);
-      if (!slice) return;
+      if (!slice) continue;
       position = slice.next;
       yield slice;
     }
@@ -123,7 +124,9 @@ class Partition {
         rows.map((row, at) => [this.#key(end + at), row]),
         { start, end: next },
       );
-      this.#events.emit("append", { records: rows.map((row, at) => recordOf(end + at, row)), next });
+      const isSmall = rows.reduce((bytes, row) => bytes + row.length, 0) <= SLICE_BYTES_MAX;
+      const slice = isSmall ? { records: rows.map((row, at) => recordOf(end + at, row)), next } : undefined;
+      this.#events.emit("append", slice);
       return end;
     });
     return { values, bytes: 0, written };
@@ -134,10 +137,10 @@ class Partition {
     this.#span = span;
   }
 
-  /** A reader that keeps up need not read back from the disk. Unset if `signal` aborts. */
+  /** A reader that keeps up need not read back from the disk. Unset if it must, or if `signal` aborts. */
   #nextWritten(signal: AbortSignal): Promise<LogSlice | undefined> {
     return once(this.#events, "append", { signal }).then(
-      ([slice]) => slice as LogSlice,
+      ([slice]) => slice as LogSlice | undefined,
       () => undefined,
     );
   }

@@ -1,10 +1,20 @@
-import { encodeDeltas, type SketchDelta } from "@sketchd/core";
+import { discard, discardRuns, encodeDeltas, type SketchDelta } from "@sketchd/core";
 import type { Cluster } from "./options.ts";
 
-/** Resolves once every shard has its deltas, durably and visibly. After a failure some may have them. */
+/**
+ * Resolves once every shard has its deltas, durably and visibly. After a failure some may have them.
+ * It frees the runs' memory.
+ */
 export async function write(
   { shards }: Cluster,
   byShard: ReadonlyMap<number, readonly SketchDelta[]>,
 ): Promise<void> {
-  await Promise.all(Array.from(byShard, ([shard, sketches]) => shards.union(shard, encodeDeltas(sketches))));
+  await Promise.all(
+    Array.from(byShard, async ([shard, sketches]) => {
+      const deltas = encodeDeltas(sketches);
+      discardRuns(sketches);
+      await shards.union(shard, deltas);
+      deltas.forEach(discard);
+    }),
+  );
 }

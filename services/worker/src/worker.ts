@@ -4,6 +4,7 @@ import {
   decodeProgress,
   decodeRejection,
   discard,
+  discardRuns,
   emptyTally,
   encodeDeltas,
   type Layout,
@@ -171,7 +172,7 @@ class Worker {
 
   async #publish(shard: number, sketches: readonly SketchDelta[]): Promise<void> {
     const deltas = encodeDeltas(sketches);
-    for (const { runs } of sketches) for (const { states } of runs) discard(states);
+    discardRuns(sketches);
     await retrying(
       () => this.#options.deltas.append(shard, deltas),
       ({ message }) => this.#log.warn({ shard, reason: message }, "cannot publish deltas yet"),

@@ -121,7 +121,7 @@ export class Connection {
     );
     const { clientSideThrottleTime = 0 } = decoded as { clientSideThrottleTime?: number };
     if (clientSideThrottleTime > 0) this.#throttledUntil = performance.now() + clientSideThrottleTime;
-    return response.parse(decoded) as ResponseOf<Name>;
+    return response.parse(decoded);
   }
 
   /** Once only. Logging in again would have to wait for the requests in flight, so a new connection does that. */

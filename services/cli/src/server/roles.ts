@@ -76,7 +76,7 @@ export async function runRoles(
     if (dedupes.some(({ isRestoring }) => isRestoring)) return false;
     return !merger || (await isReady(merger, owners, layout.shards));
   });
-  // Standalone, posts churn buffers, and need the slack that V8 gives by itself.
+  // Standalone, a limit saves next to no memory.
   if (merger && owners) limitHeapGrowth("merger");
   else if (dedupes.length > 0) limitHeapGrowth("dedupe");
   else if (workers.length > 0) limitHeapGrowth("worker");
