@@ -4,7 +4,7 @@ const SLACK_BYTES = 32;
 
 /**
  * Bytes that grow at the end. The allocator frees nothing, so an address taken before the buffer moved still
- * reads what it did; doubling keeps all the abandoned blocks smaller than the live one.
+ * reads what it did; growing fourfold keeps the abandoned blocks few, and room costs nothing until it is used.
  */
 export class Bytes {
   start: usize = heap.alloc(SLACK_BYTES);
@@ -26,7 +26,7 @@ export class Bytes {
   }
 
   private grow(needed: i32): void {
-    this.capacity = max(needed, this.capacity * 2);
+    this.capacity = max(needed, this.capacity * 4);
     this.start = heap.realloc(this.start, this.capacity + SLACK_BYTES);
   }
 }

@@ -53,6 +53,37 @@ test("many keys of one window travel in pieces that fit a delta", () => {
   );
 });
 
+test("keys reach their own cells, however sketches, groups and windows take turns", () => {
+  const [grouped, whole] = [
+    listing({ name: "grouped", by, windowMs: 1000 }),
+    listing({ name: "whole", windowMs: 1000 }),
+  ];
+  const rig = new Rig(grouped, whole);
+  const events = texts(3000).map((id, i) => ({
+    id,
+    page: `/p/${(i * i) % 331}`,
+    window: NOW - 1000 * ((i >> 2) % 3),
+  }));
+  for (const round of [events.slice(0, 1000), events.slice(1000)]) {
+    const batch = batchOf(
+      round.map((event) => ({ value: JSON.stringify(event), timestampDelta: event.window - NOW })),
+      { baseTimestamp: NOW },
+    );
+    rig.folder.foldBatch(batch, 0, rig.riders, NOW, rig.onReject);
+    const deltas = rig.folder.drain();
+    for (const sketch of [grouped, whole]) {
+      const found = cellsOf(deltas, sketch).flatMap(({ window, group, state }) =>
+        hexOf(state).map((hash) => `${window} ${group} ${hash}`),
+      );
+      const expected = round.map(
+        ({ id, page, window }) =>
+          `${window} ${encodeGroup(sketch === grouped ? [page] : [])} ${hexOf(hashKeys([id]))}`,
+      );
+      expect(found.sort()).toEqual(expected.sort());
+    }
+  }
+});
+
 test("only the riders of a call are given its events", () => {
   const rig = new Rig(listing({ name: "first" }), listing({ name: "second" }));
   for (const rider of [...rig.riders, ...rig.riders.toReversed()]) {

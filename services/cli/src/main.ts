@@ -1,12 +1,12 @@
 #!/usr/bin/env node
 import { SketchdError } from "@sketchd/core";
 import { Command } from "commander";
-import { freezeYoungGeneration } from "./server/heap.ts";
+import { letYoungGenerationGrow } from "./server/heap.ts";
 import { VERSION } from "./version.ts";
 
 const [, , name] = process.argv;
 // A worker makes few objects.
-if (name === "worker") freezeYoungGeneration();
+if (name === "worker") letYoungGenerationGrow(false);
 
 const program = new Command("sketchd")
   .description("How many distinct, and seen before, for event streams")

@@ -15,7 +15,7 @@ export function limitHeapGrowth(role: keyof typeof GROWTH_PERCENT): void {
   setFlagsFromString(`--heap-growing-percent=${GROWTH_PERCENT[role]}`);
 }
 
-/** Keeps the young generation at its present size. Just loading the roles would take it to 32 MB. */
-export function freezeYoungGeneration(): void {
-  setFlagsFromString("--semi-space-growth-factor=1");
+/** Just loading the roles takes the young generation to 32 MB, unless it is held at the size that it has. */
+export function letYoungGenerationGrow(mayGrow: boolean): void {
+  setFlagsFromString(`--semi-space-growth-factor=${mayGrow ? 2 : 1}`);
 }

@@ -19,7 +19,7 @@ import { Registry } from "prom-client";
 import { VERSION } from "../version.ts";
 import { type Backend, openBackend } from "./backend.ts";
 import { DEFAULT_DATA_DIR, type ServerFlags } from "./flags.ts";
-import { limitHeapGrowth } from "./heap.ts";
+import { letYoungGenerationGrow, limitHeapGrowth } from "./heap.ts";
 import type { Lifetime } from "./lifetime.ts";
 
 export type Role = "worker" | "merger" | "query" | "replicator" | "dedupe";
@@ -80,6 +80,8 @@ export async function runRoles(
   if (merger && owners) limitHeapGrowth("merger");
   else if (dedupes.length > 0) limitHeapGrowth("dedupe");
   else if (workers.length > 0) limitHeapGrowth("worker");
+  // Avro and Protobuf make objects for every event.
+  if (sources.some(({ format }) => format.registry ?? format.proto)) letYoungGenerationGrow(true);
   if (merger && owners) await server.register(mergerRoutes, { shards: merger });
   const query = roles.includes("query") && {
     layout,
