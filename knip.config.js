@@ -5,7 +5,7 @@ export default {
   includeEntryExports: true,
   ignoreExportsUsedInFile: { interface: true, type: true },
   // Programs of the system's, not of npm's.
-  ignoreBinaries: ["java", "kcat", "mvn", "openssl", "pg_config", "promtool"],
+  ignoreBinaries: ["java", "javac", "kcat", "mvn", "openssl", "pg_config", "promtool"],
   // AssemblyScript's exports are called through WebAssembly, where knip can't follow.
   ignoreIssues: { "packages/*/assembly/**": ["exports"] },
   workspaces: {

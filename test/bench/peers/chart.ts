@@ -30,7 +30,7 @@ export function chart(panels: readonly Bars[]): string {
   const [width, height] = [2 * PANEL.width, Math.ceil(panels.length / 2) * PANEL.height];
   const size = `width="${width}" height="${height}" viewBox="0 0 ${width} ${height}"`;
   return [
-    `<svg xmlns="http://www.w3.org/2000/svg" ${size} font-family="Helvetica, Arial, sans-serif" font-size="14" fill="${TEXT}">`,
+    `<svg xmlns="http://www.w3.org/2000/svg" ${size} font-family="Helvetica, Arial, sans-serif" font-size="13" fill="${TEXT}">`,
     "<title>sketchd beside its peers</title>",
     ...panels.flatMap(panel),
     "</svg>\n",

@@ -6,7 +6,7 @@ import type { Context } from "./section.ts";
 import type { Backlog, Topic } from "./topics.ts";
 
 const STREAMS_JVM = ["-XX:+UseG1GC", "-Xms320m", "-Xmx320m", "-XX:+UseTransparentHugePages"];
-const KAFKAJS_NODE = [`--max-semi-space-size=${process.env.X_SEMI ?? 64}`];
+const KAFKAJS_NODE = ["--max-semi-space-size=64"];
 
 export function runStreams(context: Context, topic: Backlog, warmUp: Topic): Promise<Usage> {
   // Twice, since a new application's objects send some compiled code back to the interpreter.
@@ -25,7 +25,7 @@ export async function runRedis(context: Context, topic: Backlog, warmUp: Topic):
   const redis = await startRedis();
   try {
     // PFADD scans a sparse value from its start, so values that turn dense sooner trade memory for speed.
-    await redis.client.config("SET", "hll-sparse-max-bytes", process.env.X_SPARSE ?? 1000);
+    await redis.client.config("SET", "hll-sparse-max-bytes", 1000);
     const command = [...nodeProgram("kafkajs-redis", KAFKAJS_NODE), `${redis.port}`];
     return await withWarmProgram(context, command, { topic, warmUps: [warmUp] }, async (node) => {
       const usage = await meter(context, { Node: node, Redis: redis }, topic.events, () => node.ask("run"));

@@ -14,11 +14,11 @@ import { type Context, inTurns, type Result } from "./section.ts";
 import { eventually, withProcesses } from "./sketchd.ts";
 import { deleteTopics, produce, type Topic } from "./topics.ts";
 
-const EVENTS = 2_000_000;
+const EVENTS = 1_000_000;
 const WARM_UP_EVENTS = 300_000;
 /** One event in this many is a copy, of any earlier one. */
 const COPY_STEP = 20;
-const STREAMS_JVM = (process.env.X_JVM ?? "-XX:+UseSerialGC -Xms256m -Xmx256m -Xmn128m").split(" ");
+const STREAMS_JVM = ["-XX:+UseSerialGC", "-Xms256m", "-Xmx256m", "-Xmn128m", "-XX:+UseTransparentHugePages"];
 
 /** Of a set of events, in any order. */
 class Digest {
@@ -35,7 +35,7 @@ interface Input extends Topic {
   readonly unique: Digest;
 }
 
-export async function produceWithCopies(context: Context, count: number): Promise<Input> {
+async function produceWithCopies(context: Context, count: number): Promise<Input> {
   const unique = new Digest();
   function* lines() {
     const originals = events(count);
@@ -73,13 +73,13 @@ async function checkOutput({ brokers }: Context, who: string, topic: string, inp
     "close",
   );
   assert.deepEqual(
-    { ...output },
-    { ...input.unique },
+    output,
+    input.unique,
     `${who} forwarded ${output.count} events, not the ${input.unique.count} first occurrences`,
   );
 }
 
-export async function runSketchd(context: Context, input: Input, warmUp: Input): Promise<Usage> {
+async function runSketchd(context: Context, input: Input, warmUp: Input): Promise<Usage> {
   return withProcesses(context, async (prefix, start) => {
     const stage = (source: string) => ({
       source,
@@ -114,7 +114,7 @@ export async function runSketchd(context: Context, input: Input, warmUp: Input):
   });
 }
 
-export function runStreams(context: Context, input: Input, warmUp: Input): Promise<Usage> {
+function runStreams(context: Context, input: Input, warmUp: Input): Promise<Usage> {
   const topics = { topic: input, warmUps: [warmUp, warmUp] };
   return withWarmProgram(context, javaProgram("Dedupe", STREAMS_JVM), topics, async (jvm) => {
     const usage = await meter(context, { JVM: jvm }, input.events, () => jvm.ask("run"));

@@ -1,10 +1,10 @@
 // Results as Markdown.
 import { isMet, ratioOf, type Result, type Row, type Table } from "./section.ts";
 
-/** Three significant digits, or a whole number that has more. */
+/** Three significant digits, or four in the thousands. */
 export function figure(value: number): string {
   const digits =
-    value >= 100 && value < 100_000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
+    value >= 100 && value < 10_000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
   return value.toLocaleString("en", digits);
 }
 

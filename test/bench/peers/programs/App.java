@@ -75,7 +75,6 @@ abstract class App {
     settings.put("producer.linger.ms", 100);
     settings.put("enable.metrics.push", false);
     configure(settings);
-    System.getProperties().forEach((k, v) -> { if (k.toString().startsWith("x.")) settings.put(k.toString().substring(2), v); });
 
     remaining = events;
     streams = new KafkaStreams(topology(broker, id, topic), settings);

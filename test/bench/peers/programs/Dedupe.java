@@ -42,8 +42,8 @@ public class Dedupe extends App {
     }
     var bytes = Serdes.ByteArray();
     var windows = Stores.persistentWindowStore("ids", WITHIN.multipliedBy(3), WITHIN, false);
+    // With no record cache, which pays only where a key is written more than once.
     var store = Stores.windowStoreBuilder(windows, Serdes.String(), Serdes.Long());
-    if (Boolean.getBoolean("cache")) store.withCachingEnabled();
     var builder = new StreamsBuilder().addStateStore(store);
     builder
         .stream(topic, Consumed.with(bytes, Serdes.serdeFrom(bytes.serializer(), gated())))
@@ -83,10 +83,8 @@ public class Dedupe extends App {
   public static class Tuning implements RocksDBConfigSetter {
     @Override
     public void setConfig(String store, Options options, Map<String, Object> settings) {
-      if (Boolean.getBoolean("plain")) return;
       options.setMemtablePrefixBloomSizeRatio(0.05);
       options.setMemtableWholeKeyFiltering(true);
-      options.setWriteBufferSize(Long.getLong("wb", 16) << 20);
     }
 
     @Override

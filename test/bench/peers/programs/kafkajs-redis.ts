@@ -6,8 +6,7 @@ import { decompressFrameSync } from "lz4-napi";
 import { BROKER, obey } from "./commands.ts";
 
 const HOUR_MS = 3_600_000;
-const EVENTS_PER_FLUSH = Number(process.env.X_FLUSH ?? 250_000);
-const FETCH_BYTES = Number(process.env.X_FETCH ?? 1024 * 1024);
+const EVENTS_PER_FLUSH = 250_000;
 
 const { CompressionCodecs, CompressionTypes, Kafka, logLevel } = kafkajs;
 CompressionCodecs[CompressionTypes.LZ4] = () => ({ decompress: decompressFrameSync });
@@ -16,7 +15,7 @@ const redis = new Redis(Number(process.argv[2]), "127.0.0.1");
 const kafka = new Kafka({ brokers: [BROKER], logLevel: logLevel.NOTHING });
 
 await obey(async (groupId, topic, events) => {
-  const consumer = kafka.consumer({ groupId, maxBytesPerPartition: FETCH_BYTES, maxWaitTimeInMs: 100 });
+  const consumer = kafka.consumer({ groupId, maxWaitTimeInMs: 100 });
   const offsets = new Map<number, string>();
   const hours = new Map<number, Map<string, string[]>>();
   let [read, flushed] = [0, 0];
