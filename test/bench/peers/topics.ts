@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { setImmediate } from "node:timers/promises";
 import type { Admin } from "kafkajs";
 import { connectTopics } from "../../support/index.ts";
 import { asNdjson, PAGES, views } from "../workload.ts";
@@ -65,6 +66,8 @@ export async function produce(
     for (const { stdin } of producers[turn++ % PARTITIONS]) {
       if (!stdin.write(chunk)) await once(stdin, "drain");
     }
+    // A pipe with room drains at once, so signals would wait until all is produced.
+    await setImmediate();
   }
   for (const { stdin } of producers.flat()) stdin.end();
   for (const [code] of await Promise.all(exits)) assert.equal(code, 0, "kcat failed");
