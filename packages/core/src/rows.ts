@@ -78,6 +78,8 @@ export function subjectOf(key: string): { kind: RowKind; id: string } | undefine
 export class RowKeys {
   readonly #id: string;
   readonly #windowAt: number;
+  /** Rows come a window at a time, and hex digits are slow to make. */
+  #last = { window: NaN, text: "" };
 
   constructor(id: string) {
     this.#id = id;
@@ -132,7 +134,10 @@ export class RowKeys {
   }
 
   #start(kind: RowKind, window: number): string {
-    const biased = Math.min(Math.max(window + WINDOW_BIAS, 0), 2 * WINDOW_BIAS - 1);
-    return `${KINDS[kind]}/${this.#id}/${biased.toString(16).padStart(WINDOW_DIGITS, "0")}`;
+    if (window !== this.#last.window) {
+      const biased = Math.min(Math.max(window + WINDOW_BIAS, 0), 2 * WINDOW_BIAS - 1);
+      this.#last = { window, text: `/${this.#id}/${biased.toString(16).padStart(WINDOW_DIGITS, "0")}` };
+    }
+    return KINDS[kind] + this.#last.text;
   }
 }

@@ -17,7 +17,7 @@ import { PagedCells } from "./cells/paged-cells.ts";
 import type { Rollups } from "./cells/rollups.ts";
 import { Windows } from "./cells/windows.ts";
 import type { Coverage } from "./freshness.ts";
-import { ResidentCells } from "./resident-cells.ts";
+import { ResidentCells } from "./cells/resident-cells.ts";
 
 /** All that one shard holds of one sketch. It needs no configuration: deltas and rows describe themselves. */
 export class Holding {

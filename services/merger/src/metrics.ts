@@ -5,7 +5,7 @@ import { Bloom } from "@sketchd/sketch";
 import { Counter, Gauge, type Registry } from "prom-client";
 import type { Coverage, Freshness } from "./freshness.ts";
 import type { Holding } from "./holding.ts";
-import { ResidentCells } from "./resident-cells.ts";
+import { ResidentCells } from "./cells/resident-cells.ts";
 
 /** A shard that is being served, as it stands. */
 export interface Vitals {

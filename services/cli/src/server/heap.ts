@@ -6,7 +6,7 @@ const GROWTH_PERCENT = {
   /** The heap is small, and a tight limit would have it collected after every few fetches. */
   worker: 300,
   /** Small too, since ids and their filters lie outside it, but it grows with the shards. */
-  dedupe: 200,
+  dedupe: 100,
   /** It holds so much that a loose limit would multiply its memory. */
   merger: 75,
 };

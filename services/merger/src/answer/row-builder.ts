@@ -1,8 +1,8 @@
 import { setImmediate } from "node:timers/promises";
 import { LIMITS, SketchdError, type SketchType } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import type { Operand } from "../group-unions.ts";
-import { pagesOf } from "../pages.ts";
+import type { Operand } from "../cells/group-unions.ts";
+import { pagesOf } from "../cells/pages.ts";
 import { requireRoom } from "./limits.ts";
 import { SlidingUnion } from "./sliding-union.ts";
 

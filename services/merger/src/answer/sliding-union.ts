@@ -1,5 +1,5 @@
 import type { SketchType } from "@sketchd/core";
-import { GroupUnions } from "../group-unions.ts";
+import { GroupUnions } from "../cells/group-unions.ts";
 import { requireRoom } from "./limits.ts";
 
 interface Bucket {

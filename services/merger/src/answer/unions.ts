@@ -3,7 +3,7 @@ import { type CellState, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { PagedCells, type Period } from "../cells/paged-cells.ts";
 import { TOTAL, type Wanted } from "../cells/stored-cells.ts";
-import { copyOf } from "../group-unions.ts";
+import { copyOf } from "../cells/group-unions.ts";
 import type { Holding } from "../holding.ts";
 import { GroupMatcher } from "./group-matcher.ts";
 import { inTurn, requireFewEnough, requireRoom } from "./limits.ts";

@@ -9,8 +9,8 @@ import {
   type RowKeys,
   stateOfRow,
 } from "@sketchd/core";
-import { GroupUnions } from "../group-unions.ts";
-import { pagesOf } from "../pages.ts";
+import { GroupUnions } from "./group-unions.ts";
+import { pagesOf } from "./pages.ts";
 import type { Stretch } from "./blocks.ts";
 import { CellTree, differs, rowOf, unite } from "./cell-tree.ts";
 import type { Cells, Unsaved } from "./cells.ts";

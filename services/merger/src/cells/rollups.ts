@@ -15,8 +15,8 @@ import {
   type SketchType,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { GroupUnions, unionOf } from "../group-unions.ts";
-import { pagesOf } from "../pages.ts";
+import { GroupUnions, unionOf } from "./group-unions.ts";
+import { pagesOf } from "./pages.ts";
 import { BLOCK_MS, blockOf, Blocks, endOf, type Rollup, type Stretch } from "./blocks.ts";
 import { differs, unite } from "./cell-tree.ts";
 import type { Changes } from "./cells.ts";

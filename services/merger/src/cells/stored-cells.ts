@@ -1,7 +1,7 @@
 import type { CellState, RowKeys, Rows, SketchType } from "@sketchd/core";
 import { LRUCache } from "lru-cache";
-import type { Operand } from "../group-unions.ts";
-import { pagesOf } from "../pages.ts";
+import type { Operand } from "./group-unions.ts";
+import { pagesOf } from "./pages.ts";
 import type { Stretch } from "./blocks.ts";
 
 const CACHE_BYTES = 32 * 2 ** 20;

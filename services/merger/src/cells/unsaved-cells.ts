@@ -1,7 +1,7 @@
 // Reading the cells that await a checkpoint, in among the stored ones.
 import { setImmediate } from "node:timers/promises";
-import type { GroupUnions } from "../group-unions.ts";
-import { pagesOf } from "../pages.ts";
+import type { GroupUnions } from "./group-unions.ts";
+import { pagesOf } from "./pages.ts";
 import { type CellPart, TOTAL, type Wanted } from "./stored-cells.ts";
 
 const CELLS_PER_TURN = 256;

@@ -3,7 +3,7 @@ import type { pb } from "@sketchd/proto";
 import { Mutex } from "async-mutex";
 import { LRUCache } from "lru-cache";
 import type { Unsaved } from "../cells/cells.ts";
-import { pagesOf } from "../pages.ts";
+import { pagesOf } from "../cells/pages.ts";
 import { feedsFilter, Forecast, PAGED_BYTES_MAX } from "./budget.ts";
 import { runCommand } from "./commands.ts";
 import { type Entry, loadEntries, saveEntry, saveLargeBytes } from "./stored.ts";

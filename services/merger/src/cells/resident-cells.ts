@@ -9,7 +9,7 @@ import {
   type SketchType,
   type RowKeys,
 } from "@sketchd/core";
-import type { Cells, Unsaved } from "./cells/cells.ts";
+import type { Cells, Unsaved } from "./cells.ts";
 
 interface Resident {
   readonly state: CellState;
