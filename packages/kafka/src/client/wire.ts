@@ -11,7 +11,7 @@ const CONNECT_TIMEOUT_MS = 3000;
 const CLIENT_ID = "sketchd";
 const HEADER_BYTES = 4 + 2 + 2 + 4 + 2 + CLIENT_ID.length;
 /** Another protocol's text, read as a size, is more than this. */
-const RESPONSE_BYTES_MAX = 2 ** 30;
+const RESPONSE_BYTES_MAX = 2 ** 29;
 
 interface Waiter<Result> {
   resolve(result: Result): void;

@@ -1,0 +1,23 @@
+import { once } from "node:events";
+import { createServer } from "node:net";
+import { Security } from "./security.ts";
+import { Wire } from "./wire.ts";
+
+test.each([
+  ["HTTP", "HTTP/1.1 400 Bad Request\r\n\r\n"],
+  ["Redis", "-ERR unknown command\r\n"],
+  ["SMTP", "220 ready\r\n"],
+])("a port that answers in %s is refused, and not taken to send a huge response", async (_name, answer) => {
+  const server = createServer((socket) =>
+    socket.on("error", () => {}).once("data", () => socket.end(answer)),
+  );
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  try {
+    const address = { host: "127.0.0.1", port: server.address().port };
+    const wire = new Wire(address, new Security({}, "kafka"), new AbortController().signal, () => {});
+    await wire.connected;
+    await expect(wire.exchange(3, 12, [])).rejects.toThrow("its answer is not Kafka's");
+  } finally {
+    server.close();
+  }
+});
