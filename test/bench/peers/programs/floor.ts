@@ -12,7 +12,9 @@ await obey(async (prefix, topic, events) => {
   let fetched = 0;
 
   async function read({ partition, end }): Promise<void> {
-    for await (const batches of source.read(partition, 0, new AbortController().signal)) {
+    for await (const batches of source.read(partition, 0, new AbortController().signal, {
+      transient: true,
+    })) {
       for (const { count, next } of batches) {
         fetched += count;
         if (next === end) return;
