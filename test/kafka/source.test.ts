@@ -62,9 +62,8 @@ describeWith(["kafka"], "a source", () => {
   test("a transient read frees a fetch once the next is taken, and no sooner", async () => {
     const { source, send } = await newSource();
     await send(...lines);
-    const fetches = source
-      .read(0, 0, new AbortController().signal, { transient: true })
-      [Symbol.asyncIterator]();
+    const reading = source.read(0, 0, new AbortController().signal, { transient: true });
+    const fetches = reading[Symbol.asyncIterator]();
     const [first] = [...(await fetches.next()).value];
     await send("later");
     expect(Buffer.from(first.records).includes(lines[0])).toBe(true);

@@ -55,7 +55,7 @@ export class StoredCells {
   }
 
   /** In the order of the stretches. */
-  async *read(stretches: readonly Stretch[], wanted: Wanted): AsyncGenerator<CellPart[]> {
+  async *read(stretches: readonly Stretch[], wanted: Wanted): AsyncGenerator<CellPart[], void> {
     if (typeof wanted === "object") return yield* this.#get(stretches, wanted);
     const withTotals: Stretch[] = [];
     for (const stretch of stretches) {
@@ -69,7 +69,7 @@ export class StoredCells {
     yield* this.#get(withTotals, [TOTAL]);
   }
 
-  async *#get(stretches: readonly Stretch[], groups: readonly string[]): AsyncGenerator<CellPart[]> {
+  async *#get(stretches: readonly Stretch[], groups: readonly string[]): AsyncGenerator<CellPart[], void> {
     for (const places of pagesOf(this.#placesOf(stretches, groups), this.#cellsPerPage)) {
       const keys = places.map(({ key }) => key);
       // A chunked cell's row is more than a state.
