@@ -21,9 +21,14 @@ const EARLY_CHECKPOINTS: Patch = {
   replace: "const REPLAY_BYTES_MIN = 64 * 1024;",
 };
 
-/** Moments too short for a signal from outside to hit. Each lies just before this text. */
+/** Moments too short for a signal from outside to hit. Each lies just before this text, if the condition holds. */
 const TRAPS = {
-  "before a checkpoint": ["packages/kafka/src/table/table.ts", "const next = await this.#producer.commit("],
+  "before a checkpoint": [
+    "packages/kafka/src/table/table.ts",
+    "const next = await this.#producer.commit(",
+    // A rollup's commit leaves the offset alone.
+    "tableOffset !== this.offset",
+  ],
   "within a checkpoint": ["packages/kafka/src/table/producer.ts", "// Never repeated if it went unanswered"],
   "before the mirror": ["packages/kafka/src/table/table.ts", "await writeMirror(this.#mirror,"],
   "before publishing": ["services/worker/src/worker.ts", "const deltas = encodeDeltas("],
@@ -44,10 +49,10 @@ export async function buildBundle(mutation: readonly Patch[] = []): Promise<Bund
   mkdirSync(traps);
   symlinkSync(join(ROOT, "node_modules"), join(directory, "node_modules"));
 
-  const trapping = Object.entries(TRAPS).map(([trap, [file, find]]) => ({
+  const trapping = Object.entries(TRAPS).map(([trap, [file, find, condition = "true"]]) => ({
     file,
     find,
-    replace: `stopIfTrapped("${trap}");\n${find}`,
+    replace: `if (${condition}) stopIfTrapped("${trap}");\n${find}`,
   }));
   const patched = applyPatches([EARLY_CHECKPOINTS, ...trapping, ...mutation]);
   const banner = `
