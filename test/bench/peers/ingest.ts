@@ -1,5 +1,5 @@
 // Standalone ingest over HTTP, up to a durable answer, beside JSON.parse alone.
-import { withPosting } from "../posting.ts";
+import { withPosting } from "./posting.ts";
 import { type Context, inTurns, median, type Result, type Row } from "./section.ts";
 
 const EVENTS = 2_000_000;

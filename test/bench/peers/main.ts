@@ -1,6 +1,6 @@
 // sketchd beside what people would otherwise use, on one broker. Exits 1 on a missed target or a wrong answer.
-// With no arguments it runs everything and rewrites its part of docs/performance.md. Any argument makes it a trial.
-import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+// At full size it rewrites its part of docs/performance.md. Sections that it doesn't run keep their last figures.
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Argument, InvalidArgumentError, program } from "commander";
 import { format } from "prettier";
@@ -58,6 +58,11 @@ process.on("exit", () => rmSync(scratch, { recursive: true, force: true, maxRetr
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
 mkdirSync(OUT, { recursive: true });
 
+const isFullSize = scale === 1 && rounds >= 3;
+const fileOf = (name: string) => join(OUT, `${name}.json`);
+const load = (name: string): Result | undefined =>
+  existsSync(fileOf(name)) ? JSON.parse(readFileSync(fileOf(name), "utf8")) : undefined;
+
 const brokerDir = tempDir();
 const kafka = await startBroker(brokerDir);
 const results: Record<string, Result> = {};
@@ -67,13 +72,14 @@ const context = {
   brokerDir,
   scale,
   rounds,
-  results,
+  results: isFullSize ? { pipeline: load("pipeline") } : {},
 };
 for (const name of names) {
   console.error(`${name}, at ${Math.round(process.uptime())} s`);
   try {
     results[name] = await SECTIONS[name](context);
-    writeFileSync(join(OUT, `${name}.json`), JSON.stringify({ scale, rounds, ...results[name] }, null, 2));
+    context.results[name] = results[name];
+    if (isFullSize) writeFileSync(fileOf(name), JSON.stringify(results[name], null, 2));
   } catch (error) {
     console.error(`The section ${name} failed:`, error);
   }
@@ -83,5 +89,6 @@ await kafka.stop();
 const all = Object.values(results);
 const isWhole = all.length === names.length;
 console.log(await format(`${targetsTable(all)}\n\n${detailTables(all)}`, { parser: "markdown" }));
-if (isWhole && process.argv.length === 2) await writeDocs(all);
+const latest = Object.keys(SECTIONS).map(load);
+if (isWhole && isFullSize && latest.every(Boolean)) await writeDocs(latest);
 process.exit(isWhole && all.every(({ rows }) => rows.every(isMet)) ? 0 : 1);

@@ -1,4 +1,5 @@
 // A steady load that costs little: one topic's record batches, copied to another as they are.
+import { Readable } from "node:stream";
 import { setTimeout } from "node:timers/promises";
 import { Client } from "../../../packages/kafka/src/client/client.ts";
 import { Cluster } from "../../../packages/kafka/src/client/cluster.ts";
@@ -9,6 +10,8 @@ import type { Context } from "./section.ts";
 import { PARTITIONS, type Topic } from "./topics.ts";
 
 const FETCH_BYTES = 2 * 1024 * 1024;
+/** For each partition. Waiting for every fetch and every acknowledgement in turn would cap the rate. */
+const [BATCHES_AHEAD, WRITERS] = [64, 3];
 const LOG = { debug() {}, info() {}, warn: console.error, error: console.error };
 
 async function* batchesOf(client: Client, partition: number): AsyncGenerator<Buffer> {
@@ -36,16 +39,21 @@ export async function replay({ brokers }: Context, from: Topic, to: string, rate
   const startedAt = performance.now();
 
   async function copy(partition: number): Promise<number> {
-    const writer = new Client(cluster, to);
+    const batches = Readable.from(batchesOf(new Client(cluster, from.name), partition), {
+      highWaterMark: BATCHES_AHEAD,
+    })[Symbol.asyncIterator]();
     let sent = 0;
-    for await (const bytes of batchesOf(new Client(cluster, from.name), partition)) {
-      const earlyMs = startedAt + (1000 * sent * PARTITIONS) / rate - performance.now();
-      if (earlyMs > 0) await setTimeout(earlyMs);
-      const request = { transactionalId: null, topic: to, batches: [{ partition, bytes }] };
-      const { topics } = await writer.send(await writer.leader(partition), "Produce", request);
-      check(topics[0].partitions[0].errorCode);
-      sent += bytes.readInt32BE(AT.count);
+    async function write(writer: Client): Promise<void> {
+      for await (const bytes of batches) {
+        const earlyMs = startedAt + (1000 * sent * PARTITIONS) / rate - performance.now();
+        sent += bytes.readInt32BE(AT.count);
+        if (earlyMs > 0) await setTimeout(earlyMs);
+        const request = { transactionalId: null, topic: to, batches: [{ partition, bytes }] };
+        const { topics } = await writer.send(await writer.leader(partition), "Produce", request);
+        check(topics[0].partitions[0].errorCode);
+      }
     }
+    await Promise.all(Array.from({ length: WRITERS }, () => write(new Client(cluster, to))));
     return sent;
   }
 

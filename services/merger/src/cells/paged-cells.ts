@@ -123,7 +123,9 @@ export class PagedCells implements Cells {
     keys?: Uint32Array,
   ): { rows: number; pages: AsyncIterable<CellPart[]> } {
     const stretches = this.#stretchesOf(period, wanted === TOTAL);
-    const pages = withUnsaved(this.#stored.read(stretches, wanted), this.#unsavedIn(period), wanted);
+    const isOnePart = wanted === TOTAL && period.cuts.every((cut) => cut <= period.from);
+    const stored = isOnePart ? this.#stored.readTotal(stretches) : this.#stored.read(stretches, wanted);
+    const pages = withUnsaved(stored, this.#unsavedIn(period), wanted);
     return {
       rows: stretches.reduce((sum, stretch) => sum + this.#rowsIn(stretch, wanted), 0),
       pages: this.#type.chunking ? this.#withChunks(pages, keys) : pages,

@@ -150,8 +150,10 @@ test("answers equal those of plain sets, wherever rollups, late cells, expiry an
           });
           const rows = part.rows.map(({ span, group, estimate }) => [span, group, estimate.count]);
           expect(rows.sort()).toEqual(expected.sort());
-          expect(countOf(part.total)).toBe(new Set(within({ from, to }).flatMap(({ keys }) => keys)).size);
           if (shard.rowsRead < within({ from, to }).length / 4) rowsSpared++;
+          const total = new Set(within({ from, to }).flatMap(({ keys }) => keys)).size;
+          expect(countOf(part.total)).toBe(total);
+          expect(countOf((await shard.ask({ from, to, pages })).total)).toBe(total);
         }
       },
     ),
@@ -201,8 +203,8 @@ test("after a checkpoint by a release that keeps no rollups, they are made again
   await shard.restart();
   expect(countOf((await shard.ask()).total)).toBe(25 * 20 + 1);
   await shard.rollUp();
-  expect(countOf((await shard.ask()).total)).toBe(25 * 20 + 1);
-  expect(shard.rowsRead).toBe(2);
+  expect(countOf((await shard.ask({ to: DAY })).total)).toBe(24 * 20 + 1);
+  expect(shard.rowsRead).toBe(1);
 });
 
 test("a rollup is kept up until the horizon that passed it is on record", async () => {
@@ -270,6 +272,18 @@ test("a row that a question has read is read again after a checkpoint", async ()
       expect(shard.rowsRead).toBe(rowsRead);
     }
   }
+});
+
+test("a total is read once, and again after a checkpoint", async () => {
+  const shard = await newShard();
+  shard.add(hourly(range(0, 3), 2));
+  await shard.checkpoint();
+  expect([countOf((await shard.ask()).total), shard.rowsRead]).toEqual([6, 6]);
+  shard.add([{ window: HOUR, page: "0", keys: ["late"] }]);
+  expect([countOf((await shard.ask()).total), shard.rowsRead]).toEqual([7, 0]);
+  await shard.checkpoint();
+  expect(countOf((await shard.ask()).total)).toBe(7);
+  expect(countOf((await shard.ask({ to: HOUR })).total)).toBe(2);
 });
 
 describe("a top question", () => {

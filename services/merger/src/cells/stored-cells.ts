@@ -1,14 +1,14 @@
 import type { CellState, RowKeys, Rows, SketchType } from "@sketchd/core";
 import { LRUCache } from "lru-cache";
-import type { Operand } from "./group-unions.ts";
+import { copyOf, type Operand } from "./group-unions.ts";
 import { pagesOf } from "./pages.ts";
-import type { Stretch } from "./blocks.ts";
+import { endOf, type Stretch } from "./blocks.ts";
 
 const CACHE_BYTES = 32 * 2 ** 20;
 const CACHE_ENTRY_BYTES = 128;
 
 /** Rows that questions have read by key, for all shards: a dashboard asks for the same few again and again. */
-const cache = new LRUCache<string, { state: CellState | undefined }>({
+const cache = new LRUCache<string, { state: Operand | undefined }>({
   maxSize: CACHE_BYTES,
   sizeCalculation: ({ state }, key) => CACHE_ENTRY_BYTES + key.length + (state?.byteLength ?? 0),
 });
@@ -69,6 +69,27 @@ export class StoredCells {
     yield* this.#get(withTotals, [TOTAL]);
   }
 
+  /** All groups of all the stretches as one part. Every shard is asked for a total, so it is cached whole. */
+  async *readTotal(stretches: readonly Stretch[]): AsyncGenerator<CellPart[], void> {
+    const [first, last] = [stretches[0], stretches.at(-1)];
+    if (!first || !last) return;
+    const window = Array.isArray(first) ? first[0]! : first.start;
+    const name = `${this.#generation} ${window} to ${Array.isArray(last) ? last.at(-1)! + 1 : endOf(last)}`;
+    let entry = cache.get(name);
+    if (!entry) {
+      let total: CellState | undefined;
+      for await (const page of this.read(stretches, TOTAL)) {
+        for (const { state } of page) {
+          if (total) total.union(state);
+          else total = copyOf(this.#type, state);
+        }
+      }
+      // A copy, since a small encoding is a view that would keep Node's pool.
+      cache.set(name, (entry = { state: total && new Uint8Array(total.encode()) }));
+    }
+    if (entry.state) yield [{ window, group: TOTAL, state: entry.state }];
+  }
+
   async *#get(stretches: readonly Stretch[], groups: readonly string[]): AsyncGenerator<CellPart[], void> {
     for (const places of pagesOf(this.#placesOf(stretches, groups), this.#cellsPerPage)) {
       const keys = places.map(({ key }) => key);
@@ -81,7 +102,7 @@ export class StoredCells {
     }
   }
 
-  async #getCached(keys: readonly string[]): Promise<(CellState | undefined)[]> {
+  async #getCached(keys: readonly string[]): Promise<(Operand | undefined)[]> {
     const names = keys.map((key) => `${this.#generation} ${key}`);
     const entries = names.map((name) => cache.get(name));
     const missing = [...keys.keys()].filter((index) => !entries[index]);

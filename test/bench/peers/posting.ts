@@ -2,9 +2,9 @@
 // The server's time is that of all its threads, up to a durable, counted answer. Each round fills new sketches.
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
-import { apiAt, startSketchd, tempDir } from "../support/index.ts";
-import { timeParsing } from "./measure.ts";
-import { asNdjson, CONFIG, events } from "./workload.ts";
+import { apiAt, startSketchd, tempDir } from "../../support/index.ts";
+import { timeParsing } from "../measure.ts";
+import { asNdjson, CONFIG, events } from "../workload.ts";
 
 /** Each gives the CPU time of one round, in nanoseconds. */
 interface Contenders {
