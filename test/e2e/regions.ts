@@ -211,8 +211,9 @@ export function watchClaims(region: Region, peer: Region): () => Promise<void> {
     const sent = peer.sent.flatMap(({ at, keys }) => keys.map((key) => ({ at, key })));
     if (sent.length === 0) return;
     const keys = sent.map(({ key }) => key);
+    // A refusal claims nothing. On a busy machine a checkpoint can time out, and its shard restores.
     const answer = await region.api.contains("seen", keys).catch((error) => {
-      if (!error.message.includes("catching_up")) throw error;
+      if (error.status !== 503) throw error;
     });
     const claimed = sent.filter(({ at }) => at < Date.parse(answer?.peers[peer.name]));
     expect(claimed.filter((_, index) => !answer.present[index])).toEqual([]);

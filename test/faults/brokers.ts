@@ -3,6 +3,7 @@ import { connect } from "node:net";
 import kafkajs, { type Admin } from "kafkajs";
 import { startProxy } from "../kafka/proxy.ts";
 import { freePort, startKafka, until } from "../support/index.ts";
+import { PATIENCE_MS } from "./fleet.ts";
 
 export type Brokers = Awaited<ReturnType<typeof startBrokers>>;
 
@@ -32,7 +33,7 @@ export async function startBrokers(count: number) {
         await admin.disconnect();
       }
     }
-    return until(attempt, what, 120_000);
+    return until(attempt, what, PATIENCE_MS);
   }
 
   /** The leader of the partition that `choose` picks, given how many there are. */

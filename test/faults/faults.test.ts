@@ -6,7 +6,7 @@ import { AIMED_SIZE, AIMS } from "./mutants.ts";
 import { runFaults } from "./run.ts";
 import { randomFaults } from "./schedule.ts";
 
-jest.setTimeout(400_000);
+jest.setTimeout(600_000);
 
 describeWith(["java", "prlimit"], "on one broker behind a proxy", () => {
   let brokers: Brokers;

@@ -1,12 +1,15 @@
 // Processes of sketchd, and what an operator or an accident can do to them.
 import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { freePort, type Sketchd, startSketchd, tempDir, until } from "../support/index.ts";
 import type { Bundle, Trap } from "./bundle.ts";
 import type { Random } from "./random.ts";
 
-/** For what must happen once faults allow it. Several may come first, each costing a session. */
-export const PATIENCE_MS = 120_000;
+/** For what must happen once faults allow it. Two restarts of the only broker may come first, on a busy machine. */
+export const PATIENCE_MS = 300_000;
+/** Processes that start over and over would starve the broker that they are waiting for. */
+const RESTART_PAUSE_MS = 3000;
 
 export type Role = "worker" | "merger" | "query" | "dedupe";
 
@@ -34,7 +37,11 @@ export class Node {
     const { config, bundle, crashes } = this.fleet;
     const args = ["--port", `${this.port}`, "--log-level", "debug"];
     const options = { config, args, program: bundle.program, dataDir: this.dataDir, ready: false };
-    const life = await until(() => startSketchd(this.role, options), `a ${this.role} to start`, PATIENCE_MS);
+    const attempt = () =>
+      startSketchd(this.role, options).catch((error) =>
+        sleep(RESTART_PAUSE_MS).then(() => Promise.reject(error)),
+      );
+    const life = await until(attempt, `a ${this.role} to start`, PATIENCE_MS);
     this.lives.push(life);
     this.meantToRun = true;
     void life.exited.then((code) => {

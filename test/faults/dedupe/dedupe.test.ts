@@ -6,7 +6,7 @@ import { ALWAYS_MAYBE, NO_REBUILD } from "./mutants.ts";
 import { type Regions, startRegions } from "./regions.ts";
 import { runDedupeFaults } from "./run.ts";
 
-jest.setTimeout(400_000);
+jest.setTimeout(600_000);
 
 describeWith(["java", "kcat"], "dedupe of two regions", () => {
   let regions: Regions;

@@ -4,7 +4,7 @@ import { Mutex } from "async-mutex";
 import type { Message } from "kafkajs";
 import { apiAt, uniqueName, until } from "../../support/index.ts";
 import type { Bundle } from "../bundle.ts";
-import { Fleet, PATIENCE_MS } from "../fleet.ts";
+import { Fleet } from "../fleet.ts";
 import type { Order } from "./checker.ts";
 import { readOutput, serialOf } from "./output.ts";
 import { PARTITIONS, type RecordMaker, REGIONS, type Sent, WITHIN_MS } from "./records.ts";
@@ -96,7 +96,7 @@ export class Stage extends Fleet {
     await this.#write(markers);
     for (const [topic, from] of ends) {
       const through = async () => (await this.#holds(topic, from, markers)) || sleep(POLL_MS);
-      await until(through, `new events to reach ${topic}`, PATIENCE_MS);
+      await until(through, `new events to reach ${topic}`, 120_000);
     }
   }
 
