@@ -76,12 +76,6 @@ export interface Listener {
   onParcel(shard: number, start: Address, length: number): void;
 }
 
-// TypeScript describes WebAssembly only in its library for browsers.
-declare const WebAssembly: {
-  Module: new (bytes: Uint8Array) => object;
-  Instance: new (module: object, imports: object) => { exports: Exports };
-};
-
 const compiled = new WebAssembly.Module(Buffer.from(KERNEL_BASE64, "base64"));
 
 const SILENCE: Listener = { onReject() {}, onTally() {}, onGroup() {}, onCell() {}, onParcel() {} };
@@ -109,7 +103,7 @@ export class Kernel {
       contains: (text: Address, textLength: number, part: Address, partLength: number) =>
         foldCase(this.text(text, textLength)).includes(this.text(part, partLength)),
     };
-    this.exports = new WebAssembly.Instance(compiled, { host, limits: LIMITS }).exports;
+    this.exports = new WebAssembly.Instance<Exports>(compiled, { host, limits: LIMITS }).exports;
   }
 
   // When the memory grows, views of it become empty.

@@ -21,12 +21,6 @@ interface Kernel {
   countBits: (start: number, length: number) => number;
 }
 
-// TypeScript declares this global only along with the DOM.
-declare const WebAssembly: {
-  Module: new (bytes: Uint8Array) => object;
-  Instance: new (module: object) => { exports: Kernel };
-};
-
 /** A spot is the first word of a Bloom block, then two words with a byte for each lane. */
 export const SPOT_WORDS = 3;
 
@@ -34,7 +28,8 @@ const PAGE_BYTES = 65_536;
 /** Layers pass through in pieces that stay in the processor's cache. */
 const PIECE_BYTES = 65_536;
 
-const kernel = new WebAssembly.Instance(new WebAssembly.Module(Buffer.from(KERNEL_BASE64, "base64"))).exports;
+const kernel = new WebAssembly.Instance<Kernel>(new WebAssembly.Module(Buffer.from(KERNEL_BASE64, "base64")))
+  .exports;
 const START = kernel.scratchStart();
 
 let scratch = Buffer.from(kernel.memory.buffer, START);

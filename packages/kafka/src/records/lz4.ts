@@ -12,12 +12,6 @@ interface Kernel {
   unpackBlock(at: number, end: number, first: number, to: number, limit: number): number;
 }
 
-// TypeScript declares this global only along with the DOM.
-declare const WebAssembly: {
-  Module: new (bytes: Uint8Array) => object;
-  Instance: new (module: object) => { exports: Kernel };
-};
-
 const MAGIC = 0x184d2204;
 const FLAGS = { dictionary: 0x01, contentChecksum: 0x04, contentSize: 0x08, blockChecksums: 0x10 };
 /** In a block's size: its bytes are not packed. */
@@ -44,7 +38,7 @@ export function unpackLz4(frame: Buffer, checkSize: (bytes: number) => void): Ui
   const bound = blocks.reduce((sum, block) => sum + block.unpackedBytesMax, 0);
   checkSize(bound);
 
-  const kernel = kept ?? new WebAssembly.Instance(compiled).exports;
+  const kernel = kept ?? new WebAssembly.Instance<Kernel>(compiled).exports;
   const input = kernel.scratchStart();
   const output = input + frame.length + SLACK_BYTES;
   const lacking = output + bound + SLACK_BYTES - kernel.memory.buffer.byteLength;

@@ -3,7 +3,7 @@ import { type CellState, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { PagedCells, type Period } from "../cells/paged-cells.ts";
 import { TOTAL, type Wanted } from "../cells/stored-cells.ts";
-import { copyOf } from "../cells/group-unions.ts";
+import { addTo } from "../cells/group-unions.ts";
 import type { Holding } from "../holding.ts";
 import { GroupMatcher } from "./group-matcher.ts";
 import { inTurn, requireFewEnough, requireRoom } from "./limits.ts";
@@ -45,9 +45,7 @@ export async function unite(
           if (rows.hasSpanEndingBy(window)) await rows.closeSpansEndingBy(window);
           rows.add(window, matcher.rowGroup(group), state);
         }
-        if (window < from) continue;
-        if (total) total.union(state);
-        else total = copyOf(type, state);
+        if (window >= from) total = addTo(type, total, state);
       }
       const bytes = rows.byteLength + (total?.byteLength ?? 0);
       if (bytes > bytesMax) return undefined;

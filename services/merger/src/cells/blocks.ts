@@ -54,18 +54,23 @@ export class Blocks {
   /** Stretches that hold these windows, in order. No rollup reaches across one of the `cuts`. Both lists ascend. */
   cover(windows: readonly number[], cuts: readonly number[], levelMin: number): Stretch[] {
     const stretches: Stretch[] = [];
-    const fits = (rollup: Rollup): boolean =>
-      rollup.isWhole &&
-      rollup.level >= levelMin &&
-      countBelow(cuts, rollup.start + 1) === countBelow(cuts, endOf(rollup));
     for (let index = 0; index < windows.length;) {
       const window = windows[index]!;
-      const rollup = this.around(window).findLast(fits);
+      const rollup = this.#longestFor(window, cuts, levelMin);
       const last = stretches.at(-1);
       if (!rollup && Array.isArray(last)) last.push(window);
       else stretches.push(rollup ?? [window]);
       index = rollup ? countBelow(windows, endOf(rollup)) : index + 1;
     }
     return stretches;
+  }
+
+  #longestFor(window: number, cuts: readonly number[], levelMin: number): Rollup | undefined {
+    for (let level = BLOCK_MS.length - 1; level >= levelMin; level--) {
+      const rollup = this.find(blockOf(window, level));
+      if (rollup?.isWhole && countBelow(cuts, rollup.start + 1) === countBelow(cuts, endOf(rollup)))
+        return rollup;
+    }
+    return undefined;
   }
 }

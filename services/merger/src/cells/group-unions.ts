@@ -6,16 +6,20 @@ const ENTRY_OVERHEAD_BYTES = 160;
 /** A state that stays its owner's, or the encoding of one. */
 export type Operand = CellState | Uint8Array;
 
-export function copyOf(type: SketchType, state: Operand): CellState {
+function copyOf(type: SketchType, state: Operand): CellState {
   return type.decode(state instanceof Uint8Array ? state : state.encode());
+}
+
+/** Adds `state` to a union, or begins one. */
+export function addTo(type: SketchType, union: CellState | undefined, state: Operand): CellState {
+  if (!union) return copyOf(type, state);
+  union.union(state);
+  return union;
 }
 
 export function unionOf(type: SketchType, states: Iterable<Operand>): CellState | undefined {
   let union: CellState | undefined;
-  for (const state of states) {
-    if (union) union.union(state);
-    else union = copyOf(type, state);
-  }
+  for (const state of states) union = addTo(type, union, state);
   return union;
 }
 

@@ -52,8 +52,7 @@ export class PagedCells implements Cells {
   #firstSeen = new Set<number>();
   /** Taken by a checkpoint that is still being written. */
   #saving: ByWindow = new Map();
-  /** A pending cell may be one key, and the stored cell that it changes 16 KB. The last checkpoint tells. */
-  #writtenPerPendingByte = 1;
+  #lastCheckpoint = { pendingBytes: 1, writtenBytes: 0 };
   readonly #cellsPerPage: number;
   readonly #stored: StoredCells;
   readonly #rankings: Rankings;
@@ -73,8 +72,13 @@ export class PagedCells implements Cells {
     if (!type.chunking) this.rollups = new Rollups(type, keys, table, windows, this.#stored, rollupSeries);
   }
 
+  /**
+   * A pending cell may be one key, and the rows that it changes 16 KB each, so this goes by the last checkpoint.
+   * It never exceeds that: scaled up, one late key's cost would outrun the deltas, and put off the next for an hour.
+   */
   get unsavedBytes(): number {
-    return this.pendingBytes * this.#writtenPerPendingByte;
+    const { pendingBytes, writtenBytes } = this.#lastCheckpoint;
+    return writtenBytes * Math.min(1, this.pendingBytes / pendingBytes);
   }
 
   async restore(): Promise<void> {
@@ -123,7 +127,7 @@ export class PagedCells implements Cells {
     keys?: Uint32Array,
   ): { rows: number; pages: AsyncIterable<CellPart[]> } {
     const stretches = this.#stretchesOf(period, wanted === TOTAL);
-    const isOnePart = wanted === TOTAL && period.cuts.every((cut) => cut <= period.from);
+    const isOnePart = wanted === TOTAL && period.cuts.every((cut) => cut <= period.from || cut >= period.to);
     const stored = isOnePart ? this.#stored.readTotal(stretches) : this.#stored.read(stretches, wanted);
     const pages = withUnsaved(stored, this.#unsavedIn(period), wanted);
     return {
@@ -206,7 +210,7 @@ export class PagedCells implements Cells {
         yield changes;
       }
     }
-    if (pendingBytes > 0) this.#writtenPerPendingByte = writtenBytes / pendingBytes;
+    if (pendingBytes > 0) this.#lastCheckpoint = { pendingBytes, writtenBytes };
   }
 
   async *#changesFor(cells: ByWindow, firstSeen: ReadonlySet<number>): AsyncGenerator<Change[]> {

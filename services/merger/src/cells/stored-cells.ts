@@ -1,6 +1,6 @@
 import type { CellState, RowKeys, Rows, SketchType } from "@sketchd/core";
 import { LRUCache } from "lru-cache";
-import { copyOf, type Operand } from "./group-unions.ts";
+import { addTo, type Operand } from "./group-unions.ts";
 import { pagesOf } from "./pages.ts";
 import { endOf, type Stretch } from "./blocks.ts";
 
@@ -78,12 +78,8 @@ export class StoredCells {
     let entry = cache.get(name);
     if (!entry) {
       let total: CellState | undefined;
-      for await (const page of this.read(stretches, TOTAL)) {
-        for (const { state } of page) {
-          if (total) total.union(state);
-          else total = copyOf(this.#type, state);
-        }
-      }
+      for await (const page of this.read(stretches, TOTAL))
+        for (const { state } of page) total = addTo(this.#type, total, state);
       // A copy, since a small encoding is a view that would keep Node's pool.
       cache.set(name, (entry = { state: total && new Uint8Array(total.encode()) }));
     }
