@@ -1,4 +1,20 @@
-export const ROUNDS = 5;
+const ROUNDS = 5;
+
+export function median(values: readonly number[]): number {
+  return values.toSorted((a, b) => a - b)[values.length >> 1];
+}
+
+/** Runs each contender once a round, so that a slow spell of the machine falls on all alike. */
+export async function inTurns<Name extends string, Figure>(
+  rounds: number,
+  contenders: Record<Name, (round: number) => Figure | Promise<Figure>>,
+): Promise<Record<Name, Figure[]>> {
+  const figures = {} as Record<Name, Figure[]>;
+  for (let round = 0; round < rounds; round++) {
+    for (const name in contenders) (figures[name] ??= []).push(await contenders[name](round));
+  }
+  return figures;
+}
 
 export function cpuNs(run: () => void): number {
   const before = process.cpuUsage();
@@ -21,21 +37,14 @@ export function timeParsing(bodies: readonly Buffer[]): number {
   return total;
 }
 
-/**
- * Prints each contender's CPU time an event, and its speed against the first. Sets exit code 1 if one is below
- * `ratioMin`. They take turns, so that a slow spell of the machine falls on all alike.
- */
+/** Prints each contender's CPU time an event, and its speed against the first. Sets exit code 1 if one is below `ratioMin`. */
 export async function compare(
   events: number,
   ratioMin: number,
   contenders: Record<string, (round: number) => number | Promise<number>>,
 ): Promise<void> {
-  const times = Object.values(contenders).map((): number[] => []);
-  for (let round = 0; round < ROUNDS; round++) {
-    for (const [index, run] of Object.values(contenders).entries())
-      times[index]!.push((await run(round)) / events);
-  }
-  const medians = times.map((each) => each.toSorted((a, b) => a - b)[ROUNDS >> 1]!);
+  const times = Object.values(await inTurns(ROUNDS, contenders)).map((each) => each.map((ns) => ns / events));
+  const medians = times.map(median);
 
   console.log(`${events} events, CPU time, median of ${ROUNDS} rounds`);
   for (const [index, name] of Object.keys(contenders).entries()) {

@@ -6,11 +6,12 @@ import { once } from "node:events";
 import { crc32c } from "@node-rs/crc32";
 import { GROUPS } from "../../../packages/kafka/src/group/names.ts";
 import { apiAt } from "../../support/index.ts";
-import { events } from "../workload.ts";
+import { asNdjson, events } from "../workload.ts";
+import { inTurns } from "../measure.ts";
 import { holdGroup } from "./gate.ts";
 import { eventsPerCpuSecond, logged, meter, type Usage, USAGE_HEAD, usageCells } from "./meter.ts";
 import { javaProgram, withWarmProgram } from "./programs.ts";
-import { type Context, inTurns, type Result } from "./section.ts";
+import type { Context, Result } from "./section.ts";
 import { eventually, withProcesses } from "./sketchd.ts";
 import { deleteTopics, produce, type Topic } from "./topics.ts";
 
@@ -51,7 +52,7 @@ async function produceWithCopies(context: Context, count: number): Promise<Input
       yield event;
     }
   }
-  const [name] = await produce(context, lines(), ["none"]);
+  const [name] = await produce(context, asNdjson(lines(), 250), ["none"]);
   return { name, events: count, unique };
 }
 

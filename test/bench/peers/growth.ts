@@ -1,7 +1,8 @@
 // What an event costs sketchd with ten times the events, and with ten times the groups.
 import { PAGES } from "../workload.ts";
+import { inTurns } from "../measure.ts";
 import { logged, medianOf, USAGE_HEAD, usageCells } from "./meter.ts";
-import { type Context, inTurns, type Result, type Row } from "./section.ts";
+import type { Context, Result, Row } from "./section.ts";
 import { runSketchd } from "./sketchd.ts";
 import { deleteTopics, mainTopics, produceViews, warmUpTopics } from "./topics.ts";
 

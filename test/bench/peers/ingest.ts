@@ -1,6 +1,7 @@
 // Standalone ingest over HTTP, up to a durable answer, beside JSON.parse alone.
+import { inTurns, median } from "../measure.ts";
 import { withPosting } from "./posting.ts";
-import { type Context, inTurns, median, type Result, type Row } from "./section.ts";
+import type { Context, Result, Row } from "./section.ts";
 
 const EVENTS = 2_000_000;
 

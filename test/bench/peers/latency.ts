@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { setTimeout } from "node:timers/promises";
 import { apiAt, connectTopics, until } from "../../support/index.ts";
 import { START_MS } from "../workload.ts";
-import { replay } from "./replay.ts";
+import { prepareReplay } from "./replay.ts";
 import type { Context, Result } from "./section.ts";
 import { answersOf, runSketchd, withWarmSketchd } from "./sketchd.ts";
 import { createTopic, deleteTopics, mainTopics, PARTITIONS, warmUpTopics } from "./topics.ts";
@@ -64,12 +64,12 @@ export async function latency(context: Context): Promise<Result> {
     backlog.events / (await runSketchd(context, backlog, warmUp)).seconds;
   const asked = fullLoad / 2;
 
-  const topic = await createTopic(context);
+  const [topic, replay] = [await createTopic(context), await prepareReplay(context, backlog)];
   const { rate, delays } = await withWarmSketchd(context, { topic, warmUp }, async ({ query, open }) => {
     const api = apiAt(query.url);
     await open();
     await until(async () => (await api.status()).sketches.seen.asOf, "sketchd to follow the topic");
-    const probed = await probe(context, topic, query.url, () => replay(context, backlog, topic, asked));
+    const probed = await probe(context, topic, query.url, () => replay(topic, asked));
     await api.caughtUp();
     await backlog.truth.check("sketchd", answersOf(query));
     return probed;

@@ -1,7 +1,8 @@
 // What a piece of work costs a contender's processes and the broker, as Linux accounts for it.
 import { readdirSync, readFileSync } from "node:fs";
 import { cpuSeconds, peakResidentMb, secondsInStat } from "../installation.ts";
-import { type Context, median } from "./section.ts";
+import { median } from "../measure.ts";
+import type { Context } from "./section.ts";
 
 export interface Cost {
   /** CPU time an event, of all threads, in user and kernel mode. */

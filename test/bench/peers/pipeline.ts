@@ -1,7 +1,8 @@
 // From a topic to answers: sketchd beside Kafka Streams, kafkajs with Redis, and fetching alone.
+import { inTurns } from "../measure.ts";
 import { runFloor, runRedis, runStreams } from "./contenders.ts";
 import { eventsPerCpuSecond, logged, medianOf, USAGE_HEAD, usageCells } from "./meter.ts";
-import { type Context, inTurns, type Result } from "./section.ts";
+import type { Context, Result } from "./section.ts";
 import { runSketchd } from "./sketchd.ts";
 import { type Codec, CODECS, mainTopics, warmUpTopics } from "./topics.ts";
 

@@ -1,24 +1,15 @@
 // Questions to one `serve` on Kafka, beside one Redis that holds the same keys. Times are from request to reply.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
 import { rmSync } from "node:fs";
-import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import {
-  apiAt,
-  connectTopics,
-  startRedis,
-  startSketchd,
-  tempDir,
-  uniqueName,
-  until,
-} from "../../support/index.ts";
+import { apiAt, startRedis, startSketchd, tempDir, uniqueName, until } from "../../support/index.ts";
 import { cpuSeconds } from "../installation.ts";
+import { inTurns, median } from "../measure.ts";
 import { type Call, httpCaller, integersOf, jsonOf, redisCaller } from "./questions/callers.ts";
 import { DAYS, denseHours, eventIds, FROM_MS, HOURS, hourlyPages, TO_MS } from "./questions/data.ts";
-import { inTurns, median, type Section } from "./section.ts";
+import type { Section } from "./section.ts";
+import { produce } from "./topics.ts";
 
 const TOP = 10;
 const KEYS_PER_REQUEST = 1000;
@@ -43,17 +34,9 @@ async function time(calls: readonly Call[]): Promise<number> {
   return median(times);
 }
 
-async function produce(brokers: string[], lines: AsyncIterable<string>): Promise<string> {
-  const topics = await connectTopics(brokers);
-  const topic = await topics.create(1).finally(topics.close);
-  const kcat = spawn("kcat", ["-P", "-z", "lz4", "-b", brokers[0], "-t", topic], {
-    stdio: ["pipe", "inherit", "inherit"],
-  });
-  await Promise.all([pipeline(lines, kcat.stdin), once(kcat, "exit")]);
-  return topic;
-}
-
-export const questions: Section = async ({ brokers, scale, rounds }) => {
+export const questions: Section = async (context) => {
+  const { brokers, scale, rounds } = context;
+  const topicOf = async ({ lines }) => (await produce(context, lines(), ["lz4"]))[0];
   const [pageCount, idCount] = [10_000 * scale, 10_000_000 * scale];
   const redis = await startRedis();
   const dense = denseHours(redis.client);
@@ -62,9 +45,9 @@ export const questions: Section = async ({ brokers, scale, rounds }) => {
   const config = {
     kafka: { brokers, prefix: uniqueName("sketchd") },
     sources: {
-      dense: { topic: await produce(brokers, dense.lines()), time: "ts" },
-      pages: { topic: await produce(brokers, pages.lines()), time: "ts" },
-      ids: { topic: await produce(brokers, ids.lines()) },
+      dense: { topic: await topicOf(dense), time: "ts" },
+      pages: { topic: await topicOf(pages), time: "ts" },
+      ids: { topic: await topicOf(ids) },
     },
     sketches: {
       dense: { source: "dense", type: "hll", key: "user", window: "1h" },

@@ -10,8 +10,8 @@ import type { Context } from "./section.ts";
 import { PARTITIONS, type Topic } from "./topics.ts";
 
 const FETCH_BYTES = 2 * 1024 * 1024;
-/** For each partition. Waiting for every fetch and every acknowledgement in turn would cap the rate. */
-const [BATCHES_AHEAD, WRITERS] = [64, 3];
+/** For each partition. Waiting for every acknowledgement in turn would cap the rate. */
+const WRITERS = 3;
 const LOG = { debug() {}, info() {}, warn: console.error, error: console.error };
 
 async function* batchesOf(client: Client, partition: number): AsyncGenerator<Buffer> {
@@ -33,18 +33,26 @@ async function* batchesOf(client: Client, partition: number): AsyncGenerator<Buf
   }
 }
 
-/** Copies all of `from` at `rate` events a second, and resolves with the rate that it achieved. */
-export async function replay({ brokers }: Context, from: Topic, to: string, rate: number): Promise<number> {
+/** Reads all of `from` into memory, so that the load needs no fetch. What it gives sends that at `rate` events a second. */
+export async function prepareReplay({ brokers }: Context, from: Topic) {
   const cluster = new Cluster(brokers, LOG);
+  const partitions = await Promise.all(
+    Array.from({ length: PARTITIONS }, (_, partition) =>
+      Readable.from(batchesOf(new Client(cluster, from.name), partition)).toArray(),
+    ),
+  ).finally(() => cluster.close());
+  return (to: string, rate: number) => replay(new Cluster(brokers, LOG), partitions, to, rate);
+}
+
+/** Resolves with the rate that it achieved. */
+async function replay(cluster: Cluster, partitions: Buffer[][], to: string, rate: number): Promise<number> {
   const startedAt = performance.now();
 
-  async function copy(partition: number): Promise<number> {
-    const batches = Readable.from(batchesOf(new Client(cluster, from.name), partition), {
-      highWaterMark: BATCHES_AHEAD,
-    })[Symbol.asyncIterator]();
+  async function copy(all: Buffer[], partition: number): Promise<number> {
+    const batches = all.values();
     let sent = 0;
     async function write(writer: Client): Promise<void> {
-      for await (const bytes of batches) {
+      for (const bytes of batches) {
         const earlyMs = startedAt + (1000 * sent * PARTITIONS) / rate - performance.now();
         sent += bytes.readInt32BE(AT.count);
         if (earlyMs > 0) await setTimeout(earlyMs);
@@ -58,7 +66,7 @@ export async function replay({ brokers }: Context, from: Topic, to: string, rate
   }
 
   try {
-    const sent = await Promise.all(Array.from({ length: PARTITIONS }, (_, partition) => copy(partition)));
+    const sent = await Promise.all(partitions.map(copy));
     return (1000 * sum(sent)) / (performance.now() - startedAt);
   } finally {
     cluster.close();

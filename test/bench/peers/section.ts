@@ -52,19 +52,3 @@ export function ratioOf({ sketchd, peer }: Row): number {
 export function isMet(row: Row): boolean {
   return "atLeast" in row.target ? ratioOf(row) >= row.target.atLeast : ratioOf(row) <= row.target.atMost;
 }
-
-export function median(values: readonly number[]): number {
-  return values.toSorted((a, b) => a - b)[values.length >> 1];
-}
-
-/** Runs each contender once a round, so that a slow spell of the machine falls on all alike. */
-export async function inTurns<Name extends string, Figure>(
-  rounds: number,
-  contenders: Record<Name, (round: number) => Figure | Promise<Figure>>,
-): Promise<Record<Name, Figure[]>> {
-  const figures = {} as Record<Name, Figure[]>;
-  for (let round = 0; round < rounds; round++) {
-    for (const name in contenders) (figures[name] ??= []).push(await contenders[name](round));
-  }
-  return figures;
-}

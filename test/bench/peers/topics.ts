@@ -47,10 +47,10 @@ export function deleteTopics(context: Context, prefix: string): Promise<void> {
   });
 }
 
-/** Writes the same unkeyed events to a new topic for each codec, evenly over its partitions. */
+/** Writes the same unkeyed events to a new topic for each codec, each chunk to the next partition. */
 export async function produce(
   context: Context,
-  lines: Iterable<string>,
+  ndjson: Iterable<Buffer> | AsyncIterable<string>,
   codecs: readonly Codec[],
 ): Promise<string[]> {
   const names = await Promise.all(codecs.map(() => createTopic(context)));
@@ -62,7 +62,7 @@ export async function produce(
   );
   const exits = producers.flat().map((kcat) => once(kcat, "exit"));
   let turn = 0;
-  for (const chunk of asNdjson(lines, 250)) {
+  for await (const chunk of ndjson) {
     for (const { stdin } of producers[turn++ % PARTITIONS]) {
       if (!stdin.write(chunk)) await once(stdin, "drain");
     }
@@ -86,7 +86,7 @@ export async function produceViews(
       yield view.json;
     }
   }
-  const names = await produce(context, lines(), codecs);
+  const names = await produce(context, asNdjson(lines(), 250), codecs);
   return Object.fromEntries(codecs.map((codec, at) => [codec, { name: names[at], events, truth }]));
 }
 
