@@ -54,7 +54,7 @@ describe("scan", () => {
     const { code, stdout, stderr } = await runSketchd(["scan", file, ...BY_DAY]);
     expect([code, JSON.parse(stdout).count]).toEqual([1, 1]);
     expect(stderr).toMatch(
-      /a\.csv, line 2: the time field "ts" is ambiguous.*\n1 events accepted, 1 rejected/,
+      /a\.csv, line 2: the time field "ts" is ambiguous.*\n1 event accepted, 1 rejected/,
     );
   });
 

@@ -11,20 +11,24 @@ import type { ToJson } from "./slices.ts";
 import { type Prepare, TranslatedSource } from "./source.ts";
 
 /** The source, with batches that the key extractor can read. */
-export async function decoded(source: Source, format: Format, log: Logger): Promise<Source> {
-  const { name, registry, proto, message } = format;
+export async function decoded(
+  source: Source,
+  of: { name: string; format: Format },
+  log: Logger,
+): Promise<Source> {
+  const { name, registry, proto, message } = of.format;
   if (name === "json" || name === "text") return source;
   if (registry) {
     const { Registry } = await import("./registry.ts");
     const schemas = new Schemas(new Registry(registry), name, source);
-    return new TranslatedSource(source, byRegistry(schemas, throttled(log)));
+    return new TranslatedSource(source, byRegistry(schemas, of.name, throttled(log)));
   }
   const decoder = plainDecoder(chooseMessage(readProto(proto!), message));
   const toJson: ToJson = (value) => attempt(decoder, value, "as Protobuf");
   return new TranslatedSource(source, () => ({ toJson }));
 }
 
-function byRegistry(schemas: Schemas, log: Logger): Prepare {
+function byRegistry(schemas: Schemas, source: string, log: Logger): Prepare {
   return (records) => {
     // The batch keeps its own decoders, whatever the cache drops meanwhile.
     const resolved: Resolved = new Map();
@@ -40,7 +44,10 @@ function byRegistry(schemas: Schemas, log: Logger): Prepare {
       retrying(
         () => schemas.resolve(open, resolved, signal),
         ({ message: reason }) =>
-          log.warn({ partition, offset: records[0]?.offset, reason }, "the partition waits for a schema"),
+          log.warn(
+            { source, partition, offset: records[0]?.offset, reason },
+            "the partition waits for a schema",
+          ),
         signal,
       ).catch(unlessUnavailable);
     return { toJson, wait: open.size > 0 ? wait : undefined };

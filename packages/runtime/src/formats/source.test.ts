@@ -43,7 +43,11 @@ async function open(partitions, format = {}, baseTimestamp = 0) {
   const log = { warn: ({ reason }) => warnings.push(reason) };
   return {
     taken,
-    source: await decoded(source, { name: "avro", registry: urlWith(PASSWORD), ...format }, log),
+    source: await decoded(
+      source,
+      { name: "clicks", format: { name: "avro", registry: urlWith(PASSWORD), ...format } },
+      log,
+    ),
   };
 }
 

@@ -36,7 +36,7 @@ export async function check({ file, config, sample, plan, log }: Check): Promise
         throw new SketchdError("bad_config", `${problem}; put some on a second source with the same topic`);
       }
       if (kafka && source.topic)
-        topics.set(source, await decoded(kafka.source(source.name, source.topic), source.format, log));
+        topics.set(source, await decoded(kafka.source(source.name, source.topic), source, log));
     }
     if (plan) return console.log(planOf(config));
     console.log(`${printable(file)} is valid\n${configReport(config)}`);

@@ -31,7 +31,8 @@ export class Summary {
       .slice(0, ERRORS_SHOWN)
       .map(({ file, line, reason }) => printable(`${file}, line ${line}: ${reason}`));
     const more = this.rejected - errors.length;
-    const totals = `${formatNumber(this.accepted)} events accepted, ${formatNumber(this.rejected)} rejected`;
+    const events = this.accepted === 1 ? "1 event" : `${formatNumber(this.accepted)} events`;
+    const totals = `${events} accepted, ${formatNumber(this.rejected)} rejected`;
     return [...errors, ...(more > 0 ? [`and ${formatNumber(more)} more`] : []), totals];
   }
 }

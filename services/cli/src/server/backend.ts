@@ -68,7 +68,7 @@ export async function openBackend(
   };
   const topics = new Map<string, Source>();
   for (const { name, topic, format } of new Set(config.sketches.map(({ source }) => source))) {
-    if (topic) topics.set(name, await decoded(kafka.source(name, topic), format, log));
+    if (topic) topics.set(name, await decoded(kafka.source(name, topic), { name, format }, log));
   }
   return {
     deltas: kafka.deltas,
@@ -83,8 +83,7 @@ export async function openBackend(
     async dedupe(stage) {
       const ports = await kafka.dedupe(stage, config.layout.region, await mirrors(`dedupe/${stage.name}`));
       const inputs = new Map<string, Source>();
-      for (const [region, source] of ports.inputs)
-        inputs.set(region, await decoded(source, stage.format, log));
+      for (const [region, source] of ports.inputs) inputs.set(region, await decoded(source, stage, log));
       return { ...ports, inputs };
     },
   };
