@@ -66,6 +66,14 @@ test.each(VERSIONS)("a data directory of %s opens whole, and takes more", async 
   await expectWhole(server);
 });
 
+test("a shard that was stored without rollups checkpoints unasked, so that those it makes outlast it", async () => {
+  const dataDir = tempDir();
+  cpSync(new URL("v1/data", import.meta.url), dataDir, { recursive: true });
+  const { logs } = await start("serve", { config: configOn(), dataDir, args: ["--log-level", "debug"] });
+  const checkpoint = await until(() => logs.find(({ msg }) => msg === "checkpointed"), "a checkpoint");
+  expect(checkpoint.offset).toBeGreaterThan(0);
+});
+
 describeWith(["kafka"], "topics", () => {
   test.each(VERSIONS)("of %s open whole, and the workers go on where they were", async (version) => {
     const dump = JSON.parse(

@@ -3,7 +3,6 @@ import { type Change, decodeVersioned, FORMAT_VERSION, type Table, SHARD_STATE_K
 import { pb } from "@sketchd/proto";
 import { Mutex } from "async-mutex";
 import type { Changes } from "./cells/cells.ts";
-import type { Builder } from "./cells/rollups.ts";
 import { Holding } from "./holding.ts";
 import { Keyspace } from "./keys/keyspace.ts";
 import { loadLargeBytes } from "./keys/stored.ts";
@@ -94,15 +93,14 @@ export class Holdings {
     });
   }
 
-  /** Makes the rollups that are due, in about `bytesMax` of memory. Checkpoints go on meanwhile. */
-  async rollUp(bytesMax: number, signal: AbortSignal): Promise<void> {
-    const builder: Builder = {
+  /** Makes a sketch's rollups that are due, in about `bytesMax` of memory. Checkpoints go on meanwhile. */
+  async rollUp({ rollups }: Holding, bytesMax: number, signal: AbortSignal): Promise<void> {
+    await rollups?.build({
       betweenCheckpoints: (task) => this.#writing.runExclusive(task),
       commit: (changes) => this.#commitAll([changes]),
       bytesMax,
       signal,
-    };
-    for (const { rollups } of this.all()) await rollups?.build(builder);
+    });
   }
 
   async #commitAll(sources: readonly Changes[]): Promise<void> {

@@ -68,6 +68,7 @@ export class Shard {
     this.#context = context;
     this.#offset = table.offset;
     this.#checkpoints = new Checkpoints(holdings, context);
+    this.#checkpoints.isWanted = holdings.all().some(({ rollups }) => rollups?.isNewSeries);
     this.#keyWriter = new KeyWriter(holdings.keyspace, context.filterBudget, (delta) => this.union([delta]));
     for (const { id, type } of context.sketches) holdings.findOrAdd(id, type.name);
   }
@@ -208,7 +209,11 @@ export class Shard {
   async #rollUp(signal: AbortSignal): Promise<void> {
     while (await this.#watch.until(() => this.#isRollUpDue, { signal })) {
       this.#isRollUpDue = false;
-      await this.#holdings.rollUp(this.#context.pendingBytesMax() / 2, signal);
+      for (const holding of this.#holdings.all()) {
+        // A backfill takes no questions, and its partitions drift days apart: most of its cells would come late.
+        if (this.#coverage(holding, Date.now()).asOf === undefined) continue;
+        await this.#holdings.rollUp(holding, this.#context.pendingBytesMax() / 2, signal);
+      }
     }
   }
 

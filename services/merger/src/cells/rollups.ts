@@ -30,7 +30,7 @@ const ROWS_PER_PAGE = 256;
 const WINDOWS_PER_TURN = 4096;
 
 /** What a shard lends to the making of rollups. */
-export interface Builder {
+interface Builder {
   readonly betweenCheckpoints: <Result>(task: () => Result | Promise<Result>) => Promise<Result>;
   readonly commit: (changes: Changes) => Promise<void>;
   /** For unions that are not yet stored. */
@@ -40,6 +40,8 @@ export interface Builder {
 
 export class Rollups {
   readonly series: string;
+  /** Until a checkpoint has stored it, every restore would make the rollups again. */
+  readonly isNewSeries: boolean;
   readonly #blocks = new Blocks();
   readonly #type: SketchType;
   readonly #keys: RowKeys;
@@ -60,6 +62,7 @@ export class Rollups {
     this.#table = table;
     this.#windows = windows;
     this.#stored = stored;
+    this.isNewSeries = !series;
     this.series = series || randomBytes(8).toString("hex");
   }
 

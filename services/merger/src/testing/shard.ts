@@ -40,7 +40,7 @@ export async function shardOn(store) {
     },
     add: (cells) => cells.forEach((cell) => (log.push(cell), apply(cell))),
     checkpoint: () => shard.holdings.checkpoint(log.length),
-    rollUp: (bytesMax = Infinity, stop = signal) => shard.holdings.rollUp(bytesMax, stop),
+    rollUp: (bytesMax = Infinity, stop = signal) => shard.holdings.rollUp(shard.holding, bytesMax, stop),
     /** Holds the next scan of cells up until `task` is done. */
     onNextScan(task) {
       shard.beforeRange = (from) => from.startsWith("c/") && ((shard.beforeRange = undefined), task());
