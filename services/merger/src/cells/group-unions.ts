@@ -23,19 +23,22 @@ export function unionOf(type: SketchType, states: Iterable<Operand>): CellState 
   return union;
 }
 
+/** A slice of a longer string would keep all of that in memory. */
+export function ownCopyOf(group: string): string {
+  return Buffer.from(group).toString();
+}
+
 /** A union for each group, and the memory that they hold. */
 export class GroupUnions {
   readonly states = new Map<string, CellState>();
   byteLength = 0;
   readonly #type: SketchType;
-  #total: CellState | undefined;
 
   constructor(type: SketchType) {
     this.#type = type;
   }
 
   add(group: string, state: Operand): void {
-    this.#total?.union(state);
     const union = this.states.get(group);
     if (union) {
       this.byteLength -= union.byteLength;
@@ -43,16 +46,9 @@ export class GroupUnions {
       this.byteLength += union.byteLength;
     } else {
       const copy = copyOf(this.#type, state);
-      // A slice of a longer string would keep all of that in memory.
-      this.states.set(Buffer.from(group).toString(), copy);
+      this.states.set(ownCopyOf(group), copy);
       this.byteLength += ENTRY_OVERHEAD_BYTES + group.length + copy.byteLength;
     }
-  }
-
-  /** The union of all groups, for reading only. Once asked for, it is kept up. */
-  total(): CellState | undefined {
-    this.#total ??= unionOf(this.#type, this.states.values());
-    return this.#total;
   }
 
   addAll(other: GroupUnions): this {

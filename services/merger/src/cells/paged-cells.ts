@@ -9,7 +9,7 @@ import {
   type RowKeys,
   stateOfRow,
 } from "@sketchd/core";
-import { GroupUnions } from "./group-unions.ts";
+import { PackedUnions } from "./packed-unions.ts";
 import { pagesOf } from "./pages.ts";
 import type { Stretch } from "./blocks.ts";
 import { CellTree, differs, rowOf, unite } from "./cell-tree.ts";
@@ -27,7 +27,7 @@ const CHUNKED_CELLS_PER_PAGE = 32;
 /** They are ranked all at once, and for every question. */
 const UNSAVED_WINDOWS_RANKED_MAX = 1024;
 
-type ByWindow = Map<number, GroupUnions>;
+type ByWindow = Map<number, PackedUnions>;
 
 /** The windows that start in [from, to). */
 export interface Period {
@@ -89,7 +89,7 @@ export class PagedCells implements Cells {
     const { window } = run;
     if (!this.#windows.has(window)) this.#firstSeen.add(window);
     let groups = this.#pending.get(window);
-    if (!groups) this.#pending.set(window, (groups = new GroupUnions(this.#type)));
+    if (!groups) this.#pending.set(window, (groups = new PackedUnions(this.#type)));
     const before = groups.byteLength;
     forEachCell(run, (group, state) => groups.add(group, state));
     this.pendingBytes += groups.byteLength - before;
@@ -106,7 +106,7 @@ export class PagedCells implements Cells {
   takeUnsaved(): Unsaved {
     const { horizon } = this.#windows;
     const early = this.#unionWithStored(this.#pending, this.#firstSeen, this.pendingBytes);
-    [this.#saving, this.#pending, this.pendingBytes] = [this.#pending, new Map<number, GroupUnions>(), 0];
+    [this.#saving, this.#pending, this.pendingBytes] = [this.#pending, new Map<number, PackedUnions>(), 0];
     this.#firstSeen = new Set();
     const saved = (): void => {
       if (this.#saving.size > 0) this.#stored.forget();
@@ -234,6 +234,5 @@ export class PagedCells implements Cells {
 }
 
 function* partsOf(cells: ByWindow): Generator<CellPart<CellState>> {
-  for (const [window, { states }] of cells)
-    for (const [group, state] of states) yield { window, group, state };
+  for (const [window, unions] of cells) for (const [group, state] of unions) yield { window, group, state };
 }

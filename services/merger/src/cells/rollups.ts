@@ -15,7 +15,8 @@ import {
   type SketchType,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { GroupUnions, unionOf } from "./group-unions.ts";
+import { unionOf } from "./group-unions.ts";
+import { PackedUnions } from "./packed-unions.ts";
 import { pagesOf } from "./pages.ts";
 import { BLOCK_MS, blockOf, Blocks, endOf, type Rollup, type Stretch } from "./blocks.ts";
 import { differs, unite } from "./cell-tree.ts";
@@ -88,12 +89,12 @@ export class Rollups {
 
   /** What a checkpoint of these cells changes. The table has nothing yet of the `firstSeen` windows. */
   async *changesFor(
-    cells: ReadonlyMap<number, GroupUnions>,
+    cells: ReadonlyMap<number, PackedUnions>,
     firstSeen: ReadonlySet<number>,
   ): AsyncGenerator<Change[]> {
-    const touched = new Map<Rollup, GroupUnions[]>();
+    const touched = new Map<Rollup, PackedUnions[]>();
     for (const [window, unions] of cells) {
-      if (firstSeen.has(window) && unions.states.size >= GROUPS_MIN)
+      if (firstSeen.has(window) && unions.size >= GROUPS_MIN)
         yield [this.#markOf(this.#blocks.add({ ...blockOf(window, 0), groups: 1, isWhole: true }))];
       for (const rollup of this.#blocks.around(window)) listAt(touched, rollup).push(unions);
     }
@@ -142,21 +143,21 @@ export class Rollups {
       // Once it has expired and been swept, nothing would delete further rows.
       betweenCheckpoints(() => this.#blocks.find(block) && commit(changes));
 
-    let unions = new GroupUnions(this.#type);
+    let unions = new PackedUnions(this.#type);
     for await (const page of this.#stored.read(stretches, () => true)) {
       if (signal.aborted) return;
       for (const { group, state } of page) unions.add(block.level === 0 ? TOTAL : group, state);
       if (unions.byteLength <= bytesMax) continue;
-      rollup.groups += unions.states.size;
+      rollup.groups += unions.size;
       await save(this.#add(rollup, [unions]));
-      unions = new GroupUnions(this.#type);
+      unions = new PackedUnions(this.#type);
     }
-    rollup.groups += unions.states.size;
+    rollup.groups += unions.size;
     await save(this.#finish(rollup, unions));
     rollup.isWhole = true;
   }
 
-  async *#finish(rollup: Rollup, unions: GroupUnions): AsyncGenerator<Change[]> {
+  async *#finish(rollup: Rollup, unions: PackedUnions): AsyncGenerator<Change[]> {
     yield* this.#add(rollup, [unions]);
     yield [this.#markOf(rollup)];
   }
@@ -166,7 +167,7 @@ export class Rollups {
     return [this.#keys.block(rollup), pb.RollupState.encode(state).finish()];
   }
 
-  async *#add(rollup: Rollup, parts: readonly GroupUnions[]): AsyncGenerator<Change[]> {
+  async *#add(rollup: Rollup, parts: readonly PackedUnions[]): AsyncGenerator<Change[]> {
     for (const page of pagesOf(this.#rowsOf(rollup, parts), ROWS_PER_PAGE)) {
       const keys = page.map(([group]) => this.#keys.rollup(rollup, group));
       const stored = await this.#table.get(keys);
@@ -178,7 +179,7 @@ export class Rollups {
   }
 
   /** Each group once, since a commit's second change to a row would undo its first. */
-  *#rowsOf({ level }: Block, parts: readonly GroupUnions[]): Generator<[group: string, state: CellState]> {
+  *#rowsOf({ level }: Block, parts: readonly PackedUnions[]): Generator<[group: string, state: CellState]> {
     const total = unionOf(
       this.#type,
       parts.flatMap((part) => part.total() ?? []),
@@ -186,7 +187,7 @@ export class Rollups {
     if (total) yield [TOTAL, total];
     if (level === 0) return;
     const byGroup = new Map<string, CellState[]>();
-    for (const part of parts) for (const [group, state] of part.states) listAt(byGroup, group).push(state);
+    for (const part of parts) for (const [group, state] of part) listAt(byGroup, group).push(state);
     for (const [group, states] of byGroup)
       yield [group, states.length === 1 ? states[0]! : unionOf(this.#type, states)!];
   }

@@ -1,12 +1,12 @@
 // Reading the cells that await a checkpoint, in among the stored ones.
 import { setImmediate } from "node:timers/promises";
-import type { GroupUnions } from "./group-unions.ts";
+import type { PackedUnions } from "./packed-unions.ts";
 import { pagesOf } from "./pages.ts";
 import { type CellPart, TOTAL, type Wanted } from "./stored-cells.ts";
 
 const CELLS_PER_TURN = 256;
 
-export type UnsavedWindow = [window: number, unions: GroupUnions];
+export type UnsavedWindow = [window: number, unions: PackedUnions];
 
 /** The `stored` parts and the unsaved ones, in window order. */
 export async function* withUnsaved(
@@ -44,10 +44,11 @@ function* takeBefore(end: number, unread: UnsavedWindow[], wanted: Wanted): Gene
       const state = unions.total();
       yield state && { window, group: TOTAL, state };
     } else if (typeof wanted === "function") {
-      for (const [group, state] of unions.states) yield wanted(group) ? { window, group, state } : undefined;
+      for (const group of unions.groups())
+        yield wanted(group) ? { window, group, state: unions.get(group)! } : undefined;
     } else {
       for (const group of wanted) {
-        const state = unions.states.get(group);
+        const state = unions.get(group);
         yield state && { window, group, state };
       }
     }
