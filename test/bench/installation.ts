@@ -3,6 +3,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, rmSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import {
   connectTopics,
   type Sketchd,
@@ -10,6 +11,7 @@ import {
   startSketchd,
   tempDir,
   uniqueName,
+  until,
 } from "../support/index.ts";
 
 const TICKS_PER_SECOND = 100;
@@ -60,6 +62,15 @@ export function peakResidentMb({ pid }: { pid: number }): number {
 
 export function cpuSeconds({ pid }: { pid: number }): number {
   return secondsInStat(readFileSync(`/proc/${pid}/stat`, "utf8"));
+}
+
+/** Resolves once the process has all but stopped working, as when a merger's checkpoints and rollups are done. */
+export async function untilIdle(process: { pid: number }, timeoutMs: number): Promise<void> {
+  const isIdle = async (before = cpuSeconds(process)) => (
+    await sleep(2000),
+    cpuSeconds(process) - before < 0.1
+  );
+  await until(() => isIdle(), "the last checkpoints and rollups", timeoutMs);
 }
 
 export function secondsInStat(stat: string): number {

@@ -4,7 +4,14 @@
 import assert from "node:assert/strict";
 import { Hll } from "@sketchd/sketch";
 import { apiAt, until } from "../support/index.ts";
-import { cpuSeconds, diskMb, peakResidentMb, secondsFor, withInstallation } from "./installation.ts";
+import {
+  cpuSeconds,
+  diskMb,
+  peakResidentMb,
+  secondsFor,
+  untilIdle,
+  withInstallation,
+} from "./installation.ts";
 
 const CASES = process.argv.length > 2 ? process.argv.slice(2) : ["10000x72", "10000x720", "1000000x1"];
 const START_MS = Date.parse("2026-01-01T00:00:00Z");
@@ -36,6 +43,7 @@ async function measure(pages: number, hours: number): Promise<void> {
     const api = apiAt(query.url);
     const worker = await start("worker");
     const ingest = await secondsFor(() => api.caughtUp(PATIENCE_MS));
+    const rollups = await secondsFor(() => untilIdle(merger, PATIENCE_MS));
     const cpu = cpuSeconds(merger) + cpuSeconds(worker);
 
     async function check(): Promise<Buffer> {
@@ -71,13 +79,13 @@ async function measure(pages: number, hours: number): Promise<void> {
 
     const resident = [workerMb, mergerMb, peakResidentMb(restorer)];
     console.log(
-      `| ${[pages, hours, pages * hours, users, ingest, cpu.toFixed(1), disk, restore, ...resident].join(" | ")} |`,
+      `| ${[pages, hours, pages * hours, users, ingest, rollups, cpu.toFixed(1), disk, restore, ...resident].join(" | ")} |`,
     );
     if (Math.max(...resident) >= 1000) process.exitCode = 1;
   });
 }
 
 console.log(
-  "| Pages | Hours | Cells | Events | Ingest s | CPU s | Disk MB | Restore s | Worker MB | Merger MB | Restorer MB |",
+  "| Pages | Hours | Cells | Events | Ingest s | Rollups s | CPU s | Disk MB | Restore s | Worker MB | Merger MB | Restorer MB |",
 );
 for (const each of CASES) await measure(...(each.split("x").map(Number) as [number, number]));

@@ -2,9 +2,8 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
-import { setTimeout as sleep } from "node:timers/promises";
-import { apiAt, startRedis, startSketchd, tempDir, uniqueName, until } from "../../support/index.ts";
-import { cpuSeconds } from "../installation.ts";
+import { apiAt, startRedis, startSketchd, tempDir, uniqueName } from "../../support/index.ts";
+import { untilIdle } from "../installation.ts";
 import { inTurns, median } from "../measure.ts";
 import { type Call, httpCaller, integersOf, jsonOf, redisCaller } from "./questions/callers.ts";
 import { DAYS, denseHours, eventIds, FROM_MS, HOURS, hourlyPages, TO_MS } from "./questions/data.ts";
@@ -59,8 +58,7 @@ export const questions: Section = async (context) => {
   const serve = await startSketchd("serve", { config, dataDir });
   const query = await startSketchd("query", { config });
   await apiAt(serve.url).caughtUp(PATIENCE_MS);
-  const isIdle = async (before = cpuSeconds(serve)) => (await sleep(2000), cpuSeconds(serve) - before < 0.1);
-  await until(() => isIdle(), "the last checkpoints and rollups", PATIENCE_MS);
+  await untilIdle(serve, PATIENCE_MS);
 
   // Every other key was never seen.
   const lookups = upTo((2 * ids.sample.length) / KEYS_PER_REQUEST).map((request) =>
