@@ -19,17 +19,16 @@ const zombieCheckpoint: Schedule = async (cluster, _random, onFault) => {
     "the shard's owner to checkpoint",
     PATIENCE_MS,
   );
-  const heir = mergers.find((node) => node !== zombie);
+  const twoCheckpoints = (before = cluster.countLogged("checkpointed")) =>
+    until(() => cluster.countLogged("checkpointed") >= before + 2, "two more checkpoints", PATIENCE_MS);
   await zombie.pause("before a checkpoint");
-  // The first has all that it replayed. By the second, the zombie's cells have had their last keys.
-  await heir.logs("checkpointed");
-  await heir.logs("checkpointed");
+  // The heir's first has all that it replayed. By the second, the zombie's cells have had their last keys.
+  await twoCheckpoints();
   zombie.resume();
   await zombie.logs("released the shard");
   onFault("pause a merger");
   // The zombie's old offset would make a restore replay what it overwrote. A later checkpoint moves that on.
-  await heir.logs("checkpointed");
-  await heir.logs("checkpointed");
+  await twoCheckpoints();
   await cluster.wipeMergers();
   onFault("wipe a data directory");
 };

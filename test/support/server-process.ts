@@ -7,9 +7,13 @@ import { until } from "./until.ts";
 // of the pipe closes. So no server outlives us, even if we are killed with no chance to clean up.
 const TETHER = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"';
 
+// Linux may share the cores out by session, and each server has its own. All of jest's workers would then get one
+// server's share, and the proxies in them would stall until Kafka's sessions lapse.
+const YIELD = process.env.JEST_WORKER_ID ? "{ echo 7 >/proc/self/autogroup; } 2>/dev/null; " : "";
+
 /** The arguments for `spawn`, which also needs `detached` and a pipe as standard input. */
 export function tethered(command: readonly string[]): [string, string[]] {
-  return ["sh", ["-c", TETHER, "sh", ...command]];
+  return ["sh", ["-c", YIELD + TETHER, "sh", ...command]];
 }
 
 export interface ServerProcess {
