@@ -9,7 +9,7 @@ const TETHER = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"';
 
 // Linux may share the cores out by session, and each server has its own. All of jest's workers would then get one
 // server's share, and the proxies in them would stall until Kafka's sessions lapse.
-const YIELD = process.env.JEST_WORKER_ID ? "{ echo 7 >/proc/self/autogroup; } 2>/dev/null; " : "";
+const YIELD = process.env.JEST_WORKER_ID ? "{ echo 5 >/proc/self/autogroup; } 2>/dev/null; " : "";
 
 /** The arguments for `spawn`, which also needs `detached` and a pipe as standard input. */
 export function tethered(command: readonly string[]): [string, string[]] {

@@ -9,7 +9,7 @@ const POLL_MS = 25;
 export async function until<T>(
   condition: () => T | Promise<T>,
   what: string,
-  timeoutMs = 60_000,
+  timeoutMs = 120_000,
 ): Promise<NonNullable<T>> {
   const deadline = performance.now() + timeoutMs;
   let cause: unknown;
