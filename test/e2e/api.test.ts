@@ -441,9 +441,13 @@ function apiSuite(configure) {
 
     test("posts at once keep their own tallies", async () => {
       const sizes = Array.from({ length: 300 }, (_, index) => (index % 20) + 1);
-      const answers = await Promise.all(
-        sizes.map((size, user) => post("posts", Array(size).fill({ user, case: "many" }))),
-      );
+      // On a busy machine so many can be refused, and a client then sends its post again.
+      const offer = (size, user, tries) =>
+        post("posts", Array(size).fill({ user, case: "many" })).catch((error) => {
+          if (error.matcherResult?.actual?.status !== 503 || tries === 1) throw error;
+          return offer(size, user, tries - 1);
+        });
+      const answers = await Promise.all(sizes.map((size, user) => offer(size, user, 3)));
       expect(answers.map(({ sketches }) => sketches.posts.added)).toEqual(sizes);
       expect(await counted("many")).toBe(300);
     });

@@ -36,6 +36,7 @@ export class MergerClient {
   readonly #agent: Agent;
   readonly #headers: Record<string, string>;
   readonly #gathering = new Map<string, Bundle>();
+  readonly #probes = new Map<string, Promise<unknown>>();
 
   constructor({ token, ca }: Credentials) {
     this.#agent = new Agent({
@@ -50,11 +51,9 @@ export class MergerClient {
   async send(owner: string, shard: number, method: string, body: Uint8Array): Promise<Uint8Array> {
     const hung = new AbortController();
     const watchdog = setInterval(() => {
-      this.#post(owner, shard, "status", NO_BODY, AbortSignal.timeout(SILENCE_MS_MAX)).catch(
-        (error: unknown) => {
-          if (!(error instanceof SketchdError)) hung.abort(new Error("the merger has stopped answering"));
-        },
-      );
+      this.#probe(owner, shard).catch((error: unknown) => {
+        if (!(error instanceof SketchdError)) hung.abort(new Error("the merger has stopped answering"));
+      });
     }, PROMPT_MS);
     try {
       return await this.#post(owner, shard, method, body, hung.signal);
@@ -76,6 +75,18 @@ export class MergerClient {
 
   close(): Promise<void> {
     return this.#agent.destroy();
+  }
+
+  /** Slow calls share one. A probe for each would swamp a merger that is only busy. */
+  #probe(owner: string, shard: number): Promise<unknown> {
+    const name = `${owner} ${shard}`;
+    const probe =
+      this.#probes.get(name) ??
+      this.#post(owner, shard, "status", NO_BODY, AbortSignal.timeout(SILENCE_MS_MAX)).finally(() =>
+        this.#probes.delete(name),
+      );
+    this.#probes.set(name, probe);
+    return probe;
   }
 
   #gather(owner: string): Bundle {
