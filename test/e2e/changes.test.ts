@@ -287,11 +287,11 @@ describeWith(["kafka"], "on Kafka", () => {
     const { config } = await setUp(1, { ids: IDS });
     const merger = await start("merger", { config });
     await topics.send(`${config.kafka.prefix}-deltas`, [
-      { partition: 1, value: Buffer.from(pb.Delta.encode({ version: 2 }).finish()) },
+      { partition: 1, value: Buffer.from(pb.Delta.encode({ version: 3 }).finish()) },
     ]);
     expect(await merger.exited).toBe(1);
     expect(merger.logs.at(-1).msg).toBe(
-      "sketchd: delta 0 of shard 1 has format version 2, and this release reads 1; upgrade sketchd",
+      "sketchd: delta 0 of shard 1 has format version 3, and this release reads 2; upgrade sketchd",
     );
   });
 });

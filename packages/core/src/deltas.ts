@@ -1,6 +1,7 @@
 import { encodeLarge, pb } from "@sketchd/proto";
 import { discard } from "./discard.ts";
 import { decodeVersioned, FORMAT_VERSION } from "./format.ts";
+import type { Gap } from "./gaps.ts";
 import { LIMITS } from "./limits.ts";
 import { bytesOfRun, forEachCell, type Run } from "./runs.ts";
 import type { Tally } from "./tally.ts";
@@ -12,6 +13,9 @@ export interface SketchDelta {
   readonly runs: Run[];
   readonly tally?: Tally;
   readonly mark?: Mark;
+  readonly gaps?: Gap[];
+  /** Makes the shard forget the gaps that it knows so far. */
+  readonly acceptGaps?: boolean;
 }
 
 /** Every event that was in a region's source at `asOf` is held, but for those of `lost` offsets. */
@@ -48,8 +52,8 @@ export function encodeDeltas(sketches: readonly SketchDelta[], peer?: string): U
     return sketch.runs;
   };
 
-  for (const { id, type, runs, tally, mark } of sketches) {
-    let packed = begin({ id, type, tally, runs: [] });
+  for (const { id, type, runs, tally, mark, gaps, acceptGaps } of sketches) {
+    let packed = begin({ id, type, tally, gaps, acceptGaps, runs: [] });
     for (const run of runs) {
       const runBytes = bytesOfRun(run);
       if (openBytes + runBytes > LIMITS.recordBytes) {

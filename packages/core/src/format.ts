@@ -1,7 +1,7 @@
 import { messageOf, SketchdError } from "./errors.ts";
 
 /** Written into every stored or exchanged message. */
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 interface Decoder<Message> {
   decode(bytes: Uint8Array): Message;

@@ -6,6 +6,7 @@ export * from "./diagnosis.ts";
 export * from "./discard.ts";
 export * from "./errors.ts";
 export * from "./format.ts";
+export * from "./gaps.ts";
 export * from "./groups.ts";
 export * from "./limits.ts";
 export * from "./lists.ts";
