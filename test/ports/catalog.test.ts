@@ -29,6 +29,7 @@ test("another spelling of the same meaning, or another retain, keeps the id", as
     key: "who",
     window: "60m",
     retain: "30d",
+    retainWas: "forever",
     where: { b: "true", a: ["2", 1] },
   };
   expect(await declare({ visitors: respelt }, { fields: { who: "user" } })).toEqual(ids);

@@ -6,6 +6,11 @@ export const CATALOG_PARTITION = 0;
 /** The region of an installation that has never been given one. */
 export const DEFAULT_REGION = "local";
 
+export interface Retention {
+  readonly retainMs: number;
+  readonly windowMs: number;
+}
+
 /** What a catalog's log comes to, this region's or a peer's. Of two claims the earlier holds. */
 export class Claims {
   shards: number | undefined;
@@ -13,13 +18,27 @@ export class Claims {
   /** By name. */
   readonly sketches = new Map<string, pb.Declaration>();
   readonly droppedIds = new Set<string>();
+  /** The ids that have taken a write which no source topic holds. */
+  readonly writtenIds = new Set<string>();
   /** The meaning of each dedupe stage, by name. */
   readonly dedupes = new Map<string, string>();
+  readonly #retentions = new Map<string, Retention[]>();
   readonly #log: LogReader;
   #offset = 0;
 
   constructor(log: LogReader) {
     this.#log = log;
+  }
+
+  /** Each retention that has held for a sketch, oldest first. A `retainMs` of Infinity is for ever. */
+  retentionsOf(id: string): readonly Retention[] {
+    return this.#retentions.get(id) ?? [];
+  }
+
+  /** Whether the entry took effect, or one that says the same did. A later one may have replaced it. */
+  hasHeld(entry: pb.Retention.$Properties): boolean {
+    const { id, revision, retainMs } = new pb.Retention(entry);
+    return this.retentionsOf(id)[revision]?.retainMs === (retainMs || Infinity);
   }
 
   async catchUp(signal: AbortSignal): Promise<void> {
@@ -38,25 +57,37 @@ export class Claims {
 
   #apply({ records, next }: LogSlice): void {
     for (const { value, offset } of records) {
+      // `catchUp` and `follow` may both read a record.
+      if (offset < this.#offset) continue;
       const entry = decodeVersioned(pb.CatalogEntry, value, `catalog entry ${offset}`);
       if (entry.shards) this.shards ??= entry.shards;
       if (entry.region) this.region ??= entry.region;
       if (entry.declared) this.#claim(new pb.Declaration(entry.declared));
       if (entry.dropped) this.#release(entry.dropped);
+      if (entry.retention) this.#retain(new pb.Retention(entry.retention));
+      if (entry.written) this.writtenIds.add(entry.written);
       if (entry.dedupe) {
         const { name, meaning } = new pb.Declaration(entry.dedupe);
         if (!this.dedupes.has(name)) this.dedupes.set(name, meaning);
       }
     }
-    this.#offset = next;
+    this.#offset = Math.max(this.#offset, next);
   }
 
   #claim(declaration: pb.Declaration): void {
     if (this.sketches.has(declaration.name) || this.droppedIds.has(declaration.id)) return;
     this.sketches.set(declaration.name, declaration);
+    this.#retentions.set(declaration.id, []);
+  }
+
+  /** Compare-and-set: an entry is void if its writer had not seen the retention that it would replace. */
+  #retain({ id, revision, retainMs, windowMs }: pb.Retention): void {
+    const held = this.#retentions.get(id);
+    if (held?.length === revision) held.push({ retainMs: retainMs || Infinity, windowMs });
   }
 
   #release(id: string): void {
+    this.#retentions.delete(id);
     this.droppedIds.add(id);
     for (const [name, declaration] of this.sketches) if (declaration.id === id) this.sketches.delete(name);
   }

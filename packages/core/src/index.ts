@@ -1,4 +1,5 @@
 export * from "./catalog.ts";
+export { diffCatalog } from "./catalog-diff.ts";
 export { Claims, DEFAULT_REGION } from "./claims.ts";
 export type * from "./definitions.ts";
 export * from "./deltas.ts";

@@ -1,5 +1,5 @@
 import type { Condition, DedupeDefinition, Field, Path, SketchDefinition } from "./definitions.ts";
-import { formatDuration } from "./windows.ts";
+import { formatDuration, parseDuration } from "./windows.ts";
 
 function spellPath(path: Path): string {
   if (path.in === "body") return path.names.map((name) => name.replace(/[\\.]|^\$/g, "\\$&")).join(".");
@@ -47,6 +47,11 @@ export function meaningOf(sketch: SketchDefinition): string {
     window: sketch.windowMs === undefined ? null : formatDuration(sketch.windowMs),
     ...sketch.type.meaning(sketch.settings),
   });
+}
+
+export function windowMsIn(meaning: string): number | undefined {
+  const { window } = JSON.parse(meaning) as { window: string | null };
+  return window === null ? undefined : parseDuration(window);
 }
 
 /** All that decides which events meet, and which of them are copies. */

@@ -102,7 +102,7 @@ export function defineSketch(
   const typeNames = z.enum(SKETCH_TYPES.map((each) => each.name));
   const type = sketchType(parseSetting(typeNames, raw.type, [...place, "type"]));
   parseSetting(z.strictObject({ ...schema.sketch.shape, ...type.settings.shape }), raw, place);
-  const { source, key, by, where, window, retain } = schema.sketch.parse(raw);
+  const { source, key, by, where, window, retain, retainWas } = schema.sketch.parse(raw);
 
   const scope = scopeOf(source, scopes, place);
   if (new Set(by).size < by.length) throw new SettingError([...place, "by"], "names a field twice");
@@ -126,7 +126,9 @@ export function defineSketch(
       }));
     }),
     windowMs: window ?? (retain === undefined ? undefined : impliedWindowMs(retain)),
+    isWindowImplied: window === undefined && retain !== undefined,
     retainMs: retain,
+    retainWasMs: retainWas,
   };
 }
 

@@ -1,14 +1,28 @@
 // The shape of the configuration file. What the settings mean together is in definitions.ts.
-import { DEFAULT_REGION, parseDuration } from "@sketchd/core";
+import { DEFAULT_REGION, parseDuration, parseRetain } from "@sketchd/core";
 import { z } from "zod";
 
-const DURATION = "must be a duration such as 30s, 5m, 1h or 7d";
+const DURATION = "must be a duration such as 30s, 5m, 1h or 7d; the units are ms, s, m (minutes), h, d and w";
+const RETAIN =
+  "a duration such as 12h, 30d, 6mo or 2y; the units are ms, s, m (minutes), h, d, w, mo (31 days) and y (366 days)";
+
+function milliseconds(parse: (text: string) => number | undefined, problem: string): z.ZodType<number> {
+  return z
+    .string(problem)
+    .transform(parse)
+    .pipe(z.custom<number>((ms) => ms !== undefined, problem));
+}
 
 // Names end up in URLs, metrics and Kafka's topic and group names.
 const name = z
   .string()
   .regex(/^[A-Za-z0-9][\w.-]{0,63}$/, "must be up to 64 letters, digits, dots, dashes or underscores");
-const duration = z.string(DURATION).transform(parseDuration).pipe(z.number(DURATION));
+const duration = milliseconds(parseDuration, DURATION);
+const retain = milliseconds(parseRetain, `must be ${RETAIN}`);
+const retainWas = milliseconds(
+  (text) => (text === "forever" ? Infinity : parseRetain(text)),
+  `must be forever, or ${RETAIN}`,
+);
 const fieldList = z
   .union([z.string(), z.array(z.string())], {
     error: ({ input }) => (input === undefined ? "is required" : "must be a field or a list of fields"),
@@ -79,7 +93,8 @@ export const sketch = z.object({
   by: fieldList.default([]),
   where: z.record(z.string(), z.unknown()).default({}),
   window: duration.optional(),
-  retain: duration.optional(),
+  retain: retain.optional(),
+  retainWas: retainWas.optional(),
 });
 
 const dedupe = z.strictObject({
