@@ -1,5 +1,7 @@
 import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { promisify } from "node:util";
+import { parse } from "yaml";
 import {
   apiAt,
   configFile,
@@ -87,6 +89,42 @@ describeWith(["kafka", "kcat"], "dedupe", () => {
     expect(await process.stop()).toBe(0);
   });
 
+  test("payments with an empty id all pass, as idless", async () => {
+    const { config, output, send } = await stage();
+    await send([event(""), event(""), event("")]);
+    const process = await start("dedupe", { config });
+    await judged(process, 3);
+    expect(await counts(process)).toEqual([0, 0, 3]);
+    expect(await read(output)).toHaveLength(3);
+  });
+
+  test("a record of today within a replay of old ones lets no copy pass", async () => {
+    const { config, send } = await stage({ within: "1m" }, await topics.create(1));
+    const process = await start("dedupe", { config });
+    const old = Array.from({ length: 100 }, (_, id) => event(`${id}`, { timestamp: "1700000000000" }));
+    let sent = 0;
+    for (const events of [old, [event("today")], old]) {
+      await send(events);
+      await judged(process, (sent += events.length));
+    }
+    expect(await counts(process)).toEqual([101, 100, 0]);
+  });
+
+  test("the first example in the docs finds copies whatever their record key", async () => {
+    const page = readFileSync(new URL("../../docs/dedupe.md", import.meta.url), "utf8");
+    const { source, key, within, order } = parse(/```yaml\n(.*?)```/s.exec(page)[1]).dedupe.clicks;
+    const { config, output, send } = await stage({ source, key, within, order });
+    const printed = [.../^printf \S+ (.*?)\|/m.exec(page)[1].matchAll(/'(\S+) (\S+)'/g)];
+    const messages = [
+      ...printed.map(([, key, value]) => ({ key, value })),
+      ...[..."abcdef"].map((key) => ({ key, value: '{"id":3}' })),
+    ];
+    await send(messages);
+    await judged(await start("dedupe", { config }), messages.length);
+    const payloads = (await read(output)).map(({ payload }) => payload);
+    expect(payloads.sort()).toEqual(['{"id":1}', '{"id":2}', '{"id":3}']);
+  });
+
   test("a, restart, b, crash on an empty disk, b: each is forwarded once", async () => {
     const { config, output, send } = await stage({ order: false });
     const dataDir = tempDir();
@@ -107,7 +145,7 @@ describeWith(["kafka", "kcat"], "dedupe", () => {
   });
 
   test("ids are freed in Kafka too once `within` has passed, though a partition is idle", async () => {
-    const { config, send } = await stage({ within: "10s" });
+    const { config, send } = await stage({ within: "3s" });
     const process = await start("dedupe", { config });
     const held = () => apiAt(process.url).metric('sketchd_dedupe_ids{dedupe="clicks"}');
     await send([..."abc"].map((id) => event(id, { timestamp: "1000000" })));

@@ -9,7 +9,7 @@ config:
     visitors: { source: clicks, type: hll, key: user, by: [page], window: 1h, retain: 90d }
     seen: { source: clicks, type: bloom, key: id, capacity: 10000000, retain: 7d }
   dedupe:
-    clicks: { source: clicks, key: id, within: 7d, order: $key, output: clicks-unique, regions: [eu, us] }
+    clicks: { source: clicks, key: id, within: 7d, order: false, output: clicks-unique, regions: [eu, us] }
 
 merger:
   replicas: 3

@@ -96,7 +96,11 @@ function writeId(order: i32): bool {
   if (extractor.extract() != Verdict.Taken || extractor.keyCount != 1) return false;
   const parts = extractor.key;
   let length = 0;
-  for (let i = 0; i < parts.length; i++) length += parts[i].longest;
+  for (let i = 0; i < parts.length; i++) {
+    // Proto3 and many producers write a missing value as an empty one, which unrelated events would share.
+    if (parts[i].longest == 0) return false;
+    length += parts[i].longest;
+  }
   if (length > keyBytes) return false;
 
   if (orderField != null) store<i32>(id.extend(4), order);

@@ -56,11 +56,25 @@ test("one key is one id, however it is spelt, and copies meet in one shard", () 
     ['{"id":42}', '{"id":"42","x":1}', '{"id":4.2e1}', '{"id":"\\u00342"}'].map((value) => ({ value })),
   );
   expect(new Set(events.map(({ id, shard }) => `${id} ${shard}`)).size).toBe(1);
-  expect(idsOf(['{"id":9007199254740992}', '{"id":9007199254740993}', '{"id":""}'])).toEqual([
+  expect(idsOf(['{"id":9007199254740992}', '{"id":9007199254740993}'])).toEqual([
     "9007199254740992",
     "9007199254740993",
-    "",
   ]);
+});
+
+test("an id with an empty part is none, wherever it is read", () => {
+  expect(idsOf(['{"id":""}', '{"id":[""]}', '{"id":" "}'])).toEqual([undefined, undefined, " "]);
+  expect(idsOf(['{"a":"x","b":""}', '{"a":"","b":"x"}'], { key: ["a", "b"] })).toEqual([
+    undefined,
+    undefined,
+  ]);
+  for (const key of ["$key", "$value", "$headers.n"])
+    expect(pack([{ key: "", value: "", headers: [["n", ""]] }], { key: [key] })[0].id).toBeUndefined();
+});
+
+test("an empty order value is a value, as an empty key is to Kafka's partitioner", () => {
+  const ids = idsOf(['{"id":1,"u":""}', '{"id":1}', '{"id":1,"u":""}'], { order: "u" });
+  expect(ids.map((id) => id && ids.indexOf(id))).toEqual([0, 1, 0]);
 });
 
 test("what has no single readable id has none", () => {

@@ -10,6 +10,13 @@ const CAPACITY_MIN = 50_000;
 /** A generation spans this share of what is held, so ids outlive `within` by about as much. */
 const SPAN_SHARE = 1 / 8;
 
+/** Record time alone would let one record of today, within a replay of old ones, expire every id. */
+interface Clocks {
+  readonly recordTime: number;
+  /** Real time, as the routed topic has stamped it, so that a shard's log always replays the same. */
+  readonly appendTime: number;
+}
+
 interface Generation {
   readonly stored: pb.Generation;
   readonly filter: Bloom;
@@ -80,15 +87,16 @@ export class Ids {
   }
 
   /**
-   * Holds these for `within` from `heldFrom`, and returns the rows to commit. `hashes` has those of the ids, and
-   * may have those of others that are held. `held` is what `find` gave.
+   * Holds these for `within` from `heldFrom` on both clocks, and returns the rows to commit. `hashes` has those of
+   * the ids, and may have those of others that are held. `held` is what `find` gave.
    */
-  async add(firsts: Firsts, hashes: Hashes, heldFrom: number, held: Firsts): Promise<Sequence<Change>> {
+  async add(firsts: Firsts, hashes: Hashes, heldFrom: Clocks, held: Firsts): Promise<Sequence<Change>> {
     if (firsts.size === 0) return [];
-    const generation = this.#withRoomFor(heldFrom);
+    const generation = this.#withRoomFor(heldFrom.recordTime);
     const { stored, filter } = generation;
-    if (stored.ids === 0) stored.opened = heldFrom;
-    stored.newest = Math.max(stored.newest, heldFrom);
+    if (stored.ids === 0) stored.opened = heldFrom.recordTime;
+    stored.newest = Math.max(stored.newest, heldFrom.recordTime);
+    stored.appendedAt = Math.max(stored.appendedAt, heldFrom.appendTime);
     stored.ids += firsts.size;
     filter.addHashes(hashes);
 
@@ -101,11 +109,14 @@ export class Ids {
     return firsts.toChanges(idPrefix(stored.number));
   }
 
-  /** Lets go of the generations that no event at or after `clock` can have a copy in. */
-  expire(clock: number): void {
+  /** Lets go of the generations that are older than `within` on both clocks. */
+  expire({ recordTime, appendTime }: Clocks): void {
+    // Format 1 stored no append times. The present one can only be later than the true ones.
+    for (const stored of this.stored) stored.appendedAt ||= appendTime;
     for (;;) {
       const { stored } = this.#generations[0]!;
-      if (stored.ids === 0 || stored.newest + this.#withinMs * (1 + SPAN_SHARE) >= clock) return;
+      if (stored.ids === 0 || stored.newest + this.#withinMs * (1 + SPAN_SHARE) >= recordTime) return;
+      if (stored.appendedAt + this.#withinMs >= appendTime) return;
       if (this.#generations.length === 1) this.#open({ number: stored.number + 1 }, 0);
       this.#generations.shift();
     }

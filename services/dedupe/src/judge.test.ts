@@ -22,12 +22,20 @@ async function shardOf(regions = ["eu"]) {
   const restore = () => Judge.restore(table, { withinMs: WITHIN, regions }, new AbortController().signal);
   let judge = await restore();
   let offset = 0;
+  let now = NOW;
   const ends = new Map();
 
-  /** Events are [id, timestamp]. Resolves with those that are forwarded. */
+  /** Events are [id, timestamp]. Resolves with those that are forwarded. `after` is the real time since the last. */
   async function send(
     events,
-    { region = "eu", time = events.at(-1)?.[1], idleAt = 0, from = undefined, topicId = region } = {},
+    {
+      region = "eu",
+      time = events.at(-1)?.[1],
+      idleAt = 0,
+      from = undefined,
+      topicId = region,
+      after = 2 * WITHIN,
+    } = {},
   ) {
     const baseOffset = from ?? ends.get(topicId) ?? 0;
     ends.set(topicId, baseOffset + events.length);
@@ -39,12 +47,13 @@ async function shardOf(regions = ["eu"]) {
       events: packer.drain().get(0)?.[0],
     };
     const value = pb.Parcel.encode({ version: FORMAT_VERSION, ...parcel }).finish();
-    const { output, changes } = await judge.judge([{ offset: offset++, appendTime: NOW, value }]);
+    const { output, changes } = await judge.judge([{ offset: offset++, appendTime: (now += after), value }]);
     await table.write(changes);
     return output.map(({ id = null, timestamp }) => [id, timestamp]);
   }
   return {
     send,
+    table,
     held: () => judge.ids.count,
     generations: () => judge.ids.stored.length,
     crash: async () => void (judge = await restore()),
@@ -164,6 +173,29 @@ test("a pause in a replay of old events expires nothing", async () => {
   await send([["a", 1]]);
   await send([], { idleAt: NOW });
   expect(await send([["a", 1]])).toEqual([]);
+});
+
+test("an id is held for `within` of real time, however far record time has moved", async () => {
+  const shard = await shardOf();
+  await shard.send([["a", 1]]);
+  await shard.send([["today", NOW]], { after: 1 });
+  await shard.crash();
+  await shard.send([], { time: NOW, after: WITHIN - 1 });
+  expect(await shard.send([["a", 2]], { after: 1 })).toEqual([]);
+  expect(shard.held()).toBe(1);
+});
+
+test("ids of format 1 are held for `within` of real time from the upgrade", async () => {
+  const shard = await shardOf();
+  await shard.send([["a", 1]]);
+  const state = pb.DedupeState.decode((await shard.table.get(["s"]))[0]);
+  const generations = state.generations.map((each) => ({ ...each, appendedAt: undefined }));
+  await shard.table.write([["s", pb.DedupeState.encode({ ...state, version: 1, generations }).finish()]]);
+  await shard.crash();
+  await shard.send([], { time: NOW });
+  expect(shard.held()).toBe(1);
+  await shard.send([], { time: NOW });
+  expect(shard.held()).toBe(0);
 });
 
 test("a late event is held as long as any other", async () => {

@@ -62,12 +62,13 @@ export class Judge {
   async judge(parcels: readonly LogRecord[]): Promise<Verdict> {
     const events: PackedEvent[] = [];
     for (const parcel of parcels) for (const event of this.#admit(parcel)) events.push(event);
-    const { output, outcomes, rows } = await this.#sift(events, parcels.at(-1)?.appendTime ?? 0);
+    const appendTime = parcels.at(-1)?.appendTime ?? 0;
+    const { output, outcomes, rows } = await this.#sift(events, appendTime);
 
     // Only now: the paces speak of the time after these events.
     const state = this.#state;
     state.clock = Math.max(state.clock, Math.min(state.latest, this.#inputs.slowest(this.#rules.regions)));
-    this.ids.expire(state.clock);
+    this.ids.expire({ recordTime: state.clock, appendTime });
     const { clock, latest } = state;
     const encoded = pb.DedupeState.encode({
       version: FORMAT_VERSION,
@@ -119,6 +120,7 @@ export class Judge {
     });
     const idless = events.length - ids.length;
     const outcomes = { forwarded: output.length - idless, duplicate: events.length - output.length, idless };
-    return { output, outcomes, rows: await this.ids.add(firsts, hashes, heldFrom, held) };
+    const rows = await this.ids.add(firsts, hashes, { recordTime: heldFrom, appendTime: now }, held);
+    return { output, outcomes, rows };
   }
 }

@@ -3,7 +3,8 @@ import type { Random } from "../random.ts";
 
 export const REGIONS = ["eu", "us"] as const;
 export const PARTITIONS = 4;
-export const WITHIN_MS = 3_600_000;
+/** Short, since an id expires only once this much real time has passed too. */
+export const WITHIN_MS = 10_000;
 
 const START_MS = Date.UTC(2024, 0, 1);
 /** Short of `within`, for the records that overtake each other on their way into Kafka. */
