@@ -7,6 +7,11 @@ const LOOKUP_TIMEOUT_MS = 3000;
  */
 const LOADED = ["\0loaded 1", "\0loaded 2", "\0loaded 3", "\0loaded 4"];
 
+interface Lookup {
+  readonly present?: boolean[];
+  readonly complete?: boolean;
+}
+
 export class Filter {
   readonly #url: string;
 
@@ -36,13 +41,14 @@ export class Filter {
     const response = await fetch(`${this.#url}/v1/sketches/known/contains`, {
       method: "POST",
       headers: { "content-type": "application/json" },
-      body: JSON.stringify({ keys: [...ids, ...LOADED] }),
+      body: JSON.stringify({ keys: [...ids, ...LOADED], partial: true }),
       signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS),
     }).catch(() => undefined);
     if (!response || response.status >= 500) return ids;
     if (!response.ok) throw new Error(`sketchd refused a lookup: ${await response.text()}`);
-    const { present } = (await response.json().catch(() => ({}))) as { present?: boolean[] };
-    if (present?.length !== ids.length + LOADED.length) return ids;
+    const { present, complete } = (await response.json().catch(() => ({}))) as Lookup;
+    // A filter that has lost events may lack any key.
+    if (!complete || present?.length !== ids.length + LOADED.length) return ids;
     return present.slice(ids.length).every(Boolean) ? ids.filter((_, at) => present[at]) : ids;
   }
 }

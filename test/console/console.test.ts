@@ -10,6 +10,7 @@ const config = {
     visitors: { source: "clicks", type: "hll", key: "user", by: ["page"], window: "1h", retain: "30d" },
     odd: { source: "clicks", type: "hll", key: "user", window: "7m" },
     seen: { source: "clicks", type: "bloom", key: ["shop", "user"], by: ["page"] },
+    lately: { source: "clicks", type: "bloom", key: "user", window: "1d", retain: "30d", capacity: 100 },
     members: { source: "logins", type: "bitmap", key: "id" },
     idle: { source: "quiet", type: "hll", key: "user" },
   },
@@ -155,17 +156,35 @@ describeWith(["chromium"], "the console", () => {
     await shows("Nothing counted");
   });
 
+  test("says beside the figure, on the chart and in a lookup that a range has expired", async () => {
+    const daysAgo = (days) => new Date(Date.now() - days * 24 * HOUR_MS).toISOString();
+    await open(`?sketch=visitors&from=${daysAgo(40)}`);
+    await counts(6);
+    await shows("incomplete", page.locator(".total"));
+    await shows("they have expired", page.locator(".count"));
+    await shows("events are missing", page.locator("figure"));
+    await shows("incomplete", page.locator(".groups"));
+
+    await open(`?sketch=lately&key=a&from=${daysAgo(40)}&to=${daysAgo(35)}`);
+    await shows("It may be among the missing events");
+    expect(await page.getByText("This is certain").count()).toBe(0);
+  });
+
   // Only Kafka brings these about, so here the real answers are altered on their way.
   test("tells of catching up, lag, gaps, peers and a shard that is down", async () => {
     const asOf = new Date(Date.now() - 3 * HOUR_MS - 60_000).toISOString();
     const gap = { offsets: 1200, noticedAt: asOf };
+    const gaps = [{ from: null, to: asOf, cause: "deleted", region: "us" }];
     const alter = (path, changes) =>
       page.route(path, async (route) => {
         const json = await (await fetch(route.request().url())).json();
         await route.fulfill({ json: { ...json, ...changes } });
       });
-    await alter("**/members/count", { asOf, gap, peers: { us: null } });
+    await alter("**/members/count?*", { asOf, gap, gaps, complete: false, peers: { us: null } });
+    const { sketches } = await apiAt(server.url).status();
     await alter("**/status", {
+      sketches: { members: { ...sketches.members, gaps } },
+      redisKeys: { gaps },
       peers: { us: { asOf: null, problems: ["no replicator has copied from it yet"] } },
       shards: [{ shard: 0, owner: null, error: "shard 0 has no owner" }],
     });
@@ -173,12 +192,19 @@ describeWith(["chromium"], "the console", () => {
     await page.route("**/contains?*", (route) => route.fulfill({ status: 503, json }));
 
     await open("?sketch=members&key=1");
-    for (const text of ["(3 h ago) may be left out", "Behind region us", "Kafka deleted 1,200 offsets"]) {
+    for (const text of [
+      "(3 h ago) may be left out",
+      "Behind region us",
+      "in region us: Kafka deleted them",
+      "Kafka deleted 1,200 offsets",
+    ]) {
       await shows(text, page.locator(".count"));
     }
     await shows("Still catching up 500 offsets to go", page.locator(".lookup"));
     await shows("1 of 1 shards down shard 0 has no owner");
     await shows("Region us no replicator");
+    await shows("Sketch members lacks events Before");
+    await shows("Keys of Redis clients lack writes");
   });
 
   test("asks for a token, keeps it out of URLs, and shows no count while the server is down", async () => {

@@ -111,7 +111,7 @@ function apiSuite(configure) {
     test("covers everything that was acknowledged before", async () => {
       const asked = Date.now();
       const answer = await count("visitors");
-      expect(answer).toMatchObject({ count: distinct(), exact: false, from: null, to: null });
+      expect(answer).toMatchObject({ count: distinct(), exact: false, complete: true, from: null, to: null });
       expect(answer).not.toHaveProperty("rows");
       expect(answer.lower).toBeLessThanOrEqual(answer.count);
       expect(answer.upper).toBeGreaterThanOrEqual(answer.count);
@@ -181,7 +181,7 @@ function apiSuite(configure) {
     test("days follow daylight saving, and those at the edges are clipped", async () => {
       const { rows } = await count(
         "visitors",
-        "step=1d&tz=America/New_York&from=2024-03-09T20:00&to=2024-03-11T09:00",
+        "step=1d&tz=America/New_York&from=2024-03-09T20:00Z&to=2024-03-11T09:00Z",
       );
       const starts = ["2024-03-09T05:00Z", "2024-03-10T05:00Z", "2024-03-11T04:00Z"].map(Date.parse);
       const edges = [Date.parse("2024-03-09T20:00Z"), starts[1], starts[2], Date.parse("2024-03-11T09:00Z")];
@@ -191,6 +191,23 @@ function apiSuite(configure) {
           count: distinct(between(edges[day], edges[day + 1])),
         })),
       );
+      expect(rows.map(({ partial }) => partial)).toEqual([true, undefined, true]);
+    });
+
+    test("dates with no offset are in tz, so they give one whole day", async () => {
+      const [from, to] = ["2024-03-07T05:00Z", "2024-03-08T05:00Z"].map(Date.parse);
+      const answer = await count("visitors", "from=2024-03-07&to=2024-03-08&step=1d&tz=America/New_York");
+      const users = distinct(between(from, to));
+      expect(answer).toMatchObject({ from: iso(from), to: iso(to), complete: true });
+      expect(answer.rows).toEqual([{ start: iso(from), count: users, lower: users, upper: users }]);
+    });
+
+    test("a step that has not ended is partial, and one that the data alone cuts is not", async () => {
+      const next = (Math.floor(Date.now() / DAY) + 1) * DAY;
+      const { rows } = await count("recent", `step=1d&from=${next - 2 * DAY}&to=${next + DAY}`);
+      expect([rows[0].partial, rows[2].partial]).toEqual([undefined, true]);
+      const open = await count("visitors", "step=1d&where.page=/rare");
+      expect(open.rows.filter(({ partial }) => partial)).toEqual([]);
     });
 
     test("by and step give each group each step, and top the largest of each step", async () => {
@@ -220,13 +237,43 @@ function apiSuite(configure) {
       const events = [1, 60, 100].map((hours) => ({ ts: asked - hours * HOUR, user: `${hours} hours ago` }));
       expect((await post("recent", events)).sketches.recent).toMatchObject({ added: 2, expired: 1 });
       const answer = await count("recent", "from=-30d&to=now&step=1h&rolling=1d");
-      expect(answer.count).toBe(2);
+      expect(answer).toMatchObject({
+        count: 2,
+        complete: false,
+        gaps: [{ to: answer.from, cause: "expired" }],
+      });
+      expect(await count("recent")).toMatchObject({ count: 2, complete: true });
       expect(Date.parse(answer.from)).toBeGreaterThan(asked - 3 * DAY - HOUR);
       expect(Date.parse(answer.rows[0].start)).toBe(Date.parse(answer.from) + 23 * HOUR);
       expect((await contains("recentSeen", "key=1 hours ago&key=60 hours ago&from=-1d")).present).toEqual([
         true,
         false,
       ]);
+    });
+
+    test("a range wholly older than retain is refused, unless a partial answer will do", async () => {
+      const old = { from: "-10d", to: "-9d" };
+      const json = (path, body) => send(path, "application/json", JSON.stringify(body));
+      const query = (more) => new URLSearchParams({ ...old, ...more });
+      const sets = [{ sketch: "recent" }, { sketch: "recent", ...old }];
+      const questions = [
+        (more) => get(`/v1/sketches/recent/count?${query(more)}`),
+        (more) => get(`/v1/sketches/recentSeen/contains?key=a&${query(more)}`),
+        (more) => json("/v1/sketches/recentSeen/contains", { keys: ["a"], ...old, ...more }),
+        (more) => json("/v1/compare", { op: "intersect", sets, ...more }),
+      ];
+      for (const ask of questions) {
+        await expectProblem(ask(), 409, "incomplete", "retains nothing of that range");
+        const answer = await answerOf(ask({ partial: true }));
+        expect(answer).toMatchObject({ complete: false, gaps: [{ cause: "expired" }] });
+        expect(answer.exact).not.toBe(true);
+      }
+      const path = "/v1/sketches/recent/export?format=redis";
+      await expectProblem(get(`${path}&${query()}`), 409, "incomplete", "partial=true");
+      const { headers } = await get(`${path}&${query({ partial: true })}`);
+      expect(headers.get("sketchd-complete")).toBe("false");
+      expect(JSON.parse(headers.get("sketchd-gaps"))).toMatchObject([{ cause: "expired" }]);
+      expect((await get(path)).headers.get("sketchd-complete")).toBe("true");
     });
 
     test("over 10,000 rows is an error, never a cut", async () => {

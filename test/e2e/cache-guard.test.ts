@@ -95,6 +95,11 @@ describeWith(["postgres", "redis-server", "kafka"], "the cache guard", () => {
   test.each([
     ["a 502", (response) => response.writeHead(502).end()],
     ["a body that is cut short", (response) => response.write('{"present":[', () => response.destroy())],
+    [
+      'an "absent" that is incomplete',
+      (response) =>
+        response.end(JSON.stringify({ present: [false, false, true, true, true, true], complete: false })),
+    ],
   ])("it falls through on %s", async (_, answer) => {
     const proxy = createServer((request, response) => request.resume().on("end", () => answer(response)));
     await once(proxy.listen(0, "127.0.0.1"), "listening");

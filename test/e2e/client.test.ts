@@ -66,7 +66,7 @@ describe("against a server", () => {
   test("count --json prints the answer to all its flags", async () => {
     const flags =
       "--from 2024-03-11T04:00Z --to -1d --where country=GB --missing country --by page --by country";
-    const more = "--top 1 --step 1mo --rolling 40d --max-lag 1m --json";
+    const more = "--top 1 --step 1mo --rolling 40d --max-lag 1m --max-peer-lag any --partial --json";
     const answer = JSON.parse(await sketchd("count", "visitors", ...`${flags} ${more}`.split(" ")));
     expect(answer).toMatchObject({ count: 1, from: "2024-03-11T04:00:00.000Z" });
     expect(answer.rows.slice(0, 3)).toMatchObject(

@@ -3,6 +3,7 @@ export type ErrorCode =
   | "bad_config"
   | "bad_request"
   | "bad_sketch"
+  | "incomplete"
   | "not_found"
   | "too_large"
   // The same call may work later.

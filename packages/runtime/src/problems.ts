@@ -7,6 +7,7 @@ const STATUS_OF: Record<ErrorCode, number> = {
   bad_request: 400,
   bad_sketch: 400,
   not_found: 404,
+  incomplete: 409,
   too_large: 413,
   bad_config: 500,
   unreadable: 500,

@@ -8,11 +8,25 @@ const gap = z
   .object({ offsets: whole, noticedAt: time })
   .describe("Kafka deleted this many offsets before they were read, so their events are missing.");
 
+const shownGap = z.object({
+  from: time.nullable().describe("Null if it has no known start."),
+  to: time,
+  cause: z
+    .string()
+    .describe("`before_start`, `deleted`, `recreated`, `expired`, `peer_retention` or `state_lost`."),
+  region: z.string().optional().describe("The peer whose events are missing. Unset for this region."),
+});
+export type ShownGap = z.output<typeof shownGap>;
+
+const gaps = z.array(shownGap).describe("The times in which events are known, or likely, to be missing.");
+
 const peers = z
   .record(z.string(), time.nullable())
   .describe("The same for each other region; null until it has been heard from.");
 
 const freshness = z.object({
+  complete: z.boolean().describe("False if events of the range that was asked for may be missing."),
+  gaps: gaps.optional().describe("If it is not complete: the times in the range whose events are missing."),
   asOf: time.describe("Every event that was in the source at this time is included."),
   peers: peers.optional(),
   gap: gap.optional(),
@@ -33,7 +47,7 @@ const estimate = {
 
 export const countAnswer = z.object({
   ...estimate,
-  exact: z.boolean(),
+  exact: z.boolean().describe("Never true unless it is complete."),
   ...covered.shape,
   ...freshness.shape,
   rows: z
@@ -42,6 +56,10 @@ export const countAnswer = z.object({
         group: z.record(z.string(), z.string().nullable()).optional().describe("With `by`."),
         start: time.optional().describe("With `step`."),
         ...estimate,
+        partial: z
+          .literal(true)
+          .optional()
+          .describe("The range or a gap cuts its step, or that has not ended."),
       }),
     )
     .optional()
@@ -55,7 +73,7 @@ export const compareAnswer = countAnswer.omit({ rows: true }).extend({
 export type CompareAnswer = z.output<typeof compareAnswer>;
 
 export const containsAnswer = z.object({
-  present: z.array(z.boolean()).describe("In the keys' order. False is certain."),
+  present: z.array(z.boolean()).describe("In the keys' order. False is certain if the answer is complete."),
   errorRate: z.number().describe("The chance that a key never added is reported present."),
   ...covered.partial().shape,
   ...freshness.shape,
@@ -67,6 +85,9 @@ export const mergeAnswer = z.object({
   window: time.nullable().describe("The start of the cell's window; null for a sketch with none."),
 });
 export type MergeAnswer = z.output<typeof mergeAnswer>;
+
+export const acceptAnswer = z.object({ accepted: gaps.describe("The gaps that were forgotten.") });
+export type AcceptAnswer = z.output<typeof acceptAnswer>;
 
 export const postAnswer = z.object({
   accepted: whole,
@@ -127,6 +148,7 @@ export const statusAnswer = z.object({
       peers: peers.optional(),
       lag: whole.nullable().describe("Offsets of the topic still to be read."),
       gap: gap.optional(),
+      gaps,
       added: counter,
       filtered: counter,
       missingKey: counter,
@@ -135,11 +157,17 @@ export const statusAnswer = z.object({
       warning: z.string().optional().describe("Why it has added nothing, and the fix."),
     }),
   ),
+  redisKeys: z
+    .object({ gaps })
+    .optional()
+    .describe("Set while writes of Redis clients are lost, and commands on their keys are refused."),
   peers: z.record(
     z.string(),
     z.object({
       asOf: time.nullable().describe("The earliest of all sketches."),
-      problems: z.array(z.string()).describe("Why some or all of its sketches are not copied."),
+      problems: z
+        .array(z.string())
+        .describe("Why some or all of its sketches are not copied, or are far behind."),
     }),
   ),
   shards: z.array(

@@ -1,9 +1,8 @@
 import { type CellState, describeChange, type Sketch } from "@sketchd/core";
-import type { pb } from "@sketchd/proto";
 import type { Estimate } from "@sketchd/sketch";
 import type { CompareAnswer } from "./answers.ts";
 import type { Cluster } from "./options.ts";
-import { freshnessOfAll, type Question, unionOf } from "./parts.ts";
+import { freshnessOf, type Judged, type Question, unionOf } from "./parts.ts";
 import { badRequest } from "./refusals.ts";
 import { ZERO } from "./rows.ts";
 import { formatTime } from "./time/instants.ts";
@@ -31,7 +30,7 @@ export async function compare(cluster: Cluster, { op, sets }: Comparison): Promi
     sets.map((set) => set.sketch),
   );
   const admit = memoryBudget();
-  const parts: pb.Part[] = [];
+  const judged: Judged[] = [];
   const states: (CellState | undefined)[] = [];
   const described: CompareAnswer["sets"] = [];
   // In turn, so that a question that is too large stops at the set that makes it so.
@@ -39,9 +38,12 @@ export async function compare(cluster: Cluster, { op, sets }: Comparison): Promi
     const gathered = await gatherTotals(cluster, set.sketch, set, admit);
     const totals = gathered.parts.map((part) => part.total);
     const state = unionOf(set.sketch, totals);
-    parts.push(...gathered.parts);
+    judged.push(gathered);
     states.push(state);
-    described.push({ ...(state ? type.estimate!(state) : ZERO), ...describeRange(set, gathered.range) });
+    described.push({
+      ...(state ? type.estimate!(state) : ZERO),
+      ...describeRange(set, gathered.coverage.range),
+    });
   }
 
   const [first, ...rest] = states.filter((state) => state !== undefined);
@@ -54,9 +56,10 @@ export async function compare(cluster: Cluster, { op, sets }: Comparison): Promi
     for (const state of rest) first.union(state);
     estimate = type.estimate!(first);
   }
+  const freshness = freshnessOf(cluster.layout, ...judged);
   return {
     ...estimate,
-    exact: type.exact || isEmpty,
+    exact: freshness.complete && (type.exact || isEmpty),
     from: outermost(
       described.map((set) => set.from),
       Math.min,
@@ -65,7 +68,7 @@ export async function compare(cluster: Cluster, { op, sets }: Comparison): Promi
       described.map((set) => set.to),
       Math.max,
     ),
-    ...freshnessOfAll(cluster.layout, parts),
+    ...freshness,
     sets: described,
   };
 }

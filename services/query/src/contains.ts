@@ -4,7 +4,7 @@ import type { pb } from "@sketchd/proto";
 import type { Hashes } from "@sketchd/sketch";
 import type { ContainsAnswer } from "./answers.ts";
 import type { Cluster } from "./options.ts";
-import { gatherRetained, type Question, select } from "./parts.ts";
+import { freshnessOf, gatherRetained, type Question, select } from "./parts.ts";
 import { badRequest } from "./refusals.ts";
 import { cover, describeRange } from "./time/range.ts";
 import { countGroups, filtersOf, groupsOf, type Pins, pinsOf, requireAllPinned, shardsOf } from "./where.ts";
@@ -42,15 +42,16 @@ export async function contains(
   if (!type.lookup) throw badRequest(`sketch "${name}" is of type ${type.name}, which can't look keys up`);
   const plan = type.spread === "key" ? planByKey : planByGroup;
   const { batches, filters, chances } = plan(cluster.layout, sketch, pinsOf(sketch, question.where), keys);
-  const { parts, range, freshness } = await gatherRetained(cluster, sketch, question, async (horizon) => {
-    const range = cover(sketch, question, horizon);
+  const gathered = await gatherRetained(cluster, sketch, question, async (floor) => {
+    const range = cover(sketch, question, floor);
     const asked = batches.map(({ shard, halves }) => {
       const hashes = new Uint8Array(new Uint32Array(halves).buffer);
       return select(cluster, shard, sketch, range, { lookup: { hashes, filters } });
     });
-    return { parts: await Promise.all(asked), earliest: range.from, range };
+    return { parts: await Promise.all(asked) };
   });
 
+  const { parts, coverage } = gathered;
   const present = keys.map(() => false);
   for (const [index, batch] of batches.entries()) {
     const found = parts[index]?.present;
@@ -59,7 +60,12 @@ export async function contains(
   }
   const errorRate = Math.min(1, chances * Math.max(...parts.map((part) => part.errorRate)));
   const bounded = question.from !== undefined || question.to !== undefined;
-  return { present, errorRate, ...(bounded && describeRange(question, range)), ...freshness };
+  return {
+    present,
+    errorRate,
+    ...(bounded && describeRange(question, coverage.range)),
+    ...freshnessOf(cluster.layout, gathered),
+  };
 }
 
 /** Each key, with each group hashed into it, goes to its own shard. */

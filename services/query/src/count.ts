@@ -2,8 +2,18 @@ import { decodeGroup, type Sketch } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import type { Estimate } from "@sketchd/sketch";
 import type { CountAnswer } from "./answers.ts";
+import type { Coverage } from "./coverage.ts";
+import { touches } from "./gaps.ts";
 import { type Cluster, everyShard } from "./options.ts";
-import { type Gathered, gatherRetained, type Question, select, unionOf } from "./parts.ts";
+import {
+  asOfAll,
+  freshnessOf,
+  type Gathered,
+  gatherRetained,
+  type Question,
+  select,
+  unionOf,
+} from "./parts.ts";
 import { badRequest } from "./refusals.ts";
 import { arrangeRows, combineRows, ZERO } from "./rows.ts";
 import { formatTime } from "./time/instants.ts";
@@ -19,7 +29,6 @@ export interface CountQuestion extends Question {
 }
 
 interface Counted extends Gathered {
-  readonly range: Range;
   readonly spans: readonly Span[];
 }
 
@@ -29,12 +38,18 @@ export async function count(cluster: Cluster, sketch: Sketch, question: CountQue
   const estimate = estimatorOf(sketch);
   if (top !== undefined && by.length === 0) throw badRequest("top ranks groups, so it needs by");
 
-  const { parts, range, spans, freshness } = await gatherRetained(cluster, sketch, question, (horizon) =>
-    gatherCounts(cluster, sketch, question, horizon),
+  const gathered = await gatherRetained(cluster, sketch, question, (floor) =>
+    gatherCounts(cluster, sketch, question, floor),
   );
+  const { parts, spans, coverage } = gathered;
   const total = estimate(parts.map((part) => part.total));
-  const exact = sketch.type.exact || total.upper === 0;
-  const answer = { ...total, exact, ...describeRange(question, range), ...freshness };
+  const exact = coverage.complete && (sketch.type.exact || total.upper === 0);
+  const answer = {
+    ...total,
+    exact,
+    ...describeRange(question, coverage.range),
+    ...freshnessOf(cluster.layout, gathered),
+  };
   if (by.length === 0 && !series) return answer;
 
   const rows = arrangeRows(await combineRows(parts, estimate, top), {
@@ -45,14 +60,24 @@ export async function count(cluster: Cluster, sketch: Sketch, question: CountQue
     trimEnd: question.to === undefined,
   });
   const starts = series ? spans.map(({ start }) => formatTime(start)) : [];
+  const asOf = asOfAll(parts);
+  const partials = series ? spans.map((span) => isPartial(series, span, coverage, asOf)) : [];
   return {
     ...answer,
     rows: rows.map(({ group, span, ...counts }) => ({
       group: by.length > 0 ? nameValues(by, decodeGroup(group)) : undefined,
       start: starts[span],
       ...counts,
+      partial: partials[span] || undefined,
     })),
   };
+}
+
+/** Whether the range, a gap or the present cuts the time that a row stands for. */
+function isPartial({ rollingMs }: Series, span: Span, { range, gaps }: Coverage, asOf: number): boolean {
+  const whole = { from: rollingMs === undefined ? span.start : span.from, to: span.end };
+  if (rollingMs === undefined && whole.from < range.from) return true;
+  return whole.to > Math.min(range.to, asOf) || gaps.some((gap) => touches(gap, whole));
 }
 
 function estimatorOf(sketch: Sketch): (states: readonly Uint8Array[]) => Estimate {
@@ -69,15 +94,15 @@ async function gatherCounts(
   cluster: Cluster,
   sketch: Sketch,
   question: CountQuestion,
-  horizon: number,
+  floor: number,
 ): Promise<Counted> {
   const { series } = question;
-  const range = cover(sketch, question, horizon);
+  const range = cover(sketch, question, floor);
   const pins = pinsOf(sketch, question.where);
   const shards = shardsOf(sketch, pins, cluster.layout);
   const by = question.by.map((field) => fieldIndex(sketch, field));
 
-  let spans: Span[] = by.length > 0 ? [{ start: range.from, ...range }] : [];
+  let spans: Span[] = by.length > 0 ? [{ start: range.from, end: range.to, ...range }] : [];
   let probes: pb.Part[] = [];
   if (series) {
     const windowMs = requireWindow(sketch, "step");
@@ -86,7 +111,7 @@ async function gatherCounts(
       const probed = series.rollingMs === undefined ? shards : everyShard(cluster.layout);
       probes = await Promise.all(probed.map((shard) => select(cluster, shard, sketch, range)));
     }
-    spans = spansOf(sketch, series, closeEnds(question, range, probes, windowMs), horizon);
+    spans = spansOf(sketch, series, closeEnds(question, range, probes, windowMs), floor);
   }
 
   const rowIsOneGroup = pins.every((values, index) => values?.length === 1 || by.includes(index));
@@ -97,8 +122,7 @@ async function gatherCounts(
     shards.map(async (shard) => admit(await select(cluster, shard, sketch, range, { unions }))),
   );
   // The probes fixed which steps there are, so the answer is no fresher than they are.
-  const earliest = Math.min(range.from, spans[0]?.from ?? Infinity);
-  return { parts: [...probes, ...parts], earliest, range, spans };
+  return { parts: [...probes, ...parts], spans };
 }
 
 /** Ends that were left out become those of the data. With no data the result is empty. */

@@ -15,7 +15,7 @@ import {
 import { SketchError } from "@sketchd/sketch";
 import type { Freshness, MergeAnswer } from "./answers.ts";
 import type { Cluster } from "./options.ts";
-import { type Question, unionOf } from "./parts.ts";
+import { freshnessOf, type Question, unionOf } from "./parts.ts";
 import { badRequest, quote } from "./refusals.ts";
 import { formatTime } from "./time/instants.ts";
 import { requireWindow } from "./time/range.ts";
@@ -45,10 +45,13 @@ export async function exportUnion(
   question: Question & { readonly format: string },
 ): Promise<Freshness & { bytes: Uint8Array }> {
   const format = formatOf(sketch, question.format);
-  const { parts, freshness } = await gatherTotals(cluster, sketch, question);
-  const totals = parts.map((part) => part.total);
+  const gathered = await gatherTotals(cluster, sketch, question);
+  const totals = gathered.parts.map((part) => part.total);
   try {
-    return { bytes: format.export(sketch, unionOf(sketch, totals)), ...freshness };
+    return {
+      bytes: format.export(sketch, unionOf(sketch, totals)),
+      ...freshnessOf(cluster.layout, gathered),
+    };
   } catch (cause) {
     if (!(cause instanceof SketchError && cause.code === "too_large")) throw cause;
     throw badRequest(`${cause.message}; narrow the export with where or a shorter range`);

@@ -1,5 +1,14 @@
-export type { ContainsAnswer, CountAnswer, PostAnswer, SketchesAnswer, StatusAnswer } from "./answers.ts";
+export type {
+  AcceptAnswer,
+  ContainsAnswer,
+  CountAnswer,
+  PostAnswer,
+  ShownGap,
+  SketchesAnswer,
+  StatusAnswer,
+} from "./answers.ts";
 export { count } from "./count.ts";
+export { describeGap } from "./gaps.ts";
 export { readCountQuestion } from "./http/validation.ts";
 export { queryRoutes } from "./http/routes.ts";
 export type { SourcesAnswer } from "./http/writes.ts";

@@ -14,6 +14,7 @@ export const FINAL_CODES: readonly ErrorCode[] = [
   "bad_request",
   "bad_sketch",
   "too_large",
+  "incomplete",
   "catching_up",
   "uncertain",
   "unreadable",

@@ -1,4 +1,14 @@
-import type { Group, Layout, Logger, Owners, Shards, Sketch, Source, SourceDefinition } from "@sketchd/core";
+import type {
+  Catalog,
+  Group,
+  Layout,
+  Logger,
+  Owners,
+  Shards,
+  Sketch,
+  Source,
+  SourceDefinition,
+} from "@sketchd/core";
 import type { Registry } from "prom-client";
 
 export interface QueryOptions {
@@ -6,6 +16,8 @@ export interface QueryOptions {
   readonly sources: readonly SourceDefinition[];
   readonly sketches: readonly Sketch[];
   readonly shards: Shards;
+  /** Unset when standalone, where no sketch is ever rebuilt from a source. */
+  readonly catalog?: Pick<Catalog, "noteWritten">;
   /** By source name; empty when standalone. */
   readonly topics: ReadonlyMap<string, Pick<Source, "bounds" | "committed">>;
   /** By the peer's name. */
@@ -17,7 +29,7 @@ export interface QueryOptions {
 }
 
 /** All that a question or a write needs. */
-export type Cluster = Pick<QueryOptions, "layout" | "shards">;
+export type Cluster = Pick<QueryOptions, "layout" | "shards" | "catalog">;
 
 export function everyShard({ shards }: Layout): number[] {
   return Array.from({ length: shards }, (_, shard) => shard);

@@ -1,21 +1,23 @@
-import { emptyTally, encodeProgress } from "@sketchd/core";
+import { emptyTally, encodeProgress, REDIS_KEYS, toMetadata } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { status } from "./status.ts";
 import { sketchOf } from "./testing/sketches.ts";
 
 const sketch = sketchOf();
-const position = { offset: 70, tally: { ...emptyTally(), added: 60, rejected: 4 }, lost: 6, lostAt: 500 };
+const position = { offset: 70, tally: { ...emptyTally(), added: 60, rejected: 4 } };
+const gaps = [{ from: 100, to: 200, cause: "deleted", region: "", offsets: 6, noticedAt: 500 }];
+const shown = [{ from: "1970-01-01T00:00:00.100Z", to: "1970-01-01T00:00:00.200Z", cause: "deleted" }];
 const topic = {
   bounds: async () => [{ partition: 0, start: 0, end: 100 }],
   committed: async () => new Map([[0, encodeProgress(new Map([[sketch.id, position]]))]]),
 };
 const shardStatus = async (shard) =>
   new pb.ShardStatus({
-    sketches: [{ id: sketch.id, asOf: 1000 + shard, posted: { added: 5, rejected: 1 } }],
+    sketches: [{ id: sketch.id, asOf: 1000 + shard, posted: { added: 5, rejected: 1 }, gaps }],
   });
 const never = () => new Promise(() => {});
 
-function ask(shards, source) {
+function ask(shards, source, more = {}) {
   return status({
     layout: { region: "eu", peers: [], shards: 2 },
     replicators: new Map(),
@@ -24,6 +26,7 @@ function ask(shards, source) {
     shards,
     topics: new Map([["clicks", source]]),
     version: "1.2.3",
+    ...more,
   });
 }
 
@@ -35,6 +38,32 @@ test("counters add the topic's events to those posted to each shard", async () =
     lag: 30,
     added: 70,
     gap: { offsets: 6 },
+    gaps: shown,
+  });
+});
+
+test("the gaps of Redis clients' keys show apart from the sketches", async () => {
+  const status = async (shard) => new pb.ShardStatus({ sketches: shard ? [{ id: REDIS_KEYS, gaps }] : [] });
+  const { redisKeys, sketches } = await ask({ status }, topic);
+  expect([redisKeys, sketches.visitors.gaps]).toEqual([{ gaps: shown }, []]);
+  expect((await ask({ status: shardStatus }, topic)).redisKeys).toBeUndefined();
+});
+
+test("a peer is named once what was copied from it is old", async () => {
+  const peers = { us: { asOf: Date.now() - 60_000 }, ap: { asOf: Date.now() } };
+  const status = async () => new pb.ShardStatus({ sketches: [{ id: sketch.id, peers }] });
+  const group = {
+    committed: async () => new Map([[0, toMetadata(pb.Replication.encode({ version: 2 }).finish())]]),
+  };
+  const answer = await ask({ status }, topic, {
+    replicators: new Map([
+      ["us", group],
+      ["ap", group],
+    ]),
+  });
+  expect(answer.peers).toMatchObject({
+    us: { problems: [expect.stringContaining("unreachable or far behind")] },
+    ap: { problems: [] },
   });
 });
 

@@ -10,6 +10,7 @@ import {
   messageOf,
   type PartitionBounds,
   type Progress,
+  REDIS_KEYS,
   type Rejection,
   type Sketch,
   SketchdError,
@@ -22,12 +23,16 @@ import {
 import { pb } from "@sketchd/proto";
 import type { StatusAnswer } from "./answers.ts";
 import { within } from "./deadline.ts";
+import { deletedOffsetsOf, gapsInStatus, showGap } from "./gaps.ts";
 import { everyShard, type QueryOptions } from "./options.ts";
-import { asOfPeer, gapOf, peersOf } from "./peers.ts";
+import { asOfPeer, heardUpTo, peersOf } from "./peers.ts";
 import { formatTime } from "./time/instants.ts";
 
 /** Status is most wanted when something hangs. */
 const PATIENCE_MS = 1500;
+
+/** A healthy peer's `asOf` moves every two seconds. */
+const PEER_LAG_MS_MAX = 10_000;
 
 interface Report<Value> {
   readonly value?: Value;
@@ -84,6 +89,19 @@ async function problemsOf(replicators: Pick<Group, "committed">): Promise<string
   return [...new Set(commits.flatMap(({ problems }) => problems))];
 }
 
+/** A replicator that can't reach its peer has nothing to say, so the age of what it brought must tell. */
+function latenessOf(
+  peer: string,
+  { sketches }: QueryOptions,
+  shards: readonly Report<pb.ShardStatus>[],
+): string[] {
+  const heard = sketches.map((sketch) => heardUpTo(peer, heldBy(shards, sketch)));
+  const asOf = Math.min(...heard.filter(Number.isFinite));
+  if (Date.now() - asOf <= PEER_LAG_MS_MAX) return [];
+  const problem = `it is unreachable or far behind: its events are in only up to ${formatTime(asOf)}`;
+  return [`${problem}; check the link to it, the replicators here, and its own status`];
+}
+
 /** Never fails: what can't be reached is reported as such. */
 export async function status(options: QueryOptions): Promise<StatusAnswer> {
   const { layout, sources, version } = options;
@@ -123,6 +141,10 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
   });
 
   const held = options.sketches.flatMap((sketch) => heldBy(shards, sketch));
+  const redisGaps = gapsInStatus(
+    shards.map(({ value }) => value),
+    REDIS_KEYS,
+  );
   return {
     version,
     region: layout.region,
@@ -130,8 +152,12 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
     sketches: Object.fromEntries(
       bySource.flatMap((each) => each.sketches.map(({ name, status }) => [name, status])),
     ),
+    redisKeys: redisGaps.length > 0 ? { gaps: redisGaps.map(showGap) } : undefined,
     peers: Object.fromEntries(
-      peers.map(([name, problems]) => [name, { asOf: asOfPeer(name, held), problems }]),
+      peers.map(([name, problems]) => [
+        name,
+        { asOf: asOfPeer(name, held), problems: [...problems, ...latenessOf(name, options, shards)] },
+      ]),
     ),
     shards: shards.map(({ value, error }, shard) => ({
       shard,
@@ -164,11 +190,16 @@ function reportSketch(
     standing && shards.every(({ value }) => value)
       ? held.reduce((sum, each) => addTally(sum, each?.posted), standing.tally)
       : undefined;
+  const gaps = gapsInStatus(
+    shards.map(({ value }) => value),
+    sketch,
+  );
   const status = {
     asOf: asOf === -Infinity ? null : formatTime(asOf),
     ...peersOf(layout, held),
     lag: standing?.lag ?? null,
-    ...gapOf(layout, standing ? [standing] : [], held),
+    ...deletedOffsetsOf(gaps),
+    gaps: gaps.map(showGap),
     added: tally?.added ?? null,
     filtered: tally?.filtered ?? null,
     missingKey: tally?.missingKey ?? null,

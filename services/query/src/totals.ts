@@ -1,11 +1,10 @@
 // Fetching unions from the shards, within a bound on their memory.
 import { LIMITS, type Sketch } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import type { Freshness } from "./answers.ts";
 import type { Cluster } from "./options.ts";
-import { type Gathered, gatherRetained, type Question, select } from "./parts.ts";
+import { gatherRetained, type Judged, type Question, select } from "./parts.ts";
 import { badRequest } from "./refusals.ts";
-import { cover, type Range } from "./time/range.ts";
+import { cover } from "./time/range.ts";
 import { filtersOf, pinsOf, shardsOf } from "./where.ts";
 
 const ROW_OBJECT_BYTES = 200;
@@ -31,13 +30,13 @@ export function gatherTotals(
   sketch: Sketch,
   question: Question,
   admit = memoryBudget(),
-): Promise<Gathered & { range: Range; freshness: Freshness }> {
+): Promise<Judged> {
   const pins = pinsOf(sketch, question.where);
-  return gatherRetained(cluster, sketch, question, async (horizon) => {
-    const range = cover(sketch, question, horizon);
+  return gatherRetained(cluster, sketch, question, async (floor) => {
+    const range = cover(sketch, question, floor);
     const asked = shardsOf(sketch, pins, cluster.layout).map(async (shard) =>
       admit(await select(cluster, shard, sketch, range, { unions: { filters: filtersOf(pins) } })),
     );
-    return { parts: await Promise.all(asked), earliest: range.from, range };
+    return { parts: await Promise.all(asked) };
   });
 }

@@ -6,9 +6,12 @@ import type { Cluster } from "./options.ts";
  * It frees the runs' memory.
  */
 export async function write(
-  { shards }: Cluster,
+  { shards, catalog }: Cluster,
   byShard: ReadonlyMap<number, readonly SketchDelta[]>,
 ): Promise<void> {
+  // Noted first: a merger that has lost its state must know that the source can't bring these cells back.
+  const written = [...byShard.values()].flat().filter(({ runs }) => runs.length > 0);
+  await catalog?.noteWritten(written.map(({ id }) => id));
   await Promise.all(
     Array.from(byShard, async ([shard, sketches]) => {
       const deltas = encodeDeltas(sketches);

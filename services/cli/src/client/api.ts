@@ -11,9 +11,20 @@ export interface Server {
 
 export interface Call {
   readonly query?: URLSearchParams;
-  /** Makes the call a POST. */
+  /** GET, or POST if there is a body, unless it is given. */
+  readonly method?: "DELETE";
   readonly body?: { readonly type: string; readonly text: string | Buffer };
   readonly signal?: AbortSignal;
+}
+
+/** Turns the parameters and the call that a refusal proposes into the command's own. */
+function inFlags(detail: string): string {
+  return detail
+    .replaceAll("partial=true", "--partial")
+    .replaceAll(" from=", " --from ")
+    .replaceAll("maxLag=", "--max-lag ")
+    .replaceAll("maxPeerLag=", "--max-peer-lag ")
+    .replace(/DELETE \/v1\/sketches\/(\S+)\/gaps/, '"sketchd accept $1"');
 }
 
 /** Calls a running server's public API. A refusal becomes an error with the server's own explanation. */
@@ -22,21 +33,24 @@ export async function callApi<Answer>(
   path: string,
   call: Call = {},
 ): Promise<Answer> {
-  const { query, body, signal } = call;
+  const { query, body, signal, method = body ? "POST" : "GET" } = call;
   if (!/^https?:\/\//i.test(base) || !URL.canParse(base)) {
     throw new SketchdError("bad_request", `--url must be such as ${DEFAULT_URL}, not "${printable(base)}"`);
   }
   const url = new URL(base.replace(/\/$/, "") + path);
   url.search = query?.toString() ?? "";
   const headers = { "content-type": body?.type, authorization: token && `Bearer ${token}` };
-  const options = { method: body ? "POST" : "GET", headers, body: body?.text };
+  const options = { method, headers, body: body?.text };
   const response = await request(url, { ...options, signal }).catch((cause: NodeJS.ErrnoException) => {
     const problem = `cannot reach sketchd at ${url.origin} (${cause.code ?? messageOf(cause)})`;
     throw new SketchdError("unavailable", `${problem}; start it, or give its --url`, { cause });
   });
 
   const { statusCode } = response;
-  const answer = (await response.body.json().catch(() => null)) as { detail?: unknown } | null;
+  const answer = (await response.body.json().catch(() => null)) as {
+    code?: unknown;
+    detail?: unknown;
+  } | null;
   if (statusCode === 200 && answer) return answer as Answer;
   const detail =
     typeof answer?.detail === "string"
@@ -44,5 +58,7 @@ export async function callApi<Answer>(
       : `${url.origin} did not answer as sketchd does (HTTP status ${statusCode})`;
   if (statusCode === 401)
     throw new SketchdError("bad_request", `${detail}; give it in SKETCHD_TOKEN, or with --token`);
+  const code = answer?.code;
+  if (code === "incomplete" || code === "stale") throw new SketchdError(code, inFlags(detail));
   throw new SketchdError(statusCode < 500 ? "bad_request" : "unavailable", detail);
 }

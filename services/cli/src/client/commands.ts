@@ -1,8 +1,9 @@
 // The commands that ask a running server.
-import { SketchdError } from "@sketchd/core";
+import { REDIS_KEYS, SketchdError } from "@sketchd/core";
 import type { ContainsAnswer, CountAnswer, SketchesAnswer, StatusAnswer } from "@sketchd/query";
 import type { Command } from "commander";
 import { parse, stringify } from "lossless-json";
+import { runAccept } from "./accept.ts";
 import { callApi } from "./api.ts";
 import { addServerFlags, collect, collectPair, type Pair, print, type ServerFlags } from "./flags.ts";
 import { containsReport, countReport, statusReport } from "./reports.ts";
@@ -14,6 +15,8 @@ interface QuestionFlags extends ServerFlags {
   readonly where?: Pair[];
   readonly missing?: string[];
   readonly maxLag?: string;
+  readonly maxPeerLag?: string;
+  readonly partial?: boolean;
 }
 
 interface CountFlags extends QuestionFlags {
@@ -31,7 +34,10 @@ export function addClientCommands(program: Command): void {
     .option("--top <n>", "only the largest groups, of each step if there are steps")
     .option("--step <step>", "a row for each step, such as 1h, 1d, 1w or 1mo")
     .option("--rolling <duration>", "each row covers this much time, ending with its step")
-    .option("--tz <zone>", "the time zone of days, weeks and months (default: UTC)");
+    .option(
+      "--tz <zone>",
+      "the time zone of days, weeks and months, and of times with no offset (default: UTC)",
+    );
   addServerFlags(count).action(runCount);
 
   const contains = program.command("contains").description("ask a running server whether keys were seen");
@@ -44,6 +50,13 @@ export function addClientCommands(program: Command): void {
   addServerFlags(status).action(async (flags: ServerFlags) => {
     print(flags, await callApi<StatusAnswer>(flags, "/v1/status"), statusReport);
   });
+
+  const accept = program
+    .command("accept")
+    .description("forget a sketch's gaps, once its events have been sent again or written off")
+    .argument("<sketch>", `or ${REDIS_KEYS}, for the keys of Redis clients`)
+    .option("--yes", "do it; without this, the gaps are only shown");
+  addServerFlags(accept).action(runAccept);
 }
 
 function addQuestionFlags(command: Command): Command {
@@ -52,15 +65,18 @@ function addQuestionFlags(command: Command): Command {
     .option("--to <time>", "exclusive")
     .option("--where <field=value>", "only groups with this value; repeatable", collectPair)
     .option("--missing <field>", "only groups that lack this field; repeatable", collect)
-    .option("--max-lag <duration>", "fail rather than answer with staler data");
+    .option("--max-lag <duration>", "fail rather than answer with staler data, from this region or a peer")
+    .option("--max-peer-lag <duration>", 'a bound of their own for peers, or "any"')
+    .option("--partial", "answer with what there is, though events of the range are missing");
 }
 
 async function runCount(sketch: string, flags: CountFlags): Promise<void> {
-  const { from, to, missing, by, top, step, rolling, tz, maxLag } = flags;
+  const { from, to, missing, by, top, step, rolling, tz, maxLag, maxPeerLag, partial } = flags;
   const query = new URLSearchParams();
   for (const [field, value] of flags.where ?? []) query.append(`where.${field}`, value);
-  for (const [name, values] of Object.entries({ from, to, missing, by, top, step, rolling, tz, maxLag })) {
-    for (const value of [values ?? []].flat()) query.append(name, value);
+  const parameters = { from, to, missing, by, top, step, rolling, tz, maxLag, maxPeerLag, partial };
+  for (const [name, values] of Object.entries(parameters)) {
+    for (const value of [values ?? []].flat()) query.append(name, String(value));
   }
   const path = `/v1/sketches/${encodeURIComponent(sketch)}/count`;
   print(flags, await callApi<CountAnswer>(flags, path, { query }), (answer) => countReport(answer, tz));
@@ -68,7 +84,7 @@ async function runCount(sketch: string, flags: CountFlags): Promise<void> {
 
 /** Posted, since a URL holds only a few hundred keys. */
 async function runContains(sketch: string, texts: string[], flags: QuestionFlags): Promise<void> {
-  const { from, to, maxLag } = flags;
+  const { from, to, maxLag, maxPeerLag, partial } = flags;
   const { sketches } = await callApi<SketchesAnswer>(flags, "/v1/sketches");
   const composite = sketches.some(({ name, key }) => name === sketch && key.length > 1);
   const keys = composite ? texts.map(parseComposite) : texts;
@@ -78,7 +94,8 @@ async function runContains(sketch: string, texts: string[], flags: QuestionFlags
   for (const [field, value] of [...(flags.where ?? []), ...missing]) {
     where.set(field, [...(where.get(field) ?? []), value]);
   }
-  const text = stringify({ keys, where: Object.fromEntries(where), from, to, maxLag }) ?? "";
+  const text =
+    stringify({ keys, where: Object.fromEntries(where), from, to, maxLag, maxPeerLag, partial }) ?? "";
   const path = `/v1/sketches/${encodeURIComponent(sketch)}/contains`;
   const answer = await callApi<ContainsAnswer>(flags, path, { body: { type: "application/json", text } });
   print(flags, answer, () => containsReport(answer, texts));

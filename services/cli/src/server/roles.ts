@@ -88,6 +88,7 @@ export async function runRoles(
     sources,
     sketches,
     shards: owners ? await connectShards(owners, merger, config, lifetime) : merger!,
+    catalog: owners && catalog,
     topics,
     owners,
     replicators: new Map(Array.from(peers, ([name, peer]) => [name, peer.replicators])),

@@ -22,6 +22,11 @@ export const REFUSALS = {
   503: refusal("It can't be answered whole just now. Try again after `Retry-After` seconds."),
 };
 
+export const QUESTION_REFUSALS = {
+  409: refusal("The range touches a gap, or nothing of it is retained. `partial` gives what there is."),
+  ...REFUSALS,
+};
+
 /** Serves the description of the routes that are added to `app` after this. */
 export async function serveOpenApi(app: FastifyInstance, version: string): Promise<void> {
   const description = "Distinct counts and seen-before lookups over event streams.";

@@ -39,8 +39,20 @@ test.each([
   [{ tz: "Mars/Olympus" }, "is not a time zone"],
   [{ rolling: "7d" }, "needs step"],
   [{ maxLag: "2" }, "is not a duration"],
+  [{ maxLag: "any" }, "is not a duration"],
+  [{ maxPeerLag: "all" }, 'or "any"'],
+  [{ partial: "yes" }, "true or false"],
 ])("%j is refused", (query, message) => {
   expect(() => countQuestion(query)).toThrow(message);
+});
+
+test("a URL and a body tolerate the same", () => {
+  const tolerance = { maxLagMs: 2000, maxPeerLagMs: Infinity, partial: true };
+  expect(countQuestion({ maxLag: "2s", maxPeerLag: "any", partial: "true" })).toMatchObject(tolerance);
+  expect(lookup('{"keys": [], "maxLag": "2s", "maxPeerLag": "any", "partial": true}')).toMatchObject(
+    tolerance,
+  );
+  expect(countQuestion({ partial: "false" }).partial).toBe(false);
 });
 
 test("no JSON number passes through a double", () => {

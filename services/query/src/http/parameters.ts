@@ -6,7 +6,7 @@ import { z } from "zod";
 import { type Comparison, OPERATIONS } from "../compare.ts";
 import type { ContainsQuestion, Key } from "../contains.ts";
 import type { CountQuestion } from "../count.ts";
-import type { Question } from "../parts.ts";
+import type { Question, Tolerance } from "../parts.ts";
 import { badRequest, findNamed, quote } from "../refusals.ts";
 import { parseTime } from "../time/instants.ts";
 import { DAY_MS, parseZone } from "../time/zones.ts";
@@ -35,7 +35,8 @@ const repeatable = z.preprocess((value) => [value ?? []].flat(), z.array(z.strin
 const duration = single("a duration such as 2s or 7d", parseDuration);
 
 // Times stay text until a whole question is read, so that all its relative times share one `now`.
-const TIME = "ISO 8601 (UTC without an offset), epoch milliseconds, `now`, or relative such as `-24h`.";
+const TIME =
+  "ISO 8601 (without an offset, in `tz` or else UTC), epoch milliseconds, `now`, or relative such as `-24h`.";
 const time = z.string("give it once, as a time");
 
 const groupParameters = {
@@ -51,11 +52,29 @@ const groupParameters = {
   missing: repeatable.optional().describe("Selects the group where this field is null or missing."),
 };
 
+const lagParameters = {
+  maxLag: duration
+    .optional()
+    .describe("Turns an answer into a 503 if its `asOf`, or a peer's, is older than this."),
+  maxPeerLag: single('a duration such as 30s, or "any"', (text) =>
+    text === "any" ? Infinity : parseDuration(text),
+  )
+    .optional()
+    .describe("Takes the place of `maxLag` for peers. `any` lifts the bound."),
+};
+
+const PARTIAL = "Gives what there is, with `complete: false`, in place of a 409.";
+
 const questionParameters = z.strictObject({
   from: time.optional().describe(`Inclusive, and widened to a whole window. ${TIME}`),
   to: time.optional().describe(`Exclusive, and widened to a whole window. ${TIME}`),
   ...groupParameters,
-  maxLag: duration.optional().describe("Turns an answer whose `asOf` is older than this into a 503."),
+  ...lagParameters,
+  partial: z
+    .enum(["true", "false"], "give it once, as true or false")
+    .transform((text) => text === "true")
+    .optional()
+    .describe(PARTIAL),
 });
 
 export const noParameters = z.strictObject({});
@@ -78,7 +97,9 @@ export const countParameters = questionParameters.extend({
     .describe("Makes each row the time of this length that ends with its step. Needs `step`."),
   tz: single("a time zone such as Europe/Berlin", parseZone)
     .optional()
-    .describe("The zone of days, weeks and months. UTC unless given."),
+    .describe(
+      "The zone of days, weeks and months, and of a `from` or `to` with no offset. UTC unless given.",
+    ),
 });
 
 export const containsParameters = questionParameters.extend({
@@ -116,10 +137,15 @@ const cellChoice = z.strictObject({
   to: jsonTime,
 });
 
+const tolerance = z.strictObject({
+  ...lagParameters,
+  partial: z.boolean("expected true or false").optional().describe(PARTIAL),
+});
+
 export const containsBody = z.strictObject({
   keys: z.array(key).describe(`At most ${LIMITS.keysPerRequest}. A composite key is an array.`),
   ...cellChoice.shape,
-  maxLag: questionParameters.shape.maxLag,
+  ...tolerance.shape,
 });
 
 export const compareBody = z.strictObject({
@@ -131,7 +157,7 @@ export const compareBody = z.strictObject({
     .min(2, "give at least two")
     .max(SETS_MAX, `give at most ${SETS_MAX}`)
     .describe("All of one type and precision; of type `hll`, three at most."),
-  maxLag: questionParameters.shape.maxLag,
+  ...tolerance.shape,
 });
 
 /** Gathers the `where.*` parameters under one name, which a schema can describe. */
@@ -150,9 +176,14 @@ export function whereOf(parameters: { [WHERE]?: Where; missing?: string[] }): Wh
   return where;
 }
 
-export function timeOf(name: string, text: string | undefined, now: number): number | undefined {
+export function timeOf(
+  name: string,
+  text: string | undefined,
+  now: number,
+  zone?: string,
+): number | undefined {
   if (text === undefined) return undefined;
-  const time = parseTime(text, now);
+  const time = parseTime(text, now, zone);
   if (time !== undefined) return time;
   const hint = / \d\d(:?\d\d)?$/.test(text) ? "; in a URL, write + as %2B" : "";
   throw badRequest(
@@ -160,13 +191,20 @@ export function timeOf(name: string, text: string | undefined, now: number): num
   );
 }
 
-export function questionOf(parameters: z.output<typeof questionParameters>, now = Date.now()): Question {
-  const { from, to, maxLag } = parameters;
+function toleranceOf({ maxLag, maxPeerLag, partial }: z.output<typeof tolerance>): Tolerance {
+  return { maxLagMs: maxLag, maxPeerLagMs: maxPeerLag, partial };
+}
+
+export function questionOf(
+  parameters: z.output<typeof questionParameters> & { tz?: string },
+  now = Date.now(),
+): Question {
+  const { from, to, tz } = parameters;
   return {
-    from: timeOf("from", from, now),
-    to: timeOf("to", to, now),
+    from: timeOf("from", from, now, tz),
+    to: timeOf("to", to, now, tz),
     where: whereOf(parameters),
-    maxLagMs: maxLag,
+    ...toleranceOf(parameters),
   };
 }
 
@@ -210,29 +248,26 @@ export function lookupOfParameters(
   return { ...questionOf(parameters), keys };
 }
 
-function questionOfChoice(
-  { where = {}, from, to }: z.output<typeof cellChoice>,
-  maxLag: number | undefined,
-  now: number,
-): Question {
+function questionOfChoice({ where = {}, from, to }: z.output<typeof cellChoice>, now: number): Question {
   const values = Object.entries(where).map(([field, each]) => [field, [each].flat().map(groupText)] as const);
-  return questionOf({ from: from?.toString(), to: to?.toString(), maxLag, [WHERE]: new Map(values) }, now);
+  return questionOf({ from: from?.toString(), to: to?.toString(), [WHERE]: new Map(values) }, now);
 }
 
 export function lookupOfBody(body: z.output<typeof containsBody>): ContainsQuestion {
-  return { ...questionOfChoice(body, body.maxLag, Date.now()), keys: body.keys.map(keyOf) };
+  return { ...questionOfChoice(body, Date.now()), ...toleranceOf(body), keys: body.keys.map(keyOf) };
 }
 
 export function comparisonOf(
   sketches: readonly Sketch[],
-  { op, sets, maxLag }: z.output<typeof compareBody>,
+  { op, sets, ...tolerated }: z.output<typeof compareBody>,
 ): Comparison {
   const now = Date.now();
   return {
     op,
     sets: sets.map((set) => ({
       sketch: findNamed("sketch", sketches, set.sketch),
-      ...questionOfChoice(set, maxLag, now),
+      ...questionOfChoice(set, now),
+      ...toleranceOf(tolerated),
     })),
   };
 }

@@ -12,7 +12,7 @@ import { describeSketches } from "../sketches.ts";
 import { status } from "../status.ts";
 import { acceptOnly } from "./bodies.ts";
 import { parseJson } from "./json.ts";
-import { BYTES_TYPE, REFUSALS } from "./openapi.ts";
+import { BYTES_TYPE, QUESTION_REFUSALS } from "./openapi.ts";
 import {
   compareBody,
   comparisonOf,
@@ -34,7 +34,7 @@ const params = z.object({ name: z.string() });
 
 const exported = {
   description:
-    "The union. The header `Sketchd-As-Of` holds `asOf`, and `Sketchd-Peers` holds `peers`; `Sketchd-Gap-Offsets` and `Sketchd-Gap-Noticed-At` tell of a gap.",
+    "The union. The headers `Sketchd-Complete`, `Sketchd-Gaps`, `Sketchd-As-Of` and `Sketchd-Peers` hold those fields of a count, and `Sketchd-Gap-Offsets` and `Sketchd-Gap-Noticed-At` hold `gap`.",
   content: { [BYTES_TYPE]: { schema: z.instanceof(Uint8Array).meta({ type: "string", format: "binary" }) } },
 };
 
@@ -50,7 +50,7 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
       summary: "Count distinct keys",
       params,
       querystring: countParameters,
-      response: { 200: countAnswer, ...REFUSALS },
+      response: { 200: countAnswer, ...QUESTION_REFUSALS },
     },
     handler: ({ params, query }) => count(options, sketchOf(params), countQuestionOf(query)),
   });
@@ -61,7 +61,7 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
       summary: "Ask whether keys were seen",
       params,
       querystring: containsParameters,
-      response: { 200: containsAnswer, ...REFUSALS },
+      response: { 200: containsAnswer, ...QUESTION_REFUSALS },
     },
     handler: ({ params, query }) => {
       const sketch = sketchOf(params);
@@ -77,7 +77,7 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
       params,
       querystring: noParameters,
       body: containsBody,
-      response: { 200: containsAnswer, ...REFUSALS },
+      response: { 200: containsAnswer, ...QUESTION_REFUSALS },
     },
     handler: ({ params, body }) => contains(options, sketchOf(params), lookupOfBody(body)),
   });
@@ -89,7 +89,7 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
       summary: "Count the union, intersection or difference of sets",
       querystring: noParameters,
       body: compareBody,
-      response: { 200: compareAnswer, ...REFUSALS },
+      response: { 200: compareAnswer, ...QUESTION_REFUSALS },
     },
     handler: ({ body }) => compare(options, comparisonOf(options.sketches, body)),
   });
@@ -100,11 +100,17 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
       summary: "Export the union of the matching cells",
       params,
       querystring: exportParameters,
-      response: { 200: exported, ...REFUSALS },
+      response: { 200: exported, ...QUESTION_REFUSALS },
     },
     handler: async ({ params, query }, reply) => {
       const question = { ...questionOf(query), format: query.format };
-      const { bytes, asOf, peers, gap } = await exportUnion(options, sketchOf(params), question);
+      const { bytes, complete, gaps, asOf, peers, gap } = await exportUnion(
+        options,
+        sketchOf(params),
+        question,
+      );
+      reply.header("sketchd-complete", String(complete));
+      if (gaps) reply.header("sketchd-gaps", JSON.stringify(gaps));
       if (peers) reply.header("sketchd-peers", JSON.stringify(peers));
       if (gap) reply.headers({ "sketchd-gap-offsets": gap.offsets, "sketchd-gap-noticed-at": gap.noticedAt });
       return reply.type(BYTES_TYPE).header("sketchd-as-of", asOf).send(bytes);

@@ -2,7 +2,8 @@ import { LIMITS } from "@sketchd/core";
 import { FILE_FORMATS, type FileFormat } from "@sketchd/fold";
 import type { FastifyPluginCallbackZod } from "fastify-type-provider-zod";
 import { z } from "zod";
-import { mergeAnswer, postAnswer } from "../answers.ts";
+import { acceptGaps } from "../accept.ts";
+import { acceptAnswer, mergeAnswer, postAnswer } from "../answers.ts";
 import { merge } from "../exchange.ts";
 import { Inbox } from "../inbox.ts";
 import type { QueryOptions } from "../options.ts";
@@ -67,7 +68,7 @@ export const eventRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
   done();
 };
 
-export const mergeRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
+export const sketchRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
   acceptOnly(app, [BYTES_TYPE], LIMITS.requestBytes, (body) => body);
 
   app.post("/v1/sketches/:name/merge", {
@@ -88,6 +89,18 @@ export const mergeRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
         at: timeOf("at", query.at, Date.now()),
         bytes: body.take(),
       }),
+  });
+
+  app.delete("/v1/sketches/:name/gaps", {
+    schema: {
+      operationId: "acceptGaps",
+      summary: "Forget a sketch's gaps, once its events have been sent again or written off",
+      description: "The name `redis:keys` stands for the keys of Redis clients.",
+      params: z.object({ name: z.string() }),
+      querystring: noParameters,
+      response: { 200: acceptAnswer, ...REFUSALS },
+    },
+    handler: ({ params }) => acceptGaps(options, params.name),
   });
   done();
 };

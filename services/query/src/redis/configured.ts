@@ -1,9 +1,9 @@
 // Configured sketches, read by name. Each answer covers all groups and every retained window.
 import { isUtf8 } from "node:buffer";
 import type { Sketch } from "@sketchd/core";
-import type { Freshness } from "../answers.ts";
 import { contains } from "../contains.ts";
 import { count } from "../count.ts";
+import { IncompleteError } from "../coverage.ts";
 import { exportUnion } from "../exchange.ts";
 import { lookupOfParameters } from "../http/parameters.ts";
 import type { Cluster } from "../options.ts";
@@ -13,12 +13,12 @@ const EVERYTHING = { where: new Map() };
 
 export async function countOf(cluster: Cluster, sketch: Sketch): Promise<number> {
   if (!sketch.type.estimate) throw cannot(sketch, "can't count");
-  return whole(sketch, await count(cluster, sketch, { ...EVERYTHING, by: [] })).count;
+  return (await whole(sketch, count(cluster, sketch, { ...EVERYTHING, by: [] }))).count;
 }
 
 export async function redisValueOf(cluster: Cluster, sketch: Sketch): Promise<Uint8Array> {
   if (!sketch.type.formats.has("redis")) throw cannot(sketch, "is no HyperLogLog");
-  return whole(sketch, await exportUnion(cluster, sketch, { ...EVERYTHING, format: "redis" })).bytes;
+  return (await whole(sketch, exportUnion(cluster, sketch, { ...EVERYTHING, format: "redis" }))).bytes;
 }
 
 export async function lookUp(cluster: Cluster, sketch: Sketch, items: readonly Buffer[]): Promise<boolean[]> {
@@ -31,16 +31,21 @@ export async function lookUp(cluster: Cluster, sketch: Sketch, items: readonly B
     throw new RedisError(`ERR an item of sketch "${name}" must be UTF-8`);
   // As in a URL, a composite key is a JSON array.
   const question = lookupOfParameters(sketch, { key: items.map((item) => item.toString()) });
-  return whole(sketch, await contains(cluster, sketch, question)).present;
+  return (await whole(sketch, contains(cluster, sketch, question))).present;
 }
 
 function cannot({ name, type }: Sketch, problem: string): RedisError {
   return new RedisError(`WRONGTYPE sketch "${name}" is of type ${type.name}, which ${problem}`);
 }
 
-/** An HTTP answer tells of a gap beside its count. A Redis reply has no room for that. */
-function whole<Answer extends Freshness>({ name }: Sketch, answer: Answer): Answer {
-  if (!answer.gap) return answer;
-  const problem = `sketch "${name}" misses ${answer.gap.offsets} offsets that Kafka deleted before they were read`;
-  throw new RedisError(`ERR ${problem}; ask over HTTP, which answers all the same`);
+/** A Redis command has no way to ask for a partial answer, so the ways on are others than over HTTP. */
+async function whole<Answer>({ name }: Sketch, answer: Promise<Answer>): Promise<Answer> {
+  try {
+    return await answer;
+  } catch (error) {
+    if (!(error instanceof IncompleteError)) throw error;
+    throw new RedisError(
+      `ERR ${error.problem}; ask over HTTP with partial=true, or see "sketchd accept ${name}"`,
+    );
+  }
 }

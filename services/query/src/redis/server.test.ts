@@ -74,10 +74,9 @@ test.each([
   },
 );
 
-test.each([
-  ["has not caught up", {}, /^-TRYAGAIN .* has not yet caught up/],
-  ["has a gap", { asOf: 1, lost: 7, lostAt: 1 }, /^-ERR .* misses 7 offsets/],
-])("a configured sketch that %s gives no low answer", async (_, coverage, refusal) => {
+const gapOf = (cause) => ({ from: -Infinity, to: 1, cause, region: "", offsets: 0, noticedAt: 1 });
+
+function openConfigured(coverage) {
   const sketch = (name) => ({
     id: name,
     name,
@@ -90,7 +89,27 @@ test.each([
     select: async () => new pb.Part({ horizon: -Infinity, present: new Uint8Array(1), ...coverage }),
     execute: async (_shard, commands) => done(commands),
   };
-  const socket = await open(shards, [sketch("hll"), sketch("bloom")]);
+  return open(shards, [sketch("hll"), sketch("bloom")]);
+}
+
+test("a configured sketch is not refused for the time before it began", async () => {
+  const socket = await openConfigured({ asOf: 1, gaps: [gapOf("before_start")] });
+  expect(await converse(socket, ["PFCOUNT hll", "BF.EXISTS bloom x"])).toEqual([":0", ":0"]);
+});
+
+test("keys that a shard refuses as incomplete get a plain error", async () => {
+  const socket = await open({
+    execute: () => Promise.reject(new SketchdError("incomplete", "writes were lost")),
+  });
+  const lines = ["PFADD a x", "PFCOUNT a", "BF.EXISTS a x", "DEL a", `DEL ${keyOn(0)} ${keyOn(1)}`];
+  expect(await converse(socket, lines)).toEqual(lines.map(() => "-ERR writes were lost"));
+});
+
+test.each([
+  ["has not caught up", {}, /^-TRYAGAIN .* has not yet caught up/],
+  ["has a gap", { asOf: 1, gaps: [gapOf("deleted")] }, /^-ERR .* lacks events .*deleted.*sketchd accept/],
+])("a configured sketch that %s gives no low answer", async (_, coverage, refusal) => {
+  const socket = await openConfigured(coverage);
   const lines = ["PFCOUNT hll", "PFCOUNT hll a", "GET hll", "PFMERGE a hll", "BF.EXISTS bloom x"];
   expect(await converse(socket, lines)).toEqual(lines.map(() => expect.stringMatching(refusal)));
 });

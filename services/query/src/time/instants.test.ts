@@ -18,6 +18,16 @@ test.each([
 });
 
 test.each([
+  ["2026-12-30", "America/New_York", "2026-12-30T05:00:00.000Z"],
+  ["2026-07-01 12:30", "America/New_York", "2026-07-01T16:30:00.000Z"],
+  ["2026-12-30T00:00Z", "America/New_York", "2026-12-30T00:00:00.000Z"],
+  ["2026-12-30T00:00+01:00", "America/New_York", "2026-12-29T23:00:00.000Z"],
+  ["2018-11-04", "America/Sao_Paulo", "2018-11-04T03:00:00.000Z"],
+])("%s in %s is %s", (text, zone, expected) => {
+  expect(parseTime(text, NOW, zone)).toBe(Date.parse(expected));
+});
+
+test.each([
   "",
   "20150912",
   "1442102400",

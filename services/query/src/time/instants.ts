@@ -6,13 +6,13 @@ const LATEST = Date.parse("9999-12-31T23:59:59.999Z");
 /** March 1973. */
 const EPOCH_MS_MIN = 1e11;
 
-/** Reads ISO 8601 (UTC without an offset), epoch milliseconds, `now`, or a distance back such as `-24h`. */
-export function parseTime(text: string, now: number): number | undefined {
-  const time = readTime(text, now);
+/** Reads ISO 8601 (in `zone` without an offset), epoch milliseconds, `now`, or a distance back such as `-24h`. */
+export function parseTime(text: string, now: number, zone = "UTC"): number | undefined {
+  const time = readTime(text, now, zone);
   return time >= EARLIEST && time <= LATEST ? time : undefined;
 }
 
-function readTime(text: string, now: number): number {
+function readTime(text: string, now: number, zone: string): number {
   if (text === "now") return now;
   // 20150912, 2015 and epoch seconds would all be times in 1970, and the answer a confident zero.
   if (/^-?\d+$/.test(text))
@@ -22,7 +22,9 @@ function readTime(text: string, now: number): number {
   const suffix = clock === undefined ? "T00:00Z" : /[Z+-]/i.test(clock) ? "" : "Z";
   try {
     // Date.parse would take 30 February, and "1 2" too.
-    return Temporal.Instant.from(text + suffix).epochMilliseconds;
+    const instant = Temporal.Instant.from(text + suffix);
+    if (suffix === "" || zone === "UTC") return instant.epochMilliseconds;
+    return instant.toZonedDateTimeISO("UTC").toPlainDateTime().toZonedDateTime(zone).epochMilliseconds;
   } catch {
     return NaN;
   }

@@ -15,9 +15,10 @@ export interface Series {
   readonly rollingMs: number | undefined;
 }
 
-/** The time that one row covers, and the start of the step that labels it. */
+/** The time that one row covers, and the step that labels it. */
 export interface Span extends Range {
   readonly start: number;
+  readonly end: number;
 }
 
 /** Numbers the steps. */
@@ -58,6 +59,24 @@ function gridOf({ step: { unit, size }, zone }: Series): Grid {
 function lookBack({ step, zone }: Series, end: number, rollingMs: number): number {
   if (step.unit === "ms" || rollingMs % DAY_MS !== 0) return end - rollingMs;
   return startOfDay(zone, dayOf(zone, end) - rollingMs / DAY_MS);
+}
+
+/** The earliest time that a series which begins at `from` draws on. */
+export function lookBackOf(series: Series, from: number): number {
+  if (series.rollingMs === undefined) return from;
+  const grid = gridOf(series);
+  return min(from, lookBack(series, grid.startOf(grid.indexOf(from) + 1), series.rollingMs));
+}
+
+/** The earliest `from` whose series draws on nothing before `time`. */
+export function firstFromClearOf(series: Series, time: number): number {
+  if (series.rollingMs === undefined) return time;
+  const grid = gridOf(series);
+  // Two steps early, since calendar days differ in length.
+  for (let index = grid.indexOf(time + series.rollingMs) - 2; ; index++) {
+    const from = max(time, grid.startOf(index));
+    if (lookBackOf(series, from) >= time) return from;
+  }
 }
 
 function greatestDivisor(a: number, b: number): number {
@@ -108,7 +127,7 @@ export function spansOf(sketch: Sketch, series: Series, range: Range, horizon: n
     const { rollingMs } = series;
     const from = rollingMs === undefined ? max(start, range.from) : min(lookBack(series, end, rollingMs), to);
     edges.push(start, end, from);
-    if (from >= horizon) spans.push({ start, from, to });
+    if (from >= horizon) spans.push({ start, end, from, to });
   }
   requireWholeWindows(sketch, series, edges);
   return spans;

@@ -1,22 +1,41 @@
 import type { VNode } from "preact";
-import type { Dated, Freshness } from "./data/api.ts";
+import type { Dated, Freshness, ShownGap } from "./data/api.ts";
 import { formatAge, formatNumber, formatTime } from "./format.ts";
 import { Notice } from "./panel.tsx";
 
 /** A healthy pipeline is a second or so behind. */
 const BEHIND_MS = 15_000;
 
+const CAUSES: Record<string, string> = {
+  before_start: "Kafka had deleted them before the sketch first read its topic",
+  deleted: "Kafka deleted them before they were read",
+  recreated: "the source was deleted and created again",
+  expired: "they have expired",
+  peer_retention: "that region had let them expire",
+  state_lost: "one of sketchd's own topics lost records",
+};
+
 export function isBehind(asOf: string | null, now: number): boolean {
   return asOf === null || now - Date.parse(asOf) > BEHIND_MS;
 }
 
-export function describeGap({ offsets, noticedAt }: NonNullable<Freshness["gap"]>): string {
+export function describeDeleted({ offsets, noticedAt }: NonNullable<Freshness["gap"]>): string {
   return `Kafka deleted ${formatNumber(offsets)} offsets before they were read (noticed ${formatTime(noticedAt)} UTC).`;
+}
+
+export function describeGap({ from, to, cause, region }: ShownGap): string {
+  const when = from ? `From ${formatTime(from)} to ${formatTime(to)}` : `Before ${formatTime(to)}`;
+  return `${when} UTC${region ? `, in region ${region}` : ""}: ${CAUSES[cause] ?? cause}.`;
+}
+
+/** Stands beside a figure or a verdict. */
+export function Incomplete(): VNode {
+  return <mark class="incomplete">incomplete</mark>;
 }
 
 /** Whatever keeps an answer from being whole and current. */
 export function Caveats({
-  answer: { asOf, peers = {}, gap, answeredAt },
+  answer: { asOf, peers = {}, gap, gaps = [], complete, answeredAt },
 }: {
   answer: Dated<Freshness>;
 }): VNode {
@@ -36,10 +55,15 @@ export function Caveats({
             {time ? since(time) : "None of its events is known to be included."}
           </Notice>
         ))}
-      {gap && (
+      {gaps.length > 0 && (
         <Notice tone="warn" title="Events are missing">
-          {describeGap(gap)}
+          {gaps.map(describeGap).join(" ")}
         </Notice>
+      )}
+      {gap && (
+        <p class="aside">
+          {describeDeleted(gap)} {complete && "They are outside this range."}
+        </p>
       )}
     </>
   );

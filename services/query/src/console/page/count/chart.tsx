@@ -1,6 +1,7 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type uPlot from "uplot";
+import type { ShownGap } from "../data/api.ts";
 import { formatInterval, formatNumber, formatTime } from "../format.ts";
 import { createPlot, dataOf } from "./plot.ts";
 import type { Point } from "./series.ts";
@@ -12,16 +13,24 @@ function describe(point: Point, exact: boolean): string {
   return `${formatNumber(point.count)} at ${formatTime(point.time)}${notes && ` (${notes})`}`;
 }
 
+interface ChartProps {
+  points: readonly Point[];
+  gaps?: readonly ShownGap[];
+  caption: string;
+  exact: boolean;
+}
+
 /** To the keyboard and to screen readers it is a slider over its points. */
-export function Chart(props: { points: readonly Point[]; caption: string; exact: boolean }): VNode {
-  const { points, caption, exact } = props;
+export function Chart({ points, gaps = [], caption, exact }: ChartProps): VNode {
+  const shaded = useRef(gaps);
+  shaded.current = gaps;
   const element = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot | null>(null);
   const [pointed, setPointed] = useState<number>();
 
   useLayoutEffect(() => {
     const box = element.current!;
-    const created = (plot.current = createPlot(box, setPointed));
+    const created = (plot.current = createPlot(box, setPointed, () => shaded.current));
     const sizes = new ResizeObserver(() =>
       created.setSize({ width: box.clientWidth, height: box.clientHeight }),
     );
@@ -51,7 +60,11 @@ export function Chart(props: { points: readonly Point[]; caption: string; exact:
   return (
     <figure>
       <figcaption>
-        <span>{caption}</span> <span class="reading">{reading}</span>
+        <span>
+          {caption}
+          {gaps.length > 0 && <span class="gap-key">events are missing</span>}
+        </span>{" "}
+        <span class="reading">{reading}</span>
       </figcaption>
       <div
         ref={element}

@@ -4,25 +4,32 @@ import { useLive } from "../data/live.ts";
 import { rangeOf, rangeParameters } from "../data/ranges.ts";
 import { filterParameters, type View } from "../data/view.ts";
 import { formatCovered, formatInterval, formatNumber, formatTime } from "../format.ts";
-import { Caveats } from "../freshness.tsx";
+import { Caveats, Incomplete } from "../freshness.tsx";
 import { Answer, Empty, Panel } from "../panel.tsx";
 import { Chart } from "./chart.tsx";
 import { type Series, seriesLoader } from "./series.ts";
 
 function Total({ answer }: Pick<Series, "answer">): VNode {
-  const { count, exact, from, to, asOf } = answer;
+  const { count, exact, complete, lower, upper, from, to, asOf } = answer;
   return (
     <div class="total">
       <p>
-        <data value={count}>{formatNumber(count)}</data>{" "}
-        <span>{exact ? "exact" : formatInterval(answer)}</span>
+        <data value={count}>{formatNumber(count)}</data> {!complete && <Incomplete />}{" "}
+        {(complete || lower < upper) && <span>{exact ? "exact" : formatInterval(answer)}</span>}
       </p>
       <p class="covered">
         <span>{formatCovered(from, to)}</span>
-        <span>Complete as of {formatTime(asOf)} UTC</span>
+        <span>
+          {complete ? "Complete as of" : "As of"} {formatTime(asOf)} UTC
+        </span>
       </p>
     </div>
   );
+}
+
+function whyNothing({ complete }: Series["answer"], isNarrowed: boolean): string {
+  if (!complete) return "The missing events may have matched.";
+  return isNarrowed ? "No event matches what you chose." : "It holds no event.";
 }
 
 export function Count({ sketch, view }: { sketch: Sketch; view: View }): VNode {
@@ -37,12 +44,12 @@ export function Count({ sketch, view }: { sketch: Sketch; view: View }): VNode {
             <Caveats answer={answer} />
             {answer.upper === 0 ? (
               <Empty title="Nothing counted">
-                {cells.length > 0 ? "No event matches what you chose." : "It holds no event."} The pipeline,
-                below, tells what became of events.
+                {whyNothing(answer, cells.length > 0)} The pipeline, below, tells what became of events.
               </Empty>
             ) : (
               <Chart
                 points={points}
+                gaps={step ? answer.gaps : undefined}
                 exact={answer.exact}
                 caption={
                   step ? `Per ${step}, in UTC` : "It has no window, so this is its total while you watch"

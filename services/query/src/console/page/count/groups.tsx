@@ -1,9 +1,10 @@
 import type { VNode } from "preact";
-import { type CountAnswer, get, type Parameter, pathOf, type Sketch } from "../data/api.ts";
+import { ask, type CountAnswer, type Parameter, type Sketch } from "../data/api.ts";
 import { useLive } from "../data/live.ts";
 import { rangeParameters } from "../data/ranges.ts";
 import { type Choice, filterParameters, isChosen, toggled } from "../data/view.ts";
 import { formatInterval, formatNumber } from "../format.ts";
+import { Incomplete } from "../freshness.tsx";
 import { Answer, Empty, GroupValue, Panel } from "../panel.tsx";
 
 const TOP = 7;
@@ -16,8 +17,10 @@ export function Groups({ sketch, field, view, change }: Choice & { sketch: Sketc
     ["by", field],
     ["top", String(TOP)],
   ];
-  const path = pathOf(sketch, "count");
-  const live = useLive([path, parameters], () => (signal) => get<CountAnswer>(path, parameters, signal));
+  const live = useLive(
+    [sketch.name, parameters],
+    () => (signal) => ask<CountAnswer>(sketch, "count", parameters, signal),
+  );
 
   function list({ rows = [], exact }: CountAnswer): VNode {
     const largest = rows[0]?.count;
@@ -45,7 +48,18 @@ export function Groups({ sketch, field, view, change }: Choice & { sketch: Sketc
 
   return (
     <Panel title={`Top by ${field}`} kind="groups">
-      <Answer live={live}>{list}</Answer>
+      <Answer live={live}>
+        {(answer) => (
+          <>
+            {list(answer)}
+            {!answer.complete && (
+              <p class="aside">
+                <Incomplete /> Groups may be larger, or missing.
+              </p>
+            )}
+          </>
+        )}
+      </Answer>
     </Panel>
   );
 }

@@ -1,10 +1,12 @@
-// How uPlot draws a series: a line within its interval, dashed where a step is partial.
+// How uPlot draws a series: a line within its interval, dashed where a step is partial, over shaded gaps.
 import uPlot from "uplot";
+import type { ShownGap } from "../data/api.ts";
 import { formatCompact } from "../format.ts";
 import type { Point } from "./series.ts";
 
 const FONT = "12px Inter, system-ui, sans-serif";
 const DOTS_MAX = 40;
+const SLIVER_PX = 4;
 const [MINUTE, HOUR, DAY] = [60, 3600, 86_400];
 /** From a tick's least distance: its label, then what to show instead when the year, month or day changes. */
 const TICKS = [
@@ -28,7 +30,11 @@ export function dataOf(points: readonly Point[]): uPlot.AlignedData {
   ];
 }
 
-export function createPlot(element: HTMLElement, onPoint: (index: number | undefined) => void): uPlot {
+export function createPlot(
+  element: HTMLElement,
+  onPoint: (index: number | undefined) => void,
+  gaps: () => readonly ShownGap[],
+): uPlot {
   // Read at each draw, so that a change of colour scheme needs only a redraw.
   const colour = (name: string) => (): string => getComputedStyle(element).getPropertyValue(`--${name}`);
   const axis = { font: FONT, stroke: colour("muted"), ticks: { show: false } };
@@ -61,9 +67,30 @@ export function createPlot(element: HTMLElement, onPoint: (index: number | undef
     ],
     series: [{}, bound, bound, { ...line, fill: colour("wash") }, { ...line, dash: [4, 4] }],
     bands: [{ series: [1, 2], fill: colour("band") }],
-    hooks: { setCursor: [({ cursor }) => onPoint(cursor.idx ?? undefined)] },
+    hooks: {
+      drawClear: [(plot) => shade(plot, gaps(), colour("gap")())],
+      setCursor: [({ cursor }) => onPoint(cursor.idx ?? undefined)],
+    },
   };
   return new uPlot(options, dataOf([]), element);
+}
+
+/** A gap that is short, or lies beyond the first or last point, still gets a sliver. */
+function shade(plot: uPlot, gaps: readonly ShownGap[], fill: string): void {
+  const { ctx, bbox } = plot;
+  const sliver = SLIVER_PX * uPlot.pxRatio;
+  const xOf = (time: string | null): number =>
+    time ? plot.valToPos(Date.parse(time) / 1000, "x", true) : -Infinity;
+  ctx.save();
+  ctx.fillStyle = fill;
+  ctx.beginPath();
+  for (const { from, to } of gaps) {
+    const left = Math.max(bbox.left, Math.min(xOf(from), bbox.left + bbox.width - sliver));
+    const right = Math.max(left + sliver, Math.min(xOf(to), bbox.left + bbox.width));
+    ctx.rect(left, bbox.top, right - left, bbox.height);
+  }
+  ctx.fill();
+  ctx.restore();
 }
 
 /** uPlot would put years around a lone point. */

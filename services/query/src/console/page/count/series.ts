@@ -1,5 +1,5 @@
 // Asks for a count and its points over time.
-import { type CountAnswer, type Dated, get, type Parameter, pathOf, type Sketch } from "../data/api.ts";
+import { ask, type CountAnswer, type Dated, type Parameter, type Sketch } from "../data/api.ts";
 import type { Load } from "../data/live.ts";
 import { durationMs, durationText, stepFor, STEPS_MAX } from "../data/ranges.ts";
 
@@ -8,7 +8,7 @@ export interface Point {
   readonly count: number;
   readonly lower: number;
   readonly upper: number;
-  /** The range or the present cuts its step, so it is lower than the whole step's count. */
+  /** The range, a gap or the present cuts its step, so it may be lower than the whole step's count. */
   readonly partial: boolean;
 }
 
@@ -26,21 +26,18 @@ const SAMPLES_MAX = 900;
 function sampled(sketch: Sketch, cells: readonly Parameter[]): Load<Series> {
   let points: Point[] = [];
   return async (signal) => {
-    const answer = await get<CountAnswer>(pathOf(sketch, "count"), cells, signal);
+    const answer = await ask<CountAnswer>(sketch, "count", cells, signal);
     const { count, lower, upper, asOf } = answer;
     const time = Date.parse(asOf);
     const earlier = points.filter((point) => point.time < time).slice(-SAMPLES_MAX);
-    points = [...earlier, { time, count, lower, upper, partial: false }];
+    points = [...earlier, { time, count, lower, upper, partial: !answer.complete }];
     return { answer, points };
   };
 }
 
-function pointsOf({ rows = [], from, to, asOf }: CountAnswer, stepMs: number): Point[] {
-  const first = from ? Date.parse(from) : -Infinity;
-  const last = Math.min(to ? Date.parse(to) : Infinity, Date.parse(asOf));
-  return rows.map(({ start = "", count, lower, upper }) => {
-    const time = Date.parse(start);
-    return { time, count, lower, upper, partial: time < first || time + stepMs > last };
+function pointsOf({ rows = [] }: CountAnswer): Point[] {
+  return rows.map(({ start = "", count, lower, upper, partial = false }) => {
+    return { time: Date.parse(start), count, lower, upper, partial };
   });
 }
 
@@ -61,8 +58,8 @@ function stepped(
     knownMs = longestMs;
     for (;;) {
       const step = durationText(stepMs);
-      const answer = await get<CountAnswer>(pathOf(sketch, "count"), [...cells, ["step", step]], signal);
-      const points = pointsOf(answer, stepMs);
+      const answer = await ask<CountAnswer>(sketch, "count", [...cells, ["step", step]], signal);
+      const points = pointsOf(answer);
       const fittingMs = stepFor(windowMs, points.length * stepMs);
       if (points.length === 0 || fittingMs >= stepMs) {
         if (points.length <= 2 * STEPS_MAX) knownMs = stepMs;

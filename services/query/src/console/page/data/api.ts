@@ -6,6 +6,7 @@ export type {
   ContainsAnswer,
   CountAnswer,
   Freshness,
+  ShownGap,
   SketchesAnswer,
   StatusAnswer,
 } from "../../../answers.ts";
@@ -26,8 +27,18 @@ export class Problem extends Error {
   }
 }
 
-export function pathOf({ name }: Sketch, question: Sketch["questions"][number]): string {
-  return `sketches/${encodeURIComponent(name)}/${question}`;
+/** The page shows what there is, so whoever calls this must also show whether the answer is complete. */
+export function ask<Answer>(
+  { name }: Sketch,
+  question: Sketch["questions"][number],
+  parameters: readonly Parameter[],
+  signal: AbortSignal,
+): Promise<Dated<Answer>> {
+  return get(
+    `sketches/${encodeURIComponent(name)}/${question}`,
+    [...parameters, ["partial", "true"]],
+    signal,
+  );
 }
 
 export function queryOf(parameters: readonly Parameter[]): string {

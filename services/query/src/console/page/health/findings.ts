@@ -1,7 +1,7 @@
 // What in a status needs a person's attention.
 import type { Dated, StatusAnswer } from "../data/api.ts";
 import { formatAge } from "../format.ts";
-import { describeGap, isBehind } from "../freshness.tsx";
+import { describeDeleted, describeGap, isBehind } from "../freshness.tsx";
 import type { Tone } from "../panel.tsx";
 
 export interface Finding {
@@ -10,7 +10,8 @@ export interface Finding {
   readonly text: string;
 }
 
-export function findingsOf({ sources, sketches, peers, shards, answeredAt }: Dated<StatusAnswer>): Finding[] {
+export function findingsOf(status: Dated<StatusAnswer>): Finding[] {
+  const { sources, sketches, redisKeys, peers, shards, answeredAt } = status;
   const findings: Finding[] = [];
   const add = (tone: Tone, subject: string, text: string | undefined): void => {
     if (text) findings.push({ tone, subject, text });
@@ -27,13 +28,15 @@ export function findingsOf({ sources, sketches, peers, shards, answeredAt }: Dat
     add("bad", `Source ${name}`, error);
     add("warn", `Source ${name}`, warning);
   }
-  for (const [name, { asOf, gap, warning }] of Object.entries(sketches)) {
+  for (const [name, { asOf, gap, gaps, warning }] of Object.entries(sketches)) {
     // A shard that is down leaves every sketch without a time, and has been named.
     if (down.length === 0)
       add("warn", `Sketch ${name}`, lateness(asOf, "is still catching up with its topic"));
-    add("warn", `Sketch ${name}`, gap && describeGap(gap));
+    const missing = [...gaps.map(describeGap), ...(gap ? [describeDeleted(gap)] : [])];
+    add("warn", `Sketch ${name} lacks events`, missing.join(" "));
     add("warn", `Sketch ${name}`, warning);
   }
+  add("bad", "Keys of Redis clients lack writes", redisKeys?.gaps.map(describeGap).join(" "));
   for (const [name, { asOf, problems }] of Object.entries(peers)) {
     for (const problem of problems) add("bad", `Region ${name}`, problem);
     if (problems.length + down.length === 0)

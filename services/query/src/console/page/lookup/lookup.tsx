@@ -1,10 +1,10 @@
 import type { VNode } from "preact";
-import { type ContainsAnswer, type Dated, get, type Parameter, pathOf, type Sketch } from "../data/api.ts";
+import { ask, type ContainsAnswer, type Dated, type Parameter, type Sketch } from "../data/api.ts";
 import { useLive } from "../data/live.ts";
 import { rangeParameters } from "../data/ranges.ts";
 import { type Choice, filterParameters, type View } from "../data/view.ts";
 import { formatCompact, formatCovered, formatTime } from "../format.ts";
-import { Caveats } from "../freshness.tsx";
+import { Caveats, Incomplete } from "../freshness.tsx";
 import { Answer, Empty, Panel } from "../panel.tsx";
 import { LookupForm } from "./form.tsx";
 
@@ -12,11 +12,13 @@ const ODDS_MAX = 1e9;
 
 function verdictOf(
   { type }: Sketch,
-  { present, errorRate }: ContainsAnswer,
+  { present, errorRate, complete }: ContainsAnswer,
 ): [verdict: string, doubt: string] {
+  if (!present[0] && !complete) return ["Not found", "It may be among the missing events."];
   if (!present[0]) return ["Not seen", "This is certain."];
   // A filter that is all but empty has a rate that rounds to 0, and may still be wrong.
-  if (errorRate === 0 && type !== "bloom") return ["Seen", "This is certain."];
+  if (errorRate === 0 && type !== "bloom")
+    return ["Seen", complete ? "This is certain." : "It is among the events that are held."];
   const odds = 1 / errorRate;
   const often =
     odds > ODDS_MAX
@@ -32,18 +34,22 @@ function Verdict({ sketch, view }: { sketch: Sketch; view: View }): VNode {
     ...rangeParameters(sketch, view),
     ...filterParameters(view.filters),
   ];
-  const path = pathOf(sketch, "contains");
-  const live = useLive([path, parameters], () => (signal) => get<ContainsAnswer>(path, parameters, signal));
+  const live = useLive(
+    [sketch.name, parameters],
+    () => (signal) => ask<ContainsAnswer>(sketch, "contains", parameters, signal),
+  );
 
   function show(answer: Dated<ContainsAnswer>): VNode {
     const [verdict, doubt] = verdictOf(sketch, answer);
     return (
       <>
         <p class={`verdict ${answer.present[0] ? "good" : ""}`}>
-          <strong role="status">{verdict}</strong> <code>{key}</code> <span>{doubt}</span>
+          <strong role="status">{verdict}</strong> <code>{key}</code> {!answer.complete && <Incomplete />}{" "}
+          <span>{doubt}</span>
         </p>
         <p class="aside">
-          {formatCovered(answer.from, answer.to)}, complete as of {formatTime(answer.asOf)} UTC
+          {formatCovered(answer.from, answer.to)}, {answer.complete && "complete "}as of{" "}
+          {formatTime(answer.asOf)} UTC
         </p>
         <Caveats answer={answer} />
       </>

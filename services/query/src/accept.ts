@@ -1,0 +1,19 @@
+import { REDIS_KEYS } from "@sketchd/core";
+import type { AcceptAnswer } from "./answers.ts";
+import { gapsInStatus, showGap } from "./gaps.ts";
+import { type Cluster, everyShard, type QueryOptions } from "./options.ts";
+import { findNamed } from "./refusals.ts";
+import { write } from "./write.ts";
+
+/** Makes every shard forget the gaps of a sketch, or of the keys of Redis clients. */
+export async function acceptGaps(
+  options: Cluster & Pick<QueryOptions, "sketches">,
+  name: string,
+): Promise<AcceptAnswer> {
+  const sketch = name === REDIS_KEYS ? undefined : findNamed("sketch", options.sketches, name);
+  const shards = everyShard(options.layout);
+  const statuses = await Promise.all(shards.map((shard) => options.shards.status(shard)));
+  const delta = { id: sketch?.id ?? REDIS_KEYS, type: sketch?.type.name ?? "", runs: [], acceptGaps: true };
+  await write(options, new Map(shards.map((shard) => [shard, [delta]])));
+  return { accepted: gapsInStatus(statuses, sketch ?? REDIS_KEYS).map(showGap) };
+}
