@@ -9,3 +9,4 @@ export { configFile, runSketchd, type Sketchd, startSketchd } from "./sketchd.ts
 export { apiAt } from "./api.ts";
 export { asMessages, connectTopics } from "./topics.ts";
 export { processesPerTest } from "./processes.ts";
+export { flipBit, flipBitOf } from "./damage.ts";

@@ -1,26 +1,13 @@
-import { join } from "node:path";
 import { messageOf, SketchdError, type Change, type Entry } from "@sketchd/core";
-import { ClassicLevel } from "classic-level";
 import { Mutex } from "async-mutex";
+import { Damage, recordDamage } from "./damage.ts";
+import type { AcknowledgedFile } from "./leveldb/acknowledged.ts";
+import { type Level, PAGE_BYTES, PAGE_ROWS } from "./leveldb/open.ts";
+import { findDamagedTable, scrub } from "./leveldb/scrub.ts";
+import { verifiedValue, withChecksum } from "./row-checksum.ts";
 
-const MiB = 1024 * 1024;
-
-const LEVEL_OPTIONS = {
-  valueEncoding: "view",
-  // Sketch bytes are mostly hashes.
-  compression: false,
-  // Serves only the tables that are not mapped, as on a 32-bit system.
-  cacheSize: 64 * MiB,
-  writeBufferSize: 16 * MiB,
-  // LevelDB maps each open table file, and what it reads there counts as resident. This is the least that it
-  // accepts: 64 tables, most of them of 2 MB. Its default would let 2 GB be mapped.
-  maxOpenFiles: 74,
-} as const;
-
-const PAGE_ROWS = 4096;
-const PAGE_BYTES = 1 * MiB;
 /** A batch never gives memory back, so one that has held more than this is left to the collector. */
-const KEPT_BATCH_BYTES = 32 * MiB;
+const KEPT_BATCH_BYTES = 32 * 1024 * 1024;
 
 /**
  * A chained batch, by the methods that classic-level implements for abstract-level. The public ones build objects
@@ -36,45 +23,58 @@ interface Batch {
   close(): Promise<void>;
 }
 
-type Level = ClassicLevel<string, Uint8Array>;
+/** What the errors of a database say. */
+export interface Wording {
+  readonly directory: string;
+  describe(damage: Damage): string;
+}
 
-/** LevelDB with durable writes, paged reads and errors that a user can act on. Keys are given as a prefix and the rest. */
+/**
+ * LevelDB with durable writes, verified and paged reads, and errors that a user can act on. Keys are given as a prefix
+ * and the rest. Once damage is found, every call fails.
+ */
 export class Database {
   readonly #level: Level;
-  readonly #directory: string;
+  readonly #acknowledged: AcknowledgedFile;
+  readonly #wording: Wording;
   readonly #writes = new Mutex();
+  readonly #closing = new AbortController();
   readonly #failure = new AbortController();
   readonly failed = this.#failure.signal;
+  readonly #scrubbing: Promise<unknown>;
   #batch: Batch | undefined;
+  /** Set as soon as damage is found. It resolves when that is recorded. */
+  #damaged: Promise<SketchdError> | undefined;
 
-  private constructor(level: Level, directory: string) {
+  constructor(level: Level, acknowledged: AcknowledgedFile, wording: Wording) {
     this.#level = level;
-    this.#directory = directory;
-  }
-
-  static async open(directory: string): Promise<Database> {
-    // In a folder of its own, since LevelDB deletes any file beside it that is named like one of its old ones.
-    const level: Level = new ClassicLevel(join(directory, "leveldb"), LEVEL_OPTIONS);
-    try {
-      await level.open();
-    } catch (error) {
-      throw refusal(directory, (error as Error).cause ?? error);
-    }
-    return new Database(level, directory);
+    this.#acknowledged = acknowledged;
+    this.#wording = wording;
+    this.#scrubbing = scrub(level, this.#closing.signal).then((damage) => damage && this.#condemn(damage));
   }
 
   async get(prefix: string, keys: readonly string[]): Promise<(Uint8Array | undefined)[]> {
     try {
-      return await this.#level.getMany(keys.map((key) => prefix + key));
+      const whole = keys.map((key) => prefix + key);
+      const rows: (Uint8Array | undefined)[] = await this.#level.getMany(whole);
+      if (this.#damaged) throw await this.#damaged;
+      return rows.map((row, at) => row && valueOf(whole[at]!, row));
     } catch (cause) {
-      throw this.#readFailure(cause);
+      throw await this.#readFailure(cause);
     }
   }
 
   async *range(prefix: string, from: string, to: string): AsyncIterable<readonly Entry[]> {
     const options = { gte: prefix + from, lt: prefix + to, highWaterMarkBytes: PAGE_BYTES };
     for await (const page of this.#pages(() => this.#level.iterator(options))) {
-      for (const entry of page) entry[0] = entry[0].slice(prefix.length);
+      try {
+        for (const entry of page) {
+          entry[1] = valueOf(entry[0], entry[1]);
+          entry[0] = entry[0].slice(prefix.length);
+        }
+      } catch (cause) {
+        throw await this.#readFailure(cause);
+      }
       yield page;
     }
   }
@@ -83,11 +83,13 @@ export class Database {
     // A write that fails, as on a full disk, may leave a torn record in LevelDB's journal. LevelDB would accept
     // later writes behind it, and its recovery would then drop them. So none may follow, or overlap, a failure.
     return this.#writes.runExclusive(async () => {
+      await this.#damaged;
       this.failed.throwIfAborted();
       try {
         await this.#writeBatch(prefix, changes);
       } catch (cause) {
-        const problem = `can't write to the data directory ${this.#directory}: ${messageOf(cause)}`;
+        if (isDamage(cause)) throw await this.#condemn(cause);
+        const problem = `can't write to the data directory ${this.#wording.directory}: ${messageOf(cause)}`;
         this.#failure.abort(
           new SketchdError("unavailable", `${problem}; mend that, then restart sketchd`, { cause }),
         );
@@ -108,7 +110,13 @@ export class Database {
   }
 
   close(): Promise<void> {
-    return this.#writes.runExclusive(() => this.#level.close());
+    this.#closing.abort();
+    return this.#writes.runExclusive(async () => {
+      await this.#scrubbing;
+      await this.#damaged;
+      await this.#level.close();
+      await this.#acknowledged.close();
+    });
   }
 
   async #writeBatch(prefix: string, changes: Iterable<Change>): Promise<void> {
@@ -117,12 +125,14 @@ export class Database {
     const batch = (this.#batch ??= this.#level.batch() as unknown as Batch);
     let bytes = 0;
     for (const [key, value] of changes) {
-      if (value) batch._put(prefix + key, value);
-      else batch._del(prefix + key);
+      const whole = prefix + key;
+      if (value) batch._put(whole, withChecksum(whole, value));
+      else batch._del(whole);
       bytes += key.length + (value?.length ?? 0);
     }
     await batch._write({ sync: true });
     batch._clear();
+    await this.#acknowledged.advance();
     if (bytes <= KEPT_BATCH_BYTES) return;
     this.#batch = undefined;
     await batch.close();
@@ -134,32 +144,55 @@ export class Database {
     let iterator;
     try {
       iterator = open();
-      for (let page; (page = await iterator.nextv(PAGE_ROWS)).length > 0;) yield page;
+      for (;;) {
+        const page = await iterator.nextv(PAGE_ROWS);
+        if (this.#damaged) throw await this.#damaged;
+        if (page.length === 0) return;
+        yield page;
+      }
     } catch (cause) {
-      throw this.#readFailure(cause);
+      throw await this.#readFailure(cause);
     } finally {
       await iterator?.close();
     }
   }
 
-  #readFailure(cause: unknown): SketchdError {
-    const problem = `can't read the data directory ${this.#directory}: ${messageOf(cause)}`;
+  async #readFailure(cause: unknown): Promise<SketchdError> {
+    if (this.#damaged || isDamage(cause)) return this.#condemn(cause);
+    const problem = `can't read the data directory ${this.#wording.directory}: ${messageOf(cause)}`;
     return new SketchdError("unavailable", problem, { cause });
+  }
+
+  #condemn(cause: unknown): Promise<SketchdError> {
+    return (this.#damaged ??= this.#recordAndFail(cause));
+  }
+
+  async #recordAndFail(cause: unknown): Promise<SketchdError> {
+    const folder = this.#level.location;
+    let damage = cause instanceof Damage ? cause : new Damage("", `can't be read (${messageOf(cause)})`);
+    await recordDamage(folder, damage);
+    // Neither a row nor LevelDB's error names the file. The search fails only if the database has been closed.
+    const table = damage !== cause && (await findDamagedTable(this.#level).catch(() => undefined));
+    if (table) await recordDamage(folder, (damage = table));
+    const error = new SketchdError("unavailable", this.#wording.describe(damage), { cause });
+    this.#failure.abort(error);
+    return error;
   }
 }
 
-function refusal(directory: string, cause: unknown): SketchdError {
-  const what = `the data directory ${directory}`;
-  switch ((cause as { code?: string }).code) {
-    case "LEVEL_LOCKED":
-      return new SketchdError(
-        "bad_config",
-        `${what} is in use by another process; give each its own --data-dir`,
-        { cause },
-      );
-    case "LEVEL_CORRUPTION":
-      return new SketchdError("unreadable", `${what} is damaged: ${messageOf(cause)}`, { cause });
-    default:
-      return new SketchdError("bad_config", `can't use ${what}: ${messageOf(cause)}`, { cause });
-  }
+class BadRow extends Error {}
+
+function valueOf(key: string, row: Uint8Array): Uint8Array {
+  const value = verifiedValue(key, row);
+  // The key is left out, since it may hold a user's id.
+  if (!value) throw new BadRow("a row fails its checksum");
+  return value;
+}
+
+function isDamage(error: unknown): boolean {
+  return (
+    error instanceof Damage ||
+    error instanceof BadRow ||
+    (error as { code?: string }).code === "LEVEL_CORRUPTION"
+  );
 }

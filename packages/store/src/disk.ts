@@ -1,38 +1,91 @@
-import { decodeVersioned, FORMAT_VERSION, type Store } from "@sketchd/core";
-import { pb } from "@sketchd/proto";
-import { Database } from "./database.ts";
+import { rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { type Logger, messageOf, SketchdError, type Store } from "@sketchd/core";
+import { Damage, FOLDER } from "./damage.ts";
+import { Database, type Wording } from "./database.ts";
+import { upgradeFormat } from "./format.ts";
+import { AcknowledgedFile } from "./leveldb/acknowledged.ts";
+import { openLevel } from "./leveldb/open.ts";
 
 /** The data directory. While it is open, no other process can open it. */
 export interface Disk {
   /** The rows kept under a name such as "mirror/3". Stores of different names share no row. */
   store(name: string): Store;
-  /** Aborts, with the error as its reason, when a write has failed. No later one is taken. */
+  /** Aborts, with the error as its reason, when a write has failed or damage is found. No later write is taken. */
   readonly failed: AbortSignal;
   /** Waits for the writes already asked for. */
   close(): Promise<void>;
 }
 
-// A store's keys are its name, a zero byte and the caller's key. This one has no zero byte, so it is in no store.
-const FORMAT_KEY = "format";
+const SET_ASIDE = `${FOLDER}.damaged`;
 
-/** Creates the directory if need be. Refuses one that is in use, unwritable, or from a newer release. */
-export async function openDisk(directory: string): Promise<Disk> {
-  const database = await Database.open(directory);
+/**
+ * Opens a directory that holds the only copy, and creates it if need be. Refuses one that is damaged, in use,
+ * unwritable, or from a newer release.
+ */
+export async function openDisk(directory: string, log?: Logger): Promise<Disk> {
+  const wording = wordingOf(directory, "restore the directory from a backup, or move it away to start empty");
   try {
-    await checkFormat(database, directory);
+    return await open(wording, log);
   } catch (error) {
-    await database.close();
+    throw refusal(wording, error);
+  }
+}
+
+/** The same for a directory of mirrors, but a damaged one is set aside, and the disk opens empty. */
+export async function openMirrorDisk(directory: string, log: Logger): Promise<Disk> {
+  const wording = wordingOf(directory, "restart sketchd, which will rebuild it from Kafka");
+  try {
+    return await open(wording, log).catch(async (error: unknown) => {
+      if (!(error instanceof Damage)) throw error;
+      // The copy is kept, since it is the last if Kafka has lost the state. One rename leaves no half-cleared store.
+      const aside = join(directory, SET_ASIDE);
+      await rm(aside, { recursive: true, force: true });
+      await rename(join(directory, FOLDER), aside);
+      const outcome = `rebuilding it from Kafka; the damaged files are in ${aside}, which you can delete`;
+      log.warn({ directory }, wordingOf(directory, outcome).describe(error));
+      return open(wording, log);
+    });
+  } catch (error) {
+    throw refusal(wording, error);
+  }
+}
+
+async function open(wording: Wording, log: Logger | undefined): Promise<Disk> {
+  const level = await openLevel(join(wording.directory, FOLDER));
+  try {
+    await upgradeFormat(level, wording.directory, log);
+    const database = new Database(level, await AcknowledgedFile.open(level.location), wording);
+    return {
+      store: (name) => storeIn(database, name),
+      failed: database.failed,
+      close: () => database.close(),
+    };
+  } catch (error) {
+    await level.close();
     throw error;
   }
-  return { store: (name) => storeIn(database, name), failed: database.failed, close: () => database.close() };
 }
 
-async function checkFormat(database: Database, directory: string): Promise<void> {
-  const [format] = await database.get("", [FORMAT_KEY]);
-  if (format) decodeVersioned(pb.DiskFormat, format, `the data directory ${directory}`);
-  else await database.write("", [[FORMAT_KEY, pb.DiskFormat.encode({ version: FORMAT_VERSION }).finish()]]);
+function wordingOf(directory: string, wayOn: string): Wording {
+  return {
+    directory,
+    describe: (damage) => `the data directory ${directory} is damaged: ${damage.message}; ${wayOn}`,
+  };
 }
 
+function refusal(wording: Wording, cause: unknown): SketchdError {
+  if (cause instanceof SketchdError) return cause;
+  if (cause instanceof Damage) return new SketchdError("unreadable", wording.describe(cause), { cause });
+  const what = `the data directory ${wording.directory}`;
+  const problem =
+    (cause as { code?: string }).code === "LEVEL_LOCKED"
+      ? `${what} is in use by another process; give each its own --data-dir`
+      : `can't use ${what}: ${messageOf(cause)}`;
+  return new SketchdError("bad_config", problem, { cause });
+}
+
+/** A store's keys are its name, a zero byte and the caller's key. */
 function storeIn(database: Database, name: string): Store {
   const prefix = `${name}\x00`;
   return {

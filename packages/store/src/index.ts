@@ -1,4 +1,4 @@
-export { openDisk, type Disk } from "./disk.ts";
+export { openDisk, openMirrorDisk, type Disk } from "./disk.ts";
 export { openLocalLog } from "./local-log.ts";
 export { localTables } from "./local-tables.ts";
 export { soleOwnership } from "./sole-ownership.ts";

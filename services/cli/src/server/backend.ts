@@ -15,7 +15,14 @@ import type {
 } from "@sketchd/core";
 import { connectKafka } from "@sketchd/kafka";
 import { type Config, decoded } from "@sketchd/runtime";
-import { type Disk, localTables, openDisk, openLocalLog, soleOwnership } from "@sketchd/store";
+import {
+  type Disk,
+  localTables,
+  openDisk,
+  openLocalLog,
+  openMirrorDisk,
+  soleOwnership,
+} from "@sketchd/store";
 import type { Lifetime } from "./lifetime.ts";
 
 export interface Backend {
@@ -41,7 +48,7 @@ export async function openBackend(
   lifetime: Lifetime,
 ): Promise<Backend> {
   if (!config.kafka) {
-    const disk = await useDisk(dataDir, lifetime);
+    const disk = await useDisk(openDisk(dataDir, log), lifetime);
     for (const { name, topic } of config.sources) {
       if (topic)
         log.warn({ source: name, topic }, "with no kafka section, this source takes only HTTP posts");
@@ -63,7 +70,7 @@ export async function openBackend(
   lifetime.defer(() => kafka.close());
   let opening: Promise<Disk> | undefined;
   const mirrors = async (folder: string): Promise<(shard: number) => Store> => {
-    const disk = await (opening ??= useDisk(dataDir, lifetime));
+    const disk = await (opening ??= useDisk(openMirrorDisk(dataDir, log), lifetime));
     return (shard) => disk.store(`${folder}/${shard}`);
   };
   const topics = new Map<string, Source>();
@@ -89,8 +96,8 @@ export async function openBackend(
   };
 }
 
-async function useDisk(dataDir: string, lifetime: Lifetime): Promise<Disk> {
-  const disk = await openDisk(dataDir);
+async function useDisk(opening: Promise<Disk>, lifetime: Lifetime): Promise<Disk> {
+  const disk = await opening;
   lifetime.defer(() => disk.close());
   // A merger that stayed would keep shards that it can't serve from those who can.
   disk.failed.addEventListener("abort", () => lifetime.fail(disk.failed.reason));

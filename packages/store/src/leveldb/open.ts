@@ -1,0 +1,72 @@
+import { mkdir, open } from "node:fs/promises";
+import { messageOf } from "@sketchd/core";
+import { ClassicLevel } from "classic-level";
+import { Damage } from "../damage.ts";
+import { currentManifest, verifyFolder } from "./verify.ts";
+
+const MiB = 1024 * 1024;
+
+const LEVEL_OPTIONS = {
+  valueEncoding: "view",
+  // Sketch bytes are mostly hashes.
+  compression: false,
+  // Serves only the tables that are not mapped, as on a 32-bit system.
+  cacheSize: 64 * MiB,
+  writeBufferSize: 16 * MiB,
+  // LevelDB maps each open table file, and what it reads there counts as resident. This is the least that it
+  // accepts: 64 tables, most of them of 2 MB. Its default would let 2 GB be mapped.
+  maxOpenFiles: 74,
+} as const;
+
+/** The most that one step of an iterator reads. */
+export const PAGE_ROWS = 4096;
+export const PAGE_BYTES = 1 * MiB;
+
+export type Level = ClassicLevel<string, Uint8Array>;
+
+/** Creates the folder if need be. Throws Damage, and leaves the data as it is, unless all the files are sound. */
+export async function openLevel(folder: string): Promise<Level> {
+  await mkdir(folder, { recursive: true });
+  await checkUnlocked(folder);
+  try {
+    await verifyFolder(folder);
+  } catch (error) {
+    // Files that another process has opened meanwhile, and is changing, only look damaged.
+    await checkUnlocked(folder);
+    throw error;
+  }
+  const level: Level = new ClassicLevel(folder, LEVEL_OPTIONS);
+  try {
+    await level.open();
+  } catch (error) {
+    const cause = causeOf(error);
+    if (cause.code !== "LEVEL_CORRUPTION") throw cause;
+    // Of the files that a recovery reads, LevelDB is stricter only with this one.
+    throw new Damage(await currentManifest(folder), `is refused by LevelDB (${messageOf(cause)})`);
+  }
+  await syncFolder(folder);
+  return level;
+}
+
+/** LevelDB doesn't sync its new CURRENT, and the old one beside the new journal would look damaged after a power cut. */
+async function syncFolder(folder: string): Promise<void> {
+  try {
+    const handle = await open(folder);
+    await handle.sync().finally(() => handle.close());
+  } catch {
+    // Not every file system can sync a folder.
+  }
+}
+
+/** With these options LevelDB takes its lock, and then fails before any recovery, whether the database exists or not. */
+async function checkUnlocked(folder: string): Promise<void> {
+  try {
+    await new ClassicLevel(folder, { createIfMissing: false, errorIfExists: true }).open();
+  } catch (error) {
+    if (causeOf(error).code === "LEVEL_LOCKED") throw causeOf(error);
+  }
+}
+
+function causeOf(error: unknown): Error & { code?: string } {
+  return ((error as Error).cause ?? error) as Error;
+}
