@@ -1,6 +1,6 @@
 import { cpSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { crc32c } from "@node-rs/crc32";
+import { crc32 } from "@node-rs/crc32";
 import { pb } from "@sketchd/proto";
 import { flipBit, flipBitOf, tempDir, until } from "@sketchd/test/support";
 import { ClassicLevel } from "classic-level";
@@ -250,11 +250,11 @@ test("damaged mirrors are set aside, one copy at most, but not from under anothe
   expect(warnings).toEqual(Array(2).fill(expect.stringMatching(/CURRENT.*rebuilding it from Kafka/)));
 });
 
-test("a row's checksum is the CRC-32C of its key and value", () => {
+test("a row's checksum is the CRC-32 of its key and value", () => {
   const key = fc.oneof(fc.string(), fc.string({ unit: fc.constantFrom("a", "é", "😀", "\ud800") }));
   const property = fc.property(key, fc.uint8Array({ maxLength: 200, size: "max" }), (key, value) => {
     const row = Buffer.from(withChecksum(key, value));
-    expect(row.readUInt32LE(value.length)).toBe(crc32c(Buffer.concat([Buffer.from(key), value])));
+    expect(row.readUInt32LE(value.length)).toBe(crc32(Buffer.concat([Buffer.from(key), value])));
     expect(verifiedValue(Buffer.from(key).toString(), row)).toEqual(Buffer.from(value));
     expect(verifiedValue(`${key}x`, row)).toBeUndefined();
   });

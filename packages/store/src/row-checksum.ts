@@ -1,12 +1,12 @@
-// A stored row is its value, and then the CRC-32C of its whole key in UTF-8 and its value, little-endian.
-import { crc32c } from "@node-rs/crc32";
+// A stored row is its value, and then the CRC-32 of its whole key in UTF-8 and its value, little-endian.
+import { crc32 } from "@node-rs/crc32";
 
 const CHECKSUM_BYTES = 4;
 /** A native call costs as much as this many bytes do in JavaScript, and most of dedupe's rows are smaller. */
 const NATIVE_FROM_BYTES = 64;
 const CRC_TABLE = Int32Array.from({ length: 256 }, (_, byte) => {
   let crc = byte;
-  for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (crc & 1 ? 0x82f63b78 : 0);
+  for (let bit = 0; bit < 8; bit++) crc = (crc >>> 1) ^ (crc & 1 ? 0xedb88320 : 0);
   return crc;
 });
 
@@ -35,7 +35,7 @@ export function verifiedValue(key: string, row: Uint8Array): Uint8Array | undefi
 
 function checksumOf(key: string, value: Uint8Array): number {
   let crc = ~crcOfText(key);
-  if (value.length >= NATIVE_FROM_BYTES) return crc32c(value, ~crc >>> 0);
+  if (value.length >= NATIVE_FROM_BYTES) return crc32(value, ~crc >>> 0);
   for (let at = 0; at < value.length; at++) crc = CRC_TABLE[(crc ^ value[at]!) & 0xff]! ^ (crc >>> 8);
   return ~crc >>> 0;
 }
@@ -44,7 +44,7 @@ function crcOfText(text: string): number {
   let crc = ~0;
   for (let at = 0; at < text.length; at++) {
     const code = text.charCodeAt(at);
-    if (code >= 0x80) return crc32c(text);
+    if (code >= 0x80) return crc32(text);
     crc = CRC_TABLE[(crc ^ code) & 0xff]! ^ (crc >>> 8);
   }
   return ~crc;

@@ -5,7 +5,8 @@
 //
 // The file is written after the journal is synced, and is not synced itself. After a power cut it may be behind,
 // or unreadable, but it is never ahead. So it raises no false alarm.
-import { constants, type FileHandle, open, readdir, readFile, stat } from "node:fs/promises";
+import { statSync } from "node:fs";
+import { constants, type FileHandle, open, readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { crc32c } from "@node-rs/crc32";
 import { Damage, unlessMissing } from "../damage.ts";
@@ -65,17 +66,18 @@ export class AcknowledgedFile {
   }
 
   async #findEnd(): Promise<JournalEnd> {
-    const known = await this.#endOf(this.#end.journal);
+    const known = this.#endOf(this.#end.journal);
     if (known && known.bytes > this.#end.bytes) return known;
     // The journal has not grown, so LevelDB may have begun another.
     const newest = Math.max(this.#end.journal, ...journalsAmong(await readdir(this.#folder)));
-    const end = await this.#endOf(newest);
+    const end = this.#endOf(newest);
     if (!end) throw new Damage(fileName(newest, "log"), "is missing");
     return end;
   }
 
-  async #endOf(journal: number): Promise<JournalEnd | undefined> {
-    const stats = await unlessMissing(stat(join(this.#folder, fileName(journal, "log"))));
+  #endOf(journal: number): JournalEnd | undefined {
+    // LevelDB has the file open, so this needs no disk, and a turn in the thread pool would cost far more.
+    const stats = statSync(join(this.#folder, fileName(journal, "log")), { throwIfNoEntry: false });
     return stats && { journal, bytes: stats.size };
   }
 }
