@@ -15,7 +15,7 @@ import { fileName } from "./encoding.ts";
 export const ACKNOWLEDGED = "ACKNOWLEDGED";
 const AT = { journal: 0, bytes: 6, crc: 12, end: 16 };
 
-export interface JournalEnd {
+interface JournalEnd {
   readonly journal: number;
   readonly bytes: number;
 }
