@@ -25,9 +25,9 @@ const EARLY_CHECKPOINTS: Patch = {
 const TRAPS = {
   "before a checkpoint": [
     "packages/kafka/src/table/table.ts",
-    "const next = await this.#producer.commit(",
+    "const state = await this.#producer.commit(",
     // A rollup's commit leaves the offset alone.
-    "tableOffset !== this.offset",
+    "input.offset !== this.position.offset",
   ],
   "within a checkpoint": ["packages/kafka/src/table/producer.ts", "// Never repeated if it went unanswered"],
   "before the mirror": ["packages/kafka/src/table/table.ts", "await writeMirror(this.#mirror,"],

@@ -1,3 +1,4 @@
+import { positionAt } from "@sketchd/core";
 import { connectKafka } from "@sketchd/kafka";
 import kafkajs from "kafkajs";
 import { until } from "../support/index.ts";
@@ -23,7 +24,7 @@ export async function compactState(cluster: Cluster): Promise<void> {
 
     async function countRecords(): Promise<number> {
       let records = 0;
-      for await (const batches of state.read(partition, 0, AbortSignal.timeout(PATIENCE_MS))) {
+      for await (const batches of state.read(positionAt(partition, 0), AbortSignal.timeout(PATIENCE_MS))) {
         for (const { baseOffset, next, count } of batches) {
           if (baseOffset < end) records += count;
           if (next >= end) return records;

@@ -50,7 +50,7 @@ const NO_ABANDONING: Patch = {
 };
 
 const PUBLISH = "await Promise.all(Array.from(folded,";
-const COMMIT = "await Promise.all(commits.map(async (commit) => commit?.()));";
+const COMMIT = "await Promise.all(flushes.map(async ({ commit }) => commit?.()));";
 
 interface Aim {
   name: string;
@@ -88,8 +88,8 @@ export const AIMS: Aim[] = [
       ],
       "with an asOf that doesn't wait for workers": [
         {
-          file: "services/merger/src/freshness.ts",
-          find: "standingOf(each.sketch, sample.bounds, committed).lag === 0",
+          file: "services/merger/src/coverage/freshness.ts",
+          find: "standingOf(each.sketch, sample.bounds, committed).isCaughtUp",
           replace: "true",
         },
       ],

@@ -1,4 +1,4 @@
-import { recordsOf } from "@sketchd/core";
+import { recordsOf, positionAt } from "@sketchd/core";
 import type { RecordBatch, Source, SourceLease, Ownership, Lease } from "@sketchd/core";
 import { connectKafka, type KafkaSettings } from "@sketchd/kafka";
 import { aborted } from "../ports/implementations.ts";
@@ -29,7 +29,7 @@ export async function connect(settings: Partial<KafkaSettings> = {}) {
 /** Reads partition 0 from `from` until the position is `end`. */
 export async function readUpTo(source: Source, from: number, end: number) {
   const batches: RecordBatch[] = [];
-  for await (const fetched of source.read(0, from, new AbortController().signal)) {
+  for await (const fetched of source.read(positionAt(0, from), new AbortController().signal)) {
     for (const batch of fetched) batches.push(batch);
     if (batches.at(-1)?.next === end) break;
   }

@@ -1,3 +1,4 @@
+import { positionAt } from "@sketchd/core";
 import { openDisk } from "@sketchd/store";
 import { connectTopics, describeWith, freePort, startKafka, tempDir, until } from "../support/index.ts";
 import { cleanUps, connect, member, readUpTo } from "./fixtures.ts";
@@ -45,7 +46,7 @@ describeWith(["kafka", "java"], "behind a faulty network", () => {
     atEnd(() => disk.close());
     atEnd(owner.stop);
     const lease = await until(() => owner.leases[0], "the shard");
-    const table = await kafka.tables(() => disk.store("mirror"))(lease);
+    const table = await (await kafka.tables(() => disk.store("mirror")))(lease);
 
     // The answers to adding the partition and to each produce request name the topic.
     let answers = 0;
@@ -53,7 +54,7 @@ describeWith(["kafka", "java"], "behind a faulty network", () => {
       if (chunk.includes(`${kafka.prefix}-state`) && ++answers === 3) proxy.cut();
     };
     const rows = ["a", "b", "c"].map((key) => [key, Buffer.alloc(500_000)] as const);
-    await table.commit(rows, 1);
+    await table.commit(rows, positionAt(0, 1));
     expect(answers).toBeGreaterThan(3);
     const { batches } = await readUpTo(kafka.source("state", `${kafka.prefix}-state`), 0, 5);
     expect(batches.map(({ count }) => count)).toEqual([1, 1, 2, 0]);

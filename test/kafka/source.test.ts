@@ -1,4 +1,5 @@
 import { execFileSync } from "node:child_process";
+import { positionAt } from "@sketchd/core";
 import kafkajs from "kafkajs";
 import { Client } from "../../packages/kafka/src/client/client.ts";
 import { Cluster } from "../../packages/kafka/src/client/cluster.ts";
@@ -62,7 +63,7 @@ describeWith(["kafka"], "a source", () => {
   test("a transient read frees a fetch once the next is taken, and no sooner", async () => {
     const { source, send } = await newSource();
     await send(...lines);
-    const reading = source.read(0, 0, new AbortController().signal, { transient: true });
+    const reading = source.read(positionAt(0, 0), new AbortController().signal, { transient: true });
     const fetches = reading[Symbol.asyncIterator]();
     const [first] = [...(await fetches.next()).value];
     await send("later");
@@ -133,23 +134,25 @@ describeWith(["kafka"], "a source", () => {
   test("reaches the high watermark when only a marker is left, and counts an open transaction in it", async () => {
     const { topic, source } = await newSource();
     const transaction = await (await transactionsOn(topic))("a");
-    expect(await source.bounds()).toEqual([{ partition: 0, start: 0, end: 1 }]);
+    expect(await source.bounds()).toMatchObject([{ partition: 0, start: 0, end: 1 }]);
     await transaction.commit();
-    expect((await readUpTo(source, 1, 2)).batches).toMatchObject([{ count: 0, next: 2, lost: 0 }]);
+    expect((await readUpTo(source, 1, 2)).batches).toMatchObject([
+      { count: 0, next: 2, discontinuity: undefined },
+    ]);
   });
 
-  test("says how many offsets Kafka deleted before they were read", async () => {
+  test("says which offsets Kafka deleted before they were read", async () => {
     const { topic, source, send } = await newSource();
     await send("a", "b", "c");
     await send("d");
     await topics.admin.deleteTopicRecords({ topic, partitions: [{ partition: 0, offset: "3" }] });
     const { batches, values } = await readUpTo(source, 1, 4);
     expect(batches).toMatchObject([
-      { count: 0, next: 3, lost: 2 },
-      { count: 1, lost: 0 },
+      { count: 0, next: 3, discontinuity: { cause: "trimmed", from: { offset: 1 }, to: { offset: 3 } } },
+      { count: 1, discontinuity: undefined },
     ]);
     expect(values).toEqual(["d"]);
-    expect(await source.bounds()).toEqual([{ partition: 0, start: 3, end: 4 }]);
+    expect(await source.bounds()).toMatchObject([{ partition: 0, start: 3, end: 4 }]);
   });
 
   test("waits at an intact batch that unpacks past the bound, and says so", async () => {
@@ -169,8 +172,8 @@ describeWith(["kafka"], "a source", () => {
     );
     await topics.admin.deleteTopicRecords({ topic, partitions: [{ partition: 0, offset: "130" }] });
     const { batches, values } = await reading;
-    expect([batches.map(({ lost }) => lost), values]).toEqual([
-      [0, 129, 0],
+    expect([batches.map(({ discontinuity }) => discontinuity?.to.offset), values]).toEqual([
+      [undefined, 130, undefined],
       ["a", "b"],
     ]);
   });
@@ -185,7 +188,7 @@ describeWith(["kafka"], "a source", () => {
     const { source, send } = await newSource();
     for (const value of ["a", "b", "c"]) await send(value);
     const taken = [];
-    for await (const [first] of source.read(0, 0, new AbortController().signal)) {
+    for await (const [first] of source.read(positionAt(0, 0), new AbortController().signal)) {
       if (taken.push(first.baseOffset) === 3) break;
     }
     expect(taken).toEqual([0, 1, 2]);

@@ -1,3 +1,4 @@
+import { positionAt } from "@sketchd/core";
 import type { Change, Store, Table } from "@sketchd/core";
 import { openDisk } from "@sketchd/store";
 import { jest } from "@jest/globals";
@@ -15,7 +16,7 @@ async function contents(table: Table) {
   for await (const page of table.range("", "~")) {
     for (const [key, value] of page) rows[key] = Buffer.from(value).toString();
   }
-  return { rows, offset: table.offset };
+  return { rows, offset: table.position.offset };
 }
 
 /** The same store, with some methods replaced. */
@@ -46,15 +47,15 @@ describeWith(["kafka"], "a table on Kafka", () => {
       topic: `${kafka.prefix}-state`,
       mirror: disk.store("mirror"),
       other: disk.store("other"),
-      open: (mirror: Store, held = lease) => kafka.tables(() => mirror)(held),
+      open: async (mirror: Store, held = lease) => (await kafka.tables(() => mirror))(held),
       rebuilds: () => kafka.lines.info.filter((line) => line.startsWith("Rebuilding")),
     };
   }
 
   test("brings a stale mirror up to date without rebuilding it", async () => {
     const { open, mirror, other, rebuilds } = await shard();
-    await (await open(mirror)).commit(changes({ a: "1", b: "2", c: "3" }), 1);
-    await (await open(other)).commit(changes({ a: "4", b: null }), 2);
+    await (await open(mirror)).commit(changes({ a: "1", b: "2", c: "3" }), positionAt(0, 1));
+    await (await open(other)).commit(changes({ a: "4", b: null }), positionAt(0, 2));
     expect(await contents(await open(mirror))).toEqual({ rows: { a: "4", c: "3" }, offset: 2 });
     expect(rebuilds()).toEqual([]);
   });
@@ -62,19 +63,21 @@ describeWith(["kafka"], "a table on Kafka", () => {
   test("a zombie commits nothing, to Kafka or to its mirror, and stays dead", async () => {
     const { open, mirror, other } = await shard();
     const zombie = await open(mirror);
-    await zombie.commit(changes({ a: "1" }), 1);
+    await zombie.commit(changes({ a: "1" }), positionAt(0, 1));
     const owner = await open(other);
     for (const offset of [2, 3]) {
-      await expect(zombie.commit(changes({ a: "z" }), offset)).rejects.toMatchObject({ code: "unavailable" });
+      await expect(zombie.commit(changes({ a: "z" }), positionAt(0, offset))).rejects.toMatchObject({
+        code: "unavailable",
+      });
     }
     await expect(zombie.get(["a"])).rejects.toMatchObject({ code: "unavailable" });
-    await owner.commit(changes({ b: "2" }), 4);
+    await owner.commit(changes({ b: "2" }), positionAt(0, 4));
     expect(await contents(await open(mirror))).toEqual({ rows: { a: "1", b: "2" }, offset: 4 });
   });
 
   test("aborts the transaction that a dead owner left open", async () => {
     const { open, mirror, other, topics, topic } = await shard();
-    await (await open(mirror)).commit(changes({ a: "1" }), 1);
+    await (await open(mirror)).commit(changes({ a: "1" }), positionAt(0, 1));
     const createPartitioner = kafkajs.Partitioners.DefaultPartitioner;
     const dead = topics.kafka.producer({ transactionalId: `${topic}-0`, createPartitioner });
     await dead.connect();
@@ -90,7 +93,7 @@ describeWith(["kafka"], "a table on Kafka", () => {
       full ? Promise.reject(new Error("disk full")) : mirror.write(rows);
     const table = await open(altered(mirror, { write }));
     full = true;
-    await expect(table.commit(changes({ a: "1" }), 1)).rejects.toMatchObject({
+    await expect(table.commit(changes({ a: "1" }), positionAt(0, 1))).rejects.toMatchObject({
       code: "unavailable",
       message: expect.stringContaining("disk full"),
     });
@@ -102,7 +105,7 @@ describeWith(["kafka"], "a table on Kafka", () => {
     const rows = Object.fromEntries(
       Array.from({ length: 60 }, (_, at) => [`k${at}`, `${at}`.padEnd(200_000)]),
     );
-    await (await open(other)).commit(changes(rows), 9);
+    await (await open(other)).commit(changes(rows), positionAt(0, 9));
 
     const ending = new AbortController();
     const write: Store["write"] = (page) => mirror.write(page).then(() => ending.abort());
@@ -119,7 +122,7 @@ describeWith(["kafka"], "a table on Kafka", () => {
     const ending = new AbortController();
     const table = await open(mirror, { ...lease, signal: ending.signal });
     ending.abort();
-    await table.commit(changes({ a: "1" }), 1);
+    await table.commit(changes({ a: "1" }), positionAt(0, 1));
     expect(await contents(await open(other))).toEqual({ rows: { a: "1" }, offset: 1 });
   });
 
@@ -129,18 +132,22 @@ describeWith(["kafka"], "a table on Kafka", () => {
     expect(await contents(await open(mirror))).toEqual({ rows: {}, offset: 0 });
   });
 
-  test("wipes the mirror of another topic, though its position fits", async () => {
+  test("refuses the mirror of another topic, though its position fits, and leaves it whole", async () => {
     const [old, fresh] = [await shard(), await shard()];
-    await (await old.open(old.mirror)).commit(changes({ a: "old" }), 1);
-    await (await fresh.open(fresh.mirror)).commit(changes({ b: "1", c: "2" }), 2);
-    expect(await contents(await fresh.open(old.mirror))).toEqual({ rows: { b: "1", c: "2" }, offset: 2 });
+    await (await old.open(old.mirror)).commit(changes({ a: "old" }), positionAt(0, 1));
+    await (await fresh.open(fresh.mirror)).commit(changes({ b: "1", c: "2" }), positionAt(0, 2));
+    await expect(fresh.open(old.mirror)).rejects.toMatchObject({
+      code: "unreadable",
+      message: expect.stringContaining("may be the last copy"),
+    });
+    expect(await old.mirror.get(["a", "b"])).toEqual([expect.anything(), undefined]);
   });
 
   test("wipes a mirror that has missed a tombstone which compaction has since removed", async () => {
     const { open, mirror, other, topics, topic, kafka } = await shard();
-    await (await open(mirror)).commit(changes({ gone: "1", kept: "2" }), 1);
+    await (await open(mirror)).commit(changes({ gone: "1", kept: "2" }), positionAt(0, 1));
     const table = await open(other);
-    await table.commit(changes({ gone: null }), 2);
+    await table.commit(changes({ gone: null }), positionAt(0, 2));
 
     const eager = {
       "cleanup.policy": "compact",
@@ -157,8 +164,8 @@ describeWith(["kafka"], "a table on Kafka", () => {
     const raw = kafka.source("raw", topic);
     await until(async () => {
       // Only closed segments are compacted, and a write closes one.
-      await table.commit([], 3);
-      for await (const batches of raw.read(0, 0, new AbortController().signal)) {
+      await table.commit([], positionAt(0, 3));
+      for await (const batches of raw.read(positionAt(0, 0), new AbortController().signal)) {
         return ![...batches].some(({ records }) => Buffer.from(records).includes("gone"));
       }
     }, "the tombstone to go");
@@ -168,7 +175,7 @@ describeWith(["kafka"], "a table on Kafka", () => {
 
   test("trusts a mirror for half as long as tombstones are kept", async () => {
     const { open, mirror, rebuilds } = await shard();
-    await (await open(mirror)).commit(changes({ a: "1" }), 1);
+    await (await open(mirror)).commit(changes({ a: "1" }), positionAt(0, 1));
     const today = Date.now();
     for (const [days, rebuilt] of [
       [3, 0],

@@ -38,7 +38,7 @@ function onKafka(): Start {
     return {
       log: kafka.deltas,
       ownership: kafka.shardOwnership("http://127.0.0.1:7480"),
-      openTable: kafka.tables((shard) => disk.store(`mirror/${shard}`)),
+      openTable: await kafka.tables((shard) => disk.store(`mirror/${shard}`)),
       async close() {
         await kafka.close();
         await disk.close();

@@ -1,4 +1,4 @@
-import { LIMITS } from "@sketchd/core";
+import { LIMITS, positionAt } from "@sketchd/core";
 import { until } from "../support/index.ts";
 import { describeEach } from "./implementations.ts";
 
@@ -7,9 +7,9 @@ const texts = (records) => records.map(({ value }) => Buffer.from(value).toStrin
 
 async function slicesBetween(log, partition, from, end) {
   const slices = [];
-  for await (const slice of log.read(partition, from, new AbortController().signal)) {
+  for await (const slice of log.read(positionAt(partition, from), new AbortController().signal)) {
     slices.push(slice);
-    if (slice.next >= end) break;
+    if (slice.next.offset >= end) break;
   }
   return slices;
 }
@@ -70,7 +70,7 @@ describeEach("Log", (subject) => {
     const stop = new AbortController();
     const seen = [[], []];
     const readers = seen.map(async (mine) => {
-      for await (const { records } of log.read(0, 0, stop.signal)) mine.push(...texts(records));
+      for await (const { records } of log.read(positionAt(0, 0), stop.signal)) mine.push(...texts(records));
     });
     for (const text of ["a", "b"]) {
       await log.append(0, values(text));
@@ -90,7 +90,7 @@ describeEach("Log", (subject) => {
   test("keeps what was not released, and its offsets, across a restart", async () => {
     const released = await subject.ports.log.append(0, values("a", "b"));
     const end = await subject.ports.log.append(0, values("c"));
-    await subject.ports.log.release(0, released);
+    await subject.ports.log.release(positionAt(0, released));
     await subject.restart();
 
     const { log } = subject.ports;

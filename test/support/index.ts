@@ -1,6 +1,7 @@
 export { sharedKafka } from "./kafka/broker.ts";
 export { startKafka } from "./kafka/cluster.ts";
 export { kafkaClasspath } from "./kafka/jars.ts";
+export { truncatePartition } from "./kafka/truncate.ts";
 export { describeWith } from "./needs.ts";
 export { startRedis } from "./redis.ts";
 export { freePort, tempDir, uniqueName } from "./scratch.ts";

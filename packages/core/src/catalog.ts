@@ -4,6 +4,7 @@ import { CATALOG_PARTITION, Claims, type Retention } from "./claims.ts";
 import type { Sketch } from "./definitions.ts";
 import { SketchdError } from "./errors.ts";
 import { FORMAT_VERSION } from "./format.ts";
+import { typeIn } from "./meaning.ts";
 import type { Log } from "./ports/log.ts";
 
 /**
@@ -13,12 +14,15 @@ import type { Log } from "./ports/log.ts";
  */
 export class Catalog {
   readonly #log: Log;
+  readonly #deltasId: string;
   readonly #claims: Claims;
   /** The appends of `noteWritten` that are under way, by id. */
   readonly #noting = new Map<string, Promise<void>>();
 
-  constructor(log: Log) {
+  /** `deltasId` is that of the log which takes this process's writes. */
+  constructor(log: Log, deltasId = "") {
     this.#log = log;
+    this.#deltasId = deltasId;
     this.#claims = new Claims(log);
   }
 
@@ -72,11 +76,12 @@ export class Catalog {
 
   /** Records durably that these sketches, or `REDIS_KEYS`, have taken a write that no source topic holds. */
   async noteWritten(ids: readonly string[]): Promise<void> {
-    const unnoted = [...new Set(ids.filter((id) => !this.isWritten(id)))];
+    const writtenTo = this.#deltasId;
+    const unnoted = [...new Set(ids.filter((id) => !this.#claims.writes.get(id)?.has(writtenTo)))];
     const fresh = unnoted.filter((id) => !this.#noting.has(id));
     if (fresh.length > 0) {
-      const append = this.#append(fresh.map((written) => ({ written })))
-        .then(() => fresh.forEach((id) => this.#claims.writtenIds.add(id)))
+      const append = this.#append(fresh.map((written) => ({ written, writtenTo })))
+        .then(() => fresh.forEach((id) => this.#claims.addWrite(id, writtenTo)))
         .finally(() => fresh.forEach((id) => this.#noting.delete(id)));
       for (const id of fresh) this.#noting.set(id, append);
     }
@@ -84,7 +89,17 @@ export class Catalog {
   }
 
   isWritten(id: string): boolean {
-    return this.#claims.writtenIds.has(id);
+    return this.#claims.writes.has(id);
+  }
+
+  /** Whether some of its writes went to a deltas topic that has been deleted since. */
+  isWrittenElsewhere(id: string): boolean {
+    return [...(this.#claims.writes.get(id) ?? [])].some((deltasId) => deltasId !== this.#deltasId);
+  }
+
+  /** Every sketch that is declared, configured here or not. */
+  declared(): { id: string; type: string }[] {
+    return Array.from(this.#claims.sketches.values(), ({ id, meaning }) => ({ id, type: typeIn(meaning) }));
   }
 
   /** Reads all that was appended before the call. It may run beside `follow`. */

@@ -1,6 +1,7 @@
 import { pb } from "@sketchd/proto";
 import { decodeVersioned } from "./format.ts";
 import type { LogReader, LogSlice } from "./ports/log.ts";
+import { positionAt } from "./position.ts";
 
 export const CATALOG_PARTITION = 0;
 /** The region of an installation that has never been given one. */
@@ -18,13 +19,13 @@ export class Claims {
   /** By name. */
   readonly sketches = new Map<string, pb.Declaration>();
   readonly droppedIds = new Set<string>();
-  /** The ids that have taken a write which no source topic holds. */
-  readonly writtenIds = new Set<string>();
+  /** By the id of what has taken a write that no source topic holds, the ids of the deltas topics that took them. */
+  readonly writes = new Map<string, Set<string>>();
   /** The meaning of each dedupe stage, by name. */
   readonly dedupes = new Map<string, string>();
   readonly #retentions = new Map<string, Retention[]>();
   readonly #log: LogReader;
-  #offset = 0;
+  #position = positionAt(CATALOG_PARTITION);
 
   constructor(log: LogReader) {
     this.#log = log;
@@ -41,37 +42,41 @@ export class Claims {
     return this.retentionsOf(id)[revision]?.retainMs === (retainMs || Infinity);
   }
 
+  addWrite(id: string, deltasId: string): void {
+    this.writes.set(id, (this.writes.get(id) ?? new Set<string>()).add(deltasId));
+  }
+
   async catchUp(signal: AbortSignal): Promise<void> {
     const [end = 0] = await this.#log.ends([CATALOG_PARTITION]);
-    if (this.#offset >= end) return;
-    for await (const slice of this.#log.read(CATALOG_PARTITION, this.#offset, signal)) {
+    if (this.#position.offset >= end) return;
+    for await (const slice of this.#log.read(this.#position, signal)) {
       this.#apply(slice);
-      if (this.#offset >= end) return;
+      if (this.#position.offset >= end) return;
     }
     signal.throwIfAborted();
   }
 
   async follow(signal: AbortSignal): Promise<void> {
-    for await (const slice of this.#log.read(CATALOG_PARTITION, this.#offset, signal)) this.#apply(slice);
+    for await (const slice of this.#log.read(this.#position, signal)) this.#apply(slice);
   }
 
   #apply({ records, next }: LogSlice): void {
     for (const { value, offset } of records) {
       // `catchUp` and `follow` may both read a record.
-      if (offset < this.#offset) continue;
+      if (offset < this.#position.offset) continue;
       const entry = decodeVersioned(pb.CatalogEntry, value, `catalog entry ${offset}`);
       if (entry.shards) this.shards ??= entry.shards;
       if (entry.region) this.region ??= entry.region;
       if (entry.declared) this.#claim(new pb.Declaration(entry.declared));
       if (entry.dropped) this.#release(entry.dropped);
       if (entry.retention) this.#retain(new pb.Retention(entry.retention));
-      if (entry.written) this.writtenIds.add(entry.written);
+      if (entry.written) this.addWrite(entry.written, entry.writtenTo);
       if (entry.dedupe) {
         const { name, meaning } = new pb.Declaration(entry.dedupe);
         if (!this.dedupes.has(name)) this.dedupes.set(name, meaning);
       }
     }
-    this.#offset = Math.max(this.#offset, next);
+    if (next.offset > this.#position.offset) this.#position = next;
   }
 
   #claim(declaration: pb.Declaration): void {

@@ -55,8 +55,8 @@ test.each([{ groups: "[]\n[]" }, { stateLengths: [1] }, { stateLengths: [3] }, {
 
 test.each([
   [
-    pb.Delta.encode({ version: 2 }).finish(),
-    "it has format version 2, and this release reads 1; upgrade sketchd",
+    pb.Delta.encode({ version: 3 }).finish(),
+    "it has format version 3, and this release reads 2; upgrade sketchd",
   ],
   [new Uint8Array(), "it was not written by sketchd"],
   [Uint8Array.of(0x08, 0x01, 0x1a, 0x7f), "it is damaged"],

@@ -1,12 +1,15 @@
 import { encodeLarge, pb } from "@sketchd/proto";
+import type { Retention } from "./claims.ts";
 import { discard } from "./discard.ts";
 import { decodeVersioned, FORMAT_VERSION } from "./format.ts";
 import type { Gap } from "./gaps.ts";
 import { LIMITS } from "./limits.ts";
+import type { Position } from "./position.ts";
 import { bytesOfRun, forEachCell, type Run } from "./runs.ts";
 import type { Tally } from "./tally.ts";
 import type { SketchType } from "./types/sketch-type.ts";
 
+/** proto/delta.proto describes the fields. */
 export interface SketchDelta {
   readonly id: string;
   readonly type: string;
@@ -16,44 +19,66 @@ export interface SketchDelta {
   readonly gaps?: Gap[];
   /** Makes the shard forget the gaps that it knows so far. */
   readonly acceptGaps?: boolean;
+  readonly report?: ReadReport | null;
+  readonly expiry?: Retention | null;
+  readonly peerHorizon?: number | null;
 }
 
-/** Every event that was in a region's source at `asOf` is held, but for those of `lost` offsets. */
+export interface ReadReport {
+  readonly topic: string;
+  readonly partitions: number;
+  readonly position: Position;
+  readonly isBeginning: boolean;
+  readonly timestamp: number | null | undefined;
+}
+
+/** Every event that was in a region's source at `asOf` is held, but for those of its gaps. */
 export interface Mark {
   readonly asOf: number;
-  readonly lost: number;
-  readonly lostAt: number;
+  readonly gaps: Gap[];
+  readonly topicId: string;
+  readonly installation?: string;
+  readonly acceptedUntil?: number;
 }
 
 export interface Delta {
   /** The region that it was copied from, or empty. */
   readonly peer: string;
+  /** If set, its reports and marks are void under another. */
+  readonly destination: string;
   readonly sketches: readonly SketchDelta[];
   readonly keys: pb.KeyBatch | null;
 }
 
-/** An upper bound on what protobuf adds. */
+/** Upper bounds on what a sketch takes besides its runs and gaps, and on what a gap takes. */
 const SKETCH_FRAMING_BYTES = 512;
+const GAP_BYTES = 128;
 
 /** Encodes one shard's cells as deltas of at most `LIMITS.recordBytes` each. */
-export function encodeDeltas(sketches: readonly SketchDelta[], peer?: string): Uint8Array[] {
+export function encodeDeltas(
+  sketches: readonly SketchDelta[],
+  envelope?: Partial<Pick<Delta, "peer" | "destination">>,
+): Uint8Array[] {
   const deltas: Uint8Array[] = [];
   let open: SketchDelta[] = [];
   let openBytes = 0;
   const close = (): void => {
-    deltas.push(encodeLarge(pb.Delta, { version: FORMAT_VERSION, peer, sketches: open }, openBytes));
+    deltas.push(encodeLarge(pb.Delta, { version: FORMAT_VERSION, ...envelope, sketches: open }, openBytes));
     open = [];
     openBytes = 0;
   };
   const begin = (sketch: SketchDelta): Run[] => {
-    if (openBytes + SKETCH_FRAMING_BYTES > LIMITS.recordBytes) close();
+    const bytes =
+      SKETCH_FRAMING_BYTES + GAP_BYTES * ((sketch.gaps?.length ?? 0) + (sketch.mark?.gaps.length ?? 0));
+    if (openBytes + bytes > LIMITS.recordBytes) close();
     open.push(sketch);
-    openBytes += SKETCH_FRAMING_BYTES;
+    openBytes += bytes;
     return sketch.runs;
   };
 
-  for (const { id, type, runs, tally, mark, gaps, acceptGaps } of sketches) {
-    let packed = begin({ id, type, tally, gaps, acceptGaps, runs: [] });
+  for (const sketch of sketches) {
+    const { id, type, runs, mark } = sketch;
+    let packed = begin({ ...sketch, mark: undefined, runs: [] });
     for (const run of runs) {
       const runBytes = bytesOfRun(run);
       if (openBytes + runBytes > LIMITS.recordBytes) {

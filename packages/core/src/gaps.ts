@@ -25,6 +25,16 @@ export interface Gap {
   readonly noticedAt: number;
 }
 
+/** A gap in this region's events. */
+export function ownGap(cause: GapCause, from: number, to: number, noticedAt: number, offsets = 0): Gap {
+  return { from, to, cause, region: "", offsets, noticedAt };
+}
+
+/** Format 1 kept only how many offsets were deleted unread, and when that was noticed. */
+export function gapsOfFormat1({ lost, lostAt }: { lost?: number | null; lostAt?: number | null }): Gap[] {
+  return lost && lostAt ? [ownGap("deleted", -Infinity, lostAt, lostAt, lost)] : [];
+}
+
 /** Stands in for a sketch's name and id where gaps are about the keys of Redis clients. No sketch's name has a colon. */
 export const REDIS_KEYS = "redis:keys";
 

@@ -20,6 +20,7 @@ export type * from "./ports/peer.ts";
 export * from "./ports/shards.ts";
 export type * from "./ports/source.ts";
 export type * from "./ports/table.ts";
+export * from "./position.ts";
 export * from "./progress.ts";
 export * from "./records.ts";
 export * from "./routing.ts";

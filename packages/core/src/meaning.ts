@@ -54,6 +54,10 @@ export function windowMsIn(meaning: string): number | undefined {
   return window === null ? undefined : parseDuration(window);
 }
 
+export function typeIn(meaning: string): string {
+  return (JSON.parse(meaning) as { type: string }).type;
+}
+
 /** All that decides which events meet, and which of them are copies. */
 export function meaningOfDedupe({ key, order }: DedupeDefinition): string {
   return JSON.stringify({ key: key.map(spellField), order: order ? spellField(order) : false });

@@ -5,15 +5,22 @@ import { OUTCOMES } from "./tally.ts";
 test("the positions of as many sketches as a source may have fit Kafka's metadata, and read back", () => {
   const large = 2 ** 48;
   const tally = Object.fromEntries(OUTCOMES.map((outcome, index) => [outcome, large + index]));
+  const position = { topicId: "t".repeat(22), partition: 3, offset: large, epoch: 2 ** 20 };
   const progress = new Map(
     Array.from({ length: LIMITS.sketchesPerSource }, (_, index) => [
       String(index).padStart(10, "f"),
-      { offset: large, tally, lost: large, lostAt: Date.UTC(2100, 0) },
+      { position, timestamp: Date.UTC(2100, 0), tally },
     ]),
   );
   const rejection = { offset: large, noticedAt: Date.UTC(2100, 0), reason: "é".repeat(3000) };
-  const metadata = encodeProgress(progress, rejection);
+  const metadata = encodeProgress(progress, "d".repeat(10), rejection);
   expect(metadata.length).toBeLessThanOrEqual(4096);
-  expect(decodeProgress(metadata)).toEqual(progress);
+  expect(decodeProgress(metadata, 3, "d".repeat(10))).toEqual(progress);
   expect(decodeRejection(metadata)).toEqual({ ...rejection, reason: expect.stringMatching(/^é+$/) });
+});
+
+test("a commit is void under another destination", () => {
+  const cursor = { position: { topicId: "t", partition: 0, offset: 5, epoch: 0 }, tally: {} };
+  const metadata = encodeProgress(new Map([["id", cursor]]), "first");
+  expect(["first", "second"].map((each) => decodeProgress(metadata, 0, each).size)).toEqual([1, 0]);
 });

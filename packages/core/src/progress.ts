@@ -2,6 +2,7 @@ import { pb } from "@sketchd/proto";
 import type { Sketch } from "./definitions.ts";
 import { FORMAT_VERSION, fromMetadata, toMetadata } from "./format.ts";
 import type { PartitionBounds } from "./ports/source.ts";
+import { type Position, UNKNOWN_EPOCH } from "./position.ts";
 import { addTally, emptyTally, type Tally } from "./tally.ts";
 
 /** What Kafka's 4096 characters of metadata hold in base64. */
@@ -10,16 +11,18 @@ const REJECTION_FRAMING_BYTES = 24;
 const REASON_BYTES_MAX = 400;
 
 /** How far one sketch has read one source partition. */
-export interface Position {
-  offset: number;
+export interface Cursor {
+  position: Position;
+  /** Of the last record read, if there was one. */
+  timestamp: number | undefined;
   readonly tally: Tally;
-  /** Offsets that Kafka deleted before they were read, and when that was last noticed. */
-  lost: number;
-  lostAt: number;
+  /** The gap that format 1 kept in commits, until a worker has published it. */
+  lost?: number;
+  lostAt?: number;
 }
 
-/** A partition's positions, by sketch id. */
-export type Progress = Map<string, Position>;
+/** A partition's cursors, by sketch id. All are in one topic. */
+export type Progress = Map<string, Cursor>;
 
 /** A partition's latest rejected record. */
 export interface Rejection {
@@ -28,15 +31,19 @@ export interface Rejection {
   readonly reason: string;
 }
 
-/** The positions must fit, so the reason gets only the room that they leave. */
-export function encodeProgress(progress: Progress, rejection?: Rejection): string {
-  const positions = Array.from(progress, ([sketchId, position]) => ({ sketchId, ...position }));
-  const bare = pb.Progress.encode({ version: FORMAT_VERSION, positions }).finish();
+/** The cursors must fit, so the reason gets only the room that they leave. */
+export function encodeProgress(progress: Progress, destination: string, rejection?: Rejection): string {
+  const cursors = Array.from(progress, ([sketchId, { position, ...cursor }]) => {
+    return { sketchId, offset: position.offset, epoch: position.epoch, ...cursor };
+  });
+  const [first] = progress.values();
+  const fields = { version: FORMAT_VERSION, destination, topicId: first?.position.topicId, cursors };
+  const bare = pb.Progress.encode(fields).finish();
   const room = Math.min(REASON_BYTES_MAX, METADATA_BYTES_MAX - REJECTION_FRAMING_BYTES - bare.length);
   if (!rejection || room <= 0) return toMetadata(bare);
   const { read } = new TextEncoder().encodeInto(rejection.reason, new Uint8Array(room));
   const cut = { ...rejection, reason: rejection.reason.slice(0, read) };
-  return toMetadata(pb.Progress.encode({ version: FORMAT_VERSION, positions, rejection: cut }).finish());
+  return toMetadata(pb.Progress.encode({ ...fields, rejection: cut }).finish());
 }
 
 export function decodeRejection(metadata: string | undefined): Rejection | undefined {
@@ -49,25 +56,52 @@ export function decodeRejection(metadata: string | undefined): Rejection | undef
   };
 }
 
-/** No metadata, as after Kafka's own tools reset the group, means that nothing was read. */
-export function decodeProgress(metadata: string | undefined): Progress {
-  if (!metadata) return new Map();
-  const { positions } = fromMetadata(pb.Progress, metadata, "a worker's commit");
+/**
+ * No metadata, as after Kafka's own tools reset the group, means that nothing was read. So does a commit whose
+ * records were published to another `destination`, if one is given.
+ */
+export function decodeProgress(
+  metadata: string | undefined,
+  partition: number,
+  destination?: string,
+): Progress {
+  const stored = metadata && fromMetadata(pb.Progress, metadata, "a worker's commit");
+  if (!stored || isVoid(stored.destination, destination)) return new Map();
+  const { topicId } = stored;
   return new Map(
-    positions.map(({ sketchId, offset, tally, lost, lostAt }) => [
-      sketchId ?? "",
-      { offset: offset ?? 0, tally: addTally(emptyTally(), tally), lost: lost ?? 0, lostAt: lostAt ?? 0 },
+    stored.cursors.map((fields) => {
+      const { sketchId, offset, epoch, timestamp, tally, lost, lostAt } = new pb.Cursor(fields);
+      const position = { topicId, partition, offset, epoch: epoch ?? UNKNOWN_EPOCH };
+      const cursor = { position, timestamp: timestamp ?? undefined, tally: addTally(emptyTally(), tally) };
+      return [sketchId, lost > 0 ? { ...cursor, lost, lostAt } : cursor];
+    }),
+  );
+}
+
+export function decodeCommitted(
+  committed: ReadonlyMap<number, string>,
+  destination?: string,
+): Map<number, Progress> {
+  return new Map(
+    Array.from(committed, ([partition, metadata]) => [
+      partition,
+      decodeProgress(metadata, partition, destination),
     ]),
   );
+}
+
+/** Whether a claim that something was published to `claimed` says nothing of `destination`. Format 1 names none. */
+export function isVoid(claimed: string, destination: string | undefined): boolean {
+  return claimed !== "" && destination !== undefined && claimed !== destination;
 }
 
 /** How far a sketch has read its whole topic. */
 export interface Standing {
   /** Offsets still to fold. */
   readonly lag: number;
+  /** Whether it has passed all ends. A partition that Kafka emptied has no lag, and yet a worker must report its gap. */
+  readonly isCaughtUp: boolean;
   readonly tally: Tally;
-  readonly lost: number;
-  readonly lostAt: number;
 }
 
 export function standingOf(
@@ -75,17 +109,14 @@ export function standingOf(
   bounds: readonly PartitionBounds[],
   committed: ReadonlyMap<number, Progress>,
 ): Standing {
-  const standing = { lag: 0, tally: emptyTally(), lost: 0, lostAt: 0 };
-  for (const { partition, start, end } of bounds) {
-    const position = committed.get(partition)?.get(sketch.id);
-    standing.lag += Math.max(0, end - (position?.offset ?? start));
-    standing.lost += position?.lost ?? 0;
-    standing.lostAt = Math.max(standing.lostAt, position?.lostAt ?? 0);
-    addTally(standing.tally, position?.tally);
+  const standing = { lag: 0, isCaughtUp: true, tally: emptyTally() };
+  for (const { topicId, partition, start, end } of bounds) {
+    const cursor = committed.get(partition)?.get(sketch.id);
+    const offset =
+      cursor && ["", topicId].includes(cursor.position.topicId) ? cursor.position.offset : undefined;
+    standing.lag += Math.max(0, end - (offset ?? start));
+    standing.isCaughtUp &&= (offset ?? 0) >= end;
+    addTally(standing.tally, cursor?.tally);
   }
   return standing;
-}
-
-export function decodeCommitted(committed: ReadonlyMap<number, string>): Map<number, Progress> {
-  return new Map(Array.from(committed, ([partition, metadata]) => [partition, decodeProgress(metadata)]));
 }

@@ -1,11 +1,14 @@
 import assert from "node:assert";
 import {
   encodeGroup,
+  type Gap,
   type GroupValues,
   hashGroup,
   horizonAt,
   type Layout,
   LIMITS,
+  listAt,
+  ownGap,
   type RecordBatch,
   type Sketch,
   type SketchDelta,
@@ -48,13 +51,18 @@ export class Folder {
   // By the kernel's group numbers, which outlast a drain. An object for each would cost every cell a cache miss.
   readonly #groupNames: string[] = [];
   readonly #groupHashes: number[] = [];
+  /** For each sketch that has dropped events as too old since the last drain, the time that those lie in. */
+  readonly #expired = new Map<Sketch, Gap>();
+  readonly #shards: number;
 
   // Of the current call.
+  #now = 0;
   #riders: readonly Rider[] = [];
   #onReject: OnReject | undefined;
   #rejections = 0;
 
   constructor(sketches: readonly Sketch[], source: SourceDefinition, layout: Layout) {
+    this.#shards = layout.shards;
     this.#outboxes = sketches.map((sketch) => new Outbox(sketch, layout));
     this.#kernel = new Kernel({
       onReject: (position, fault, byte) => {
@@ -62,7 +70,9 @@ export class Folder {
         this.#onReject?.(position, reasonFor(fault, byte, source));
       },
       onTally: (rider, added, filtered, missingKey, badKey, expired, rejected, tombstone) => {
-        const { tally } = this.#riders[rider]!;
+        const { sketch, tally } = this.#riders[rider]!;
+        if (expired > 0)
+          this.#expired.set(sketch, ownGap("expired", -Infinity, horizonAt(sketch, this.#now), this.#now));
         tally.added += added;
         tally.filtered += filtered;
         tally.missingKey += missingKey;
@@ -142,10 +152,17 @@ export class Folder {
     this.#kernel.exports.drain();
     const deltas = new Map<number, SketchDelta[]>();
     for (const outbox of this.#outboxes) outbox.moveTo(deltas);
+    // Such a gap lies behind the horizon. It shows only if `retain` is raised, or if this process's clock is ahead.
+    for (const [{ id, type }, gap] of this.#expired) {
+      for (let shard = 0; shard < this.#shards; shard++)
+        listAt(deltas, shard).push({ id, type: type.name, runs: [], gaps: [gap] });
+    }
+    this.#expired.clear();
     return deltas;
   }
 
   #begin(riders: readonly Rider[], now: number, ofFile: boolean, onReject: OnReject): void {
+    this.#now = now;
     this.#riders = riders;
     this.#onReject = onReject;
     this.#rejections = 0;

@@ -2,7 +2,7 @@
 import { SketchdError } from "@sketchd/core";
 import { Client, type Patience } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
-import { isDenial, refusalOf } from "./client/kafkajs.ts";
+import { isDenial, refusalOf } from "./client/errors.ts";
 import { Mismatch } from "./client/security.ts";
 import { type InternalTopic, type Operation, topicNames } from "./topics.ts";
 

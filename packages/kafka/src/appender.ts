@@ -2,7 +2,7 @@ import { discard } from "@sketchd/core";
 import { Batcher } from "./client/batcher.ts";
 import { BRIEFLY, Client } from "./client/client.ts";
 import { type Cluster, nameOf } from "./client/cluster.ts";
-import { check } from "./client/kafkajs.ts";
+import { check } from "./client/errors.ts";
 import type { Address } from "./client/messages.ts";
 import { BATCH_BYTES, encodeBatch, intoBatches, type NewRecord, sizeOf } from "./records/encode.ts";
 

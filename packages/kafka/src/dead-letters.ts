@@ -1,7 +1,7 @@
 import { type DeadLetter, type DeadLetters, listAt, type OutputRecord } from "@sketchd/core";
 import { Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
-import { check, reasonOf } from "./client/kafkajs.ts";
+import { check, reasonOf } from "./client/errors.ts";
 import { BATCH_BYTES, encodeBatch, intoBatches, sizeOf } from "./records/encode.ts";
 import { onlyHeaders, withHeaders } from "./records/headers.ts";
 import { AT } from "./records/layout.ts";

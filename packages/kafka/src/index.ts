@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import {
   type DeadLetters,
   type DedupeDefinition,
@@ -16,7 +17,7 @@ import {
 import { requireAcls, toRead, toUse } from "./acls.ts";
 import { Client } from "./client/client.ts";
 import { Cluster } from "./client/cluster.ts";
-import { isDenial, refusalOf } from "./client/kafkajs.ts";
+import { isDenial, refusalOf } from "./client/errors.ts";
 import type { Address } from "./client/messages.ts";
 import { Mismatch } from "./client/security.ts";
 import { KafkaDeadLetters } from "./dead-letters.ts";
@@ -27,11 +28,14 @@ import { KafkaLog } from "./log.ts";
 import { kafkaPeer } from "./peer.ts";
 import type { KafkaSettings, Location } from "./settings.ts";
 import { KafkaSource } from "./source.ts";
+import { requireMirrorOf, type StateTopic } from "./table/mirror.ts";
 import { openTable } from "./table/table.ts";
+import { watchTopicIds } from "./topic-ids.ts";
 import {
   deadLetterTopic,
   dedupeTopics,
   ensureTopic,
+  type InternalTopic,
   internalTopics,
   PASSING_BYTES_MAX,
   SET_UP,
@@ -45,8 +49,13 @@ export type { KafkaSettings } from "./settings.ts";
 const FIRST_CONTACT = { withinMs: 6000 };
 /** Checkpointed deltas stay this long, for readers other than their merger. */
 const DELTAS_KEPT_MS = 24 * 3_600_000;
+const DESTINATION_CHARS = 10;
 
 export interface KafkaPorts {
+  /** Names the deltas and state topics by their ids. A commit that says "this is published" is void under another. */
+  destination: string;
+  /** Rejects once an internal topic has been deleted, and returns when `signal` aborts. */
+  watchTopics(signal: AbortSignal): Promise<void>;
   /** One partition a shard. Releasing is cheap, and trims what is also a day old. */
   deltas: Log;
   /** One partition, kept for ever. */
@@ -57,7 +66,8 @@ export interface KafkaPorts {
   deadLetters(name: string, topic: string, deadLetter: string): Promise<DeadLetters>;
   shardOwnership(advertise: string): Ownership;
   owners: Owners;
-  tables(mirrorOf: (shard: number) => Store): OpenTable;
+  /** Refuses mirrors of another state topic. */
+  tables(mirrorOf: (shard: number) => Store): Promise<OpenTable>;
   /** By region. None is reached until it is used. */
   peers: ReadonlyMap<string, Peer>;
   /** Creates or checks the stage's topics, its output included. `region` is this one's name. */
@@ -83,20 +93,35 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
     peers.set(name, kafkaPeer(theirs, peer.prefix, replicators));
   }
   const mergers = { groupId: GROUPS.mergers(prefix), topic: deltas.name };
+  const ids = new Map<string, string>();
+  const ensureInternal = async (topic: InternalTopic): Promise<void> =>
+    void ids.set(topic.name, await ensureTopic(cluster, topic, settings));
+  const idOf = ({ name }: InternalTopic): string => ids.get(name)!;
+  const mirrored = async (topic: InternalTopic, mirrorOf: (shard: number) => Store): Promise<StateTopic> => {
+    const found = { name: topic.name, id: idOf(topic) };
+    for (let shard = 0; shard < shards; shard++) await requireMirrorOf(found, shard, mirrorOf(shard));
+    return found;
+  };
   try {
     await reach(cluster, deltas.name);
     const acls = [...[deltas, state, catalog].flatMap(toUse), toRead("group", mergers.groupId)];
     await requireAcls(cluster, acls, SET_UP);
     // In turn, so that a wrong shard count is refused before it shapes another topic.
-    for (const topic of [deltas, state, catalog]) await ensureTopic(cluster, topic, settings);
+    for (const topic of [deltas, state, catalog]) await ensureInternal(topic);
   } catch (error) {
     cluster.close();
     throw error;
   }
 
   return {
-    deltas: new KafkaLog(cluster, deltas.name, { keepMs: DELTAS_KEPT_MS }),
-    catalog: new KafkaLog(cluster, catalog.name),
+    destination: createHash("sha256")
+      .update(idOf(deltas))
+      .update(idOf(state))
+      .digest("base64url")
+      .slice(0, DESTINATION_CHARS),
+    watchTopics: (signal) => watchTopicIds(cluster, ids, signal),
+    deltas: new KafkaLog(cluster, deltas.name, { keepMs: DELTAS_KEPT_MS, topicId: idOf(deltas) }),
+    catalog: new KafkaLog(cluster, catalog.name, { topicId: idOf(catalog) }),
     source: (name, topic) => workersSource(cluster, prefix, name, topic),
     async deadLetters(source, topic, deadLetter) {
       const letters = deadLetterTopic(deadLetter, shards);
@@ -109,21 +134,29 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
       run: (work, signal) => runMember(cluster, { ...mergers, url }, work, signal),
     }),
     owners: groupOwners(cluster, mergers),
-    tables: (mirrorOf) => (lease) => openTable(cluster, state.name, lease, mirrorOf(lease.partition)),
+    async tables(mirrorOf) {
+      const stateTopic = await mirrored(state, mirrorOf);
+      return (lease) => openTable(cluster, stateTopic, lease, mirrorOf(lease.partition));
+    },
     peers,
     async dedupe({ name, topic, regions, output }, region, mirrorOf) {
       const topics = dedupeTopics(prefix, name, shards, output);
       await requireAcls(cluster, Object.values(topics).flatMap(toUse), SET_UP);
-      const id = await ensureTopic(cluster, topics.routed, settings);
-      for (const each of [topics.state, topics.output]) await ensureTopic(cluster, each, settings);
+      for (const each of [topics.routed, topics.state]) await ensureInternal(each);
+      await ensureTopic(cluster, topics.output, settings);
+      const [id, stateTopic] = [idOf(topics.routed), await mirrored(topics.state, mirrorOf)];
       const inputIn = (from: string): Source =>
         new KafkaSource(clusters.get(from) ?? cluster, topic, GROUPS.routers(prefix, name, region));
       return {
         id,
         inputs: new Map(regions.map((from) => [from, inputIn(from)])),
-        parcels: new KafkaLog(cluster, topics.routed.name, { keepMs: 0, valueBytesMax: PASSING_BYTES_MAX }),
+        parcels: new KafkaLog(cluster, topics.routed.name, {
+          keepMs: 0,
+          valueBytesMax: PASSING_BYTES_MAX,
+          topicId: id,
+        }),
         shards: new KafkaSource(cluster, topics.routed.name, GROUPS.forwarders(prefix, name)),
-        openTable: (lease) => openTable(cluster, topics.state.name, lease, mirrorOf(lease.partition), output),
+        openTable: (lease) => openTable(cluster, stateTopic, lease, mirrorOf(lease.partition), output),
       };
     },
     close: () => Promise.resolve([cluster, ...clusters.values()].forEach((each) => each.close())),

@@ -1,17 +1,24 @@
 import {
+  type Discontinuity,
+  DiscontinuityError,
   type Log,
   type LogRecord,
   type LogSlice,
+  type Position,
+  positionAfter,
   type ReadOptions,
   recordsOf,
-  SketchdError,
 } from "@sketchd/core";
 import { Appender } from "./appender.ts";
 import { BRIEFLY, Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
-import { check, reasonOf, REPLICATION_TIMEOUT_MS } from "./client/kafkajs.ts";
-import { END, listOffsets, offsetAt } from "./client/offsets.ts";
+import { REPLICATION_TIMEOUT_MS } from "./client/codecs.ts";
+import { check, reasonOf } from "./client/errors.ts";
+import type { Topic } from "./client/messages.ts";
+import { confirmTopic, END, listOffsets, offsetAt } from "./client/offsets.ts";
+import { findDiscontinuity } from "./positions.ts";
 import { PartitionReader } from "./reader.ts";
+import { requireSameTopic } from "./topic-ids.ts";
 
 const TRIM_EVERY_MS = 60_000;
 
@@ -24,10 +31,10 @@ interface LogSettings {
 }
 
 export class KafkaLog implements Log {
+  readonly id: string;
   readonly #cluster: Cluster;
   readonly #topic: string;
   readonly #keepMs: number;
-  readonly #topicId: string | undefined;
   readonly #appender: Appender;
   readonly #client: Client;
   readonly #trimmedAt = new Map<number, number>();
@@ -35,13 +42,13 @@ export class KafkaLog implements Log {
   constructor(
     cluster: Cluster,
     topic: string,
-    { keepMs = Infinity, valueBytesMax, topicId }: LogSettings = {},
+    { keepMs = Infinity, valueBytesMax, topicId = "" }: LogSettings = {},
   ) {
     this.#cluster = cluster;
     this.#topic = topic;
     this.#keepMs = keepMs;
     this.#appender = new Appender(cluster, topic, valueBytesMax);
-    this.#topicId = topicId;
+    this.id = topicId;
     this.#client = new Client(cluster, topic);
   }
 
@@ -50,45 +57,45 @@ export class KafkaLog implements Log {
     return this.ends([partition]).then(([end]) => end as number);
   }
 
-  async *read(
-    partition: number,
-    from: number,
-    signal: AbortSignal,
-    options?: ReadOptions,
-  ): AsyncGenerator<LogSlice> {
-    const onMissing = (problem: string): never => {
-      throw new SketchdError("unreadable", problem);
-    };
+  async *read(from: Position, signal: AbortSignal, options?: ReadOptions): AsyncGenerator<LogSlice> {
     const keptFor = options?.transient ? "fetch" : undefined;
-    const reading = {
-      topic: this.#topic,
-      partition,
-      signal,
-      onMissing,
-      topicId: this.#topicId,
-      keptFor,
-    } as const;
+    const reading = { topic: this.#topic, signal, topicId: this.id, keptFor } as const;
     for await (const batches of PartitionReader.read(this.#cluster, from, reading)) {
       const records: LogRecord[] = [];
-      let next: number | undefined;
+      let next: Position | undefined;
       for (const batch of batches) {
+        if (batch.discontinuity) throw new DiscontinuityError(this.#topic, batch.discontinuity);
         const appendTime = batch.appendTime ?? batch.baseTimestamp;
         for (const { offset, value } of recordsOf(batch)) {
-          if (offset >= from && value) records.push({ offset, appendTime, value });
+          if (offset >= from.offset && value) records.push({ offset, epoch: batch.epoch, appendTime, value });
         }
-        next = batch.next;
+        next = positionAfter(batch, from.partition);
       }
-      if (next !== undefined) yield { records, next };
+      if (next) yield { records, next };
     }
   }
 
+  findDiscontinuity(position: Position): Promise<Discontinuity | undefined> {
+    const find = async (): Promise<Discontinuity | undefined> => {
+      await this.#describe();
+      return findDiscontinuity(this.#client, position);
+    };
+    return this.#client.retry(`verify a position in topic ${this.#topic}`, find, BRIEFLY);
+  }
+
   ends(partitions: readonly number[]): Promise<number[]> {
-    const ask = (): Promise<number[]> => listOffsets(this.#client, partitions, END);
+    const ask = async (): Promise<number[]> => {
+      const topic = await this.#describe();
+      const ends = await listOffsets(this.#client, topic, partitions, END);
+      await confirmTopic(this.#client, topic);
+      return ends.map(({ offset }) => offset);
+    };
     return this.#client.retry(`find the end of topic ${this.#topic}`, ask, BRIEFLY);
   }
 
   /** Never rejects: what one call leaves, a later one trims. */
-  async release(partition: number, offset: number): Promise<void> {
+  async release(position: Position): Promise<void> {
+    const { partition, offset } = position;
     const now = performance.now();
     if (this.#keepMs === Infinity || now - (this.#trimmedAt.get(partition) ?? -Infinity) < TRIM_EVERY_MS)
       return;
@@ -97,6 +104,8 @@ export class KafkaLog implements Log {
     // Deleting waits for the replicas, and would hold up `ends` on a shared connection.
     const client = new Client(this.#cluster, this.#topic);
     try {
+      // After a truncation, or in a topic that was created again, the offset would delete records that are unread.
+      if (await findDiscontinuity(client, position)) return;
       const firstKept = await offsetAt(client, partition, Date.now() - this.#keepMs);
       const before = firstKept < 0 ? offset : Math.min(offset, firstKept);
       const { topics } = await client.send(await client.leader(partition), "DeleteRecords", {
@@ -109,5 +118,11 @@ export class KafkaLog implements Log {
     } finally {
       client.close();
     }
+  }
+
+  async #describe(): Promise<Topic> {
+    const topic = await this.#client.describe();
+    requireSameTopic(this.#topic, this.id || topic.id, topic.id);
+    return topic;
   }
 }

@@ -1,9 +1,16 @@
-import { type Group, type Installation, type Peer, SketchdError, type TableSlice } from "@sketchd/core";
+import {
+  type Group,
+  type Installation,
+  type Peer,
+  positionAt,
+  SketchdError,
+  type TableSlice,
+} from "@sketchd/core";
 import { requireAcls, toReplicate } from "./acls.ts";
 import { BRIEFLY, Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
 import type { Topic } from "./client/messages.ts";
-import { END, offsetAt, START } from "./client/offsets.ts";
+import { END, offsetAt } from "./client/offsets.ts";
 import { KafkaLog } from "./log.ts";
 import { readHistory } from "./table/history.ts";
 import { topicNames } from "./topics.ts";
@@ -43,19 +50,18 @@ export function kafkaPeer(cluster: Cluster, prefix: string, replicators: Group):
  * only where the partition ends at that very moment, which is also between two transactions.
  */
 async function* replay(client: Client, partition: number): AsyncGenerator<TableSlice> {
-  const find = (timestamp: number): Promise<number> =>
-    client.retry(
-      `find the ends of topic ${client.topic}`,
-      () => offsetAt(client, partition, timestamp),
-      BRIEFLY,
-    );
+  const findEnd = (): Promise<number> =>
+    client.retry(`find the end of topic ${client.topic}`, () => offsetAt(client, partition, END), BRIEFLY);
   try {
-    const start = await find(START);
-    let end = await find(END);
-    if (start === end) return;
-    for await (const slice of readHistory(client, { partition, next: start, tableOffset: 0 })) {
+    let end = await findEnd();
+    if (end === 0) return;
+    for await (const slice of readHistory(client, {
+      state: positionAt(partition),
+      input: positionAt(partition),
+    })) {
       yield slice;
-      if (slice.next >= end && slice.next >= (end = await find(END))) return;
+      const { offset } = slice.next;
+      if (offset >= end && offset >= (end = await findEnd())) return;
     }
   } finally {
     client.close();

@@ -1,11 +1,12 @@
 import { setImmediate } from "node:timers/promises";
-import { discard, messageOf, type RecordBatch } from "@sketchd/core";
-import { Client, REQUEST_TIMEOUT_MS } from "./client/client.ts";
+import { discard, messageOf, type Position, type RecordBatch } from "@sketchd/core";
+import { Client, type Leader, REQUEST_TIMEOUT_MS } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
-import { refusalOf } from "./client/kafkajs.ts";
-import { END, offsetAt, START } from "./client/offsets.ts";
+import { refusalOf } from "./client/errors.ts";
+import { findDiscontinuity } from "./positions.ts";
 import { CODECS, loadZstd, unpack } from "./records/codecs.ts";
 import { emptyBatch, type PackedBatch, splitBatches } from "./records/decode.ts";
+import { requireSameTopic } from "./topic-ids.ts";
 
 /** A stream holds two fetches at most. A larger batch still comes whole. */
 const FETCH_BYTES = 2 * 1024 * 1024;
@@ -13,17 +14,17 @@ const LONG_POLL_MS = 10_000;
 
 interface Reading {
   readonly topic: string;
-  readonly partition: number;
   readonly signal: AbortSignal;
-  /** Of the topic that the offset to read from belongs to, if that is known. */
+  /** If set, reading fails once the topic has another id. */
   readonly topicId?: string;
   /** If set, the bytes of a batch are freed once the caller takes the next of these. */
   readonly keptFor?: "batch" | "fetch";
-  /**
-   * Told when the offset to read is gone. If it returns, reading goes on from the start of the partition.
-   * It may throw a SketchdError instead.
-   */
-  readonly onMissing: (problem: string) => void;
+}
+
+interface Fetch {
+  readonly batches: readonly PackedBatch[];
+  /** The position after them. */
+  readonly next: Position;
 }
 
 /** Follows the committed records of one partition, on a connection of its own. */
@@ -31,21 +32,21 @@ export class PartitionReader {
   readonly #cluster: Cluster;
   readonly #reading: Reading;
   #client: Client;
-  #topicId: string | undefined;
-  /** The offset after the last batch that was taken. */
-  #position: number;
+  /** After the last batch that was taken. */
+  #position: Position;
+  /** The leader under which the position was last found to be in the log. */
+  #verifiedUnder: Leader | undefined;
   /** Intact, yet it wouldn't unpack. Trying again would only burn time and memory. */
   #stuck: { batch: PackedBatch; damage: string } | undefined;
 
-  static read(cluster: Cluster, from: number, reading: Reading): AsyncIterable<Iterable<RecordBatch>> {
+  static read(cluster: Cluster, from: Position, reading: Reading): AsyncIterable<Iterable<RecordBatch>> {
     return { [Symbol.asyncIterator]: () => new PartitionReader(cluster, from, reading).#follow() };
   }
 
-  private constructor(cluster: Cluster, from: number, reading: Reading) {
+  private constructor(cluster: Cluster, from: Position, reading: Reading) {
     this.#cluster = cluster;
     this.#reading = reading;
     this.#position = from;
-    this.#topicId = reading.topicId;
     this.#client = new Client(cluster, reading.topic, reading.signal);
   }
 
@@ -54,22 +55,22 @@ export class PartitionReader {
     try {
       let ahead = this.#fetch(this.#position);
       while (!signal.aborted) {
-        const batches = await ahead;
-        // Before the next fetch can change it.
-        const topicId = this.#topicId ?? "";
-        const next = batches.at(-1)?.next ?? this.#position;
+        const { batches, next } = await ahead;
         ahead = this.#fetch(next);
+        if (batches.length === 0) continue;
         // Lets that request out, so that the broker works while the caller does.
         await setImmediate();
-        if (batches.length > 0 && !signal.aborted) yield this.#take(topicId, batches);
+        const taken = { count: 0 };
+        if (!signal.aborted) yield this.#take(next.topicId, batches, taken);
         // They are all views of one response.
         const response = batches.find(({ records }) => records.length > 0)?.records;
         if (keptFor && response) discard(response);
 
-        if (this.#position !== next) {
-          // Batches were left. The fetch in flight would skip them, and may be in for a long poll.
+        if (taken.count < batches.length) {
+          // The fetch in flight would skip the batches that were left, and may be in for a long poll.
           this.#client.close();
           this.#client = new Client(this.#cluster, topic, signal);
+          this.#verifiedUnder = undefined;
           ahead = this.#fetch(this.#position);
         }
       }
@@ -80,9 +81,11 @@ export class PartitionReader {
     }
   }
 
-  *#take(topicId: string, batches: readonly PackedBatch[]): Generator<RecordBatch> {
+  *#take(topicId: string, batches: readonly PackedBatch[], taken: { count: number }): Generator<RecordBatch> {
+    const { partition } = this.#position;
     for (const batch of batches) {
-      const { baseOffset, next, count, baseTimestamp, appendTime, lost } = batch;
+      const { epoch, baseOffset, next, count, baseTimestamp, maxTimestamp, appendTime, discontinuity } =
+        batch;
       let records: Uint8Array;
       try {
         records = unpack(batch.codec, batch.records);
@@ -90,80 +93,87 @@ export class PartitionReader {
         this.#stuck = { batch, damage: messageOf(error) };
         return;
       }
-      this.#position = next;
-      yield { topicId, baseOffset, next, count, records, baseTimestamp, appendTime, lost };
+      this.#position = { topicId, partition, offset: next, epoch };
+      taken.count++;
+      yield {
+        topicId,
+        epoch,
+        baseOffset,
+        next,
+        count,
+        records,
+        baseTimestamp,
+        maxTimestamp,
+        appendTime,
+        discontinuity,
+      };
       if (this.#reading.keptFor === "batch" && records !== batch.records) discard(records);
     }
   }
 
-  #fetch(offset: number): Promise<PackedBatch[]> {
+  #fetch(from: Position): Promise<Fetch> {
     const client = this.#client;
-    const fetched = client.retry(`read topic ${client.topic}`, () => this.#fetchOnce(client, offset));
+    const fetched = client.retry(`read topic ${client.topic}`, () => this.#fetchOnce(client, from));
     // Nobody awaits it yet, and if the stream ends first nobody will.
     fetched.catch(() => {});
     return fetched;
   }
 
-  async #fetchOnce(client: Client, offset: number): Promise<PackedBatch[]> {
-    const { topic, partition } = this.#reading;
-    const { id } = await client.describe();
-    const madeAnew = id !== (this.#topicId ?? id);
-    this.#topicId = id;
-    if (madeAnew && offset > 0) return this.#startOver(offset, "the topic was made anew");
+  async #fetchOnce(client: Client, from: Position): Promise<Fetch> {
+    const { partition, offset } = from;
+    const leader = await client.leader(partition);
+    const { topicId, epoch: leaderEpoch } = leader;
+    requireSameTopic(client.topic, this.#reading.topicId || topicId, topicId);
 
-    let fetched;
-    try {
-      fetched = await client.send(
-        await client.leader(partition),
-        "Fetch",
-        {
-          maxWaitTime: LONG_POLL_MS,
-          minBytes: 1,
-          maxBytes: FETCH_BYTES,
-          topics: [{ topic, partitions: [{ partition, fetchOffset: offset, maxBytes: FETCH_BYTES }] }],
-        },
-        LONG_POLL_MS + REQUEST_TIMEOUT_MS,
-      );
-    } catch (error) {
-      if (refusalOf(error) !== "OFFSET_OUT_OF_RANGE") throw error;
-      const start = await offsetAt(client, partition, START);
-      if (offset < start) {
-        this.#missing(offset, `Kafka has deleted everything before offset ${start}`);
-        return [emptyBatch(offset, start, start - offset)];
+    // A log is truncated only between leader epochs, and a leader refuses a fetch that names another than its own.
+    if (this.#verifiedUnder?.epoch !== leaderEpoch || this.#verifiedUnder.topicId !== topicId) {
+      const discontinuity = await findDiscontinuity(client, from);
+      if (discontinuity) {
+        const { to } = discontinuity;
+        const batch = emptyBatch({ baseOffset: to.offset, next: to.offset, epoch: to.epoch });
+        return { batches: [{ ...batch, discontinuity }], next: to };
       }
-      const end = await offsetAt(client, partition, END);
-      if (offset > end) return this.#startOver(offset, `the partition ends at offset ${end}`);
-      throw error;
+      this.#verifiedUnder = leader;
     }
 
+    const request = {
+      topicId,
+      partition,
+      leaderEpoch,
+      offset,
+      maxWaitMs: LONG_POLL_MS,
+      maxBytes: FETCH_BYTES,
+    };
+    const fetched = await client
+      .send(leader, "Fetch", request, LONG_POLL_MS + REQUEST_TIMEOUT_MS)
+      .catch((error: unknown) => {
+        if (refusalOf(error) === "OFFSET_OUT_OF_RANGE") this.#verifiedUnder = undefined;
+        throw error;
+      });
+
     const { batches, damage } = splitBatches(fetched, offset);
-    const [first] = batches;
+    const [first, last] = [batches[0], batches.at(-1)];
     if (!first && damage) this.#refuse(offset, damage);
     if (this.#stuck && first?.crc === this.#stuck.batch.crc) this.#refuse(offset, this.#stuck.damage);
     // The batches before it are good, and the next fetch begins with it.
-    if (damage) this.#report(batches.at(-1)?.next ?? offset, damage);
+    if (damage) this.#report(last?.next ?? offset, damage);
     if (batches.some(({ codec }) => codec === CODECS.zstd)) await loadZstd();
-    return batches;
-  }
-
-  #startOver(offset: number, reason: string): PackedBatch[] {
-    this.#missing(offset, reason);
-    return [emptyBatch(0, 0)];
-  }
-
-  #missing(offset: number, reason: string): void {
-    const { topic, partition, onMissing } = this.#reading;
-    onMissing(`Offset ${offset} of topic ${topic}, partition ${partition} is missing: ${reason}`);
+    return {
+      batches,
+      next: { topicId, partition, offset: last?.next ?? offset, epoch: last?.epoch ?? from.epoch },
+    };
   }
 
   #report(offset: number, damage: string): void {
-    const { topic, partition } = this.#reading;
-    const subject = `Partition ${partition} of topic ${topic} has an unreadable batch, and waits for it`;
-    this.#cluster.warn(subject, `at offset ${offset}, ${damage}`);
+    const where = `Partition ${this.#position.partition} of topic ${this.#reading.topic}`;
+    this.#cluster.warn(
+      `${where} has an unreadable batch, and waits for it`,
+      `at offset ${offset}, ${damage}`,
+    );
   }
 
   #refuse(offset: number, damage: string): never {
     this.#report(offset, damage);
-    throw new Error(`partition ${this.#reading.partition} has an unreadable batch at offset ${offset}`);
+    throw new Error(`partition ${this.#position.partition} has an unreadable batch at offset ${offset}`);
   }
 }

@@ -1,6 +1,9 @@
 import {
+  type Beginning,
+  type Discontinuity,
   hasCode,
   type PartitionBounds,
+  type Position,
   type ReadOptions,
   type RecordBatch,
   SketchdError,
@@ -10,8 +13,9 @@ import {
 import { requireAcls, toConsume } from "./acls.ts";
 import { BRIEFLY, Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
-import { END, listOffsets, START } from "./client/offsets.ts";
+import { confirmTopic, END, listOffsets, START } from "./client/offsets.ts";
 import { runMember } from "./group/member.ts";
+import { findBeginning, findDiscontinuity } from "./positions.ts";
 import { PartitionReader } from "./reader.ts";
 
 const STARTS_KEPT_MS = 5000;
@@ -20,6 +24,7 @@ export class KafkaSource implements Source {
   readonly #client: Client;
   readonly #groupId: string;
   #starts = { offsets: [] as number[], topicId: "", askedAt: -Infinity };
+  #lastEnds = "";
 
   constructor(cluster: Cluster, topic: string, groupId: string) {
     this.#client = new Client(cluster, topic);
@@ -38,17 +43,22 @@ export class KafkaSource implements Source {
     return runMember(cluster, { groupId: this.#groupId, topic, url: "" }, work, signal);
   }
 
-  read(
-    partition: number,
-    from: number,
-    signal: AbortSignal,
-    options?: ReadOptions,
-  ): AsyncIterable<Iterable<RecordBatch>> {
+  read(from: Position, signal: AbortSignal, options?: ReadOptions): AsyncIterable<Iterable<RecordBatch>> {
     const { cluster, topic } = this.#client;
-    const onMissing = (problem: string): void =>
-      cluster.warn(`Reading partition ${partition} of topic ${topic} from its start`, problem);
     const keptFor = options?.transient ? "batch" : undefined;
-    return PartitionReader.read(cluster, from, { topic, partition, signal, onMissing, keptFor });
+    return PartitionReader.read(cluster, from, { topic, signal, keptFor });
+  }
+
+  findDiscontinuity(position: Position): Promise<Discontinuity | undefined> {
+    const client = this.#client;
+    const find = (): Promise<Discontinuity | undefined> => findDiscontinuity(client, position);
+    return client.retry(`verify a position in topic ${client.topic}`, find, BRIEFLY);
+  }
+
+  beginning(partition: number): Promise<Beginning> {
+    const client = this.#client;
+    const find = (): Promise<Beginning> => findBeginning(client, partition);
+    return client.retry(`find the beginning of topic ${client.topic}`, find, BRIEFLY);
   }
 
   bounds(): Promise<PartitionBounds[]> {
@@ -68,13 +78,20 @@ export class KafkaSource implements Source {
     let starts = this.#starts;
     const askedAt = performance.now();
     const sameTopic = starts.topicId === topic.id && starts.offsets.length === partitions.length;
-    if (!sameTopic || askedAt - starts.askedAt > STARTS_KEPT_MS) {
-      const offsets = await listOffsets(client, partitions, START);
-      starts = this.#starts = { offsets, topicId: topic.id, askedAt };
+    const isStale = !sameTopic || askedAt - starts.askedAt > STARTS_KEPT_MS;
+    if (isStale) {
+      const offsets = (await listOffsets(client, topic, partitions, START)).map(({ offset }) => offset);
+      starts = { offsets, topicId: topic.id, askedAt };
     }
-    const ends = await listOffsets(client, partitions, END, partitions.length);
+    const listed = await listOffsets(client, topic, partitions, END, partitions.length);
+    const ends = listed.map(({ offset }) => offset);
+    // An idle topic is spared this request, since another topic would hardly have the same ends so soon.
+    if (isStale || ends.join() !== this.#lastEnds) await confirmTopic(client, topic);
+    [this.#starts, this.#lastEnds] = [starts, ends.join()];
     return ends.map((end, partition) => ({
+      topicId: topic.id,
       partition,
+      epoch: topic.epochs[partition]!,
       start: Math.min(starts.offsets[partition] ?? 0, end),
       end,
     }));

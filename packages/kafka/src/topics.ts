@@ -1,7 +1,8 @@
 import { SketchdError } from "@sketchd/core";
 import { Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
-import { check, REPLICATION_TIMEOUT_MS } from "./client/kafkajs.ts";
+import { REPLICATION_TIMEOUT_MS } from "./client/codecs.ts";
+import { check } from "./client/errors.ts";
 import type { KafkaSettings } from "./settings.ts";
 import { shellLine } from "./shell.ts";
 

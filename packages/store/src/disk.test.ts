@@ -4,7 +4,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
-import { FORMAT_VERSION } from "@sketchd/core";
+import { FORMAT_VERSION, positionAt } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { tempDir } from "@sketchd/test/support";
 import { ClassicLevel } from "classic-level";
@@ -104,7 +104,8 @@ describe("a data directory", () => {
     const disk = await openDisk(directory);
     const log = await openLocalLog(disk.store("log"));
     const [end] = await log.ends([0]);
-    for await (const { next } of log.read(0, 0, new AbortController().signal)) if (next === end) break;
+    for await (const { next } of log.read(positionAt(0, 0), new AbortController().signal))
+      if (next.offset === end) break;
     await disk.close();
     return end;
   }

@@ -1,4 +1,4 @@
-import { SketchdError } from "@sketchd/core";
+import { SketchdError, positionAt } from "@sketchd/core";
 import { tempDir } from "@sketchd/test/support";
 import { openDisk, openLocalLog } from "./index.ts";
 
@@ -7,7 +7,7 @@ import { openDisk, openLocalLog } from "./index.ts";
 const values = (...texts) => texts.map((text) => Buffer.from(text));
 
 async function firstSlice(log, from) {
-  for await (const { records } of log.read(0, from, new AbortController().signal)) {
+  for await (const { records } of log.read(positionAt(0, from), new AbortController().signal)) {
     return records.map(({ offset, value }) => `${offset}:${Buffer.from(value)}`);
   }
 }
@@ -48,11 +48,11 @@ test("release deletes at once, and offsets go on after it and a restart", async 
   const log = await openLocalLog(store);
   await log.append(0, values(...Array.from({ length: 10_500 }, () => "old"), "kept"));
   await log.append(11, values("other"));
-  await Promise.all([log.release(0, 10_500), log.release(0, 3)]);
+  await Promise.all([log.release(positionAt(0, 10_500)), log.release(positionAt(0, 3))]);
   await expect(firstSlice(log, 10_499)).rejects.toMatchObject({ code: "unreadable" });
   expect(await firstSlice(log, 10_500)).toEqual(["10500:kept"]);
 
-  await log.release(0, 99_999);
+  await log.release(positionAt(0, 99_999));
   const keys = [];
   for await (const page of store.range("record/0/", "record/00")) keys.push(...page);
   expect(keys).toEqual([]);

@@ -4,12 +4,14 @@
 //   span/{partition}                                LocalSpan
 import { EventEmitter, once } from "node:events";
 import {
+  positionAt,
   SketchdError,
   type Change,
   type Log,
   type LogRecord,
   type LogSlice,
   type Store,
+  UNKNOWN_EPOCH,
 } from "@sketchd/core";
 import { encodeLarge, pb } from "@sketchd/proto";
 import { Mutex } from "async-mutex";
@@ -50,10 +52,13 @@ export async function openLocalLog(store: Store): Promise<Log> {
   }
 
   return {
+    id: "",
     append: (id, values) => partition(id).append(values),
-    read: (id, from, signal) => partition(id).read(from, signal),
+    read: (from, signal) => partition(from.partition).read(from.offset, signal),
+    // A local log shares its store with the table, so records that are missing mean damage, which reading refuses.
+    findDiscontinuity: () => Promise.resolve(undefined),
     ends: (ids) => Promise.resolve(ids.map((id) => partition(id).end)),
-    release: (id, offset) => partition(id).release(offset),
+    release: ({ partition: id, offset }) => partition(id).release(offset),
   };
 }
 
@@ -94,7 +99,7 @@ class Partition {
     while (!signal.aborted) {
       const slice = position === this.end ? await this.#nextWritten(signal) : await this.#slice(position);
       if (!slice) continue;
-      position = slice.next;
+      position = slice.next.offset;
       yield slice;
     }
   }
@@ -125,8 +130,8 @@ class Partition {
         { start, end: next },
       );
       const isSmall = rows.reduce((bytes, row) => bytes + row.length, 0) <= SLICE_BYTES_MAX;
-      const slice = isSmall ? { records: rows.map((row, at) => recordOf(end + at, row)), next } : undefined;
-      this.#events.emit("append", slice);
+      const records = isSmall ? rows.map((row, at) => recordOf(end + at, row)) : undefined;
+      this.#events.emit("append", records && { records, next: positionAt(this.#id, next) });
       return end;
     });
     return { values, bytes: 0, written };
@@ -153,7 +158,7 @@ class Partition {
         if (key !== this.#key(from + at)) throw this.#lacks(from + at);
         return recordOf(from + at, bytes);
       });
-      return { records, next: from + records.length };
+      return { records, next: positionAt(this.#id, from + records.length) };
     }
     throw this.#lacks(from);
   }
@@ -171,5 +176,5 @@ class Partition {
 
 function recordOf(offset: number, row: Uint8Array): LogRecord {
   const { appendTime, value } = pb.LocalRecord.decode(row);
-  return { offset, appendTime, value };
+  return { offset, epoch: UNKNOWN_EPOCH, appendTime, value };
 }

@@ -1,4 +1,13 @@
-import { SketchdError, type Change, type Entry, type OpenTable, type Store, type Table } from "@sketchd/core";
+import {
+  positionAt,
+  SketchdError,
+  type Change,
+  type Position,
+  type Entry,
+  type OpenTable,
+  type Store,
+  type Table,
+} from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Mutex } from "async-mutex";
 
@@ -24,7 +33,8 @@ export function localTables(storeOf: (shard: number) => Store): OpenTable {
     return shard.turns.runExclusive(async () => {
       const store = storeOf(lease.partition);
       const [row] = await store.get([OFFSET_KEY]);
-      shard.current = new LocalTable(store, shard, row ? pb.LocalOffset.decode(row).offset : 0);
+      const offset = row ? pb.LocalOffset.decode(row).offset : 0;
+      shard.current = new LocalTable(store, shard, positionAt(lease.partition, offset));
       return shard.current;
     });
   };
@@ -33,12 +43,12 @@ export function localTables(storeOf: (shard: number) => Store): OpenTable {
 class LocalTable implements Table {
   readonly #store: Store;
   readonly #shard: Shard;
-  offset: number;
+  position: Position;
 
-  constructor(store: Store, shard: Shard, offset: number) {
+  constructor(store: Store, shard: Shard, position: Position) {
     this.#store = store;
     this.#shard = shard;
-    this.offset = offset;
+    this.position = position;
   }
 
   get(keys: readonly string[]): Promise<(Uint8Array | undefined)[]> {
@@ -49,13 +59,16 @@ class LocalTable implements Table {
     return this.#store.range(from < FIRST_KEY ? FIRST_KEY : from, to);
   }
 
-  commit(changes: Iterable<Change>, offset: number): Promise<void> {
+  commit(changes: Iterable<Change>, position: Position): Promise<void> {
     return this.#shard.turns.runExclusive(async () => {
       if (this.#shard.current !== this) {
         throw new SketchdError("unavailable", "the shard's table was closed, or opened again since");
       }
-      await this.#store.write([...changes, [OFFSET_KEY, pb.LocalOffset.encode({ offset }).finish()]]);
-      this.offset = offset;
+      await this.#store.write([
+        ...changes,
+        [OFFSET_KEY, pb.LocalOffset.encode({ offset: position.offset }).finish()],
+      ]);
+      this.position = position;
     });
   }
 

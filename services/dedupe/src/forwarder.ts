@@ -61,7 +61,7 @@ export class Forwarder {
   async run(): Promise<void> {
     const { definition, log } = this.#stage;
     const { partition: shard, signal } = this.#lease;
-    const restoredOffset = this.#table.offset;
+    const restoredOffset = this.#table.position.offset;
     try {
       if (signal.aborted) return;
       this.#noteHeld(this.#judge.ids);
@@ -69,7 +69,7 @@ export class Forwarder {
       await together(signal, [(stop) => this.#follow(stop), (stop) => this.#tidy(stop)]);
     } catch (error) {
       // The next life may fail as this one did, and restoring must not then be all that the process does.
-      if (this.#table.offset === restoredOffset)
+      if (this.#table.position.offset === restoredOffset)
         await sleep(Math.min(4 * this.#restoreMs, REST_MS_MAX), signal);
       // A zombie may find that the next owner has trimmed the parcels that it was to read.
       if (this.#lease.held() || !hasCode(error, "unreadable")) throw error;
@@ -81,7 +81,7 @@ export class Forwarder {
 
   async #follow(signal: AbortSignal): Promise<void> {
     const { parcels } = this.#stage.ports;
-    const slices = parcels.read(this.#lease.partition, this.#table.offset, signal, { transient: true });
+    const slices = parcels.read(this.#table.position, signal, { transient: true });
     for await (const slice of slices) {
       const bytes = slice.records.reduce((sum, { value }) => sum + value.length, 0);
       const forward = (): Promise<void> => this.#commits.runExclusive(() => this.#forward(slice));
@@ -104,7 +104,7 @@ export class Forwarder {
   async #tidy(signal: AbortSignal): Promise<void> {
     let sweptTo = idPrefix(0);
     while (!signal.aborted) {
-      await this.#stage.ports.parcels.release(this.#lease.partition, this.#table.offset);
+      await this.#stage.ports.parcels.release(this.#table.position);
       const isDue = (): boolean => sweptTo < this.#held.firstKey;
       if (await this.#watch.until(isDue, { signal, timeoutMs: RELEASE_INTERVAL_MS })) {
         sweptTo = await this.#sweep(sweptTo, this.#held.firstKey);
@@ -120,7 +120,7 @@ export class Forwarder {
       if (deletions.length >= DELETIONS_PER_COMMIT) break;
     }
     if (deletions.length > 0)
-      await this.#commits.runExclusive(() => this.#table.commit(deletions, this.#table.offset));
+      await this.#commits.runExclusive(() => this.#table.commit(deletions, this.#table.position));
     return deletions.length < DELETIONS_PER_COMMIT ? to : deletions.at(-1)![0];
   }
 

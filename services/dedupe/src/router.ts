@@ -4,6 +4,7 @@ import {
   fromMetadata,
   hasCode,
   type PartitionBounds,
+  positionAt,
   type RecordBatch,
   SketchdError,
   type Source,
@@ -80,7 +81,11 @@ export class Router {
 
   async #follow(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      const fetches = this.#source.read(this.#lease.partition, this.#offset, signal, { transient: true });
+      const fetches = this.#source.read(
+        { ...positionAt(this.#lease.partition, this.#offset), topicId: this.#input.topicId },
+        signal,
+        { transient: true },
+      );
       for await (const batches of fetches) {
         const bytes = await this.#step(batches);
         if (bytes === "start over") break;
@@ -99,9 +104,9 @@ export class Router {
     for (const batch of batches) {
       if (batch.topicId !== (this.#input.topicId ||= batch.topicId)) return this.#startOver(batch.topicId, 0);
       if (batch.next < offset) return this.#startOver(batch.topicId, this.#input.restarts + 1);
-      if (batch.lost > 0) {
+      if (batch.discontinuity) {
         log.error({ ...where, from: offset, to: batch.next }, "Kafka deleted unread events");
-        metrics.count(definition.name, { lost: batch.lost });
+        metrics.count(definition.name, { lost: batch.next - offset });
       }
       const damagedAt = this.#packer.pack(batch, partition, offset);
       if (damagedAt !== undefined)

@@ -1,3 +1,4 @@
+import type { Position } from "@sketchd/core";
 import type { Turns } from "@sketchd/runtime";
 import type { Holdings } from "./holdings.ts";
 
@@ -54,10 +55,10 @@ export class Checkpoints {
     this.#deltaBytes += bytes;
   }
 
-  async write(offset: number): Promise<void> {
+  async write(position: Position): Promise<void> {
     [this.#deltaBytes, this.#startedAt, this.isWanted] = [0, performance.now(), false];
     this.#savingBytes = this.#holdings.bytes("pendingBytes");
-    await this.#holdings.checkpoint(offset);
+    await this.#holdings.checkpoint(position);
     this.#savingBytes = 0;
   }
 }

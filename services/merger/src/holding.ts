@@ -2,7 +2,7 @@ import {
   addTally,
   type Change,
   emptyTally,
-  type Mark,
+  horizonAt,
   type Rows,
   type SketchDelta,
   type SketchType,
@@ -16,7 +16,7 @@ import type { Unsaved } from "./cells/cells.ts";
 import { PagedCells } from "./cells/paged-cells.ts";
 import type { Rollups } from "./cells/rollups.ts";
 import { Windows } from "./cells/windows.ts";
-import type { Coverage } from "./freshness.ts";
+import { Coverage, type Envelope } from "./coverage/coverage.ts";
 import { ResidentCells } from "./cells/resident-cells.ts";
 
 /** All that one shard holds of one sketch. It needs no configuration: deltas and rows describe themselves. */
@@ -28,10 +28,7 @@ export class Holding {
   /** Of the events posted over HTTP. */
   readonly posted: Tally;
   lateCells: number;
-  /** The best known. It outlives an owner, so the next can answer while the workers are down. */
-  coverage: Coverage;
-  /** How much it holds of other regions. Replaced, never changed. */
-  peers: Readonly<Record<string, Mark>>;
+  readonly coverage: Coverage;
 
   readonly #keys: RowKeys;
   #sweptTo = -Infinity;
@@ -49,13 +46,7 @@ export class Holding {
         : new PagedCells(this.type, this.#keys, table, this.windows, stored.rollupSeries);
     this.posted = addTally(emptyTally(), stored.tally);
     this.lateCells = stored.lateCells;
-    this.peers = stored.peers as Record<string, Mark>;
-    this.coverage = {
-      topic: stored.topic,
-      asOf: stored.asOf ?? undefined,
-      lost: stored.lost,
-      lostAt: stored.lostAt,
-    };
+    this.coverage = new Coverage(stored);
   }
 
   get horizon(): number {
@@ -71,7 +62,9 @@ export class Holding {
     await this.cells.restore(this.windows.between(-Infinity, Infinity));
   }
 
-  apply({ runs, tally, mark }: SketchDelta, peer: string): void {
+  apply(delta: SketchDelta, envelope: Envelope): void {
+    const { runs, tally, expiry } = delta;
+    if (expiry) this.raiseHorizon(horizonAt(expiry, envelope.appendTime));
     addTally(this.posted, tally);
     for (const run of runs) {
       if (run.window < this.horizon) {
@@ -81,27 +74,25 @@ export class Holding {
       this.cells.union(run);
       this.windows.noteChange(run.window);
     }
-    // A replicator that starts over repeats old marks.
-    if (peer && mark && mark.asOf > (this.peers[peer]?.asOf ?? 0))
-      this.peers = { ...this.peers, [peer]: mark };
+    this.coverage.apply(delta, envelope);
   }
 
   raiseHorizon(horizon: number): void {
     if (horizon <= this.horizon) return;
     this.windows.expire(horizon);
     this.cells.expire(horizon);
+    this.coverage.expire(horizon);
   }
 
   /** What a checkpoint writes, as of this moment. `windowRows` waits until the early cells have been counted. */
   takeUnsaved(): Unsaved & { readonly state: pb.SketchState.$Properties; windowRows(): Change[] } {
-    const { id, horizon, lateCells, coverage, peers } = this;
+    const { id, horizon, lateCells, coverage } = this;
     const state = {
       id,
       type: this.type.name,
       horizon,
       lateCells,
-      ...coverage,
-      peers,
+      ...coverage.toStored(),
       tally: { ...this.posted },
       rollupSeries: this.rollups?.series,
     };

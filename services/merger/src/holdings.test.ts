@@ -1,4 +1,4 @@
-import { encodeGroup, runOf, RowKeys } from "@sketchd/core";
+import { encodeGroup, runOf, RowKeys, positionAt } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Bloom, hashKeys, Hll } from "@sketchd/sketch";
 import fc from "fast-check";
@@ -22,7 +22,7 @@ const hllCell = ({ window, values, keys }) => ({ window, group: encodeGroup(valu
 const add = (holdings, type, cells) =>
   holdings
     .findOrAdd(type, type)
-    .apply({ runs: cells.map(({ window, group = "[]", state }) => runOf(window, group, state)) });
+    .apply({ runs: cells.map(({ window, group = "[]", state }) => runOf(window, group, state)) }, {});
 const ask = (holdings, type, question) =>
   answer(holdings.findOrAdd(type, type), new pb.Selection({ from: -Infinity, to: Infinity, ...question }));
 const countOf = (bytes) => (bytes ? Hll.decode(bytes).estimate().count : 0);
@@ -64,7 +64,7 @@ test("totals and rows equal those of plain sets, wherever checkpoints and restar
         let { holdings } = await open();
         for (const [offset, each] of steps.entries()) {
           if (typeof each === "object") add(holdings, "hll", [hllCell(each)]);
-          else await holdings.checkpoint(offset);
+          else await holdings.checkpoint(positionAt(0, offset));
           if (each === "restart") ({ holdings } = await open());
         }
 
@@ -131,7 +131,7 @@ test("stored cells are counted, so that a question of too many is refused before
       pages.map((page) => hllCell({ window: 0, values: [`${page}`], keys: pages })),
     );
     add(first.holdings, "hll", [hllCell({ window: 1, values: ["0"], keys: [0] })]);
-    await first.holdings.checkpoint(1);
+    await first.holdings.checkpoint(positionAt(0, 1));
   }
   expect((await open()).holdings.find("hll").windows.storedCellsIn([0])).toBe(8);
 
@@ -149,7 +149,7 @@ test("a question that runs beside a checkpoint misses no cell", async () => {
   );
   add(holdings, "hll", cells);
   const asking = ask(holdings, "hll", { unions: { filters: [{}] } });
-  const saving = holdings.checkpoint(1);
+  const saving = holdings.checkpoint(positionAt(0, 1));
   const askingDuring = ask(holdings, "hll", { unions: { filters: [{}] } });
   await saving;
   for (const { total } of await Promise.all([asking, askingDuring]))
@@ -165,16 +165,16 @@ test("a crash between the parts of a large checkpoint keeps the old offset, and 
   let commits = 0;
   first.table.commit = (...args) => (++commits > 1 ? Promise.reject(new Error("crash")) : commit(...args));
   add(first.holdings, "hll", cells);
-  await expect(first.holdings.checkpoint(5)).rejects.toThrow("crash");
+  await expect(first.holdings.checkpoint(positionAt(0, 5))).rejects.toThrow("crash");
 
   const second = await open();
-  expect(second.table.offset).toBe(0);
+  expect(second.table.position.offset).toBe(0);
   add(second.holdings, "hll", cells);
-  await second.holdings.checkpoint(5);
+  await second.holdings.checkpoint(positionAt(0, 5));
   const { holdings, table } = await open();
   const spans = cells.map(({ window }) => ({ from: window, to: window + 1 }));
   const { rows } = await ask(holdings, "hll", { unions: { spans, finish: true } });
-  expect([table.offset, ...rows.map(({ estimate }) => estimate.count)]).toEqual([
+  expect([table.position.offset, ...rows.map(({ estimate }) => estimate.count)]).toEqual([
     5,
     ...cells.map(() => countOf(dense)),
   ]);
@@ -187,7 +187,7 @@ test("a Bloom cell larger than a Kafka record is stored in pieces, and restored 
   add(holdings, "bloom", [
     { window: 0, state: Bloom.encodeHashes({ capacity: 1e6, errorRate: 0.001 }, hashes.slice()) },
   ]);
-  await holdings.checkpoint(1);
+  await holdings.checkpoint(positionAt(0, 1));
   expect(await rowCount(store)).toBeGreaterThan(4);
   const { present } = await ask((await open()).holdings, "bloom", {
     lookup: { hashes: new Uint8Array(hashes.buffer) },
@@ -200,10 +200,10 @@ test("expired windows leave the table, and stay gone when their cells come again
   const cells = range(0, 10).map((window) => hllCell({ window, values: [], keys: [window] }));
   const first = await open();
   add(first.holdings, "hll", cells);
-  await first.holdings.checkpoint(1);
+  await first.holdings.checkpoint(positionAt(0, 1));
   const rowsBefore = await rowCount(first.store);
   first.holdings.find("hll").raiseHorizon(7);
-  await first.holdings.checkpoint(2);
+  await first.holdings.checkpoint(positionAt(0, 2));
   expect(await rowCount(first.store)).toBe(rowsBefore - 2 * 7);
 
   const { holdings } = await open();

@@ -1,8 +1,20 @@
 import { randomBytes } from "node:crypto";
-import { type Change, decodeVersioned, FORMAT_VERSION, type Table, SHARD_STATE_KEY } from "@sketchd/core";
+import {
+  type Change,
+  decodeVersioned,
+  FORMAT_VERSION,
+  type Gap,
+  mergeGaps,
+  type Position,
+  REDIS_KEYS,
+  SHARD_STATE_KEY,
+  type SketchDelta,
+  type Table,
+} from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Mutex } from "async-mutex";
 import type { Changes } from "./cells/cells.ts";
+import type { Envelope } from "./coverage/coverage.ts";
 import { Holding } from "./holding.ts";
 import { Keyspace } from "./keys/keyspace.ts";
 import { loadLargeBytes } from "./keys/stored.ts";
@@ -14,16 +26,22 @@ const CHANGE_OVERHEAD_BYTES = 128;
 /** A shard's sketches and Redis keys, and their way to and from its table. */
 export class Holdings {
   readonly keyspace: Keyspace;
+  /** Whether the table had no checkpoint. */
+  readonly isNew: boolean;
+  /** While there are any, writes to the keyspace are missing. */
+  keyGaps: Gap[];
   readonly #byId = new Map<string, Holding>();
   readonly #table: Table;
   readonly #history: string;
   /** Checkpoints and rollups both read a row, add to it and write it back. */
   readonly #writing = new Mutex();
 
-  private constructor(table: Table, history: string, keyspace: Keyspace) {
+  private constructor(table: Table, stored: pb.ShardState | undefined, keyspace: Keyspace) {
     this.keyspace = keyspace;
+    this.isNew = !stored;
+    this.keyGaps = mergeGaps((stored?.keyGaps ?? []) as Gap[]);
     this.#table = table;
-    this.#history = history;
+    this.#history = stored?.history ?? randomBytes(8).toString("hex");
   }
 
   static async restore(table: Table, shard: number): Promise<Holdings> {
@@ -31,7 +49,7 @@ export class Holdings {
     const stored = bytes && decodeVersioned(pb.ShardState, bytes, `the state of shard ${shard}`);
     const holdings = new Holdings(
       table,
-      stored?.history ?? randomBytes(8).toString("hex"),
+      stored,
       new Keyspace(table, stored?.keyTurn ?? 0, await loadLargeBytes(table)),
     );
     for (const sketch of stored?.sketches ?? []) await holdings.#add(sketch).restore();
@@ -50,19 +68,24 @@ export class Holdings {
     return this.find(id) ?? this.#add({ id, type, horizon: -Infinity });
   }
 
+  apply(delta: SketchDelta, envelope: Envelope): void {
+    if (delta.id !== REDIS_KEYS) this.findOrAdd(delta.id, delta.type).apply(delta, envelope);
+    else this.keyGaps = delta.acceptGaps ? [] : mergeGaps([...this.keyGaps, ...(delta.gaps ?? [])]);
+  }
+
   bytes(kind: "pendingBytes" | "residentBytes" | "unsavedBytes"): number {
     return this.all().reduce((sum, { cells }) => sum + cells[kind], this.keyspace[kind]);
   }
 
-  /** Saves the state of this moment, which reflects the deltas before `offset`. Later ones may be applied meanwhile. */
-  async checkpoint(offset: number): Promise<void> {
+  /** Saves the state of this moment, which reflects the deltas before `position`. Later ones may be applied meanwhile. */
+  async checkpoint(position: Position): Promise<void> {
     const taken = this.all().map((holding) => ({
       holding,
       horizon: holding.horizon,
       ...holding.takeUnsaved(),
     }));
-    // These may be later than `offset`. A replay skips their batches by the turn.
-    const { keyspace } = this;
+    // These may be later than `position`. A replay skips their batches by the turn.
+    const { keyspace, keyGaps } = this;
     const [keys, keyTurn] = await keyspace.betweenBatches(
       () => [keyspace.takeUnsaved(), keyspace.turn] as const,
     );
@@ -72,6 +95,7 @@ export class Holdings {
       history: this.#history,
       sketches,
       keyTurn,
+      keyGaps,
     }).finish();
 
     await this.#writing.runExclusive(async () => {
@@ -83,7 +107,7 @@ export class Holdings {
           ...taken.flatMap((each) => [...each.atomic, ...each.windowRows()]),
           [SHARD_STATE_KEY, state],
         ],
-        offset,
+        position,
       );
       for (const unsaved of [...taken, keys]) unsaved.saved();
 
@@ -105,10 +129,10 @@ export class Holdings {
 
   async #commitAll(sources: readonly Changes[]): Promise<void> {
     const rest = await this.#commitInParts(sources);
-    if (rest.length > 0) await this.#table.commit(rest, this.#table.offset);
+    if (rest.length > 0) await this.#table.commit(rest, this.#table.position);
   }
 
-  /** Commits full parts without moving the offset, and returns what is left over. */
+  /** Commits full parts without moving the position, and returns what is left over. */
   async #commitInParts(sources: readonly Changes[]): Promise<Change[]> {
     let part: Change[] = [];
     let partBytes = 0;
@@ -119,7 +143,7 @@ export class Holdings {
           partBytes += CHANGE_OVERHEAD_BYTES + change[0].length + (change[1]?.length ?? 0);
         }
         if (partBytes < COMMIT_BYTES) continue;
-        await this.#table.commit(part, this.#table.offset);
+        await this.#table.commit(part, this.#table.position);
         [part, partBytes] = [[], 0];
       }
     }

@@ -15,7 +15,7 @@ import type { pb } from "@sketchd/proto";
 import { retrying, throttled, together, Turns, unlessUnavailable, Watch } from "@sketchd/runtime";
 import type { Registry } from "prom-client";
 import { checked } from "./checked.ts";
-import { Freshness } from "./freshness.ts";
+import { Freshness } from "./coverage/freshness.ts";
 import { Holdings } from "./holdings.ts";
 import { FilterBudget } from "./keys/budget.ts";
 import { checkCommand } from "./keys/commands.ts";
@@ -33,6 +33,8 @@ interface MergerOptions {
   readonly sketches: readonly Sketch[];
   readonly topics: ReadonlyMap<string, Source>;
   readonly deltas: Log;
+  /** Names the deltas and state topics in the workers' commits and reports. */
+  readonly destination: string;
   readonly openTable: OpenTable;
   readonly catalog: Catalog;
   readonly registry: Registry;
@@ -53,6 +55,7 @@ export class Merger implements Shards {
     this.#context = {
       ...options,
       freshness: new Freshness(options),
+      lastPositions: new Map(),
       filterBudget: new FilterBudget(),
       pendingBytesMax,
       checkpointTurns: new Turns(CHECKPOINTS_AT_ONCE),

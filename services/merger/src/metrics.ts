@@ -1,9 +1,10 @@
 // A merger's metrics. All are read from memory when a scrape comes, so they cost nothing between scrapes, never wait
 // for Kafka, and have no series for a shard that has moved away.
-import type { Layout, Sketch } from "@sketchd/core";
+import { type Gap, horizonAt, type Layout, type Sketch } from "@sketchd/core";
 import { Bloom } from "@sketchd/sketch";
 import { Counter, Gauge, type Registry } from "prom-client";
-import type { Coverage, Freshness } from "./freshness.ts";
+import type { Covered } from "./coverage/coverage.ts";
+import type { Freshness } from "./coverage/freshness.ts";
 import type { Holding } from "./holding.ts";
 import { ResidentCells } from "./cells/resident-cells.ts";
 
@@ -16,9 +17,7 @@ export interface Vitals {
 }
 
 /** What one shard holds of one sketch. */
-interface Held extends Pick<Holding, "cells" | "peers"> {
-  readonly coverage: Coverage;
-}
+type Held = Pick<Holding, "cells"> & Covered;
 
 interface Observed {
   readonly layout: Layout;
@@ -46,6 +45,7 @@ export class MergerMetrics {
     });
     this.#addShards();
     this.#addFreshness();
+    this.#addGaps();
     this.#addFilters();
   }
 
@@ -88,22 +88,13 @@ export class MergerMetrics {
       sketches.map(({ id, name }) => [{ sketch: name }, freshness.lag(id)]),
     );
     this.#bySketch("sketchd_freshness_seconds", "Age of asOf, in the stalest shard.", sketches, (held) =>
-      isCatchingUp(held) ? undefined : largest(held, ({ coverage }) => secondsSince(coverage.asOf!)),
+      isCatchingUp(held) ? undefined : largest(held, ({ asOf }) => secondsSince(asOf!)),
     );
     this.#bySketch(
       "sketchd_catching_up",
       "1 until the sketch has first caught up with its topic.",
       sketches,
       (held) => (isCatchingUp(held) ? 1 : 0),
-    );
-    this.#bySketch("sketchd_gap_offsets", "Source offsets that Kafka deleted unread.", sketches, (held) =>
-      largest(held, ({ coverage }) => coverage.lost),
-    );
-    this.#bySketch(
-      "sketchd_gap_timestamp_seconds",
-      "When a gap was last noticed, or 0.",
-      sketches,
-      (held) => largest(held, ({ coverage }) => coverage.lostAt) / 1000,
     );
 
     const help = "Age of the peer's asOf here, in the stalest shard. Until there is one, this process's age.";
@@ -114,6 +105,25 @@ export class MergerMetrics {
           largest(held, ({ peers }) => secondsSince(peers[peer]?.asOf ?? performance.timeOrigin)),
         ]),
       ),
+    );
+  }
+
+  #addGaps(): void {
+    const ofGaps = (name: string, help: string, read: (gaps: Gap[]) => number): void =>
+      this.#bySketch(name, help, this.#observed.sketches, (held, sketch) => {
+        const horizon = horizonAt(sketch, Date.now());
+        return largest(held, ({ gaps }) => read(gaps.filter(({ to }) => to > horizon)));
+      });
+    const own = (gaps: Gap[]): Gap[] => gaps.filter(({ region }) => region === "");
+    ofGaps("sketchd_gaps", "Gaps within retain, those of other regions included.", (gaps) => gaps.length);
+    ofGaps("sketchd_gap_offsets", "This region's source offsets that Kafka deleted unread.", (gaps) =>
+      own(gaps).reduce((sum, { offsets }) => sum + offsets, 0),
+    );
+    ofGaps(
+      "sketchd_gap_timestamp_seconds",
+      "When this region last noticed that it lost events, or 0.",
+      (gaps) =>
+        largest(own(gaps), ({ cause, noticedAt }) => (cause === "before_start" ? 0 : noticedAt / 1000)),
     );
   }
 
@@ -177,7 +187,7 @@ export class MergerMetrics {
 }
 
 function isCatchingUp(held: readonly Held[]): boolean {
-  return held.some(({ coverage }) => coverage.asOf === undefined);
+  return held.some(({ asOf }) => asOf === undefined);
 }
 
 function isBloom(sketch: Sketch): sketch is Sketch<{ errorRate: number }> {

@@ -1,17 +1,12 @@
 import {
-  type Catalog,
-  decodeDelta,
-  type Delta,
   encodeDeltas,
-  isWrite,
   horizonAt,
+  isWrite,
   type Layout,
   type Lease,
-  type Log,
-  type Logger,
-  type LogRecord,
-  messageOf,
+  REDIS_KEYS,
   type Sketch,
+  type SketchDelta,
   SketchdError,
   type Table,
 } from "@sketchd/core";
@@ -19,7 +14,9 @@ import { pb } from "@sketchd/proto";
 import { aborted, sleep, together, unlessUnavailable, Watch } from "@sketchd/runtime";
 import { answer } from "./answer/answer.ts";
 import { type Budget, Checkpoints } from "./checkpoints.ts";
-import type { Coverage, Freshness } from "./freshness.ts";
+import type { Covered } from "./coverage/coverage.ts";
+import type { Freshness } from "./coverage/freshness.ts";
+import { Follower, type FollowerContext } from "./follower.ts";
 import type { Holding } from "./holding.ts";
 import type { Holdings } from "./holdings.ts";
 import type { FilterBudget } from "./keys/budget.ts";
@@ -28,18 +25,14 @@ import { KeyWriter } from "./keys/writer.ts";
 import type { Vitals } from "./metrics.ts";
 
 const UPKEEP_INTERVAL_MS = 2000;
-const IDLE_EXPIRY_MS = 10_000;
 const MARK_INTERVAL_MS = 2000;
 const APPLY_TIMEOUT_MS = 20_000;
 
-export interface ShardContext extends Budget {
+export interface ShardContext extends Budget, FollowerContext {
   readonly layout: Layout;
   readonly sketches: readonly Sketch[];
-  readonly deltas: Log;
-  readonly catalog: Catalog;
   readonly freshness: Freshness;
   readonly filterBudget: FilterBudget;
-  readonly log: Logger;
 }
 
 /**
@@ -49,11 +42,9 @@ export interface ShardContext extends Budget {
  */
 export class Shard {
   readonly #watch = new Watch();
-  /** The next delta to apply. */
-  #offset: number;
   #ended = false;
   #isRollUpDue = true;
-  #deltaSeenAt = Date.now();
+  readonly #follower: Follower;
   readonly #checkpoints: Checkpoints;
   readonly #lease: Lease;
   readonly #table: Table;
@@ -66,25 +57,31 @@ export class Shard {
     this.#table = table;
     this.#holdings = holdings;
     this.#context = context;
-    this.#offset = table.offset;
     this.#checkpoints = new Checkpoints(holdings, context);
     this.#checkpoints.isWanted = holdings.all().some(({ rollups }) => rollups?.isNewSeries);
     this.#keyWriter = new KeyWriter(holdings.keyspace, context.filterBudget, (delta) => this.union([delta]));
+    const applyKeys = (batch: pb.KeyBatch): Promise<void> => this.#keyWriter.apply(batch);
+    const followed = { holdings, checkpoints: this.#checkpoints, watch: this.#watch, applyKeys };
+    this.#follower = new Follower(table.position, followed, context);
     for (const { id, type } of context.sketches) holdings.findOrAdd(id, type.name);
   }
 
   /** Calls `onServing` once it holds every write that an earlier owner can have acknowledged. */
   async run(onServing: () => void): Promise<void> {
+    await this.#follower.verify(this.#lease.signal);
     const [end = 0] = await this.#context.deltas.ends([this.#lease.partition]);
     await together(this.#lease.signal, [
-      (signal) => this.#follow(signal),
+      (signal) => this.#follower.run(signal),
       (signal) => this.#keepUp(signal),
       (signal) => this.#rollUp(signal),
-      (signal) => this.#markForPeers(signal),
       async (signal) => {
         if (!(await this.#watch.until(() => this.#offset >= end, { signal }))) return;
         onServing();
-        await new Reaper(this.#table, this.#holdings.keyspace).run(this.#keyWriter, signal);
+        // Not before: a mark must tell of all the gaps that the replay brings.
+        await together(signal, [
+          (stop) => this.#markForPeers(stop),
+          (stop) => new Reaper(this.#table, this.#holdings.keyspace).run(this.#keyWriter, stop),
+        ]);
       },
       async (signal) => {
         await aborted(signal);
@@ -101,7 +98,7 @@ export class Shard {
     this.#requireHeld();
     const holding = this.#holdingOf(selection.sketchId);
     // Before the cells are read: they only grow meanwhile.
-    const coverage = { ...this.#coverage(holding, now), peers: holding.peers };
+    const coverage = this.#coverage(holding, now);
     const part = await answer(holding, selection);
     // After: windows may have expired under the scan, and the asker must know.
     const { horizon } = this.#holdingOf(selection.sketchId);
@@ -120,7 +117,16 @@ export class Shard {
 
   async execute(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
     this.#requireHeld();
-    return commands.some(isWrite) ? this.#keyWriter.write(commands) : this.#holdings.keyspace.read(commands);
+    if (this.#holdings.keyGaps.length > 0) {
+      const problem = `writes to the keys of shard ${this.#lease.partition} were lost with records of the deltas topic`;
+      throw new SketchdError(
+        "incomplete",
+        `${problem}; to go on without them, run "sketchd accept ${REDIS_KEYS} --yes"`,
+      );
+    }
+    if (!commands.some(isWrite)) return this.#holdings.keyspace.read(commands);
+    await this.#context.catalog.noteWritten([REDIS_KEYS]);
+    return this.#keyWriter.write(commands);
   }
 
   status(): pb.ShardStatus {
@@ -130,12 +136,15 @@ export class Shard {
     const present = holdings.all().filter(({ horizon, isSwept }) => horizon < Infinity || !isSwept);
     return new pb.ShardStatus({
       offset: this.#offset,
-      checkpointOffset: this.#table.offset,
+      checkpointOffset: this.#table.position.offset,
       memoryBytes: holdings.bytes("pendingBytes") + holdings.bytes("residentBytes"),
-      sketches: present.map((holding) => {
-        const { id, posted, lateCells, peers } = holding;
-        return { id, asOf: this.#coverage(holding, now).asOf, posted: { ...posted }, lateCells, peers };
-      }),
+      sketches: [
+        ...present.map((holding) => {
+          const { id, posted, lateCells } = holding;
+          return { id, ...this.#coverage(holding, now), posted: { ...posted }, lateCells };
+        }),
+        ...(holdings.keyGaps.length > 0 ? [{ id: REDIS_KEYS, gaps: holdings.keyGaps }] : []),
+      ],
     });
   }
 
@@ -146,63 +155,29 @@ export class Shard {
     const holdings = this.#holdings;
     return {
       checkpointAgeMs: this.#checkpoints.ageMs,
-      unsavedDeltas: this.#offset - this.#table.offset,
+      unsavedDeltas: this.#offset - this.#table.position.offset,
       memoryBytes: holdings.bytes("pendingBytes") + holdings.bytes("residentBytes"),
       find: (id) => {
         const holding = holdings.find(id);
-        return (
-          holding && { cells: holding.cells, peers: holding.peers, coverage: this.#coverage(holding, now) }
-        );
+        return holding && { cells: holding.cells, ...this.#coverage(holding, now) };
       },
     };
   }
 
-  async #follow(signal: AbortSignal): Promise<void> {
-    const slices = this.#context.deltas.read(this.#lease.partition, this.#offset, signal, {
-      transient: true,
-    });
-    for await (const { records, next } of slices) {
-      for (const record of records) {
-        if (this.#checkpoints.isFull) {
-          // Deltas that come faster than checkpoints go wait in the log.
-          this.#watch.changed();
-          if (!(await this.#watch.until(() => !this.#checkpoints.isFull, { signal }))) return;
-        }
-        const keys = this.#apply(record);
-        if (keys) await this.#keyWriter.apply(keys);
-        this.#offset = record.offset + 1;
-      }
-      this.#offset = next;
-      this.#watch.changed();
-    }
-  }
-
-  /** Returns the part that has to wait for the disk. */
-  #apply({ offset, appendTime, value }: LogRecord): Delta["keys"] {
-    const what = `delta ${offset} of shard ${this.#lease.partition}`;
-    const { sketches, peer, keys } = decodeDelta(value, what);
-    for (const sketch of this.#context.sketches)
-      this.#holdings.find(sketch.id)?.raiseHorizon(horizonAt(sketch, appendTime));
-    try {
-      for (const delta of sketches) this.#holdings.findOrAdd(delta.id, delta.type).apply(delta, peer);
-    } catch (cause) {
-      // Skipping it would make every later count silently low.
-      throw new SketchdError("unreadable", `${what} cannot be applied: ${messageOf(cause)}`, { cause });
-    }
-    this.#checkpoints.noteDelta(value.length);
-    this.#deltaSeenAt = Date.now();
-    return keys;
+  /** The next delta to apply. */
+  get #offset(): number {
+    return this.#follower.position.offset;
   }
 
   async #keepUp(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      this.#reviewHoldings();
-      await this.#expireWhileIdle();
+      await this.#reviewHoldings();
+      await this.#expire();
       if (await this.#watch.until(() => this.#checkpoints.isDue, { signal, timeoutMs: UPKEEP_INTERVAL_MS })) {
         await this.#context.checkpointTurns.take(() => this.#checkpoint(), signal);
       }
       // Also while idle, since the log may keep what was released for a while.
-      if (!signal.aborted) await this.#context.deltas.release(this.#lease.partition, this.#table.offset);
+      if (!signal.aborted) await this.#context.deltas.release(this.#table.position);
     }
   }
 
@@ -217,70 +192,82 @@ export class Shard {
     }
   }
 
-  #reviewHoldings(): void {
+  async #reviewHoldings(): Promise<void> {
+    const { catalog } = this.#context;
     for (const holding of this.#holdings.all()) {
       this.#coverage(holding, Date.now());
-      if (!this.#context.catalog.isDropped(holding.id)) continue;
+      // A catalog that was created again has forgotten what was dropped.
+      if (holding.horizon === Infinity) await catalog.noteDropped(holding.id).catch(unlessUnavailable);
+      if (!catalog.isDropped(holding.id)) continue;
       holding.raiseHorizon(Infinity);
       this.#checkpoints.isWanted ||= !holding.isSwept;
     }
   }
 
-  /** Horizons rise with the log's clock, which only a delta shows. If none comes, this sends an empty one. */
-  async #expireWhileIdle(): Promise<void> {
-    const { sketches, deltas } = this.#context;
-    const now = Date.now();
-    if (now - this.#deltaSeenAt < IDLE_EXPIRY_MS) return;
-    this.#deltaSeenAt = now;
-    const overdue = sketches.find(
-      (sketch) => this.#holdings.find(sketch.id)?.windows.between(-Infinity, horizonAt(sketch, now)).length,
-    );
-    if (!overdue) return;
-    const nothing = encodeDeltas([{ id: overdue.id, type: overdue.type.name, runs: [] }]);
-    await deltas.append(this.#lease.partition, nothing).catch(unlessUnavailable);
+  /** Windows expire through the log and by its clock, so a replay under another `retain` expires the same ones. */
+  async #expire(): Promise<void> {
+    const expiries = this.#holdings.all().flatMap(({ id, type, windows }) => {
+      const expiry = this.#context.catalog.retentionOf(id);
+      const isDue = expiry && windows.between(-Infinity, horizonAt(expiry, Date.now())).length > 0;
+      return isDue ? { id, type: type.name, runs: [], expiry } : [];
+    });
+    await this.#announce(expiries);
+  }
+
+  /** Appends what would be appended again in a moment, should this fail. */
+  async #announce(sketches: readonly SketchDelta[]): Promise<void> {
+    if (sketches.length === 0) return;
+    await this.#context.deltas.append(this.#lease.partition, encodeDeltas(sketches)).catch(unlessUnavailable);
   }
 
   /** Peers copy the deltas in order, so one that has copied a mark has all that the mark speaks of. */
   async #markForPeers(signal: AbortSignal): Promise<void> {
-    const { sketches, deltas, layout } = this.#context;
+    const { sketches, layout } = this.#context;
     while (layout.peers.length > 0 && !signal.aborted) {
       const marks = sketches.flatMap(({ id, type }) => {
-        const { asOf, lost, lostAt } = this.#coverage(this.#holdings.findOrAdd(id, type.name), Date.now());
-        return asOf === undefined ? [] : { id, type: type.name, runs: [], mark: { asOf, lost, lostAt } };
+        const holding = this.#holdings.findOrAdd(id, type.name);
+        const { asOf } = this.#coverage(holding, Date.now());
+        return asOf === undefined ? [] : { id, type: type.name, runs: [], mark: holding.coverage.mark(asOf) };
       });
-      await deltas.append(this.#lease.partition, encodeDeltas(marks)).catch(unlessUnavailable);
+      await this.#announce(marks);
       // On the clock's beat, so that all shards' marks share a request.
       await sleep(MARK_INTERVAL_MS - (Date.now() % MARK_INTERVAL_MS), signal);
     }
   }
 
   async #checkpoint(): Promise<void> {
-    const [offset, shard] = [this.#offset, this.#lease.partition];
-    await this.#checkpoints.write(offset);
+    const { position } = this.#follower;
+    const { partition: shard, offset } = position;
+    await this.#checkpoints.write(position);
     this.#isRollUpDue = true;
     this.#watch.changed();
     this.#context.log.debug({ shard, offset, ms: Math.round(this.#checkpoints.ageMs) }, "checkpointed");
   }
 
   /** `now` must have been read before the lease was checked. */
-  #coverage(holding: Holding, now: number): Coverage {
+  #coverage({ id, coverage }: Holding, now: number): Covered {
     const { freshness } = this.#context;
-    const known = holding.coverage;
-    if (freshness.isAlwaysFresh(holding.id)) return { ...known, asOf: now };
-    const current = freshness.coverage(holding.id, this.#lease.partition, this.#offset, known);
-    const firstCaughtUp = known.asOf === undefined && current.asOf !== undefined;
-    holding.coverage = current;
-    if (firstCaughtUp || current.lost > known.lost) {
-      this.#checkpoints.isWanted = true;
-      this.#watch.changed();
+    const topic = freshness.topicOf(id);
+    if (topic !== undefined) {
+      const wasCatchingUp = coverage.asOf === undefined;
+      coverage.advance(topic, freshness.reached(id, this.#lease.partition, this.#offset));
+      // With a checkpoint, the next owner can answer while the workers are down.
+      if (wasCatchingUp && coverage.asOf !== undefined) {
+        this.#checkpoints.isWanted = true;
+        this.#watch.changed();
+      }
     }
-    return current;
+    const { asOf, peers, gaps } = coverage;
+    return { asOf: freshness.isAlwaysFresh(id) ? now : asOf, peers, gaps };
   }
 
   #holdingOf(id: string): Holding {
-    if (this.#context.catalog.isDropped(id))
-      throw new SketchdError("not_found", "this sketch has been dropped");
     const holding = this.#holdings.find(id);
+    if (this.#context.catalog.isDropped(id) || holding?.horizon === Infinity)
+      throw new SketchdError(
+        "not_found",
+        "this sketch has been dropped; if it is still configured, restart sketchd",
+      );
     if (holding) return holding;
     const fix = "give the mergers the configuration that has it";
     throw new SketchdError(

@@ -1,17 +1,21 @@
 import {
   checkRuns,
   decodeDelta,
+  decodePosition,
   type Delta,
   encodeDeltas,
   FORMAT_VERSION,
   fromMetadata,
   hasCode,
   type Installation,
+  isVoid,
   type Log,
   type Logger,
   type LogSlice,
   messageOf,
   type Peer,
+  type Position,
+  positionAt,
   type SketchDelta,
   SketchdError,
   type SourceLease,
@@ -32,23 +36,28 @@ export interface CopierContext {
   readonly peer: Peer;
   /** This region's. */
   readonly deltas: Log;
+  readonly destination: string;
   /** A shard's Bloom filters are in memory while its state is copied, so shards take turns at that. */
   readonly stateTurns: Turns;
   readonly log: Logger;
 }
 
-type Position = Pick<pb.Replication, "topicId" | "offset" | "pairs">;
+/** The peer's deltas before `position` have been copied, for the pairs with these fingerprints. */
+interface Copied {
+  readonly position: Position;
+  readonly pairs: number[];
+}
 
 /**
  * Copies one shard of a peer under one pairing. Its commits say that, for the sketches that they list, this
- * region's deltas hold all of the peer's own before an offset. Appends come first, and repeats do no harm.
+ * region's deltas hold all of the peer's own before a position. Appends come first, and repeats do no harm.
  */
 export class Copier {
   readonly #lease: SourceLease;
   readonly #pairing: Pairing;
   readonly #context: CopierContext;
   readonly #signal: AbortSignal;
-  #position: Position = { topicId: "", offset: 0, pairs: [] };
+  #copied: Copied;
   /** The end of this region's deltas, as last seen. Kafka's tools take it for the group's offset. */
   #appended = 0;
 
@@ -57,12 +66,18 @@ export class Copier {
     this.#pairing = pairing;
     this.#context = context;
     this.#signal = signal;
+    this.#copied = this.#nothing();
   }
 
   /** Returns when its signal aborts. Throws `unreadable` for what the peer should not have written. */
   async run(): Promise<void> {
     const metadata = (await this.#context.peer.replicators.committed()).get(this.#lease.partition);
-    if (metadata) this.#position = fromMetadata(pb.Replication, metadata, "a replicator's commit");
+    const stored = metadata && fromMetadata(pb.Replication, metadata, "a replicator's commit");
+    if (stored && !isVoid(stored.destination, this.#context.destination)) {
+      const { position, topicId, offset, pairs } = stored;
+      const ofFormat1 = { ...positionAt(this.#lease.partition, offset), topicId };
+      this.#copied = { position: position ? decodePosition(position) : ofFormat1, pairs };
+    }
     const { installation } = this.#pairing;
     if (!installation) {
       await this.report([]);
@@ -76,65 +91,74 @@ export class Copier {
 
   /** Commits the position as it is, with these problems beside the pairing's. */
   report(more: readonly string[]): Promise<void> {
-    const { topicId, offset, pairs } = this.#position;
+    const { destination } = this.#context;
     const problems = [...more, ...this.#pairing.problems]
       .slice(0, PROBLEMS_MAX)
       .map((problem) => problem.slice(0, PROBLEM_CHARS_MAX));
-    const encoded = pb.Replication.encode({ version: FORMAT_VERSION, topicId, offset, pairs, problems });
+    const encoded = pb.Replication.encode({
+      version: FORMAT_VERSION,
+      ...this.#copied,
+      destination,
+      problems,
+    });
     return this.#lease.commit(this.#appended, toMetadata(encoded.finish()));
   }
 
   /** Copies all that the peer holds of the sketches that the position doesn't cover. */
   async #catchUp(installation: Installation): Promise<void> {
-    const covered = this.#position.topicId === installation.id ? this.#position.pairs : [];
+    const covered = this.#copied.position.topicId === installation.id ? this.#copied.pairs : [];
     const pairs = [...this.#pairing.pairs];
     const lacking = new Map(pairs.filter((pair) => !covered.includes(fingerprintOf(pair))));
-    let { offset } = this.#position;
+    let { position } = this.#copied;
     if (lacking.size > 0) {
       const end = await this.#context.stateTurns.take(
         () => this.#copyState(installation, lacking),
         this.#signal,
       );
-      if (lacking.size === pairs.length) offset = end;
+      if (lacking.size === pairs.length) position = end;
     }
-    this.#position = { topicId: installation.id, offset, pairs: pairs.map(fingerprintOf) };
+    this.#copied = { position: { ...position, topicId: installation.id }, pairs: pairs.map(fingerprintOf) };
     await this.report([]);
   }
 
   /** The table, and the deltas since, whichever region they came from: it may be this one, before it was rebuilt. */
-  async #copyState(installation: Installation, pairs: Pairs): Promise<number> {
+  async #copyState(installation: Installation, pairs: Pairs): Promise<Position> {
     const shard = this.#lease.partition;
     // The link notices only at its next look, and the new one may have other shards, or be another region.
     if ((await this.#context.peer.find()) !== installation)
       throw new SketchdError("unavailable", "the peer's topics were made anew");
     this.#context.log.info({ peer: this.#context.name, shard }, "copying the peer's state");
-    const state = new StateReader(pairs);
+    const state = new StateReader(pairs, shard);
     for await (const slice of installation.history(shard, this.#signal))
       await this.#send(state.take(slice), pairs);
     for (const part of state.finish()) await this.#send([part], pairs);
 
     const [end = 0] = await installation.deltas.ends([shard]);
-    if (state.offset >= end) return end;
-    for await (const slice of installation.deltas.read(shard, state.offset, this.#signal)) {
+    // A checkpoint in deltas that have lost records is soon replaced by one that is not.
+    const { position } = state;
+    if (await installation.deltas.findDiscontinuity(position))
+      throw new SketchdError("unavailable", "the peer's deltas don't go on from its checkpoint");
+    if (position.offset >= end) return position;
+    for await (const slice of installation.deltas.read(position, this.#signal)) {
       // Without their marks: another region's would pass for this peer's.
       const sketches = this.#decode(slice).flatMap((delta) => delta.sketches);
       await this.#send(
         sketches.map(({ id, type, runs }) => ({ id, type, runs })),
         pairs,
       );
-      if (slice.next >= end) return slice.next;
+      if (slice.next.offset >= end) return slice.next;
     }
     throw new SketchdError("unavailable", "copying was stopped");
   }
 
   /** Returns early, and with no position, if the peer no longer has the deltas to go on from. */
   async #follow({ deltas }: Installation): Promise<void> {
-    const slices = deltas.read(this.#lease.partition, this.#position.offset, this.#signal);
+    const slices = deltas.read(this.#copied.position, this.#signal);
     for await (const slice of this.#untilGone(slices)) {
       // Never what the peer itself has copied, so nothing goes round.
       const own = this.#decode(slice).flatMap(({ peer, sketches }) => (peer ? [] : sketches));
       const sent = await this.#send(own, this.#pairing.pairs);
-      this.#position = { ...this.#position, offset: slice.next };
+      this.#copied = { ...this.#copied, position: slice.next };
       if (sent) await this.report([]);
     }
   }
@@ -146,8 +170,12 @@ export class Copier {
       if (!hasCode(error, "unreadable")) throw error;
       const { name, log } = this.#context;
       log.warn({ peer: name, reason: error.message }, "the peer's deltas are gone");
-      this.#position = { topicId: "", offset: 0, pairs: [] };
+      this.#copied = this.#nothing();
     }
+  }
+
+  #nothing(): Copied {
+    return { position: positionAt(this.#lease.partition), pairs: [] };
   }
 
   #decode({ records }: LogSlice): Delta[] {
@@ -158,10 +186,10 @@ export class Copier {
 
   /** Appends those that are paired, under this region's ids. Their tallies stay behind: counters are a region's own. */
   async #send(theirs: readonly SketchDelta[], pairs: Pairs): Promise<boolean> {
-    const { name, deltas, log } = this.#context;
-    const ours = theirs.flatMap(({ id, runs, mark }) => {
+    const { name, deltas, destination, log } = this.#context;
+    const ours = theirs.flatMap(({ id, runs, mark, peerHorizon }) => {
       const sketch = pairs.get(id);
-      if (!sketch || (runs.length === 0 && !mark)) return [];
+      if (!sketch || (runs.length === 0 && !mark && !peerHorizon)) return [];
       try {
         checkRuns(sketch.type, runs);
       } catch (cause) {
@@ -170,10 +198,17 @@ export class Copier {
           `a cell of its sketch "${sketch.name}" is damaged: ${messageOf(cause)}`,
         );
       }
-      return { id: sketch.id, type: sketch.type.name, runs, mark };
+      const installation = this.#pairing.installation?.id;
+      return {
+        id: sketch.id,
+        type: sketch.type.name,
+        runs,
+        mark: mark && { ...mark, installation },
+        peerHorizon,
+      };
     });
     if (ours.length === 0) return false;
-    const encoded = encodeDeltas(ours, name);
+    const encoded = encodeDeltas(ours, { peer: name, destination });
     this.#appended = await retrying(
       () => deltas.append(this.#lease.partition, encoded),
       ({ message }) => log.warn({ peer: name, reason: message }, "cannot append the peer's deltas yet"),

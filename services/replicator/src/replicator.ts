@@ -13,6 +13,8 @@ const RETRY_MS = { outage: 1000, fault: 30_000 };
 interface ReplicatorOptions extends Expected {
   readonly peer: Peer;
   readonly deltas: Log;
+  /** Names this region's deltas and state topics in commits and marks. */
+  readonly destination: string;
   readonly registry: Registry;
   readonly log: Logger;
 }

@@ -8,6 +8,8 @@ import {
   RunWriter,
   NO_GROUP,
   PIECE_BYTES,
+  type Position,
+  positionAt,
   SHARD_STATE_KEY,
   type Sketch,
   type SketchDelta,
@@ -21,19 +23,20 @@ import type { Pairs } from "./pairing.ts";
 /** Reads one shard's history. The deltas that it gives carry the peer's ids. */
 export class StateReader {
   /** The peer's deltas from here on hold what the table doesn't. */
-  offset = 0;
+  position: Position;
   readonly #pairs: Pairs;
   /** The rows of resident cells, which only make sense together, as they stand at the end. */
   readonly #pieces = new Map<string, Uint8Array>();
   #shardState: Uint8Array | undefined;
 
-  constructor(pairs: Pairs) {
+  constructor(pairs: Pairs, shard: number) {
+    this.position = positionAt(shard);
     this.#pairs = pairs;
   }
 
   /** The cells that can go at once. What an early version of a row holds is still in its cell. */
-  take({ changes, offset }: TableSlice): SketchDelta[] {
-    this.offset = offset;
+  take({ changes, position }: TableSlice): SketchDelta[] {
+    this.position = position;
     const cells = new Map<string, Change[]>();
     for (const change of changes) {
       const [key, value] = change;
@@ -48,13 +51,14 @@ export class StateReader {
     return Array.from(cells, ([id, rows]) => deltaOf(id, this.#pairs.get(id)!, rows));
   }
 
-  /** The resident cells, in parts that each fit a delta. */
+  /** What the peer has let go of, and the resident cells, in parts that each fit a delta. */
   *finish(): Generator<SketchDelta> {
     if (!this.#shardState) return;
     const keys = [...this.#pieces.keys()].sort();
     for (const stored of decodeVersioned(pb.ShardState, this.#shardState, "its state").sketches) {
       const { id, horizon } = new pb.SketchState(stored);
       const type = this.#pairs.get(id)?.type;
+      if (type && Number.isFinite(horizon)) yield { id, type: type.name, runs: [], peerHorizon: horizon };
       if (!type?.split) continue;
       const rowKeys = new RowKeys(id);
       // Rows behind the horizon may be half deleted.

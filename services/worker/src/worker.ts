@@ -3,16 +3,22 @@ import {
   type DeadLetters,
   decodeProgress,
   decodeRejection,
+  describeDiscontinuity,
   discard,
   discardRuns,
+  type Discontinuity,
   emptyTally,
   encodeDeltas,
+  hasCode,
   type Layout,
+  listAt,
   type Log,
   type Logger,
+  type Position,
   type RecordBatch,
   type Sketch,
   type SketchDelta,
+  SketchdError,
   type Source,
   type SourceDefinition,
   type SourceLease,
@@ -34,6 +40,8 @@ interface WorkerOptions {
   readonly sketches: readonly Sketch[];
   readonly source: Source;
   readonly deltas: Log;
+  /** Names the deltas and state topics in commits and reports. */
+  readonly destination: string;
   readonly deadLetters: DeadLetters | undefined;
   readonly catalog: Catalog;
   readonly registry: Registry;
@@ -88,13 +96,13 @@ class Worker {
     if (!partition) return;
 
     this.#options.log.info(
-      { ...this.#whereIs(lease), offsets: partition.offsets() },
+      { ...this.#whereIs(lease), offsets: partition.positions().map(({ offset }) => offset) },
       "reading the partition",
     );
     this.#partitions.add(partition);
     const cursors = partition
-      .offsets()
-      .map((offset) => (signal: AbortSignal) => this.#follow(partition, offset, signal));
+      .positions()
+      .map((from) => (signal: AbortSignal) => this.#follow(partition, from, signal));
     await together(lease.signal, cursors);
     await this.#flush();
     this.#partitions.delete(partition);
@@ -102,34 +110,46 @@ class Worker {
   }
 
   async #resume(lease: SourceLease): Promise<Partition> {
-    const { source, sketches, catalog } = this.#options;
-    const [committed, bounds] = await Promise.all([source.committed(), source.bounds()]);
+    const { source, sketches, catalog, destination } = this.#options;
+    const [committed, bounds, beginning] = await Promise.all([
+      source.committed(),
+      source.bounds(),
+      source.beginning(lease.partition),
+    ]).catch((cause: unknown) => {
+      // The topic was deleted after the partition was assigned.
+      throw hasCode(cause, "not_found") ? new SketchdError("unavailable", cause.message, { cause }) : cause;
+    });
     const metadata = committed.get(lease.partition);
-    const stored = [...decodeProgress(metadata)].filter(([id]) => !catalog.isDropped(id));
-    const earliest = bounds.find(({ partition }) => partition === lease.partition)?.start ?? 0;
-    return new Partition(lease, sketches, new Map(stored), decodeRejection(metadata), earliest);
+    const stored = [...decodeProgress(metadata, lease.partition, destination)];
+    const progress = new Map(stored.filter(([id]) => !catalog.isDropped(id)));
+    const rejection = decodeRejection(metadata);
+    return new Partition(lease, sketches, { progress, rejection, beginning, partitions: bounds.length });
   }
 
   /**
    * A cursor folds each batch for the sketches that stand right before it, so a new sketch backfills on a
    * cursor of its own. When two cursors meet, the first to get the next batch takes everyone, and the other ends.
    */
-  async #follow(partition: Partition, from: number, signal: AbortSignal): Promise<void> {
-    const where = this.#whereIs(partition.lease);
-    let cursor = from;
-    const fetches = this.#options.source.read(partition.lease.partition, from, signal, { transient: true });
-    for await (const batches of fetches) {
+  async #follow(partition: Partition, from: Position, signal: AbortSignal): Promise<void> {
+    let position = from;
+    for await (const batches of this.#options.source.read(from, signal, { transient: true })) {
       const now = Date.now();
       for (const batch of batches) {
+        const { topicId, epoch, discontinuity } = batch;
         do {
-          const riders = partition.ridersAt(cursor);
+          const riders = partition.ridersAt(position);
           if (riders.length === 0 || signal.aborted) return;
-          if (batch.lost > 0)
-            this.#log.error({ ...where, from: cursor, to: batch.next }, "Kafka deleted unread events");
-          cursor = this.#fold(partition, batch, cursor, riders, now);
-          partition.advance(riders, cursor, batch.lost, now);
+          if (discontinuity) {
+            this.#logDiscontinuity(partition.lease, discontinuity);
+            partition.jump(riders, (position = discontinuity.to), discontinuity.beginning);
+            break;
+          }
+          const offset = this.#fold(partition, batch, position.offset, riders, now);
+          position = { topicId, partition: from.partition, offset, epoch };
+          const isTimed = offset === batch.next && batch.count > 0 && batch.maxTimestamp >= 0;
+          partition.advance(riders, position, isTimed ? Math.min(batch.maxTimestamp, now) : undefined);
           if (this.#folder.pendingBytes + this.#rejects.byteLength > PENDING_BYTES_MAX) await this.#flush();
-        } while (cursor < batch.next);
+        } while (position.offset < batch.next);
       }
     }
   }
@@ -159,19 +179,23 @@ class Worker {
   /** One at a time. A failure fails all later flushes too: their offsets would cover the cells that it lost. */
   #flush(): Promise<void> {
     this.#lastFlush = this.#lastFlush.then(async () => {
-      const commits = Array.from(this.#partitions, (partition) => partition.prepareCommit());
+      const { destination, layout } = this.#options;
+      const flushes = Array.from(this.#partitions, (partition) => partition.prepareFlush(destination));
       const folded = this.#folder.drain();
+      for (const report of flushes.flatMap(({ reports }) => reports)) {
+        for (let shard = 0; shard < layout.shards; shard++) listAt(folded, shard).push(report);
+      }
       const letters = this.#rejects.drain();
       await Promise.all(Array.from(folded, ([shard, sketches]) => this.#publish(shard, sketches)));
       await this.#options.deadLetters?.send(letters, this.#stopping);
       // A crash here repeats the events, which a union absorbs, and their dead letters.
-      await Promise.all(commits.map(async (commit) => commit?.()));
+      await Promise.all(flushes.map(async ({ commit }) => commit?.()));
     });
     return this.#lastFlush;
   }
 
   async #publish(shard: number, sketches: readonly SketchDelta[]): Promise<void> {
-    const deltas = encodeDeltas(sketches);
+    const deltas = encodeDeltas(sketches, { destination: this.#options.destination });
     discardRuns(sketches);
     await retrying(
       () => this.#options.deltas.append(shard, deltas),
@@ -179,6 +203,12 @@ class Worker {
       this.#stopping,
     );
     deltas.forEach(discard);
+  }
+
+  #logDiscontinuity(lease: SourceLease, discontinuity: Discontinuity): void {
+    const fields = { ...this.#whereIs(lease), reason: describeDiscontinuity(discontinuity) };
+    if (discontinuity.cause === "trimmed") this.#log.error(fields, "Kafka deleted unread events");
+    else this.#log.warn(fields, "the partition's offsets now name other records");
   }
 
   #whereIs({ partition }: SourceLease): object {

@@ -3,7 +3,7 @@ import { Readable } from "node:stream";
 import { setTimeout } from "node:timers/promises";
 import { Client } from "../../../packages/kafka/src/client/client.ts";
 import { Cluster } from "../../../packages/kafka/src/client/cluster.ts";
-import { check } from "../../../packages/kafka/src/client/kafkajs.ts";
+import { check } from "../../../packages/kafka/src/client/errors.ts";
 import { AT } from "../../../packages/kafka/src/records/layout.ts";
 import { sum } from "./meter.ts";
 import type { Context } from "./section.ts";

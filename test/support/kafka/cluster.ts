@@ -45,6 +45,8 @@ interface KafkaNode {
   pid(): number;
   /** What it has logged since it last started. */
   logged(): string;
+  /** The folder of its log segments. */
+  readonly home: string;
   /** `kill -9`. */
   kill(): Promise<void>;
   /** Kills it if it runs, and starts it on the same data and ports. It is ready only once a majority runs. */
@@ -79,6 +81,7 @@ export async function startKafka(options: ClusterOptions = {}): Promise<KafkaClu
     let server: ServerProcess | undefined;
     return {
       id,
+      home,
       port: client,
       internalPort: internal,
       pid: () => server!.pid,

@@ -1,5 +1,9 @@
+import type { Discontinuity, Position } from "../position.ts";
+
 export interface LogRecord {
   readonly offset: number;
+  /** The leader epoch under which it was written. */
+  readonly epoch: number;
   /** By the log's own clock, in epoch milliseconds. */
   readonly appendTime: number;
   readonly value: Uint8Array;
@@ -7,8 +11,8 @@ export interface LogRecord {
 
 export interface LogSlice {
   readonly records: readonly LogRecord[];
-  /** The offset after this slice. */
-  readonly next: number;
+  /** The position after this slice. */
+  readonly next: Position;
 }
 
 export interface ReadOptions {
@@ -17,11 +21,17 @@ export interface ReadOptions {
 }
 
 export interface LogReader {
+  /** Kafka's id of the topic. Empty for a local log. */
+  readonly id: string;
+
   /**
    * Follows a partition through outages, a bounded slice at a time, and returns when `signal` aborts.
-   * Throws `unreadable` if `from` was trimmed away or lies past the end.
+   * Throws `unreadable` if it cannot go on where it is: a `DiscontinuityError`, if it could go on elsewhere.
    */
-  read(partition: number, from: number, signal: AbortSignal, options?: ReadOptions): AsyncIterable<LogSlice>;
+  read(from: Position, signal: AbortSignal, options?: ReadOptions): AsyncIterable<LogSlice>;
+
+  /** What reading from `position` would meet first, if anything. */
+  findDiscontinuity(position: Position): Promise<Discontinuity | undefined>;
 
   /** For each partition, an offset past every append that had resolved before the call. */
   ends(partitions: readonly number[]): Promise<number[]>;
@@ -35,6 +45,6 @@ export interface Log extends LogReader {
    */
   append(partition: number, values: readonly Uint8Array[]): Promise<number>;
 
-  /** Says that the records before `offset` are checkpointed. They go now or later, as the log sees fit. */
-  release(partition: number, offset: number): Promise<void>;
+  /** Says that the records before `position` are checkpointed. They go now or later, as the log sees fit. */
+  release(position: Position): Promise<void>;
 }

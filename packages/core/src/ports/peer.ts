@@ -1,11 +1,12 @@
+import type { Position } from "../position.ts";
 import type { LogReader } from "./log.ts";
 import type { Group } from "./source.ts";
 import type { Change } from "./table.ts";
 
-/** Part of a table's history, and the last input offset that was committed in or before it. */
+/** Part of a table's history, and the last input position that was committed in or before it. */
 export interface TableSlice {
   readonly changes: readonly Change[];
-  readonly offset: number;
+  readonly position: Position;
 }
 
 /** Another region's installation in one of its lives: made anew, it is another. It is only ever read. */
@@ -17,7 +18,7 @@ export interface Installation {
   readonly deltas: LogReader;
   /**
    * Replays a shard's table up to a commit, and throws `unavailable` if it can't get there. The last change to
-   * each key is its row, and the last slice has the table's offset.
+   * each key is its row, and the last slice has the table's position.
    */
   history(shard: number, signal: AbortSignal): AsyncIterable<TableSlice>;
 }

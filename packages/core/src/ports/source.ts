@@ -1,3 +1,4 @@
+import type { Beginning, Discontinuity, Position } from "../position.ts";
 import type { ReadOptions } from "./log.ts";
 import type { Lease, Ownership } from "./ownership.ts";
 
@@ -5,18 +6,21 @@ import type { Lease, Ownership } from "./ownership.ts";
 export interface RecordBatch {
   /** Kafka's id of the topic. One that was made anew has another, and its offsets mean other records. */
   readonly topicId: string;
+  /** The leader epoch under which the batch was written. */
+  readonly epoch: number;
   readonly baseOffset: number;
   /** The offset to read next. */
   readonly next: number;
-  /** Zero where there is only an offset to pass: markers, aborted transactions, compacted or lost ranges. */
+  /** Zero where there is only an offset to pass: markers, aborted transactions, compacted ranges, discontinuities. */
   readonly count: number;
   readonly records: Uint8Array;
   /** Records hold their timestamp as a distance from this. */
   readonly baseTimestamp: number;
   /** On a LogAppendTime topic, the timestamp of every record. */
   readonly appendTime: number | undefined;
-  /** How many offsets just before `next` Kafka deleted before they were read. */
-  readonly lost: number;
+  readonly maxTimestamp: number;
+  /** Set on an empty batch, alone in its fetch, that leads from a position that is gone to where reading goes on. */
+  readonly discontinuity?: Discontinuity;
   /** Set where the records' values are not JSON. */
   readonly translation?: Translation;
 }
@@ -30,7 +34,10 @@ export interface Translation {
 }
 
 export interface PartitionBounds {
+  readonly topicId: string;
   readonly partition: number;
+  /** The present leader's. */
+  readonly epoch: number;
   readonly start: number;
   /** The high watermark. */
   readonly end: number;
@@ -52,14 +59,13 @@ export interface Source extends Group {
   /**
    * Follows the committed records of a partition through outages, a bounded fetch at a time, and returns
    * when `signal` aborts. The first batch may begin before `from`. Batches are decompressed as they are taken.
-   * If `from` lies past the end, as after the topic was made anew, an empty batch leads back to offset 0.
    */
-  read(
-    partition: number,
-    from: number,
-    signal: AbortSignal,
-    options?: ReadOptions,
-  ): AsyncIterable<Iterable<RecordBatch>>;
+  read(from: Position, signal: AbortSignal, options?: ReadOptions): AsyncIterable<Iterable<RecordBatch>>;
+
+  /** What reading from `position` would meet first, if anything. */
+  findDiscontinuity(position: Position): Promise<Discontinuity | undefined>;
+
+  beginning(partition: number): Promise<Beginning>;
 
   /** Of every partition that existed when the call began. Rejects with `not_found` if the topic is missing. */
   bounds(): Promise<PartitionBounds[]>;

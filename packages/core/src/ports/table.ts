@@ -1,3 +1,4 @@
+import type { Position } from "../position.ts";
 import type { Lease } from "./ownership.ts";
 
 export type Entry = readonly [key: string, value: Uint8Array];
@@ -17,15 +18,15 @@ export interface Rows {
   range(from: string, to: string): AsyncIterable<readonly Entry[]>;
 }
 
-/** A shard's durable rows, with the input offset that they reflect. Keys start with a letter. */
+/** A shard's durable rows, with the position in its input that they reflect. Keys start with a letter. */
 export interface Table extends Rows {
-  /** As last committed; 0 for a new table. */
-  readonly offset: number;
+  /** As last committed. A new table is at offset 0 of no known topic. */
+  readonly position: Position;
   /**
    * All or nothing, one call at a time. Each value is at most `LIMITS.recordBytes`.
    * After a rejection the outcome is unknown: close the table and open it again.
    */
-  commit(changes: Sequence<Change>, offset: number): Promise<void>;
+  commit(changes: Sequence<Change>, position: Position): Promise<void>;
   /** A commit under way may fail, and has ended when this resolves. Closing twice is harmless. */
   close(): Promise<void>;
 }
@@ -41,7 +42,7 @@ export interface OutputRecord {
 
 /** A table whose commits also write to a topic: consumers of committed records see all or none, as the rows do. */
 export interface OutputTable extends Table {
-  commit(changes: Sequence<Change>, offset: number, output?: Sequence<OutputRecord>): Promise<void>;
+  commit(changes: Sequence<Change>, position: Position, output?: Sequence<OutputRecord>): Promise<void>;
 }
 
 /** Confirms the lease, fences earlier owners so that they can commit no more, and restores what they committed. */

@@ -42,7 +42,6 @@ export function batchOf(records: TestRecord[], header: Partial<RecordBatch> = {}
     records: Buffer.concat(records.flatMap(encodeRecord)),
     baseTimestamp: -1,
     appendTime: undefined,
-    lost: 0,
     ...header,
   };
 }

@@ -1,7 +1,8 @@
 import { setMaxListeners } from "node:events";
 import { SketchdError } from "@sketchd/core";
 import { type Cluster, nameOf } from "./cluster.ts";
-import { Connection, isDenial, reasonOf, refusalOf } from "./kafkajs.ts";
+import { isDenial, reasonOf, refusalOf } from "./errors.ts";
+import { Connection } from "./kafkajs.ts";
 import type { Address, Api, Metadata, RequestOf, ResponseOf, Topic } from "./messages.ts";
 import { Mismatch } from "./security.ts";
 import { onAbort, pause, shared } from "./waiting.ts";
@@ -14,6 +15,17 @@ const BACKOFF_MS = { first: 25, most: 1000 };
 /** A leader that moves or a coordinator that loads is routine, and passes sooner than this. */
 const QUIET_MS = 2000;
 const COORDINATOR_TYPES = { group: 0, transaction: 1 };
+
+export interface Leader extends Address {
+  readonly topicId: string;
+  readonly epoch: number;
+}
+
+export function leaderOf({ id, leaders, epochs }: Topic, partition: number): Leader {
+  const address = leaders[partition];
+  if (!address) throw new Error(`partition ${partition} has no leader`);
+  return { ...address, topicId: id, epoch: epochs[partition]! };
+}
 
 export interface Patience {
   /** No attempt begins later than this. By default they go on until the client closes. */
@@ -89,10 +101,8 @@ export class Client {
     return topic;
   }
 
-  async leader(partition: number): Promise<Address> {
-    const leader = (await this.describe()).leaders[partition];
-    if (!leader) throw new Error(`partition ${partition} has no leader`);
-    return leader;
+  async leader(partition: number): Promise<Leader> {
+    return leaderOf(await this.describe(), partition);
   }
 
   /** Of the one group or transactional id that this client works for. */

@@ -1,12 +1,14 @@
-// The parts of kafkajs 2.2.4 that kafkajs.ts reaches into. It ships no types for them.
+// The parts of kafkajs 2.2.4 that this folder reaches into. It ships no types for them.
 
 declare module "kafkajs/src/protocol/encoder.js" {
   export default class Encoder {
     constructor(initialBytes?: number);
     readonly buffer: Buffer;
     writeBoolean(value: boolean): this;
+    writeInt8(value: number): this;
     writeInt16(value: number): this;
     writeInt32(value: number): this;
+    writeInt64(value: number): this;
     writeUVarInt(value: number): this;
     writeString(value: string | null): this;
     writeUVarIntString(value: string): this;
@@ -21,6 +23,7 @@ declare module "kafkajs/src/protocol/decoder.js" {
     readInt16(): number;
     readInt32(): number;
     readInt64(): bigint;
+    readUVarInt(): number;
     readString(): string | null;
     readUVarIntString(): string | null;
     readBytes(length?: number): Buffer | null;

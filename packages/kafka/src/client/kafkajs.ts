@@ -1,4 +1,4 @@
-// The one file that reaches into kafkajs, for its SASL authenticators and protocol codecs.
+// A connection that takes its SASL authenticators and most protocol codecs from kafkajs.
 //
 // Its consumer, producer and admin client are left out. They retry on timers that nothing can cancel, rejoin
 // groups and renew producer epochs unasked, and build an object for every record that they fetch.
@@ -7,42 +7,16 @@ import plain from "kafkajs/src/broker/saslAuthenticator/plain.js";
 import scram256 from "kafkajs/src/broker/saslAuthenticator/scram256.js";
 import scram512 from "kafkajs/src/broker/saslAuthenticator/scram512.js";
 import assignerProtocol from "kafkajs/src/consumer/assignerProtocol.js";
-import Decoder from "kafkajs/src/protocol/decoder.js";
-import Encoder from "kafkajs/src/protocol/encoder.js";
-import errors from "kafkajs/src/protocol/error.js";
 import protocol, { type Exchange } from "kafkajs/src/protocol/requests/index.js";
-import type { Address, Api, Fetched, Metadata, Produce, RequestOf, ResponseOf } from "./messages.ts";
+import { encodeProduce, fetch, listOffsets, metadata, offsetForLeaderEpoch } from "./codecs.ts";
+import { check, refusalOf } from "./errors.ts";
+import type { Address, Api, RequestOf, ResponseOf } from "./messages.ts";
 import { Mismatch, type Sasl, type Security } from "./security.ts";
 import { pause } from "./waiting.ts";
 import { Wire } from "./wire.ts";
 
-/** How long a broker waits for its replicas: less than a request may take, so that its own error arrives. */
-export const REPLICATION_TIMEOUT_MS = 4000;
-
 export const { MemberAssignment, MemberMetadata } = assignerProtocol;
 
-/** Throws the error that a response's code stands for. */
-export function check(errorCode: number): void {
-  if (errorCode !== 0) throw errors.createErrorFromCode(errorCode);
-}
-
-/** The name of the error code that a broker answered with. Any other failure leaves the outcome unknown. */
-export function refusalOf(error: unknown): string | undefined {
-  return error instanceof Error && "type" in error ? String(error.type) : undefined;
-}
-
-/** Whether an ACL is missing. */
-export function isDenial(error: unknown): boolean {
-  return refusalOf(error)?.endsWith("AUTHORIZATION_FAILED") ?? false;
-}
-
-/** For a user to read. */
-export function reasonOf(error: unknown): string {
-  if (!isDenial(error)) return messageOf(error);
-  return `an ACL is missing (${refusalOf(error)}); "sketchd check --plan" prints those that are needed`;
-}
-
-export const UNKNOWN_TOPIC_OR_PARTITION = 3;
 const UNSUPPORTED_SASL_MECHANISM = 33;
 const ILLEGAL_SASL_STATE = 34;
 const SASL_AUTHENTICATION_FAILED = 58;
@@ -170,17 +144,15 @@ const unchecked = (decoded: unknown): unknown => decoded;
 const EXCHANGES: { [Name in Api]: ExchangeFor<RequestOf<Name>> } = {
   SaslHandshake: stock("SaslHandshake", 1, { parse: unchecked }),
   SaslAuthenticate: stock("SaslAuthenticate", 1, { parse: unchecked }),
-  Metadata: (asked) => ({
-    request: { apiKey: 3, apiVersion: 12, encode: () => encodeMetadata(asked) },
-    response: { decode: decodeMetadata, parse: unchecked },
-  }),
+  Metadata: metadata,
   GroupCoordinator: stock("GroupCoordinator", 2),
-  Fetch: stock("Fetch", 11, { decode: decodeFetch, parse: unchecked }),
+  Fetch: fetch,
   Produce: (produce) => {
     const { request, response } = stock("Produce", 7, { parse: unchecked })({});
     return { request: { ...request, encode: () => encodeProduce(produce) }, response };
   },
-  ListOffsets: stock("ListOffsets", 3, { parse: unchecked }),
+  ListOffsets: listOffsets,
+  OffsetForLeaderEpoch: offsetForLeaderEpoch,
   DeleteRecords: stock("DeleteRecords", 1, { parse: unchecked }),
   JoinGroup: stock("JoinGroup", 5, { parse: unchecked }),
   SyncGroup: stock("SyncGroup", 3),
@@ -203,87 +175,4 @@ function stock(api: Api, version: number, changes?: Partial<Exchange["response"]
     const { request, response } = build(fields);
     return { request, response: { ...response, ...changes } };
   };
-}
-
-/** kafkajs stops at Metadata v6, which has no topic ids. */
-function encodeMetadata({ topic, withOperations = false }: RequestOf<"Metadata">): Encoder {
-  return new Encoder()
-    .writeUVarInt(0) // the header's tagged fields
-    .writeUVarInt(2) // an array of one
-    .writeBuffer(Buffer.alloc(16)) // by name, not by id
-    .writeUVarIntString(topic)
-    .writeUVarInt(0)
-    .writeBoolean(false) // never create it
-    .writeBoolean(withOperations)
-    .writeUVarInt(0);
-}
-
-function decodeMetadata(bytes: Buffer): Metadata {
-  const decoder = new Decoder(bytes);
-  decoder.readTaggedFields();
-  decoder.forward(4); // throttle time
-  const brokers = new Map(
-    decoder.readUVarIntArray(() => {
-      const id = decoder.readInt32();
-      const address = { host: decoder.readUVarIntString() ?? "", port: decoder.readInt32() };
-      decoder.readUVarIntString(); // rack
-      decoder.readTaggedFields();
-      return [id, address] as const;
-    }),
-  );
-  decoder.readUVarIntString(); // cluster id
-  decoder.forward(4 + 1); // controller id, an array of one
-
-  const errorCode = decoder.readInt16();
-  if (errorCode !== UNKNOWN_TOPIC_OR_PARTITION) check(errorCode);
-  decoder.readUVarIntString(); // name
-  const id = decoder.readBytes(16)?.toString("base64url") ?? "";
-  decoder.forward(1); // is internal
-  const leaders: (Address | undefined)[] = [];
-  decoder.readUVarIntArray(() => {
-    decoder.forward(2); // an error code, for a missing leader
-    const partition = decoder.readInt32();
-    leaders[partition] = brokers.get(decoder.readInt32());
-    decoder.forward(4); // leader epoch
-    for (let list = 0; list < 3; list++) decoder.readUVarIntArray(() => decoder.readInt32()); // replicas
-    decoder.readTaggedFields();
-  });
-  const topic = errorCode === 0 ? { id, leaders } : undefined;
-  return { brokers: [...brokers.values()], topic, operations: decoder.readInt32() };
-}
-
-/** The answer to a fetch of one partition, with its batches left where they are. */
-function decodeFetch(bytes: Buffer): Fetched & { clientSideThrottleTime: number } {
-  const decoder = new Decoder(bytes);
-  const clientSideThrottleTime = decoder.readInt32();
-  check(decoder.readInt16());
-  decoder.forward(4); // session id
-  // A throttled fetch has no topics.
-  if (decoder.readInt32() === 0) return { clientSideThrottleTime, aborted: [], bytes: Buffer.alloc(0) };
-  decoder.readString(); // topic
-  decoder.forward(4 + 4); // an array of one, partition
-  check(decoder.readInt16());
-  decoder.forward(3 * 8); // high watermark, last stable offset, log start offset
-  const aborted = decoder.readArray(() => ({
-    producerId: decoder.readInt64(),
-    firstOffset: Number(decoder.readInt64()),
-  }));
-  decoder.forward(4); // preferred read replica
-  return { clientSideThrottleTime, aborted, bytes: decoder.readBytes() ?? Buffer.alloc(0) };
-}
-
-/** Takes finished batches: kafkajs would copy each record several times, and checksum it in JavaScript. */
-function encodeProduce({ transactionalId, topic, batches }: Produce): Buffer[] {
-  const head = new Encoder()
-    .writeString(transactionalId)
-    .writeInt16(-1) // acks from all replicas in sync
-    .writeInt32(REPLICATION_TIMEOUT_MS)
-    .writeInt32(1)
-    .writeString(topic)
-    .writeInt32(batches.length);
-  const labelled = batches.flatMap(({ partition, bytes }) => [
-    new Encoder(8).writeInt32(partition).writeInt32(bytes.length).buffer,
-    bytes,
-  ]);
-  return [head.buffer, ...labelled];
 }

@@ -1,4 +1,4 @@
-/** The Kafka requests that sketchd sends, in the shapes that kafkajs gives them: 64-bit numbers arrive as text. */
+/** The Kafka requests that sketchd sends, in the shapes that their codecs give them. kafkajs gives 64-bit numbers as text. */
 export interface Messages {
   SaslHandshake: Message<{ mechanism: string }, { errorCode: number; enabledMechanisms: string[] }>;
   SaslAuthenticate: Message<
@@ -9,21 +9,17 @@ export interface Messages {
   Metadata: Message<{ topic: string; withOperations?: boolean }, Metadata>;
   GroupCoordinator: Message<{ groupId: string; coordinatorType: number }, { coordinator: Address }>;
 
-  Fetch: Message<
-    { maxWaitTime: number; minBytes: number; maxBytes: number } & Topics<{
-      fetchOffset: number;
-      maxBytes: number;
-    }>,
-    Fetched
-  >;
+  Fetch: Message<Led & { topicId: string; offset: number; maxWaitMs: number; maxBytes: number }, Fetched>;
   Produce: Message<
     Produce,
     { topics: { partitions: { partition: number; errorCode: number; baseOffset: string }[] }[] }
   >;
   ListOffsets: Message<
-    { isolationLevel: number } & Topics<{ timestamp: number }>,
-    { responses: { partitions: { partition: number; errorCode: number; offset: string }[] }[] }
+    { topic: string; timestamp: number; partitions: readonly Led[] },
+    { clientSideThrottleTime: number; partitions: (Listed & { partition: number; errorCode: number })[] }
   >;
+  /** The latest epoch that the leader has up to the one asked for, and the offset at which it ends. */
+  OffsetForLeaderEpoch: Message<Led & { topic: string; epoch: number }, { epoch: number; offset: number }>;
   DeleteRecords: Message<
     { timeout: number } & Topics<{ offset: number }>,
     { topics: [{ partitions: [{ errorCode: number }] }] }
@@ -90,6 +86,19 @@ interface Topics<Fields> {
   topics: [{ topic: string; partitions: ({ partition: number } & Fields)[] }];
 }
 
+/** A partition, and the epoch of the leader that is asked. A broker that has another epoch refuses. */
+export interface Led {
+  readonly partition: number;
+  readonly leaderEpoch: number;
+}
+
+/** A record that ListOffsets found. All three are -1 if there is none. */
+export interface Listed {
+  readonly offset: number;
+  readonly timestamp: number;
+  readonly epoch: number;
+}
+
 export interface Address {
   readonly host: string;
   readonly port: number;
@@ -107,6 +116,8 @@ export interface Topic {
   readonly id: string;
   /** By partition. One may have no leader for a while. */
   readonly leaders: readonly (Address | undefined)[];
+  /** The leader epochs, by partition. */
+  readonly epochs: readonly number[];
 }
 
 export interface Fetched {

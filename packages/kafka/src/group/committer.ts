@@ -1,7 +1,7 @@
 import { SketchdError } from "@sketchd/core";
 import { Batcher } from "../client/batcher.ts";
 import { Client, REQUEST_TIMEOUT_MS } from "../client/client.ts";
-import { check, refusalOf } from "../client/kafkajs.ts";
+import { check, refusalOf } from "../client/errors.ts";
 import type { Membership } from "./membership.ts";
 import { SESSION_TIMEOUT_MS } from "./session.ts";
 

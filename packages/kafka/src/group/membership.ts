@@ -1,7 +1,7 @@
 import type { SketchdError } from "@sketchd/core";
 import { Client, REQUEST_TIMEOUT_MS } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
-import { check, refusalOf } from "../client/kafkajs.ts";
+import { check, refusalOf } from "../client/errors.ts";
 import type { Address, Joined, Member, RequestOf } from "../client/messages.ts";
 import { assign } from "./assignor.ts";
 import { decodeAssignment, decodeSubscription, encodeAssignment, type Group, PROTOCOL } from "./protocol.ts";

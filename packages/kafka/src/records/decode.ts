@@ -20,9 +20,13 @@ interface Split {
 const NO_RECORDS = new Uint8Array(0);
 
 /** Stands for offsets that hold nothing to read. */
-export function emptyBatch(baseOffset: number, next: number, lost = 0): PackedBatch {
+export function emptyBatch({
+  baseOffset,
+  next,
+  epoch,
+}: Pick<Batch, "baseOffset" | "next" | "epoch">): PackedBatch {
   const nothing = { count: 0, records: NO_RECORDS, codec: 0, crc: 0 };
-  return { baseOffset, next, baseTimestamp: 0, appendTime: undefined, lost, ...nothing };
+  return { epoch, baseOffset, next, baseTimestamp: 0, maxTimestamp: 0, appendTime: undefined, ...nothing };
 }
 
 /** Checks the whole batches of a fetch that began at `from`, and empties markers and aborted transactions. */
@@ -48,7 +52,7 @@ export function splitBatches({ bytes, aborted }: Fetched, from: number): Split {
 
     const attributes = stored.readInt16BE(AT.attributes);
     if (!(attributes & ATTRIBUTES.transactional)) {
-      batches.push(attributes & ATTRIBUTES.control ? emptyBatch(batch.baseOffset, batch.next) : batch);
+      batches.push(attributes & ATTRIBUTES.control ? emptyBatch(batch) : batch);
       continue;
     }
     for (let first; (first = upcoming.at(-1)) && first.firstOffset < batch.next; upcoming.pop()) {
@@ -56,7 +60,7 @@ export function splitBatches({ bytes, aborted }: Fetched, from: number): Split {
     }
     const producerId = stored.readBigInt64BE(AT.producerId);
     const isMarker = (attributes & ATTRIBUTES.control) !== 0;
-    batches.push(isMarker || aborting.has(producerId) ? emptyBatch(batch.baseOffset, batch.next) : batch);
+    batches.push(isMarker || aborting.has(producerId) ? emptyBatch(batch) : batch);
     if (isMarker && isAbort(batch)) aborting.delete(producerId);
   }
   return { batches };
@@ -74,13 +78,15 @@ function readHeader(stored: Buffer): PackedBatch {
   const attributes = stored.readInt16BE(AT.attributes);
   const baseOffset = int64(AT.baseOffset);
   const count = stored.readInt32BE(AT.count);
+  const maxTimestamp = int64(AT.maxTimestamp);
   return {
+    epoch: stored.readInt32BE(AT.leaderEpoch),
     baseOffset,
     // Compaction removes records, even all of them, and leaves this as it was.
     next: baseOffset + stored.readInt32BE(AT.lastOffsetDelta) + 1,
     baseTimestamp: int64(AT.baseTimestamp),
-    appendTime: attributes & ATTRIBUTES.appendTime ? int64(AT.maxTimestamp) : undefined,
-    lost: 0,
+    appendTime: attributes & ATTRIBUTES.appendTime ? maxTimestamp : undefined,
+    maxTimestamp,
     count,
     records: stored.subarray(AT.records),
     codec: count > 0 ? attributes & ATTRIBUTES.codec : 0,

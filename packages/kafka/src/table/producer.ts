@@ -1,6 +1,6 @@
-import { discard } from "@sketchd/core";
-import type { Client } from "../client/client.ts";
-import { check, refusalOf } from "../client/kafkajs.ts";
+import { discard, type Position } from "@sketchd/core";
+import { type Client, leaderOf } from "../client/client.ts";
+import { check, refusalOf } from "../client/errors.ts";
 import type { Address, Producer } from "../client/messages.ts";
 import { type Draft, seal } from "../records/encode.ts";
 
@@ -49,8 +49,8 @@ export class TransactionalProducer {
     this.#producer = producer;
   }
 
-  /** Resolves with the offset after the last of the rows. After a rejection this producer must not be used again. */
-  async commit(rows: Delivery, output: readonly Delivery[]): Promise<number> {
+  /** Resolves with the position after the last of the rows. After a rejection this producer must not be used again. */
+  async commit(topicId: string, rows: Delivery, output: readonly Delivery[]): Promise<Position> {
     const producer = this.#producer;
     const { client } = rows;
     const coordinator = (): Promise<Address> => client.coordinator("transaction", producer.transactionalId);
@@ -62,7 +62,12 @@ export class TransactionalProducer {
       client.send(await coordinator(), "AddPartitionsToTxn", { ...producer, topics }),
     );
 
-    const [next] = await Promise.all([this.#deliver(rows), ...output.map((each) => this.#deliver(each))]);
+    const [next] = await Promise.all([
+      this.#deliver(rows).then((offset) => step(rows, () => positionOf(rows, offset))),
+      ...output.map((each) => this.#deliver(each)),
+    ]);
+    // Produce names the topic, not its id. In a new topic, these rows would pass for the whole table.
+    if (next.topicId !== topicId) throw new Error(`topic ${client.topic} was deleted and created again`);
 
     // Never repeated if it went unanswered: the first copy could arrive late, and commit half of the next one.
     await step(
@@ -98,6 +103,14 @@ export class TransactionalProducer {
     check(receipt.errorCode);
     return Number(receipt.baseOffset);
   }
+}
+
+/** Asks the leader itself, since an epoch from before the write would later look like a truncation. */
+async function positionOf({ client, partition }: Delivery, offset: number): Promise<Position> {
+  const { topic } = await client.send(await client.leader(partition), "Metadata", { topic: client.topic });
+  if (!topic) throw new Error("the topic does not exist");
+  const { topicId, epoch } = leaderOf(topic, partition);
+  return { topicId, partition, offset, epoch };
 }
 
 function step<Result>(

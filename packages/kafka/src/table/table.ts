@@ -7,6 +7,7 @@ import {
   messageOf,
   type OutputRecord,
   type OutputTable,
+  type Position,
   type Sequence,
   SketchdError,
   type Store,
@@ -20,7 +21,7 @@ import { BATCH_BYTES, draftBatches, type NewRecord } from "../records/encode.ts"
 import { AT } from "../records/layout.ts";
 import { settingsOf } from "../topics.ts";
 import { OFFSET_KEY } from "./history.ts";
-import { measure, type Position, restore, writeMirror } from "./mirror.ts";
+import { measure, type MirrorPosition, restore, type StateTopic, writeMirror } from "./mirror.ts";
 import { type Delivery, TransactionalProducer } from "./producer.ts";
 
 /** Rows begin with a letter, and the mirror's own key sorts before them. */
@@ -29,12 +30,12 @@ const FIRST_ROW_KEY = "A";
 /** The one recovery path: for a shard just gained, and after any commit that failed. */
 export async function openTable(
   cluster: Cluster,
-  topic: string,
+  state: StateTopic,
   lease: Lease,
   mirror: Store,
   outputTopic?: string,
 ): Promise<OutputTable> {
-  const { partition } = lease;
+  const [{ partition }, { name: topic }] = [lease, state];
   const what = `open shard ${partition}`;
   const client = new Client(cluster, topic, lease.signal);
   const confirm = async (): Promise<void> => {
@@ -48,7 +49,9 @@ export async function openTable(
       await confirm();
       return TransactionalProducer.fence(client, partition);
     });
-    const extent = await client.retry(`find the end of topic ${topic}`, () => measure(client, partition));
+    const extent = await client.retry(`find the end of topic ${topic}`, () =>
+      measure(client, state, partition, mirror),
+    );
     // A pause after that check may have let it do so all the same. If the shard is still ours now, any later
     // owner fences after we did, and wins.
     await confirm();
@@ -69,7 +72,7 @@ class KafkaTable implements OutputTable {
   readonly #output: Client | undefined;
   readonly #producer: TransactionalProducer;
   readonly #mirror: Store;
-  #position: Position;
+  #position: MirrorPosition;
   #outputBatchBytes: number | undefined;
   #committing: Promise<unknown> = Promise.resolve();
 
@@ -77,7 +80,7 @@ class KafkaTable implements OutputTable {
     client: Client,
     producer: TransactionalProducer,
     mirror: Store,
-    position: Position,
+    position: MirrorPosition,
     outputTopic?: string,
   ) {
     this.#client = client;
@@ -88,8 +91,8 @@ class KafkaTable implements OutputTable {
     this.#position = position;
   }
 
-  get offset(): number {
-    return this.#position.tableOffset;
+  get position(): Position {
+    return this.#position.input;
   }
 
   async get(keys: readonly string[]): Promise<(Uint8Array | undefined)[]> {
@@ -102,8 +105,8 @@ class KafkaTable implements OutputTable {
     yield* this.#mirror.range(from < FIRST_ROW_KEY ? FIRST_ROW_KEY : from, to);
   }
 
-  commit(changes: Sequence<Change>, offset: number, output: Sequence<OutputRecord> = []): Promise<void> {
-    const committed = this.#commit(changes, offset, output);
+  commit(changes: Sequence<Change>, input: Position, output: Sequence<OutputRecord> = []): Promise<void> {
+    const committed = this.#commit(changes, input, output);
     this.#committing = committed.catch(() => {});
     return committed;
   }
@@ -114,28 +117,24 @@ class KafkaTable implements OutputTable {
     await this.#committing;
   }
 
-  async #commit(
-    changes: Sequence<Change>,
-    tableOffset: number,
-    output: Sequence<OutputRecord>,
-  ): Promise<void> {
+  async #commit(changes: Sequence<Change>, input: Position, output: Sequence<OutputRecord>): Promise<void> {
     this.#checkOpen();
     try {
       const syncedAt = Date.now();
-      const { partition } = this.#position;
+      const { topicId, partition } = this.#position.state;
       const rows = {
         client: this.#client,
         partition,
-        drafts: draftBatches(recordsFor(changes, tableOffset)),
+        drafts: draftBatches(recordsFor(changes, input)),
       };
-      const next = await this.#producer.commit(rows, await this.#spread(output));
-      const position = { ...this.#position, next, tableOffset, syncedAt };
+      const state = await this.#producer.commit(topicId, rows, await this.#spread(output));
+      const position = { state, input, syncedAt };
       await writeMirror(this.#mirror, changes, position);
       this.#position = position;
     } catch (error) {
       // Kafka may hold the commit while the mirror doesn't. Only opening again can tell.
       this.#client.close();
-      throw unavailable(`checkpoint shard ${this.#position.partition}`, error);
+      throw unavailable(`checkpoint shard ${this.#position.state.partition}`, error);
     }
   }
 
@@ -160,13 +159,13 @@ class KafkaTable implements OutputTable {
 
   #checkOpen(): void {
     if (!this.#client.closed.aborted) return;
-    throw new SketchdError("unavailable", `The table of shard ${this.#position.partition} is closed`);
+    throw new SketchdError("unavailable", `The table of shard ${this.#position.state.partition} is closed`);
   }
 }
 
-function* recordsFor(changes: Iterable<Change>, offset: number): Generator<NewRecord> {
+function* recordsFor(changes: Iterable<Change>, position: Position): Generator<NewRecord> {
   for (const [key, value] of changes) yield { key, value };
-  const value = pb.TableOffset.encode({ version: FORMAT_VERSION, offset }).finish();
+  const value = pb.TableOffset.encode({ version: FORMAT_VERSION, position }).finish();
   yield { key: OFFSET_KEY, value };
 }
 

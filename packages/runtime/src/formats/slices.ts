@@ -30,7 +30,7 @@ export function* translatedSlices(
       continue;
     }
     const end = body.byteOffset + body.length - rest.records.byteOffset;
-    yield translated({ ...rest, count, next: offset + 1, records: rest.records.subarray(0, end), lost: 0 });
+    yield translated({ ...rest, count, next: offset + 1, records: rest.records.subarray(0, end) });
     rest = { ...rest, count: rest.count - count, records: rest.records.subarray(end) };
     [results, count, characters, from] = [[], 0, 0, offset + 1];
   }

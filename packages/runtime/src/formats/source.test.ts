@@ -1,4 +1,4 @@
-import { recordsOf } from "@sketchd/core";
+import { recordsOf, positionAt } from "@sketchd/core";
 import { framed, startRegistry } from "../../../../test/support/registry.ts";
 import { until } from "../../../../test/support/until.ts";
 import { batchOf } from "../../../fold/src/testing/records.ts";
@@ -33,7 +33,7 @@ async function open(partitions, format = {}, baseTimestamp = 0) {
   const source = {
     bounds: async () =>
       partitions.map((batches, partition) => ({ partition, start: 0, end: batches.flat().length })),
-    async *read(partition, from) {
+    async *read({ offset: from }) {
       yield (function* () {
         for (const batch of batchesOf(partition).filter(({ next }) => next > from))
           yield (taken.push(batch), batch);
@@ -64,7 +64,8 @@ function contents(batch) {
 
 async function readAll({ source }, from = 0) {
   const all = [];
-  for await (const batches of source.read(0, from, stop.signal)) all.push(...[...batches].flatMap(contents));
+  for await (const batches of source.read(positionAt(0, from), stop.signal))
+    all.push(...[...batches].flatMap(contents));
   return all;
 }
 
@@ -123,7 +124,7 @@ test.each([
   const topic = await open([[[int(a, 1)], [int(b, 2)]]]);
   const seen = [];
   const reading = (async () => {
-    for await (const batches of topic.source.read(0, 0, stop.signal)) {
+    for await (const batches of topic.source.read(positionAt(0, 0), stop.signal)) {
       for (const batch of batches) if (seen.push(...contents(batch)) === 1) registry.fault = fault;
     }
   })();
@@ -180,7 +181,7 @@ test("batches are taken one by one, and one that unfolds into much comes in slic
   const values = Array.from({ length: 150 }, (_, n) => (n % 7 === 0 ? null : int(id, n % 64)));
   const { source, taken } = await open([[values, [int(id, 1)]]]);
   const slices = [];
-  for await (const batches of source.read(0, 50, stop.signal)) {
+  for await (const batches of source.read(positionAt(0, 50), stop.signal)) {
     // As a caller does whose step is full.
     for (const batch of batches) if (slices.push(batch)) break;
   }

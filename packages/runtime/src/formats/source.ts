@@ -1,5 +1,8 @@
 import {
+  type Beginning,
+  type Discontinuity,
   type PartitionBounds,
+  type Position,
   type ReadOptions,
   type RecordBatch,
   recordsOf,
@@ -39,17 +42,24 @@ export class TranslatedSource implements Source {
     return this.#source.bounds();
   }
 
+  beginning(partition: number): Promise<Beginning> {
+    return this.#source.beginning(partition);
+  }
+
+  findDiscontinuity(position: Position): Promise<Discontinuity | undefined> {
+    return this.#source.findDiscontinuity(position);
+  }
+
   /**
    * A fetch's batches are taken with no await, so one that needs a schema ends its step early, and begins the next.
    * The source takes a batch that it has given out for read: whatever the caller leaves of it is offered again.
    */
   async *read(
-    partition: number,
-    from: number,
+    from: Position,
     signal: AbortSignal,
     options?: ReadOptions,
   ): AsyncGenerator<Iterable<RecordBatch>> {
-    let position = from;
+    let position = from.offset;
     let held: { slices: Iterator<RecordBatch, void>; next: number; wait: Preparation["wait"] } | undefined;
 
     const hold = (batch: RecordBatch): NonNullable<typeof held> => {
@@ -72,11 +82,11 @@ export class TranslatedSource implements Source {
       }
     }
 
-    for await (const fetched of this.#source.read(partition, from, signal, options)) {
+    for await (const fetched of this.#source.read(from, signal, options)) {
       const batches = fetched[Symbol.iterator]();
       do {
         if (held?.wait) {
-          await held.wait(partition, signal);
+          await held.wait(from.partition, signal);
           held.wait = undefined;
         }
         if (signal.aborted) return;

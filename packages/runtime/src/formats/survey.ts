@@ -1,4 +1,4 @@
-import { hasCode, recordsOf, type Source } from "@sketchd/core";
+import { hasCode, recordsOf, type Source, positionAt } from "@sketchd/core";
 import { schemaIdOf } from "./framing.ts";
 
 const PARTITIONS_MAX = 16;
@@ -52,7 +52,7 @@ async function sample(
   const ids: number[] = [];
   try {
     // It may take several fetches: each ends with its log segment.
-    for await (const batches of source.read(partition, from, stop.signal)) {
+    for await (const batches of source.read(positionAt(partition, from), stop.signal)) {
       for (const batch of batches) {
         for (const { value } of recordsOf(batch)) {
           const id = schemaIdOf(value);

@@ -1,6 +1,7 @@
 // Recent records of a topic, read with no group.
 import {
   type PartitionBounds,
+  positionAt,
   type RecordBatch,
   recordsOf,
   type Source,
@@ -61,7 +62,7 @@ async function tailOf(
   for (let to = end, span = size; to > start && events.length < size && !signal.aborted;) {
     const from = Math.max(start, to - span);
     let earlier: Sampled[] = [];
-    reading: for await (const batches of source.read(partition, from, signal)) {
+    reading: for await (const batches of source.read(positionAt(partition, from), signal)) {
       for (const batch of batches) {
         const own = split(partition, batch).filter(
           ({ record }) => record.offset >= from && record.offset < to,

@@ -27,6 +27,10 @@ import type { Lifetime } from "./lifetime.ts";
 
 export interface Backend {
   readonly deltas: Log;
+  /** Changes when the deltas or the state topic is created again. */
+  readonly destination: string;
+  /** Rejects once an internal topic has been deleted, and returns when `signal` aborts. */
+  watchTopics(signal: AbortSignal): Promise<void>;
   readonly catalog: Log;
   /** The topics of the sources that have sketches, by source name. */
   readonly topics: ReadonlyMap<string, Source>;
@@ -56,6 +60,8 @@ export async function openBackend(
     return {
       deltas: await openLocalLog(disk.store("deltas")),
       catalog: await openLocalLog(disk.store("catalog")),
+      destination: "",
+      watchTopics: () => Promise.resolve(),
       topics: new Map(),
       owners: undefined,
       peers: new Map(),
@@ -80,6 +86,8 @@ export async function openBackend(
   return {
     deltas: kafka.deltas,
     catalog: kafka.catalog,
+    destination: kafka.destination,
+    watchTopics: (signal) => kafka.watchTopics(signal),
     topics,
     owners: kafka.owners,
     deadLetters: async ({ name, topic, deadLetter }) =>

@@ -50,12 +50,13 @@ async function deleteNow(
   }: { config: Config; backend: Backend; catalog: Catalog; log: Logger },
   signal: AbortSignal,
 ): Promise<void> {
-  const { deltas, topics } = backend;
+  const { deltas, destination, topics } = backend;
   const merger = new Merger({
     layout,
     sketches: [],
     topics,
     deltas,
+    destination,
     catalog,
     log,
     registry: new Registry(),

@@ -46,8 +46,8 @@ export async function runRoles(
   }
   const security = { tokens: auth && new Tokens(auth), tls };
   const backend = await openBackend(config, flags.dataDir ?? DEFAULT_DATA_DIR, log, lifetime);
-  const { deltas, topics, owners, peers } = backend;
-  const catalog = new Catalog(backend.catalog);
+  const { deltas, destination, topics, owners, peers } = backend;
+  const catalog = new Catalog(backend.catalog, deltas.id);
   const sketches = await catalog.declare(config, signal);
 
   const registry = new Registry();
@@ -57,6 +57,7 @@ export async function runRoles(
         sketches,
         topics,
         deltas,
+        destination,
         catalog,
         registry,
         log,
@@ -69,7 +70,13 @@ export async function runRoles(
     const source = topics.get(definition.name);
     if (!source) continue;
     const own = sketches.filter((sketch) => sketch.source === definition);
-    const ports = { source, deltas, catalog, deadLetters: await backend.deadLetters(definition) };
+    const ports = {
+      source,
+      deltas,
+      destination,
+      catalog,
+      deadLetters: await backend.deadLetters(definition),
+    };
     workers.push((stop) => runWorker({ layout, definition, sketches: own, ...ports, registry, log }, stop));
   }
   const server = createServer(security, log, registry, async () => {
@@ -104,10 +111,12 @@ export async function runRoles(
       : undefined;
   log.info({ url, redisPort: redis?.port, version: VERSION }, "listening");
 
-  const tasks: Task[] = [(stop) => catalog.follow(stop), ...workers];
+  const tasks: Task[] = [(stop) => catalog.follow(stop), (stop) => backend.watchTopics(stop), ...workers];
   if (merger) tasks.push((stop) => merger.run(backend.ownership(flags.advertise ?? reachableAs(url)), stop));
   for (const [name, peer] of roles.includes("replicator") ? peers : []) {
-    tasks.push((stop) => runReplicator({ name, peer, layout, sketches, deltas, registry, log }, stop));
+    tasks.push((stop) =>
+      runReplicator({ name, peer, layout, sketches, deltas, destination, registry, log }, stop),
+    );
   }
   for (const dedupe of dedupes) tasks.push((stop) => dedupe.run(stop));
 

@@ -1,6 +1,6 @@
 import { createCipheriv } from "node:crypto";
 import { jest } from "@jest/globals";
-import { LIMITS, runOf } from "@sketchd/core";
+import { LIMITS, runOf, positionAt } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Bitmap } from "@sketchd/sketch";
 import { answer } from "../answer/answer.ts";
@@ -24,7 +24,7 @@ async function open(store = newStore()) {
     writtenBytes: 0,
     beforeGet: async () => {},
     beforeCommit: () => {},
-    add: (ids, window = 0) => holding.apply({ runs: [runOf(window, '["a/]"]', Bitmap.encodeIds(ids))] }),
+    add: (ids, window = 0) => holding.apply({ runs: [runOf(window, '["a/]"]', Bitmap.encodeIds(ids))] }, {}),
     total: async (filter = {}) => (await ask({ unions: { filters: [filter] } })).total,
     found: async (ids, filter = {}) =>
       (await ask({ lookup: { hashes: new Uint8Array(ids.slice().buffer), filters: [filter] } })).present,
@@ -69,12 +69,12 @@ test.each(Object.keys(SHAPES))(
     let shard = await open();
     for (let round = 0; round < 6; round++) {
       shard.add(part(ids, round, 99_000));
-      await shard.holdings.checkpoint(round);
+      await shard.holdings.checkpoint(positionAt(0, round));
       if (round % 2) shard = await open(shard.store);
     }
     // One part stays in the cell's own row, and one in memory.
     shard.add(part(ids, 198, 3000));
-    await shard.holdings.checkpoint(6);
+    await shard.holdings.checkpoint(positionAt(0, 6));
     shard.add(part(ids, 199, 3000));
 
     const held = new Set(new BigUint64Array(ids.buffer));
@@ -97,14 +97,14 @@ test.each(Object.keys(SHAPES))(
 test("a small checkpoint doesn't rewrite a large cell, and expiry leaves none of its rows", async () => {
   const shard = await open();
   shard.add(randomIds(400_000));
-  await shard.holdings.checkpoint(1);
+  await shard.holdings.checkpoint(positionAt(0, 1));
   const first = shard.writtenBytes;
   shard.add(randomIds(1000, 1));
-  await shard.holdings.checkpoint(2);
+  await shard.holdings.checkpoint(positionAt(0, 2));
   expect(shard.writtenBytes - first).toBeLessThan(first / 100);
 
   shard.holding.raiseHorizon(1);
-  await shard.holdings.checkpoint(3);
+  await shard.holdings.checkpoint(positionAt(0, 3));
   const keys = [];
   for await (const page of shard.store.range("a", "z")) keys.push(...page.map(([key]) => key));
   expect(keys).toEqual(["s"]);
@@ -122,13 +122,13 @@ test.each([0, 1, 2])(
       const crowd = randomIds(40_000, 1).map((word, i) => (i % 2 ? word >>> 4 : word));
       for (const each of [crowd, deep, shallow]) {
         shard.add(each);
-        await shard.holdings.checkpoint(1);
+        await shard.holdings.checkpoint(positionAt(0, 1));
       }
       let reads = 0;
       shard.beforeGet = async () => {
         if (reads++ !== read) return;
         shard.add(ids.subarray(earlier.length));
-        await shard.holdings.checkpoint(2);
+        await shard.holdings.checkpoint(positionAt(0, 2));
       };
       const probes = earlier.filter((_, i) => i % 100 < 2);
       let present = new Uint8Array(probes.length / 2);
@@ -144,18 +144,18 @@ test("a crash between the commits of one cell's rows loses no id, and a replay m
   const [saved, replayed] = [part(ids, 0, 20_000), ids.subarray(40_000)];
   const first = await open();
   first.add(saved);
-  await first.holdings.checkpoint(1);
+  await first.holdings.checkpoint(positionAt(0, 1));
   first.add(replayed);
   let commits = 0;
   first.beforeCommit = () => {
     if (++commits > 1) throw new Error("crash");
   };
-  await expect(first.holdings.checkpoint(2)).rejects.toThrow("crash");
+  await expect(first.holdings.checkpoint(positionAt(0, 2))).rejects.toThrow("crash");
 
   const second = await open(first.store);
   expect((await second.found(saved)).indexOf(0)).toBe(-1);
   second.add(replayed);
-  await second.holdings.checkpoint(2);
+  await second.holdings.checkpoint(positionAt(0, 2));
   expect(isJust(await (await open(first.store)).total(), ids)).toBe(true);
 });
 

@@ -1,4 +1,4 @@
-import { decodeDelta, LIMITS, SketchdError } from "@sketchd/core";
+import { decodeDelta, LIMITS, SketchdError, positionAt } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { hashKeys } from "@sketchd/sketch";
 import { until } from "@sketchd/test/support";
@@ -78,11 +78,13 @@ test("keys equal a plain model's, whatever repeats, checkpoints and replays come
           await saving;
           if (each === "restart") {
             shard = await open();
-            for (const batch of log.slice(shard.table.offset))
+            for (const batch of log.slice(shard.table.position.offset))
               await shard.keyspace.apply(batch, batch.commands);
           } else {
             // Its offset may be behind its keys.
-            saving = shard.holdings.checkpoint(Math.max(shard.table.offset, log.length - 1));
+            saving = shard.holdings.checkpoint(
+              positionAt(0, Math.max(shard.table.position.offset, log.length - 1)),
+            );
             if (each === "checkpoint") await saving;
           }
         } else {
@@ -112,7 +114,7 @@ test("keys equal a plain model's, whatever repeats, checkpoints and replays come
         KEYS.map((key) => command(Verb.REAP, key)),
         FAR - 1,
       );
-      await shard.holdings.checkpoint(log.length);
+      await shard.holdings.checkpoint(positionAt(0, log.length));
       const expiries = (await shard.rows()).filter((row) => row.startsWith("x/"));
       expect(expiries).toHaveLength([...model.values()].filter(({ expiresAt }) => expiresAt === FAR).length);
     }),
@@ -126,7 +128,7 @@ test("a filter of several pieces comes back whole, and leaves no row behind", as
   const filter = { capacity: 1_000_000, errorRate: 0.001, expansion: 2 };
   const parts = range(0, 3).map((part) => hashed(range(part * 30_000, (part + 1) * 30_000)));
   await before.write(parts.map((data) => command(Verb.BLOOM_ADD, "f", { data, filter })));
-  await before.holdings.checkpoint(1);
+  await before.holdings.checkpoint(positionAt(0, 1));
   expect((await before.rows()).length).toBeGreaterThan(2);
 
   const { keyspace, write, holdings, rows } = await open();
@@ -139,7 +141,7 @@ test("a filter of several pieces comes back whole, and leaves no row behind", as
   expect(keyspace.residentBytes).toBeGreaterThan(2 * LIMITS.recordBytes);
 
   await write([command(Verb.DELETE, "f")]);
-  await holdings.checkpoint(2);
+  await holdings.checkpoint(positionAt(0, 2));
   expect([await rows(), keyspace.residentBytes]).toEqual([[], 0]);
 });
 
@@ -149,13 +151,13 @@ test("expired keys' rows are freed, but not those of a key that was given more t
   await write(
     [...doomed, "spared", "later"].flatMap((key) => [add(key, 1), expire(key, key === "later" ? 900 : 100)]),
   );
-  await holdings.checkpoint(1);
+  await holdings.checkpoint(positionAt(0, 1));
   await write([expire("spared", Infinity)]);
 
   const reaper = new Reaper(table, keyspace);
   async function reap(now) {
     for (let due; (due = await reaper.due(now)).length > 0;) await write(due, now);
-    await holdings.checkpoint(2);
+    await holdings.checkpoint(positionAt(0, 2));
     return (await rows()).filter((row) => !row.startsWith("x/"));
   }
   expect(await reaper.due(99)).toEqual([]);
@@ -172,7 +174,7 @@ test("a large filter that expires before any checkpoint is freed, and never stor
   expect(reaper.dueInMemory(99)).toEqual([]);
   await write(reaper.dueInMemory(100), 100);
   expect([keyspace.residentBytes, keyspace.largeBytes, reaper.dueInMemory(100)]).toEqual([0, 0, []]);
-  await holdings.checkpoint(1);
+  await holdings.checkpoint(positionAt(0, 1));
   expect((await rows()).filter((row) => !row.endsWith("/kept"))).toEqual([]);
 });
 
@@ -208,7 +210,7 @@ describe("the budget for large filters", () => {
     const open = newShard();
     const before = await open();
     await before.write(largeFilter("f"));
-    await before.holdings.checkpoint(1);
+    await before.holdings.checkpoint(positionAt(0, 1));
 
     const log = [];
     const writer = writerOf(await open(), new FilterBudget(MiB), log);

@@ -1,4 +1,4 @@
-import { encodeGroup, runOf } from "@sketchd/core";
+import { encodeGroup, runOf, positionAt } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { hashKeys, Hll } from "@sketchd/sketch";
 import { answer } from "../answer/answer.ts";
@@ -17,7 +17,7 @@ export const countOf = (bytes) => (bytes ? Hll.decode(bytes).estimate().count : 
 export async function shardOn(store) {
   const log = [];
   const apply = ({ window, page, keys }) =>
-    shard.holding.apply({ runs: [runOf(window, encodeGroup([page]), hllOf(keys))] });
+    shard.holding.apply({ runs: [runOf(window, encodeGroup([page]), hllOf(keys))] }, {});
   const shard = {
     store,
     log,
@@ -36,10 +36,10 @@ export async function shardOn(store) {
       shard.commitsLeft = Infinity;
       shard.holdings = await Holdings.restore(table, 0);
       shard.holding = shard.holdings.findOrAdd("id", "hll");
-      log.slice(table.offset).forEach(apply);
+      log.slice(table.position.offset).forEach(apply);
     },
     add: (cells) => cells.forEach((cell) => (log.push(cell), apply(cell))),
-    checkpoint: () => shard.holdings.checkpoint(log.length),
+    checkpoint: () => shard.holdings.checkpoint(positionAt(0, log.length)),
     rollUp: (bytesMax = Infinity, stop = signal) => shard.holdings.rollUp(shard.holding, bytesMax, stop),
     /** Holds the next scan of cells up until `task` is done. */
     onNextScan(task) {

@@ -1,5 +1,6 @@
 // The floor: sketchd's reader fetches each batch, checks its CRC and decompresses it. No record is looked at.
 import assert from "node:assert/strict";
+import { positionAt } from "@sketchd/core";
 import { inspectKafka } from "@sketchd/kafka";
 import { BROKER, obey } from "./commands.ts";
 
@@ -12,7 +13,7 @@ await obey(async (prefix, topic, events) => {
   let fetched = 0;
 
   async function read({ partition, end }): Promise<void> {
-    for await (const batches of source.read(partition, 0, new AbortController().signal, {
+    for await (const batches of source.read(positionAt(partition, 0), new AbortController().signal, {
       transient: true,
     })) {
       for (const { count, next } of batches) {

@@ -1,6 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
 import {
-  decodeCommitted,
   hasCode,
   type Layout,
   type Log,
@@ -12,6 +11,7 @@ import {
   standingOf,
 } from "@sketchd/core";
 import { sleep, throttled, together } from "@sketchd/runtime";
+import { Commits } from "./commits.ts";
 import { Timeline } from "./timeline.ts";
 
 const BUSY_INTERVAL_MS = 250;
@@ -24,18 +24,8 @@ interface Sample {
 }
 
 /** The deltas before these ends, one for each shard, hold every event that was in the source at `time`. */
-interface Milestone {
-  readonly time: number;
+export interface Milestone extends Sample {
   readonly ends: readonly number[];
-}
-
-/** A shard holds every event that was in `topic` at `asOf`, but for those of `lost` offsets. */
-export interface Coverage {
-  readonly topic: string;
-  /** Unset until the sketch has first caught up. */
-  readonly asOf: number | undefined;
-  readonly lost: number;
-  readonly lostAt: number;
 }
 
 interface Tracked {
@@ -50,6 +40,7 @@ interface FreshnessOptions {
   /** By source name. Sources that have none take only synchronous writes. */
   readonly topics: ReadonlyMap<string, Source>;
   readonly deltas: Log;
+  readonly destination: string;
   readonly log: Logger;
 }
 
@@ -90,17 +81,14 @@ export class Freshness {
     return !this.#tracked.has(id) && this.#options.sketches.some((sketch) => sketch.id === id);
   }
 
-  /** Of a shard that has applied the deltas before `offset`. It is no worse than `stored`, if that is of the same topic. */
-  coverage(id: string, shard: number, offset: number, stored: Coverage): Coverage {
-    const tracked = this.#tracked.get(id);
-    if (!tracked) return stored;
-    const { sketch, milestones, standing } = tracked;
-    const topic = sketch.source.topic ?? "";
-    const known = stored.topic === topic ? stored : { asOf: undefined, lost: 0, lostAt: 0 };
-    const reached = milestones.newest(({ ends }) => ends[shard]! <= offset)?.time;
-    const asOf = reached !== undefined && reached > (known.asOf ?? 0) ? reached : known.asOf;
-    const { lost, lostAt } = standing && standing.lost > known.lost ? standing : known;
-    return { topic, asOf, lost, lostAt };
+  /** The topic that a sketch reads. Unset if it reads none, or is not configured here. */
+  topicOf(id: string): string | undefined {
+    return this.#tracked.get(id)?.sketch.source.topic;
+  }
+
+  /** The latest milestone of a shard that has applied the deltas before `offset`. */
+  reached(id: string, shard: number, offset: number): Milestone | undefined {
+    return this.#tracked.get(id)?.milestones.newest(({ ends }) => ends[shard]! <= offset);
   }
 
   /** Source offsets that the workers had yet to fold when last sampled. */
@@ -110,9 +98,9 @@ export class Freshness {
 
   async #watch(name: string, source: Source, signal: AbortSignal): Promise<void> {
     const tracked = [...this.#tracked.values()].filter(({ sketch }) => sketch.source.name === name);
-    const samples = new Timeline<Sample>();
+    const [samples, commits] = [new Timeline<Sample>(), new Commits(source, this.#options.destination)];
     while (!signal.aborted) {
-      const busy = await this.#sample(source, samples, tracked).catch((error: unknown) => {
+      const busy = await this.#sample(source, commits, samples, tracked).catch((error: unknown) => {
         if (!hasCode(error, "unavailable") && !hasCode(error, "not_found")) throw error;
         if (!signal.aborted) this.#log.warn({ source: name, reason: error.message }, "asOf cannot advance");
         return false;
@@ -122,7 +110,7 @@ export class Freshness {
   }
 
   /** Resolves false if the source is idle and all of it is folded. */
-  async #sample(source: Source, samples: Timeline<Sample>, tracked: readonly Tracked[]): Promise<boolean> {
+  async #sample(source: Source, commits: Commits, samples: Timeline<Sample>, tracked: readonly Tracked[]): Promise<boolean> {
     const { deltas, layout } = this.#options;
     const [previous, time] = [samples.newest(), Date.now()];
     const bounds = await source.bounds();
@@ -130,17 +118,17 @@ export class Freshness {
 
     const caughtUp = tracked.every(({ milestones }) => milestones.newest()?.time === previous?.time);
     if (previous && caughtUp && isDeepStrictEqual(bounds, previous.bounds)) {
-      for (const { milestones } of tracked) milestones.push({ time, ends: milestones.newest()!.ends });
+      for (const { milestones } of tracked) milestones.push({ ...milestones.newest()!, time });
       return false;
     }
 
-    const committed = decodeCommitted(await source.committed());
+    const committed = await commits.within(bounds);
     const ends = await deltas.ends(Array.from({ length: layout.shards }, (_, shard) => shard));
     for (const each of tracked) {
       each.standing = standingOf(each.sketch, bounds, committed);
-      const reached = samples.newest((sample) => standingOf(each.sketch, sample.bounds, committed).lag === 0);
+      const reached = samples.newest((sample) => standingOf(each.sketch, sample.bounds, committed).isCaughtUp);
       if (reached && reached.time > (each.milestones.newest()?.time ?? 0))
-        each.milestones.push({ time: reached.time, ends });
+        each.milestones.push({ ...reached, ends });
     }
     return true;
   }

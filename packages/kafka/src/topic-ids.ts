@@ -1,0 +1,41 @@
+// A process works with the internal topics that it found at its start. If one is deleted, the process ends, and the
+// next start, which creates and checks the topics, is the one way back.
+import { SketchdError } from "@sketchd/core";
+import { Client } from "./client/client.ts";
+import type { Cluster } from "./client/cluster.ts";
+import { pause } from "./client/waiting.ts";
+
+const WATCH_EVERY_MS = 5000;
+
+export function requireSameTopic(topic: string, expectedId: string, foundId: string | undefined): void {
+  if (foundId === expectedId) return;
+  const change = foundId === undefined ? "deleted" : "deleted and created again";
+  throw new SketchdError("unreadable", `Topic ${topic} was ${change} while sketchd ran; restart sketchd`);
+}
+
+/** Rejects once a topic no longer has the id that `ids` gives for its name. Returns when `signal` aborts. */
+export async function watchTopicIds(
+  cluster: Cluster,
+  ids: ReadonlyMap<string, string>,
+  signal: AbortSignal,
+): Promise<void> {
+  const client = new Client(cluster, "", signal);
+  const missed = new Set<string>();
+  const look = async (): Promise<void> => {
+    for (const [name, id] of ids) {
+      const { topic } = await client.send(cluster.guide, "Metadata", { topic: name });
+      // One broker may not have heard of a new topic yet, so a single miss proves nothing.
+      if (topic?.id === id) missed.delete(name);
+      else if (missed.has(name) || topic) requireSameTopic(name, id, topic?.id);
+      else missed.add(name);
+    }
+  };
+  try {
+    for (await pause(WATCH_EVERY_MS, signal); !signal.aborted; await pause(WATCH_EVERY_MS, signal))
+      await client.retry("look up the internal topics", look);
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    client.close();
+  }
+}
