@@ -1,16 +1,18 @@
-import { writeFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import {
   asMessages,
   configFile,
   connectTopics,
   describeWith,
+  processesPerTest,
   runSketchd,
   sharedKafka,
   tempDir,
   uniqueName,
 } from "../support/index.ts";
 
+const start = processesPerTest();
 const users = { source: "clicks", type: "hll", key: "user" };
 const check = (config: object, ...args: string[]) =>
   runSketchd(["check", "--config", configFile(config), ...args]);
@@ -43,6 +45,85 @@ test("check says what is configured, or what is wrong", async () => {
   expect(invalid).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining("windw") });
   expect(topicless).toMatchObject({ code: 1, stderr: expect.stringContaining("no kafka section") });
   expect(none).toMatchObject({ code: 1, stderr: expect.stringContaining("from 1 to 1000") });
+});
+
+test("with no Kafka in reach or no data, check says that it compared nothing, and passes", async () => {
+  const offline = {
+    kafka: { brokers: ["127.0.0.1:1"] },
+    sources: { clicks: { topic: "t" } },
+    sketches: { users },
+  };
+  const empty = tempDir();
+  const [away, insisting, ...standalone] = await Promise.all([
+    check(offline),
+    check(offline, "--sample", "1"),
+    check({}, "--data-dir", empty),
+    check({}, "--data-dir", join(empty, "absent")),
+  ]);
+  for (const each of [away, ...standalone])
+    expect(each).toMatchObject({
+      code: 0,
+      stderr: "",
+      stdout: expect.stringContaining("! nothing was compared"),
+    });
+  expect(insisting).toMatchObject({ code: 1, stderr: expect.stringContaining("Can't reach") });
+  expect(readdirSync(empty)).toEqual([]);
+});
+
+test("check reads a data directory of format 1, and changes no byte of it", async () => {
+  const dataDir = tempDir();
+  cpSync(new URL("../stored/v1/data", import.meta.url), dataDir, { recursive: true });
+  const folder = join(dataDir, "leveldb");
+  const files = () => readdirSync(folder).map((name) => [name, readFileSync(join(folder, name), "base64")]);
+  const before = files();
+  const { code, stdout } = await check({}, "--data-dir", dataDir);
+  expect([code, stdout]).toEqual([0, expect.stringContaining("no longer configured; its cells stay until")]);
+  expect(files()).toEqual(before);
+});
+
+describeWith(["kafka"], "check against the catalog", () => {
+  test("lists every change and every refusal, and appends nothing", async () => {
+    const kafka = { ...sharedKafka(), prefix: uniqueName("sketchd"), shards: 1 };
+    const daily = (retain?: string) => ({ ...users, window: "1d", retain });
+    const configOf = (sketches: object) => ({ kafka, sources: { clicks: {} }, sketches });
+    const stored = configOf({ slip: daily("730d"), rekeyed: users, longer: daily("7d"), gone: daily("2d") });
+    expect(await check(stored)).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining("nothing is stored yet"),
+    });
+    await (await start("query", { config: stored, ready: false })).kill();
+
+    const changed = configOf({
+      slip: daily("24m"),
+      rekeyed: { ...users, key: "id" },
+      longer: daily("1y"),
+      added: users,
+    });
+    const [checked, started] = await Promise.all([
+      check(changed),
+      runSketchd(["query", "--port", "0", "--config", configFile(changed)]),
+    ]);
+    expect(checked.code).toBe(1);
+    expect(checked.stdout.trimEnd().split("\n").slice(-4)).toEqual([
+      "compared with the stored catalog: a start would be refused",
+      '- sketch "longer" goes from retain 7d (7 days) to 1y (1 year)',
+      '- sketch "added" is new',
+      '- sketch "gone" is stored and no longer configured; its cells expire by retain 2d (2 days)',
+    ]);
+    const refusals = checked.stderr.trimEnd().split("\n");
+    expect(refusals).toEqual([
+      expect.stringContaining('add "retainWas: 730d"'),
+      expect.stringContaining('"rekeyed" is stored with key'),
+    ]);
+    expect(started).toMatchObject({ code: 1, stderr: expect.stringContaining(refusals[0]) });
+
+    const longer = await check(configOf({ ...stored.sketches, longer: daily("1y") }));
+    expect(longer).toMatchObject({ code: 0, stdout: expect.stringContaining("a start would go ahead") });
+    expect(await check(stored)).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining("would change nothing"),
+    });
+  });
 });
 
 describeWith(["kafka"], "check --sample", () => {

@@ -229,6 +229,10 @@ describeWith(["java"], "a secured Kafka", () => {
       ...acl,
       operation: AclOperationTypes.DESCRIBE,
     }));
+    expect(await runSketchd(["check", "--config", configFile(config)])).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("Kafka denies Read on topic eve-catalog."),
+    });
     await apply({ acls: [...plan.acls.filter((acl) => !withheld.includes(acl)), ...describing] });
     expect(await refusalOf(config)).toMatch(
       /^sketchd: Kafka denies Delete on topic eve-deltas; Write on transactional-id eve-state-\*\. "sketchd check --plan"/,

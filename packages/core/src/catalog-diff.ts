@@ -88,9 +88,13 @@ function diffSketch(sketch: SketchDefinition, stored: Claims): Difference[] {
   const windowMs = windowMsIn(meaning);
 
   // A window that only followed retain is mended by naming the stored one. Any other change needs a new sketch.
-  const canKeepWindow = sketch.isWindowImplied && windowMs !== undefined;
+  const isBounded = sketch.retainMs !== undefined || !sketch.type.needsRetain;
+  const canKeepWindow = sketch.isWindowImplied && windowMs !== undefined && isBounded;
   if (meaningOf(canKeepWindow ? { ...sketch, windowMs } : sketch) !== meaning) {
-    const cause = sketch.isWindowImplied && !canKeepWindow ? " (retain implies a window)" : "";
+    const cause =
+      sketch.isWindowImplied && !canKeepWindow && windowMs !== sketch.windowMs
+        ? " (the window follows from retain)"
+        : "";
     const refusal =
       `sketch "${name}" is stored with ${describeChange(meaning, meaningOf(sketch))}${cause}; change it back, ` +
       `give the new sketch another name, or remove it from the configuration and run "sketchd drop ${name} --yes"`;

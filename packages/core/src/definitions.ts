@@ -60,7 +60,7 @@ export interface SketchDefinition<Settings = unknown> {
   /** An event must pass them all. */
   readonly where: readonly Filter[];
   readonly windowMs: number | undefined;
-  /** The file names no window, so `windowMs` follows from `retainMs`. */
+  /** The file names no window, so `windowMs`, or the lack of one, follows from `retainMs`. */
   readonly isWindowImplied?: boolean;
   readonly retainMs: number | undefined;
   /** The stored retain that a shorter one may replace. Infinity is for ever. */

@@ -1,7 +1,7 @@
 // Why a count is zero, and what to do about it, as far as the counters tell.
 import type { Field, SketchDefinition, SourceDefinition } from "./definitions.ts";
 import { OUTCOMES, type Tally } from "./tally.ts";
-import { formatDuration } from "./windows.ts";
+import { formatRetain } from "./windows.ts";
 
 const SAMPLE = '"sketchd check --sample 20"';
 
@@ -33,7 +33,7 @@ export function whyNothingAdded(sketch: SketchDefinition, tally: Tally): string 
   };
 
   if (tally.expired > 0) {
-    const retain = retainMs === undefined ? "" : ` (${formatDuration(retainMs)})`;
+    const retain = retainMs === undefined ? "" : ` (${formatRetain(retainMs)})`;
     const clock = source.time ? `the time field "${source.time.name}"` : "the record's timestamp";
     const fix = `To count such events, raise retain or correct sources.${source.name}.time`;
     return explain(tally.expired, `came older than retain${retain}, going by ${clock}`, fix);

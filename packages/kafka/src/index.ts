@@ -5,6 +5,7 @@ import {
   type DedupePorts,
   type Log,
   type Logger,
+  type LogReader,
   messageOf,
   type OpenTable,
   type Owners,
@@ -15,7 +16,7 @@ import {
   type Store,
 } from "@sketchd/core";
 import { requireAcls, toRead, toUse } from "./acls.ts";
-import { Client } from "./client/client.ts";
+import { BRIEFLY, Client } from "./client/client.ts";
 import { Cluster } from "./client/cluster.ts";
 import { isDenial, refusalOf } from "./client/errors.ts";
 import type { Address } from "./client/messages.ts";
@@ -163,19 +164,29 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
   };
 }
 
-interface Inspection extends Pick<KafkaPorts, "source"> {
+export interface Inspection extends Pick<KafkaPorts, "source"> {
   /** Rejects with `unavailable` if no broker answers. */
   reach(): Promise<void>;
+  /** Unset if its topic is yet to be made. Asks each broker once, and rejects with `unavailable` if none answers. */
+  catalog(): Promise<LogReader | undefined>;
   close(): void;
 }
 
-/** For looking at sources. It creates nothing, and connects only when asked something. */
+/** For looking at sources and the catalog. It creates nothing, and connects only when asked something. */
 export function inspectKafka(location: Location, log: Logger): Inspection {
   const { brokers, prefix } = location;
   const cluster = new Cluster(brokers, log, location);
   return {
     source: (name, topic) => workersSource(cluster, prefix, name, topic),
     reach: () => reach(cluster, topicNames(prefix).deltas),
+    async catalog() {
+      const topic = topicNames(prefix).catalog;
+      await reach(cluster, topic, { withinMs: 0 });
+      await requireAcls(cluster, [toRead("topic", topic)], BRIEFLY);
+      const client = new Client(cluster, topic);
+      const found = await client.retry(`look up topic ${topic}`, client.metadata, BRIEFLY);
+      return found.topic && new KafkaLog(cluster, topic);
+    },
     close: () => cluster.close(),
   };
 }
@@ -185,7 +196,7 @@ function workersSource(cluster: Cluster, prefix: string, name: string, topic: st
 }
 
 /** Asks all seeds at once, so that silent ones cost no time. */
-async function reach(cluster: Cluster, topic: string): Promise<void> {
+async function reach(cluster: Cluster, topic: string, patience = FIRST_CONTACT): Promise<void> {
   const client = new Client(cluster, topic);
   const ask = async (seed: Address): Promise<Address> => {
     await client.send(seed, "Metadata", { topic }).catch((error: unknown) => {
@@ -206,7 +217,7 @@ async function reach(cluster: Cluster, topic: string): Promise<void> {
       );
     });
   try {
-    cluster.learn(await client.retry("reach any of kafka.brokers", askAll, FIRST_CONTACT), []);
+    cluster.learn(await client.retry("reach any of kafka.brokers", askAll, patience), []);
   } finally {
     client.close();
   }

@@ -126,7 +126,7 @@ export function defineSketch(
       }));
     }),
     windowMs: window ?? (retain === undefined ? undefined : impliedWindowMs(retain)),
-    isWindowImplied: window === undefined && retain !== undefined,
+    isWindowImplied: window === undefined,
     retainMs: retain,
     retainWasMs: retainWas,
   };

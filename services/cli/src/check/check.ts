@@ -12,19 +12,22 @@ import { printable } from "../client/text.ts";
 import { planOf } from "./plan.ts";
 import { configReport, sampleReport } from "./report.ts";
 import { sampleOf } from "./sample.ts";
+import { compare, type Stored, storedInKafka, storedOnDisk } from "./stored.ts";
 
 interface Check {
   readonly file: string;
   readonly config: Config;
-  /** Events a source. Without it, nothing is reached. */
+  /** Where a standalone server keeps its catalog. */
+  readonly dataDir: string;
+  /** Events a source. With it, Kafka must be in reach. */
   readonly sample: number | undefined;
   /** Prints only the commands that prepare Kafka, so that a shell can run them. */
   readonly plan?: boolean;
   readonly log: Logger;
 }
 
-/** Prints what is configured, and what it would make of real events. It only reads. */
-export async function check({ file, config, sample, plan, log }: Check): Promise<void> {
+/** Prints what is configured, what a start would change, and what it would make of real events. It only reads. */
+export async function check({ file, config, dataDir, sample, plan, log }: Check): Promise<void> {
   if (plan && sample !== undefined)
     throw new SketchdError("bad_request", "give --plan or --sample, not both");
   const kafka = config.kafka && inspectKafka(config.kafka, log);
@@ -40,7 +43,9 @@ export async function check({ file, config, sample, plan, log }: Check): Promise
     }
     if (plan) return console.log(planOf(config));
     console.log(`${printable(file)} is valid\n${configReport(config)}`);
-    if (sample === undefined) return;
+    if (sample === undefined) {
+      return printComparison(config, await (kafka ? storedInKafka(kafka) : storedOnDisk(dataDir)));
+    }
 
     if (!kafka || topics.size === 0) {
       const lack = kafka ? "no source has a topic" : "there is no kafka section";
@@ -50,10 +55,23 @@ export async function check({ file, config, sample, plan, log }: Check): Promise
       );
     }
     await kafka.reach();
+    const stored = await storedInKafka(kafka);
+    if ("absence" in stored) throw new SketchdError("unavailable", stored.absence);
+    printComparison(config, stored);
     for (const [source, topic] of topics) console.log(`\n${await reportOn(source, topic, config, sample)}`);
   } finally {
     kafka?.close();
   }
+}
+
+function printComparison(config: Config, stored: Stored): void {
+  if ("absence" in stored) {
+    return console.log(printable(`! nothing was compared with the stored catalog: ${stored.absence}`));
+  }
+  const { lines, refusals } = compare(config, stored.claims);
+  console.log(lines.map(printable).join("\n"));
+  for (const refusal of refusals) console.error(printable(`sketchd: ${refusal}`));
+  if (refusals.length > 0) process.exitCode = 1;
 }
 
 async function reportOn(

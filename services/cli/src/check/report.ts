@@ -2,6 +2,7 @@
 import {
   type Field,
   formatDuration,
+  formatRetain,
   OUTCOMES,
   type SketchDefinition,
   type SourceDefinition,
@@ -45,7 +46,8 @@ export function configReport({ layout, kafka, sources, sketches, dedupes }: Conf
       sketches.map(({ name, source, type, key, by, where, windowMs, retainMs }) => [
         ...[name, source.name, type.name],
         ...[key, by, where.map(({ field }) => field)].map(names),
-        ...[windowMs, retainMs].map(duration),
+        duration(windowMs),
+        retainMs === undefined ? null : formatRetain(retainMs),
       ]),
     ) || "no sketch is configured",
     unlessEmpty(
@@ -127,7 +129,7 @@ function sketchReport(sketch: SketchDefinition, events: readonly Event[]): strin
 function verdictOf(sketch: SketchDefinition, event: Event): string {
   const { type, key, by, where, retainMs } = sketch;
   const outcome = event.outcomeFor(sketch);
-  if (outcome === "expired") return `expired: older than retain (${formatDuration(retainMs!)})`;
+  if (outcome === "expired") return `expired: older than retain (${formatRetain(retainMs!)})`;
   if (outcome === "filtered") {
     const { field } = where.find((filter) => !event.passes(filter))!;
     return `filtered: ${field.name} is ${show(event, field)}`;

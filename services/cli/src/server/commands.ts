@@ -30,7 +30,10 @@ export function addServerCommands(program: Command): void {
   }
   const demoFlags = [FLAGS.host, FLAGS.port, FLAGS.redisPort, FLAGS.logLevel];
   add("demo", "serve with generated traffic, and no Kafka", demoFlags).action(demo);
-  add("check", "validate the configuration, and try it on real events", [FLAGS.config])
+  add("check", "compare a configuration with what is stored, and try it on events", [
+    FLAGS.config,
+    FLAGS.dataDir,
+  ])
     .option("--sample <n>", "show what each sketch would take from this many recent events", parseSample)
     .option("--plan", "print the commands that make the Kafka topics and ACLs that it needs")
     .action(checkConfig);
@@ -86,11 +89,17 @@ function parseSample(text: string): number {
   throw new InvalidArgumentError(`It must be a number from 1 to ${SAMPLE_MAX}.`);
 }
 
-async function checkConfig(flags: { config?: string; sample?: number; plan?: true }): Promise<void> {
-  const { config: file, sample, plan } = flags;
+async function checkConfig(flags: {
+  config?: string;
+  dataDir?: string;
+  sample?: number;
+  plan?: true;
+}): Promise<void> {
+  const { config: file, dataDir = DEFAULT_DATA_DIR, sample, plan } = flags;
   if (file === undefined) throw new SketchdError("bad_config", "check needs --config, the file to check");
   const { check } = await import("../check/check.ts");
-  await check({ file, config: await loadConfig(file), sample, plan, log: createLogger("check", "warn") });
+  const [config, log] = [await loadConfig(file), createLogger("check", "warn")];
+  await check({ file, config, dataDir, sample, plan, log });
 }
 
 async function dropSketch(name: string, flags: ServerFlags & { yes?: true }): Promise<void> {
