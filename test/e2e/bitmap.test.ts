@@ -193,6 +193,7 @@ describe("compare", () => {
       }),
     ).toEqual({
       ...{ count: 11, lower: 11, upper: 11, exact: true, from: day(0), to: null, asOf: expect.any(String) },
+      complete: true,
       sets: [
         { count: 1500, lower: 1500, upper: 1500, from: day(0), to: day(1) },
         { count: 11, lower: 11, upper: 11, from: day(1), to: null },

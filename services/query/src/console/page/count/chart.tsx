@@ -8,8 +8,10 @@ import type { Point } from "./series.ts";
 
 const MOVES: Record<string, number> = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
 
-function describe(point: Point, exact: boolean): string {
-  const notes = [!exact && formatInterval(point), point.partial && "partial step"].filter(Boolean).join(", ");
+function describe(point: Point, hasInterval: boolean): string {
+  const notes = [hasInterval && formatInterval(point), point.partial && "partial step"]
+    .filter(Boolean)
+    .join(", ");
   return `${formatNumber(point.count)} at ${formatTime(point.time)}${notes && ` (${notes})`}`;
 }
 
@@ -17,11 +19,11 @@ interface ChartProps {
   points: readonly Point[];
   gaps?: readonly ShownGap[];
   caption: string;
-  exact: boolean;
+  hasInterval: boolean;
 }
 
 /** To the keyboard and to screen readers it is a slider over its points. */
-export function Chart({ points, gaps = [], caption, exact }: ChartProps): VNode {
+export function Chart({ points, gaps = [], caption, hasInterval }: ChartProps): VNode {
   const shaded = useRef(gaps);
   shaded.current = gaps;
   const element = useRef<HTMLDivElement>(null);
@@ -47,7 +49,7 @@ export function Chart({ points, gaps = [], caption, exact }: ChartProps): VNode 
 
   const last = points.length - 1;
   const index = Math.min(pointed ?? last, last);
-  const reading = points[index] && describe(points[index], exact);
+  const reading = points[index] && describe(points[index], hasInterval);
 
   function move(event: KeyboardEvent): void {
     const by = MOVES[event.key];

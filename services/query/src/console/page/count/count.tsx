@@ -9,13 +9,18 @@ import { Answer, Empty, Panel } from "../panel.tsx";
 import { Chart } from "./chart.tsx";
 import { type Series, seriesLoader } from "./series.ts";
 
+/** An incomplete answer is never exact, but an interval of one number would read as if it were. */
+function hasInterval({ exact, complete, lower, upper }: Series["answer"]): boolean {
+  return !exact && (complete || lower < upper);
+}
+
 function Total({ answer }: Pick<Series, "answer">): VNode {
-  const { count, exact, complete, lower, upper, from, to, asOf } = answer;
+  const { count, exact, complete, from, to, asOf } = answer;
   return (
     <div class="total">
       <p>
         <data value={count}>{formatNumber(count)}</data> {!complete && <Incomplete />}{" "}
-        {(complete || lower < upper) && <span>{exact ? "exact" : formatInterval(answer)}</span>}
+        <span>{exact ? "exact" : hasInterval(answer) && formatInterval(answer)}</span>
       </p>
       <p class="covered">
         <span>{formatCovered(from, to)}</span>
@@ -50,7 +55,7 @@ export function Count({ sketch, view }: { sketch: Sketch; view: View }): VNode {
               <Chart
                 points={points}
                 gaps={step ? answer.gaps : undefined}
-                exact={answer.exact}
+                hasInterval={hasInterval(answer)}
                 caption={
                   step ? `Per ${step}, in UTC` : "It has no window, so this is its total while you watch"
                 }

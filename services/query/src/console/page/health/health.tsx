@@ -59,7 +59,7 @@ function Report({ status }: { status: Status }): VNode {
         </Notice>
       ))}
       <Table
-        heads={["Sketch", "Complete as of", "Offsets to read", "Events added", "Skipped"]}
+        heads={["Sketch", "As of", "Offsets to read", "Events added", "Skipped"]}
         rows={Object.entries(sketches).map(
           ([name, { asOf, lag, added, filtered, missingKey, badKey, expired }]) => [
             name,
