@@ -205,7 +205,12 @@ describeWith(["kafka"], "on Kafka", () => {
     await topics.admin.deleteTopicRecords({ topic, partitions: [{ partition: 0, offset: "25" }] });
     await start("worker", { config });
     await api.caughtUp();
-    expect(await api.count("ids")).toMatchObject({ count: 15, gap: { offsets: 15 } });
+    await expect(api.count("ids")).rejects.toMatchObject({ status: 409 });
+    expect(await api.count("ids", "partial=true")).toMatchObject({
+      count: 15,
+      complete: false,
+      gap: { offsets: 15 },
+    });
   });
 
   test("a source that moves to another topic keeps its cells, and answers only once it has read the new one", async () => {

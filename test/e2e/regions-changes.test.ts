@@ -111,6 +111,76 @@ describeWith(["kafka"], "regions", () => {
     }
   });
 
+  test("what a peer with a shorter retain has dropped is a gap, and a peer that is down fails maxLag", async () => {
+    const retaining = (retain) => ({
+      ids: { source: "clicks", type: "hll", key: "id", window: "1h", retain },
+    });
+    [eu.config.sketches, us.config.sketches] = [retaining("7d"), retaining("2h")];
+    const hourly = (first) =>
+      Array.from({ length: 24 }, (_, hour) => ({ id: first + hour, ts: Date.now() - hour * 3_600_000 }));
+    await Promise.all([eu.send(hourly(0)), us.send(hourly(100)), eu.serve(), us.serve()]);
+    await eu.hears(us);
+    await expect(eu.api.count("ids", "from=-30h")).rejects.toThrow(/incomplete.*region us/);
+    const { gaps } = await eu.api.count("ids", "from=-30h&partial=true");
+    expect(gaps).toMatchObject([{ from: null, cause: "peer_retention", region: "us" }]);
+    expect(await eu.api.count("ids", "from=-30m")).toMatchObject({ complete: true });
+
+    // Accepted here, it stays away though the peer goes on telling of it.
+    await eu.api.accept("ids");
+    await eu.hears(us);
+    expect(await eu.api.count("ids", "from=-30h")).toMatchObject({ complete: true });
+
+    await us.server.stop();
+    await us.send(hourly(200));
+    const refusal = await until(
+      () =>
+        eu.api.count("ids", "maxLag=3s").then(
+          () => undefined,
+          (error) => error,
+        ),
+      "a refusal",
+    );
+    expect(refusal).toMatchObject({ status: 503, message: expect.stringContaining("region us") });
+    expect(await eu.api.count("ids", "maxLag=1m&maxPeerLag=any")).toMatchObject({ complete: true });
+    await until(async () => (await eu.api.status()).peers.us.problems.length > 0, "status to name the peer");
+  });
+
+  test("windows that a peer let go of before its state was copied are a gap", async () => {
+    const retaining = (retain) => ({
+      ids: { source: "clicks", type: "hll", key: "id", window: "1s", retain },
+    });
+    [eu.config.sketches, us.config.sketches] = [retaining("1h"), retaining("3s")];
+    await us.serve();
+    await us.api.caughtUp();
+    const sentAt = Date.now();
+    await us.post([{ id: 1, ts: sentAt }]);
+    const memory = async () =>
+      (await us.api.status()).shards.reduce((sum, each) => sum + each.memoryBytes, 0);
+    await until(async () => (await memory()) === 0, "the window to expire");
+    await us.trim();
+    await eu.serve();
+    await eu.hears(us);
+    const answer = await eu.api.count("ids", "from=-10m&partial=true");
+    expect(answer).toMatchObject({
+      count: 0,
+      complete: false,
+      gaps: [{ cause: "peer_retention", region: "us" }],
+    });
+    expect(Date.parse(answer.gaps[0].to)).toBeGreaterThan(sentAt);
+  });
+
+  test("a region whose deltas are created again copies its peer's state again", async () => {
+    await Promise.all([eu.serve(), us.serve()]);
+    await eu.hears(us);
+    await us.send(clicks(0, 500));
+    await eu.hears(us);
+    await eu.server.stop();
+    await eu.topics().remove(eu.deltas);
+    await eu.serve();
+    await eu.hears(us);
+    await world.expectEverythingIn(eu);
+  });
+
   test("each mismatch is reported by name, and what does match is still copied", async () => {
     const [wide, other] = await Promise.all(
       ["wide", "other"].map((name) => world.region(name, sharedKafka())),

@@ -140,6 +140,16 @@ describeWith(["java", "kafka"], "regions on separate clusters", () => {
     const stopWatching = watchClaims(eu, us);
     await Promise.all([us.hears(eu, ap), eu.hears(us, ap), ap.hears(eu, us)]);
     await stopWatching();
+
+    // Nobody can know that the lost source held nothing more, so every region has a gap until it is accepted.
+    await Promise.all([us.hears(eu, ap), eu.hears(us, ap), ap.hears(eu, us)]);
+    for (const { name, api } of [eu, us, ap]) {
+      const { gaps } = await api.contains("seen", [], undefined, { partial: true });
+      expect(gaps).toEqual([
+        expect.objectContaining({ cause: "recreated", ...(name !== "us" && { region: "us" }) }),
+      ]);
+      await Promise.all(["seen", "visitors"].map(api.accept));
+    }
     await world.expectEverythingIn(eu, us, ap);
   });
 });

@@ -137,11 +137,7 @@ export async function createWorld(sketches: object = SKETCHES) {
       async destroy() {
         await self.server.stop();
         const lost = [config.sources.clicks.topic, self.deltas, `${prefix}-state`, `${prefix}-catalog`];
-        await topics.admin.deleteTopics({ topics: lost });
-        await until(
-          async () => !(await topics.admin.listTopics()).some((topic) => lost.includes(topic)),
-          "the topics to go",
-        );
+        await topics.remove(...lost);
         // kafkajs would go on asking for the deleted topics.
         await topics.close();
         topics = await connectTopics(brokers);
@@ -212,7 +208,7 @@ export function watchClaims(region: Region, peer: Region): () => Promise<void> {
     if (sent.length === 0) return;
     const keys = sent.map(({ key }) => key);
     // A refusal claims nothing. On a busy machine a checkpoint can time out, and its shard restores.
-    const answer = await region.api.contains("seen", keys).catch((error) => {
+    const answer = await region.api.contains("seen", keys, undefined, { partial: true }).catch((error) => {
       if (error.status !== 503) throw error;
     });
     const claimed = sent.filter(({ at }) => at < Date.parse(answer?.peers[peer.name]));

@@ -17,6 +17,7 @@ import {
   runSketchd,
   until,
 } from "../support/index.ts";
+import { fetchOnce } from "../support/kafka/fetch.ts";
 import { PASSWORD, SHORT_SESSION_MS, startSecuredKafka } from "../support/kafka/secured.ts";
 
 const OPTIONS = {
@@ -303,17 +304,11 @@ describeWith(["java"], "a secured Kafka", () => {
     const { acls } = await planOf({ kafka: loginOf("ada"), sources: { clicks: { topic } }, sketches });
     await apply({ acls });
     const client = new Client(cluster, topic);
-    const partitions = [{ partition: 0, fetchOffset: 0, maxBytes: 1 }];
-    const poll = {
-      maxWaitTime: SHORT_SESSION_MS / 20,
-      minBytes: 1,
-      maxBytes: 1,
-      topics: [{ topic, partitions }],
-    };
+    const poll = { maxWaitMs: SHORT_SESSION_MS / 20, maxBytes: 1 };
     // Two askers, so that a request is in flight whenever the connection is replaced. None is retried.
     async function keepAsking() {
       for (let asked = 0; asked < 20; asked++)
-        expect((await client.send(cluster.guide, "Fetch", poll)).bytes).toHaveLength(0);
+        expect((await fetchOnce(client, 0, 0, poll)).bytes).toHaveLength(0);
     }
     await Promise.all([keepAsking(), keepAsking()]).finally(() => cluster.close());
   });

@@ -5,6 +5,7 @@ import { Client } from "../../packages/kafka/src/client/client.ts";
 import { Cluster } from "../../packages/kafka/src/client/cluster.ts";
 import { splitBatches } from "../../packages/kafka/src/records/decode.ts";
 import { connectTopics, describeWith, sharedKafka, uniqueName, until } from "../support/index.ts";
+import { fetchOnce } from "../support/kafka/fetch.ts";
 import { produceWithJava } from "../support/java-producer.ts";
 import { cleanUps, connect, member, readUpTo } from "./fixtures.ts";
 
@@ -14,12 +15,7 @@ const CODECS = ["none", "gzip", "snappy", "lz4", "zstd"];
 async function codecsIn(topic: string) {
   const cluster = new Cluster(sharedKafka().brokers, { ...console, debug() {} });
   const client = new Client(cluster, topic);
-  const partitions = [{ partition: 0, fetchOffset: 0, maxBytes: 1e6 }];
-  const request = { maxWaitTime: 0, minBytes: 1, maxBytes: 1e6 };
-  const fetched = await client.send(await client.leader(0), "Fetch", {
-    ...request,
-    topics: [{ topic, partitions }],
-  });
+  const fetched = await fetchOnce(client, 0, 0, { maxWaitMs: 0, maxBytes: 1e6 });
   cluster.close();
   return splitBatches(fetched, 0).batches.map(({ codec }) => codec);
 }

@@ -17,8 +17,8 @@ export function apiAt(url: string) {
   return {
     count,
     status,
-    contains: (sketch: string, keys: unknown[], where?: object) =>
-      json(`/v1/sketches/${sketch}/contains`, "application/json", JSON.stringify({ keys, where })),
+    contains: (sketch: string, keys: unknown[], where?: object, more?: object) =>
+      json(`/v1/sketches/${sketch}/contains`, "application/json", JSON.stringify({ keys, where, ...more })),
     export: async (sketch: string, query = "") =>
       Buffer.from(await (await call(`/v1/sketches/${sketch}/export?format=redis&${query}`)).arrayBuffer()),
     post: (source: string, events: object[] | Uint8Array) =>
@@ -27,6 +27,10 @@ export function apiAt(url: string) {
         "application/x-ndjson",
         Array.isArray(events) ? events.map((event) => JSON.stringify(event)).join("\n") : events,
       ),
+    async accept(sketch: string): Promise<void> {
+      const response = await fetch(`${url}/v1/sketches/${sketch}/gaps`, { method: "DELETE" });
+      if (!response.ok) throw new Error(`accepting the gaps of ${sketch}: ${await response.text()}`);
+    },
     async metric(name: string): Promise<number> {
       const lines = (await (await call("/metrics")).text()).split("\n");
       return Number(lines.find((line) => line.startsWith(`${name} `))?.slice(name.length));

@@ -24,6 +24,12 @@ export async function connectTopics(brokers: string[]) {
       await until(() => admin.fetchTopicOffsets(topic), `leaders for ${topic}`);
       return topic;
     },
+    /** Resolves once the broker no longer lists them. A client that has written to one must connect anew. */
+    async remove(...names: string[]): Promise<void> {
+      await admin.deleteTopics({ topics: names });
+      const isGone = async () => !(await admin.listTopics()).some((topic) => names.includes(topic));
+      await until(isGone, "the topics to go");
+    },
     async send(topic: string, messages: Message[]): Promise<void> {
       for (let at = 0; at < messages.length; at += 2000)
         await producer.send({ topic, messages: messages.slice(at, at + 2000) });

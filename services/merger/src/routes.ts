@@ -77,6 +77,6 @@ function requireSound(delta: Uint8Array): Uint8Array {
   if (delta.length > LIMITS.recordBytes) throw new Error(`a delta has over ${LIMITS.recordBytes} bytes`);
   const { sketches, keys } = decodeDelta(delta, "a delta");
   if (keys) throw new Error("commands on keys are no union");
-  for (const { type, runs } of sketches) checkRuns(sketchType(type), runs);
+  for (const { type, runs } of sketches) if (runs.length > 0) checkRuns(sketchType(type), runs);
   return delta;
 }

@@ -8,6 +8,7 @@ import { AT } from "../../../packages/kafka/src/records/layout.ts";
 import { sum } from "./meter.ts";
 import type { Context } from "./section.ts";
 import { PARTITIONS, type Topic } from "./topics.ts";
+import { fetchOnce } from "../../support/kafka/fetch.ts";
 
 const FETCH_BYTES = 2 * 1024 * 1024;
 /** For each partition. Waiting for every acknowledgement in turn would cap the rate. */
@@ -16,9 +17,7 @@ const LOG = { debug() {}, info() {}, warn: console.error, error: console.error }
 
 async function* batchesOf(client: Client, partition: number): AsyncGenerator<Buffer> {
   for (let fetchOffset = 0; ;) {
-    const topics = [{ topic: client.topic, partitions: [{ partition, fetchOffset, maxBytes: FETCH_BYTES }] }];
-    const request = { maxWaitTime: 0, minBytes: 0, maxBytes: FETCH_BYTES, topics };
-    let { bytes } = await client.send(await client.leader(partition), "Fetch", request);
+    let { bytes } = await fetchOnce(client, partition, fetchOffset, { maxWaitMs: 0, maxBytes: FETCH_BYTES });
     if (bytes.length === 0) return;
     while (bytes.length >= AT.records) {
       const size = AT.leaderEpoch + bytes.readUInt32BE(AT.length);

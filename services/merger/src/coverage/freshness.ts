@@ -110,7 +110,12 @@ export class Freshness {
   }
 
   /** Resolves false if the source is idle and all of it is folded. */
-  async #sample(source: Source, commits: Commits, samples: Timeline<Sample>, tracked: readonly Tracked[]): Promise<boolean> {
+  async #sample(
+    source: Source,
+    commits: Commits,
+    samples: Timeline<Sample>,
+    tracked: readonly Tracked[],
+  ): Promise<boolean> {
     const { deltas, layout } = this.#options;
     const [previous, time] = [samples.newest(), Date.now()];
     const bounds = await source.bounds();
@@ -126,7 +131,9 @@ export class Freshness {
     const ends = await deltas.ends(Array.from({ length: layout.shards }, (_, shard) => shard));
     for (const each of tracked) {
       each.standing = standingOf(each.sketch, bounds, committed);
-      const reached = samples.newest((sample) => standingOf(each.sketch, sample.bounds, committed).isCaughtUp);
+      const reached = samples.newest(
+        (sample) => standingOf(each.sketch, sample.bounds, committed).isCaughtUp,
+      );
       if (reached && reached.time > (each.milestones.newest()?.time ?? 0))
         each.milestones.push({ ...reached, ends });
     }

@@ -1,0 +1,140 @@
+import { type Gap, gapsOfFormat1, type Mark, mergeGaps, ownGap, type SketchDelta } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import type { Milestone } from "./freshness.ts";
+import { SourceProgress } from "./source-progress.ts";
+
+/** What a shard knows of the delta that it applies. */
+export interface Envelope {
+  /** The region that it was copied from, or empty. */
+  readonly peer: string;
+  /** This region's name. */
+  readonly region: string;
+  readonly appendTime: number;
+  /** Set if it was meant for topics that have been deleted since, so that its reports and marks don't hold here. */
+  readonly isVoid: boolean;
+}
+
+export type Covered = Pick<Coverage, "asOf" | "peers" | "gaps">;
+
+type StoredCoverage = Pick<pb.SketchState.$Properties, "topic" | "asOf" | "gaps" | "readTopics" | "peers">;
+
+/**
+ * Which events one shard holds for one sketch: all that were in the source at `asOf`, and in each peer's at the
+ * `asOf` of its mark, but for those of the gaps. It is checkpointed with the cells, and so outlives an owner.
+ */
+export class Coverage {
+  /** Unset until the sketch has first caught up with `#topic`. */
+  #asOf: number | undefined;
+  #topic: string;
+  /** Those that this shard found itself. A peer's own come with its mark. */
+  #gaps: Gap[];
+  readonly #marks: Map<string, Mark>;
+  readonly #progress: SourceProgress;
+
+  constructor(stored: pb.SketchState) {
+    this.#asOf = stored.asOf ?? undefined;
+    this.#topic = stored.topic;
+    this.#gaps = mergeGaps([...(stored.gaps as Gap[]), ...gapsOfFormat1(stored)]);
+    this.#marks = new Map(Object.entries(stored.peers).map(([peer, mark]) => [peer, decodeMark(mark, peer)]));
+    this.#progress = new SourceProgress(stored.readTopics);
+  }
+
+  toStored(): StoredCoverage {
+    const [readTopics, peers] = [this.#progress.toStored(), Object.fromEntries(this.#marks)];
+    return { topic: this.#topic, asOf: this.#asOf, gaps: this.#gaps, readTopics, peers };
+  }
+
+  get asOf(): number | undefined {
+    return this.#asOf;
+  }
+
+  /** Each peer's `asOf`. */
+  get peers(): Record<string, { asOf: number }> {
+    return Object.fromEntries(Array.from(this.#marks, ([peer, { asOf }]) => [peer, { asOf }]));
+  }
+
+  /** Those of all regions. */
+  get gaps(): Gap[] {
+    return mergeGaps([...this.#gaps, ...[...this.#marks.values()].flatMap(unaccepted)]);
+  }
+
+  /** What a peer that has copied this shard's deltas so far lacks. What this shard failed to copy is not among that. */
+  mark(asOf: number): Mark {
+    const gaps = this.#gaps.filter(({ cause }) => cause !== "peer_retention");
+    return { asOf, gaps, topicId: this.#progress.idOf(this.#topic) };
+  }
+
+  /** Takes the latest milestone of the sketch's topic that the shard's deltas have reached, if there is one. */
+  advance(topic: string, reached: Milestone | undefined): void {
+    if (topic !== this.#topic) [this.#topic, this.#asOf] = [topic, undefined];
+    if (reached && reached.time > (this.#asOf ?? 0) && this.#progress.accountsFor(topic, reached.bounds))
+      this.#asOf = reached.time;
+  }
+
+  apply({ gaps, acceptGaps, report, mark, peerHorizon }: SketchDelta, envelope: Envelope): void {
+    const { peer, appendTime: now } = envelope;
+    if (gaps?.length) this.addGaps(gaps);
+    if (acceptGaps) this.#accept();
+    if (envelope.isVoid) return;
+
+    const found = report ? this.#progress.apply(report, now) : [];
+    if (found.length > 0) this.#gaps = mergeGaps([...this.#gaps, ...found], (a, b) => a + b);
+    if (peer && peerHorizon) {
+      const from = this.#marks.get(peer)?.asOf ?? -Infinity;
+      if (from < peerHorizon)
+        this.addGaps([{ ...ownGap("peer_retention", from, peerHorizon, now), region: peer }]);
+    }
+    if (peer && mark) this.#takeMark(decodeMark(mark, peer, envelope.region), envelope);
+  }
+
+  addGaps(gaps: readonly Gap[]): void {
+    this.#gaps = mergeGaps([...this.#gaps, ...gaps]);
+  }
+
+  /** Forgets the gaps whose windows are gone. */
+  expire(horizon: number): void {
+    this.#gaps = this.#gaps.filter(({ to }) => to > horizon);
+  }
+
+  #accept(): void {
+    this.#gaps = [];
+    for (const [peer, mark] of this.#marks) {
+      const acceptedUntil = Math.max(mark.acceptedUntil ?? 0, ...mark.gaps.map(({ noticedAt }) => noticedAt));
+      this.#marks.set(peer, { ...mark, acceptedUntil });
+    }
+  }
+
+  #takeMark(mark: Mark, { peer, appendTime: now }: Envelope): void {
+    const former = this.#marks.get(peer);
+    // A replicator that starts over repeats old marks.
+    if (former && mark.asOf < former.asOf) return;
+    if (former?.installation && former.installation !== mark.installation) {
+      // A peer that was rebuilt has forgotten its gaps. Unless it can read its source again, the last events are gone too.
+      const isReread = mark.topicId !== "" && mark.topicId === former.topicId;
+      const unsent = { ...ownGap("recreated", former.asOf, mark.asOf + 1, now), region: peer };
+      this.addGaps([...unaccepted(former), ...(isReread ? [] : [unsent])]);
+    }
+    this.#marks.set(peer, { ...mark, acceptedUntil: former?.acceptedUntil });
+  }
+}
+
+function unaccepted({ gaps, acceptedUntil = 0 }: Mark): Gap[] {
+  return gaps.filter(({ noticedAt }) => noticedAt > acceptedUntil);
+}
+
+/** Puts a mark's gaps in this region's terms, if `region` names it. A stored mark has them so already. */
+function decodeMark(fields: pb.Mark.$Properties, peer: string, region?: string): Mark {
+  const stored = new pb.Mark(fields);
+  const translate = (gap: Gap): Gap => ({
+    ...gap,
+    cause: gap.cause === "expired" ? "peer_retention" : gap.cause,
+    region: gap.region === region ? "" : gap.region || peer,
+  });
+  const gaps = mergeGaps(stored.gaps as Gap[]);
+  const { asOf, topicId, installation, acceptedUntil } = stored;
+  const all = [
+    ...(region === undefined ? gaps : gaps.map(translate)),
+    ...gapsOfFormat1(stored).map(translate),
+  ];
+  return { asOf, gaps: all, topicId, installation, acceptedUntil };
+}

@@ -1,0 +1,49 @@
+// What a shard lacks when its own topics have lost records.
+import {
+  type Catalog,
+  type Discontinuity,
+  OUTCOMES,
+  ownGap,
+  REDIS_KEYS,
+  type SketchDelta,
+} from "@sketchd/core";
+import type { Holdings } from "../holdings.ts";
+
+/**
+ * The gaps of a shard that has met `discontinuity` in its deltas, or none at all if it starts from a new table.
+ *
+ * When the deltas or the state topic is created again, the workers' commits are void, so they read their sources
+ * again, and their reports show what those no longer have. Only posts, merges and Redis writes are then lost for sure.
+ * When Kafka truncates or trims the deltas under a checkpoint, the workers know nothing of it, so any event may be.
+ */
+export function lossesOf(
+  holdings: Holdings,
+  catalog: Catalog,
+  discontinuity: Discontinuity | undefined,
+): SketchDelta[] {
+  const isReread =
+    !discontinuity ||
+    discontinuity.cause === "recreated" ||
+    (holdings.isNew && discontinuity.cause === "trimmed");
+  const lostWrites = (id: string, hasStoredWrites: boolean): boolean =>
+    discontinuity ? hasStoredWrites || catalog.isWritten(id) : catalog.isWrittenElsewhere(id);
+
+  const sketches = catalog.declared().filter(({ id }) => {
+    const posted = holdings.find(id)?.posted;
+    return (
+      !isReread ||
+      lostWrites(
+        id,
+        OUTCOMES.some((outcome) => posted?.[outcome]),
+      )
+    );
+  });
+  const keys = lostWrites(REDIS_KEYS, holdings.keyspace.turn > 0) ? [{ id: REDIS_KEYS, type: "" }] : [];
+  // A lost write may have had any time.
+  const now = Date.now();
+  return [...sketches, ...keys].map((each) => ({
+    ...each,
+    runs: [],
+    gaps: [ownGap("state_lost", -Infinity, now, now)],
+  }));
+}

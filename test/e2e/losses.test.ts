@@ -1,0 +1,299 @@
+// What operators and retention do to topics and groups. Each ends in the whole answer, a gap or a lasting refusal.
+import { readdirSync } from "node:fs";
+import {
+  apiAt,
+  configFile,
+  connectTopics,
+  describeWith,
+  processesPerTest,
+  runSketchd,
+  sharedKafka,
+  tempDir,
+  uniqueName,
+  until,
+} from "../support/index.ts";
+import { pipeline, redisPortOf, WITH_REDIS } from "./redis-clients.ts";
+
+const DAY_MS = 24 * 3_600_000;
+const start = processesPerTest();
+const IDS = { source: "clicks", type: "bitmap", key: "id", window: "1h" };
+const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
+
+describeWith(["kafka"], "on Kafka", () => {
+  let topics;
+  beforeEach(async () => (topics = await connectTopics(sharedKafka().brokers)));
+  afterEach(() => topics.close());
+
+  async function installation(partitions = 1) {
+    const topic = await topics.create(partitions);
+    const prefix = uniqueName("sketchd");
+    const config = {
+      kafka: { ...sharedKafka(), prefix, shards: 2 },
+      sources: { clicks: { topic } },
+      sketches: { ids: IDS },
+    };
+    const reconnect = async () => {
+      await topics.close();
+      topics = await connectTopics(sharedKafka().brokers);
+    };
+    const self = {
+      topic,
+      prefix,
+      config,
+      dataDir: tempDir(),
+      reconnect,
+      /** Resolves once it has read its topic. */
+      async serve() {
+        const server = await start("serve", {
+          config,
+          dataDir: self.dataDir,
+          args: [...WITH_REDIS, "--log-level", "debug"],
+        });
+        const api = apiAt(server.url);
+        await api.caughtUp();
+        const checkpointed = async () =>
+          (await api.status()).shards.every((each) => each.checkpointOffset > 0);
+        await until(checkpointed, "each shard's first checkpoint");
+        return { ...server, api };
+      },
+      send: (from, to, { partition = 0, timeOf = () => Date.now() } = {}) =>
+        topics.send(
+          topic,
+          range(from, to).map((id) => ({
+            value: `{"id":${id}}`,
+            partition,
+            timestamp: `${Math.round(timeOf(id))}`,
+          })),
+        ),
+      trim: (offset, partition = 0) =>
+        topics.admin.deleteTopicRecords({ topic, partitions: [{ partition, offset: `${offset}` }] }),
+      remove: (...names) => topics.remove(...names.map((name) => `${prefix}-${name}`)),
+      forgetOffsets: () => topics.admin.deleteGroups([`${prefix}-workers-clicks`]),
+      refusal: () =>
+        runSketchd(["serve", "--port", "0", "--config", configFile(config), "--data-dir", self.dataDir]),
+    };
+    return self;
+  }
+
+  test("a new sketch on a topic whose head is gone answers only for the time that it has", async () => {
+    const { send, trim, serve } = await installation();
+    const now = Date.now();
+    await send(0, 1000, { timeOf: (id) => now - (1000 - id) * (DAY_MS / 100) });
+    await trim(700);
+    const { api, url } = await serve();
+    const gaps = [{ from: null, to: new Date(now - 3 * DAY_MS + 1).toISOString(), cause: "before_start" }];
+    await expect(api.count("ids", "from=-11d")).rejects.toMatchObject({ status: 409 });
+    expect(await api.count("ids", "from=-2d")).toMatchObject({ complete: true, exact: true });
+    expect(await api.count("ids")).toMatchObject({ count: 300, complete: false, exact: false, gaps });
+    expect(await api.metric('sketchd_gaps{sketch="ids"}')).toBe(1);
+
+    expect(await runSketchd(["count", "ids", "--url", url])).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining("300"),
+    });
+    const refused = await runSketchd(["count", "ids", "--from", "-30d", "--url", url]);
+    expect(refused).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/^[^\n]*deleted[^\n]*--partial[^\n]*\n$/),
+    });
+  });
+
+  test("a gap runs from the last record read to the first one left, also when Kafka has forgotten the offsets", async () => {
+    const { send, trim, serve, forgetOffsets } = await installation();
+    const now = Date.now();
+    const timeOf = (id) => now - (100 - id) * (DAY_MS / 10);
+    await send(0, 30, { timeOf });
+    await (await serve()).stop();
+
+    // All that is deleted here has been read.
+    await Promise.all([send(30, 50, { timeOf }), forgetOffsets()]);
+    await trim(30);
+    const second = await serve();
+    expect(await second.api.count("ids")).toMatchObject({ count: 50, complete: true });
+    await second.stop();
+
+    await Promise.all([send(50, 100, { timeOf }), forgetOffsets()]);
+    await trim(70);
+    const third = await serve();
+    const gaps = [
+      {
+        from: new Date(timeOf(49)).toISOString(),
+        to: new Date(timeOf(70) + 1).toISOString(),
+        cause: "deleted",
+      },
+    ];
+    expect(await third.api.count("ids", "partial=true")).toMatchObject({
+      count: 80,
+      gaps,
+      gap: { offsets: 20 },
+    });
+    for (const query of ["from=-2d", "to=-6d"])
+      expect(await third.api.count("ids", query)).toMatchObject({ complete: true });
+
+    await third.api.accept("ids");
+    await third.kill();
+    expect(await (await serve()).api.count("ids")).toMatchObject({ count: 80, complete: true });
+  });
+
+  test("a partition that is added, written to and trimmed while sketchd is stopped leaves a gap", async () => {
+    const { topic, send, trim, serve, reconnect } = await installation();
+    await send(0, 10);
+    await (await serve()).stop();
+    await topics.admin.createPartitions({ topicPartitions: [{ topic, count: 2 }] });
+    await reconnect();
+    await until(() => send(10, 110, { partition: 1 }).then(() => true), "the new partition");
+    await trim(60, 1);
+    const { api } = await serve();
+    await expect(api.count("ids")).rejects.toMatchObject({ status: 409 });
+    expect(await api.count("ids", "partial=true")).toMatchObject({
+      count: 50,
+      gaps: [{ cause: "deleted" }],
+      gap: { offsets: 60 },
+    });
+  });
+
+  test.each(["runs", "is stopped"])(
+    "a source that is created again while sketchd %s is read whole, after a gap",
+    async (state) => {
+      const { topic, send, serve, reconnect } = await installation();
+      await send(0, 100);
+      let server = await serve();
+      if (state === "is stopped") await server.stop();
+      await topics.remove(topic);
+      await reconnect();
+      await topics.admin.createTopics({ topics: [{ topic, numPartitions: 1 }], waitForLeaders: false });
+      await until(() => send(100, 250).then(() => true), "the new topic");
+      if (state === "is stopped") server = await serve();
+      await server.api.caughtUp();
+      expect(await server.api.count("ids", "partial=true")).toMatchObject({
+        count: 250,
+        gaps: [{ cause: "recreated" }],
+      });
+    },
+  );
+
+  test("with all internal topics deleted, an empty disk reads the source again, and the old disk is refused whole", async () => {
+    const site = await installation();
+    await site.send(0, 1000);
+    await (await site.serve()).stop();
+    const { kafka } = site.config;
+
+    site.config.kafka = { ...kafka, prefix: uniqueName("elsewhere") };
+    expect(await site.refusal()).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining("may be the last copy"),
+    });
+    site.config.kafka = kafka;
+    const back = await site.serve();
+    expect(back.logs.filter(({ msg }) => /^Rebuilding/.test(msg))).toEqual([]);
+    await back.stop();
+
+    await site.remove("deltas", "state", "catalog");
+    for (let again = 0; again < 2; again++)
+      expect(await site.refusal()).toMatchObject({
+        code: 1,
+        stderr: expect.stringContaining("may be the last copy"),
+      });
+    expect(readdirSync(site.dataDir)).toEqual(["leveldb"]);
+    site.dataDir = tempDir();
+    expect(await (await site.serve()).api.count("ids")).toMatchObject({
+      count: 1000,
+      complete: true,
+      exact: true,
+    });
+  });
+
+  test.each(["deltas", "state", "catalog"])(
+    "deleting the %s topic ends the process, and the next one has every event",
+    async (name) => {
+      const site = await installation();
+      await site.send(0, 1000);
+      const first = await site.serve();
+      await site.send(1000, 2000);
+      await first.api.caughtUp();
+      await site.remove(name);
+      expect(await first.exited).toBe(1);
+      expect(first.logs.at(-1).msg).toContain(`${site.prefix}-${name} was deleted`);
+
+      // The new deltas pass the old offset before a merger sees them.
+      if (name === "state") site.dataDir = tempDir();
+      const worker = await start("worker", { config: site.config });
+      for (let id = 2000; id < 2700; id += 100) {
+        await site.send(id, id + 100);
+        const read = async () =>
+          (await topics.admin.fetchOffsets({ groupId: `${site.prefix}-workers-clicks` }))[0].partitions[0]
+            .offset;
+        await until(async () => (await read()) === `${id + 100}`, "the worker");
+      }
+      await worker.stop();
+      expect(await (await site.serve()).api.count("ids")).toMatchObject({ count: 2700, complete: true });
+    },
+  );
+
+  test.each([[["deltas"]], [["deltas", "state"]]])(
+    "posts and Redis writes that went with %j are a gap until it is accepted",
+    async (names) => {
+      const site = await installation();
+      await site.send(0, 10);
+      const first = await site.serve();
+      await first.api.post("clicks", [{ id: 99 }]);
+      expect(await pipeline(redisPortOf(first), ["PFADD key a"])).toEqual([":1"]);
+      await first.stop();
+      await site.remove(...names);
+      site.dataDir = tempDir();
+      await (await site.serve()).kill();
+
+      const server = await site.serve();
+      expect(await server.api.count("ids", "partial=true")).toMatchObject({
+        count: 10,
+        gaps: [{ cause: "state_lost" }],
+      });
+      expect(await pipeline(redisPortOf(server), ["PFCOUNT key"])).toEqual([
+        expect.stringMatching(/^-ERR .*accept redis:keys/),
+      ]);
+      await Promise.all(["ids", "redis:keys"].map(server.api.accept));
+      expect(await pipeline(redisPortOf(server), ["PFCOUNT key"])).toEqual([":0"]);
+      expect(await server.api.count("ids")).toMatchObject({ complete: true });
+    },
+  );
+
+  test("deltas that are trimmed past the checkpoint are a gap", async () => {
+    const site = await installation();
+    await site.send(0, 10);
+    const first = await site.serve();
+    await site.send(10, 20);
+    await first.api.caughtUp();
+    await first.stop();
+    const topic = `${site.prefix}-deltas`;
+    const ends = await topics.admin.fetchTopicOffsets(topic);
+    await topics.admin.deleteTopicRecords({
+      topic,
+      partitions: ends.map(({ partition, high }) => ({ partition, offset: high })),
+    });
+    const { api } = await site.serve();
+    expect(await api.count("ids", "partial=true")).toMatchObject({
+      count: 10,
+      gaps: [{ cause: "state_lost" }],
+    });
+  });
+
+  test("a catalog that is created again learns what was dropped, and the sketch's later life comes back", async () => {
+    const site = await installation();
+    await site.send(0, 10);
+    await (await site.serve()).stop();
+    await runSketchd(["drop", "ids", "--yes", "--config", configFile({ ...site.config, sketches: {} })]);
+    const second = await site.serve();
+    await second.api.post("clicks", [{ id: 99 }]);
+    await second.stop();
+    await site.remove("catalog");
+
+    const third = await start("serve", { config: site.config, dataDir: site.dataDir });
+    await expect(apiAt(third.url).count("ids")).rejects.toThrow("restart sketchd");
+    await until(
+      async () => (await runSketchd(["check", "--config", configFile(site.config)])).stdout.match(/new/),
+      "the drop to be on record",
+    );
+    await third.stop();
+    expect(await (await site.serve()).api.count("ids")).toMatchObject({ count: 11, complete: true });
+  });
+});
