@@ -20,7 +20,7 @@ const BODIES = {
   "text/csv": rowsOf(",").join("\n"),
   "text/tab-separated-values": rowsOf("\t").join("\n"),
 };
-const FROM_EXCEL = `\ufeffClicks, March;;\r\n;;\r\nUSER;Page.Path;TS\r\nada;/a,b;11.03.2024 03:30\r\nzoë;/a,b;11 Mar 2024 4:30 AM\r\n\r\nada;;3/13/2024 04:30\r\n;/;2024/03/13 04:30\r\n;;\r\n`;
+const FROM_EXCEL = `\ufeffClicks, March;;\r\n;;\r\nUSER;Page.Path;TS\r\nada;/a,b;10.03.2024 23:30\r\nzoë;/a,b;11 Mar 2024 12:30 AM\r\n\r\nada;;3/13/2024 00:30\r\n;/;2024/03/13 00:30\r\n;;\r\n`;
 
 function fileOf(content: string | Buffer, name = "events"): string {
   const file = join(tempDir(), name);
@@ -47,6 +47,18 @@ describe("scan", () => {
       "03-13T04 1",
     ]);
     expect(readdirSync(TMPDIR)).toEqual([]);
+  });
+
+  test.concurrent("a time with no offset is in the zone, and any other stays as it is", async () => {
+    const local = ["2026-03-01", "2026-03-01 00:30", "1 Mar 2026"];
+    const absolute = ["2026-03-01T00:00Z", "1 Mar 2026 00:00 UTC", "2026-03-01T01:00+01:00", "1772323200"];
+    const rows = [...local, ...absolute].map((ts, user) => `${user},${ts}`);
+    const { code, stdout } = await runSketchd(["scan", fileOf(["user,ts", ...rows].join("\n")), ...BY_DAY]);
+    expect(code).toBe(0);
+    expect(JSON.parse(stdout).rows).toMatchObject([
+      { start: "2026-02-28T05:00:00.000Z", count: absolute.length },
+      { start: "2026-03-01T05:00:00.000Z", count: local.length },
+    ]);
   });
 
   test.concurrent("a rejected row is named, the others count, and it exits with 1", async () => {

@@ -43,6 +43,8 @@ export interface SourceDefinition {
   readonly topic: string | undefined;
   /** Unset for the record's timestamp, or arrival over HTTP. */
   readonly time: Field | undefined;
+  /** The zone of event times that have no offset. Unset for UTC. */
+  readonly timeZone?: string | undefined;
   readonly format: Format;
   /** The topic for rejected records. */
   readonly deadLetter: string | undefined;

@@ -6,6 +6,7 @@ export declare function random(): i32;
 export declare function contains(text: usize, textLength: i32, part: usize, partLength: i32): bool;
 /** NaN if the text is no date, and Infinity if it could be two. */
 export declare function readDate(text: usize, length: i32): f64;
+export declare function fromLocal(local: f64): f64;
 export declare function onReject(position: f64, fault: Fault, byte: i32): void;
 export declare function onTally(
   rider: i32,

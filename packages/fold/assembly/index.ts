@@ -17,6 +17,7 @@ export { acceptedLines, foldLines } from "./lines";
 export { addIdField, drainParcels, packFor, setHome } from "./parcels";
 export * from "./plan";
 export { foldRecords } from "./records";
+export { useZone } from "./time";
 
 const input = new Bytes();
 const number = new Value();

@@ -2,6 +2,7 @@
 
 import { CASE_BIT, COLON, COMMA, DOT, isDigit, LOWER_T, LOWER_Z, MINUS, PLUS, SPACE, ZERO } from "./ascii";
 import { byteAt } from "./bytes";
+import { fromLocal } from "./host";
 import { Kind, Value } from "./value";
 
 const MINUTE_MS = 60_000;
@@ -13,6 +14,13 @@ const EPOCH_TEXT_DIGITS_MIN = 9;
 let lastDateHead: u64 = 0;
 let lastDateTail: u64 = 0;
 let midnight: f64 = NaN;
+
+let hasZone = false;
+
+/** From now on the host converts the times that have no offset, which are otherwise in UTC. */
+export function useZone(): void {
+  hasZone = true;
+}
 
 export function parseTime(value: Value): f64 {
   if (value.kind == Kind.Opaque) return NaN;
@@ -61,9 +69,13 @@ function parseIso(at: usize, end: usize): f64 {
   }
 
   at += 8 + 2 * dash;
-  if (at == end) return midnight;
+  if (at == end) return inZone(midnight);
   if ((byteAt(at) | CASE_BIT) != LOWER_T && byteAt(at) != SPACE) return NaN;
-  return midnight + parseClock(at + 1, end, dash);
+  return parseClock(at + 1, end, dash);
+}
+
+function inZone(local: f64): f64 {
+  return hasZone && !isNaN(local) ? fromLocal(local) : local;
 }
 
 function parseDate(at: usize, dash: i32): f64 {
@@ -77,7 +89,7 @@ function parseDate(at: usize, dash: i32): f64 {
   return <f64>daysSinceEpoch(year, month, day) * DAY_MS;
 }
 
-/** Milliseconds from midnight UTC. `colon` is 1 where colons part the numbers, otherwise 0. */
+/** The time that a clock shows on the date of `midnight`. `colon` is 1 where colons part the numbers, otherwise 0. */
 function parseClock(at: usize, end: usize, colon: i32): f64 {
   const hour = twoDigits(at);
   const minute = twoDigits(at + 2 + colon);
@@ -98,14 +110,16 @@ function parseClock(at: usize, end: usize, colon: i32): f64 {
       }
     }
   }
-  return ms > DAY_MS ? NaN : <f64>ms - parseOffset(at, end);
+  if (ms > DAY_MS) return NaN;
+  const local = midnight + <f64>ms;
+  return at == end ? inZone(local) : local - parseOffset(at, end);
 }
 
-/** Nothing, Z, +01, +0100 or +01:00. */
+/** Z, +01, +0100 or +01:00. */
 function parseOffset(at: usize, end: usize): f64 {
   const length = <i32>(end - at);
   const sign = byteAt(at);
-  if (length == 0 || (length == 1 && (sign | CASE_BIT) == LOWER_Z)) return 0;
+  if (length == 1 && (sign | CASE_BIT) == LOWER_Z) return 0;
   if (sign != PLUS && sign != MINUS) return NaN;
   if (length != 3 && length != 5 && !(length == 6 && byteAt(at + 3) == COLON)) return NaN;
   const hours = twoDigits(at + 1);

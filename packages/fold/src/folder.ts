@@ -16,7 +16,7 @@ import {
   type Tally,
 } from "@sketchd/core";
 import { NULL_LENGTH } from "../assembly/codes.ts";
-import { type Address, Kernel } from "./kernel.ts";
+import { type Address, Kernel, type Listener } from "./kernel.ts";
 import { Outbox } from "./outbox.ts";
 import { Plan } from "./plan.ts";
 import { reasonFor } from "./reasons.ts";
@@ -64,7 +64,7 @@ export class Folder {
   constructor(sketches: readonly Sketch[], source: SourceDefinition, layout: Layout) {
     this.#shards = layout.shards;
     this.#outboxes = sketches.map((sketch) => new Outbox(sketch, layout));
-    this.#kernel = new Kernel({
+    const listener: Partial<Listener> = {
       onReject: (position, fault, byte) => {
         this.#rejections++;
         this.#onReject?.(position, reasonFor(fault, byte, source));
@@ -94,7 +94,8 @@ export class Folder {
         const high = this.#groupHashes[2 * group + 1]!;
         this.#outboxes[sketch]!.add(window, this.#groupNames[group]!, low, high, hashes);
       },
-    });
+    };
+    this.#kernel = new Kernel(listener, source.timeZone);
 
     const plan = new Plan(this.#kernel);
     if (source.time) plan.setTime(source.time);

@@ -3,6 +3,7 @@ import { LIMITS, type RecordBatch } from "@sketchd/core";
 import type { Fault, Root, Test } from "../assembly/codes.ts";
 import { KERNEL_BASE64 } from "../generated/kernel.ts";
 import { readDate } from "./files/dates.ts";
+import { fromLocalIn } from "./zone.ts";
 
 /** A place in the kernel's memory: of bytes, or of one of its objects. */
 export type Address = number;
@@ -17,6 +18,7 @@ interface Exports {
   newField(): Address;
   addPath(field: Address, place: Address): void;
   setTimeField(field: Address): void;
+  useZone(): void;
   newSketch(windowMs: number, keepsIds: boolean): Address;
   addKeyField(sketch: Address, field: Address): void;
   addByField(sketch: Address, field: Address): void;
@@ -91,12 +93,15 @@ export class Kernel {
   #bytes = Buffer.alloc(0);
   #memory = new ArrayBuffer(0);
 
-  constructor(listener: Partial<Listener> = {}) {
+  /** Times with no offset are in `timeZone`, or else in UTC. */
+  constructor(listener: Partial<Listener> = {}, timeZone?: string) {
+    const fromLocal = timeZone === undefined ? (local: number) => local : fromLocalIn(timeZone);
     const host = {
       ...SILENCE,
       ...listener,
+      fromLocal,
       readDate: (text: Address, length: number) => {
-        const time = readDate(this.text(text, length));
+        const time = readDate(this.text(text, length), fromLocal);
         return time === "ambiguous" ? Infinity : (time ?? NaN);
       },
       random: () => randomInt(2 ** 32),
@@ -104,6 +109,7 @@ export class Kernel {
         foldCase(this.text(text, textLength)).includes(this.text(part, partLength)),
     };
     this.exports = new WebAssembly.Instance<Exports>(compiled, { host, limits: LIMITS }).exports;
+    if (timeZone !== undefined) this.exports.useZone();
   }
 
   // When the memory grows, views of it become empty.

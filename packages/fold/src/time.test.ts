@@ -1,5 +1,6 @@
 import { horizonAt, LIMITS, windowOf } from "@sketchd/core";
 import fc from "fast-check";
+import { Temporal } from "temporal-polyfill";
 import { sourceOf } from "./testing/definitions.ts";
 import { batchOf } from "./testing/records.ts";
 import { listing, NOW, Rig } from "./testing/rig.ts";
@@ -92,6 +93,56 @@ test("a file may spell a date as people do, if that can be read only one way", (
     [3, expect.stringContaining("neither ISO 8601")],
     [4, expect.stringContaining("is ambiguous")],
   ]);
+});
+
+describe("in a source's time zone", () => {
+  const rigIn = (timeZone: string) => new Rig(listing({ source: { ...source, timeZone }, windowMs: 1 }));
+
+  // Besides the usual hour, they have changed by half an hour, at midnight, by a whole day, and by odd seconds.
+  test.each([
+    "America/New_York",
+    "Australia/Lord_Howe",
+    "America/Sao_Paulo",
+    "Pacific/Apia",
+    "Africa/Monrovia",
+  ])("times with no offset are read as Temporal reads them in %s, and no others move", (zone) => {
+    const rig = rigIn(zone);
+    const read = (ts: unknown) => windowsOf(rig.lines(eventAt(ts)))[0];
+    const changes = [];
+    let change = Temporal.Instant.from("2025-01-01T00:00Z").toZonedDateTimeISO(zone);
+    while (changes.length < 30 && (change = change.getTimeZoneTransition("previous")!))
+      changes.push(change.toPlainDateTime());
+    // Half hours, and the milliseconds beside them, are where a change begins and ends.
+    const edges = fc
+      .tuple(fc.integer({ min: -3, max: 3 }), fc.integer({ min: -1, max: 1 }))
+      .map(([halves, ms]) => (halves * HOUR_MS) / 2 + ms);
+    const spans = [2 * DAY_MS, 365 * DAY_MS].map((max) => fc.noBias(fc.integer({ min: -max, max })));
+
+    fc.assert(
+      fc.property(fc.constantFrom(...changes), fc.oneof(edges, ...spans), (near, milliseconds) => {
+        const local = near.add({ milliseconds });
+        const iso = local.toString();
+        const [date, clock] = iso.split("T");
+        const dotted = `${local.day}.${local.month}.${local.year}`;
+        const time = local.toZonedDateTime(zone).epochMilliseconds;
+        const midnight = local.withPlainTime().toZonedDateTime(zone).epochMilliseconds;
+        const utc = Date.parse(`${iso}Z`);
+        for (const [expected, ...spellings] of [
+          [time, iso, iso.replace(/[-:]/g, ""), `${dotted} ${clock}`],
+          [midnight, date, dotted],
+          [utc, `${iso}Z`, `${iso}+00:00`, `${iso} UTC`, `${dotted} ${clock} +0000`, utc / 1000],
+        ]) {
+          expect(spellings.map(read)).toEqual(spellings.map(() => expected));
+        }
+      }),
+      { ...RUNS, numRuns: 200 },
+    );
+  });
+
+  test("a date that doesn't exist is still rejected", () => {
+    const rig = rigIn("America/New_York").lines(...["2023-02-29", "2023-02-29T10:00"].map(eventAt));
+    expect(rig.outcomes).toEqual({ rejected: 2 });
+  });
 });
 
 test("a missing time rejects the event", () => {

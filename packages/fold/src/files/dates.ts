@@ -1,5 +1,7 @@
 // Dates as people and spreadsheets write them in files. Only what can be read one way is taken.
 
+import type { FromLocal } from "../zone.ts";
+
 const MONTHS = "january february march april may june july august september october november december".split(
   " ",
 );
@@ -7,24 +9,28 @@ const TEXT_CHARS_MAX = 100;
 const MINUTE_MS = 60_000;
 
 const CLOCK =
-  /(?:^|[\sT:])(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?(?:\s*([ap])\.?m\b\.?)?(?:\s*(?:z\b|utc|gmt))?(?:\s*([+-])(\d\d)(?::?(\d\d))?)?/i;
+  /(?:^|[\sT:])(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?(?:\s*([ap])\.?m\b\.?)?(?:\s*(z\b|utc|gmt))?(?:\s*([+-])(\d\d)(?::?(\d\d))?)?/i;
 /** A weekday, the "at" before a clock, and the end of "1st". */
 const FILLERS =
   /\b(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?\b|\bat\b|(?<=\d)(?:st|nd|rd|th)\b/gi;
 /** JavaScript puts it after the offset. */
 const ZONE_NAME = /(?<=[+-]\d{4}) \(.*\)$/;
 
-/** Epoch milliseconds, in UTC unless the text has an offset. Undefined if it is no date. */
-export function readDate(text: string): number | "ambiguous" | undefined {
+/** Epoch milliseconds, by way of `fromLocal` unless the text has an offset or says UTC. Undefined if it is no date. */
+export function readDate(
+  text: string,
+  fromLocal: FromLocal = (local) => local,
+): number | "ambiguous" | undefined {
   if (text.length > TEXT_CHARS_MAX) return undefined;
   const plain = text.trim().replace(ZONE_NAME, "");
   const clock = CLOCK.exec(plain);
   const [day, time] = [
     readDay(plain.replace(CLOCK, " ").replace(FILLERS, "").trim()),
-    clock ? readClock(clock) : 0,
+    clock ? readClock(clock) : { ms: 0, isLocal: true },
   ];
   if (time === undefined) return undefined;
-  return typeof day === "number" ? day + time : day;
+  if (typeof day !== "number") return day;
+  return time.isLocal ? fromLocal(day + time.ms) : day + time.ms;
 }
 
 function readDay(text: string): number | "ambiguous" | undefined {
@@ -57,13 +63,23 @@ function midnightOf(year: string, month: string, day: string): number | undefine
   return isReal ? date.getTime() : undefined;
 }
 
-function readClock(match: RegExpExecArray): number | undefined {
-  const [, hours, minutes, seconds = "0", fraction = "", half, sign, offsetHours = "0", offsetMinutes = "0"] =
-    match;
+function readClock(match: RegExpExecArray): { ms: number; isLocal: boolean } | undefined {
+  const [
+    ,
+    hours,
+    minutes,
+    seconds = "0",
+    fraction = "",
+    half,
+    utc,
+    sign,
+    offsetHours = "0",
+    offsetMinutes = "0",
+  ] = match;
   if (Number(hours) > (half ? 12 : 23) || Number(offsetHours) > 23) return undefined;
   if ([minutes, seconds, offsetMinutes].some((part) => Number(part) > 59)) return undefined;
   const hour = half ? (Number(hours) % 12) + (half.toLowerCase() === "p" ? 12 : 0) : Number(hours);
   const offset = (Number(offsetHours) * 60 + Number(offsetMinutes)) * (sign === "-" ? -1 : 1);
   const ms = Number(seconds) * 1000 + Number(fraction.padEnd(3, "0").slice(0, 3));
-  return (hour * 60 + Number(minutes) - offset) * MINUTE_MS + ms;
+  return { ms: (hour * 60 + Number(minutes) - offset) * MINUTE_MS + ms, isLocal: !utc && !sign };
 }

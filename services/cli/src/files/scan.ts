@@ -35,7 +35,7 @@ export function addScanCommand(program: Command): void {
     .option("--where <field=value>", "only events with this value; repeatable", collectPair)
     .option("--time <field>", "the field with each event's time")
     .option("--step <step>", "a row for each step, such as 1h, 1d, 1w or 1mo")
-    .option("--tz <zone>", "the time zone of days, weeks and months (default: UTC)")
+    .option("--tz <zone>", "the time zone of steps, and of times with no offset (default: UTC)")
     .option("--json", "print the answer as JSON")
     .action(scan);
 }
@@ -51,7 +51,7 @@ async function scan(paths: string[], flags: ScanFlags): Promise<void> {
   const [summary, found] = [new Summary(), new FieldsFound()];
   const answer = await withTemporaryPipeline(config, async (pipeline): Promise<CountAnswer> => {
     const sketch = pipeline.sketches[0]!;
-    const inbox = new Inbox(pipeline, sketch.source);
+    const inbox = new Inbox(pipeline, { ...sketch.source, timeZone: tz });
     await withProgress(paths, async (onRead) => {
       for (const path of paths) {
         summary.add(

@@ -1,0 +1,43 @@
+import { LRUCache } from "lru-cache";
+import { Temporal } from "temporal-polyfill";
+
+const DAY_MS = 86_400_000;
+
+/** Takes a local time, in milliseconds from 1970-01-01T00:00 on the zone's clocks, to epoch milliseconds. */
+export type FromLocal = (local: number) => number;
+
+/** The offsets of one local day, in milliseconds. No zone changes its clocks twice in a day. */
+interface Day {
+  readonly before: number;
+  /** The first local time that has the offset `after`. */
+  readonly change: number;
+  readonly after: number;
+}
+
+/**
+ * A repeated local time is its first occurrence, and a skipped one moves forward by the skip, as in Temporal.
+ * Temporal takes tens of microseconds for a time, so it is asked only about each new day.
+ */
+export function fromLocalIn(zone: string): FromLocal {
+  const days = new LRUCache<number, Day>({ max: 50_000, memoMethod: (day) => offsetsOn(zone, day) });
+  return (local) => {
+    const { before, change, after } = days.memo(Math.floor(local / DAY_MS));
+    return local - (local < change ? before : after);
+  };
+}
+
+function offsetsOn(zone: string, day: number): Day {
+  let [low, high] = [day * DAY_MS, (day + 1) * DAY_MS - 1];
+  const [before, after] = [offsetAt(zone, low), offsetAt(zone, high)];
+  while (before !== after && high - low > 1) {
+    const middle = Math.floor((low + high) / 2);
+    if (offsetAt(zone, middle) === before) low = middle;
+    else high = middle;
+  }
+  return { before, change: high, after };
+}
+
+function offsetAt(zone: string, local: number): number {
+  const plain = Temporal.Instant.fromEpochMilliseconds(local).toZonedDateTimeISO("UTC").toPlainDateTime();
+  return local - plain.toZonedDateTime(zone).epochMilliseconds;
+}
