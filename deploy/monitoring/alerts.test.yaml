@@ -252,7 +252,7 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, sketch: visitors }
             exp_annotations:
-              summary: Kafka deleted events before sketch visitors had read them.
+              summary: Sketch visitors has lost events.
               runbook_url: docs/operations.md#sketchdeventslost
       - { alertname: SketchdEventsLost, eval_time: 75m, exp_alerts: [] }
 

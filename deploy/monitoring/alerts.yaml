@@ -53,7 +53,7 @@ groups:
         expr: time() - max by (namespace, sketch) (sketchd_gap_timestamp_seconds > 0) < 3600
         labels: { severity: critical }
         annotations:
-          summary: Kafka deleted events before sketch {{ $labels.sketch }} had read them.
+          summary: Sketch {{ $labels.sketch }} has lost events.
           runbook_url: docs/operations.md#sketchdeventslost
 
       # Every sketch of a source counts each event that was not rejected, so the busiest one stands for them all.

@@ -19,6 +19,29 @@ const start = processesPerTest();
 const IDS = { source: "clicks", type: "bitmap", key: "id", window: "1h" };
 const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
 
+test("a sketch lacks what was posted before it was added, or while it was taken out, and says so", async () => {
+  const dataDir = tempDir();
+  async function withSketches(names, use) {
+    const sketches = Object.fromEntries(names.map((name) => [name, IDS]));
+    const server = await start("serve", { config: { sources: { clicks: {} }, sketches }, dataDir });
+    await use(apiAt(server.url));
+    await server.stop();
+  }
+  const incomplete = { complete: false, gaps: [{ cause: "before_start" }] };
+  await withSketches(["old"], (api) => api.post("clicks", [{ id: 1 }]));
+  await withSketches(["old", "added"], async (api) => {
+    expect(await api.count("old")).toMatchObject({ count: 1, complete: true });
+    expect(await api.count("added")).toMatchObject({ count: 0, ...incomplete });
+    await api.post("clicks", [{ id: 1 }]);
+    await api.accept("added");
+  });
+  await withSketches(["added"], (api) => api.post("clicks", [{ id: 2 }]));
+  await withSketches(["old", "added"], async (api) => {
+    expect(await api.count("old")).toMatchObject({ count: 1, ...incomplete });
+    expect(await api.count("added")).toMatchObject({ count: 2, complete: true });
+  });
+});
+
 describeWith(["kafka"], "on Kafka", () => {
   let topics;
   beforeEach(async () => (topics = await connectTopics(sharedKafka().brokers)));

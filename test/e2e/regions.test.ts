@@ -37,7 +37,11 @@ describeWith(["java", "kafka"], "regions on separate clusters", () => {
     sever();
     await Promise.all([eu.serve(), us.serve(), eu.send(fresh(10)), us.send(fresh(10))]);
     await eu.hears();
-    expect(await eu.api.count("visitors", "maxLag=1m")).toMatchObject({ count: 10, peers: { us: null } });
+    expect(await eu.api.count("visitors", "maxLag=1m&maxPeerLag=any")).toMatchObject({
+      count: 10,
+      complete: false,
+      peers: { us: null },
+    });
     expect((await eu.api.status()).peers).toEqual({ us: { asOf: null, problems: [expect.any(String)] } });
 
     heal();

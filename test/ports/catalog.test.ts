@@ -14,7 +14,7 @@ const VISITORS = { source: "clicks", type: "hll", key: "user", window: "1h", whe
 
 function declare(sketches, { shards = 4, fields = {} } = {}) {
   const config = parseConfig(JSON.stringify({ sources: { clicks: { fields } }, sketches }), "test");
-  return new Catalog(log)
+  return new Catalog(log, log)
     .declare({ ...config, layout: { ...config.layout, shards } }, signal)
     .then((all) => all.map(({ id }) => id));
 }
@@ -55,7 +55,7 @@ test("of processes that start together with different meanings, exactly one wins
 
 test("a dropped name is free, and comes back under a new id", async () => {
   const [id] = await declare({ visitors: VISITORS });
-  const catalog = new Catalog(log);
+  const catalog = new Catalog(log, log);
   await catalog.drop("visitors", signal);
   expect(catalog.isDropped(id)).toBe(true);
   await expect(catalog.drop("visitors", signal)).rejects.toThrow('no sketch "visitors" is stored');
@@ -71,7 +71,7 @@ const [HOUR, DAY] = [3_600_000, 86_400_000];
 const keeping = (retain, more = {}) => ({ visitors: { ...VISITORS, retain, ...more } });
 
 async function storedRetainMs(id) {
-  const catalog = new Catalog(log);
+  const catalog = new Catalog(log, log);
   await catalog.catchUp(signal);
   return catalog.retentionOf(id)?.retainMs;
 }
@@ -148,7 +148,7 @@ test("processes that may each undo the other's retain settle", async () => {
 });
 
 test("a follower knows the retention of sketches that it lacks, also while it catches up", async () => {
-  const [catalog, stop] = [new Catalog(log), new AbortController()];
+  const [catalog, stop] = [new Catalog(log, log), new AbortController()];
   const following = catalog.follow(stop.signal);
   const [id] = await declare(keeping("1d"));
   await Promise.all([declare(keeping("2d")), catalog.catchUp(signal), catalog.catchUp(signal)]);
@@ -164,14 +164,14 @@ test("a follower knows the retention of sketches that it lacks, also while it ca
 test("a write is noted once, and again if that failed", async () => {
   let appends = 0;
   const append = (...args) => (++appends === 1 ? Promise.reject(new Error("away")) : log.append(...args));
-  const catalog = new Catalog({ ...log, append });
+  const catalog = new Catalog({ ...log, append }, log);
   await expect(catalog.noteWritten(["a"])).rejects.toThrow("away");
   expect(catalog.isWritten("a")).toBe(false);
   await Promise.all([catalog.noteWritten(["a", REDIS_KEYS]), catalog.noteWritten(["a"])]);
   await catalog.noteWritten([REDIS_KEYS, "a"]);
   expect(appends).toBe(2);
 
-  const other = new Catalog(log);
+  const other = new Catalog(log, log);
   await other.catchUp(signal);
   expect(["a", REDIS_KEYS, "b"].map((id) => other.isWritten(id))).toEqual([true, true, false]);
 });

@@ -2,8 +2,10 @@ import { pb } from "@sketchd/proto";
 import { type Configured, diffCatalog, idOf } from "./catalog-diff.ts";
 import { CATALOG_PARTITION, Claims, type Retention } from "./claims.ts";
 import type { Sketch } from "./definitions.ts";
+import { encodeDeltas } from "./deltas.ts";
 import { SketchdError } from "./errors.ts";
 import { FORMAT_VERSION } from "./format.ts";
+import { ownGap } from "./gaps.ts";
 import { typeIn } from "./meaning.ts";
 import type { Log } from "./ports/log.ts";
 
@@ -14,15 +16,14 @@ import type { Log } from "./ports/log.ts";
  */
 export class Catalog {
   readonly #log: Log;
-  readonly #deltasId: string;
+  readonly #deltas: Log;
   readonly #claims: Claims;
   /** The appends of `noteWritten` that are under way, by id. */
   readonly #noting = new Map<string, Promise<void>>();
 
-  /** `deltasId` is that of the log which takes this process's writes. */
-  constructor(log: Log, deltasId = "") {
+  constructor(log: Log, deltas: Log) {
     this.#log = log;
-    this.#deltasId = deltasId;
+    this.#deltas = deltas;
     this.#claims = new Claims(log);
   }
 
@@ -42,6 +43,8 @@ export class Catalog {
       });
       if (entries.length === 0) return sketches;
       proposed.push(...entries.flatMap(({ retention }) => retention ?? []));
+      const added = sketches.filter(({ id }) => entries.some(({ declared }) => declared?.id === id));
+      await this.#logEarlierPosts(added, config.layout.shards);
       await this.#append(entries);
     }
   }
@@ -76,7 +79,7 @@ export class Catalog {
 
   /** Records durably that these sketches, or `REDIS_KEYS`, have taken a write that no source topic holds. */
   async noteWritten(ids: readonly string[]): Promise<void> {
-    const writtenTo = this.#deltasId;
+    const writtenTo = this.#deltas.id;
     const unnoted = [...new Set(ids.filter((id) => !this.#claims.writes.get(id)?.has(writtenTo)))];
     const fresh = unnoted.filter((id) => !this.#noting.has(id));
     if (fresh.length > 0) {
@@ -94,12 +97,16 @@ export class Catalog {
 
   /** Whether some of its writes went to a deltas topic that has been deleted since. */
   isWrittenElsewhere(id: string): boolean {
-    return [...(this.#claims.writes.get(id) ?? [])].some((deltasId) => deltasId !== this.#deltasId);
+    return [...(this.#claims.writes.get(id) ?? [])].some((deltasId) => deltasId !== this.#deltas.id);
   }
 
   /** Every sketch that is declared, configured here or not. */
-  declared(): { id: string; type: string }[] {
-    return Array.from(this.#claims.sketches.values(), ({ id, meaning }) => ({ id, type: typeIn(meaning) }));
+  declared(): { id: string; type: string; source: string }[] {
+    return Array.from(this.#claims.sketches.values(), ({ id, meaning, source }) => ({
+      id,
+      type: typeIn(meaning),
+      source,
+    }));
   }
 
   /** Reads all that was appended before the call. It may run beside `follow`. */
@@ -110,6 +117,15 @@ export class Catalog {
   /** Keeps `isDropped`, `isWritten` and `retentionOf` current until `signal` aborts. */
   follow(signal: AbortSignal): Promise<void> {
     return this.#claims.follow(signal);
+  }
+
+  /** A new sketch can read its topic again, but not what was posted. Its gap is logged first, so it never lacks one. */
+  async #logEarlierPosts(added: readonly Sketch[], shards: number): Promise<void> {
+    const gaps = [ownGap("before_start", -Infinity, Date.now(), Date.now())];
+    const late = added.filter(({ source }) => this.#claims.hasTakenPosts(source.name));
+    if (late.length === 0) return;
+    const deltas = encodeDeltas(late.map(({ id, type }) => ({ id, type: type.name, runs: [], gaps })));
+    await Promise.all(Array.from({ length: shards }, (_, shard) => this.#deltas.append(shard, deltas)));
   }
 
   async #append(entries: readonly pb.CatalogEntry.$Properties[]): Promise<void> {

@@ -2,7 +2,7 @@ import { listAt } from "./lists.ts";
 
 /** Why events are missing, with the words that tell a user. Gaps store these names, so they never change. */
 export const GAP_CAUSES = {
-  before_start: "Kafka had deleted those events before the sketch first read its topic",
+  before_start: "the sketch began after Kafka had deleted those events, or after they were posted",
   deleted: "Kafka deleted those events before they were read",
   recreated: "the source was deleted and created again, perhaps with events unread",
   expired: "those events were older than the retain that was then in force",

@@ -1,10 +1,18 @@
 import { setImmediate } from "node:timers/promises";
-import { emptyTally, type Logger, type Sketch, type SketchDelta, type SourceDefinition } from "@sketchd/core";
+import {
+  emptyTally,
+  listAt,
+  type Logger,
+  ownGap,
+  type Sketch,
+  type SketchDelta,
+  type SourceDefinition,
+} from "@sketchd/core";
 import { Folder, type Lines, type Member, membersOf, type Rider } from "@sketchd/fold";
 import { EventMetrics, throttled } from "@sketchd/runtime";
 import { Mutex } from "async-mutex";
 import type { PostAnswer } from "./answers.ts";
-import type { Cluster, QueryOptions } from "./options.ts";
+import { type Cluster, everyShard, type QueryOptions } from "./options.ts";
 import { write } from "./write.ts";
 
 const ERRORS_MAX = 100;
@@ -26,6 +34,7 @@ export class Inbox {
   /** Posts take turns at it, and leave it drained. */
   readonly #folder: Folder;
   readonly #turn = new Mutex();
+  readonly #startedAt = Date.now();
 
   constructor(
     options: Cluster & Pick<QueryOptions, "sketches" | "registry" | "log">,
@@ -61,6 +70,9 @@ export class Inbox {
       }));
       byShard.set(shard, [...deltas, ...tallies]);
     }
+    const missed = answer.accepted > 0 ? this.#missedSketches() : [];
+    for (const shard of missed.length > 0 ? everyShard(this.#cluster.layout) : [])
+      listAt(byShard, shard).push(...missed);
     await write(this.#cluster, byShard);
     this.#metrics.count(this.#source, riders);
 
@@ -68,6 +80,23 @@ export class Inbox {
       return [sketch.name, { added, filtered, missingKey, badKey, expired }] as const;
     });
     return { ...answer, sketches: Object.fromEntries(outcomes) };
+  }
+
+  /** Gaps for the source's stored sketches that this process lacks, as in a rollout or after one was taken out. */
+  #missedSketches(): SketchDelta[] {
+    const now = Date.now();
+    const lacking = (this.#cluster.catalog?.declared() ?? []).filter(
+      ({ id, source }) => source === this.name && !this.#sketches.some((sketch) => sketch.id === id),
+    );
+    if (lacking.length === 0) return [];
+    // With a time field, a posted event may be of any time.
+    const from = this.#source.time ? -Infinity : this.#startedAt;
+    return lacking.map(({ id, type }) => ({
+      id,
+      type,
+      runs: [],
+      gaps: [ownGap("before_start", from, now + 1, now)],
+    }));
   }
 
   async #fold(runs: AsyncIterable<Lines>, riders: readonly Rider[], counts: Counts): Promise<void> {

@@ -16,8 +16,8 @@ export interface QueryOptions {
   readonly sources: readonly SourceDefinition[];
   readonly sketches: readonly Sketch[];
   readonly shards: Shards;
-  /** Unset when standalone, where no sketch is ever rebuilt from a source. */
-  readonly catalog?: Pick<Catalog, "noteWritten">;
+  /** Unset where nothing is kept, as in a scan. */
+  readonly catalog?: Pick<Catalog, "noteWritten" | "declared">;
   /** By source name; empty when standalone. */
   readonly topics: ReadonlyMap<string, Pick<Source, "bounds" | "committed">>;
   /** By the peer's name. */

@@ -92,7 +92,7 @@ spec:
         httpGet: { path: /healthz, port: http, scheme: {{ upper $scheme }} }
         periodSeconds: 2
         timeoutSeconds: 2
-        failureThreshold: 90
+        failureThreshold: 900
       livenessProbe:
         httpGet: { path: /healthz, port: http, scheme: {{ upper $scheme }} }
         periodSeconds: 10

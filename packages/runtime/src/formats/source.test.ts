@@ -33,7 +33,7 @@ async function open(partitions, format = {}, baseTimestamp = 0) {
   const source = {
     bounds: async () =>
       partitions.map((batches, partition) => ({ partition, start: 0, end: batches.flat().length })),
-    async *read({ offset: from }) {
+    async *read({ partition, offset: from }) {
       yield (function* () {
         for (const batch of batchesOf(partition).filter(({ next }) => next > from))
           yield (taken.push(batch), batch);

@@ -30,7 +30,7 @@ export async function withTemporaryPipeline<Result>(
     lifetime.defer(() => rm(dataDir, { recursive: true }));
     const backend = await openBackend(config, dataDir, log, lifetime);
     const registry = new Registry();
-    const catalog = new Catalog(backend.catalog);
+    const catalog = new Catalog(backend.catalog, backend.deltas);
     const sketches = await catalog.declare(config, lifetime.signal);
     const merger = new Merger({
       ...backend,

@@ -31,7 +31,7 @@ export async function drop(
     throw new SketchdError("bad_request", `this deletes the data of "${name}" for good; add --yes to do so`);
 
   const backend = await openBackend(config, dataDir, log, lifetime);
-  const catalog = new Catalog(backend.catalog);
+  const catalog = new Catalog(backend.catalog, backend.deltas);
   const id = await catalog.drop(name, signal);
   if (!backend.owners) await deleteNow(id, { config, backend, catalog, log }, signal);
   console.log(

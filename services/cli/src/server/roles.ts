@@ -47,7 +47,7 @@ export async function runRoles(
   const security = { tokens: auth && new Tokens(auth), tls };
   const backend = await openBackend(config, flags.dataDir ?? DEFAULT_DATA_DIR, log, lifetime);
   const { deltas, destination, topics, owners, peers } = backend;
-  const catalog = new Catalog(backend.catalog, deltas.id);
+  const catalog = new Catalog(backend.catalog, deltas);
   const sketches = await catalog.declare(config, signal);
 
   const registry = new Registry();
@@ -95,7 +95,7 @@ export async function runRoles(
     sources,
     sketches,
     shards: owners ? await connectShards(owners, merger, config, lifetime) : merger!,
-    catalog: owners && catalog,
+    catalog,
     topics,
     owners,
     replicators: new Map(Array.from(peers, ([name, peer]) => [name, peer.replicators])),

@@ -41,8 +41,9 @@ export function lossesOf(
   const keys = lostWrites(REDIS_KEYS, holdings.keyspace.turn > 0) ? [{ id: REDIS_KEYS, type: "" }] : [];
   // A lost write may have had any time.
   const now = Date.now();
-  return [...sketches, ...keys].map((each) => ({
-    ...each,
+  return [...sketches, ...keys].map(({ id, type }) => ({
+    id,
+    type,
     runs: [],
     gaps: [ownGap("state_lost", -Infinity, now, now)],
   }));
