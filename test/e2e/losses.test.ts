@@ -59,6 +59,7 @@ describeWith(["kafka"], "on Kafka", () => {
       await topics.close();
       topics = await connectTopics(sharedKafka().brokers);
     };
+    let starts = 0;
     const self = {
       topic,
       prefix,
@@ -74,9 +75,10 @@ describeWith(["kafka"], "on Kafka", () => {
         });
         const api = apiAt(server.url);
         await api.caughtUp();
+        // A sketch that has first caught up is checkpointed, so later starts have something to go on from.
         const checkpointed = async () =>
           (await api.status()).shards.every((each) => each.checkpointOffset > 0);
-        await until(checkpointed, "each shard's first checkpoint");
+        if (starts++ === 0) await until(checkpointed, "each shard's first checkpoint");
         return { ...server, api };
       },
       send: (from, to, { partition = 0, timeOf = () => Date.now() } = {}) =>
@@ -154,7 +156,7 @@ describeWith(["kafka"], "on Kafka", () => {
       expect(await third.api.count("ids", query)).toMatchObject({ complete: true });
 
     await third.api.accept("ids");
-    await third.kill();
+    await third.stop();
     expect(await (await serve()).api.count("ids")).toMatchObject({ count: 80, complete: true });
   });
 
@@ -165,6 +167,7 @@ describeWith(["kafka"], "on Kafka", () => {
     await topics.admin.createPartitions({ topicPartitions: [{ topic, count: 2 }] });
     await reconnect();
     await until(() => send(10, 110, { partition: 1 }).then(() => true), "the new partition");
+    await topics.admin.fetchTopicOffsets(topic);
     await trim(60, 1);
     const { api } = await serve();
     await expect(api.count("ids")).rejects.toMatchObject({ status: 409 });
@@ -264,7 +267,7 @@ describeWith(["kafka"], "on Kafka", () => {
       await first.stop();
       await site.remove(...names);
       site.dataDir = tempDir();
-      await (await site.serve()).kill();
+      await (await site.serve()).stop();
 
       const server = await site.serve();
       expect(await server.api.count("ids", "partial=true")).toMatchObject({
@@ -307,6 +310,10 @@ describeWith(["kafka"], "on Kafka", () => {
     await runSketchd(["drop", "ids", "--yes", "--config", configFile({ ...site.config, sketches: {} })]);
     const second = await site.serve();
     await second.api.post("clicks", [{ id: 99 }]);
+    await until(
+      () => second.logs.filter(({ msg }) => msg === "checkpointed").length >= 2,
+      "the drop's checkpoints",
+    );
     await second.stop();
     await site.remove("catalog");
 
