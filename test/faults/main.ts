@@ -27,7 +27,7 @@ const { values } = parseArgs({
     "always-maybe": { type: "boolean" },
   },
 });
-const [seed, count] = [Number(values.seed), Number(values.faults ?? (values.dedupe ? 64 : 112))];
+const [seed, count] = [Number(values.seed), Number(values.faults ?? (values.dedupe ? 72 : 112))];
 if (
   !Number.isInteger(seed) ||
   !Number.isInteger(count) ||

@@ -1,6 +1,7 @@
 import { pb } from "@sketchd/proto";
 import { type Configured, diffCatalog, idOf } from "./catalog-diff.ts";
 import { CATALOG_PARTITION, Claims, type Retention } from "./claims.ts";
+import { START_ANOTHER_STAGE } from "./dedupe-commits.ts";
 import type { Sketch } from "./definitions.ts";
 import { encodeDeltas } from "./deltas.ts";
 import { SketchdError } from "./errors.ts";
@@ -47,6 +48,18 @@ export class Catalog {
       await this.#logEarlierPosts(added, config.layout.shards);
       await this.#append(entries);
     }
+  }
+
+  /** Records Kafka's id of the topic that holds a dedupe stage's ids, or refuses one that has replaced it. */
+  async claimDedupeState(name: string, topicId: string, signal: AbortSignal): Promise<void> {
+    const { dedupeStates } = this.#claims;
+    while (!dedupeStates.has(name)) {
+      await this.#append([{ dedupeState: { name, id: topicId } }]);
+      await this.#claims.catchUp(signal);
+    }
+    if (dedupeStates.get(name) === topicId) return;
+    const problem = `dedupe "${name}" has lost its ids: its state topic was deleted`;
+    throw new SketchdError("bad_config", `${problem}, so ${START_ANOTHER_STAGE}`);
   }
 
   /** Frees the name, and returns its id. That stays dead, so no replay, and no process with an old configuration, revives it. */

@@ -25,6 +25,8 @@ export class Claims {
   readonly dedupes = new Map<string, string>();
   /** By id, of dropped sketches too. */
   readonly #sources = new Map<string, string>();
+  /** Kafka's id of each dedupe stage's state topic, by the stage's name. */
+  readonly dedupeStates = new Map<string, string>();
   readonly #retentions = new Map<string, Retention[]>();
   readonly #log: LogReader;
   #position = positionAt(CATALOG_PARTITION);
@@ -78,6 +80,10 @@ export class Claims {
       if (entry.dropped) this.#release(entry.dropped);
       if (entry.retention) this.#retain(new pb.Retention(entry.retention));
       if (entry.written) this.addWrite(entry.written, entry.writtenTo);
+      if (entry.dedupeState) {
+        const { name, id } = new pb.Declaration(entry.dedupeState);
+        if (!this.dedupeStates.has(name)) this.dedupeStates.set(name, id);
+      }
       if (entry.dedupe) {
         const { name, meaning } = new pb.Declaration(entry.dedupe);
         if (!this.dedupes.has(name)) this.dedupes.set(name, meaning);

@@ -1,6 +1,7 @@
 export * from "./catalog.ts";
 export { diffCatalog } from "./catalog-diff.ts";
 export { Claims, DEFAULT_REGION } from "./claims.ts";
+export * from "./dedupe-commits.ts";
 export type * from "./definitions.ts";
 export * from "./deltas.ts";
 export * from "./diagnosis.ts";

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import kafkajs from "kafkajs";
-import { Packer, unpackEvents } from "./index.ts";
+import { lastOffsetIn, Packer, unpackEvents } from "./index.ts";
 import { field } from "./testing/definitions.ts";
 import { batchOf, type TestRecord } from "./testing/records.ts";
 
@@ -124,5 +124,6 @@ test("a shard's events stay in order across parcels", () => {
   packer.pack(batchOf(Array(3000).fill({ key: "k", value: "x".repeat(300) })), 0, 0);
   const [parcels] = packer.drain().values();
   expect(parcels.length).toBeGreaterThan(2);
+  expect(parcels.map(lastOffsetIn)).toEqual(parcels.map((each) => unpackEvents(each).at(-1).offset));
   expect(parcels.flatMap(unpackEvents).map(({ offset }) => offset)).toEqual([...Array(3000).keys()]);
 });

@@ -75,6 +75,17 @@ export class Packer {
   }
 }
 
+/** The offset of the last of these events, which are one at least. */
+export function lastOffsetIn(events: Uint8Array): number {
+  const view = new DataView(events.buffer, events.byteOffset, events.length);
+  for (let at = 0; ;) {
+    const idLength = Math.max(view.getInt32(at + Packed.IdLength, true), 0);
+    const next = at + Packed.Id + idLength + view.getUint32(at + Packed.BodyLength, true);
+    if (next >= events.length) return view.getFloat64(at + Packed.Offset, true);
+    at = next;
+  }
+}
+
 export function unpackEvents(events: Uint8Array): PackedEvent[] {
   const { buffer, byteOffset, length } = events;
   const [bytes, view] = [Buffer.from(buffer, byteOffset, length), new DataView(buffer, byteOffset, length)];

@@ -5,6 +5,7 @@ import { check, reasonOf } from "./client/errors.ts";
 import { BATCH_BYTES, encodeBatch, intoBatches, sizeOf } from "./records/encode.ts";
 import { onlyHeaders, withHeaders } from "./records/headers.ts";
 import { AT } from "./records/layout.ts";
+import { keptAgeMaxMs } from "./retention.ts";
 import { PASSING_BYTES_MAX, settingsOf } from "./topics.ts";
 
 const NO_TIMESTAMP = -1;
@@ -80,7 +81,10 @@ export class KafkaDeadLetters implements DeadLetters {
     const eitherWay = "message.timestamp.difference.max.ms";
     return {
       bytes: Math.min(least("max.message.bytes", "segment.bytes"), PASSING_BYTES_MAX) - AT.records,
-      pastMs: least("message.timestamp.before.max.ms", eitherWay) - CLOCK_SLACK_MS,
+      pastMs: Math.min(
+        least("message.timestamp.before.max.ms", eitherWay) - CLOCK_SLACK_MS,
+        keptAgeMaxMs(settings),
+      ),
       futureMs: least("message.timestamp.after.max.ms", eitherWay) - CLOCK_SLACK_MS,
     };
   }

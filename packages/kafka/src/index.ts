@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import {
   type DeadLetters,
   type DedupeDefinition,
+  type DedupeGroups,
   type DedupePorts,
   type Log,
   type Logger,
@@ -71,6 +72,8 @@ export interface KafkaPorts {
   tables(mirrorOf: (shard: number) => Store): Promise<OpenTable>;
   /** By region. None is reached until it is used. */
   peers: ReadonlyMap<string, Peer>;
+  /** For looking at a stage. It creates nothing, and connects only when asked something. */
+  dedupeGroups(definition: DedupeDefinition, region: string): DedupeGroups;
   /** Creates or checks the stage's topics, its output included. `region` is this one's name. */
   dedupe(
     definition: DedupeDefinition,
@@ -114,6 +117,16 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
     throw error;
   }
 
+  const dedupeGroups: KafkaPorts["dedupeGroups"] = ({ name, topic, regions, output }, region) => {
+    const { routed } = dedupeTopics(prefix, name, shards, output);
+    const inputIn = (from: string): Source =>
+      new KafkaSource(clusters.get(from) ?? cluster, topic, GROUPS.routers(prefix, name, region));
+    return {
+      inputs: new Map(regions.map((from) => [from, inputIn(from)])),
+      shards: new KafkaSource(cluster, routed.name, GROUPS.forwarders(prefix, name)),
+    };
+  };
+
   return {
     destination: createHash("sha256")
       .update(idOf(deltas))
@@ -140,23 +153,22 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
       return (lease) => openTable(cluster, stateTopic, lease, mirrorOf(lease.partition));
     },
     peers,
-    async dedupe({ name, topic, regions, output }, region, mirrorOf) {
+    dedupeGroups,
+    async dedupe(definition, region, mirrorOf) {
+      const { name, output } = definition;
       const topics = dedupeTopics(prefix, name, shards, output);
       await requireAcls(cluster, Object.values(topics).flatMap(toUse), SET_UP);
       for (const each of [topics.routed, topics.state]) await ensureInternal(each);
       await ensureTopic(cluster, topics.output, settings);
-      const [id, stateTopic] = [idOf(topics.routed), await mirrored(topics.state, mirrorOf)];
-      const inputIn = (from: string): Source =>
-        new KafkaSource(clusters.get(from) ?? cluster, topic, GROUPS.routers(prefix, name, region));
+      const stateTopic = await mirrored(topics.state, mirrorOf);
       return {
-        id,
-        inputs: new Map(regions.map((from) => [from, inputIn(from)])),
+        ...dedupeGroups(definition, region),
+        stateId: stateTopic.id,
         parcels: new KafkaLog(cluster, topics.routed.name, {
           keepMs: 0,
           valueBytesMax: PASSING_BYTES_MAX,
-          topicId: id,
+          topicId: idOf(topics.routed),
         }),
-        shards: new KafkaSource(cluster, topics.routed.name, GROUPS.forwarders(prefix, name)),
         openTable: (lease) => openTable(cluster, stateTopic, lease, mirrorOf(lease.partition), output),
       };
     },

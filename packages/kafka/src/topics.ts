@@ -37,12 +37,9 @@ export interface InternalTopic {
   readonly initial: Settings;
 }
 
-const LOG_SETTINGS = {
-  "cleanup.policy": "delete",
-  "retention.ms": "-1",
-  "retention.bytes": "-1",
-  "message.timestamp.type": "LogAppendTime",
-};
+/** Also for the user's topics: their records keep old timestamps, which the broker's retention would delete at once. */
+const NO_RETENTION = { "cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1" };
+const LOG_SETTINGS = { ...NO_RETENTION, "message.timestamp.type": "LogAppendTime" };
 
 /** Kafka deletes and compacts closed segments only. */
 const SMALL_SEGMENTS = { "segment.bytes": String(128 * MiB), "segment.ms": String(DAY_MS) };
@@ -109,14 +106,19 @@ export function dedupeTopics(
       isOutput: true,
       operations: ["Write"],
       required: keepsTimestamps,
-      initial: { ...LARGE_RECORDS, ...ANY_TIMESTAMP },
+      initial: { ...LARGE_RECORDS, ...ANY_TIMESTAMP, ...NO_RETENTION },
     },
   };
 }
 
 /** Compaction would refuse letters with no key, and drop all but the last of those that share one. */
 export function deadLetterTopic(name: string, partitions: number): InternalTopic {
-  const initial = { ...LARGE_RECORDS, ...ANY_TIMESTAMP, "message.timestamp.type": "CreateTime" };
+  const initial = {
+    ...LARGE_RECORDS,
+    ...ANY_TIMESTAMP,
+    ...NO_RETENTION,
+    "message.timestamp.type": "CreateTime",
+  };
   const required = { "cleanup.policy": "delete" };
   return { name, partitions, isOutput: true, operations: ["Write"], required, initial };
 }

@@ -3,6 +3,8 @@ import { Packer } from "@sketchd/fold";
 import { retrying, type Task, throttled, together, unlessUnavailable } from "@sketchd/runtime";
 import { Forwarder } from "./forwarder.ts";
 import type { Forwarding } from "./metrics.ts";
+import { Reporter } from "./reporter.ts";
+import { Rewinds } from "./rewinds.ts";
 import { Router } from "./router.ts";
 import type { Stage } from "./stage.ts";
 
@@ -32,39 +34,60 @@ export class Dedupe {
     const stage = this.#stage;
     const { definition, metrics } = stage;
     const packer = new Packer(definition, stage.shards);
+    const rewinds = new Rewinds(stage);
     const routers = Array.from(stage.ports.inputs, ([region, source]): Task => {
       const route = (lease: SourceLease): Promise<void> =>
         metrics.whileRouting(definition.name, region, (routing) =>
           this.#keepUp(lease, "routing the partition again", () =>
-            new Router(stage, packer, region, source, lease, routing).run(),
+            new Router({ stage, packer, rewinds, region, source, lease, routing }).run(),
           ),
         );
       return (stop) => source.run(route, stop);
     });
-    const forward = (lease: Lease): Promise<void> =>
+    const forward = (lease: SourceLease): Promise<void> =>
       metrics.whileForwarding(definition.name, lease.partition, (forwarding) =>
         this.#forward(lease, forwarding),
       );
-    return together(signal, [...routers, (stop) => stage.ports.shards.run(forward, stop)]);
+    return together(signal, [
+      ...routers,
+      (stop) => rewinds.follow(stop),
+      (stop) => stage.ports.shards.run(forward, stop),
+    ]);
   }
 
   /** Whatever fails starts again from what Kafka holds. */
-  #keepUp({ partition, signal }: Lease, message: string, life: () => Promise<void>): Promise<void> {
+  #keepUp<Result>(
+    { partition, signal }: Lease,
+    message: string,
+    life: () => Promise<Result>,
+    reporter?: Reporter,
+  ): Promise<Result | undefined> {
     const dedupe = this.#stage.definition.name;
-    const onFailure = (error: Error): void =>
-      this.#log.warn({ dedupe, partition, reason: error.message }, message);
+    const onFailure = ({ message: reason }: Error): void => {
+      this.#log.warn({ dedupe, partition, reason }, message);
+      reporter?.note({ problem: reason });
+    };
     return retrying(life, onFailure, signal).catch(unlessUnavailable);
   }
 
-  async #forward(lease: Lease, forwarding: Forwarding): Promise<void> {
+  async #forward(lease: SourceLease, forwarding: Forwarding): Promise<void> {
+    const stage = this.#stage;
+    const again = "restoring the dedupe shard again";
     // Only until it first forwards: an output that refuses records must not make the whole process unready.
     this.#restoring.add(lease);
     try {
-      await this.#keepUp(lease, "restoring the dedupe shard again", async () => {
-        const forwarder = await Forwarder.restore(this.#stage, lease, forwarding);
+      const reporter = await this.#keepUp(lease, again, () => Reporter.open(stage, lease));
+      if (!reporter) return;
+      const life = async (): Promise<void> => {
+        const forwarder = await Forwarder.restore({ stage, lease, forwarding, reporter });
         this.#restoring.delete(lease);
         await forwarder.run();
-      });
+      };
+      await together(lease.signal, [
+        (stop) => reporter.run(stop),
+        () => this.#keepUp(lease, again, life, reporter),
+      ]);
+      await reporter.flush();
     } finally {
       this.#restoring.delete(lease);
     }

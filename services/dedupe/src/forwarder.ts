@@ -1,9 +1,20 @@
-import { type Change, hasCode, type Lease, type LogSlice, type OutputTable } from "@sketchd/core";
-import { sleep, together, Turns, Watch } from "@sketchd/runtime";
+import {
+  type Change,
+  decodePosition,
+  DiscontinuityError,
+  type Lease,
+  type LogSlice,
+  type OutputTable,
+  SketchdError,
+} from "@sketchd/core";
+import { aborted, sleep, together, Turns, Watch } from "@sketchd/runtime";
 import { Mutex } from "async-mutex";
+import { ensureContinuity } from "./continuity.ts";
+import type { Loss } from "./inputs.ts";
 import { Judge } from "./judge.ts";
 import { lazily } from "./lazily.ts";
 import type { Forwarding } from "./metrics.ts";
+import type { Reporter } from "./reporter.ts";
 import { idPrefix } from "./rows.ts";
 import { isBusy, linger, type Stage } from "./stage.ts";
 
@@ -15,6 +26,13 @@ const RELEASE_INTERVAL_MS = 10_000;
 /** A step's objects take several times its bytes, so the shards of a process take turns at large ones. */
 const largeSteps = new Turns(2);
 
+interface Assignment {
+  readonly stage: Stage;
+  readonly lease: Lease;
+  readonly forwarding: Forwarding;
+  readonly reporter: Reporter;
+}
+
 /** One life of a shard in this process. Any failure ends it, and the next starts from the table. */
 export class Forwarder {
   readonly #stage: Stage;
@@ -22,35 +40,32 @@ export class Forwarder {
   readonly #table: OutputTable;
   readonly #judge: Judge;
   readonly #forwarding: Forwarding;
+  readonly #reporter: Reporter;
   readonly #restoreMs: number;
   readonly #commits = new Mutex();
   readonly #watch = new Watch();
   /** As last committed. */
   #held = { count: 0, firstKey: "" };
 
-  private constructor(
-    stage: Stage,
-    lease: Lease,
-    table: OutputTable,
-    judge: Judge,
-    forwarding: Forwarding,
-    restoreMs: number,
-  ) {
+  private constructor(assignment: Assignment, table: OutputTable, judge: Judge, restoreMs: number) {
     this.#restoreMs = restoreMs;
-    this.#stage = stage;
-    this.#lease = lease;
+    this.#stage = assignment.stage;
+    this.#lease = assignment.lease;
+    this.#forwarding = assignment.forwarding;
+    this.#reporter = assignment.reporter;
     this.#table = table;
     this.#judge = judge;
-    this.#forwarding = forwarding;
   }
 
-  static async restore(stage: Stage, lease: Lease, forwarding: Forwarding): Promise<Forwarder> {
+  static async restore(assignment: Assignment): Promise<Forwarder> {
+    const { stage, lease, forwarding } = assignment;
     const startedAt = performance.now();
     const table = await stage.ports.openTable(lease);
     try {
-      const judge = await Judge.restore(table, stage.definition, lease.signal);
+      const rules = { ...stage.definition, shard: lease.partition, shards: stage.shards };
+      const judge = await Judge.restore(table, rules, lease.signal);
       forwarding.expiryLagMs = judge.expiryLagMs;
-      return new Forwarder(stage, lease, table, judge, forwarding, performance.now() - startedAt);
+      return new Forwarder(assignment, table, judge, performance.now() - startedAt);
     } catch (error) {
       await table.close();
       throw error;
@@ -64,6 +79,14 @@ export class Forwarder {
     const restoredOffset = this.#table.position.offset;
     try {
       if (signal.aborted) return;
+      const steps = { stored: this.#judge.summary.steps, reported: this.#reporter.committed.steps };
+      const problem = await ensureContinuity(this.#stage, this.#table, steps);
+      if (problem) {
+        log.error({ dedupe: definition.name, shard, reason: problem }, "refusing to forward the shard");
+        this.#reporter.note({ problem });
+        return await aborted(signal);
+      }
+      this.#reporter.note({ ...this.#judge.summary, position: this.#table.position });
       this.#noteHeld(this.#judge.ids);
       log.info({ dedupe: definition.name, shard, ids: this.#held.count }, "forwarding the shard");
       await together(signal, [(stop) => this.#follow(stop), (stop) => this.#tidy(stop)]);
@@ -71,8 +94,10 @@ export class Forwarder {
       // The next life may fail as this one did, and restoring must not then be all that the process does.
       if (this.#table.position.offset === restoredOffset)
         await sleep(Math.min(4 * this.#restoreMs, REST_MS_MAX), signal);
-      // A zombie may find that the next owner has trimmed the parcels that it was to read.
-      if (this.#lease.held() || !hasCode(error, "unreadable")) throw error;
+      // The next life finds the same, and decides. A zombie has none: the next owner has trimmed its parcels.
+      if (error instanceof DiscontinuityError)
+        throw new SketchdError("unavailable", error.message, { cause: error });
+      throw error;
     } finally {
       this.#noteHeld({ count: 0, firstKey: "" });
       await this.#table.close();
@@ -91,20 +116,30 @@ export class Forwarder {
   }
 
   async #forward({ records, next }: LogSlice): Promise<void> {
-    const { output, changes, outcomes } = await this.#judge.judge(records);
+    const { output, changes, outcomes, losses } = await this.#judge.judge(records);
     const passing = lazily(output, (event) => event.toRecord());
     await this.#table.commit(changes, next, passing);
+    this.#reporter.note({ ...this.#judge.summary, position: next, problem: "" });
+    for (const loss of losses) this.#logLoss(loss);
     this.#stage.metrics.count(this.#stage.definition.name, outcomes);
     this.#forwarding.routedAt = records.at(-1)?.appendTime ?? this.#forwarding.routedAt;
     this.#forwarding.expiryLagMs = this.#judge.expiryLagMs;
     this.#noteHeld(this.#judge.ids);
   }
 
-  /** Frees the rows of expired ids, and the parcels that have been judged. */
+  #logLoss({ cause, ...where }: Loss): void {
+    const { definition, log } = this.#stage;
+    const fields = { dedupe: definition.name, shard: this.#lease.partition, ...where };
+    if (cause === "deleted") log.error(fields, "Kafka deleted unread events");
+    else log.error(fields, "the source was deleted and created again, perhaps with events unread");
+  }
+
+  /** Frees the rows of expired ids, and the parcels that have been judged and reported. */
   async #tidy(signal: AbortSignal): Promise<void> {
     let sweptTo = idPrefix(0);
     while (!signal.aborted) {
-      await this.#stage.ports.parcels.release(this.#table.position);
+      const { steps, position } = this.#reporter.committed;
+      if (steps > 0 && position) await this.#stage.ports.parcels.release(decodePosition(position));
       const isDue = (): boolean => sweptTo < this.#held.firstKey;
       if (await this.#watch.until(isDue, { signal, timeoutMs: RELEASE_INTERVAL_MS })) {
         sweptTo = await this.#sweep(sweptTo, this.#held.firstKey);

@@ -19,13 +19,15 @@ afterAll(() => disk.close());
 /** One shard, fed by hand. Each region has one partition. */
 async function shardOf(regions = ["eu"]) {
   const table = disk.store(uniqueName("shard"));
-  const restore = () => Judge.restore(table, { withinMs: WITHIN, regions }, new AbortController().signal);
+  const restore = () =>
+    Judge.restore(table, { withinMs: WITHIN, regions, shard: 0, shards: 1 }, new AbortController().signal);
   let judge = await restore();
   let offset = 0;
   let now = NOW;
   const ends = new Map();
 
-  /** Events are [id, timestamp]. Resolves with those that are forwarded. `after` is the real time since the last. */
+  /** Events are [id, timestamp]. Resolves with those that are forwarded. `after` is the real time since the last.
+   * `link` has the parcel's positions, without which it is of format 1. */
   async function send(
     events,
     {
@@ -35,6 +37,10 @@ async function shardOf(regions = ["eu"]) {
       from = undefined,
       topicId = region,
       after = 2 * WITHIN,
+      partition = 0,
+      partitions = 1,
+      restarts = 0,
+      link = {},
     } = {},
   ) {
     const baseOffset = from ?? ends.get(topicId) ?? 0;
@@ -42,8 +48,9 @@ async function shardOf(regions = ["eu"]) {
     const records = events.map(([id, timestampDelta]) => ({ value: JSON.stringify({ id }), timestampDelta }));
     packer.pack(batchOf(records, { baseOffset, baseTimestamp: 0 }), 0, 0);
     const parcel = {
-      input: { topicId },
-      pace: { region, partitions: 1, time, idleAt },
+      input: { topicId, partition, restarts },
+      pace: { region, partitions, time, idleAt },
+      ...link,
       events: packer.drain().get(0)?.[0],
     };
     const value = pb.Parcel.encode({ version: FORMAT_VERSION, ...parcel }).finish();
@@ -54,6 +61,7 @@ async function shardOf(regions = ["eu"]) {
   return {
     send,
     table,
+    summary: () => judge.summary,
     held: () => judge.ids.count,
     generations: () => judge.ids.stored.length,
     crash: async () => void (judge = await restore()),
@@ -217,4 +225,87 @@ test.each([
   expect(shard.generations()).toBeLessThanOrEqual(generationsMax);
   expect(shard.held()).toBeLessThanOrEqual(idsMax);
   expect(shard.held()).toBeGreaterThanOrEqual(25);
+});
+
+describe("positions", () => {
+  const at = (epoch, offset) => ({ epoch, offset });
+  /** Sends events with no id, each stamped with its offset. Resolves with the offsets that pass. */
+  async function route(shard, after, until, more = {}) {
+    const from = after.offset;
+    const events = Array.from({ length: until.offset - from }, (_, index) => [null, from + index]);
+    return (await shard.send(events, { from, link: { after, until }, ...more })).map(([, offset]) => offset);
+  }
+  const begin = (shard, offset, more = {}) =>
+    shard.send([], { link: { begins: true, until: at(-1, offset) }, ...more });
+
+  test("offsets that a truncation frees are judged afresh, and a zombie or a replay adds nothing", async () => {
+    const shard = await shardOf();
+    await begin(shard, 0);
+    expect(await route(shard, at(-1, 0), at(0, 4))).toEqual([0, 1, 2, 3]);
+    expect(await route(shard, at(0, 2), at(1, 3))).toEqual([2]);
+    await shard.crash();
+    expect(await route(shard, at(0, 2), at(0, 5))).toEqual([]);
+    await begin(shard, 0);
+    expect(await route(shard, at(-1, 0), at(0, 2))).toEqual([]);
+    expect(await route(shard, at(0, 2), at(1, 4))).toEqual([3]);
+    expect(shard.summary().totals.lostAt).toBe(0);
+  });
+
+  test("whatever parcels are lost or repeated, each event passes once and in order", async () => {
+    const step = fc.record({ size: fc.nat(3), back: fc.nat(4), isLost: fc.boolean(), crash: fc.boolean() });
+    const positionOf = (offset) => at(Math.max(0, Math.ceil(offset / 5) - 1), offset);
+    await fc.assert(
+      fc.asyncProperty(fc.array(step, { minLength: 8 }), async (steps) => {
+        const shard = await shardOf();
+        const passed = [];
+        let offset = 0;
+        for (const { size, back, isLost, crash } of steps) {
+          const from = Math.max(0, offset - (back > 2 ? back : 0));
+          offset = Math.min(from + size, 5 * (Math.floor(from / 5) + 1));
+          if (!isLost) passed.push(...(await route(shard, positionOf(from), positionOf(offset))));
+          if (crash) await shard.crash();
+        }
+        await route(shard, positionOf(offset), positionOf(offset));
+        expect(passed).toEqual([...passed.keys()]);
+        const asked = shard.summary().rewinds.map(({ offset }) => offset);
+        expect(asked).toEqual(passed.length < offset ? [passed.length] : []);
+      }),
+      { seed: 1, numRuns: 25 },
+    );
+  });
+
+  test.each([0, 1])(
+    "a state of format 1 with %i restarts goes on, though the commit is forgotten",
+    async (restarts) => {
+      const shard = await shardOf();
+      await shard.send([], { time: 1 });
+      await shard.send(
+        [
+          [null, 0],
+          [null, 1],
+          [null, 2],
+        ],
+        { restarts },
+      );
+      await shard.crash();
+      await begin(shard, 0);
+      expect(await route(shard, at(-1, 0), at(0, 1))).toEqual([]);
+      expect(await route(shard, at(0, 1), at(2, 4))).toEqual([3]);
+      expect(await route(shard, at(2, 3), at(3, 4))).toEqual([3]);
+    },
+  );
+
+  test("a deleted head is a loss, unless the stage began after it", async () => {
+    const shard = await shardOf();
+    const totals = () => shard.summary().totals;
+    await begin(shard, 100, { partitions: 2 });
+    await begin(shard, 100, { partitions: 3, partition: 1 });
+    expect(totals()).toMatchObject({ lost: 0, lostAt: 0 });
+    await begin(shard, 7, { partitions: 3, partition: 2 });
+    for (let repeat = 0; repeat < 2; repeat++) await begin(shard, 130);
+    await shard.crash();
+    expect(totals()).toMatchObject({ lost: 37, lossCause: "deleted" });
+    await begin(shard, 0, { topicId: "anew" });
+    expect(totals()).toMatchObject({ lost: 37, lossCause: "recreated" });
+  });
 });

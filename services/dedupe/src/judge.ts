@@ -14,18 +14,22 @@ import { pb } from "@sketchd/proto";
 import { hashKeys } from "@sketchd/sketch";
 import { Firsts } from "./firsts.ts";
 import { Ids } from "./ids.ts";
-import { Inputs } from "./inputs.ts";
+import { Inputs, type Loss } from "./inputs.ts";
 import { followedBy } from "./lazily.ts";
-import type { Outcomes } from "./metrics.ts";
+import { OUTCOMES, type Outcomes } from "./metrics.ts";
 import { STATE_KEY } from "./rows.ts";
 
-type Rules = Pick<DedupeDefinition, "withinMs" | "regions">;
+interface Rules extends Pick<DedupeDefinition, "withinMs" | "regions"> {
+  readonly shard: number;
+  readonly shards: number;
+}
 
 /** To be committed as one. */
 interface Verdict {
   readonly output: readonly PackedEvent[];
   readonly changes: Sequence<Change>;
-  readonly outcomes: Partial<Outcomes>;
+  readonly outcomes: Outcomes;
+  readonly losses: readonly Loss[];
 }
 
 /** Tells one shard's first occurrences from copies. Its memory runs ahead of the table, so a failed commit ends it. */
@@ -58,29 +62,49 @@ export class Judge {
     return Math.max(0, latest - (clock || this.ids.stored[0]!.opened || latest));
   }
 
+  /** What a report says of the shard, as of the last verdict. */
+  get summary(): Pick<pb.ShardReport, "steps" | "totals" | "ids" | "rewinds"> {
+    const { steps, totals } = this.#state;
+    return { steps, totals, ids: this.ids.count, rewinds: this.#inputs.rewinds(this.#rules.regions) };
+  }
+
   /** Each verdict must be committed before the next is asked for. */
   async judge(parcels: readonly LogRecord[]): Promise<Verdict> {
     const events: PackedEvent[] = [];
     for (const parcel of parcels) for (const event of this.#admit(parcel)) events.push(event);
     const appendTime = parcels.at(-1)?.appendTime ?? 0;
-    const { output, outcomes, rows } = await this.#sift(events, appendTime);
+    const { output, counts, rows } = await this.#sift(events, appendTime);
+    const losses = this.#inputs.takeLosses();
+    const outcomes = { ...counts, lost: losses.reduce((sum, loss) => sum + shareOf(loss, this.#rules), 0) };
+    this.#addToTotals(outcomes, losses.at(-1), appendTime);
 
     // Only now: the paces speak of the time after these events.
     const state = this.#state;
     state.clock = Math.max(state.clock, Math.min(state.latest, this.#inputs.slowest(this.#rules.regions)));
     this.ids.expire({ recordTime: state.clock, appendTime });
-    const { clock, latest } = state;
+    state.steps++;
+    const { clock, latest, steps, totals } = state;
     const encoded = pb.DedupeState.encode({
       version: FORMAT_VERSION,
       clock,
       latest,
+      steps,
+      totals,
       generations: this.ids.stored,
     });
     return {
       output,
       outcomes,
+      losses,
       changes: followedBy(rows, [...this.#inputs.takeChanges(), [STATE_KEY, encoded.finish()]]),
     };
+  }
+
+  #addToTotals(outcomes: Outcomes, loss: Loss | undefined, now: number): void {
+    const totals = new pb.DedupeTotals(this.#state.totals ?? {});
+    for (const outcome of OUTCOMES) totals[outcome] += outcomes[outcome];
+    if (loss) [totals.lostAt, totals.lossCause] = [now, loss.cause];
+    this.#state.totals = totals;
   }
 
   #admit({ offset, value }: LogRecord): PackedEvent[] {
@@ -96,13 +120,13 @@ export class Judge {
     this.#state.latest = Math.max(this.#state.latest, parcel.pace?.time ?? 0);
     // Timestamps may lag the wall clock. An input that was idle and then is cut off must hold expiry up from here.
     if (parcel.pace?.idleAt) parcel.pace.idleAt = Math.min(parcel.pace.idleAt, this.#state.latest);
-    return this.#inputs.admit(parcel, events, offset);
+    return this.#inputs.admit(parcel, events);
   }
 
   async #sift(
     events: readonly PackedEvent[],
     now: number,
-  ): Promise<Omit<Verdict, "changes"> & { rows: Sequence<Change> }> {
+  ): Promise<{ output: PackedEvent[]; counts: Omit<Outcomes, "lost">; rows: Sequence<Change> }> {
     const ids = events.map(({ id }) => id).filter((id) => id !== undefined);
     const hashes = hashKeys(ids);
     const held = await this.ids.find(ids, hashes);
@@ -119,8 +143,13 @@ export class Judge {
       return true;
     });
     const idless = events.length - ids.length;
-    const outcomes = { forwarded: output.length - idless, duplicate: events.length - output.length, idless };
+    const counts = { forwarded: output.length - idless, duplicate: events.length - output.length, idless };
     const rows = await this.ids.add(firsts, hashes, { recordTime: heldFrom, appendTime: now }, held);
-    return { output, outcomes, rows };
+    return { output, counts, rows };
   }
+}
+
+/** Every shard sees a loss, so each counts only the offsets that have its number as their remainder. */
+function shareOf({ from, to }: Loss, { shard, shards }: Rules): number {
+  return Math.ceil((to - shard) / shards) - Math.ceil((from - shard) / shards);
 }

@@ -1,7 +1,7 @@
 import { Counter, Gauge, type Registry } from "prom-client";
 
 /** `lost` counts source offsets that Kafka deleted unread; the others count events. */
-const OUTCOMES = ["forwarded", "duplicate", "idless", "lost"] as const;
+export const OUTCOMES = ["forwarded", "duplicate", "idless", "lost"] as const;
 export type Outcomes = Record<(typeof OUTCOMES)[number], number>;
 
 /** Where a router stands in its source partition. */

@@ -1,193 +1,251 @@
 import {
-  discard,
+  decodeRouting,
+  describeDiscontinuity,
+  type Discontinuity,
   FORMAT_VERSION,
-  fromMetadata,
   hasCode,
   type PartitionBounds,
-  positionAt,
+  type Position,
+  positionAfter,
   type RecordBatch,
   SketchdError,
   type Source,
   type SourceLease,
   toMetadata,
+  UNKNOWN_EPOCH,
 } from "@sketchd/core";
 import type { Packer } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
 import { sleep, together } from "@sketchd/runtime";
+import { Mutex } from "async-mutex";
 import type { Routing } from "./metrics.ts";
+import type { Rewinds } from "./rewinds.ts";
+import { type EventsByShard, type Input, Sender } from "./sender.ts";
 import { linger, type Stage } from "./stage.ts";
 
 /** A compressed fetch may unpack to far more than this. The rest of it is then fetched again. */
 const STEP_BYTES_MAX = 32 * 1024 * 1024;
+const COMMIT_INTERVAL_MS = 1000;
 const PACES_PER_WITHIN = 16;
-const PACE_INTERVAL_MS = { least: 1000, most: 60_000 };
+const PACE_INTERVAL_MS_MAX = 60_000;
 
-type Input = Pick<pb.Input, "topicId" | "partition" | "restarts">;
+interface Assignment {
+  readonly stage: Stage;
+  /** Shared, so it is drained before every await. */
+  readonly packer: Packer;
+  readonly rewinds: Rewinds;
+  readonly region: string;
+  readonly source: Source;
+  readonly lease: SourceLease;
+  readonly routing: Routing;
+}
+
+/** A position that every shard has been told of. */
+interface Checkpoint {
+  readonly input: Input;
+  readonly position: Position;
+}
 
 /**
  * Sends one source partition's events to their shards, and then commits. A shard gets them in order, and a step
  * only after the one before. So whatever a crash or a zombie repeats, the first of each comes in order too.
  */
 export class Router {
-  readonly #stage: Stage;
-  /** Shared, so it is drained before every await. */
-  readonly #packer: Packer;
-  readonly #region: string;
-  readonly #source: Source;
-  readonly #lease: SourceLease;
-  readonly #routing: Routing;
-  #input: Input;
+  readonly #assignment: Assignment;
+  readonly #sending = new Mutex();
+  #sender!: Sender;
   /** All before this is in the routed topic. */
-  #offset = 0;
+  #position!: Position;
+  #committed: Checkpoint | undefined;
   #partitions = 0;
   /** Of the events that were sent last. */
   #time = 0;
 
-  constructor(
-    stage: Stage,
-    packer: Packer,
-    region: string,
-    source: Source,
-    lease: SourceLease,
-    routing: Routing,
-  ) {
-    this.#stage = stage;
-    this.#packer = packer;
-    this.#region = region;
-    this.#source = source;
-    this.#lease = lease;
-    this.#routing = routing;
-    this.#input = { topicId: "", partition: lease.partition, restarts: 0 };
+  constructor(assignment: Assignment) {
+    this.#assignment = assignment;
   }
 
   /** Returns when the lease ends, and throws `unavailable` if it has to start again from its commit. */
   async run(): Promise<void> {
-    const metadata = (await this.#source.committed()).get(this.#lease.partition);
-    const stored = metadata ? fromMetadata(pb.Routing, metadata, "a router's commit") : undefined;
-    const { start } = await this.#bounds();
-    const resumes = stored?.destination === this.#stage.ports.id;
-    if (resumes) this.#input = new pb.Input(stored.input ?? {});
-    this.#offset = resumes ? stored.offset : start;
+    const { lease, region } = this.#assignment;
+    await this.#resume();
     try {
-      await together(this.#lease.signal, [
-        (signal) => this.#follow(signal),
-        (signal) => this.#keepPace(signal),
-      ]);
+      await together(lease.signal, [(signal) => this.#follow(signal), (signal) => this.#keepPace(signal)]);
+      if (lease.held()) await this.#checkpoint();
     } catch (cause) {
+      if (!hasCode(cause, "too_large")) throw cause;
       // Its partition waits, and the others go on.
-      throw hasCode(cause, "too_large") ? new SketchdError("unavailable", cause.message, { cause }) : cause;
+      const problem = `Partition ${lease.partition} of the source in region ${region} waits: ${cause.message}`;
+      await this.#commit(this.#committed!, problem);
+      throw new SketchdError("unavailable", problem, { cause });
     }
+  }
+
+  async #resume(): Promise<void> {
+    const { stage, source, lease } = this.#assignment;
+    const { partition } = lease;
+    const metadata = (await source.committed()).get(partition);
+    const stored = metadata ? decodeRouting(metadata) : undefined;
+    const bounds = await this.#bounds();
+    if (stored?.destination === stage.ports.parcels.id) {
+      const { topicId, restarts } = new pb.Input(stored.input ?? {});
+      const input = { topicId, partition, restarts };
+      const position = { topicId, partition, offset: stored.offset, epoch: stored.epoch ?? UNKNOWN_EPOCH };
+      // Format 1 told a shard only of its own events, so no parcel can be linked to that commit.
+      const isLinked = stored.version > 1;
+      this.#sender = new Sender(stage.ports.parcels, stage.shards, input, isLinked ? position : undefined);
+      this.#position = position;
+      if (isLinked) this.#committed = { input, position };
+    } else {
+      const { topicId, offset } = (await source.beginning(partition)).position;
+      if (topicId !== bounds.topicId)
+        throw new SketchdError("unavailable", "the source was made anew meanwhile");
+      await this.#begin({ topicId, partition, restarts: 0 }, offset, false);
+    }
+    await this.#checkpoint();
+  }
+
+  /** The shards know how far they had come, so it is they who tell whether this is a start or a loss. */
+  async #begin(input: Input, offset: number, maySkip: boolean): Promise<void> {
+    const { ports, shards } = this.#assignment.stage;
+    this.#sender = new Sender(ports.parcels, shards, input);
+    // The epoch waits for the first batch: one that was too high would make new events look like repeats.
+    this.#position = { topicId: input.topicId, partition: input.partition, offset, epoch: UNKNOWN_EPOCH };
+    await this.#sender.announce("all", this.#position, { pace: this.#pace(), begins: true, maySkip });
   }
 
   async #follow(signal: AbortSignal): Promise<void> {
-    while (!signal.aborted) {
-      const fetches = this.#source.read(
-        { ...positionAt(this.#lease.partition, this.#offset), topicId: this.#input.topicId },
-        signal,
-        { transient: true },
-      );
-      for await (const batches of fetches) {
-        const bytes = await this.#step(batches);
-        if (bytes === "start over") break;
-        await linger(bytes, signal);
-      }
-    }
+    for await (const batches of this.#assignment.source.read(this.#position, signal, { transient: true }))
+      await linger(await this.#step(batches), signal);
   }
 
-  async #step(batches: Iterable<RecordBatch>): Promise<number | "start over"> {
-    const { partition } = this.#lease;
-    const { definition, metrics, log } = this.#stage;
-    const where = { dedupe: definition.name, region: this.#region, partition };
+  async #step(batches: Iterable<RecordBatch>): Promise<number> {
+    const { stage, packer, lease } = this.#assignment;
     const times: number[] = [];
-    let [offset, bytes] = [this.#offset, 0];
-    // The reader gives a break in the offsets as a fetch of its own, so nothing has been packed by then.
+    /** One for each leader epoch. */
+    const runs: [EventsByShard, Position][] = [];
+    let [position, bytes] = [this.#position, 0];
     for (const batch of batches) {
-      if (batch.topicId !== (this.#input.topicId ||= batch.topicId)) return this.#startOver(batch.topicId, 0);
-      if (batch.next < offset) return this.#startOver(batch.topicId, this.#input.restarts + 1);
-      if (batch.discontinuity) {
-        log.error({ ...where, from: offset, to: batch.next }, "Kafka deleted unread events");
-        metrics.count(definition.name, { lost: batch.next - offset });
-      }
-      const damagedAt = this.#packer.pack(batch, partition, offset);
+      const { discontinuity } = batch;
+      // It is alone in its fetch, so nothing has been packed.
+      if (discontinuity) return this.#sending.runExclusive(() => this.#pass(discontinuity)).then(() => 0);
+      if (batch.epoch !== position.epoch && bytes > 0) runs.push([packer.drain(), position]);
+      const damagedAt = packer.pack(batch, lease.partition, position.offset);
       if (damagedAt !== undefined)
-        log.error({ ...where, offset: damagedAt }, "a damaged Kafka record cannot be forwarded");
+        stage.log.error({ ...this.#where, offset: damagedAt }, "a damaged Kafka record cannot be forwarded");
       if (batch.count > 0) times.push(batch.appendTime ?? batch.baseTimestamp);
-      offset = batch.next;
+      position = positionAfter(batch, lease.partition);
       if ((bytes += batch.records.length) > STEP_BYTES_MAX) break;
     }
+    runs.push([packer.drain(), position]);
 
-    const time = times.length > 0 ? typicalTime(times) : this.#time;
-    await this.#send(this.#packer.drain(), { time });
-    [this.#offset, this.#time] = [offset, time];
-    await this.#commit();
+    await this.#sending.runExclusive(async () => {
+      for (const [events, until] of runs) {
+        if (until === position && times.length > 0) this.#time = typicalTime(times);
+        await this.#sender.send(events, until, { pace: this.#pace() });
+      }
+      this.#position = position;
+    });
+    this.#assignment.routing.offset = position.offset;
     return bytes;
   }
 
-  /** The offsets now mean other records, so these must not pass for repeats. Committed first, for the same reason. */
-  async #startOver(topicId: string, restarts: number): Promise<"start over"> {
-    this.#input = { topicId, partition: this.#lease.partition, restarts };
-    this.#offset = 0;
-    await this.#commit();
-    return "start over";
+  async #pass(discontinuity: Discontinuity): Promise<void> {
+    const { cause, to, beginning } = discontinuity;
+    const { stage } = this.#assignment;
+    const [from, { input }] = [this.#position, this.#sender];
+    stage.log.warn(
+      { ...this.#where, reason: describeDiscontinuity(discontinuity) },
+      "the source has changed",
+    );
+    // Else what a shard had no events in would look like part of a loss.
+    await this.#sender.announce("behind", from, { pace: this.#pace() });
+    const { epoch: leaderEpoch } = await this.#bounds();
+    if (cause === "recreated")
+      return this.#begin({ ...input, topicId: to.topicId, restarts: 0 }, to.offset, false);
+
+    const goesBack = to.offset < from.offset;
+    const maySkip = beginning !== undefined && goesBack && to.offset > 0;
+    // With no later epoch, the records that reuse the offsets would pass for repeats.
+    if (goesBack && (from.epoch === UNKNOWN_EPOCH || leaderEpoch <= from.epoch))
+      return this.#begin({ ...input, restarts: input.restarts + 1 }, to.offset, maySkip);
+    if (beginning) return this.#begin(input, to.offset, maySkip);
+    this.#position = to;
   }
 
   /** Ids expire behind the slowest input, so every shard must hear from this one, whether it has events for it or not. */
   async #keepPace(signal: AbortSignal): Promise<void> {
-    const { definition, shards } = this.#stage;
-    const { least, most } = PACE_INTERVAL_MS;
-    const intervalMs = Math.min(Math.max(definition.withinMs / PACES_PER_WITHIN, least), most);
-    const nothing = new Map(Array.from({ length: shards }, (_, shard) => [shard, [new Uint8Array()]]));
-    while (!signal.aborted) {
-      const now = Date.now();
-      const { end } = await this.#bounds();
-      const idle = end === this.#offset;
-      [this.#routing.offset, this.#routing.end] = [this.#offset, end];
-      await this.#send(nothing, { time: this.#time, idleAt: idle ? now : 0 });
-      await sleep(intervalMs, signal);
+    const { stage, routing } = this.#assignment;
+    const intervalMs = Math.min(stage.definition.withinMs / PACES_PER_WITHIN, PACE_INTERVAL_MS_MAX);
+    for (let pacedAt = -Infinity; !signal.aborted; await sleep(COMMIT_INTERVAL_MS, signal)) {
+      if (performance.now() - pacedAt >= intervalMs) {
+        pacedAt = performance.now();
+        const now = Date.now();
+        const { end } = await this.#bounds();
+        [routing.offset, routing.end] = [this.#position.offset, end];
+        await this.#sending.runExclusive(() => {
+          const idleAt = end === this.#position.offset ? now : 0;
+          return this.#sender.announce("all", this.#position, { pace: { ...this.#pace(), idleAt } });
+        });
+      }
+      await this.#checkpoint();
+      await this.#rewindIfAsked();
     }
   }
 
-  async #send(
-    byShard: ReadonlyMap<number, readonly Uint8Array[]>,
-    times: Pick<pb.Pace.$Properties, "time" | "idleAt">,
-  ): Promise<void> {
-    const pace = { region: this.#region, partitions: this.#partitions, ...times };
-    const encode = (events: Uint8Array, isLast: boolean): Uint8Array =>
-      pb.Parcel.encode({
-        version: FORMAT_VERSION,
-        input: this.#input,
-        pace: isLast ? pace : null,
-        events,
-      }).finish();
-    await Promise.all(
-      Array.from(byShard, async ([shard, packed]) => {
-        const parcels = packed.map((events, index) => encode(events, index === packed.length - 1));
-        packed.forEach(discard);
-        await this.#stage.ports.parcels.append(shard, parcels);
-        parcels.forEach(discard);
-      }),
+  /** Every shard is told of the position first, so that the next router's parcels can be linked to the commit. */
+  async #checkpoint(): Promise<void> {
+    if (this.#committed?.position === this.#position) return;
+    const checkpoint = await this.#sending.runExclusive(async () => {
+      await this.#sender.announce("behind", this.#position, { pace: this.#pace() });
+      return { input: this.#sender.input, position: this.#position };
+    });
+    await this.#commit(checkpoint);
+  }
+
+  async #rewindIfAsked(): Promise<void> {
+    const { input, position } = this.#committed!;
+    const wanted = await this.#assignment.rewinds.take(position);
+    if (!wanted) return;
+    await this.#commit({ input, position: wanted });
+    throw new SketchdError(
+      "unavailable",
+      `the routed topic has lost events from source offset ${wanted.offset} on`,
     );
   }
 
-  #commit(): Promise<void> {
-    this.#routing.offset = this.#offset;
-    const routing = { destination: this.#stage.ports.id, input: this.#input, offset: this.#offset };
-    const encoded = pb.Routing.encode({ version: FORMAT_VERSION, ...routing }).finish();
-    return this.#lease.commit(this.#offset, toMetadata(encoded));
+  async #commit(checkpoint: Checkpoint, problem = ""): Promise<void> {
+    const { stage, lease } = this.#assignment;
+    const { offset, epoch } = checkpoint.position;
+    const routing = { destination: stage.ports.parcels.id, input: checkpoint.input, offset, epoch, problem };
+    await lease.commit(
+      offset,
+      toMetadata(pb.Routing.encode({ version: FORMAT_VERSION, ...routing }).finish()),
+    );
+    this.#committed = checkpoint;
+  }
+
+  #pace(): pb.Pace.$Properties {
+    const { region, stage } = this.#assignment;
+    return { region, topic: stage.definition.topic, partitions: this.#partitions, time: this.#time };
+  }
+
+  get #where(): object {
+    const { stage, region, lease } = this.#assignment;
+    return { dedupe: stage.definition.name, region, partition: lease.partition };
   }
 
   async #bounds(): Promise<PartitionBounds> {
-    const all = await this.#source.bounds().catch((error: unknown) => {
+    const { stage, source, lease } = this.#assignment;
+    const all = await source.bounds().catch((error: unknown) => {
       if (hasCode(error, "not_found")) return [];
       throw error;
     });
+    const own = all[lease.partition];
+    if (!own)
+      throw new SketchdError("unavailable", `topic ${stage.definition.topic} no longer has the partition`);
     this.#partitions = all.length;
-    const own = all[this.#lease.partition];
-    if (own) return own;
-    throw new SketchdError(
-      "unavailable",
-      `topic ${this.#stage.definition.topic} no longer has the partition`,
-    );
+    return own;
   }
 }
 

@@ -1,17 +1,24 @@
 // The keys of a dedupe shard's table. They are stored, so they never change.
 //
 //   s                              the DedupeState
+//   x                              why the shard must forward no more, as text
 //   p/TOPIC_ID/PARTITION/RESTARTS  an InputState
 //   i/GENERATION/ID                the timestamps with which the id was forwarded, as little-endian doubles
-import type { pb } from "@sketchd/proto";
+import { pb } from "@sketchd/proto";
 
 const GENERATION_DIGITS = 8;
 
 export const STATE_KEY = "s";
+export const REFUSAL_KEY = "x";
 export const INPUT_KEYS = ["p/", "p0"] as const;
 
 export function inputKey({ topicId, partition, restarts }: pb.Input): string {
   return `p/${topicId}/${partition}/${restarts}`;
+}
+
+export function inputOf(key: string): pb.Input {
+  const [, topicId, partition, restarts] = /^p\/(.*)\/(\d+)\/(\d+)$/s.exec(key)!;
+  return new pb.Input({ topicId, partition: Number(partition), restarts: Number(restarts) });
 }
 
 /** The id follows it. */

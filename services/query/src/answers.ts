@@ -1,5 +1,6 @@
 // What users get back. The types and the OpenAPI document both come from these schemas.
 import { z } from "zod";
+import { dedupeAnswer } from "./dedupe-answer.ts";
 
 const time = z.string().meta({ format: "date-time" });
 const whole = z.int().min(0);
@@ -170,6 +171,7 @@ export const statusAnswer = z.object({
         .describe("Why some or all of its sketches are not copied, or are far behind."),
     }),
   ),
+  dedupe: z.record(z.string(), dedupeAnswer).optional(),
   shards: z.array(
     z.object({
       shard: whole,

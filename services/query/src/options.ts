@@ -1,5 +1,6 @@
 import type {
   Catalog,
+  DedupeGroups,
   Group,
   Layout,
   Logger,
@@ -22,6 +23,8 @@ export interface QueryOptions {
   readonly topics: ReadonlyMap<string, Pick<Source, "bounds" | "committed">>;
   /** By the peer's name. */
   readonly replicators: ReadonlyMap<string, Pick<Group, "committed">>;
+  /** By the stage's name. */
+  readonly dedupes: ReadonlyMap<string, DedupeGroups>;
   readonly owners: Owners | undefined;
   readonly version: string;
   readonly registry: Registry;

@@ -21,6 +21,7 @@ function ask(shards, source, more = {}) {
   return status({
     layout: { region: "eu", peers: [], shards: 2 },
     replicators: new Map(),
+    dedupes: new Map(),
     sources: [{ ...sketch.source, topic: "clicks" }],
     sketches: [sketch],
     shards,

@@ -23,6 +23,7 @@ import {
 import { pb } from "@sketchd/proto";
 import type { StatusAnswer } from "./answers.ts";
 import { within } from "./deadline.ts";
+import { dedupeStatus } from "./dedupe-status.ts";
 import { deletedOffsetsOf, gapsInStatus, showGap } from "./gaps.ts";
 import { everyShard, type QueryOptions } from "./options.ts";
 import { asOfPeer, heardUpTo, peersOf } from "./peers.ts";
@@ -105,10 +106,11 @@ function latenessOf(
 /** Never fails: what can't be reached is reported as such. */
 export async function status(options: QueryOptions): Promise<StatusAnswer> {
   const { layout, sources, version } = options;
-  const [topics, shards, owners, peers] = await Promise.all([
+  const [topics, shards, owners, dedupe, peers] = await Promise.all([
     Promise.all(sources.map((source) => report("Kafka", readTopic(options, source)))),
     Promise.all(everyShard(layout).map((shard) => report(`shard ${shard}`, options.shards.status(shard)))),
     options.owners && report("Kafka", options.owners.locate()),
+    dedupeStatus(options.dedupes, PATIENCE_MS),
     Promise.all(
       Array.from(options.replicators, async ([name, group]) => [name, await problemsOf(group)] as const),
     ),
@@ -159,6 +161,7 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
         { asOf: asOfPeer(name, held), problems: [...problems, ...latenessOf(name, options, shards)] },
       ]),
     ),
+    dedupe,
     shards: shards.map(({ value, error }, shard) => ({
       shard,
       owner: owners?.value?.get(shard) ?? null,

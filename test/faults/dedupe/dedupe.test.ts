@@ -18,14 +18,16 @@ describeWith(["java", "kcat"], "dedupe of two regions", () => {
     const load = { records: 50_000, perSecond: 1500 };
 
     test.concurrent.each([
-      ["its filter, in order", 1, "$key", []],
-      ["a filter that says maybe to everything", 2, false, [ALWAYS_MAYBE]],
-    ])("forwards exactly the first occurrences with %s", async (_name, seed, order, mutation) => {
+      ["its filter, in order", 1, "$key", [], "delete the groups"],
+      ["a filter that says maybe to everything", 2, false, [ALWAYS_MAYBE], "delete the routed topic"],
+    ])("forwards exactly the first occurrences with %s", async (_name, seed, order, mutation, spared) => {
       const size = { processes: 3, orders: { unique: order } };
-      const schedule = randomFaults(DEDUPE_FAULTS);
+      // Two faults stop every process, which takes long, so each run has only one of them.
+      const faults = Object.fromEntries(Object.entries(DEDUPE_FAULTS).filter(([kind]) => kind !== spared));
+      const schedule = randomFaults(faults);
       const run = await runDedupeFaults({ regions, seed, schedule, size, mutation, ...load });
       expect([...run.failures, ...run.violations.slice(0, 20)]).toEqual([]);
-      expect(Object.keys(run.faults)).toHaveLength(Object.keys(DEDUPE_FAULTS).length);
+      expect(Object.keys(run.faults)).toHaveLength(Object.keys(faults).length);
     });
 
     test.concurrent("is caught if a restore doesn't rebuild the filter", async () => {

@@ -1,20 +1,105 @@
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Mutex } from "async-mutex";
 import { SESSION_TIMEOUT_MS } from "../../../packages/kafka/src/group/session.ts";
+import { flipBit, until } from "../../support/index.ts";
 import { CHECKPOINT_TRAPS, type Fault, kill, pause, scale, wipe } from "../faults.ts";
+import { type Node, PATIENCE_MS } from "../fleet.ts";
 import type { Stage } from "./stage.ts";
 
 /** Else runs that share the link would heal each other's cuts. */
 const linkOutage = new Mutex();
 
+function onOneProcess(fault: Fault<Stage>): Fault<Stage> {
+  return async (stage, random) => {
+    await stage.outage.runExclusive(() => stage.processFaults++);
+    await fault(stage, random).finally(() => stage.processFaults--);
+  };
+}
+
+/** It lets the faults of single processes finish first. `end` must end every process. */
+function onAllProcesses(end: (stage: Stage, nodes: Node[]) => Promise<void>): Fault<Stage> {
+  return async (stage) => {
+    async function attempt() {
+      if (stage.processFaults > 0) return undefined;
+      const nodes = stage.running("dedupe");
+      await end(stage, nodes);
+      await Promise.all(nodes.map((node) => node.start()));
+      return true;
+    }
+    while (!(await stage.outage.runExclusive(attempt)))
+      await until(() => stage.processFaults === 0, "the other faults", PATIENCE_MS);
+  };
+}
+
 export const DEDUPE_FAULTS = {
-  "kill a process": kill("dedupe"),
-  "kill it in a transaction": kill("dedupe", ["within a checkpoint"]),
-  "kill it between a commit and its disk": kill("dedupe", ["before the mirror"]),
-  "kill it between routing and committing": kill("dedupe", ["before committing"]),
-  "pause a process": pause("dedupe", [undefined, "before committing", ...CHECKPOINT_TRAPS]),
-  "wipe a data directory": wipe("dedupe"),
-  "scale out and in": scale("dedupe"),
+  "kill a process": onOneProcess(kill("dedupe")),
+  "kill it in a transaction": onOneProcess(kill("dedupe", ["within a checkpoint"])),
+  "kill it between a commit and its disk": onOneProcess(kill("dedupe", ["before the mirror"])),
+  "kill it between routing and committing": onOneProcess(kill("dedupe", ["before committing"])),
+  "pause a process": onOneProcess(pause("dedupe", [undefined, "before committing", ...CHECKPOINT_TRAPS])),
+  "wipe a data directory": onOneProcess(wipe("dedupe")),
+  "scale out and in": onOneProcess(scale("dedupe")),
+
+  "flip bits on disk": onOneProcess(async (stage, random) => {
+    const node = await stage.take("dedupe", random);
+    await node.stop();
+    const folder = join(node.dataDir, "leveldb");
+    const files = readdirSync(folder)
+      .filter((name) => /\.(ldb|log)$/.test(name))
+      .map((name) => join(folder, name));
+    for (const file of files.filter((each) => statSync(each).size > 0))
+      flipBit(file, random.below(statSync(file).size * 8));
+    await node.start();
+    node.taken = false;
+  }),
+
+  "delete the groups": onAllProcesses(async (stage, nodes) => {
+    await Promise.all(nodes.map((node) => node.stop()));
+    const { eu, us } = stage.regions;
+    const groups = [
+      ...stage.inner("forwarders").map((group) => [eu, group]),
+      ...stage.inner("routers-eu").flatMap((group) => [
+        [eu, group],
+        [us, group],
+      ]),
+    ];
+    // A member that could not say goodbye stays for a session.
+    for (const [{ topics }, group] of groups)
+      await until(() => topics.admin.deleteGroups([group]), `group ${group} to go`, PATIENCE_MS);
+  }),
+
+  "delete the routed topic": onAllProcesses(async (stage, nodes) => {
+    for (const node of nodes) node.meantToRun = false;
+    await stage.regions.eu.topics.admin.deleteTopics({ topics: stage.inner("routed") });
+    await Promise.all(nodes.map(({ process }) => process.exited));
+  }),
+
+  /** Every partition goes to the other broker. */
+  async "move the leaders"(stage) {
+    const { admin } = stage.regions.eu.topics;
+    const names = [stage.topic, ...stage.inner("routed"), ...stage.inner("state")];
+    await stage.outage.runExclusive(async () => {
+      const { topics } = await admin.fetchTopicMetadata({ topics: names });
+      await admin.alterPartitionReassignments({
+        topics: topics.map(({ name, partitions }) => ({
+          topic: name,
+          partitionAssignment: partitions.map(({ partitionId, leader }) => ({
+            partition: partitionId,
+            replicas: [leader === 1 ? 2 : 1],
+          })),
+        })),
+      });
+    });
+    const leadersOf = async () =>
+      (await admin.fetchTopicMetadata({ topics: [stage.topic] })).topics[0].partitions;
+    await until(
+      async () => (await leadersOf()).every(({ replicas }) => replicas.length === 1),
+      "the move",
+      PATIENCE_MS,
+    );
+  },
 
   "cut the link": ({ regions: { us } }, random) =>
     linkOutage.runExclusive(async () => {

@@ -1,16 +1,17 @@
 // Two separate clusters. sketchd runs in "eu" and reads "us" over its link; the suite goes round the link.
-import { connectTopics } from "../../support/index.ts";
+import { connectTopics, startKafka } from "../../support/index.ts";
 import { startLinkedKafka } from "../../support/kafka/linked.ts";
 
 export type Regions = Awaited<ReturnType<typeof startRegions>>;
 
-async function startRegion() {
-  const cluster = await startLinkedKafka();
+async function connected<Cluster extends { brokers: string[] }>(starting: Promise<Cluster>) {
+  const cluster = await starting;
   return { ...cluster, topics: await connectTopics(cluster.brokers) };
 }
 
 export async function startRegions() {
-  const [eu, us] = await Promise.all([startRegion(), startRegion()]);
+  // Two brokers, so that leaders can move.
+  const [eu, us] = await Promise.all([connected(startKafka({ brokers: 2 })), connected(startLinkedKafka())]);
   return {
     eu,
     us,

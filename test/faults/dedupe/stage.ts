@@ -26,6 +26,10 @@ export class Stage extends Fleet {
   readonly prefix = uniqueName("faults");
   readonly topic = `${this.prefix}-clicks`;
   readonly config;
+  /** How many faults have a process, or are waiting for one. */
+  processFaults = 0;
+  /** Held by a fault that ends every process. */
+  readonly outage = new Mutex();
   readonly #writes = new Mutex();
 
   constructor(
@@ -38,7 +42,7 @@ export class Stage extends Fleet {
     const shared = { source: "clicks", key: "id", within: `${WITHIN_MS / 1000}s`, regions: [...REGIONS] };
     this.config = {
       region: "eu",
-      kafka: { brokers: regions.eu.brokers, prefix: this.prefix, shards: SHARDS },
+      kafka: { brokers: regions.eu.brokers, prefix: this.prefix, shards: SHARDS, replicationFactor: 1 },
       peers: { us: { brokers: regions.us.linkBrokers, prefix: this.prefix } },
       sources: { clicks: { topic: this.topic } },
       dedupe: Object.fromEntries(
@@ -52,6 +56,11 @@ export class Stage extends Fleet {
 
   output(name: string): string {
     return `${this.prefix}-${name}`;
+  }
+
+  /** The name of one of each dedupe's topics or groups. */
+  inner(suffix: string): string[] {
+    return Object.keys(this.size.orders).map((name) => `${this.prefix}-dedupe-${name}-${suffix}`);
   }
 
   async start(): Promise<void> {

@@ -1,16 +1,20 @@
 import type { Log } from "./log.ts";
-import type { Ownership } from "./ownership.ts";
-import type { Source } from "./source.ts";
+import type { Group, Source } from "./source.ts";
 import type { OpenTable, OutputTable } from "./table.ts";
 
-/** What one dedupe stage runs on. */
-export interface DedupePorts {
-  /** Another if the stage's topics were made anew. */
-  readonly id: string;
-  /** The source's topic in each region, by the region's name. */
+/** The consumer groups of one dedupe stage. */
+export interface DedupeGroups {
+  /** The source's topic in each region, by the region's name, with the routers' group. */
   readonly inputs: ReadonlyMap<string, Source>;
+  /** The routed topic's partitions, with the forwarders' group. */
+  readonly shards: Group & Pick<Source, "bounds">;
+}
+
+/** What one dedupe stage runs on. */
+export interface DedupePorts extends DedupeGroups {
+  /** Kafka's id of the topic that holds the stage's tables. */
+  readonly stateId: string;
   /** Where copies meet: one partition a shard. A value may be as large as any event. */
   readonly parcels: Log;
-  readonly shards: Ownership;
   readonly openTable: OpenTable<OutputTable>;
 }

@@ -13,16 +13,14 @@ import {
   type Store,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { BRIEFLY, Client } from "../client/client.ts";
+import { Client } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
-import type { Topic } from "../client/messages.ts";
 import { aborted } from "../client/waiting.ts";
-import { BATCH_BYTES, draftBatches, type NewRecord } from "../records/encode.ts";
-import { AT } from "../records/layout.ts";
-import { settingsOf } from "../topics.ts";
+import { draftBatches, type NewRecord } from "../records/encode.ts";
 import { OFFSET_KEY } from "./history.ts";
 import { measure, type MirrorPosition, restore, type StateTopic, writeMirror } from "./mirror.ts";
-import { type Delivery, TransactionalProducer } from "./producer.ts";
+import { Output } from "./output.ts";
+import { TransactionalProducer } from "./producer.ts";
 
 /** Rows begin with a letter, and the mirror's own key sorts before them. */
 const FIRST_ROW_KEY = "A";
@@ -69,11 +67,10 @@ export async function openTable(
 
 class KafkaTable implements OutputTable {
   readonly #client: Client;
-  readonly #output: Client | undefined;
+  readonly #output: Output | undefined;
   readonly #producer: TransactionalProducer;
   readonly #mirror: Store;
   #position: MirrorPosition;
-  #outputBatchBytes: number | undefined;
   #committing: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -85,7 +82,9 @@ class KafkaTable implements OutputTable {
   ) {
     this.#client = client;
     this.#output =
-      outputTopic === undefined ? undefined : new Client(client.cluster, outputTopic, client.closed);
+      outputTopic === undefined
+        ? undefined
+        : new Output(new Client(client.cluster, outputTopic, client.closed));
     this.#producer = producer;
     this.#mirror = mirror;
     this.#position = position;
@@ -127,7 +126,8 @@ class KafkaTable implements OutputTable {
         partition,
         drafts: draftBatches(recordsFor(changes, input)),
       };
-      const state = await this.#producer.commit(topicId, rows, await this.#spread(output));
+      const deliveries = output.length === 0 ? [] : await this.#output!.spread(output);
+      const state = await this.#producer.commit(topicId, rows, deliveries);
       const position = { state, input, syncedAt };
       await writeMirror(this.#mirror, changes, position);
       this.#position = position;
@@ -136,25 +136,6 @@ class KafkaTable implements OutputTable {
       this.#client.close();
       throw unavailable(`checkpoint shard ${this.#position.state.partition}`, error);
     }
-  }
-
-  async #spread(output: Sequence<OutputRecord>): Promise<Delivery[]> {
-    if (output.length === 0) return [];
-    const client = this.#output!;
-    const lookUp = async (): Promise<[Topic, number]> => [
-      await client.describe(),
-      (this.#outputBatchBytes ??= Number((await settingsOf(client))["max.message.bytes"]) - AT.records),
-    ];
-    const [{ leaders }, allowedBytes] = await client.retry(`look up topic ${client.topic}`, lookUp, BRIEFLY);
-    const batchBytes = Math.min(allowedBytes, BATCH_BYTES);
-    const byPartition: OutputRecord[][] = [];
-    for (const record of output) (byPartition[record.spread % leaders.length] ??= []).push(record);
-    // At once, so that the records are garbage before anything is awaited.
-    return byPartition.flatMap((records, partition) => ({
-      client,
-      partition,
-      drafts: [...draftBatches(records, batchBytes)],
-    }));
   }
 
   #checkOpen(): void {

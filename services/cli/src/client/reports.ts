@@ -1,6 +1,7 @@
 // Answers as a person reads them.
 import { REDIS_KEYS } from "@sketchd/core";
 import { type ContainsAnswer, type CountAnswer, describeGap, type StatusAnswer } from "@sketchd/query";
+import { dedupeProblems, dedupeTables } from "./dedupe-report.ts";
 import { type Cell, formatNumber, printable, table } from "./text.ts";
 
 const MiB = 2 ** 20;
@@ -98,6 +99,7 @@ export function statusReport(status: StatusAnswer): string {
         return [shard, owner, offset, checkpointOffset, memoryBytes === undefined ? null : memoryBytes / MiB];
       }),
     ),
+    ...dedupeTables(status.dedupe),
   ];
   const regions = Object.entries(peers);
   if (regions.length > 0)
@@ -122,6 +124,7 @@ export function statusReport(status: StatusAnswer): string {
       (gap) =>
         `Redis clients' keys lack ${describeGap(gap)}, and are refused until "sketchd accept ${REDIS_KEYS} --yes"`,
     ),
+    ...dedupeProblems(status.dedupe),
     ...shards.map(({ error }) => error),
   ].flatMap((problem) => (problem ? [`! ${printable(problem)}`] : []));
   return [printable(`sketchd ${version}, region ${region}`), ...tables, ...problems].join("\n");

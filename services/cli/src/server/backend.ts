@@ -2,6 +2,7 @@
 import type {
   DeadLetters,
   DedupeDefinition,
+  DedupeGroups,
   DedupePorts,
   Log,
   Logger,
@@ -37,6 +38,8 @@ export interface Backend {
   /** Unset where this process is the only one. */
   readonly owners: Owners | undefined;
   readonly peers: ReadonlyMap<string, Peer>;
+  /** By the name of the stage. */
+  readonly dedupeGroups: ReadonlyMap<string, DedupeGroups>;
   /** Unset if the source names no topic for them. */
   deadLetters(source: SourceDefinition): Promise<DeadLetters | undefined>;
   ownership(advertise: string): Ownership;
@@ -65,6 +68,7 @@ export async function openBackend(
       topics: new Map(),
       owners: undefined,
       peers: new Map(),
+      dedupeGroups: new Map(),
       dedupe: () => Promise.reject(new Error("the configuration allows dedupe only on Kafka")),
       deadLetters: () => Promise.resolve(undefined),
       ownership: () => soleOwnership(config.layout.shards),
@@ -94,6 +98,9 @@ export async function openBackend(
       topic && deadLetter ? kafka.deadLetters(name, topic, deadLetter) : undefined,
     ownership: (advertise) => kafka.shardOwnership(advertise),
     peers: kafka.peers,
+    dedupeGroups: new Map(
+      config.dedupes.map((stage) => [stage.name, kafka.dedupeGroups(stage, config.layout.region)]),
+    ),
     tables: async () => kafka.tables(await mirrors("mirror")),
     async dedupe(stage) {
       const ports = await kafka.dedupe(stage, config.layout.region, await mirrors(`dedupe/${stage.name}`));

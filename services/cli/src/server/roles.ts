@@ -64,7 +64,9 @@ export async function runRoles(
         openTable: await backend.tables(),
       })
     : undefined;
-  const dedupes = roles.includes("dedupe") ? await openDedupes(config, backend, registry, log) : [];
+  const dedupes = roles.includes("dedupe")
+    ? await openDedupes(config, backend, catalog, { registry, log, signal })
+    : [];
   const workers: Task[] = [];
   for (const definition of roles.includes("worker") ? sources : []) {
     const source = topics.get(definition.name);
@@ -99,6 +101,7 @@ export async function runRoles(
     topics,
     owners,
     replicators: new Map(Array.from(peers, ([name, peer]) => [name, peer.replicators])),
+    dedupes: backend.dedupeGroups,
     version: VERSION,
     registry,
     log,
@@ -135,14 +138,16 @@ export async function runRoles(
 function openDedupes(
   { dedupes, layout }: Config,
   backend: Backend,
-  registry: Registry,
-  log: Logger,
+  catalog: Catalog,
+  { registry, log, signal }: { registry: Registry; log: Logger; signal: AbortSignal },
 ): Promise<Dedupe[]> {
   const shared = { shards: layout.shards, metrics: new DedupeMetrics(registry), log };
   return Promise.all(
-    dedupes.map(
-      async (definition) => new Dedupe({ ...shared, definition, ports: await backend.dedupe(definition) }),
-    ),
+    dedupes.map(async (definition) => {
+      const ports = await backend.dedupe(definition);
+      await catalog.claimDedupeState(definition.name, ports.stateId, signal);
+      return new Dedupe({ ...shared, definition, ports });
+    }),
   );
 }
 

@@ -3,6 +3,7 @@ import type { Dated, StatusAnswer } from "../data/api.ts";
 import { formatAge } from "../format.ts";
 import { describeDeleted, describeGap, isBehind } from "../freshness.tsx";
 import type { Tone } from "../panel.tsx";
+import { dedupeFindings } from "./dedupe.tsx";
 
 export interface Finding {
   readonly tone: Tone;
@@ -42,5 +43,5 @@ export function findingsOf(status: Dated<StatusAnswer>): Finding[] {
     if (problems.length + down.length === 0)
       add("warn", `Region ${name}`, lateness(asOf, "has not been heard from"));
   }
-  return findings;
+  return [...findings, ...dedupeFindings(status)];
 }

@@ -4,6 +4,7 @@ import type { Live } from "../data/live.ts";
 import { formatAge, formatBytes, formatNumber } from "../format.ts";
 import { isBehind } from "../freshness.tsx";
 import { Answer, Notice, Panel } from "../panel.tsx";
+import { DedupeStages } from "./dedupe.tsx";
 import { findingsOf } from "./findings.ts";
 import { Table } from "./table.tsx";
 
@@ -91,6 +92,7 @@ function Report({ status }: { status: Status }): VNode {
         heads={["Peer region", "Complete as of"]}
         rows={Object.entries(peers).map(([name, { asOf }]) => [name, <Age asOf={asOf} now={answeredAt} />])}
       />
+      <DedupeStages dedupe={status.dedupe} />
       <Shards shards={shards} />
     </>
   );
