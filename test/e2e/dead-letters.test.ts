@@ -146,6 +146,23 @@ describeWith(["kafka"], "dead letters", () => {
     expect(await sizeOf(deadLetter)).toBe(1);
   });
 
+  test("a topic that it creates has no retention, and one that has a retention keeps an old letter too", async () => {
+    const { config, deadLetter, send, commitOf } = await setUp();
+    await start("worker", { config });
+    const { resources } = await topics.admin.describeConfigs({
+      resources: [{ type: ConfigResourceTypes.TOPIC, name: deadLetter, configNames: ["retention.ms"] }],
+    });
+    expect(resources[0].configEntries[0].configValue).toBe("-1");
+
+    await configure(deadLetter, { "retention.ms": "86400000" });
+    const before = Date.now();
+    await send([{ value: "old", timestamp: 1234 }]);
+    await commitOf(1);
+    const [letter] = await read(deadLetter);
+    expect(letter.timestamp).toBeGreaterThanOrEqual(before);
+    expect(letter.headers["sketchd.timestamp"]).toBe("1234");
+  });
+
   test("while the topic refuses them, nothing is committed, reading stops, and the log says so", async () => {
     const { config, deadLetter, send, committed, commitOf } = await setUp();
     const worker = await start("worker", { config });
