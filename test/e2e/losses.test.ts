@@ -2,6 +2,7 @@
 import { readdirSync } from "node:fs";
 import {
   apiAt,
+  asMessages,
   configFile,
   connectTopics,
   describeWith,
@@ -22,7 +23,9 @@ const range = (from, to) => Array.from({ length: to - from }, (_, index) => from
 test("a sketch lacks what was posted before it was added, or while it was taken out, and says so", async () => {
   const dataDir = tempDir();
   async function withSketches(names, use) {
-    const sketches = Object.fromEntries(names.map((name) => [name, IDS]));
+    const sketches = Object.fromEntries(
+      names.map((name) => [name, name === "old" ? { ...IDS, where: { id: [2, 3] } } : IDS]),
+    );
     const server = await start("serve", { config: { sources: { clicks: {} }, sketches }, dataDir });
     await use(apiAt(server.url));
     await server.stop();
@@ -30,14 +33,14 @@ test("a sketch lacks what was posted before it was added, or while it was taken 
   const incomplete = { complete: false, gaps: [{ cause: "before_start" }] };
   await withSketches(["old"], (api) => api.post("clicks", [{ id: 1 }]));
   await withSketches(["old", "added"], async (api) => {
-    expect(await api.count("old")).toMatchObject({ count: 1, complete: true });
+    expect(await api.count("old")).toMatchObject({ count: 0, complete: true });
     expect(await api.count("added")).toMatchObject({ count: 0, ...incomplete });
     await api.post("clicks", [{ id: 1 }]);
     await api.accept("added");
   });
   await withSketches(["added"], (api) => api.post("clicks", [{ id: 2 }]));
   await withSketches(["old", "added"], async (api) => {
-    expect(await api.count("old")).toMatchObject({ count: 1, ...incomplete });
+    expect(await api.count("old")).toMatchObject({ count: 0, ...incomplete });
     expect(await api.count("added")).toMatchObject({ count: 2, complete: true });
   });
 });
@@ -282,6 +285,42 @@ describeWith(["kafka"], "on Kafka", () => {
       expect(await server.api.count("ids")).toMatchObject({ complete: true });
     },
   );
+
+  test("the cells of a topic that the source has left can't be read again, so losing them is a gap", async () => {
+    const site = await installation();
+    await site.send(0, 100);
+    await (await site.serve()).stop();
+    site.config.sources.clicks.topic = await topics.create(1);
+    const moved = await site.serve();
+    const entries = async () =>
+      Number((await topics.admin.fetchTopicOffsets(`${site.prefix}-catalog`))[0].high);
+    await until(
+      async () => (await entries()) > 3,
+      "an entry after those of the shards, the sketch and its retention",
+    );
+    expect(await moved.api.count("ids")).toMatchObject({ count: 100, complete: true });
+    await moved.stop();
+    await site.remove("deltas", "state");
+    site.dataDir = tempDir();
+    expect(await (await site.serve()).api.count("ids", "partial=true")).toMatchObject({
+      count: 0,
+      gaps: [{ cause: "state_lost" }],
+    });
+  });
+
+  test("a gap reaches back as far as events have been older than their records", async () => {
+    const site = await installation();
+    site.config.sources.clicks.time = "ts";
+    const send = (from, to, ageMs) =>
+      topics.send(site.topic, asMessages(range(from, to).map((id) => ({ id, ts: Date.now() - ageMs }))));
+    await send(0, 10, 0);
+    await (await site.serve()).stop();
+    await send(10, 110, 3 * DAY_MS);
+    await site.trim(90);
+    const { api } = await site.serve();
+    await expect(api.count("ids", "from=-4d&to=-2d")).rejects.toMatchObject({ status: 409 });
+    expect(await api.count("ids", "to=-4d")).toMatchObject({ complete: true });
+  });
 
   test("deltas that are trimmed past the checkpoint are a gap", async () => {
     const site = await installation();

@@ -119,11 +119,22 @@ describeWith(["kafka"], "regions", () => {
     const hourly = (first) =>
       Array.from({ length: 24 }, (_, hour) => ({ id: first + hour, ts: Date.now() - hour * 3_600_000 }));
     await Promise.all([eu.send(hourly(0)), us.send(hourly(100)), eu.serve(), us.serve()]);
+    // Meanwhile us expires the old windows that it has copied, and must still tell of its gap.
+    await us.hears(eu);
     await eu.hears(us);
     await expect(eu.api.count("ids", "from=-30h")).rejects.toThrow(/incomplete.*region us/);
     const { gaps } = await eu.api.count("ids", "from=-30h&partial=true");
     expect(gaps).toMatchObject([{ from: null, cause: "peer_retention", region: "us" }]);
     expect(await eu.api.count("ids", "from=-30m")).toMatchObject({ complete: true });
+
+    // Once the peer retains as much, those events are only missing under an earlier retain.
+    us.config.sketches = retaining("7d");
+    await us.serve();
+    await eu.hears(us);
+    expect(await eu.api.count("ids")).toMatchObject({
+      complete: false,
+      gaps: [{ cause: "expired", region: "us" }],
+    });
 
     // Accepted here, it stays away though the peer goes on telling of it.
     await eu.api.accept("ids");

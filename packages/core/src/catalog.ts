@@ -10,6 +10,11 @@ import { ownGap } from "./gaps.ts";
 import { typeIn } from "./meaning.ts";
 import type { Log } from "./ports/log.ts";
 
+/** Stands for a source among the ids of `noteWritten`, once events have been posted to it. */
+export function postsTo(source: string): string {
+  return `posts:${source}`;
+}
+
 /**
  * Which sketch holds which name, and for how long it keeps its windows, as all processes agree. Each appends its
  * claims to one log and reads them back; the earlier of two claims holds, so processes that start together reach
@@ -135,7 +140,7 @@ export class Catalog {
   /** A new sketch can read its topic again, but not what was posted. Its gap is logged first, so it never lacks one. */
   async #logEarlierPosts(added: readonly Sketch[], shards: number): Promise<void> {
     const gaps = [ownGap("before_start", -Infinity, Date.now(), Date.now())];
-    const late = added.filter(({ source }) => this.#claims.hasTakenPosts(source.name));
+    const late = added.filter(({ source }) => this.isWritten(postsTo(source.name)));
     if (late.length === 0) return;
     const deltas = encodeDeltas(late.map(({ id, type }) => ({ id, type: type.name, runs: [], gaps })));
     await Promise.all(Array.from({ length: shards }, (_, shard) => this.#deltas.append(shard, deltas)));

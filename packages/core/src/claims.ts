@@ -23,8 +23,6 @@ export class Claims {
   readonly writes = new Map<string, Set<string>>();
   /** The meaning of each dedupe stage, by name. */
   readonly dedupes = new Map<string, string>();
-  /** By id, of dropped sketches too. */
-  readonly #sources = new Map<string, string>();
   /** Kafka's id of each dedupe stage's state topic, by the stage's name. */
   readonly dedupeStates = new Map<string, string>();
   readonly #retentions = new Map<string, Retention[]>();
@@ -44,11 +42,6 @@ export class Claims {
   hasHeld(entry: pb.Retention.$Properties): boolean {
     const { id, revision, retainMs } = new pb.Retention(entry);
     return this.retentionsOf(id)[revision]?.retainMs === (retainMs || Infinity);
-  }
-
-  /** Whether any sketch that the source has ever had took a write. */
-  hasTakenPosts(source: string): boolean {
-    return [...this.writes.keys()].some((id) => this.#sources.get(id) === source);
   }
 
   addWrite(id: string, deltasId: string): void {
@@ -95,7 +88,6 @@ export class Claims {
   #claim(declaration: pb.Declaration): void {
     if (this.sketches.has(declaration.name) || this.droppedIds.has(declaration.id)) return;
     this.sketches.set(declaration.name, declaration);
-    this.#sources.set(declaration.id, declaration.source);
     this.#retentions.set(declaration.id, []);
   }
 

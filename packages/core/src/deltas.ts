@@ -22,6 +22,7 @@ export interface SketchDelta {
   readonly report?: ReadReport | null;
   readonly expiry?: Retention | null;
   readonly peerHorizon?: number | null;
+  readonly latenessMs?: number;
 }
 
 export interface ReadReport {
@@ -42,6 +43,7 @@ export interface Mark {
 }
 
 export interface Delta {
+  readonly version: number;
   /** The region that it was copied from, or empty. */
   readonly peer: string;
   /** If set, its reports and marks are void under another. */

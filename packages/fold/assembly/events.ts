@@ -23,6 +23,7 @@ let now: f64 = 0;
 let isFile = false;
 let rejected = 0;
 let tombstones = 0;
+let lateness: f64 = 0;
 /** Whether the kernel had to drain itself during this call. */
 export let filledUp = false;
 
@@ -35,6 +36,7 @@ export function begin(nowMs: f64, ofFile: bool): void {
   now = nowMs;
   isFile = ofFile;
   filledUp = false;
+  lateness = 0;
   riders.length = rejected = tombstones = 0;
 }
 
@@ -45,6 +47,11 @@ export function ride(sketch: Sketch, horizon: f64): void {
 
 export function finish(): void {
   for (let i = 0; i < riders.length; i++) riders[i].report(i, rejected, tombstones);
+}
+
+/** The most by which an event of this call was older than its record's timestamp. */
+export function latenessMs(): f64 {
+  return lateness;
 }
 
 export function countTombstone(): void {
@@ -78,6 +85,7 @@ export function foldEvent(start: usize, json: usize, end: usize, position: f64, 
     return false;
   }
 
+  if (timestamp - time > lateness && timestamp >= 0) lateness = timestamp - time;
   for (let i = 0; i < riders.length; i++) riders[i].fold(time);
   if (pendingBytes() > PENDING_BYTES_MAX) {
     drain();

@@ -12,7 +12,7 @@ import { normalizeNumber, scanNumber } from "./json/numbers";
 import { Kind, Value } from "./value";
 
 export { drain, pendingBytes } from "./cells";
-export { begin, finish, ride, setTimeField } from "./events";
+export { begin, finish, latenessMs, ride, setTimeField } from "./events";
 export { acceptedLines, foldLines } from "./lines";
 export { addIdField, drainParcels, packFor, setHome } from "./parcels";
 export * from "./plan";

@@ -1,14 +1,11 @@
 import assert from "node:assert";
 import {
   encodeGroup,
-  type Gap,
   type GroupValues,
   hashGroup,
   horizonAt,
   type Layout,
   LIMITS,
-  listAt,
-  ownGap,
   type RecordBatch,
   type Sketch,
   type SketchDelta,
@@ -17,6 +14,7 @@ import {
 } from "@sketchd/core";
 import { NULL_LENGTH } from "../assembly/codes.ts";
 import { type Address, Kernel, type Listener } from "./kernel.ts";
+import { Notices } from "./notices.ts";
 import { Outbox } from "./outbox.ts";
 import { Plan } from "./plan.ts";
 import { reasonFor } from "./reasons.ts";
@@ -51,8 +49,7 @@ export class Folder {
   // By the kernel's group numbers, which outlast a drain. An object for each would cost every cell a cache miss.
   readonly #groupNames: string[] = [];
   readonly #groupHashes: number[] = [];
-  /** For each sketch that has dropped events as too old since the last drain, the time that those lie in. */
-  readonly #expired = new Map<Sketch, Gap>();
+  readonly #notices = new Notices();
   readonly #shards: number;
 
   // Of the current call.
@@ -71,8 +68,7 @@ export class Folder {
       },
       onTally: (rider, added, filtered, missingKey, badKey, expired, rejected, tombstone) => {
         const { sketch, tally } = this.#riders[rider]!;
-        if (expired > 0)
-          this.#expired.set(sketch, ownGap("expired", -Infinity, horizonAt(sketch, this.#now), this.#now));
+        if (expired > 0) this.#notices.noteExpired(sketch, this.#now);
         tally.added += added;
         tally.filtered += filtered;
         tally.missingKey += missingKey;
@@ -118,6 +114,8 @@ export class Folder {
     this.#begin(riders, now, false, (offset, reason) => onReject(offset, reasons?.get(offset) ?? reason));
     const reached = this.#kernel.walk(batch, from);
     this.#kernel.exports.finish();
+    const latenessMs = this.#kernel.exports.latenessMs();
+    for (const { sketch } of riders) this.#notices.noteLateness(sketch, latenessMs);
     return reached;
   }
 
@@ -153,12 +151,7 @@ export class Folder {
     this.#kernel.exports.drain();
     const deltas = new Map<number, SketchDelta[]>();
     for (const outbox of this.#outboxes) outbox.moveTo(deltas);
-    // Such a gap lies behind the horizon. It shows only if `retain` is raised, or if this process's clock is ahead.
-    for (const [{ id, type }, gap] of this.#expired) {
-      for (let shard = 0; shard < this.#shards; shard++)
-        listAt(deltas, shard).push({ id, type: type.name, runs: [], gaps: [gap] });
-    }
-    this.#expired.clear();
+    this.#notices.moveTo(deltas, this.#shards);
     return deltas;
   }
 

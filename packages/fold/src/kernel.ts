@@ -42,6 +42,7 @@ interface Exports {
   foldLines(start: Address, length: number, firstLine: number): number;
   acceptedLines(): number;
   finish(): void;
+  latenessMs(): number;
   pendingBytes(): number;
   drain(): void;
 

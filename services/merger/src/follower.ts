@@ -110,9 +110,16 @@ export class Follower {
   /** Returns the part that has to wait for the disk. */
   #apply({ offset, appendTime, value }: LogRecord): pb.KeyBatch | null {
     const what = `delta ${offset} of shard ${this.#position.partition}`;
-    const { sketches, peer, keys, destination } = decodeDelta(value, what);
+    const { version, sketches, peer, keys, destination } = decodeDelta(value, what);
     const { region } = this.#context.layout;
-    const envelope = { peer, region, appendTime, isVoid: isVoid(destination, this.#context.destination) };
+    const hasFormat1 = (this.#shard.holdings.hasFormat1 ||= version === 1);
+    const envelope = {
+      peer,
+      region,
+      appendTime,
+      hasFormat1,
+      isVoid: isVoid(destination, this.#context.destination),
+    };
     try {
       for (const delta of sketches) this.#shard.holdings.apply(delta, envelope);
     } catch (cause) {
@@ -135,7 +142,13 @@ export class Follower {
 
     const reason = discontinuity ? describeDiscontinuity(discontinuity) : "the deltas and the state are new";
     log.error({ shard, reason, gaps: losses.length }, "the shard's deltas have lost records");
-    const envelope = { peer: "", region: layout.region, appendTime: Date.now(), isVoid: false };
+    const envelope = {
+      peer: "",
+      region: layout.region,
+      appendTime: Date.now(),
+      isVoid: false,
+      hasFormat1: holdings.hasFormat1,
+    };
     for (const delta of losses) holdings.apply(delta, envelope);
     checkpoints.isWanted = true;
     // Any other loss shows again at each restore until a checkpoint has it.

@@ -3,6 +3,7 @@ import {
   type Change,
   emptyTally,
   horizonAt,
+  OUTCOMES,
   type Rows,
   type SketchDelta,
   type SketchType,
@@ -53,6 +54,10 @@ export class Holding {
     return this.windows.horizon;
   }
 
+  get hasTakenPosts(): boolean {
+    return OUTCOMES.some((outcome) => outcome !== "rejected" && this.posted[outcome] > 0);
+  }
+
   get rollups(): Rollups | undefined {
     return this.cells instanceof PagedCells ? this.cells.rollups : undefined;
   }
@@ -81,7 +86,6 @@ export class Holding {
     if (horizon <= this.horizon) return;
     this.windows.expire(horizon);
     this.cells.expire(horizon);
-    this.coverage.expire(horizon);
   }
 
   /** What a checkpoint writes, as of this moment. `windowRows` waits until the early cells have been counted. */

@@ -28,6 +28,8 @@ export class Holdings {
   readonly keyspace: Keyspace;
   /** Whether the table had no checkpoint. */
   readonly isNew: boolean;
+  /** Whether any of the state came from a checkpoint or a delta of format 1. */
+  hasFormat1: boolean;
   /** While there are any, writes to the keyspace are missing. */
   keyGaps: Gap[];
   readonly #byId = new Map<string, Holding>();
@@ -39,6 +41,7 @@ export class Holdings {
   private constructor(table: Table, stored: pb.ShardState | undefined, keyspace: Keyspace) {
     this.keyspace = keyspace;
     this.isNew = !stored;
+    this.hasFormat1 = stored?.version === 1 || stored?.hasFormat1 === true;
     this.keyGaps = mergeGaps((stored?.keyGaps ?? []) as Gap[]);
     this.#table = table;
     this.#history = stored?.history ?? randomBytes(8).toString("hex");
@@ -96,6 +99,7 @@ export class Holdings {
       sketches,
       keyTurn,
       keyGaps,
+      hasFormat1: this.hasFormat1,
     }).finish();
 
     await this.#writing.runExclusive(async () => {

@@ -16,6 +16,7 @@ import { answer } from "./answer/answer.ts";
 import { type Budget, Checkpoints } from "./checkpoints.ts";
 import type { Covered } from "./coverage/coverage.ts";
 import type { Freshness } from "./coverage/freshness.ts";
+import { noteUnrepeatable } from "./coverage/losses.ts";
 import { Follower, type FollowerContext } from "./follower.ts";
 import type { Holding } from "./holding.ts";
 import type { Holdings } from "./holdings.ts";
@@ -202,6 +203,7 @@ export class Shard {
       holding.raiseHorizon(Infinity);
       this.#checkpoints.isWanted ||= !holding.isSwept;
     }
+    await noteUnrepeatable(this.#holdings, catalog).catch(unlessUnavailable);
   }
 
   /** Windows expire through the log and by its clock, so a replay under another `retain` expires the same ones. */
@@ -224,10 +226,18 @@ export class Shard {
   async #markForPeers(signal: AbortSignal): Promise<void> {
     const { sketches, layout } = this.#context;
     while (layout.peers.length > 0 && !signal.aborted) {
-      const marks = sketches.flatMap(({ id, type }) => {
+      const marks = sketches.flatMap((sketch) => {
+        const { id, type } = sketch;
         const holding = this.#holdings.findOrAdd(id, type.name);
         const { asOf } = this.#coverage(holding, Date.now());
-        return asOf === undefined ? [] : { id, type: type.name, runs: [], mark: holding.coverage.mark(asOf) };
+        return asOf === undefined
+          ? []
+          : {
+              id,
+              type: type.name,
+              runs: [],
+              mark: holding.coverage.mark(asOf, horizonAt(sketch, Date.now())),
+            };
       });
       await this.#announce(marks);
       // On the clock's beat, so that all shards' marks share a request.

@@ -70,7 +70,9 @@ export function coverageOf(sketch: Sketch, scope: Scope, known: Known): Coverage
   const touched = stored.filter((gap) => touches(gap, read));
   const gaps = mergeGaps(isCut ? [{ ...cut, cause: "expired" }, ...touched] : touched);
 
-  const refusing = touched.filter((gap) => !(isOpen && (gap.cause === "before_start" || isOwnExpired(gap))));
+  const refusing = touched.filter(
+    (gap) => !(isOpen && (gap.cause === "before_start" || gap.cause === "expired")),
+  );
   const coverage = {
     floor,
     reach,

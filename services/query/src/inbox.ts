@@ -4,6 +4,7 @@ import {
   listAt,
   type Logger,
   ownGap,
+  postsTo,
   type Sketch,
   type SketchDelta,
   type SourceDefinition,
@@ -70,6 +71,7 @@ export class Inbox {
       }));
       byShard.set(shard, [...deltas, ...tallies]);
     }
+    if (answer.accepted > 0) await this.#cluster.catalog?.noteWritten([postsTo(this.name)]);
     const missed = answer.accepted > 0 ? this.#missedSketches() : [];
     for (const shard of missed.length > 0 ? everyShard(this.#cluster.layout) : [])
       listAt(byShard, shard).push(...missed);

@@ -12,11 +12,16 @@ export interface Envelope {
   readonly appendTime: number;
   /** Set if it was meant for topics that have been deleted since, so that its reports and marks don't hold here. */
   readonly isVoid: boolean;
+  /** Whether the shard holds anything that format 1 wrote. */
+  readonly hasFormat1: boolean;
 }
 
 export type Covered = Pick<Coverage, "asOf" | "peers" | "gaps">;
 
-type StoredCoverage = Pick<pb.SketchState.$Properties, "topic" | "asOf" | "gaps" | "readTopics" | "peers">;
+type StoredCoverage = Pick<
+  pb.SketchState.$Properties,
+  "topic" | "asOf" | "gaps" | "readTopics" | "peers" | "latenessMs"
+>;
 
 /**
  * Which events one shard holds for one sketch: all that were in the source at `asOf`, and in each peer's at the
@@ -26,14 +31,19 @@ export class Coverage {
   /** Unset until the sketch has first caught up with `#topic`. */
   #asOf: number | undefined;
   #topic: string;
-  /** Those that this shard found itself. A peer's own come with its mark. */
+  /**
+   * Those that this shard found itself; a peer's own come with its mark. They stay when their windows expire here,
+   * since a peer may retain those for longer. Answers leave them out.
+   */
   #gaps: Gap[];
+  #latenessMs: number;
   readonly #marks: Map<string, Mark>;
   readonly #progress: SourceProgress;
 
   constructor(stored: pb.SketchState) {
     this.#asOf = stored.asOf ?? undefined;
     this.#topic = stored.topic;
+    this.#latenessMs = stored.latenessMs;
     this.#gaps = mergeGaps([...(stored.gaps as Gap[]), ...gapsOfFormat1(stored)]);
     this.#marks = new Map(Object.entries(stored.peers).map(([peer, mark]) => [peer, decodeMark(mark, peer)]));
     this.#progress = new SourceProgress(stored.readTopics);
@@ -41,7 +51,14 @@ export class Coverage {
 
   toStored(): StoredCoverage {
     const [readTopics, peers] = [this.#progress.toStored(), Object.fromEntries(this.#marks)];
-    return { topic: this.#topic, asOf: this.#asOf, gaps: this.#gaps, readTopics, peers };
+    return {
+      topic: this.#topic,
+      asOf: this.#asOf,
+      gaps: this.#gaps,
+      latenessMs: this.#latenessMs,
+      readTopics,
+      peers,
+    };
   }
 
   get asOf(): number | undefined {
@@ -55,12 +72,24 @@ export class Coverage {
 
   /** Those of all regions. */
   get gaps(): Gap[] {
-    return mergeGaps([...this.#gaps, ...[...this.#marks.values()].flatMap(unaccepted)]);
+    return mergeGaps([...this.#widenedGaps(), ...[...this.#marks.values()].flatMap(unaccepted)]);
   }
 
-  /** What a peer that has copied this shard's deltas so far lacks. What this shard failed to copy is not among that. */
-  mark(asOf: number): Mark {
-    const gaps = this.#gaps.filter(({ cause }) => cause !== "peer_retention");
+  /** Whether it holds events of a topic that can no longer be read. */
+  get hasFormerTopics(): boolean {
+    return this.#progress.hasFormerTopics;
+  }
+
+  /**
+   * What a peer that has copied this shard's deltas so far lacks; what this shard failed to copy is not among that.
+   * `horizon` is that of the present `retain`. Events that expired before it are ones that a peer may retain.
+   */
+  mark(asOf: number, horizon: number): Mark {
+    const gaps = this.#widenedGaps()
+      .filter(({ cause }) => cause !== "peer_retention")
+      .map((gap): Gap =>
+        gap.cause === "expired" && gap.to <= horizon ? { ...gap, cause: "peer_retention" } : gap,
+      );
     return { asOf, gaps, topicId: this.#progress.idOf(this.#topic) };
   }
 
@@ -71,13 +100,17 @@ export class Coverage {
       this.#asOf = reached.time;
   }
 
-  apply({ gaps, acceptGaps, report, mark, peerHorizon }: SketchDelta, envelope: Envelope): void {
+  apply(
+    { gaps, acceptGaps, report, mark, peerHorizon, latenessMs = 0 }: SketchDelta,
+    envelope: Envelope,
+  ): void {
     const { peer, appendTime: now } = envelope;
+    this.#latenessMs = Math.max(this.#latenessMs, latenessMs);
     if (gaps?.length) this.addGaps(gaps);
     if (acceptGaps) this.#accept();
     if (envelope.isVoid) return;
 
-    const found = report ? this.#progress.apply(report, now) : [];
+    const found = report ? this.#progress.apply(report, now, envelope.hasFormat1) : [];
     if (found.length > 0) this.#gaps = mergeGaps([...this.#gaps, ...found], (a, b) => a + b);
     if (peer && peerHorizon) {
       const from = this.#marks.get(peer)?.asOf ?? -Infinity;
@@ -91,9 +124,13 @@ export class Coverage {
     this.#gaps = mergeGaps([...this.#gaps, ...gaps]);
   }
 
-  /** Forgets the gaps whose windows are gone. */
-  expire(horizon: number): void {
-    this.#gaps = this.#gaps.filter(({ to }) => to > horizon);
+  /** A gap between two records has their timestamps as its edges. Its events may be as late as any that was read. */
+  #widenedGaps(): Gap[] {
+    const isBetweenRecords = ({ cause, region }: Gap): boolean =>
+      !region && (cause === "deleted" || cause === "recreated");
+    return this.#gaps.map((gap) =>
+      isBetweenRecords(gap) ? { ...gap, from: gap.from - this.#latenessMs } : gap,
+    );
   }
 
   #accept(): void {
@@ -127,7 +164,6 @@ function decodeMark(fields: pb.Mark.$Properties, peer: string, region?: string):
   const stored = new pb.Mark(fields);
   const translate = (gap: Gap): Gap => ({
     ...gap,
-    cause: gap.cause === "expired" ? "peer_retention" : gap.cause,
     region: gap.region === region ? "" : gap.region || peer,
   });
   const gaps = mergeGaps(stored.gaps as Gap[]);

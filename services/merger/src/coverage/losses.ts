@@ -2,8 +2,8 @@
 import {
   type Catalog,
   type Discontinuity,
-  OUTCOMES,
   ownGap,
+  postsTo,
   REDIS_KEYS,
   type SketchDelta,
 } from "@sketchd/core";
@@ -28,16 +28,9 @@ export function lossesOf(
   const lostWrites = (id: string, hasStoredWrites: boolean): boolean =>
     discontinuity ? hasStoredWrites || catalog.isWritten(id) : catalog.isWrittenElsewhere(id);
 
-  const sketches = catalog.declared().filter(({ id }) => {
-    const posted = holdings.find(id)?.posted;
-    return (
-      !isReread ||
-      lostWrites(
-        id,
-        OUTCOMES.some((outcome) => posted?.[outcome]),
-      )
-    );
-  });
+  const sketches = catalog
+    .declared()
+    .filter(({ id }) => !isReread || lostWrites(id, (holdings.find(id)?.posted.added ?? 0) > 0));
   const keys = lostWrites(REDIS_KEYS, holdings.keyspace.turn > 0) ? [{ id: REDIS_KEYS, type: "" }] : [];
   // A lost write may have had any time.
   const now = Date.now();
@@ -47,4 +40,18 @@ export function lossesOf(
     runs: [],
     gaps: [ownGap("state_lost", -Infinity, now, now)],
   }));
+}
+
+/**
+ * Tells the catalog which of a shard's state no source can bring back, since that must outlive the state. It mostly
+ * knows already, but not of what format 1 took, nor of the events of a topic that is gone.
+ */
+export function noteUnrepeatable(holdings: Holdings, catalog: Catalog): Promise<void> {
+  const ids = catalog.declared().flatMap(({ id, source }) => {
+    const holding = holdings.find(id);
+    if (!holding) return [];
+    const isUnrepeatable = holding.posted.added > 0 || holding.coverage.hasFormerTopics;
+    return [...(isUnrepeatable ? [id] : []), ...(holding.hasTakenPosts ? [postsTo(source)] : [])];
+  });
+  return catalog.noteWritten([...ids, ...(holdings.keyspace.turn > 0 ? [REDIS_KEYS] : [])]);
 }

@@ -13,11 +13,11 @@ const at = (offset, timestamp, more = {}) => ({
 const beginning = (...args) => ({ ...at(...args), isBeginning: true });
 
 /** Every report meets a shard that was just restored from its checkpoint. */
-function gapsAfter(reports) {
+function gapsAfter(reports, hasFormat1 = true) {
   let stored = [];
   return reports.flatMap((report) => {
     const progress = new SourceProgress(stored);
-    const gaps = progress.apply(report, NOW);
+    const gaps = progress.apply(report, NOW, hasFormat1);
     stored = pb.SketchState.decode(
       pb.SketchState.encode({ readTopics: progress.toStored() }).finish(),
     ).readTopics;
@@ -75,6 +75,10 @@ test.each([
   ],
 ])("the gaps after %s", (_, reports, gaps) => {
   expect(gapsAfter(reports)).toEqual(gaps);
+});
+
+test("a commit of format 1 is a loss to a shard that holds nothing of format 1", () => {
+  expect(gapsAfter([at(50, undefined, { epoch: -1 })], false)).toEqual([["state_lost", -Infinity, NOW, 0]]);
 });
 
 test("the gaps hold just the offsets that were never read, however reports repeat and commits are forgotten", () => {

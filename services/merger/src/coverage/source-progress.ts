@@ -57,6 +57,10 @@ export class SourceProgress {
     return this.#topics.map((topic) => ({ ...topic, partitions: [...topic.partitions.values()] }));
   }
 
+  get hasFormerTopics(): boolean {
+    return this.#topics.length > 1;
+  }
+
   /** Kafka's id of the latest topic of that name, or empty. */
   idOf(name: string): string {
     return this.#latest(name)?.id ?? "";
@@ -70,7 +74,7 @@ export class SourceProgress {
   }
 
   /** Takes a report that was logged at `now`, and returns the gaps that it shows. A repeat shows none. */
-  apply(report: ReadReport, now: number): Gap[] {
+  apply(report: ReadReport, now: number, hasFormat1: boolean): Gap[] {
     const position = decodePosition(report.position);
     const timestamp = report.timestamp ?? undefined;
     const gaps: Gap[] = [];
@@ -88,7 +92,8 @@ export class SourceProgress {
     const known = topic.partitions.get(position.partition);
     if (!report.isBeginning) {
       // The report of the beginning went missing, and cells with it. Format 1, which knew no epochs, sent none.
-      if (!known && position.epoch !== UNKNOWN_EPOCH) gaps.push(ownGap("state_lost", -Infinity, now, now));
+      const isUpgrade = position.epoch === UNKNOWN_EPOCH && (hasFormat1 || position.offset === 0);
+      if (!known && !isUpgrade) gaps.push(ownGap("state_lost", -Infinity, now, now));
     } else if (!known && position.partition < topic.firstPartitions) {
       if (position.offset > 0) gaps.push(ownGap("before_start", -Infinity, firstLeft + 1, now));
     } else if (skipsRecords(known?.position, position)) {
