@@ -1,7 +1,9 @@
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
 import { Mutex } from "async-mutex";
+import type { Admin } from "kafkajs";
 import { SESSION_TIMEOUT_MS } from "../../../packages/kafka/src/group/session.ts";
 import { flipBit, until } from "../../support/index.ts";
 import { CHECKPOINT_TRAPS, type Fault, kill, pause, scale, wipe } from "../faults.ts";
@@ -31,6 +33,26 @@ function onAllProcesses(end: (stage: Stage, nodes: Node[]) => Promise<void>): Fa
     while (!(await stage.outage.runExclusive(attempt)))
       await until(() => stage.processFaults === 0, "the other faults", PATIENCE_MS);
   };
+}
+
+/** Moves every partition of these topics to the other broker. */
+async function swapBrokers(admin: Admin, topics: string[]): Promise<void> {
+  const placesOf = async (place: (replicas: number[]) => number[]) =>
+    (await admin.fetchTopicMetadata({ topics })).topics
+      .map(({ name, partitions }) => ({
+        topic: name,
+        partitionAssignment: partitions
+          .map(({ partitionId, replicas }) => ({ partition: partitionId, replicas: place(replicas) }))
+          .sort((a, b) => a.partition - b.partition),
+      }))
+      .sort((a, b) => a.topic.localeCompare(b.topic));
+  const wanted = await until(() => placesOf(([broker]) => [broker === 1 ? 2 : 1]), "the partitions");
+  await admin.alterPartitionReassignments({ topics: wanted });
+  await until(
+    async () => isDeepStrictEqual(await placesOf((replicas) => replicas), wanted),
+    "the move",
+    PATIENCE_MS,
+  );
 }
 
 export const DEDUPE_FAULTS = {
@@ -76,30 +98,13 @@ export const DEDUPE_FAULTS = {
     await Promise.all(nodes.map(({ process }) => process.exited));
   }),
 
-  /** Every partition goes to the other broker. */
-  async "move the leaders"(stage) {
-    const { admin } = stage.regions.eu.topics;
-    const names = [stage.topic, ...stage.inner("routed"), ...stage.inner("state")];
-    await stage.outage.runExclusive(async () => {
-      const { topics } = await admin.fetchTopicMetadata({ topics: names });
-      await admin.alterPartitionReassignments({
-        topics: topics.map(({ name, partitions }) => ({
-          topic: name,
-          partitionAssignment: partitions.map(({ partitionId, leader }) => ({
-            partition: partitionId,
-            replicas: [leader === 1 ? 2 : 1],
-          })),
-        })),
-      });
-    });
-    const leadersOf = async () =>
-      (await admin.fetchTopicMetadata({ topics: [stage.topic] })).topics[0].partitions;
-    await until(
-      async () => (await leadersOf()).every(({ replicas }) => replicas.length === 1),
-      "the move",
-      PATIENCE_MS,
-    );
-  },
+  "move the leaders": (stage) =>
+    stage.outage.runExclusive(async () => {
+      const { admin } = stage.regions.eu.topics;
+      await swapBrokers(admin, [...stage.inner("routed"), ...stage.inner("state")]);
+      // The suite's producer would write some records twice, and those with no id would rightly pass twice.
+      await stage.betweenWrites(() => swapBrokers(admin, [stage.topic]));
+    }),
 
   "cut the link": ({ regions: { us } }, random) =>
     linkOutage.runExclusive(async () => {

@@ -3,18 +3,20 @@ import { connectTopics, startKafka } from "../../support/index.ts";
 import { startLinkedKafka } from "../../support/kafka/linked.ts";
 
 export type Regions = Awaited<ReturnType<typeof startRegions>>;
-
-async function connected<Cluster extends { brokers: string[] }>(starting: Promise<Cluster>) {
-  const cluster = await starting;
-  return { ...cluster, topics: await connectTopics(cluster.brokers) };
-}
+export type ConnectedRegions = Awaited<ReturnType<typeof connectRegions>>;
 
 export async function startRegions() {
   // Two brokers, so that leaders can move.
-  const [eu, us] = await Promise.all([connected(startKafka({ brokers: 2 })), connected(startLinkedKafka())]);
+  const [eu, us] = await Promise.all([startKafka({ brokers: 2 }), startLinkedKafka()]);
+  return { eu, us, stop: () => Promise.all([eu.stop(), us.stop()]) };
+}
+
+/** Each run has its own clients: kafkajs fails every call while a broker lacks any topic that the client has used. */
+export async function connectRegions({ eu, us }: Regions) {
+  const clients = await Promise.all([eu, us].map(({ brokers }) => connectTopics(brokers)));
   return {
-    eu,
-    us,
-    stop: () => Promise.all([eu, us].map(({ topics, stop }) => topics.close().finally(stop))),
+    eu: { ...eu, topics: clients[0] },
+    us: { ...us, topics: clients[1] },
+    close: () => Promise.all(clients.map((client) => client.close())),
   };
 }

@@ -6,7 +6,7 @@ import type { Schedule } from "../schedule.ts";
 import { judgeOutput } from "./checker.ts";
 import { type Forwarded, readOutput } from "./output.ts";
 import { RecordMaker } from "./records.ts";
-import type { Regions } from "./regions.ts";
+import { connectRegions, type Regions } from "./regions.ts";
 import { SHARDS, type Size, Stage } from "./stage.ts";
 
 /** Timestamps run through `within` this often, so ids expire among the faults. */
@@ -28,7 +28,8 @@ interface Run {
 
 /** It has passed if it reports no `violations`, which are wrong outputs, and no other `failures`. */
 export async function runDedupeFaults(run: Run) {
-  const { regions, seed, schedule, size, records, perSecond } = run;
+  const { seed, schedule, size, records, perSecond } = run;
+  const regions = await connectRegions(run.regions);
   const random = seeded(seed);
   const maker = new RecordMaker(random.fork(), records / WITHINS);
   const stage = new Stage(regions, await buildBundle(run.mutation), maker, size);
@@ -54,6 +55,7 @@ export async function runDedupeFaults(run: Run) {
     await stage.caughtUp();
     for (const name of Object.keys(size.orders)) outputs[name] = { idsHeld: await stage.idsHeld(name) };
     await Promise.all(stage.running("dedupe").map((node) => node.stop()));
+    await stage.requireNoResends();
   }
 
   async function judge() {
@@ -67,7 +69,7 @@ export async function runDedupeFaults(run: Run) {
   }
 
   await breakAndHeal().catch(fail);
-  await stage.stop();
+  await Promise.all([stage.stop(), regions.close()]);
   if (run.logDir) stage.saveLogs(run.logDir);
   await judge().catch(fail);
 

@@ -8,7 +8,7 @@ import { Fleet } from "../fleet.ts";
 import type { Order } from "./checker.ts";
 import { readOutput, serialOf } from "./output.ts";
 import { PARTITIONS, type RecordMaker, REGIONS, type Sent, WITHIN_MS } from "./records.ts";
-import type { Regions } from "./regions.ts";
+import type { ConnectedRegions } from "./regions.ts";
 
 export const SHARDS = 4;
 const PAUSE_MS = 400;
@@ -33,7 +33,7 @@ export class Stage extends Fleet {
   readonly #writes = new Mutex();
 
   constructor(
-    readonly regions: Regions,
+    readonly regions: ConnectedRegions,
     bundle: Bundle,
     readonly maker: RecordMaker,
     readonly size: Size,
@@ -83,6 +83,19 @@ export class Stage extends Fleet {
   /** The load waits meanwhile: on a busy machine its backlog would only grow. */
   caughtUp(): Promise<void> {
     return this.#writes.runExclusive(() => this.#passMarkers());
+  }
+
+  betweenWrites(work: () => Promise<void>): Promise<void> {
+    return this.#writes.runExclusive(work);
+  }
+
+  /** The checker takes each record to be in a source once. */
+  async requireNoResends(): Promise<void> {
+    const ends = await Promise.all(
+      REGIONS.map((name) => this.regions[name].topics.admin.fetchTopicOffsets(this.topic)),
+    );
+    const resent = ends.flat().reduce((sum, { high }) => sum + Number(high), 0) - this.maker.made.length;
+    if (resent > 0) throw new Error(`The suite's own producer wrote ${resent} records twice`);
   }
 
   async idsHeld(name: string): Promise<number> {
