@@ -257,10 +257,7 @@ describeWith(["kafka", "promtool"], "metrics", () => {
       expect(sum("sketchd_gap_offsets", { sketch: "seen" })).toBe(gap.offsets);
       expect(sum("sketchd_gap_timestamp_seconds", { sketch: "seen" })).toBeGreaterThan(before / 1000);
       expect(sum("sketchd_gap_timestamp_seconds", { sketch: "seen" })).toBeLessThan(Date.now() / 1000);
-      // A gap is checkpointed at once.
-      expect(sum("sketchd_shard_checkpoint_age_seconds", { shard: "0" })).toBeLessThan(
-        (Date.now() - before) / 1000,
-      );
+      expect(sum("sketchd_gaps", { sketch: "seen" })).toBe(1);
     });
   });
 

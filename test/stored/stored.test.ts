@@ -84,7 +84,8 @@ describeWith(["kafka"], "topics", () => {
     const topics = await connectTopics(kafka.brokers);
     const topic = await topics.create(1);
     const config = { ...configOn(topic), kafka, dedupe: dedupeTo(uniqueName("unique")) };
-    await ports.dedupe({ name: "users", topic, regions: [], ...config.dedupe.users }, "local", undefined);
+    const noMirror = () => ({ get: async () => [] });
+    await ports.dedupe({ name: "users", topic, regions: [], ...config.dedupe.users }, "local", noMirror);
     const bytes = (text) => (text == null ? null : Buffer.from(text, "base64"));
     for (const name of INTERNAL_TOPICS) {
       const records = dump.topics[name].map(({ partition, key, value }) => ({

@@ -1,15 +1,15 @@
-import { emptyTally, encodeProgress, REDIS_KEYS, toMetadata } from "@sketchd/core";
+import { emptyTally, encodeProgress, positionAt, REDIS_KEYS, toMetadata } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { status } from "./status.ts";
 import { sketchOf } from "./testing/sketches.ts";
 
 const sketch = sketchOf();
-const position = { offset: 70, tally: { ...emptyTally(), added: 60, rejected: 4 } };
+const cursor = { position: positionAt(0, 70), tally: { ...emptyTally(), added: 60, rejected: 4 } };
 const gaps = [{ from: 100, to: 200, cause: "deleted", region: "", offsets: 6, noticedAt: 500 }];
 const shown = [{ from: "1970-01-01T00:00:00.100Z", to: "1970-01-01T00:00:00.200Z", cause: "deleted" }];
 const topic = {
   bounds: async () => [{ partition: 0, start: 0, end: 100 }],
-  committed: async () => new Map([[0, encodeProgress(new Map([[sketch.id, position]]))]]),
+  committed: async () => new Map([[0, encodeProgress(new Map([[sketch.id, cursor]]), "")]]),
 };
 const shardStatus = async (shard) =>
   new pb.ShardStatus({
