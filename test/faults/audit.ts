@@ -3,30 +3,29 @@ import { isDeepStrictEqual } from "node:util";
 import { apiAt, startSketchd, until } from "../support/index.ts";
 import { Checker } from "./checker.ts";
 import type { Cluster } from "./cluster.ts";
-import { type Event, lineOf, PAGES, SKETCHES } from "./events.ts";
-import { Asker, type Cells, WINDOWS_MAX } from "./questions.ts";
+import { chunksOf, type Event, lineOf, PAGES, SKETCHES } from "./events.ts";
+import { Asker, type Cells, spansOf, windowsOf } from "./questions.ts";
 
 const EVENTS_PER_CALL = 10_000;
 
 /** Checks the cluster as the faults left it, then again as restored from Kafka alone. */
-export async function audit(cluster: Cluster, checker: Checker) {
-  const { events, violations } = checker;
+export async function audit(cluster: Cluster) {
+  const { events, violations } = cluster.checker;
   const expected = await faultFreeState(events);
-  const records = await cluster.brokers.ask("the topic's ends", async (admin) =>
-    (await admin.fetchTopicOffsets(cluster.topic)).reduce((sum, { high }) => sum + Number(high), 0),
-  );
+  const records = (await cluster.brokers.ends(cluster.topics.intact)).reduce((sum, end) => sum + end);
 
   async function compare(when: string) {
-    // Its answers have no part in the measure of progress.
+    // Its answers have no part in the measure of progress, and may have no gaps.
     const final = new Checker();
     final.sending(events);
     final.acknowledged(events, 0);
     const asker = new Asker(final, () => cluster.url());
+    asker.added.push(...cluster.asker.added);
     for (const [name, answer] of await stateOf(asker, events)) {
       if (!isDeepStrictEqual(answer, expected.get(name)))
         final.violations.push(`${name} differs from the fault-free run's`);
     }
-    for (const some of chunksOf(events)) await until(() => asker.contains(some, 1000), "a lookup");
+    await asker.survey();
 
     // The topic has each resent event as often as Kafka stored it.
     const addedOf = async () => (await apiAt(cluster.url()).status()).sketches.streamed.added;
@@ -44,10 +43,11 @@ export async function audit(cluster: Cluster, checker: Checker) {
 }
 
 async function faultFreeState(events: readonly Event[]) {
-  const config = { sources: { clicks: { time: "ts" } }, sketches: SKETCHES };
+  const sketches = { ...SKETCHES, streamed: { ...SKETCHES.streamed, source: "clicks" } };
+  const config = { sources: { clicks: { time: "ts" } }, sketches };
   const standalone = await startSketchd("serve", { config });
   try {
-    for (const some of chunksOf(events))
+    for (const some of chunksOf(events, EVENTS_PER_CALL))
       await apiAt(standalone.url).post("clicks", Buffer.from(some.map(lineOf).join("\n")));
     const unheeded = new Checker();
     return await stateOf(new Asker(unheeded, () => standalone.url), events);
@@ -68,19 +68,11 @@ async function stateOf(asker: Asker, events: readonly Event[]): Promise<Map<stri
 
   await note("count", "streamed");
   await note("export", "streamed");
-  const windows = 1 + events.reduce((last, { window }) => Math.max(last, window), 0);
-  for (let from = 0; from < windows; from++) {
-    if (from % WINDOWS_MAX === 0)
-      await note("count", `windows from ${from}`, { from, to: from + WINDOWS_MAX });
+  for (const span of spansOf(events)) await note("count", `windows from ${span.from}`, span);
+  for (let from = 0, windows = windowsOf(events); from < windows; from++) {
     await Promise.all(
       PAGES.map((page, at) => note("export", `page ${at}, window ${from}`, { page, from, to: from + 1 })),
     );
   }
   return state;
-}
-
-function chunksOf(events: readonly Event[]): Event[][] {
-  return Array.from({ length: Math.ceil(events.length / EVENTS_PER_CALL) }, (_, at) =>
-    events.slice(at * EVENTS_PER_CALL, (at + 1) * EVENTS_PER_CALL),
-  );
 }

@@ -1,6 +1,7 @@
 // Kafka as the suite sees it. sketchd reaches the brokers through proxies, and the suite goes round those.
 import { connect } from "node:net";
 import kafkajs, { type Admin } from "kafkajs";
+import { Mutex } from "async-mutex";
 import { startProxy } from "../kafka/proxy.ts";
 import { freePort, startKafka, until } from "../support/index.ts";
 import { PATIENCE_MS } from "./fleet.ts";
@@ -48,9 +49,24 @@ export async function startBrokers(count: number) {
   await ask("every broker", async (admin) => (await admin.describeCluster()).brokers.length === count);
   return {
     addresses: cluster.brokers,
+    nodes: cluster.nodes,
+    /** Held while a broker is down or a partition lacks a replica. Kafka itself promises nothing with two gone. */
+    outage: new Mutex(),
     proxies,
     client,
     ask,
+    /** By partition. */
+    ends: (topic: string) =>
+      ask(`the ends of ${topic}`, async (admin) =>
+        (await admin.fetchTopicOffsets(topic))
+          .sort((a, b) => a.partition - b.partition)
+          .map(({ high }) => Number(high)),
+      ),
+    deleteTopic: (topic: string) =>
+      ask(`${topic} to be deleted`, async (admin) => {
+        if ((await admin.listTopics()).includes(topic)) await admin.deleteTopics({ topics: [topic] });
+        return !(await admin.listTopics()).includes(topic);
+      }),
     leader,
     coordinator: (of: "group" | "transaction", id: string) =>
       leader(

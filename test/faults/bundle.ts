@@ -1,5 +1,5 @@
 // The suite's own build of the command, so that the product needs no option for it.
-import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -21,6 +21,13 @@ const EARLY_CHECKPOINTS: Patch = {
   replace: "const REPLAY_BYTES_MIN = 64 * 1024;",
 };
 
+/** See `prolongSessions`. */
+const LONG_SESSIONS: Patch[] = ["SESSION_TIMEOUT_MS = ", "REBALANCE_TIMEOUT_MS = "].map((find) => ({
+  file: "packages/kafka/src/group/session.ts",
+  find,
+  replace: `${find}hasLongSessions ? 45_000 : `,
+}));
+
 /** Moments too short for a signal from outside to hit. Each lies just before this text, if the condition holds. */
 const TRAPS = {
   "before a checkpoint": [
@@ -31,7 +38,12 @@ const TRAPS = {
   ],
   "within a checkpoint": ["packages/kafka/src/table/producer.ts", "// Never repeated if it went unanswered"],
   "before the mirror": ["packages/kafka/src/table/table.ts", "await writeMirror(this.#mirror,"],
-  "before publishing": ["services/worker/src/worker.ts", "const deltas = encodeDeltas("],
+  "before publishing": [
+    "services/worker/src/worker.ts",
+    "const deltas = encodeDeltas(",
+    // A flush may have only reports.
+    "sketches.some(({ runs }) => runs.length > 0)",
+  ],
   "before committing": ["packages/kafka/src/group/committer.ts", "const { responses } = await"],
 };
 
@@ -41,11 +53,14 @@ export interface Bundle {
   program: string[];
   /** While this file exists, the process will delete it at the trap and send itself SIGSTOP. */
   trapFile(pid: number, trap: Trap): string;
+  /** Processes that start from now on get sessions that a busy machine or a short pause doesn't end. */
+  prolongSessions(): void;
 }
 
 export async function buildBundle(mutation: readonly Patch[] = []): Promise<Bundle> {
   const directory = tempDir();
   const [outfile, traps] = [join(directory, "sketchd.mjs"), join(directory, "traps")];
+  const longSessions = join(directory, "long-sessions");
   mkdirSync(traps);
   symlinkSync(join(ROOT, "node_modules"), join(directory, "node_modules"));
 
@@ -54,9 +69,10 @@ export async function buildBundle(mutation: readonly Patch[] = []): Promise<Bund
     find,
     replace: `if (${condition}) stopIfTrapped("${trap}");\n${find}`,
   }));
-  const patched = applyPatches([EARLY_CHECKPOINTS, ...trapping, ...mutation]);
+  const patched = applyPatches([EARLY_CHECKPOINTS, ...LONG_SESSIONS, ...trapping, ...mutation]);
   const banner = `
     import * as trapFs from "node:fs";
+    globalThis.hasLongSessions = trapFs.existsSync(${JSON.stringify(longSessions)});
     globalThis.stopIfTrapped = (trap) => {
       const file = ${JSON.stringify(traps)} + "/" + process.pid + " " + trap;
       if (!trapFs.existsSync(file)) return;
@@ -87,7 +103,11 @@ export async function buildBundle(mutation: readonly Patch[] = []): Promise<Bund
     ],
   });
   if (patched.size > 0) throw new Error(`Patched, but not bundled: ${[...patched.keys()].join(", ")}`);
-  return { program: [process.execPath, outfile], trapFile: (pid, trap) => join(traps, `${pid} ${trap}`) };
+  return {
+    program: [process.execPath, outfile],
+    trapFile: (pid, trap) => join(traps, `${pid} ${trap}`),
+    prolongSessions: () => writeFileSync(longSessions, ""),
+  };
 }
 
 function applyPatches(patches: readonly Patch[]): Map<string, string> {

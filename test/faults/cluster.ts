@@ -1,26 +1,46 @@
-// One installation of sketchd's workers, mergers and query processes.
-import { apiAt, uniqueName } from "../support/index.ts";
+// One installation of sketchd's workers, mergers and query processes, with its clients.
+import { Mutex } from "async-mutex";
+import { apiAt, uniqueName, until } from "../support/index.ts";
 import type { Brokers } from "./brokers.ts";
 import type { Bundle } from "./bundle.ts";
-import { SKETCHES } from "./events.ts";
-import { Fleet } from "./fleet.ts";
+import { Checker } from "./checker.ts";
+import { PARTITIONS, SKETCHES, type Source, SOURCES } from "./events.ts";
+import { Fleet, type Node, PATIENCE_MS, type Role } from "./fleet.ts";
+import { Load } from "./load.ts";
+import { Asker } from "./questions.ts";
 import type { Random } from "./random.ts";
 
-export const PARTITIONS = 4;
+export const ROLES = ["query", "merger", "worker"] as const;
 
-export type Size = Record<"worker" | "merger" | "query" | "shards", number>;
+export type Size = Record<(typeof ROLES)[number] | "shards", number>;
+
+type Sketches = Record<string, { source: string; retain?: string; [setting: string]: unknown }>;
 
 export class Cluster extends Fleet {
   readonly prefix = uniqueName("faults");
-  readonly topic = `${this.prefix}-clicks`;
-  readonly config;
+  readonly topics = { clicks: `${this.prefix}-clicks`, intact: `${this.prefix}-intact` };
+  readonly checker = new Checker();
+  readonly asker: Asker;
+  readonly load: Load;
+  /** Replaced at each change, so a node can tell whether it has the latest. */
+  config;
+  /** The topic of `clicks` may lack the events before this time. */
+  trimmedBefore = -Infinity;
+  /** Held by a fault that loses records until they are made good, so that each gap has one explanation. */
+  readonly losing = new Mutex();
+  /** Held while a fault has every process of a role. */
+  readonly #membership = new Mutex();
 
   constructor(
     readonly brokers: Brokers,
     bundle: Bundle,
     readonly size: Size,
+    random: Random,
   ) {
     super(bundle);
+    const forUrls = random.fork();
+    this.asker = new Asker(this.checker, () => this.url(forUrls));
+    this.load = new Load(this, random);
     this.config = {
       kafka: {
         brokers: brokers.addresses,
@@ -28,22 +48,29 @@ export class Cluster extends Fleet {
         shards: size.shards,
         replicationFactor: brokers.addresses.length,
       },
-      sources: { clicks: { topic: this.topic, time: "ts" } },
-      sketches: SKETCHES,
+      sources: Object.fromEntries(SOURCES.map((name) => [name, { topic: this.topics[name], time: "ts" }])),
+      sketches: { ...SKETCHES, visitors: { ...SKETCHES.visitors, retain: "100y" } } as Sketches,
     };
   }
 
   async start(): Promise<void> {
-    const topics = [{ topic: this.topic, numPartitions: PARTITIONS }];
-    await this.brokers.ask("the source topic", async (admin) => {
-      await admin.createTopics({ topics, waitForLeaders: false });
-      return admin.fetchTopicOffsets(this.topic);
-    });
-    const roles = (["merger", "worker", "query"] as const).flatMap((role) =>
-      Array(this.size[role]).fill(role),
-    );
-    for (const node of await Promise.all(roles.map((role) => this.add(role)))) node.taken = false;
+    await Promise.all(SOURCES.map((source) => this.createTopic(source)));
+    const roles = ROLES.flatMap((role) => Array(this.size[role]).fill(role));
+    for (const node of await Promise.all(roles.map((role) => super.add(role)))) node.taken = false;
     await this.caughtUp();
+  }
+
+  async createTopic(source: Source): Promise<void> {
+    const topic = this.topics[source];
+    // Segments roll by their records' times, which run fast here, and a truncation can cut only the last segment.
+    const configEntries = [{ name: "segment.ms", value: `${Number.MAX_SAFE_INTEGER}` }];
+    await this.brokers.ask(`topic ${topic}`, async (admin) => {
+      await admin.createTopics({
+        topics: [{ topic, numPartitions: PARTITIONS, configEntries }],
+        waitForLeaders: false,
+      });
+      return admin.fetchTopicOffsets(topic);
+    });
   }
 
   /** Of a query process, which may be down. */
@@ -52,8 +79,33 @@ export class Cluster extends Fleet {
     return `http://127.0.0.1:${(random?.pick(queries) ?? queries[0]).port}`;
   }
 
-  caughtUp(): Promise<void> {
-    return apiAt(this.url()).caughtUp(60_000);
+  caughtUp(timeoutMs = 60_000): Promise<void> {
+    return apiAt(this.url()).caughtUp(timeoutMs);
+  }
+
+  sketchesOf(source: Source): string[] {
+    const { sketches } = this.config;
+    return Object.keys(sketches).filter((name) => sketches[name].source === source);
+  }
+
+  override add(role: Role): Promise<Node> {
+    return this.#membership.runExclusive(() => super.add(role));
+  }
+
+  /** Waits until other faults have let go of all processes of these roles. None joins until `act` has ended. */
+  withAll<Result>(roles: readonly Role[], act: (nodes: Node[]) => Promise<Result>): Promise<Result> {
+    return this.#membership.runExclusive(async () => {
+      const held = new Set<Node>();
+      const takeRest = () => {
+        const all = this.nodes.filter(({ role }) => roles.includes(role));
+        for (const node of all.filter(({ taken }) => !taken)) held.add(Object.assign(node, { taken: true }));
+        return held.size === all.length;
+      };
+      await until(takeRest, `every ${roles.join(" and ")} to be free`, PATIENCE_MS);
+      const result = await act([...held].filter(({ meantToRun }) => meantToRun));
+      for (const node of held) node.taken = false;
+      return result;
+    });
   }
 
   /** Leaves the mergers with nothing but Kafka. */

@@ -13,26 +13,32 @@ describeWith(["java", "prlimit"], "on one broker behind a proxy", () => {
   beforeAll(async () => void (brokers = await startBrokers(1)));
   afterAll(() => brokers.stop());
 
-  // Side by side, since they mostly wait for sessions to run out, and leave the broker alone.
+  // Side by side, since they mostly wait for sessions to run out.
   describe("aimed faults", () => {
-    for (const { name, schedule, controls, mutants } of AIMS) {
-      const run = (mutation) => runFaults({ brokers, seed: 1, size: AIMED_SIZE, schedule, mutation });
+    for (const { name, schedule, killsBroker, controls = {}, mutants = {} } of AIMS) {
+      async function run(mutation) {
+        const own = killsBroker ? await startBrokers(1) : undefined;
+        const options = { brokers: own ?? brokers, seed: 1, size: AIMED_SIZE, schedule, mutation };
+        return runFaults(options).finally(() => own?.stop());
+      }
 
-      test.concurrent.each(Object.entries(controls))(`${name} does no harm %s`, async (_name, mutation) => {
-        const { violations, failures } = await run(mutation);
-        expect([...violations, ...failures]).toEqual([]);
-      });
+      for (const [version, mutation] of Object.entries(controls)) {
+        test.concurrent(`${name} does no harm ${version}`, async () => {
+          const { violations, failures } = await run(mutation);
+          expect([...violations, ...failures]).toEqual([]);
+        });
+      }
 
-      test.concurrent.each(Object.entries(mutants))(`${name} is caught %s`, async (_name, mutation) => {
-        let { violations, failures } = await run(mutation);
-        // A session that lapses by accident hands the shard over, and that replay repairs the damage.
-        if (violations.length + failures.length === 0) ({ violations, failures } = await run(mutation));
-        expect(violations.join("\n") || failures.join("\n")).toContain("omits");
-      });
+      for (const [version, mutation] of Object.entries(mutants)) {
+        test.concurrent(`${name} is caught ${version}`, async () => {
+          const { violations, failures } = await run(mutation);
+          expect(violations.join("\n") || failures.join("\n")).toContain("omits");
+        });
+      }
     }
   });
 
-  test("one fault of every kind leaves every answer right", async () => {
+  test("one crash or outage of every kind leaves every answer right", async () => {
     const { violations, failures, faults } = await runFaults({
       brokers,
       seed: 1,

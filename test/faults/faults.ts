@@ -2,7 +2,6 @@
 import { execFile } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { Mutex } from "async-mutex";
 import { SESSION_TIMEOUT_MS } from "../../packages/kafka/src/group/session.ts";
 import type { Brokers } from "./brokers.ts";
 import type { Trap } from "./bundle.ts";
@@ -16,10 +15,7 @@ export type Fault<Target = Fleet> = (target: Target, random: Random) => Promise<
 export const CHECKPOINT_TRAPS: Trap[] = ["before a checkpoint", "within a checkpoint", "before the mirror"];
 const FLUSH_TRAPS: Trap[] = ["before publishing", "before committing"];
 
-/** Kafka itself promises nothing with two of three brokers down. */
-const brokerOutage = new Mutex();
-
-function onNode(role: Role, harm: (node: Node, random: Random) => Promise<void>): Fault {
+export function onNode(role: Role, harm: (node: Node, random: Random) => Promise<void>): Fault {
   return async (cluster, random) => {
     const node = await cluster.take(role, random);
     await harm(node, random);
@@ -50,7 +46,7 @@ export function scale(role: Role): Fault {
     await added.logs("Assigned", 0);
     added.taken = false;
     await sleep(random.below(3000));
-    await (await cluster.take(role, random)).stop();
+    await onNode(role, (node) => node.stop())(cluster, random);
   };
 }
 
@@ -58,7 +54,7 @@ function killBroker(
   choose: (cluster: Cluster, random: Random) => ReturnType<Brokers["leader"]>,
 ): Fault<Cluster> {
   return (cluster, random) =>
-    brokerOutage.runExclusive(async () => {
+    cluster.brokers.outage.runExclusive(async () => {
       const broker = await choose(cluster, random);
       await broker.kill();
       await sleep(random.below(3000));
@@ -67,13 +63,15 @@ function killBroker(
     });
 }
 
-export function wipe(role: Role): Fault {
-  return onNode(role, async (node, random) => {
-    await (random.below(2) ? node.kill() : node.stop());
-    node.wipe();
-    await node.start();
-  });
+export const killOrStop = (node: Node, random: Random) => (random.below(2) ? node.kill() : node.stop());
+
+async function startEmpty(node: Node, random: Random): Promise<void> {
+  await killOrStop(node, random);
+  node.wipe();
+  await node.start();
 }
+
+export const wipe = (role: Role): Fault => onNode(role, startEmpty);
 
 export const FAULTS = {
   "kill a worker": kill("worker"),
@@ -121,8 +119,10 @@ export const FAULTS = {
     await node.start();
   }),
 
-  async "compact the state, then wipe"(cluster, random) {
-    await compactState(cluster);
-    await wipe("merger")(cluster, random);
-  },
+  // The merger is taken first, since no fault deletes the state topic while another has a process.
+  "compact the state, then wipe": (cluster, random) =>
+    onNode("merger", async (node) => {
+      await compactState(cluster);
+      await startEmpty(node, random);
+    })(cluster, random),
 } satisfies Record<string, Fault<Cluster>>;

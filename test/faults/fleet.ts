@@ -21,6 +21,8 @@ export class Node {
   taken = true;
   /** False once its process has been told or made to end. */
   meantToRun = false;
+  /** The configuration that it last started with. */
+  config: object | undefined;
 
   constructor(
     readonly fleet: Fleet,
@@ -34,11 +36,11 @@ export class Node {
 
   /** Tries again, as a supervisor would: a process that finds Kafka down at its start exits. */
   async start(): Promise<void> {
-    const { config, bundle, crashes } = this.fleet;
+    const { bundle, crashes } = this.fleet;
     const args = ["--port", `${this.port}`, "--log-level", "debug"];
-    const options = { config, args, program: bundle.program, dataDir: this.dataDir, ready: false };
+    const options = { args, program: bundle.program, dataDir: this.dataDir, ready: false };
     const attempt = () =>
-      startSketchd(this.role, options).catch((error) =>
+      startSketchd(this.role, { ...options, config: (this.config = this.fleet.config) }).catch((error) =>
         sleep(RESTART_PAUSE_MS).then(() => Promise.reject(error)),
       );
     const life = await until(attempt, `a ${this.role} to start`, PATIENCE_MS);

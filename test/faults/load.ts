@@ -1,10 +1,10 @@
-// A light, steady stream of events on the topic and over HTTP. Each is resent until it is acknowledged.
+// A light, steady stream of events on the topics and over HTTP. Each is resent until it is acknowledged.
 import { setTimeout as sleep } from "node:timers/promises";
+import { Mutex } from "async-mutex";
 import kafkajs, { type Producer } from "kafkajs";
 import { until } from "../support/index.ts";
-import type { Checker } from "./checker.ts";
-import { type Cluster, PARTITIONS } from "./cluster.ts";
-import { type Event, eventMaker, lineOf } from "./events.ts";
+import type { Cluster } from "./cluster.ts";
+import { chunksOf, type Event, eventMaker, lineOf, type Source, SOURCES } from "./events.ts";
 import { PATIENCE_MS } from "./fleet.ts";
 import { call } from "./questions.ts";
 import type { Random } from "./random.ts";
@@ -12,61 +12,114 @@ import type { Random } from "./random.ts";
 const PAUSE_MS = 100;
 const TOPIC_EVENTS_PER_SECOND = 100;
 const EVENTS_PER_SEND_MAX = 200;
+const EVENTS_PER_RESEND = 2000;
 /** Small posts from several clients, so that some get through while a shard is down. */
 const POSTERS = 5;
 
-/** Resolves once `signal` has aborted and all that was sent is acknowledged. */
-export function runLoad(cluster: Cluster, checker: Checker, random: Random, signal: AbortSignal) {
-  const makeEvent = eventMaker(random.fork());
+export class Load {
+  /** While it is set, no event is late. */
+  punctual = false;
+  readonly #cluster: Cluster;
+  readonly #random: Random;
+  readonly #makeEvent: ReturnType<typeof eventMaker>;
+  readonly #producing = new Mutex();
+  #producer: Producer | undefined;
+  #produced = 0;
 
-  async function keepWriting(
-    via: Event["via"],
-    size: () => number,
-    write: (lines: string[]) => Promise<unknown>,
-  ) {
-    while (!signal.aborted) {
-      const events = Array.from({ length: size() }, () => makeEvent(via));
-      checker.sending(events);
-      const attempt = async () => (await write(events.map(lineOf))) || void (await sleep(PAUSE_MS));
-      await until(attempt, `a write by ${via} to be acknowledged`, 2 * PATIENCE_MS);
-      checker.acknowledged(events);
-      await sleep(PAUSE_MS);
+  constructor(cluster: Cluster, random: Random) {
+    this.#cluster = cluster;
+    this.#random = random;
+    this.#makeEvent = eventMaker(random.fork());
+  }
+
+  /** Resolves once `signal` has aborted and all that was sent is acknowledged. */
+  async run(signal: AbortSignal): Promise<void> {
+    async function repeat(write: () => Promise<void>) {
+      while (!signal.aborted) await write().then(() => sleep(PAUSE_MS));
     }
+
+    let sentAt = performance.now();
+    /** Slow acknowledgements make for larger sends, and not for a lighter load. */
+    function accrued() {
+      const seconds = (performance.now() - sentAt) / 1000;
+      sentAt = performance.now();
+      return Math.min(Math.ceil(seconds * TOPIC_EVENTS_PER_SECOND), EVENTS_PER_SEND_MAX);
+    }
+
+    await Promise.all([
+      repeat(() => this.whileIdle(() => this.#writeNew("topic", accrued()))).finally(() =>
+        this.#producer?.disconnect(),
+      ),
+      ...Array.from({ length: POSTERS }, () => repeat(() => this.#writeNew("post", 1))),
+    ]);
   }
 
-  let sentAt = performance.now();
-  /** Slow acknowledgements make for larger sends, and not for a lighter load. */
-  function accrued() {
-    const seconds = (performance.now() - sentAt) / 1000;
-    sentAt = performance.now();
-    return Math.min(Math.ceil(seconds * TOPIC_EVENTS_PER_SECOND), EVENTS_PER_SEND_MAX);
+  /** Runs `act` while nothing is on its way to the topics. */
+  whileIdle<Result>(act: () => Promise<Result>): Promise<Result> {
+    return this.#producing.runExclusive(act);
   }
 
-  let producer: Producer | undefined;
-  async function produce(lines: string[]) {
+  /** Resolves once the topics have acknowledged this many events that are yet to be made. */
+  async sends(count: number): Promise<void> {
+    const before = await this.whileIdle(async () => this.#produced);
+    await until(() => this.#produced >= before + count, `${count} more events`, PATIENCE_MS);
+  }
+
+  /** Sends events to `clicks` again, each the way that it first came. */
+  async resend(events: readonly Event[]): Promise<void> {
+    const chunksVia = (via: Event["via"]) =>
+      chunksOf(
+        events.filter((event) => event.via === via),
+        EVENTS_PER_RESEND,
+      );
+    for (const some of chunksVia("topic")) await this.whileIdle(() => this.#write(some, ["clicks"]));
+    for (const some of chunksVia("post")) await this.#write(some, ["clicks"]);
+  }
+
+  async #writeNew(via: Event["via"], count: number): Promise<void> {
+    const events = Array.from({ length: count }, () => this.#makeEvent(via, this.punctual));
+    this.#cluster.checker.sending(events);
+    await this.#write(events, SOURCES);
+    this.#cluster.checker.acknowledged(events);
+    if (via === "topic") this.#produced += count;
+  }
+
+  async #write(events: readonly Event[], sources: readonly Source[]): Promise<void> {
+    const [{ via }] = events;
+    const write = () => (via === "post" ? this.#post(events) : this.#produce(events, sources));
+    const attempt = async () => (await write()) || void (await sleep(PAUSE_MS));
+    await until(attempt, `a write by ${via} to be acknowledged`, 2 * PATIENCE_MS);
+  }
+
+  async #produce(events: readonly Event[], sources: readonly Source[]) {
+    const { brokers, topics } = this.#cluster;
     try {
-      if (!producer) {
-        producer = cluster.brokers.client.producer({
+      if (!this.#producer) {
+        this.#producer = brokers.client.producer({
           createPartitioner: kafkajs.Partitioners.DefaultPartitioner,
         });
-        await producer.connect();
+        await this.#producer.connect();
       }
-      const messages = lines.map((value) => ({ value, partition: random.below(PARTITIONS) }));
-      return await producer.send({ topic: cluster.topic, messages });
+      // The edges of a gap are records' timestamps.
+      const messages = events.map((event) => ({
+        value: lineOf(event),
+        partition: event.partition,
+        timestamp: `${event.time}`,
+      }));
+      return await this.#producer.sendBatch({
+        topicMessages: sources.map((source) => ({ topic: topics[source], messages })),
+      });
     } catch {
       // kafkajs would keep trying the leader that it knows.
-      await producer?.disconnect();
-      return (producer = undefined);
+      await this.#producer?.disconnect();
+      return (this.#producer = undefined);
     }
   }
 
-  const post = (lines: string[]) =>
-    call(`${cluster.url(random)}/v1/sources/clicks/events`, "application/x-ndjson", lines.join("\n")).catch(
-      (error) => void checker.violations.push(error.message),
+  #post(events: readonly Event[]) {
+    const url = `${this.#cluster.url(this.#random)}/v1/sources/clicks/events`;
+    return call(url, "application/x-ndjson", events.map(lineOf).join("\n")).catch(
+      (error) => void this.#cluster.checker.violations.push(error.message),
     );
-
-  return Promise.all([
-    keepWriting("topic", accrued, produce).finally(() => producer?.disconnect()),
-    ...Array.from({ length: POSTERS }, () => keepWriting("post", () => 1, post)),
-  ]);
+  }
 }

@@ -10,14 +10,22 @@ import { ALWAYS_MAYBE } from "./dedupe/mutants.ts";
 import { startRegions } from "./dedupe/regions.ts";
 import { runDedupeFaults } from "./dedupe/run.ts";
 import { FAULTS } from "./faults.ts";
+import { LOSSES } from "./losses.ts";
+import { OPERATIONS } from "./operations.ts";
 import { runFaults } from "./run.ts";
-import { randomFaults } from "./schedule.ts";
+import { randomFaults, randomLosses, type Schedule } from "./schedule.ts";
 
 const DEDUPE_RUN = {
   size: { processes: 3, orders: { ordered: "$key", unordered: false } } as const,
   records: 1_000_000,
   perSecond: 5000,
 };
+
+const LOSS_FREE = { ...FAULTS, ...OPERATIONS };
+const kindsOf = (faults: object) => Object.keys(faults).length;
+/** The faults of each run by default: whole bursts. Another total is shared out in the same proportion. */
+const SHARES = { lossFree: 9 * kindsOf(LOSS_FREE), lossy: 3 * kindsOf({ ...LOSS_FREE, ...LOSSES }) };
+const TOTAL = SHARES.lossFree + SHARES.lossy;
 
 const { values } = parseArgs({
   options: {
@@ -27,7 +35,7 @@ const { values } = parseArgs({
     "always-maybe": { type: "boolean" },
   },
 });
-const [seed, count] = [Number(values.seed), Number(values.faults ?? (values.dedupe ? 72 : 112))];
+const [seed, count] = [Number(values.seed), Number(values.faults ?? (values.dedupe ? 72 : TOTAL))];
 if (
   !Number.isInteger(seed) ||
   !Number.isInteger(count) ||
@@ -48,10 +56,20 @@ console.log(`Seed ${seed}: ${count} faults on ${values.dedupe ? "dedupe, in two 
 let done = 0;
 const onFault = (kind: string) => console.error(`${new Date().toJSON()} ${++done}/${count} ${kind}`);
 
+/** Two installations in turn. The first loses nothing, so it may never have a gap. */
 async function breakSketches() {
   const brokers = await startBrokers(3);
-  const schedule = randomFaults(FAULTS, count);
-  return runFaults({ brokers, seed, schedule, onFault, logDir }).finally(brokers.stop);
+  const run = (schedule: Schedule) => runFaults({ brokers, seed, schedule, onFault, logDir });
+  try {
+    const share = Math.round((count * SHARES.lossy) / TOTAL);
+    const lossFree = await run(randomFaults(LOSS_FREE, count - share));
+    const lossy = await run(randomLosses(LOSSES, LOSS_FREE, share));
+    const all = (field: "violations" | "failures") =>
+      [lossFree, lossy].flatMap((report) => report[field].splice(0));
+    return { lossFree, lossy, violations: all("violations"), failures: all("failures") };
+  } finally {
+    await brokers.stop();
+  }
 }
 
 async function breakDedupe() {
@@ -65,7 +83,7 @@ async function breakDedupe() {
 
 const { violations, failures, ...report } = await (values.dedupe ? breakDedupe() : breakSketches());
 
-console.log({ ...report, seconds: Math.round(process.uptime()) });
+console.dir({ ...report, seconds: Math.round(process.uptime()) }, { depth: null });
 const passed = violations.length + failures.length === 0;
 if (passed) {
   console.log(`Seed ${seed} passed`);

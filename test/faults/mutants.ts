@@ -1,28 +1,27 @@
 // Versions of sketchd that each lack one mechanism, and the faults that should expose the lack.
 import { apiAt, until } from "../support/index.ts";
 import type { Patch } from "./bundle.ts";
+import { EVENTS_PER_WINDOW } from "./events.ts";
 import { PATIENCE_MS } from "./fleet.ts";
+import { remakeSource, trimUnread, truncateSource } from "./losses.ts";
 import type { Schedule } from "./schedule.ts";
 
 /** With one shard, a zombie that rejoins gets nothing back. A hand-over would replay, and so repair, its damage. */
-export const AIMED_SIZE = { shards: 1, merger: 2, worker: 1, query: 1 };
+export const AIMED_SIZE = { shards: 1, merger: 1, worker: 1, query: 1 };
 
 /** A stale checkpoint lands between two of the next owner's, and then the shard is restored from Kafka. */
 const zombieCheckpoint: Schedule = async (cluster, _random, onFault) => {
-  const mergers = cluster.running("merger");
-  // Status names no owner while the second merger joins. A shard's first checkpoint may have no cells.
-  const zombie = await until(
-    async () => {
-      const [{ owner }] = (await apiAt(cluster.url()).status()).shards;
-      return mergers.find((node) => node.process.url === owner && node.hasLogged("checkpointed"));
-    },
-    "the shard's owner to checkpoint",
-    PATIENCE_MS,
-  );
+  const [zombie] = cluster.running("merger");
   const twoCheckpoints = (before = cluster.countLogged("checkpointed")) =>
     until(() => cluster.countLogged("checkpointed") >= before + 2, "two more checkpoints", PATIENCE_MS);
+  // A shard's first checkpoints may have no cells.
+  await twoCheckpoints();
   await zombie.pause("before a checkpoint");
-  // The heir's first has all that it replayed. By the second, the zombie's cells have had their last keys.
+  // If the heir's session lapsed by accident, it would replay from the zombie's offset, and so repair the damage.
+  cluster.bundle.prolongSessions();
+  // Once the zombie's cells have had their last keys, late ones too, the heir writes them for the last time.
+  await Promise.all([cluster.add("merger"), cluster.load.sends(2 * EVENTS_PER_WINDOW)]);
+  await cluster.caughtUp(PATIENCE_MS);
   await twoCheckpoints();
   zombie.resume();
   await zombie.logs("released the shard");
@@ -35,11 +34,38 @@ const zombieCheckpoint: Schedule = async (cluster, _random, onFault) => {
 
 const deathBeforePublishing: Schedule = async (cluster, _random, onFault) => {
   const [worker] = cluster.running("worker");
+  await cluster.load.sends(100);
+  await cluster.caughtUp();
   await worker.pause("before publishing");
   await worker.kill();
+  // The merger has then seen events that no worker has read, and `asOf` must not have passed them.
+  const lag = async () => (await apiAt(cluster.url()).status()).sketches.visitors.lag;
+  const before = await until(lag, "a lag", PATIENCE_MS);
+  await until(async () => (await lag()) > before + 200, "the lag to grow", PATIENCE_MS);
+  await cluster.asker.survey();
   await worker.start();
   await cluster.caughtUp();
   onFault("kill a worker in a flush");
+};
+
+/** Kafka deletes a topic's commits with it, so only a worker that keeps its session goes on from its old offsets. */
+const sourceRemade: Schedule = async (cluster, random, onFault) => {
+  const [worker] = cluster.running("worker");
+  cluster.bundle.prolongSessions();
+  await worker.stop();
+  await worker.start();
+  await remakeSource(cluster, random, { refill: true });
+  onFault("remake the source");
+};
+
+const sourceTruncated: Schedule = async (cluster, random, onFault) => {
+  await truncateSource(cluster, random);
+  onFault("truncate the source");
+};
+
+const unreadTrimmed: Schedule = async (cluster, random, onFault) => {
+  await trimUnread(cluster, random);
+  onFault("trim unread events");
 };
 
 /** A zombie that wakes to a lapsed session abandons its checkpoint, and mostly does so before Kafka must refuse it. */
@@ -49,16 +75,19 @@ const NO_ABANDONING: Patch = {
   replace: "",
 };
 
+const CODECS = "packages/kafka/src/client/codecs.ts";
 const PUBLISH = "await Promise.all(Array.from(folded,";
 const COMMIT = "await Promise.all(flushes.map(async ({ commit }) => commit?.()));";
 
 interface Aim {
   name: string;
   schedule: Schedule;
+  /** If set, each run needs a broker of its own. */
+  killsBroker?: boolean;
   /** Versions that must come through. */
-  controls: Record<string, Patch[]>;
+  controls?: Record<string, Patch[]>;
   /** Versions that must be caught. */
-  mutants: Record<string, Patch[]>;
+  mutants?: Record<string, Patch[]>;
 }
 
 export const AIMS: Aim[] = [
@@ -94,5 +123,61 @@ export const AIMS: Aim[] = [
         },
       ],
     },
+  },
+  {
+    name: "a source that is remade and refilled",
+    schedule: sourceRemade,
+    mutants: {
+      // A topic's name stands in for its id everywhere but in the bytes of a fetch.
+      "without the topic id": [
+        {
+          file: CODECS,
+          find: "decoder.readUVarIntString(); // name",
+          replace: "const id = decoder.readUVarIntString();",
+        },
+        {
+          file: CODECS,
+          find: 'const id = decoder.readBytes(16)?.toString("base64url") ?? "";',
+          replace: "(globalThis.topicIds ??= {})[id] = Buffer.from(decoder.readBytes(16));",
+        },
+        { file: CODECS, find: 'Buffer.from(topicId, "base64url")', replace: "globalThis.topicIds[topicId]" },
+      ],
+    },
+  },
+  {
+    name: "a partition that is truncated and refilled",
+    schedule: sourceTruncated,
+    killsBroker: true,
+    mutants: {
+      "without the epoch check": [
+        {
+          file: "packages/kafka/src/positions.ts",
+          find: "await findDivergence(client, from)",
+          replace: "undefined",
+        },
+      ],
+    },
+  },
+  {
+    name: "a trim of unread events",
+    schedule: unreadTrimmed,
+    mutants: {
+      "without gaps": [
+        {
+          file: "services/merger/src/coverage/coverage.ts",
+          find: "get gaps(): Gap[] {",
+          replace: "get gaps(): Gap[] { return [];",
+        },
+      ],
+    },
+  },
+  {
+    // The control of those three. One run saves two starts and two audits.
+    name: "a source that is remade, truncated and trimmed in turn",
+    async schedule(...run) {
+      for (const schedule of [sourceRemade, sourceTruncated, unreadTrimmed]) await schedule(...run);
+    },
+    killsBroker: true,
+    controls: { "to the real code": [] },
   },
 ];

@@ -1,34 +1,42 @@
 // Puts questions to the HTTP API, and hands every answer to the checker.
 import { setTimeout as sleep } from "node:timers/promises";
+import { until } from "../support/index.ts";
 import type { Checker } from "./checker.ts";
-import { type Event, PAGES, startOf } from "./events.ts";
+import { chunksOf, type Event, PAGES, startOf } from "./events.ts";
+import { PATIENCE_MS } from "./fleet.ts";
 import type { Random } from "./random.ts";
 
 const TIMEOUT_MS = 30_000;
 const PAUSE_MS = 200;
 /** Keeps an answer's rows under the limit. */
-export const WINDOWS_MAX = 50;
+const WINDOWS_MAX = 50;
+const KEYS_PER_LOOKUP = 10_000;
 
 /** The cells of one page or of all, in the windows [from, to). */
 export interface Cells {
+  /** `visitors` if it is left out. */
+  sketch?: string;
   page?: string;
   from: number;
   to: number;
 }
 
-/** Resolves with a 200, or with nothing where a client should try again. Any other status throws. */
+/** Resolves with a 200 or a 409, or with nothing where a client should try again. Any other status throws. */
 export async function call(url: string, type?: string, body?: string) {
   const post = type && { method: "POST", headers: { "content-type": type }, body };
   const reply = await fetch(url, { ...post, signal: AbortSignal.timeout(TIMEOUT_MS) })
     .then(async (response) => ({ response, body: Buffer.from(await response.arrayBuffer()) }))
     .catch(() => undefined);
   if (!reply || reply.response.status === 503) return undefined;
-  if (!reply.response.ok) throw new Error(`${new URL(url).pathname} answered ${reply.body}`);
+  if (!reply.response.ok && (reply.response.status !== 409 || url.endsWith("/events")))
+    throw new Error(`${new URL(url).pathname} answered ${reply.body}`);
   return reply;
 }
 
-/** Each method resolves with the answer that it had judged, or with nothing if it was refused. */
+/** Each question resolves with the answer that it had judged, or with nothing if it was refused. */
 export class Asker {
+  /** The sketches that were added during the run. They are like `visitors`, but have no posts. */
+  readonly added: string[] = [];
   refused = 0;
   #strangers = 0;
 
@@ -39,56 +47,110 @@ export class Asker {
 
   /** Without cells, of the sketch `streamed`. */
   async count(cells?: Cells) {
-    const { what, path, matches } = choose("count", cells);
-    const [askedAt, reply] = await this.#ask(cells ? `${path}&by=page&step=1h` : path);
+    const { what, sketch, path, matches } = choose("count", cells);
+    const [askedAt, reply] = await this.#ask(sketch, cells ? `${path}&by=page&step=1h` : path);
     if (!reply) return undefined;
     const { asOf, ...answer } = JSON.parse(`${reply.body}`);
-    this.checker.judgeCount(what, matches, answer, { askedAt, asOf: Date.parse(asOf) });
+    const { complete, gaps } = answer;
+    this.checker.judgeCount(what, matches, answer, {
+      sketch,
+      askedAt,
+      asOf: Date.parse(asOf),
+      complete,
+      gaps,
+    });
     return answer;
   }
 
   async export(cells?: Cells) {
-    const { what, path, matches } = choose("export", cells);
-    const [askedAt, reply] = await this.#ask(`${path}&format=redis`);
+    const { what, sketch, path, matches } = choose("export", cells);
+    const [askedAt, reply] = await this.#ask(sketch, `${path}&format=redis`);
     if (!reply) return undefined;
-    const asOf = Date.parse(reply.response.headers.get("sketchd-as-of")!);
-    this.checker.judgeExport(what, matches, reply.body, { askedAt, asOf });
+    const { headers } = reply.response;
+    this.checker.judgeExport(what, matches, reply.body, {
+      sketch,
+      askedAt,
+      asOf: Date.parse(headers.get("sketchd-as-of")!),
+      complete: JSON.parse(headers.get("sketchd-complete")!),
+      gaps: JSON.parse(headers.get("sketchd-gaps") ?? "[]"),
+    });
     return reply.body;
   }
 
   async contains(events: readonly Event[], strangers: number) {
     const keys = events.map(({ key }) => key);
     while (keys.length < events.length + strangers) keys.push(`stranger-${this.#strangers++}`);
-    const [askedAt, reply] = await this.#ask("seen/contains", "application/json", JSON.stringify({ keys }));
+    const [askedAt, reply] = await this.#ask("seen", "contains", { keys });
     if (!reply) return undefined;
-    const { present, asOf } = JSON.parse(`${reply.body}`);
-    this.checker.judgeContains(events, present, { askedAt, asOf: Date.parse(asOf) });
+    const { present, asOf, complete, gaps } = JSON.parse(`${reply.body}`);
+    this.checker.judgeContains(events, present, {
+      sketch: "seen",
+      askedAt,
+      asOf: Date.parse(asOf),
+      complete,
+      gaps,
+    });
     return present;
   }
 
-  async #ask(path: string, type?: string, body?: string) {
+  /** Has every small cell and every key judged, which random questions may not get to. */
+  async survey(): Promise<void> {
+    const { events } = this.checker;
+    for (const sketch of ["visitors", ...this.added]) {
+      for (const span of spansOf(events))
+        await until(() => this.count({ sketch, ...span }), "a count", PATIENCE_MS);
+    }
+    for (const some of chunksOf(events, KEYS_PER_LOOKUP))
+      await until(() => this.contains(some, 1000), "a lookup", PATIENCE_MS);
+  }
+
+  /** As a client would: only after a 409 does it ask for what there is. */
+  async #ask(sketch: string, path: string, body?: object) {
+    const ask = (partial?: true) => {
+      const url = `${this.url()}/v1/sketches/${sketch}/${path}`;
+      if (body) return call(url, "application/json", JSON.stringify({ ...body, partial }));
+      return call(partial ? `${url}&partial=true` : url);
+    };
     const askedAt = Date.now();
-    const reply = await call(`${this.url()}/v1/sketches/${path}`, type, body);
+    let reply = await ask();
+    if (reply?.response.status === 409) {
+      this.checker.judgeRefusal(sketch, askedAt, `${reply.body}`);
+      reply = await ask(true);
+    }
     if (!reply) this.refused++;
     return [askedAt, reply] as const;
   }
 }
 
+export const windowsOf = (events: readonly Event[]) =>
+  1 + events.reduce((last, { window }) => Math.max(last, window), 0);
+
+/** All windows, in ranges that one answer can hold. */
+export function spansOf(events: readonly Event[]): Cells[] {
+  const length = Math.ceil(windowsOf(events) / WINDOWS_MAX);
+  return Array.from({ length }, (_, at) => ({ from: at * WINDOWS_MAX, to: (at + 1) * WINDOWS_MAX }));
+}
+
 function choose(question: string, cells?: Cells) {
   if (!cells) {
     const matches = ({ via }: Event) => via === "topic";
-    return { what: `the ${question} of streamed`, path: `streamed/${question}?`, matches };
+    return { what: `the ${question} of streamed`, sketch: "streamed", path: `${question}?`, matches };
   }
-  const { page, from, to } = cells;
+  const { sketch = "visitors", page, from, to } = cells;
   const query = new URLSearchParams({
     from: startOf(from),
     to: startOf(to),
     ...(page && { "where.page": page }),
   });
   return {
-    what: `the ${question} of ${page ? `page ${PAGES.indexOf(page)}` : "all pages"} in windows [${from}, ${to})`,
-    path: `visitors/${question}?${query}`,
-    matches: (event: Event) => event.window >= from && event.window < to && (!page || event.page === page),
+    what: `${sketch}'s ${question} of ${page ? `page ${PAGES.indexOf(page)}` : "all pages"} in windows [${from}, ${to})`,
+    sketch,
+    path: `${question}?${query}`,
+    matches: (event: Event) =>
+      event.window >= from &&
+      event.window < to &&
+      (!page || event.page === page) &&
+      (sketch === "visitors" || event.via === "topic"),
   };
 }
 
@@ -106,6 +168,8 @@ export async function keepAsking(asker: Asker, random: Random, signal: AbortSign
     () => asker.count(ofPage(recent(100), WINDOWS_MAX)),
     () => asker.count(ofPage(recent(Infinity), WINDOWS_MAX)),
     () => asker.count(around(recent(100), 5)),
+    // The newest sketch may still be reading its topic's past.
+    () => asker.count({ sketch: asker.added.at(-1), ...around(recent(Infinity), 5) }),
     () => asker.export(ofPage(recent(100), 1)),
     () => asker.export(ofPage(recent(3000), 1)),
     () => asker.contains([recent(100)], 0),

@@ -3,10 +3,8 @@ import { inspect } from "node:util";
 import { audit } from "./audit.ts";
 import type { Brokers } from "./brokers.ts";
 import { buildBundle, type Patch } from "./bundle.ts";
-import { Checker } from "./checker.ts";
 import { Cluster, type Size } from "./cluster.ts";
-import { runLoad } from "./load.ts";
-import { Asker, keepAsking } from "./questions.ts";
+import { keepAsking } from "./questions.ts";
 import { seeded } from "./random.ts";
 import type { Schedule } from "./schedule.ts";
 
@@ -31,9 +29,8 @@ export async function runFaults(run: Run) {
   const { brokers, seed, schedule, size = { shards: 6, merger: 3, worker: 2, query: 2 } } = run;
   const random = seeded(seed);
   const [forFaults, forLoad, forQuestions] = [random.fork(), random.fork(), random.fork()];
-  const cluster = new Cluster(brokers, await buildBundle(run.mutation), size);
-  const checker = new Checker();
-  const asker = new Asker(checker, () => cluster.url(forQuestions));
+  const cluster = new Cluster(brokers, await buildBundle(run.mutation), size, forLoad);
+  const { checker, asker } = cluster;
   const faults: Record<string, number> = {};
   const failures: string[] = [];
   const fail = (error: unknown) => void failures.push(inspect(error));
@@ -48,11 +45,11 @@ export async function runFaults(run: Run) {
     const calm = new AbortController();
     const tasks = [
       schedule(cluster, forFaults, onFault).finally(() => calm.abort()),
-      runLoad(cluster, checker, forLoad, calm.signal),
+      cluster.load.run(calm.signal),
       ...Array.from({ length: ASKERS }, () => keepAsking(asker, forQuestions, calm.signal)),
     ];
     await Promise.all(tasks.map((task) => task.catch(fail)));
-    return failures.length + checker.violations.length === 0 ? audit(cluster, checker) : undefined;
+    return failures.length + checker.violations.length === 0 ? audit(cluster) : undefined;
   }
 
   const audited = await breakAndHeal().catch(fail);
@@ -67,11 +64,13 @@ export async function runFaults(run: Run) {
     seed,
     faults,
     judged: checker.judged,
+    incomplete: checker.incomplete,
     refused: asker.refused,
     acknowledgedPosts: checker.events.filter(({ via }) => via === "post").length,
     checkpoints: cluster.countLogged("checkpointed"),
     restores: cluster.countLogged("serving the shard"),
     lapsedSessions: cluster.countLogged("lost its partitions"),
+    rebuiltDirectories: cluster.countLogged("rebuilding it from Kafka"),
     audited,
     violations: checker.violations,
     failures: [...cluster.crashes, ...failures],

@@ -5,6 +5,8 @@ import type { Fleet } from "./fleet.ts";
 import type { Random } from "./random.ts";
 
 const GAP_MS_MAX = 2500;
+/** Long enough that some faults come while a loss is being found and made good. */
+const GAP_AFTER_LOSS_MS_MAX = 8000;
 const CALM_MS = 3000;
 
 /** Calls `onFault` with the kind of each fault that it has carried out. */
@@ -23,21 +25,47 @@ export function randomFaults<Target extends Fleet>(
   return async (cluster, random, onFault) => {
     await sleep(CALM_MS);
     for (let left = count; left > 0; left -= kinds.length) {
-      let startMs = 0;
-      const burst = random
-        .shuffled(kinds)
-        .slice(0, left)
-        .map(async (kind) => {
-          const own = random.fork();
-          await sleep((startMs += random.below(GAP_MS_MAX)));
-          await faults[kind](cluster, own);
-          onFault(kind);
-        });
-      // Even after a failure: a fault still under way would start processes after the run has ended.
-      await Promise.allSettled(burst);
-      await Promise.all(burst);
-      await cluster.caughtUp();
+      await burst(faults, random.shuffled(kinds).slice(0, left), GAP_MS_MAX)(cluster, random, onFault);
       await sleep(CALM_MS);
     }
+  };
+}
+
+/** Bursts that each begin with one loss. A round of them has every kind of both sorts once. */
+export function randomLosses(
+  losses: Record<string, Fault<Cluster>>,
+  others: Record<string, Fault<Cluster>>,
+  count: number,
+): Schedule {
+  return async (cluster, random, onFault) => {
+    await sleep(CALM_MS);
+    for (let left = count; left > 0;) {
+      const [firsts, rest] = [losses, others].map((faults) => random.shuffled(Object.keys(faults)));
+      for (const [at, loss] of firsts.entries()) {
+        const kinds = [loss, ...rest.filter((_, index) => index % firsts.length === at)].slice(0, left);
+        await burst({ ...losses, ...others }, kinds, GAP_AFTER_LOSS_MS_MAX)(cluster, random, onFault);
+        left -= kinds.length;
+      }
+    }
+  };
+}
+
+function burst<Target extends Fleet>(
+  faults: Record<string, Fault<Target>>,
+  kinds: readonly string[],
+  gapMsMax: number,
+): Schedule<Target> {
+  return async (cluster, random, onFault) => {
+    let startMs = 0;
+    const running = kinds.map(async (kind, at) => {
+      const own = random.fork();
+      await sleep((startMs += at === 0 ? 0 : random.below(gapMsMax)));
+      await faults[kind](cluster, own);
+      onFault(kind);
+    });
+    // Even after a failure: a fault still under way would start processes after the run has ended.
+    await Promise.allSettled(running);
+    await Promise.all(running);
+    await cluster.caughtUp();
   };
 }

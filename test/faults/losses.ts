@@ -1,0 +1,178 @@
+// Faults that lose events. Each ends with what an operator would do, so that later answers are judged in full again.
+import { apiAt, truncatePartition, until } from "../support/index.ts";
+import { outside } from "./checker.ts";
+import { type Cluster, ROLES } from "./cluster.ts";
+import { PARTITIONS, timeOf } from "./events.ts";
+import type { Fault } from "./faults.ts";
+import { PATIENCE_MS } from "./fleet.ts";
+import { addSketch, nameOfNext, planTrim, remakeInnerTopic, trimBehind } from "./operations.ts";
+import type { Random } from "./random.ts";
+
+/** Enough for every partition to have some. */
+const SOME_EVENTS = 100;
+
+/** Has every answer judged with its gaps, sends again what is lost within those gaps, and accepts them. */
+async function makeGood(cluster: Cluster, sketches: readonly string[]): Promise<void> {
+  const { asker, checker, load } = cluster;
+  await cluster.caughtUp(PATIENCE_MS);
+  await asker.survey();
+
+  async function wholeStatus() {
+    const status = await apiAt(cluster.url()).status();
+    return (
+      status.shards.every(({ error }) => !error) &&
+      sketches.every((name) => status.sketches[name].asOf) &&
+      status
+    );
+  }
+  const status = await until(wholeStatus, "the status of every shard", PATIENCE_MS);
+  const gapsOf = (name: string) => status.sketches[name].gaps ?? [];
+  const spared = new Set(outside(sketches.flatMap(gapsOf), checker.events));
+  // What the topic still has, sketchd must read again by itself.
+  const gone = checker.events.filter(({ via, time }) => via === "post" || time < cluster.trimmedBefore);
+  await load.resend(gone.filter((event) => !spared.has(event)));
+  await cluster.caughtUp(PATIENCE_MS);
+
+  for (const name of sketches.filter((each) => gapsOf(each).length > 0)) {
+    const accept = async () =>
+      (await fetch(`${cluster.url()}/v1/sketches/${name}/gaps`, { method: "DELETE" })).ok;
+    await until(accept, `the gaps of ${name} to be accepted`, PATIENCE_MS);
+  }
+}
+
+/** While `harm` is done and made good, the sketches may have gaps of these causes. */
+async function lose(
+  cluster: Cluster,
+  causes: string[],
+  harm: () => Promise<void>,
+  sketches = cluster.sketchesOf("clicks"),
+) {
+  const end = cluster.checker.allowGaps(sketches, causes);
+  await harm();
+  await makeGood(cluster, sketches);
+  end();
+}
+
+function whileWorkersPause<Result>(cluster: Cluster, act: () => Promise<Result>): Promise<Result> {
+  return cluster.withAll(["worker"], async (workers) => {
+    for (const worker of workers) await worker.pause();
+    const result = await act();
+    for (const worker of workers) worker.resume();
+    return result;
+  });
+}
+
+/**
+ * Lets events go unread, and then does `harm`. None of them is late, and nor is the first that comes after: a gap
+ * reaches from the last record read to the first one left, and nothing can tell of a late event between those.
+ */
+async function loseUnread(cluster: Cluster, harm: () => Promise<void>): Promise<void> {
+  const { load } = cluster;
+  load.punctual = true;
+  await load.sends(SOME_EVENTS);
+  await cluster.caughtUp(PATIENCE_MS);
+  await whileWorkersPause(cluster, async () => {
+    await load.sends(SOME_EVENTS);
+    await harm();
+    await load.sends(SOME_EVENTS);
+  });
+  load.punctual = false;
+}
+
+/** Resolves once `clicks` has passed these ends, so that no offset shows what has happened. */
+async function refilled({ brokers, topics }: Cluster, ends: readonly number[]): Promise<void> {
+  const hasPassed = async () => (await brokers.ends(topics.clicks)).every((end, at) => end > ends[at]);
+  await until(hasPassed, "the topic to be as long as it was", PATIENCE_MS);
+}
+
+export const trimUnread: Fault<Cluster> = (cluster) =>
+  lose(cluster, ["deleted"], () => loseUnread(cluster, async () => (await planTrim(cluster))()));
+
+export async function remakeSource(
+  cluster: Cluster,
+  _random: Random,
+  { refill = false } = {},
+): Promise<void> {
+  const { brokers, checker, load, topics } = cluster;
+  async function remake() {
+    const ends = await brokers.ends(topics.clicks);
+    await load.whileIdle(async () => {
+      cluster.trimmedBefore = timeOf(checker.events.length);
+      await brokers.outage.runExclusive(() => brokers.deleteTopic(topics.clicks));
+      await cluster.createTopic("clicks");
+    });
+    if (refill) await refilled(cluster, ends);
+  }
+  await lose(cluster, ["recreated"], () => loseUnread(cluster, remake));
+  // A later fault may have the source read again, and the new topic doesn't show that it lacks the earlier events.
+  await load.resend(
+    checker.events.filter(({ via, time }) => via === "topic" && time < cluster.trimmedBefore),
+  );
+  cluster.trimmedBefore = -Infinity;
+}
+
+/** A power cut on every broker takes records that the workers have read. It leaves no gap: they are no longer due. */
+export const truncateSource: Fault<Cluster> = async (cluster, random) => {
+  const { brokers, checker, load, topics } = cluster;
+  const partition = random.below(PARTITIONS);
+  const [kept, first] = await load.whileIdle(async () => [
+    (await brokers.ends(topics.clicks))[partition],
+    checker.events.length,
+  ]);
+  await load.sends(SOME_EVENTS);
+  await cluster.caughtUp(PATIENCE_MS);
+
+  async function cutPower() {
+    const ends = await brokers.ends(topics.clicks);
+    const cut = checker.events
+      .slice(first)
+      .filter((event) => event.via === "topic" && event.partition === partition);
+    checker.withdrawn(cut);
+    await Promise.all(brokers.nodes.map((node) => node.kill()));
+    for (const { home } of brokers.nodes) truncatePartition(home, topics.clicks, partition, kept);
+    await Promise.all(brokers.nodes.map((node) => node.restart()));
+    await brokers.inSync();
+    const end = (await brokers.ends(topics.clicks))[partition];
+    if (end !== kept) throw new Error(`Partition ${partition} was cut at ${kept}, and ends at ${end}`);
+    return { ends, cut };
+  }
+  const cut = await whileWorkersPause(cluster, async () => {
+    const { ends, cut } = await load.whileIdle(() => brokers.outage.runExclusive(cutPower));
+    await refilled(cluster, ends);
+    return cut;
+  });
+  await load.resend(cut);
+  checker.acknowledged(cut);
+  await cluster.caughtUp(PATIENCE_MS);
+  await cluster.asker.survey();
+};
+
+/** The source is then read again, which may bring back the gaps of its trims and remakes. */
+function remake(suffix: "deltas" | "state"): Fault<Cluster> {
+  return (cluster) => {
+    const trims = cluster.trimmedBefore > -Infinity ? ["before_start", "deleted"] : [];
+    return lose(cluster, ["state_lost", "recreated", ...trims], () =>
+      cluster.withAll(ROLES, (nodes) => remakeInnerTopic(cluster, nodes, suffix)),
+    );
+  };
+}
+
+async function addSketchToTrimmed(cluster: Cluster): Promise<void> {
+  await trimBehind(cluster);
+  const name = nameOfNext(cluster);
+  await lose(cluster, ["before_start"], () => addSketch(cluster, "clicks", name), [name]);
+}
+
+const inTurn =
+  (fault: Fault<Cluster>): Fault<Cluster> =>
+  (cluster, random) =>
+    cluster.losing.runExclusive(() => fault(cluster, random));
+
+export const LOSSES = {
+  "remake the deltas": inTurn(remake("deltas")),
+  "remake the state": inTurn(remake("state")),
+  "remake the source": inTurn(remakeSource),
+  "trim unread events": inTurn(trimUnread),
+  "truncate the source": inTurn(truncateSource),
+  "add a sketch to a trimmed topic": inTurn(addSketchToTrimmed),
+};
