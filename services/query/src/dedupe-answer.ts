@@ -17,4 +17,3 @@ export const dedupeAnswer = z.object({
   problems: z.array(z.string()).describe("Why some or all of the stage waits."),
 });
 export type DedupeAnswer = z.output<typeof dedupeAnswer>;
-
