@@ -2,7 +2,6 @@
 import { readdirSync } from "node:fs";
 import {
   apiAt,
-  asMessages,
   configFile,
   connectTopics,
   describeWith,
@@ -308,29 +307,42 @@ describeWith(["kafka"], "on Kafka", () => {
     });
   });
 
-  test("a gap reaches back as far as events have been older than their records", async () => {
-    const site = await installation();
-    site.config.sources.clicks.time = "ts";
-    const send = (from, to, ageMs) =>
-      topics.send(site.topic, asMessages(range(from, to).map((id) => ({ id, ts: Date.now() - ageMs }))));
-    await send(0, 10, 0);
-    await (await site.serve()).stop();
-    await send(10, 110, 3 * DAY_MS);
-    await site.trim(90);
-    const { api } = await site.serve();
-    await expect(api.count("ids", "from=-4d&to=-2d")).rejects.toMatchObject({ status: 409 });
-    expect(await api.count("ids", "to=-4d")).toMatchObject({ complete: true });
-  });
+  test.each(["time field", "timestamp"])(
+    "a gap reaches back as far as events have been late by their %s",
+    async (clock) => {
+      const site = await installation();
+      if (clock === "time field") site.config.sources.clicks.time = "ts";
+      const message = (id, ts) => ({
+        value: JSON.stringify({ id, ts }),
+        ...(clock === "timestamp" && { timestamp: `${ts}` }),
+      });
+      const send = (from, to, ageMs) =>
+        topics.send(
+          site.topic,
+          range(from, to).map((id) => message(id, Date.now() - ageMs)),
+        );
+      await send(0, 10, 0);
+      await (await site.serve()).stop();
+      await send(10, 90, 3 * DAY_MS);
+      await send(90, 100, 0);
+      await send(100, 110, 3 * DAY_MS);
+      await site.trim(90);
+      const { api } = await site.serve();
+      await expect(api.count("ids", "from=-4d&to=-2d")).rejects.toMatchObject({ status: 409 });
+      expect(await api.count("ids", "to=-4d")).toMatchObject({ complete: true });
+    },
+  );
 
-  test("deltas that are trimmed past the checkpoint are a gap", async () => {
+  test("deltas that are trimmed past the checkpoint are a gap, which an earlier accept does not end", async () => {
     const site = await installation();
     await site.send(0, 10);
     const first = await site.serve();
     await site.send(10, 20);
     await first.api.caughtUp();
-    await first.stop();
     const topic = `${site.prefix}-deltas`;
     const ends = await topics.admin.fetchTopicOffsets(topic);
+    await first.api.accept("ids");
+    await first.stop();
     await topics.admin.deleteTopicRecords({
       topic,
       partitions: ends.map(({ partition, high }) => ({ partition, offset: high })),

@@ -23,6 +23,8 @@ let now: f64 = 0;
 let isFile = false;
 let rejected = 0;
 let tombstones = 0;
+/** The latest record timestamp so far, or negative. */
+let latest: f64 = -1;
 let lateness: f64 = 0;
 /** Whether the kernel had to drain itself during this call. */
 export let filledUp = false;
@@ -32,10 +34,11 @@ export function setTimeField(field: Field): void {
 }
 
 /** Starts a call. `ride` names its sketches, and `finish` reports their tallies. */
-export function begin(nowMs: f64, ofFile: bool): void {
+export function begin(nowMs: f64, ofFile: bool, previousTimestamp: f64): void {
   now = nowMs;
   isFile = ofFile;
   filledUp = false;
+  latest = previousTimestamp;
   lateness = 0;
   riders.length = rejected = tombstones = 0;
 }
@@ -49,7 +52,7 @@ export function finish(): void {
   for (let i = 0; i < riders.length; i++) riders[i].report(i, rejected, tombstones);
 }
 
-/** The most by which an event of this call was older than its record's timestamp. */
+/** The most by which an event of this call was older than its own record or an earlier one. */
 export function latenessMs(): f64 {
   return lateness;
 }
@@ -85,7 +88,8 @@ export function foldEvent(start: usize, json: usize, end: usize, position: f64, 
     return false;
   }
 
-  if (timestamp - time > lateness && timestamp >= 0) lateness = timestamp - time;
+  if (timestamp > latest) latest = timestamp;
+  if (latest - time > lateness && latest >= 0) lateness = latest - time;
   for (let i = 0; i < riders.length; i++) riders[i].fold(time);
   if (pendingBytes() > PENDING_BYTES_MAX) {
     drain();

@@ -20,6 +20,7 @@ import { Plan } from "./plan.ts";
 import { reasonFor } from "./reasons.ts";
 
 const NEWLINE = 0x0a;
+const NO_TIMESTAMP = -1;
 /** Lines are copied into the kernel in slices that stay in the processor's cache. */
 const SLICE_BYTES = 64 * 1024;
 /** Enough of a line to show that it is too long, even less a byte-order mark and a carriage return. */
@@ -101,6 +102,7 @@ export class Folder {
   /**
    * Folds the records at offsets from `from` on, for these riders only, and returns the offset to go on from.
    * That is short of the batch's end if it unfolds into so much that the caller should drain first.
+   * `previousTimestamp` is that of the partition's records before these, by which events may be late.
    */
   foldBatch(
     batch: RecordBatch,
@@ -108,10 +110,17 @@ export class Folder {
     riders: readonly Rider[],
     now: number,
     onReject: OnReject,
+    previousTimestamp = NO_TIMESTAMP,
   ): number {
     if (batch.count === 0) return batch.next;
     const reasons = batch.translation?.reasons;
-    this.#begin(riders, now, false, (offset, reason) => onReject(offset, reasons?.get(offset) ?? reason));
+    this.#begin(
+      riders,
+      now,
+      false,
+      (offset, reason) => onReject(offset, reasons?.get(offset) ?? reason),
+      previousTimestamp,
+    );
     const reached = this.#kernel.walk(batch, from);
     this.#kernel.exports.finish();
     const latenessMs = this.#kernel.exports.latenessMs();
@@ -155,12 +164,18 @@ export class Folder {
     return deltas;
   }
 
-  #begin(riders: readonly Rider[], now: number, ofFile: boolean, onReject: OnReject): void {
+  #begin(
+    riders: readonly Rider[],
+    now: number,
+    ofFile: boolean,
+    onReject: OnReject,
+    previousTimestamp = NO_TIMESTAMP,
+  ): void {
     this.#now = now;
     this.#riders = riders;
     this.#onReject = onReject;
     this.#rejections = 0;
-    this.#kernel.exports.begin(now, ofFile);
+    this.#kernel.exports.begin(now, ofFile, previousTimestamp);
     for (const { sketch } of riders) {
       const address = this.#addresses.get(sketch.name);
       assert(address !== undefined, "a rider must be one of the folder's sketches");

@@ -25,7 +25,7 @@ interface Exports {
   addFilter(sketch: Address, field: Address, test: Test, negated: boolean, matchesNull: boolean): Address;
   addOperand(filter: Address, start: Address, length: number): void;
 
-  begin(now: number, ofFile: boolean): void;
+  begin(now: number, ofFile: boolean, previousTimestamp: number): void;
   ride(sketch: Address, horizon: number): void;
   foldRecords(
     start: Address,

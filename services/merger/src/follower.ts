@@ -151,8 +151,8 @@ export class Follower {
     };
     for (const delta of losses) holdings.apply(delta, envelope);
     checkpoints.isWanted = true;
-    // Any other loss shows again at each restore until a checkpoint has it.
-    if (discontinuity?.cause !== "truncated") return;
+    if (losses.length === 0) return;
+    // Logged too: a truncation doesn't show again after a crash, and the replay may yet bring an earlier accept.
     await retrying(
       () => deltas.append(shard, encodeDeltas(losses)),
       ({ message }) => log.warn({ shard, reason: message }, "cannot record the gaps yet"),

@@ -28,6 +28,8 @@ interface SketchCursor {
   readonly cursor: Cursor;
 }
 
+export type CursorRider = SketchCursor & Rider;
+
 /** What Kafka holds of a partition when a worker takes it. */
 interface Resumption {
   readonly progress: Progress;
@@ -107,14 +109,14 @@ export class Partition {
   }
 
   /** With empty tallies, which `advance` adds to their cursors'. */
-  ridersAt(position: Position): (SketchCursor & Rider)[] {
+  ridersAt(position: Position): CursorRider[] {
     return this.#cursors
       .filter(({ cursor }) => isSamePosition(cursor.position, position))
       .map(({ sketch, cursor }) => ({ sketch, cursor, tally: emptyTally() }));
   }
 
   /** Moves the riders past what was folded for them. `timestamp` is that of the last record, if it is known. */
-  advance(riders: readonly (SketchCursor & Rider)[], next: Position, timestamp: number | undefined): void {
+  advance(riders: readonly CursorRider[], next: Position, timestamp: number | undefined): void {
     for (const { sketch, cursor, tally } of riders) {
       addTally(cursor.tally, tally);
       cursor.position = next;

@@ -23,10 +23,10 @@ import {
   type SourceDefinition,
   type SourceLease,
 } from "@sketchd/core";
-import { Folder, type Rider } from "@sketchd/fold";
+import { Folder } from "@sketchd/fold";
 import { EventMetrics, retrying, sleep, throttled, together, unlessUnavailable } from "@sketchd/runtime";
 import type { Registry } from "prom-client";
-import { Partition } from "./partition.ts";
+import { type CursorRider, Partition } from "./partition.ts";
 import { Rejects } from "./rejects.ts";
 
 const FLUSH_INTERVAL_MS = 250;
@@ -159,18 +159,19 @@ class Worker {
     partition: Partition,
     batch: RecordBatch,
     from: number,
-    riders: readonly Rider[],
+    riders: readonly CursorRider[],
     now: number,
   ): number {
     const { definition, deadLetters } = this.#options;
     const { front, lease } = partition;
     const reasons = new Map<number, string>();
-    const next = this.#folder.foldBatch(batch, from, riders, now, (offset, reason) => {
+    const onReject = (offset: number, reason: string): void => {
       if (offset < front) return;
       this.#log.warn({ ...this.#whereIs(lease), offset, reason }, "rejected an event");
       partition.noteRejection({ offset, noticedAt: now, reason });
       if (deadLetters) reasons.set(offset, reason);
-    });
+    };
+    const next = this.#folder.foldBatch(batch, from, riders, now, onReject, riders[0]?.cursor.timestamp);
     if (reasons.size > 0) this.#rejects.add(lease.partition, batch, reasons);
     this.#metrics.count(definition, riders, next <= front);
     return next;
