@@ -32,7 +32,7 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
     await kafka.stop();
   });
 
-  async function stage({ hasOutput = false } = {}) {
+  async function stage({ hasOutput = false, shards = 2 } = {}) {
     // Its own client, since kafkajs fails all calls while any topic that it has used is missing.
     const topics = await connectTopics(kafka.brokers);
     clients.push(topics);
@@ -40,7 +40,7 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
     const output = hasOutput ? await topics.create(1) : uniqueName("unique");
     const [topic, prefix] = [await topics.create(1), uniqueName("sketchd")];
     const config = {
-      kafka: { brokers: kafka.brokers, prefix, shards: 2 },
+      kafka: { brokers: kafka.brokers, prefix, shards },
       sources: { clicks: { topic } },
       dedupe: { clicks: { source: "clicks", key: "id", within: "16s", order: false, output } },
     };
@@ -234,6 +234,30 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
         await held.send(range(210, 220));
         await held.start();
         await held.expectOutput(range(0, 220));
+        expect((await held.status()).lastLoss).toBeUndefined();
+        await held.stop();
+      },
+    );
+
+    test.concurrent(
+      "goes on when its routed topic is trimmed while shards wait at their first step",
+      async () => {
+        // Of so many shards, most find the first events in their first fetch, and so commit nothing.
+        const shards = 12;
+        const held = await stage({ hasOutput: true, shards });
+        await held.setRetention(held.topic, -1);
+        const withIds = range(0, 100).map((n) => 2 * n);
+        await held.send(withIds, monthOld);
+        await held.start();
+        await until(async () => {
+          const { lag, forwarded } = await held.status();
+          return lag === 0 && forwarded === 0;
+        }, "every shard's report");
+        await held.stop();
+        for (const shard of range(0, shards)) await held.trim(held.inner("routed"), shard);
+        await held.setRetention(held.output, -1);
+        await held.start();
+        await held.expectOutput(withIds);
         expect((await held.status()).lastLoss).toBeUndefined();
         await held.stop();
       },

@@ -1,5 +1,6 @@
 // Whether a shard can go on from its table. Lost parcels can be sent again; lost ids would let every copy pass.
 import { describeDiscontinuity, type OutputTable, START_ANOTHER_STAGE } from "@sketchd/core";
+import type { pb } from "@sketchd/proto";
 import { REFUSAL_KEY } from "./rows.ts";
 import type { Stage } from "./stage.ts";
 
@@ -10,12 +11,13 @@ const UNEXPLAINED_TRIM =
 
 /**
  * Moves the table past what the routed topic has lost, or returns why the shard must not go on. `steps` are the
- * table's, and those of the report that the group held before the table was opened.
+ * table's, and `report` is what the group held before the table was opened.
  */
 export async function ensureContinuity(
   { definition, ports, log }: Stage,
   table: OutputTable,
-  steps: { readonly stored: number; readonly reported: number },
+  steps: number,
+  report: pb.ShardReport,
 ): Promise<string | undefined> {
   const [refusal] = await table.get([REFUSAL_KEY]);
   if (refusal) return Buffer.from(refusal).toString();
@@ -24,13 +26,15 @@ export async function ensureContinuity(
   const discontinuity = await ports.parcels.findDiscontinuity(position);
   const skips =
     discontinuity && discontinuity.cause !== "recreated" && discontinuity.to.offset > position.offset;
-  if (steps.stored < steps.reported || (skips && position.offset === 0 && steps.stored === 0)) {
+  // A forwarder trims only what it has reported. So where there is a report, someone else has trimmed. A shard that
+  // has waited from its first step on has reported only its position.
+  const mayHaveTrimmed = skips && report.steps === 0 && report.position?.offset !== position.offset;
+  if (steps < report.steps || (mayHaveTrimmed && position.offset === 0 && steps === 0)) {
     // Kafka forgets a group's commits, and the refusal must outlast them.
     await table.commit([[REFUSAL_KEY, Buffer.from(STATE_LOST)]], position);
     return STATE_LOST;
   }
-  // A forwarder trims only what it has reported. So where there is a report, someone else has trimmed.
-  if (skips && steps.reported === 0) return UNEXPLAINED_TRIM;
+  if (mayHaveTrimmed) return UNEXPLAINED_TRIM;
   if (discontinuity) {
     const fields = {
       dedupe: definition.name,

@@ -79,8 +79,8 @@ export class Forwarder {
     const restoredOffset = this.#table.position.offset;
     try {
       if (signal.aborted) return;
-      const steps = { stored: this.#judge.summary.steps, reported: this.#reporter.committed.steps };
-      const problem = await ensureContinuity(this.#stage, this.#table, steps);
+      const { steps } = this.#judge.summary;
+      const problem = await ensureContinuity(this.#stage, this.#table, steps, this.#reporter.committed);
       if (problem) {
         log.error({ dedupe: definition.name, shard, reason: problem }, "refusing to forward the shard");
         this.#reporter.note({ problem });
