@@ -1,4 +1,6 @@
 // What the fixtures hold. A fixture is made once for each format version, so this only ever grows.
+import { until } from "../support/index.ts";
+
 export const SKETCHES = {
   visitors: { source: "clicks", type: "hll", key: "user", by: ["page"], window: "1h" },
   pairs: {
@@ -50,4 +52,15 @@ export interface Dump {
   topics: Record<string, { partition: number; key?: string; value: string | null }[]>;
   /** Of the workers, on the source's one partition. */
   commit: { offset: number; metadata: string };
+  /** From format 2 on, what `idsOf` gave. */
+  ids?: string[];
+}
+
+/** What stored positions name an installation's topics by. Each has a fixed length. */
+export async function idsOf(ports, prefix: string, source: string): Promise<string[]> {
+  const topics = [source, ...INTERNAL_TOPICS.map((name) => `${prefix}-${name}`)];
+  const bounds = await Promise.all(
+    topics.map((topic) => until(() => ports.source("ids", topic).bounds(), topic)),
+  );
+  return [ports.destination, ...bounds.map(([{ topicId }]) => topicId)];
 }

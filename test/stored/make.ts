@@ -4,6 +4,7 @@ import { cpSync, existsSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
 import { FORMAT_VERSION } from "@sketchd/core";
+import { connectKafka } from "@sketchd/kafka";
 import { pipeline, redisPortOf, WITH_REDIS } from "../e2e/redis-clients.ts";
 import {
   apiAt,
@@ -21,6 +22,7 @@ import {
   configOn,
   dedupeTo,
   type Dump,
+  idsOf,
   INTERNAL_TOPICS,
   keyWrites,
   LOGGED,
@@ -82,13 +84,15 @@ async function makeDump(): Promise<void> {
     groupId: "sketchd-workers-clicks",
     topics: [topic],
   });
+  const ports = await connectKafka({ brokers, prefix: "sketchd", shards: SHARDS }, console);
   const dump: Dump = {
+    ids: await idsOf(ports, "sketchd", topic),
     topics: {},
     commit: { offset: Number(partitions[0].offset), metadata: partitions[0].metadata! },
   };
   for (const name of INTERNAL_TOPICS) dump.topics[name] = await readAll(topics, `sketchd-${name}`);
   writeFileSync(`${folder}/topics.json.gz`, gzipSync(JSON.stringify(dump)));
-  await topics.close();
+  await Promise.all([topics.close(), ports.close()]);
   await stop();
 }
 

@@ -20,6 +20,7 @@ import {
   configOn,
   dedupeTo,
   events,
+  idsOf,
   INTERNAL_TOPICS,
   LOGGED,
   POSTED,
@@ -44,7 +45,10 @@ async function expectWhole(server) {
   const keys = all.filter(({ page }) => page === "/").map(({ user }) => user);
   expect((await api.contains("seen", keys, { page: "/" })).present).toEqual(keys.map(() => true));
   expect((await api.status()).sketches.visitors.added).toBe(all.length);
-  expect((await api.count("users")).count).toBe(new Set(all.map(({ user }) => user)).size);
+  expect(await api.count("users")).toMatchObject({
+    count: new Set(all.map(({ user }) => user)).size,
+    complete: true,
+  });
   expect((await api.count("users", "by=page")).rows).toEqual((await fresh.count("users", "by=page")).rows);
   for (const set of ["old", "new"]) {
     const reads = ["PFCOUNT @hll", "BF.MEXISTS @filter a b c", "EXISTS @deleted", "TTL @hll"];
@@ -86,7 +90,12 @@ describeWith(["kafka"], "topics", () => {
     const config = { ...configOn(topic), kafka, dedupe: dedupeTo(uniqueName("unique")) };
     const noMirror = () => ({ get: async () => [] });
     await ports.dedupe({ name: "users", topic, regions: [], ...config.dedupe.users }, "local", noMirror);
-    const bytes = (text) => (text == null ? null : Buffer.from(text, "base64"));
+    // Kafka chooses a topic's id, so the dump is made to name these topics in place of those that it came from.
+    const ids = await idsOf(ports, kafka.prefix, topic);
+    const renamed = (text) =>
+      (dump.ids ?? []).reduce((all, id, index) => all.replaceAll(id, ids[index]), text);
+    const bytes = (text) =>
+      text == null ? null : Buffer.from(renamed(Buffer.from(text, "base64").toString("latin1")), "latin1");
     for (const name of INTERNAL_TOPICS) {
       const records = dump.topics[name].map(({ partition, key, value }) => ({
         partition,
@@ -99,7 +108,7 @@ describeWith(["kafka"], "topics", () => {
     await topics.send(topic, [...Array(dump.commit.offset).fill({ value: null }), ...asMessages(LATER)]);
     const committed = new AbortController();
     await ports.source("clicks", topic).run(async (lease) => {
-      await lease.commit(dump.commit.offset, dump.commit.metadata);
+      await lease.commit(dump.commit.offset, bytes(dump.commit.metadata).toString("base64"));
       committed.abort();
     }, committed.signal);
     await Promise.all([ports.close(), topics.close()]);
