@@ -7,6 +7,7 @@ export default {
   extensionsToTreatAsEsm: [".ts"],
   transform: { "\\.ts$": ["@swc/jest", { jsc: { target: "es2023" } }] },
   testTimeout: 240_000,
+  testSequencer: "./test/support/jest/sequencer.js",
   globalSetup: "./test/support/jest/setup.js",
   globalTeardown: "./test/support/jest/teardown.js",
   reporters: ["default", "./test/support/jest/skips-reporter.js"],

@@ -74,7 +74,7 @@ describeWith(["kafka"], "with tokens", () => {
       }
       const byRight = path.startsWith("/internal")
         ? [403, 403, "in"]
-        : /events|merge/.test(path)
+        : /events|merge|gaps/.test(path)
           ? [403, "in", 403]
           : ["in", "in", 403];
       expect([method, path, ...verdicts]).toEqual([method, path, 401, 401, 401, ...byRight]);

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
-const POLL_MS = 25;
+/** Most conditions are requests, so among jest's suites a long wait asks less often. Benchmarks time their waits. */
+const POLL_MS = { least: 25, most: process.env.JEST_WORKER_ID ? 200 : 25, shareOfWait: 0.1 };
 
 /**
  * Polls until `condition` gives something truthy, and returns that. A condition that throws counts as
@@ -11,7 +12,8 @@ export async function until<T>(
   what: string,
   timeoutMs = 120_000,
 ): Promise<NonNullable<T>> {
-  const deadline = performance.now() + timeoutMs;
+  const startedAt = performance.now();
+  const waitedMs = () => performance.now() - startedAt;
   let cause: unknown;
   do {
     try {
@@ -21,7 +23,7 @@ export async function until<T>(
     } catch (error) {
       cause = error;
     }
-    await sleep(POLL_MS);
-  } while (performance.now() < deadline);
+    await sleep(Math.min(Math.max(waitedMs() * POLL_MS.shareOfWait, POLL_MS.least), POLL_MS.most));
+  } while (waitedMs() < timeoutMs);
   throw new Error(`Waited ${timeoutMs} ms for: ${what}`, { cause });
 }

@@ -27,7 +27,8 @@ test("many gaps become a bounded number that still cover every time", () => {
     fc.property(fc.array(gap, { minLength: 100, maxLength: 200 }), (gaps) => {
       const merged = mergeGaps(gaps);
       expect(merged.length).toBeLessThanOrEqual(32);
-      expect(within(merged)).toEqual(expect.arrayContaining(within(gaps)));
+      const covered = new Set(within(merged));
+      expect(within(gaps).filter((time) => !covered.has(time))).toEqual([]);
     }),
     { seed: 1, numRuns: 20 },
   );
