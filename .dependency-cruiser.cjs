@@ -1,5 +1,6 @@
-// proto ← sketch ← core ← {fold, runtime} ← services ← cli, and core ← {store, kafka} ← cli.
+// proto ← sketch ← core ← async ← {fold, formats ← runtime} ← services ← cli, and async ← {store, kafka} ← cli.
 const CORE = "proto|packages/(sketch|core)";
+const ASYNC = `${CORE}|packages/async`;
 
 /** A folder that matches `from` may import, of this repository, only itself ($1) and `allowed`. */
 function arrow(name, from, allowed) {
@@ -24,8 +25,21 @@ const TESTS = "\\.test\\.ts$|/testing/|/bench/";
 const arrows = [
   arrow("proto-imports-nothing", "proto", []),
   arrow("sketch-imports-only-proto", "packages/sketch", ["proto"]),
-  arrow("packages-import-no-more-than-core", "packages/(?!sketch/)[^/]+", [CORE]),
-  arrow("services-import-no-service-or-adapter", "services/(?!cli/)[^/]+", [CORE, "packages/(fold|runtime)"]),
+  arrow("packages-import-no-more-than-core", "packages/(?:core|async|fold)", [CORE]),
+  arrow("packages-import-no-more-than-async", "packages/(?!(?:sketch|core|async|fold|runtime)/)[^/]+", [
+    ASYNC,
+  ]),
+  arrow("runtime-imports-no-more-than-formats", "packages/runtime", [ASYNC, "packages/formats"]),
+  arrow("services-import-no-service-or-adapter", "services/(?!cli/)[^/]+", [
+    ASYNC,
+    "packages/(fold|formats|runtime)",
+  ]),
+  {
+    name: "redis-port-imports-no-http",
+    from: { path: "^services/query/src/redis/" },
+    to: { path: "^services/query/src/http/|node_modules/fastify/" },
+  },
+  onlyImporter("async", "async-mutex"),
   onlyImporter("kafka", "kafkajs"),
   onlyImporter("store", "classic-level"),
   {

@@ -2,7 +2,7 @@
 // Usage: tsx test/bench/fold.ts [EVENTS]
 import assert from "node:assert/strict";
 import { emptyTally, encodeDeltas } from "@sketchd/core";
-import { Folder, type Rider } from "@sketchd/fold";
+import { EventFolder, type SketchTally } from "@sketchd/fold";
 import { compare, cpuNs, linesOf, timeParsing } from "./measure.ts";
 import { asBatches, asNdjson, END_MS, events, SKETCHES, SOURCE } from "./workload.ts";
 
@@ -18,9 +18,9 @@ const bodies = [...asNdjson(events(EVENTS), EVENTS_PER_BODY)];
 const batches = bodies.flatMap((body) => [...asBatches(linesOf(body), EVENTS_PER_BATCH)]);
 
 /** One for all rounds, as a worker has one for its life. */
-const folder = new Folder(SKETCHES, SOURCE, LAYOUT);
+const folder = new EventFolder(SKETCHES, SOURCE, LAYOUT);
 
-function timeFolding<Input>(inputs: Input[], feed: (input: Input, riders: Rider[]) => void): number {
+function timeFolding<Input>(inputs: Input[], feed: (input: Input, riders: SketchTally[]) => void): number {
   const riders = SKETCHES.map((sketch) => ({ sketch, tally: emptyTally() }));
   const total = cpuNs(() => {
     let drained = 0;

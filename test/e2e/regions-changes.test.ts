@@ -20,7 +20,7 @@ async function originsOfDeltas({ topics, deltas }: Region): Promise<string[]> {
   await consumer.run({
     async eachMessage({ partition, message }) {
       const { peer, sketches } = decodeDelta(message.value, "a delta");
-      if (sketches.some(({ runs }) => runs.length > 0)) origins.push(peer);
+      if (sketches.some(({ cells }) => cells.length > 0)) origins.push(peer);
       read[partition] = Number(message.offset) + 1;
     },
   });

@@ -1,7 +1,7 @@
 // Kafka as the suite sees it. sketchd reaches the brokers through proxies, and the suite goes round those.
 import { connect } from "node:net";
+import { Mutex } from "@sketchd/async";
 import kafkajs, { type Admin } from "kafkajs";
-import { Mutex } from "async-mutex";
 import { startProxy } from "../kafka/proxy.ts";
 import { freePort, startKafka, until } from "../support/index.ts";
 import { PATIENCE_MS } from "./fleet.ts";

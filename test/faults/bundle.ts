@@ -2,6 +2,7 @@
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import type { FaultPoint } from "@sketchd/core";
 import { build } from "esbuild";
 import { tempDir } from "../support/index.ts";
 
@@ -28,31 +29,17 @@ const LONG_SESSIONS: Patch[] = ["SESSION_TIMEOUT_MS = ", "REBALANCE_TIMEOUT_MS =
   replace: `${find}hasLongSessions ? 45_000 : `,
 }));
 
-/** Moments too short for a signal from outside to hit. Each lies just before this text, if the condition holds. */
-const TRAPS = {
-  "before a checkpoint": [
-    "packages/kafka/src/table/table.ts",
-    "const state = await this.#producer.commit(",
-    // A rollup's commit leaves the offset alone.
-    "input.offset !== this.position.offset",
-  ],
-  "within a checkpoint": ["packages/kafka/src/table/producer.ts", "// Never repeated if it went unanswered"],
-  "before the mirror": ["packages/kafka/src/table/table.ts", "await writeMirror(this.#mirror,"],
-  "before publishing": [
-    "services/worker/src/worker.ts",
-    "const deltas = encodeDeltas(",
-    // A flush may have only reports.
-    "sketches.some(({ runs }) => runs.length > 0)",
-  ],
-  "before committing": ["packages/kafka/src/group/committer.ts", "const { responses } = await"],
+/** Makes the product's fault points stop the process. */
+const TRAPS: Patch = {
+  file: "packages/core/src/fault-points.ts",
+  find: "= () => {};",
+  replace: "= (point, applies = true) => applies && stopIfTrapped(point);",
 };
-
-export type Trap = keyof typeof TRAPS;
 
 export interface Bundle {
   program: string[];
   /** While this file exists, the process will delete it at the trap and send itself SIGSTOP. */
-  trapFile(pid: number, trap: Trap): string;
+  trapFile(pid: number, trap: FaultPoint): string;
   /** Processes that start from now on get sessions that a busy machine or a short pause doesn't end. */
   prolongSessions(): void;
 }
@@ -64,12 +51,7 @@ export async function buildBundle(mutation: readonly Patch[] = []): Promise<Bund
   mkdirSync(traps);
   symlinkSync(join(ROOT, "node_modules"), join(directory, "node_modules"));
 
-  const trapping = Object.entries(TRAPS).map(([trap, [file, find, condition = "true"]]) => ({
-    file,
-    find,
-    replace: `if (${condition}) stopIfTrapped("${trap}");\n${find}`,
-  }));
-  const patched = applyPatches([EARLY_CHECKPOINTS, ...LONG_SESSIONS, ...trapping, ...mutation]);
+  const patched = applyPatches([EARLY_CHECKPOINTS, ...LONG_SESSIONS, TRAPS, ...mutation]);
   const banner = `
     import * as trapFs from "node:fs";
     globalThis.hasLongSessions = trapFs.existsSync(${JSON.stringify(longSessions)});

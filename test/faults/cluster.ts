@@ -1,5 +1,5 @@
 // One installation of sketchd's workers, mergers and query processes, with its clients.
-import { Mutex } from "async-mutex";
+import { Mutex } from "@sketchd/async";
 import { apiAt, uniqueName, until } from "../support/index.ts";
 import type { Brokers } from "./brokers.ts";
 import type { Bundle } from "./bundle.ts";

@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
 import { SESSION_TIMEOUT_MS } from "../../packages/kafka/src/group/session.ts";
 import type { Brokers } from "./brokers.ts";
-import type { Trap } from "./bundle.ts";
+import type { FaultPoint } from "./bundle.ts";
 import type { Cluster } from "./cluster.ts";
 import { compactState } from "./compaction.ts";
 import type { Fleet, Node, Role } from "./fleet.ts";
@@ -12,8 +12,12 @@ import type { Random } from "./random.ts";
 
 export type Fault<Target = Fleet> = (target: Target, random: Random) => Promise<void>;
 
-export const CHECKPOINT_TRAPS: Trap[] = ["before a checkpoint", "within a checkpoint", "before the mirror"];
-const FLUSH_TRAPS: Trap[] = ["before publishing", "before committing"];
+export const CHECKPOINT_TRAPS: FaultPoint[] = [
+  "before a checkpoint",
+  "within a checkpoint",
+  "before the mirror",
+];
+const FLUSH_TRAPS: FaultPoint[] = ["before publishing", "before committing"];
 
 export function onNode(role: Role, harm: (node: Node, random: Random) => Promise<void>): Fault {
   return async (cluster, random) => {
@@ -23,7 +27,7 @@ export function onNode(role: Role, harm: (node: Node, random: Random) => Promise
   };
 }
 
-export function kill(role: Role, traps?: Trap[]): Fault {
+export function kill(role: Role, traps?: FaultPoint[]): Fault {
   return onNode(role, async (node, random) => {
     if (traps) await node.pause(random.pick(traps));
     await node.kill();
@@ -32,7 +36,7 @@ export function kill(role: Role, traps?: Trap[]): Fault {
   });
 }
 
-export function pause(role: Role, traps: (Trap | undefined)[]): Fault {
+export function pause(role: Role, traps: (FaultPoint | undefined)[]): Fault {
   return onNode(role, async (node, random) => {
     await node.pause(random.pick(traps));
     await sleep(SESSION_TIMEOUT_MS + random.between(1000, 4000));

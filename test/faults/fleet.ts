@@ -2,8 +2,9 @@
 import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { FaultPoint } from "@sketchd/core";
 import { freePort, type Sketchd, startSketchd, tempDir, until } from "../support/index.ts";
-import type { Bundle, Trap } from "./bundle.ts";
+import type { Bundle } from "./bundle.ts";
 import type { Random } from "./random.ts";
 
 /** For what must happen once faults allow it. Two restarts of the only broker may come first, on a busy machine. */
@@ -68,7 +69,7 @@ export class Node {
   }
 
   /** At once, or when it next comes to `trap`. */
-  async pause(trap?: Trap): Promise<void> {
+  async pause(trap?: FaultPoint): Promise<void> {
     if (!trap) return void process.kill(this.process.pid, "SIGSTOP");
     const file = this.fleet.bundle.trapFile(this.process.pid, trap);
     writeFileSync(file, "");

@@ -1,6 +1,6 @@
 // A light, steady stream of events on the topics and over HTTP. Each is resent until it is acknowledged.
 import { setTimeout as sleep } from "node:timers/promises";
-import { Mutex } from "async-mutex";
+import { Mutex } from "@sketchd/async";
 import kafkajs, { type Producer } from "kafkajs";
 import { until } from "../support/index.ts";
 import type { Cluster } from "./cluster.ts";

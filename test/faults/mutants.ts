@@ -118,7 +118,7 @@ export const AIMS: Aim[] = [
       "with an asOf that doesn't wait for workers": [
         {
           file: "services/merger/src/coverage/freshness.ts",
-          find: "standingOf(each.sketch, sample.bounds, committed).isCaughtUp",
+          find: "sourceProgressOf(each.sketch, sample.bounds, committed).isCaughtUp",
           replace: "true",
         },
       ],

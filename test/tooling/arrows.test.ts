@@ -17,7 +17,10 @@ const CASES = [
   ["proto/src/a.ts", "@sketchd/sketch", "proto-imports-nothing"],
   ["packages/sketch/src/a.ts", "@sketchd/core", "sketch-imports-only-proto"],
   ["packages/core/src/a.ts", "@sketchd/fold", "packages-import-no-more-than-core"],
-  ["packages/kafka/src/a.ts", "@sketchd/store", "packages-import-no-more-than-core"],
+  ["packages/kafka/src/a.ts", "@sketchd/store", "packages-import-no-more-than-async"],
+  ["packages/runtime/src/a.ts", "@sketchd/fold", "runtime-imports-no-more-than-formats"],
+  ["services/query/src/redis/a.ts", "../http/a.ts", "redis-port-imports-no-http"],
+  ["services/query/src/http/a.ts", "@sketchd/async"],
   ["services/worker/src/a.ts", "@sketchd/merger", "services-import-no-service-or-adapter"],
   [
     "services/worker/src/b.ts",

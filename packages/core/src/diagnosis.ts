@@ -1,7 +1,7 @@
 // Why a count is zero, and what to do about it, as far as the counters tell.
-import type { Field, SketchDefinition, SourceDefinition } from "./definitions.ts";
-import { OUTCOMES, type Tally } from "./tally.ts";
-import { formatRetain } from "./windows.ts";
+import type { Field, SketchDefinition, SourceDefinition } from "./catalog/definitions.ts";
+import { OUTCOMES, type Tally } from "./deltas/tally.ts";
+import { formatRetain } from "./deltas/windows.ts";
 
 const SAMPLE = '"sketchd check --sample 20"';
 
@@ -18,7 +18,7 @@ function namesOf(fields: readonly Field[]): string {
   return fields.map(({ name }) => `"${name}"`).join(", ");
 }
 
-/** The catalog refuses a sketch whose meaning changed, and only a new one reads its topic again. */
+/** The catalog refuses a sketch whose signature changed, and only a new one reads its topic again. */
 function afresh(name: string): string {
   return `rename the sketch, or remove it, run "sketchd drop ${name} --yes" and put it back`;
 }

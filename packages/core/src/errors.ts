@@ -19,10 +19,13 @@ export type ErrorCode =
 export class SketchdError extends Error {
   override readonly name = "SketchdError";
   readonly code: ErrorCode;
+  /** Whether repeating the same call in a moment is safe and may succeed. By default only `unavailable` is. */
+  readonly canRetry: boolean;
 
-  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions & { canRetry?: boolean }) {
     super(message, options);
     this.code = code;
+    this.canRetry = options?.canRetry ?? code === "unavailable";
   }
 }
 

@@ -1,6 +1,6 @@
-import fc from "fast-check";
 import { hashKeys } from "@sketchd/sketch";
-import { Folder } from "./index.ts";
+import fc from "fast-check";
+import { EventFolder } from "./index.ts";
 import { field, sourceOf } from "./testing/definitions.ts";
 import { batchOf } from "./testing/records.ts";
 import { hexOf, LAYOUT, listing, NOW, Rig } from "./testing/rig.ts";
@@ -98,7 +98,7 @@ describe("lines", () => {
   });
 
   test("a source with no sketches still checks its times", () => {
-    const folder = new Folder([], sourceOf("ts"), LAYOUT);
+    const folder = new EventFolder([], sourceOf("ts"), LAYOUT);
     const counts = folder.foldLines(Buffer.from('{"ts":1}\n{}\n'), 1, [], NOW, () => {});
     expect(counts).toEqual({ accepted: 1, rejected: 1, lines: 2 });
     expect(folder.drain().size).toBe(0);

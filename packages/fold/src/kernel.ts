@@ -2,7 +2,7 @@ import { randomInt } from "node:crypto";
 import { LIMITS, type RecordBatch } from "@sketchd/core";
 import type { Fault, Root, Test } from "../assembly/codes.ts";
 import { KERNEL_BASE64 } from "../generated/kernel.ts";
-import { readDate } from "./files/dates.ts";
+import { readDate } from "./dates.ts";
 import { fromLocalIn } from "./zone.ts";
 
 /** A place in the kernel's memory: of bytes, or of one of its objects. */

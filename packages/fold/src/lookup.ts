@@ -21,7 +21,7 @@ export function lookupHashes(sketch: Sketch, group: GroupValues, keys: readonly 
   if (sketch.type.keys === "ids") return idsOf(texts.map((key) => idOf(sketch, key)));
   const partHashes = hashKeys(texts);
   const hashes = parts === 1 ? partHashes : hashComposites(partHashes, parts);
-  if (sketch.type.spread === "group") return hashes;
+  if (sketch.type.storage.shardBy === "group") return hashes;
   const salt = hashGroup(sketch, encodeGroup(group));
   for (let i = 0; i < hashes.length; i++) hashes[i]! ^= salt[i % 2]!;
   return hashes;

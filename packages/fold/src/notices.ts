@@ -22,7 +22,7 @@ export class Notices {
   moveTo(deltas: Map<number, SketchDelta[]>, shards: number): void {
     for (const [{ id, type }, notice] of this.#pending) {
       for (let shard = 0; shard < shards; shard++)
-        listAt(deltas, shard).push({ id, type: type.name, runs: [], ...notice });
+        listAt(deltas, shard).push({ id, type: type.name, cells: [], ...notice });
     }
     this.#pending.clear();
   }

@@ -1,9 +1,9 @@
 import {
+  CellBatchWriter,
   discard,
   type Layout,
   listAt,
   NO_GROUP,
-  RunWriter,
   shardOfKey,
   type Sketch,
   type SketchDelta,
@@ -21,9 +21,9 @@ export class Outbox {
   readonly #sketch: Sketch;
   readonly #layout: Layout;
   /** By shard. */
-  readonly #runs = new Map<number, RunWriter[]>();
+  readonly #cells = new Map<number, CellBatchWriter[]>();
   /** Each window's latest runs, by shard. */
-  readonly #openRuns = new Map<number, (RunWriter | undefined)[]>();
+  readonly #openRuns = new Map<number, (CellBatchWriter | undefined)[]>();
   /** For a sketch that is spread by key: each window's unfinished pieces, by shard. */
   readonly #pieces = new Map<number, (Piece | undefined)[]>();
 
@@ -35,10 +35,11 @@ export class Outbox {
   /** Takes a window's hashes for one group, with the halves of its `hashGroup`. It may change them, and keeps no view. */
   add(window: number, group: string, groupLow: number, groupHigh: number, hashes: Hashes): void {
     const { type } = this.#sketch;
-    if (type.spread === "key") return this.#scatter(window, hashes, groupLow, groupHigh);
+    if (type.storage.shardBy === "key") return this.#scatter(window, hashes, groupLow, groupHigh);
     const shard = shardOfKey(groupLow, groupHigh, this.#layout.shards);
     const pieceWords = 2 * PIECE_HASHES_MAX;
-    if (!type.split || hashes.length <= pieceWords) return this.#addCell(shard, window, group, hashes);
+    if (!type.storage.split || hashes.length <= pieceWords)
+      return this.#addCell(shard, window, group, hashes);
     for (let at = 0; at < hashes.length; at += pieceWords)
       this.#addCell(shard, window, group, hashes.subarray(at, at + pieceWords));
   }
@@ -51,12 +52,12 @@ export class Outbox {
         discard(hashes);
       });
     }
-    for (const [shard, writers] of this.#runs) {
-      const runs = writers.map((writer) => writer.finish());
-      listAt(deltas, shard).push({ id: this.#sketch.id, type: this.#sketch.type.name, runs });
+    for (const [shard, writers] of this.#cells) {
+      const cells = writers.map((writer) => writer.finish());
+      listAt(deltas, shard).push({ id: this.#sketch.id, type: this.#sketch.type.name, cells });
     }
     this.#pieces.clear();
-    this.#runs.clear();
+    this.#cells.clear();
     this.#openRuns.clear();
     this.byteLength = 0;
   }
@@ -71,12 +72,12 @@ export class Outbox {
     this.byteLength += run.byteLength - before;
   }
 
-  #runWithRoom(shard: number, window: number): RunWriter {
+  #runWithRoom(shard: number, window: number): CellBatchWriter {
     const open = listAt(this.#openRuns, window);
     let run = open[shard];
     if (!run || run.isFull) {
-      run = open[shard] = new RunWriter(window);
-      listAt(this.#runs, shard).push(run);
+      run = open[shard] = new CellBatchWriter(window);
+      listAt(this.#cells, shard).push(run);
       this.byteLength += RUN_OVERHEAD_BYTES;
     }
     return run;

@@ -164,7 +164,7 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
       return {
         ...dedupeGroups(definition, region),
         stateId: stateTopic.id,
-        parcels: new KafkaLog(cluster, topics.routed.name, {
+        routed: new KafkaLog(cluster, topics.routed.name, {
           keepMs: 0,
           valueBytesMax: PASSING_BYTES_MAX,
           topicId: idOf(topics.routed),

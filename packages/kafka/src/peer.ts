@@ -1,5 +1,5 @@
 import {
-  type Group,
+  type ConsumerGroup,
   type Installation,
   type Peer,
   positionAt,
@@ -16,7 +16,7 @@ import { readHistory } from "./table/history.ts";
 import { topicNames } from "./topics.ts";
 
 /** The installation under `prefix` in another region's cluster. Nothing connects until it is asked. */
-export function kafkaPeer(cluster: Cluster, prefix: string, replicators: Group): Peer {
+export function kafkaPeer(cluster: Cluster, prefix: string, replicators: ConsumerGroup): Peer {
   const names = topicNames(prefix);
   const client = new Client(cluster, names.deltas);
   let known: Installation | undefined;
@@ -26,7 +26,7 @@ export function kafkaPeer(cluster: Cluster, prefix: string, replicators: Group):
     shards: leaders.length,
     catalog: new KafkaLog(cluster, names.catalog),
     deltas: new KafkaLog(cluster, names.deltas, { topicId: id }),
-    history: (shard, signal) => replay(new Client(cluster, names.state, signal), shard),
+    changelog: (shard, signal) => replay(new Client(cluster, names.state, signal), shard),
   });
 
   async function find(): Promise<Installation> {

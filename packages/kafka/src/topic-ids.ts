@@ -1,9 +1,9 @@
 // A process works with the internal topics that it found at its start. If one is deleted, the process ends, and the
 // next start, which creates and checks the topics, is the one way back.
+import { sleep } from "@sketchd/async";
 import { SketchdError } from "@sketchd/core";
 import { Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
-import { pause } from "./client/waiting.ts";
 
 const WATCH_EVERY_MS = 5000;
 
@@ -31,7 +31,7 @@ export async function watchTopicIds(
     }
   };
   try {
-    for (await pause(WATCH_EVERY_MS, signal); !signal.aborted; await pause(WATCH_EVERY_MS, signal))
+    for (await sleep(WATCH_EVERY_MS, signal); !signal.aborted; await sleep(WATCH_EVERY_MS, signal))
       await client.retry("look up the internal topics", look);
   } catch (error) {
     if (!signal.aborted) throw error;

@@ -1,5 +1,5 @@
-import { messageOf, SketchdError, type Change, type Entry } from "@sketchd/core";
-import { Mutex } from "async-mutex";
+import { Mutex } from "@sketchd/async";
+import { type Change, type Entry, messageOf, SketchdError } from "@sketchd/core";
 import { Damage, recordDamage } from "./damage.ts";
 import type { AcknowledgedFile } from "./leveldb/acknowledged.ts";
 import { type Level, PAGE_BYTES, PAGE_ROWS } from "./leveldb/open.ts";

@@ -3,18 +3,18 @@
 //   record/{partition}/{offset, in 14 hex digits}   LocalRecord
 //   span/{partition}                                LocalSpan
 import { EventEmitter, once } from "node:events";
+import { Mutex } from "@sketchd/async";
 import {
-  positionAt,
-  SketchdError,
   type Change,
   type Log,
   type LogRecord,
   type LogSlice,
+  positionAt,
+  SketchdError,
   type Store,
   UNKNOWN_EPOCH,
 } from "@sketchd/core";
 import { encodeLarge, pb } from "@sketchd/proto";
-import { Mutex } from "async-mutex";
 
 const SPANS = "span/";
 const PAST_SPANS = "span0";

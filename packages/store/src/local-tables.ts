@@ -1,15 +1,15 @@
+import { Mutex } from "@sketchd/async";
 import {
-  positionAt,
-  SketchdError,
   type Change,
-  type Position,
   type Entry,
   type OpenTable,
+  type Position,
+  positionAt,
+  SketchdError,
   type Store,
   type Table,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { Mutex } from "async-mutex";
 
 // A table's own keys start with a letter, so this sorts before them all.
 const OFFSET_KEY = "#offset";

@@ -17,13 +17,13 @@ export async function ensureContinuity(
   { definition, ports, log }: Stage,
   table: OutputTable,
   steps: number,
-  report: pb.ShardReport,
+  report: pb.ForwarderCommit,
 ): Promise<string | undefined> {
   const [refusal] = await table.get([REFUSAL_KEY]);
   if (refusal) return Buffer.from(refusal).toString();
 
   const { position } = table;
-  const discontinuity = await ports.parcels.findDiscontinuity(position);
+  const discontinuity = await ports.routed.findDiscontinuity(position);
   const skips =
     discontinuity && discontinuity.cause !== "recreated" && discontinuity.to.offset > position.offset;
   // A forwarder trims only what it has reported. So where there is a report, someone else has trimmed. A shard that

@@ -1,6 +1,7 @@
+import { ignoreUnavailable, retry, type Task, together } from "@sketchd/async";
 import type { Lease, Logger, SourceLease } from "@sketchd/core";
-import { Packer } from "@sketchd/fold";
-import { retrying, type Task, throttled, together, unlessUnavailable } from "@sketchd/runtime";
+import { RoutedBatchWriter } from "@sketchd/fold";
+import { throttled } from "@sketchd/runtime";
 import { Forwarder } from "./forwarder.ts";
 import type { Forwarding } from "./metrics.ts";
 import { Reporter } from "./reporter.ts";
@@ -33,7 +34,7 @@ export class Dedupe {
   run(signal: AbortSignal): Promise<void> {
     const stage = this.#stage;
     const { definition, metrics } = stage;
-    const packer = new Packer(definition, stage.shards);
+    const packer = new RoutedBatchWriter(definition, stage.shards);
     const rewinds = new Rewinds(stage);
     const routers = Array.from(stage.ports.inputs, ([region, source]): Task => {
       const route = (lease: SourceLease): Promise<void> =>
@@ -67,7 +68,7 @@ export class Dedupe {
       this.#log.warn({ dedupe, partition, reason }, message);
       reporter?.note({ problem: reason });
     };
-    return retrying(life, onFailure, signal).catch(unlessUnavailable);
+    return retry(life, { signal, onRetry: onFailure }).catch(ignoreUnavailable);
   }
 
   async #forward(lease: SourceLease, forwarding: Forwarding): Promise<void> {

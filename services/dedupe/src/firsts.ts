@@ -1,4 +1,4 @@
-import type { Change, Sequence } from "@sketchd/core";
+import type { Change, LazyList } from "@sketchd/core";
 import { lazily } from "./lazily.ts";
 
 const TIME_BYTES = 8;
@@ -51,7 +51,7 @@ export class Firsts {
     this.#rows.set(id, later ? Buffer.concat([row, later]) : row);
   }
 
-  toChanges(prefix: string): Sequence<Change> {
+  toChanges(prefix: string): LazyList<Change> {
     const rows = [...this.#rows.values()];
     return lazily(this.ids(), (id, index) => [prefix + id, trimmed(rows[index]!)]);
   }

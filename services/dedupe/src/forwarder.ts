@@ -1,3 +1,4 @@
+import { aborted, Mutex, Notifier, Semaphore, sleep, together, withPermit } from "@sketchd/async";
 import {
   type Change,
   decodePosition,
@@ -7,8 +8,6 @@ import {
   type OutputTable,
   SketchdError,
 } from "@sketchd/core";
-import { aborted, sleep, together, Turns, Watch } from "@sketchd/runtime";
-import { Mutex } from "async-mutex";
 import { ensureContinuity } from "./continuity.ts";
 import type { Loss } from "./inputs.ts";
 import { Judge } from "./judge.ts";
@@ -24,7 +23,7 @@ const REST_MS_MAX = 30_000;
 const RELEASE_INTERVAL_MS = 10_000;
 
 /** A step's objects take several times its bytes, so the shards of a process take turns at large ones. */
-const largeSteps = new Turns(2);
+const largeSteps = new Semaphore(2);
 
 interface Assignment {
   readonly stage: Stage;
@@ -43,7 +42,7 @@ export class Forwarder {
   readonly #reporter: Reporter;
   readonly #restoreMs: number;
   readonly #commits = new Mutex();
-  readonly #watch = new Watch();
+  readonly #notifier = new Notifier();
   /** As last committed. */
   #held = { count: 0, firstKey: "" };
 
@@ -105,12 +104,12 @@ export class Forwarder {
   }
 
   async #follow(signal: AbortSignal): Promise<void> {
-    const { parcels } = this.#stage.ports;
-    const slices = parcels.read(this.#table.position, signal, { transient: true });
+    const { routed } = this.#stage.ports;
+    const slices = routed.read(this.#table.position, signal, { transient: true });
     for await (const slice of slices) {
       const bytes = slice.records.reduce((sum, { value }) => sum + value.length, 0);
       const forward = (): Promise<void> => this.#commits.runExclusive(() => this.#forward(slice));
-      await (isBusy(bytes) ? largeSteps.take(forward, signal) : forward());
+      await (isBusy(bytes) ? withPermit(largeSteps, forward, signal) : forward());
       await linger(bytes, signal);
     }
   }
@@ -139,9 +138,9 @@ export class Forwarder {
     let sweptTo = idPrefix(0);
     while (!signal.aborted) {
       const { steps, position } = this.#reporter.committed;
-      if (steps > 0 && position) await this.#stage.ports.parcels.release(decodePosition(position));
+      if (steps > 0 && position) await this.#stage.ports.routed.release(decodePosition(position));
       const isDue = (): boolean => sweptTo < this.#held.firstKey;
-      if (await this.#watch.until(isDue, { signal, timeoutMs: RELEASE_INTERVAL_MS })) {
+      if (await this.#notifier.until(isDue, { signal, timeoutMs: RELEASE_INTERVAL_MS })) {
         sweptTo = await this.#sweep(sweptTo, this.#held.firstKey);
       }
     }
@@ -162,6 +161,6 @@ export class Forwarder {
   #noteHeld({ count, firstKey }: { count: number; firstKey: string }): void {
     this.#stage.metrics.hold(this.#stage.definition.name, count - this.#held.count);
     this.#held = { count, firstKey };
-    this.#watch.changed();
+    this.#notifier.notify();
   }
 }

@@ -1,4 +1,4 @@
-import type { Change, Rows, Sequence } from "@sketchd/core";
+import type { Change, LazyList, Rows } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Bloom, type Hashes, hashKeys } from "@sketchd/sketch";
 import { Firsts } from "./firsts.ts";
@@ -90,7 +90,7 @@ export class Ids {
    * Holds these for `within` from `heldFrom` on both clocks, and returns the rows to commit. `hashes` has those of
    * the ids, and may have those of others that are held. `held` is what `find` gave.
    */
-  async add(firsts: Firsts, hashes: Hashes, heldFrom: Clocks, held: Firsts): Promise<Sequence<Change>> {
+  async add(firsts: Firsts, hashes: Hashes, heldFrom: Clocks, held: Firsts): Promise<LazyList<Change>> {
     if (firsts.size === 0) return [];
     const generation = this.#withRoomFor(heldFrom.recordTime);
     const { stored, filter } = generation;

@@ -52,7 +52,7 @@ export class Inputs {
    * Notes the parcel, and returns those of its events that come for the first time. A router's repeats are told by
    * their positions, so they are caught with no id, and however late they come.
    */
-  admit(parcel: pb.Parcel, events: readonly PackedEvent[]): PackedEvent[] {
+  admit(parcel: pb.RoutedBatch, events: readonly PackedEvent[]): PackedEvent[] {
     const { pace, after } = parcel;
     const input = new pb.Input(parcel.input ?? {});
     const known = this.#entries.get(nameOf(input));
@@ -141,8 +141,8 @@ export class Inputs {
   }
 
   /** Of an input that is new to the shard. A topic that has replaced another had none when the stage began. */
-  #firstPartitions({ topicId, partition }: pb.Input, pace: pb.Pace.$Properties): number {
-    const { region, topic, partitions } = new pb.Pace(pace);
+  #firstPartitions({ topicId, partition }: pb.Input, pace: pb.InputWatermark.$Properties): number {
+    const { region, topic, partitions } = new pb.InputWatermark(pace);
     // Format 1 knew no topic's name, and no id before a partition's first record.
     const others = this.#heardIn(region).filter(
       ({ input, state }) => input.topicId !== "" && (state.pace?.topic || topic) === topic,

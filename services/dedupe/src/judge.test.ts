@@ -1,5 +1,5 @@
 import { FORMAT_VERSION } from "@sketchd/core";
-import { Packer } from "@sketchd/fold";
+import { RoutedBatchWriter } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
 import { openDisk } from "@sketchd/store";
 import { tempDir, uniqueName } from "@sketchd/test/support";
@@ -10,7 +10,7 @@ import { Judge } from "./judge.ts";
 
 const WITHIN = 1000;
 const NOW = 1e9;
-const packer = new Packer({ key: [field("id")], order: undefined }, 1);
+const packer = new RoutedBatchWriter({ key: [field("id")], order: undefined }, 1);
 
 let disk;
 beforeAll(async () => void (disk = await openDisk(tempDir())));
@@ -53,7 +53,7 @@ async function shardOf(regions = ["eu"]) {
       ...link,
       events: packer.drain().get(0)?.[0],
     };
-    const value = pb.Parcel.encode({ version: FORMAT_VERSION, ...parcel }).finish();
+    const value = pb.RoutedBatch.encode({ version: FORMAT_VERSION, ...parcel }).finish();
     const { output, changes } = await judge.judge([{ offset: offset++, appendTime: (now += after), value }]);
     await table.write(changes);
     return output.map(({ id = null, timestamp }) => [id, timestamp]);

@@ -1,12 +1,12 @@
 import {
   type Change,
   decodeVersioned,
+  type DedupeDefinition,
   FORMAT_VERSION,
+  type LazyList,
   type LogRecord,
   messageOf,
-  type DedupeDefinition,
   type Rows,
-  type Sequence,
   SketchdError,
 } from "@sketchd/core";
 import { type PackedEvent, unpackEvents } from "@sketchd/fold";
@@ -16,7 +16,7 @@ import { Firsts } from "./firsts.ts";
 import { Ids } from "./ids.ts";
 import { Inputs, type Loss } from "./inputs.ts";
 import { followedBy } from "./lazily.ts";
-import { OUTCOMES, type Outcomes } from "./metrics.ts";
+import { type Outcomes, OUTCOMES } from "./metrics.ts";
 import { STATE_KEY } from "./rows.ts";
 
 interface Rules extends Pick<DedupeDefinition, "withinMs" | "regions"> {
@@ -27,7 +27,7 @@ interface Rules extends Pick<DedupeDefinition, "withinMs" | "regions"> {
 /** To be committed as one. */
 interface Verdict {
   readonly output: readonly PackedEvent[];
-  readonly changes: Sequence<Change>;
+  readonly changes: LazyList<Change>;
   readonly outcomes: Outcomes;
   readonly losses: readonly Loss[];
 }
@@ -63,7 +63,7 @@ export class Judge {
   }
 
   /** What a report says of the shard, as of the last verdict. */
-  get summary(): Pick<pb.ShardReport, "steps" | "totals" | "ids" | "rewinds"> {
+  get summary(): Pick<pb.ForwarderCommit, "steps" | "totals" | "ids" | "rewinds"> {
     const { steps, totals } = this.#state;
     return { steps, totals, ids: this.ids.count, rewinds: this.#inputs.rewinds(this.#rules.regions) };
   }
@@ -109,7 +109,7 @@ export class Judge {
 
   #admit({ offset, value }: LogRecord): PackedEvent[] {
     const what = `parcel ${offset} of a dedupe shard`;
-    const parcel = decodeVersioned(pb.Parcel, value, what);
+    const parcel = decodeVersioned(pb.RoutedBatch, value, what);
     let events: PackedEvent[];
     try {
       events = unpackEvents(parcel.events);
@@ -126,7 +126,7 @@ export class Judge {
   async #sift(
     events: readonly PackedEvent[],
     now: number,
-  ): Promise<{ output: PackedEvent[]; counts: Omit<Outcomes, "lost">; rows: Sequence<Change> }> {
+  ): Promise<{ output: PackedEvent[]; counts: Omit<Outcomes, "lost">; rows: LazyList<Change> }> {
     const ids = events.map(({ id }) => id).filter((id) => id !== undefined);
     const hashes = hashKeys(ids);
     const held = await this.ids.find(ids, hashes);

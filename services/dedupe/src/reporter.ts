@@ -1,12 +1,12 @@
+import { ignoreUnavailable, Notifier, sleep } from "@sketchd/async";
 import {
-  decodeShardReport,
+  decodeForwarderCommit,
   FORMAT_VERSION,
   REPORT_INTERVAL_MS,
   type SourceLease,
   toMetadata,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { sleep, unlessUnavailable, Watch } from "@sketchd/runtime";
 import type { Stage } from "./stage.ts";
 
 const PAUSE_MS = 1000;
@@ -17,13 +17,13 @@ const PROBLEM_CHARS_MAX = 600;
 /** Commits a shard's report to the forwarders' group, for status, routers and Kafka's tools. It lasts as long as a lease. */
 export class Reporter {
   /** The last report that Kafka holds. A table that is opened afterwards can't rightly be behind it. */
-  committed: pb.ShardReport;
+  committed: pb.ForwarderCommit;
   readonly #lease: SourceLease;
-  readonly #watch = new Watch();
-  #latest: pb.ShardReport.$Properties;
+  readonly #notifier = new Notifier();
+  #latest: pb.ForwarderCommit.$Properties;
   #isDue = false;
 
-  private constructor(lease: SourceLease, committed: pb.ShardReport) {
+  private constructor(lease: SourceLease, committed: pb.ForwarderCommit) {
     this.#lease = lease;
     this.committed = committed;
     this.#latest = { ...committed, problem: "" };
@@ -31,18 +31,18 @@ export class Reporter {
 
   static async open({ ports }: Stage, lease: SourceLease): Promise<Reporter> {
     const metadata = (await ports.shards.committed()).get(lease.partition);
-    return new Reporter(lease, metadata ? decodeShardReport(metadata) : new pb.ShardReport());
+    return new Reporter(lease, metadata ? decodeForwarderCommit(metadata) : new pb.ForwarderCommit());
   }
 
-  note(changes: pb.ShardReport.$Properties): void {
+  note(changes: pb.ForwarderCommit.$Properties): void {
     this.#latest = { ...this.#latest, ...changes };
     this.#isDue = true;
-    this.#watch.changed();
+    this.#notifier.notify();
   }
 
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      await this.#watch.until(() => this.#isDue, { signal, timeoutMs: REPORT_INTERVAL_MS });
+      await this.#notifier.until(() => this.#isDue, { signal, timeoutMs: REPORT_INTERVAL_MS });
       if (!signal.aborted) await this.#commit();
       await sleep(PAUSE_MS, signal);
     }
@@ -55,7 +55,7 @@ export class Reporter {
 
   async #commit(): Promise<void> {
     const { rewinds, problem, position } = this.#latest;
-    const report = new pb.ShardReport({
+    const report = new pb.ForwarderCommit({
       ...this.#latest,
       version: FORMAT_VERSION,
       reportedAt: Date.now(),
@@ -64,7 +64,7 @@ export class Reporter {
     });
     this.#isDue = false;
     await this.#lease
-      .commit(position?.offset ?? 0, toMetadata(pb.ShardReport.encode(report).finish()))
-      .then(() => void (this.committed = report), unlessUnavailable);
+      .commit(position?.offset ?? 0, toMetadata(pb.ForwarderCommit.encode(report).finish()))
+      .then(() => void (this.committed = report), ignoreUnavailable);
   }
 }

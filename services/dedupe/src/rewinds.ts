@@ -1,6 +1,6 @@
-import { decodePosition, decodeShardReport, type Position } from "@sketchd/core";
+import { ignoreUnavailable, sleep } from "@sketchd/async";
+import { decodeForwarderCommit, decodePosition, type Position } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import { sleep, unlessUnavailable } from "@sketchd/runtime";
 import { isPast } from "./cursor.ts";
 import type { Stage } from "./stage.ts";
 
@@ -9,7 +9,7 @@ const POLL_MS = 2000;
 /** Tells a process's routers what shards ask to be sent again, since the routed topic has lost parcels. */
 export class Rewinds {
   readonly #ports: Stage["ports"];
-  #reports: (readonly [shard: number, report: pb.ShardReport])[] = [];
+  #reports: (readonly [shard: number, report: pb.ForwarderCommit])[] = [];
   /** By input and shard, the end of the routed partition when a router last went back for it. */
   readonly #served = new Map<string, number>();
 
@@ -19,10 +19,10 @@ export class Rewinds {
 
   async follow(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      const committed = await this.#ports.shards.committed().catch(unlessUnavailable);
+      const committed = await this.#ports.shards.committed().catch(ignoreUnavailable);
       this.#reports = Array.from(
         committed ?? [],
-        ([shard, text]) => [shard, decodeShardReport(text)] as const,
+        ([shard, text]) => [shard, decodeForwarderCommit(text)] as const,
       );
       await sleep(POLL_MS, signal);
     }
@@ -39,7 +39,7 @@ export class Rewinds {
       if (!asked || (report.position?.offset ?? 0) <= (this.#served.get(key) ?? -1)) continue;
       const wanted = decodePosition(asked);
       if (!isPast(position, wanted)) continue;
-      const [end = 0] = await this.#ports.parcels.ends([shard]);
+      const [end = 0] = await this.#ports.routed.ends([shard]);
       this.#served.set(key, end);
       if (!earliest || isPast(earliest, wanted)) earliest = wanted;
     }

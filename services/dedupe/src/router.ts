@@ -1,5 +1,6 @@
+import { Mutex, sleep, together } from "@sketchd/async";
 import {
-  decodeRouting,
+  decodeRouterCommit,
   describeDiscontinuity,
   type Discontinuity,
   FORMAT_VERSION,
@@ -14,10 +15,8 @@ import {
   toMetadata,
   UNKNOWN_EPOCH,
 } from "@sketchd/core";
-import type { Packer } from "@sketchd/fold";
+import type { RoutedBatchWriter } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
-import { sleep, together } from "@sketchd/runtime";
-import { Mutex } from "async-mutex";
 import type { Routing } from "./metrics.ts";
 import type { Rewinds } from "./rewinds.ts";
 import { type EventsByShard, type Input, Sender } from "./sender.ts";
@@ -32,7 +31,7 @@ const PACE_INTERVAL_MS_MAX = 60_000;
 interface Assignment {
   readonly stage: Stage;
   /** Shared, so it is drained before every await. */
-  readonly packer: Packer;
+  readonly packer: RoutedBatchWriter;
   readonly rewinds: Rewinds;
   readonly region: string;
   readonly source: Source;
@@ -85,15 +84,15 @@ export class Router {
     const { stage, source, lease } = this.#assignment;
     const { partition } = lease;
     const metadata = (await source.committed()).get(partition);
-    const stored = metadata ? decodeRouting(metadata) : undefined;
+    const stored = metadata ? decodeRouterCommit(metadata) : undefined;
     const bounds = await this.#bounds();
-    if (stored?.destination === stage.ports.parcels.id) {
+    if (stored?.destination === stage.ports.routed.id) {
       const { topicId, restarts } = new pb.Input(stored.input ?? {});
       const input = { topicId, partition, restarts };
       const position = { topicId, partition, offset: stored.offset, epoch: stored.epoch ?? UNKNOWN_EPOCH };
       // Format 1 told a shard only of its own events, so no parcel can be linked to that commit.
       const isLinked = stored.version > 1;
-      this.#sender = new Sender(stage.ports.parcels, stage.shards, input, isLinked ? position : undefined);
+      this.#sender = new Sender(stage.ports.routed, stage.shards, input, isLinked ? position : undefined);
       this.#position = position;
       if (isLinked) this.#committed = { input, position };
     } else {
@@ -108,7 +107,7 @@ export class Router {
   /** The shards know how far they had come, so it is they who tell whether this is a start or a loss. */
   async #begin(input: Input, offset: number, maySkip: boolean): Promise<void> {
     const { ports, shards } = this.#assignment.stage;
-    this.#sender = new Sender(ports.parcels, shards, input);
+    this.#sender = new Sender(ports.routed, shards, input);
     // The epoch waits for the first batch: one that was too high would make new events look like repeats.
     this.#position = { topicId: input.topicId, partition: input.partition, offset, epoch: UNKNOWN_EPOCH };
     await this.#sender.announce("all", this.#position, { pace: this.#pace(), begins: true, maySkip });
@@ -217,15 +216,15 @@ export class Router {
   async #commit(checkpoint: Checkpoint, problem = ""): Promise<void> {
     const { stage, lease } = this.#assignment;
     const { offset, epoch } = checkpoint.position;
-    const routing = { destination: stage.ports.parcels.id, input: checkpoint.input, offset, epoch, problem };
+    const routing = { destination: stage.ports.routed.id, input: checkpoint.input, offset, epoch, problem };
     await lease.commit(
       offset,
-      toMetadata(pb.Routing.encode({ version: FORMAT_VERSION, ...routing }).finish()),
+      toMetadata(pb.RouterCommit.encode({ version: FORMAT_VERSION, ...routing }).finish()),
     );
     this.#committed = checkpoint;
   }
 
-  #pace(): pb.Pace.$Properties {
+  #pace(): pb.InputWatermark.$Properties {
     const { region, stage } = this.#assignment;
     return { region, topic: stage.definition.topic, partitions: this.#partitions, time: this.#time };
   }

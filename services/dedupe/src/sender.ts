@@ -5,7 +5,7 @@ import type { Cursor } from "./cursor.ts";
 
 export type Input = Pick<pb.Input, "topicId" | "partition" | "restarts">;
 export type EventsByShard = ReadonlyMap<number, readonly Uint8Array[]>;
-type Notes = Pick<pb.Parcel.$Properties, "pace" | "begins" | "maySkip">;
+type Notes = Pick<pb.RoutedBatch.$Properties, "pace" | "begins" | "maySkip">;
 
 /**
  * Appends one input's parcels to the routed topic, and links each to the one before it in its shard. One call at a
@@ -49,7 +49,7 @@ export class Sender {
   #encode(shard: number, events: Uint8Array, until: Cursor, notes: Notes): Uint8Array {
     const after = this.#told[shard];
     this.#told[shard] = until;
-    return pb.Parcel.encode({
+    return pb.RoutedBatch.encode({
       version: FORMAT_VERSION,
       input: this.input,
       events,

@@ -1,5 +1,5 @@
+import { sleep } from "@sketchd/async";
 import type { DedupeDefinition, DedupePorts, Logger } from "@sketchd/core";
-import { sleep } from "@sketchd/runtime";
 import type { DedupeMetrics } from "./metrics.ts";
 
 /** What the routers and forwarders of one dedupe stage share. */

@@ -1,6 +1,6 @@
+import type { Semaphore } from "@sketchd/async";
 import type { Position } from "@sketchd/core";
-import type { Turns } from "@sketchd/runtime";
-import type { Holdings } from "./holdings.ts";
+import type { ShardStore } from "./holdings.ts";
 
 const MiB = 1024 * 1024;
 /** Over all shards. A checkpoint of fewer deltas than this would cost more than replaying them. */
@@ -12,21 +12,21 @@ export interface Budget {
   /** This shard's share of the memory for cells that are not yet in the table. */
   pendingBytesMax(): number;
   /** Shards fill up together, and a checkpoint holds several copies of what it writes. */
-  readonly checkpointTurns: Turns;
+  readonly checkpointPermits: Semaphore;
 }
 
 /** When one shard checkpoints, and when its deltas must wait for that. */
 export class Checkpoints {
   /** Set for what the deltas alone would not bring back soon. */
   isWanted = false;
-  readonly #holdings: Holdings;
+  readonly #holdings: ShardStore;
   readonly #budget: Budget;
   #deltaBytes = 0;
   /** Held by the checkpoint under way. */
   #savingBytes = 0;
   #startedAt = performance.now();
 
-  constructor(holdings: Holdings, budget: Budget) {
+  constructor(holdings: ShardStore, budget: Budget) {
     this.#holdings = holdings;
     this.#budget = budget;
   }

@@ -1,3 +1,4 @@
+import { type Notifier, retry } from "@sketchd/async";
 import {
   type Catalog,
   decodeDelta,
@@ -15,10 +16,9 @@ import {
   SketchdError,
 } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import { retrying, type Watch } from "@sketchd/runtime";
 import type { Checkpoints } from "./checkpoints.ts";
 import { lossesOf } from "./coverage/losses.ts";
-import type { Holdings } from "./holdings.ts";
+import type { ShardStore } from "./holdings.ts";
 
 export interface FollowerContext {
   readonly layout: Layout;
@@ -31,10 +31,10 @@ export interface FollowerContext {
 }
 
 interface Followed {
-  readonly holdings: Holdings;
+  readonly holdings: ShardStore;
   readonly checkpoints: Checkpoints;
   /** Told whenever the position moves. */
-  readonly watch: Watch;
+  readonly notifier: Notifier;
   applyKeys(batch: pb.KeyBatch): Promise<void>;
 }
 
@@ -88,22 +88,22 @@ export class Follower {
   }
 
   async #follow(signal: AbortSignal): Promise<void> {
-    const { checkpoints, watch } = this.#shard;
+    const { checkpoints, notifier } = this.#shard;
     for await (const { records, next } of this.#context.deltas.read(this.#position, signal, {
       transient: true,
     })) {
       for (const record of records) {
         if (checkpoints.isFull) {
           // Deltas that come faster than checkpoints go wait in the log.
-          watch.changed();
-          if (!(await watch.until(() => !checkpoints.isFull, { signal }))) return;
+          notifier.notify();
+          if (!(await notifier.until(() => !checkpoints.isFull, { signal }))) return;
         }
         const keys = this.#apply(record);
         if (keys) await this.#shard.applyKeys(keys);
         this.#position = { ...next, offset: record.offset + 1, epoch: record.epoch };
       }
       this.#position = next;
-      watch.changed();
+      notifier.notify();
     }
   }
 
@@ -153,10 +153,9 @@ export class Follower {
     checkpoints.isWanted = true;
     if (losses.length === 0) return;
     // Logged too: a truncation doesn't show again after a crash, and the replay may yet bring an earlier accept.
-    await retrying(
-      () => deltas.append(shard, encodeDeltas(losses)),
-      ({ message }) => log.warn({ shard, reason: message }, "cannot record the gaps yet"),
+    await retry(() => deltas.append(shard, encodeDeltas(losses)), {
       signal,
-    );
+      onRetry: ({ message }) => log.warn({ shard, reason: message }, "cannot record the gaps yet"),
+    });
   }
 }

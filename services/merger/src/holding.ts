@@ -4,24 +4,24 @@ import {
   emptyTally,
   horizonAt,
   OUTCOMES,
-  type Rows,
-  type SketchDelta,
-  type SketchType,
-  sketchType,
-  type Tally,
   ROW_KINDS,
   RowKeys,
+  type Rows,
+  type SketchDelta,
+  sketchType,
+  type SketchType,
+  type Tally,
 } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import type { Unsaved } from "./cells/cells.ts";
 import { PagedCells } from "./cells/paged-cells.ts";
+import { ResidentCells } from "./cells/resident-cells.ts";
 import type { Rollups } from "./cells/rollups.ts";
 import { Windows } from "./cells/windows.ts";
 import { Coverage, type Envelope } from "./coverage/coverage.ts";
-import { ResidentCells } from "./cells/resident-cells.ts";
 
 /** All that one shard holds of one sketch. It needs no configuration: deltas and rows describe themselves. */
-export class Holding {
+export class SketchStore {
   readonly id: string;
   readonly type: SketchType;
   readonly windows: Windows;
@@ -35,15 +35,15 @@ export class Holding {
   #sweptTo = -Infinity;
   readonly #table: Rows;
 
-  constructor(stored: pb.SketchState, table: Rows, history: string) {
+  constructor(stored: pb.SketchState, table: Rows, lineage: string) {
     this.#table = table;
     this.id = stored.id;
     this.type = sketchType(stored.type);
     this.#keys = new RowKeys(stored.id);
     this.windows = new Windows(this.#keys, stored.horizon);
     this.cells =
-      this.type.spread === "key"
-        ? new ResidentCells(this.type, this.#keys, table, history)
+      this.type.storage.shardBy === "key"
+        ? new ResidentCells(this.type, this.#keys, table, lineage)
         : new PagedCells(this.type, this.#keys, table, this.windows, stored.rollupSeries);
     this.posted = addTally(emptyTally(), stored.tally);
     this.lateCells = stored.lateCells;
@@ -68,10 +68,10 @@ export class Holding {
   }
 
   apply(delta: SketchDelta, envelope: Envelope): void {
-    const { runs, tally, expiry } = delta;
+    const { cells, tally, expiry } = delta;
     if (expiry) this.raiseHorizon(horizonAt(expiry, envelope.appendTime));
     addTally(this.posted, tally);
-    for (const run of runs) {
+    for (const run of cells) {
       if (run.window < this.horizon) {
         this.lateCells += run.stateLengths.length;
         continue;

@@ -1,9 +1,9 @@
-import { encodeGroup, runOf, RowKeys, positionAt } from "@sketchd/core";
+import { batchOfCell, encodeGroup, positionAt, RowKeys } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Bloom, hashKeys, Hll } from "@sketchd/sketch";
 import fc from "fast-check";
 import { answer } from "./answer/answer.ts";
-import { Holdings } from "./holdings.ts";
+import { ShardStore } from "./holdings.ts";
 import { openTable, storesPerFile } from "./testing/tables.ts";
 
 const newStore = storesPerFile();
@@ -13,7 +13,7 @@ function newShard() {
   const store = newStore();
   return async () => {
     const table = await openTable(store);
-    return { table, store, holdings: await Holdings.restore(table, 0) };
+    return { table, store, holdings: await ShardStore.restore(table, 0) };
   };
 }
 
@@ -22,7 +22,7 @@ const hllCell = ({ window, values, keys }) => ({ window, group: encodeGroup(valu
 const add = (holdings, type, cells) =>
   holdings
     .findOrAdd(type, type)
-    .apply({ runs: cells.map(({ window, group = "[]", state }) => runOf(window, group, state)) }, {});
+    .apply({ cells: cells.map(({ window, group = "[]", state }) => batchOfCell(window, group, state)) }, {});
 const ask = (holdings, type, question) =>
   answer(holdings.findOrAdd(type, type), new pb.Selection({ from: -Infinity, to: Infinity, ...question }));
 const countOf = (bytes) => (bytes ? Hll.decode(bytes).estimate().count : 0);
@@ -51,13 +51,13 @@ const question = fc.record({
 });
 
 test("totals and rows equal those of plain sets, wherever checkpoints and restarts fall", async () => {
-  const history = fc.array(
+  const lineage = fc.array(
     fc.oneof({ arbitrary: event, weight: 12 }, fc.constantFrom("checkpoint", "restart")),
     { size: "medium" },
   );
   await fc.assert(
     fc.asyncProperty(
-      history,
+      lineage,
       question,
       async (steps, { wanted, by, from, step, length, finish, steps: spanCount }) => {
         const open = newShard();
@@ -142,7 +142,7 @@ test("stored cells are counted, so that a question of too many is refused before
   expect(countOf((await ask(holdings, "hll", { unions: { filters: [{ values: ["0"] }] } })).total)).toBe(5);
 });
 
-test("a question that runs beside a checkpoint misses no cell", async () => {
+test("a question that cells beside a checkpoint misses no cell", async () => {
   const { holdings } = await newShard()();
   const cells = range(0, 900).map((key) =>
     hllCell({ window: key % 300, values: [`${key % 7}`], keys: [key] }),

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { Mutex } from "@sketchd/async";
 import {
   type Change,
   decodeVersioned,
@@ -12,10 +13,9 @@ import {
   type Table,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { Mutex } from "async-mutex";
 import type { Changes } from "./cells/cells.ts";
 import type { Envelope } from "./coverage/coverage.ts";
-import { Holding } from "./holding.ts";
+import { SketchStore } from "./holding.ts";
 import { Keyspace } from "./keys/keyspace.ts";
 import { loadLargeBytes } from "./keys/stored.ts";
 
@@ -24,7 +24,7 @@ const COMMIT_BYTES = 8 * 1024 * 1024;
 const CHANGE_OVERHEAD_BYTES = 128;
 
 /** A shard's sketches and Redis keys, and their way to and from its table. */
-export class Holdings {
+export class ShardStore {
   readonly keyspace: Keyspace;
   /** Whether the table had no checkpoint. */
   readonly isNew: boolean;
@@ -32,9 +32,9 @@ export class Holdings {
   hasFormat1: boolean;
   /** While there are any, writes to the keyspace are missing. */
   keyGaps: Gap[];
-  readonly #byId = new Map<string, Holding>();
+  readonly #byId = new Map<string, SketchStore>();
   readonly #table: Table;
-  readonly #history: string;
+  readonly #lineage: string;
   /** Checkpoints and rollups both read a row, add to it and write it back. */
   readonly #writing = new Mutex();
 
@@ -44,30 +44,30 @@ export class Holdings {
     this.hasFormat1 = stored?.version === 1 || stored?.hasFormat1 === true;
     this.keyGaps = mergeGaps((stored?.keyGaps ?? []) as Gap[]);
     this.#table = table;
-    this.#history = stored?.history ?? randomBytes(8).toString("hex");
+    this.#lineage = stored?.lineage ?? randomBytes(8).toString("hex");
   }
 
-  static async restore(table: Table, shard: number): Promise<Holdings> {
+  static async restore(table: Table, shard: number): Promise<ShardStore> {
     const [bytes] = await table.get([SHARD_STATE_KEY]);
     const stored = bytes && decodeVersioned(pb.ShardState, bytes, `the state of shard ${shard}`);
-    const holdings = new Holdings(
+    const holdings = new ShardStore(
       table,
       stored,
-      new Keyspace(table, stored?.keyTurn ?? 0, await loadLargeBytes(table)),
+      new Keyspace(table, stored?.keySequence ?? 0, await loadLargeBytes(table)),
     );
     for (const sketch of stored?.sketches ?? []) await holdings.#add(sketch).restore();
     return holdings;
   }
 
-  all(): Holding[] {
+  all(): SketchStore[] {
     return [...this.#byId.values()];
   }
 
-  find(id: string): Holding | undefined {
+  find(id: string): SketchStore | undefined {
     return this.#byId.get(id);
   }
 
-  findOrAdd(id: string, type: string): Holding {
+  findOrAdd(id: string, type: string): SketchStore {
     return this.find(id) ?? this.#add({ id, type, horizon: -Infinity });
   }
 
@@ -89,15 +89,15 @@ export class Holdings {
     }));
     // These may be later than `position`. A replay skips their batches by the turn.
     const { keyspace, keyGaps } = this;
-    const [keys, keyTurn] = await keyspace.betweenBatches(
-      () => [keyspace.takeUnsaved(), keyspace.turn] as const,
+    const [keys, keySequence] = await keyspace.betweenBatches(
+      () => [keyspace.takeUnsaved(), keyspace.sequence] as const,
     );
     const sketches = taken.map(({ state }) => state);
     const state = pb.ShardState.encode({
       version: FORMAT_VERSION,
-      history: this.#history,
+      lineage: this.#lineage,
       sketches,
-      keyTurn,
+      keySequence,
       keyGaps,
       hasFormat1: this.hasFormat1,
     }).finish();
@@ -122,7 +122,7 @@ export class Holdings {
   }
 
   /** Makes a sketch's rollups that are due, in about `bytesMax` of memory. Checkpoints go on meanwhile. */
-  async rollUp({ rollups }: Holding, bytesMax: number, signal: AbortSignal): Promise<void> {
+  async rollUp({ rollups }: SketchStore, bytesMax: number, signal: AbortSignal): Promise<void> {
     await rollups?.build({
       betweenCheckpoints: (task) => this.#writing.runExclusive(task),
       commit: (changes) => this.#commitAll([changes]),
@@ -154,8 +154,8 @@ export class Holdings {
     return part;
   }
 
-  #add(stored: pb.SketchState.$Properties): Holding {
-    const holding = new Holding(new pb.SketchState(stored), this.#table, this.#history);
+  #add(stored: pb.SketchState.$Properties): SketchStore {
+    const holding = new SketchStore(new pb.SketchState(stored), this.#table, this.#lineage);
     this.#byId.set(holding.id, holding);
     return holding;
   }

@@ -1,3 +1,4 @@
+import { ignoreUnavailable, Notifier, retry, Semaphore, together } from "@sketchd/async";
 import {
   type Catalog,
   type Layout,
@@ -12,11 +13,11 @@ import {
   type Source,
 } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import { retrying, throttled, together, Turns, unlessUnavailable, Watch } from "@sketchd/runtime";
+import { throttled } from "@sketchd/runtime";
 import type { Registry } from "prom-client";
 import { checked } from "./checked.ts";
 import { Freshness } from "./coverage/freshness.ts";
-import { Holdings } from "./holdings.ts";
+import { ShardStore } from "./holdings.ts";
 import { FilterBudget } from "./keys/budget.ts";
 import { checkCommand } from "./keys/commands.ts";
 import { MergerMetrics } from "./metrics.ts";
@@ -44,7 +45,7 @@ interface MergerOptions {
 /** Keeps each shard that it is given alive, and passes questions and writes to it. */
 export class Merger implements Shards {
   readonly #owned = new Map<number, Shard | "restoring">();
-  readonly #watch = new Watch();
+  readonly #notifier = new Notifier();
   readonly #context: ShardContext;
   readonly #options: MergerOptions;
   readonly #metrics: MergerMetrics;
@@ -58,7 +59,7 @@ export class Merger implements Shards {
       lastPositions: new Map(),
       filterBudget: new FilterBudget(),
       pendingBytesMax,
-      checkpointTurns: new Turns(CHECKPOINTS_AT_ONCE),
+      checkpointPermits: new Semaphore(CHECKPOINTS_AT_ONCE),
     };
     this.#metrics = new MergerMetrics(options.registry, {
       ...this.#context,
@@ -87,7 +88,7 @@ export class Merger implements Shards {
     return this.#owned.get(shard) instanceof Shard;
   }
 
-  async select(shard: number, selection: pb.Selection): Promise<pb.Part> {
+  async select(shard: number, selection: pb.Selection): Promise<pb.ShardResult> {
     return (await this.#serving(shard)).select(selection);
   }
 
@@ -105,7 +106,7 @@ export class Merger implements Shards {
   }
 
   async #serving(number: number): Promise<Shard> {
-    await this.#watch.until(() => this.#owned.get(number) !== "restoring", { timeoutMs: RESTORE_WAIT_MS });
+    await this.#notifier.until(() => this.#owned.get(number) !== "restoring", { timeoutMs: RESTORE_WAIT_MS });
     const shard = this.#owned.get(number);
     if (shard instanceof Shard) return shard;
     throw new SketchdError("unavailable", `shard ${number} is ${shard ?? "not held by this merger"}`);
@@ -116,17 +117,16 @@ export class Merger implements Shards {
     const [shard, log] = [lease.partition, throttled(this.#options.log)];
     this.#owned.set(shard, "restoring");
     try {
-      await retrying(
-        () => this.#restoreAndServe(lease),
-        ({ message }) => {
+      await retry(() => this.#restoreAndServe(lease), {
+        signal: lease.signal,
+        onRetry: ({ message }) => {
           this.#metrics.countFailure();
           log.warn({ shard, reason: message }, "restoring the shard again");
         },
-        lease.signal,
-      ).catch(unlessUnavailable);
+      }).catch(ignoreUnavailable);
     } finally {
       this.#owned.delete(shard);
-      this.#watch.changed();
+      this.#notifier.notify();
     }
     log.info({ shard }, "released the shard");
   }
@@ -135,14 +135,14 @@ export class Merger implements Shards {
     const started = performance.now();
     const table = await this.#options.openTable(lease);
     const { keyspaces } = this.#context.filterBudget;
-    let holdings: Holdings | undefined;
+    let holdings: ShardStore | undefined;
     try {
-      holdings = await Holdings.restore(table, lease.partition);
+      holdings = await ShardStore.restore(table, lease.partition);
       keyspaces.add(holdings.keyspace);
       const shard = new Shard(lease, table, holdings, this.#context);
       await shard.run(() => {
         this.#owned.set(lease.partition, shard);
-        this.#watch.changed();
+        this.#notifier.notify();
         this.#options.log.info(
           { shard: lease.partition, ms: Math.round(performance.now() - started) },
           "serving the shard",

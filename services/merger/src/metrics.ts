@@ -3,10 +3,10 @@
 import { type Gap, horizonAt, type Layout, type Sketch } from "@sketchd/core";
 import { Bloom } from "@sketchd/sketch";
 import { Counter, Gauge, type Registry } from "prom-client";
+import { ResidentCells } from "./cells/resident-cells.ts";
 import type { Covered } from "./coverage/coverage.ts";
 import type { Freshness } from "./coverage/freshness.ts";
-import type { Holding } from "./holding.ts";
-import { ResidentCells } from "./cells/resident-cells.ts";
+import type { SketchStore } from "./holding.ts";
 
 /** A shard that is being served, as it stands. */
 export interface Vitals {
@@ -17,7 +17,7 @@ export interface Vitals {
 }
 
 /** What one shard holds of one sketch. */
-type Held = Pick<Holding, "cells"> & Covered;
+type Held = Pick<SketchStore, "cells"> & Covered;
 
 interface Observed {
   readonly layout: Layout;

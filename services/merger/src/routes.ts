@@ -1,5 +1,5 @@
 import {
-  checkRuns,
+  checkCells,
   decodeDelta,
   decodeVersioned,
   LIMITS,
@@ -27,7 +27,7 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Merger }> = (server, 
   const methods: Record<keyof Shards | "selectMany", Method> = {
     async select(shard, body) {
       const selection = checked(() => decodeVersioned(pb.Selection, body, "the selection"));
-      return pb.Part.encode(await shards.select(shard, selection)).finish();
+      return pb.ShardResult.encode(await shards.select(shard, selection)).finish();
     },
     async selectMany(_shard, body) {
       const asked = checked(() => pb.Selections.decode(body));
@@ -36,7 +36,7 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Merger }> = (server, 
       const parts = asked.shards.map(async (shard, index) =>
         shards.serves(shard) ? methods.select(shard, asked.selections[index]!).catch(() => NOTHING) : NOTHING,
       );
-      return pb.Parts.encode({ parts: await Promise.all(parts) }).finish();
+      return pb.ShardResults.encode({ results: await Promise.all(parts) }).finish();
     },
     async union(shard, body) {
       await shards.union(
@@ -77,6 +77,6 @@ function requireSound(delta: Uint8Array): Uint8Array {
   if (delta.length > LIMITS.recordBytes) throw new Error(`a delta has over ${LIMITS.recordBytes} bytes`);
   const { sketches, keys } = decodeDelta(delta, "a delta");
   if (keys) throw new Error("commands on keys are no union");
-  for (const { type, runs } of sketches) if (runs.length > 0) checkRuns(sketchType(type), runs);
+  for (const { type, cells } of sketches) if (cells.length > 0) checkCells(sketchType(type), cells);
   return delta;
 }

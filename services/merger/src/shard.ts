@@ -1,3 +1,4 @@
+import { aborted, ignoreUnavailable, Notifier, sleep, together, withPermit } from "@sketchd/async";
 import {
   encodeDeltas,
   horizonAt,
@@ -11,15 +12,14 @@ import {
   type Table,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { aborted, sleep, together, unlessUnavailable, Watch } from "@sketchd/runtime";
 import { answer } from "./answer/answer.ts";
 import { type Budget, Checkpoints } from "./checkpoints.ts";
 import type { Covered } from "./coverage/coverage.ts";
 import type { Freshness } from "./coverage/freshness.ts";
 import { noteUnrepeatable } from "./coverage/losses.ts";
 import { Follower, type FollowerContext } from "./follower.ts";
-import type { Holding } from "./holding.ts";
-import type { Holdings } from "./holdings.ts";
+import type { SketchStore } from "./holding.ts";
+import type { ShardStore } from "./holdings.ts";
 import type { FilterBudget } from "./keys/budget.ts";
 import { Reaper } from "./keys/reaper.ts";
 import { KeyWriter } from "./keys/writer.ts";
@@ -42,18 +42,18 @@ export interface ShardContext extends Budget, FollowerContext {
  * same as crashing, so there is only that one way back.
  */
 export class Shard {
-  readonly #watch = new Watch();
+  readonly #notifier = new Notifier();
   #ended = false;
   #isRollUpDue = true;
   readonly #follower: Follower;
   readonly #checkpoints: Checkpoints;
   readonly #lease: Lease;
   readonly #table: Table;
-  readonly #holdings: Holdings;
+  readonly #holdings: ShardStore;
   readonly #keyWriter: KeyWriter;
   readonly #context: ShardContext;
 
-  constructor(lease: Lease, table: Table, holdings: Holdings, context: ShardContext) {
+  constructor(lease: Lease, table: Table, holdings: ShardStore, context: ShardContext) {
     this.#lease = lease;
     this.#table = table;
     this.#holdings = holdings;
@@ -62,7 +62,7 @@ export class Shard {
     this.#checkpoints.isWanted = holdings.all().some(({ rollups }) => rollups?.isNewSeries);
     this.#keyWriter = new KeyWriter(holdings.keyspace, context.filterBudget, (delta) => this.union([delta]));
     const applyKeys = (batch: pb.KeyBatch): Promise<void> => this.#keyWriter.apply(batch);
-    const followed = { holdings, checkpoints: this.#checkpoints, watch: this.#watch, applyKeys };
+    const followed = { holdings, checkpoints: this.#checkpoints, notifier: this.#notifier, applyKeys };
     this.#follower = new Follower(table.position, followed, context);
     for (const { id, type } of context.sketches) holdings.findOrAdd(id, type.name);
   }
@@ -76,9 +76,9 @@ export class Shard {
       (signal) => this.#keepUp(signal),
       (signal) => this.#rollUp(signal),
       async (signal) => {
-        if (!(await this.#watch.until(() => this.#offset >= end, { signal }))) return;
+        if (!(await this.#notifier.until(() => this.#offset >= end, { signal }))) return;
         onServing();
-        // Not before: a mark must tell of all the gaps that the replay brings.
+        // Not before: a watermark must tell of all the gaps that the replay brings.
         await together(signal, [
           (stop) => this.#markForPeers(stop),
           (stop) => new Reaper(this.#table, this.#holdings.keyspace).run(this.#keyWriter, stop),
@@ -87,14 +87,14 @@ export class Shard {
       async (signal) => {
         await aborted(signal);
         this.#ended = true;
-        this.#watch.changed();
+        this.#notifier.notify();
         // Cuts a checkpoint short: the next owner is waiting, and a replay makes up for it.
         await this.#table.close();
       },
     ]);
   }
 
-  async select(selection: pb.Selection): Promise<pb.Part> {
+  async select(selection: pb.Selection): Promise<pb.ShardResult> {
     const now = Date.now();
     this.#requireHeld();
     const holding = this.#holdingOf(selection.sketchId);
@@ -103,13 +103,18 @@ export class Shard {
     const part = await answer(holding, selection);
     // After: windows may have expired under the scan, and the asker must know.
     const { horizon } = this.#holdingOf(selection.sketchId);
-    return new pb.Part({ ...part, ...coverage, lag: this.#context.freshness.lag(holding.id), horizon });
+    return new pb.ShardResult({
+      ...part,
+      ...coverage,
+      lag: this.#context.freshness.lag(holding.id),
+      horizon,
+    });
   }
 
   async union(deltas: readonly Uint8Array[]): Promise<void> {
     this.#requireHeld();
     const end = await this.#context.deltas.append(this.#lease.partition, deltas);
-    await this.#watch.until(() => this.#offset >= end || this.#ended, { timeoutMs: APPLY_TIMEOUT_MS });
+    await this.#notifier.until(() => this.#offset >= end || this.#ended, { timeoutMs: APPLY_TIMEOUT_MS });
     // Still held after the append, so the next owner's replay will reach past it before that one answers.
     this.#requireHeld();
     if (this.#offset < end)
@@ -174,8 +179,10 @@ export class Shard {
     while (!signal.aborted) {
       await this.#reviewHoldings();
       await this.#expire();
-      if (await this.#watch.until(() => this.#checkpoints.isDue, { signal, timeoutMs: UPKEEP_INTERVAL_MS })) {
-        await this.#context.checkpointTurns.take(() => this.#checkpoint(), signal);
+      if (
+        await this.#notifier.until(() => this.#checkpoints.isDue, { signal, timeoutMs: UPKEEP_INTERVAL_MS })
+      ) {
+        await withPermit(this.#context.checkpointPermits, () => this.#checkpoint(), signal);
       }
       // Also while idle, since the log may keep what was released for a while.
       if (!signal.aborted) await this.#context.deltas.release(this.#table.position);
@@ -183,7 +190,7 @@ export class Shard {
   }
 
   async #rollUp(signal: AbortSignal): Promise<void> {
-    while (await this.#watch.until(() => this.#isRollUpDue, { signal })) {
+    while (await this.#notifier.until(() => this.#isRollUpDue, { signal })) {
       this.#isRollUpDue = false;
       for (const holding of this.#holdings.all()) {
         // A backfill takes no questions, and its partitions drift days apart: most of its cells would come late.
@@ -198,12 +205,12 @@ export class Shard {
     for (const holding of this.#holdings.all()) {
       this.#coverage(holding, Date.now());
       // A catalog that was created again has forgotten what was dropped.
-      if (holding.horizon === Infinity) await catalog.noteDropped(holding.id).catch(unlessUnavailable);
+      if (holding.horizon === Infinity) await catalog.noteDropped(holding.id).catch(ignoreUnavailable);
       if (!catalog.isDropped(holding.id)) continue;
       holding.raiseHorizon(Infinity);
       this.#checkpoints.isWanted ||= !holding.isSwept;
     }
-    await noteUnrepeatable(this.#holdings, catalog).catch(unlessUnavailable);
+    await noteUnrepeatable(this.#holdings, catalog).catch(ignoreUnavailable);
   }
 
   /** Windows expire through the log and by its clock, so a replay under another `retain` expires the same ones. */
@@ -211,7 +218,7 @@ export class Shard {
     const expiries = this.#holdings.all().flatMap(({ id, type, windows }) => {
       const expiry = this.#context.catalog.retentionOf(id);
       const isDue = expiry && windows.between(-Infinity, horizonAt(expiry, Date.now())).length > 0;
-      return isDue ? { id, type: type.name, runs: [], expiry } : [];
+      return isDue ? { id, type: type.name, cells: [], expiry } : [];
     });
     await this.#announce(expiries);
   }
@@ -219,14 +226,14 @@ export class Shard {
   /** Appends what would be appended again in a moment, should this fail. */
   async #announce(sketches: readonly SketchDelta[]): Promise<void> {
     if (sketches.length === 0) return;
-    await this.#context.deltas.append(this.#lease.partition, encodeDeltas(sketches)).catch(unlessUnavailable);
+    await this.#context.deltas.append(this.#lease.partition, encodeDeltas(sketches)).catch(ignoreUnavailable);
   }
 
-  /** Peers copy the deltas in order, so one that has copied a mark has all that the mark speaks of. */
+  /** Peers copy the deltas in order, so one that has copied a watermark has all that the watermark speaks of. */
   async #markForPeers(signal: AbortSignal): Promise<void> {
     const { sketches, layout } = this.#context;
     while (layout.peers.length > 0 && !signal.aborted) {
-      const marks = sketches.flatMap((sketch) => {
+      const watermarks = sketches.flatMap((sketch) => {
         const { id, type } = sketch;
         const holding = this.#holdings.findOrAdd(id, type.name);
         const { asOf } = this.#coverage(holding, Date.now());
@@ -235,12 +242,12 @@ export class Shard {
           : {
               id,
               type: type.name,
-              runs: [],
-              mark: holding.coverage.mark(asOf, horizonAt(sketch, Date.now())),
+              cells: [],
+              watermark: holding.coverage.watermark(asOf, horizonAt(sketch, Date.now())),
             };
       });
-      await this.#announce(marks);
-      // On the clock's beat, so that all shards' marks share a request.
+      await this.#announce(watermarks);
+      // On the clock's beat, so that all shards' watermarks share a request.
       await sleep(MARK_INTERVAL_MS - (Date.now() % MARK_INTERVAL_MS), signal);
     }
   }
@@ -250,12 +257,12 @@ export class Shard {
     const { partition: shard, offset } = position;
     await this.#checkpoints.write(position);
     this.#isRollUpDue = true;
-    this.#watch.changed();
+    this.#notifier.notify();
     this.#context.log.debug({ shard, offset, ms: Math.round(this.#checkpoints.ageMs) }, "checkpointed");
   }
 
   /** `now` must have been read before the lease was checked. */
-  #coverage({ id, coverage }: Holding, now: number): Covered {
+  #coverage({ id, coverage }: SketchStore, now: number): Covered {
     const { freshness } = this.#context;
     const topic = freshness.topicOf(id);
     if (topic !== undefined) {
@@ -264,14 +271,14 @@ export class Shard {
       // With a checkpoint, the next owner can answer while the workers are down.
       if (wasCatchingUp && coverage.asOf !== undefined) {
         this.#checkpoints.isWanted = true;
-        this.#watch.changed();
+        this.#notifier.notify();
       }
     }
     const { asOf, peers, gaps } = coverage;
     return { asOf: freshness.isAlwaysFresh(id) ? now : asOf, peers, gaps };
   }
 
-  #holdingOf(id: string): Holding {
+  #holdingOf(id: string): SketchStore {
     const holding = this.#holdings.find(id);
     if (this.#context.catalog.isDropped(id) || holding?.horizon === Infinity)
       throw new SketchdError(

@@ -13,7 +13,7 @@ export async function acceptGaps(
   const sketch = name === REDIS_KEYS ? undefined : findNamed("sketch", options.sketches, name);
   const shards = everyShard(options.layout);
   const statuses = await Promise.all(shards.map((shard) => options.shards.status(shard)));
-  const delta = { id: sketch?.id ?? REDIS_KEYS, type: sketch?.type.name ?? "", runs: [], acceptGaps: true };
+  const delta = { id: sketch?.id ?? REDIS_KEYS, type: sketch?.type.name ?? "", cells: [], acceptGaps: true };
   await write(options, new Map(shards.map((shard) => [shard, [delta]])));
   return { accepted: gapsInStatus(statuses, sketch ?? REDIS_KEYS).map(showGap) };
 }

@@ -77,7 +77,7 @@ export async function compare(cluster: Cluster, { op, sets }: Comparison): Promi
 function requireComparable(op: Operation, sketches: readonly Sketch[]): Sketch {
   const first = sketches[0]!;
   const shapeOf = ({ type, settings }: Sketch): string =>
-    JSON.stringify({ type: type.name, ...type.meaning(settings) });
+    JSON.stringify({ type: type.name, ...type.signature(settings) });
   for (const sketch of sketches) {
     const { name, type } = sketch;
     if (!type.overlap) throw badRequest(`sketch "${name}" is of type ${type.name}, which can't be compared`);

@@ -40,7 +40,7 @@ export async function contains(
   const { keys } = question;
   const { name, type } = sketch;
   if (!type.lookup) throw badRequest(`sketch "${name}" is of type ${type.name}, which can't look keys up`);
-  const plan = type.spread === "key" ? planByKey : planByGroup;
+  const plan = type.storage.shardBy === "key" ? planByKey : planByGroup;
   const { batches, filters, chances } = plan(cluster.layout, sketch, pinsOf(sketch, question.where), keys);
   const gathered = await gatherRetained(cluster, sketch, question, async (floor) => {
     const range = cover(sketch, question, floor);

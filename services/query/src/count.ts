@@ -103,7 +103,7 @@ async function gatherCounts(
   const by = question.by.map((field) => fieldIndex(sketch, field));
 
   let spans: Span[] = by.length > 0 ? [{ start: range.from, end: range.to, ...range }] : [];
-  let probes: pb.Part[] = [];
+  let probes: pb.ShardResult[] = [];
   if (series) {
     const windowMs = requireWindow(sketch, "step");
     if (question.from === undefined || question.to === undefined) {
@@ -115,7 +115,7 @@ async function gatherCounts(
   }
 
   const rowIsOneGroup = pins.every((values, index) => values?.length === 1 || by.includes(index));
-  const finish = shards.length === 1 || (sketch.type.spread === "group" && rowIsOneGroup);
+  const finish = shards.length === 1 || (sketch.type.storage.shardBy === "group" && rowIsOneGroup);
   const unions = { filters: filtersOf(pins), by, spans, finish, top: finish ? question.top : 0 };
   const admit = memoryBudget();
   const parts = await Promise.all(
@@ -126,7 +126,12 @@ async function gatherCounts(
 }
 
 /** Ends that were left out become those of the data. With no data the result is empty. */
-function closeEnds(question: Question, range: Range, probes: readonly pb.Part[], windowMs: number): Range {
+function closeEnds(
+  question: Question,
+  range: Range,
+  probes: readonly pb.ShardResult[],
+  windowMs: number,
+): Range {
   const first = Math.min(...probes.map((part) => part.firstWindow ?? Infinity));
   const last = Math.max(...probes.map((part) => part.lastWindow ?? -Infinity));
   return {

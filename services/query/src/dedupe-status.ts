@@ -1,14 +1,14 @@
 // A dedupe stage's status. Query processes can't call its processes, so all of it comes from its groups' commits.
+import { withTimeout } from "@sketchd/async";
 import {
-  decodeRouting,
-  decodeShardReport,
+  decodeForwarderCommit,
+  decodeRouterCommit,
   type DedupeGroups,
   messageOf,
   REPORT_INTERVAL_MS,
   type Source,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { within } from "./deadline.ts";
 import type { DedupeAnswer } from "./dedupe-answer.ts";
 import { formatTime } from "./time/instants.ts";
 
@@ -33,7 +33,9 @@ export async function dedupeStatus(
 
 async function readStage(groups: DedupeGroups, patienceMs: number): Promise<DedupeAnswer> {
   const ask = <Value>(who: string, work: Promise<Value>): Promise<Value | { problems: string[] }> =>
-    within(patienceMs, "Kafka", work).catch((error: unknown) => ({ problems: [who + messageOf(error)] }));
+    withTimeout(patienceMs, "Kafka", work).catch((error: unknown) => ({
+      problems: [who + messageOf(error)],
+    }));
   const [forwarders, ...routers] = await Promise.all([
     ask("", readForwarders(groups.shards)),
     ...Array.from(groups.inputs, ([region, source]) => ask(`in region ${region}: `, readRouters(source))),
@@ -49,7 +51,9 @@ async function readStage(groups: DedupeGroups, patienceMs: number): Promise<Dedu
 
 async function readRouters(source: Source): Promise<Pick<DedupeAnswer, "problems"> & { lag: number }> {
   const [bounds, committed] = await Promise.all([source.bounds(), source.committed()]);
-  const routings = new Map(Array.from(committed, ([partition, text]) => [partition, decodeRouting(text)]));
+  const routings = new Map(
+    Array.from(committed, ([partition, text]) => [partition, decodeRouterCommit(text)]),
+  );
   const lags = bounds.map(({ topicId, partition, start, end }) => {
     const routing = routings.get(partition);
     return Math.max(0, end - Math.max(start, routing?.input?.topicId === topicId ? routing.offset : 0));
@@ -61,7 +65,7 @@ async function readForwarders(group: DedupeGroups["shards"]): Promise<Omit<Dedup
   const [bounds, committed] = await Promise.all([group.bounds(), group.committed()]);
   const shards = bounds.map(({ partition, topicId, start, end }) => {
     const text = committed.get(partition);
-    const report = text ? decodeShardReport(text) : new pb.ShardReport();
+    const report = text ? decodeForwarderCommit(text) : new pb.ForwarderCommit();
     const offset = report.position?.topicId === topicId ? (report.position.offset ?? 0) : start;
     return { report, totals: new pb.DedupeTotals(report.totals ?? {}), lag: Math.max(0, end - offset) };
   });

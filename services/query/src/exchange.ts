@@ -1,12 +1,12 @@
 // Sketches to and from other programs' formats.
 import {
+  batchOfCell,
   type CellState,
   encodeGroup,
   type ExchangeFormat,
   horizonAt,
   LIMITS,
   PIECE_BYTES,
-  runOf,
   shardOfGroup,
   type Sketch,
   SketchdError,
@@ -20,8 +20,7 @@ import { badRequest, quote } from "./refusals.ts";
 import { formatTime } from "./time/instants.ts";
 import { requireWindow } from "./time/range.ts";
 import { gatherTotals } from "./totals.ts";
-import { countGroups, groupsOf, nameValues, pinsOf, requireAllPinned } from "./where.ts";
-import type { Where } from "./where.ts";
+import { countGroups, groupsOf, nameValues, pinsOf, requireAllPinned, type Where } from "./where.ts";
 import { write } from "./write.ts";
 
 export interface Import {
@@ -78,9 +77,9 @@ export async function merge(cluster: Cluster, sketch: Sketch, request: Import): 
     throw new SketchdError(cause.code === "too_large" ? "too_large" : "bad_sketch", cause.message, { cause });
   }
   const group = encodeGroup(values);
-  const pieces = sketch.type.split?.(state, PIECE_BYTES) ?? [state.encode()];
-  const runs = Array.from(pieces, (piece) => runOf(window, group, piece));
-  const delta = { id: sketch.id, type: sketch.type.name, runs };
+  const pieces = sketch.type.storage.split?.(state, PIECE_BYTES) ?? [state.encode()];
+  const cells = Array.from(pieces, (piece) => batchOfCell(window, group, piece));
+  const delta = { id: sketch.id, type: sketch.type.name, cells };
   await write(cluster, new Map([[shardOfGroup(sketch, group, cluster.layout.shards), [delta]]]));
   const fields = sketch.by.map((field) => field.name);
   return { group: nameValues(fields, values), window: request.at === undefined ? null : formatTime(window) };

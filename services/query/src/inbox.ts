@@ -1,4 +1,5 @@
 import { setImmediate } from "node:timers/promises";
+import { Mutex } from "@sketchd/async";
 import {
   emptyTally,
   listAt,
@@ -9,9 +10,9 @@ import {
   type SketchDelta,
   type SourceDefinition,
 } from "@sketchd/core";
-import { Folder, type Lines, type Member, membersOf, type Rider } from "@sketchd/fold";
+import { EventFolder, type SketchTally } from "@sketchd/fold";
+import { type Lines, type Member, membersOf } from "@sketchd/formats";
 import { EventMetrics, throttled } from "@sketchd/runtime";
-import { Mutex } from "async-mutex";
 import type { PostAnswer } from "./answers.ts";
 import { type Cluster, everyShard, type QueryOptions } from "./options.ts";
 import { write } from "./write.ts";
@@ -33,7 +34,7 @@ export class Inbox {
   readonly #log: Logger;
   readonly #metrics: EventMetrics;
   /** Posts take turns at it, and leave it drained. */
-  readonly #folder: Folder;
+  readonly #folder: EventFolder;
   readonly #turn = new Mutex();
   readonly #startedAt = Date.now();
 
@@ -48,7 +49,7 @@ export class Inbox {
     this.#source = source;
     this.#log = throttled(options.log);
     this.#metrics = new EventMetrics(options);
-    this.#folder = new Folder(this.#sketches, source, options.layout);
+    this.#folder = new EventFolder(this.#sketches, source, options.layout);
   }
 
   /** Resolves once the events are durable and visible. */
@@ -66,7 +67,7 @@ export class Inbox {
       const tallies = riders.map(({ sketch, tally }) => ({
         id: sketch.id,
         type: sketch.type.name,
-        runs: [],
+        cells: [],
         tally,
       }));
       byShard.set(shard, [...deltas, ...tallies]);
@@ -96,12 +97,12 @@ export class Inbox {
     return lacking.map(({ id, type }) => ({
       id,
       type,
-      runs: [],
+      cells: [],
       gaps: [ownGap("before_start", from, now + 1, now)],
     }));
   }
 
-  async #fold(runs: AsyncIterable<Lines>, riders: readonly Rider[], counts: Counts): Promise<void> {
+  async #fold(runs: AsyncIterable<Lines>, riders: readonly SketchTally[], counts: Counts): Promise<void> {
     const now = Date.now();
     let firstLine = 1;
     for await (const { bytes, reasons } of runs) {

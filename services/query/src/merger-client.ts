@@ -96,7 +96,7 @@ export class MergerClient {
       this.#gathering.delete(owner);
       if (shards.length === 1) return [];
       const body = pb.Selections.encode({ shards, selections }).finish();
-      return pb.Parts.decode(await this.send(owner, shards[0]!, "selectMany", body)).parts;
+      return pb.ShardResults.decode(await this.send(owner, shards[0]!, "selectMany", body)).results;
     });
     const bundle = { shards, selections, parts };
     this.#gathering.set(owner, bundle);

@@ -1,7 +1,7 @@
 import type {
   Catalog,
+  ConsumerGroup,
   DedupeGroups,
-  Group,
   Layout,
   Logger,
   Owners,
@@ -22,7 +22,7 @@ export interface QueryOptions {
   /** By source name; empty when standalone. */
   readonly topics: ReadonlyMap<string, Pick<Source, "bounds" | "committed">>;
   /** By the peer's name. */
-  readonly replicators: ReadonlyMap<string, Pick<Group, "committed">>;
+  readonly replicators: ReadonlyMap<string, Pick<ConsumerGroup, "committed">>;
   /** By the stage's name. */
   readonly dedupes: ReadonlyMap<string, DedupeGroups>;
   readonly owners: Owners | undefined;

@@ -11,7 +11,7 @@ const iso = (time) => new Date(time).toISOString();
 async function gather(parts, question = {}, peers = []) {
   const layout = { peers };
   const gathered = await gatherRetained({ layout }, sketch, { where, ...question }, async (floor) => ({
-    parts: parts.map((part) => new pb.Part(part)),
+    parts: parts.map((part) => new pb.ShardResult(part)),
     floor,
   }));
   return { floor: gathered.floor, freshness: freshnessOf(layout, gathered) };

@@ -36,7 +36,7 @@ export interface Question extends Bounds, Tolerance {
 }
 
 export interface Gathered {
-  readonly parts: readonly pb.Part[];
+  readonly parts: readonly pb.ShardResult[];
 }
 
 /** Parts, and what is known of the whole that they make. */
@@ -55,11 +55,11 @@ export async function select(
   sketch: Sketch,
   { from, to }: Range,
   question?: Pick<pb.Selection.$Properties, "unions" | "lookup">,
-): Promise<pb.Part> {
+): Promise<pb.ShardResult> {
   const selection = new pb.Selection({ version: FORMAT_VERSION, sketchId: sketch.id, from, to, ...question });
   const unions = question?.unions;
   // Only rows and exact sets can be large.
-  return shards.select(shard, selection, !unions || !(sketch.type.exact || unions.spans?.length));
+  return shards.select(shard, selection, !unions || (sketch.type.storage.isBounded && !unions.spans?.length));
 }
 
 /**
@@ -95,7 +95,7 @@ export async function gatherRetained<Result extends Gathered>(
 function requireFresh(
   { peers }: Layout,
   { name }: Sketch,
-  parts: readonly pb.Part[],
+  parts: readonly pb.ShardResult[],
   now: number,
   { maxLagMs = Infinity, maxPeerLagMs }: Tolerance,
 ): void {
@@ -124,7 +124,7 @@ function requireFresh(
 }
 
 /** -Infinity if any part has not caught up. */
-export function asOfAll(parts: readonly pb.Part[]): number {
+export function asOfAll(parts: readonly pb.ShardResult[]): number {
   return Math.min(...parts.map((part) => part.asOf ?? -Infinity));
 }
 

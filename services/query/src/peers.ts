@@ -5,7 +5,7 @@ import type { Freshness } from "./answers.ts";
 import { formatTime } from "./time/instants.ts";
 
 /** What one shard says of one sketch. */
-type Heard = { readonly peers?: Record<string, pb.Mark.$Properties> | null } | undefined;
+type Heard = { readonly peers?: Record<string, pb.RegionWatermark.$Properties> | null } | undefined;
 
 /** -Infinity where any of the shards has yet to hear from the peer. */
 export function heardUpTo(peer: string, shards: readonly Heard[]): number {

@@ -15,7 +15,7 @@ async function serve(handle) {
   return `http://127.0.0.1:${server.address().port}`;
 }
 
-const answering = (_request, response) => response.end(pb.Part.encode({ asOf: 42 }).finish());
+const answering = (_request, response) => response.end(pb.ShardResult.encode({ asOf: 42 }).finish());
 const refusing = (status, code) => (_request, response) =>
   response.writeHead(status).end(JSON.stringify({ code, detail: "not today" }));
 
@@ -90,12 +90,12 @@ describe("brief selections", () => {
     expect(parts.map(({ asOf }) => asOf)).toEqual(all);
     return methods.slice(1);
   }
-  const partOf = (shard) => pb.Part.encode({ asOf: shard }).finish();
+  const partOf = (shard) => pb.ShardResult.encode({ asOf: shard }).finish();
 
   test("share calls, and a shard that gave nothing is asked alone", async () => {
     const methods = await selectAll(40, (shards, response) => {
       const parts = shards.map((shard) => (shard === 7 ? new Uint8Array() : partOf(shard)));
-      response.end(pb.Parts.encode({ parts }).finish());
+      response.end(pb.ShardResults.encode({ results: parts }).finish());
     });
     expect(methods.sort()).toEqual(["select", "selectMany", "selectMany"]);
   });

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { withTimeout } from "@sketchd/async";
 import {
   FORMAT_VERSION,
   hasCode,
@@ -9,7 +10,6 @@ import {
   SketchdError,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { within } from "./deadline.ts";
 import { type Credentials, FINAL_CODES, MergerClient, NO_BODY, PROMPT_MS } from "./merger-client.ts";
 
 /** Long enough for a shard to change hands in good order. */
@@ -50,14 +50,14 @@ class RemoteShards implements Shards {
     this.#local = local;
   }
 
-  async select(shard: number, selection: pb.Selection, isBrief?: boolean): Promise<pb.Part> {
+  async select(shard: number, selection: pb.Selection, isBrief?: boolean): Promise<pb.ShardResult> {
     try {
       if (this.#local?.serves(shard)) return await this.#local.select(shard, selection);
     } catch (error) {
       // It may be moving, which the call below waits out.
       if (!hasCode(error, "unavailable")) throw error;
     }
-    return pb.Part.decode(
+    return pb.ShardResult.decode(
       await this.#call(shard, "select", pb.Selection.encode(selection).finish(), { isBrief }),
     );
   }
@@ -132,6 +132,6 @@ class RemoteShards implements Shards {
       .locate()
       .then((urls) => void (this.#urls = urls))
       .finally(() => (this.#locating = undefined));
-    return within(PROMPT_MS, "Kafka", this.#locating);
+    return withTimeout(PROMPT_MS, "Kafka", this.#locating);
   }
 }

@@ -56,7 +56,9 @@ test("how cells are spread over shards changes no row", async () => {
   const property = fc.asyncProperty(fc.array(cell, { size: "medium" }), async (cells) => {
     const parts = [0, 1, 2, 3].map(
       (shard) =>
-        new pb.Part({ rows: cells.filter((each) => each.shard === shard).map((each) => new pb.Row(each)) }),
+        new pb.ShardResult({
+          rows: cells.filter((each) => each.shard === shard).map((each) => new pb.Row(each)),
+        }),
     );
     const rows = await combineRows(parts, countBytes, undefined);
     expect(rows).toHaveLength(new Set(cells.map(({ group, span }) => `${group} ${span}`)).size);

@@ -30,7 +30,7 @@ function requireRoom(rows: number): void {
 
 /** One row for each group and span. Rows that came as states are unioned across shards by `estimate`. */
 export async function combineRows(
-  parts: readonly pb.Part[],
+  parts: readonly pb.ShardResult[],
   estimate: (states: readonly Uint8Array[]) => Estimate,
   top: number | undefined,
 ): Promise<Row[]> {

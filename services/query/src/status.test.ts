@@ -1,4 +1,4 @@
-import { emptyTally, encodeProgress, positionAt, REDIS_KEYS, toMetadata } from "@sketchd/core";
+import { emptyTally, encodeWorkerCommit, positionAt, REDIS_KEYS, toMetadata } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { status } from "./status.ts";
 import { sketchOf } from "./testing/sketches.ts";
@@ -9,7 +9,7 @@ const gaps = [{ from: 100, to: 200, cause: "deleted", region: "", offsets: 6, no
 const shown = [{ from: "1970-01-01T00:00:00.100Z", to: "1970-01-01T00:00:00.200Z", cause: "deleted" }];
 const topic = {
   bounds: async () => [{ partition: 0, start: 0, end: 100 }],
-  committed: async () => new Map([[0, encodeProgress(new Map([[sketch.id, cursor]]), "")]]),
+  committed: async () => new Map([[0, encodeWorkerCommit(new Map([[sketch.id, cursor]]), "")]]),
 };
 const shardStatus = async (shard) =>
   new pb.ShardStatus({
@@ -54,7 +54,7 @@ test("a peer is named once what was copied from it is old", async () => {
   const peers = { us: { asOf: Date.now() - 60_000 }, ap: { asOf: Date.now() } };
   const status = async () => new pb.ShardStatus({ sketches: [{ id: sketch.id, peers }] });
   const group = {
-    committed: async () => new Map([[0, toMetadata(pb.Replication.encode({ version: 2 }).finish())]]),
+    committed: async () => new Map([[0, toMetadata(pb.ReplicatorCommit.encode({ version: 2 }).finish())]]),
   };
   const answer = await ask({ status }, topic, {
     replicators: new Map([

@@ -1,28 +1,28 @@
+import { withTimeout } from "@sketchd/async";
 import {
   addTally,
+  type ConsumerGroup,
+  type Cursors,
   decodeCommitted,
   decodeRejection,
   eventsIn,
   fromMetadata,
-  type Group,
   hasCode,
   type Layout,
   messageOf,
   type PartitionBounds,
-  type Progress,
   REDIS_KEYS,
   type Rejection,
   type Sketch,
   SketchdError,
   type SourceDefinition,
-  standingOf,
+  sourceProgressOf,
   type Tally,
   whyNothingAdded,
   whyRejected,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { StatusAnswer } from "./answers.ts";
-import { within } from "./deadline.ts";
 import { dedupeStatus } from "./dedupe-status.ts";
 import { deletedOffsetsOf, gapsInStatus, showGap } from "./gaps.ts";
 import { everyShard, type QueryOptions } from "./options.ts";
@@ -42,7 +42,7 @@ interface Report<Value> {
 
 interface Topic {
   readonly bounds: readonly PartitionBounds[];
-  readonly committed: ReadonlyMap<number, Progress>;
+  readonly committed: ReadonlyMap<number, Cursors>;
   readonly rejection?: Rejection & { readonly partition: number };
 }
 
@@ -54,7 +54,7 @@ interface SketchReport {
 
 async function report<Value>(who: string, work: Promise<Value>): Promise<Report<Value>> {
   try {
-    return { value: await within(PATIENCE_MS, who, work) };
+    return { value: await withTimeout(PATIENCE_MS, who, work) };
   } catch (error) {
     return { error: messageOf(error) };
   }
@@ -81,11 +81,11 @@ async function readTopic({ topics }: QueryOptions, source: SourceDefinition): Pr
 }
 
 /** What the replicators last said. */
-async function problemsOf(replicators: Pick<Group, "committed">): Promise<string[]> {
+async function problemsOf(replicators: Pick<ConsumerGroup, "committed">): Promise<string[]> {
   const { value, error } = await report("Kafka", replicators.committed());
   if (!value?.size) return [error ?? "no replicator has copied from it yet"];
   const commits = Array.from(value.values(), (text) =>
-    fromMetadata(pb.Replication, text, "a replicator's commit"),
+    fromMetadata(pb.ReplicatorCommit, text, "a replicator's commit"),
   );
   return [...new Set(commits.flatMap(({ problems }) => problems))];
 }
@@ -188,7 +188,7 @@ function reportSketch(
 ): SketchReport {
   const held = heldBy(shards, sketch);
   const asOf = Math.min(...held.map((each) => each?.asOf ?? -Infinity));
-  const standing = topic && standingOf(sketch, topic.bounds, topic.committed);
+  const standing = topic && sourceProgressOf(sketch, topic.bounds, topic.committed);
   const tally =
     standing && shards.every(({ value }) => value)
       ? held.reduce((sum, each) => addTally(sum, each?.posted), standing.tally)

@@ -9,7 +9,7 @@ import { filtersOf, pinsOf, shardsOf } from "./where.ts";
 
 const ROW_OBJECT_BYTES = 200;
 
-type Admit = (part: pb.Part) => pb.Part;
+type Admit = (part: pb.ShardResult) => pb.ShardResult;
 
 /** Refuses a question as soon as the parts that have arrived are too large, without waiting for the rest. */
 export function memoryBudget(): Admit {

@@ -47,7 +47,8 @@ export function groupsOf(pins: Pins): GroupValues[] {
 
 /** The shards that may hold a matching cell. */
 export function shardsOf(sketch: Sketch, pins: Pins, layout: Layout): number[] {
-  if (sketch.type.spread === "key" || countGroups(pins) > ROUTED_GROUPS_MAX) return everyShard(layout);
+  if (sketch.type.storage.shardBy === "key" || countGroups(pins) > ROUTED_GROUPS_MAX)
+    return everyShard(layout);
   return [...new Set(groupsOf(pins).map((group) => shardOfGroup(sketch, encodeGroup(group), layout.shards)))];
 }
 

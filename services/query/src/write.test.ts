@@ -1,10 +1,10 @@
-import { runOf } from "@sketchd/core";
+import { batchOfCell } from "@sketchd/core";
 import { write } from "./write.ts";
 
 const deltas = () =>
   new Map([
-    [0, [{ id: "filled", type: "hll", runs: [runOf(0, "[]", new Uint8Array(1))] }]],
-    [1, [{ id: "accepted", type: "hll", runs: [], acceptGaps: true }]],
+    [0, [{ id: "filled", type: "hll", cells: [batchOfCell(0, "[]", new Uint8Array(1))] }]],
+    [1, [{ id: "accepted", type: "hll", cells: [], acceptGaps: true }]],
   ]);
 
 test("no cell is written unless the catalog has noted its sketch", async () => {

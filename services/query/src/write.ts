@@ -1,4 +1,4 @@
-import { discard, discardRuns, encodeDeltas, type SketchDelta } from "@sketchd/core";
+import { discard, discardCells, encodeDeltas, type SketchDelta } from "@sketchd/core";
 import type { Cluster } from "./options.ts";
 
 /**
@@ -10,12 +10,12 @@ export async function write(
   byShard: ReadonlyMap<number, readonly SketchDelta[]>,
 ): Promise<void> {
   // Noted first: a merger that has lost its state must know that the source can't bring these cells back.
-  const written = [...byShard.values()].flat().filter(({ runs }) => runs.length > 0);
+  const written = [...byShard.values()].flat().filter(({ cells }) => cells.length > 0);
   await catalog?.noteWritten(written.map(({ id }) => id));
   await Promise.all(
     Array.from(byShard, async ([shard, sketches]) => {
       const deltas = encodeDeltas(sketches);
-      discardRuns(sketches);
+      discardCells(sketches);
       await shards.union(shard, deltas);
       deltas.forEach(discard);
     }),

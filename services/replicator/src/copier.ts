@@ -1,5 +1,6 @@
+import { aborted, retry, type Semaphore, withPermit } from "@sketchd/async";
 import {
-  checkRuns,
+  checkCells,
   decodeDelta,
   decodePosition,
   type Delta,
@@ -22,7 +23,6 @@ import {
   toMetadata,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { aborted, retrying, type Turns } from "@sketchd/runtime";
 import { fingerprintOf, type Pairing, type Pairs } from "./pairing.ts";
 import { StateReader } from "./state.ts";
 
@@ -38,7 +38,7 @@ export interface CopierContext {
   readonly deltas: Log;
   readonly destination: string;
   /** A shard's Bloom filters are in memory while its state is copied, so shards take turns at that. */
-  readonly stateTurns: Turns;
+  readonly copyPermits: Semaphore;
   readonly log: Logger;
 }
 
@@ -72,7 +72,7 @@ export class Copier {
   /** Returns when its signal aborts. Throws `unreadable` for what the peer should not have written. */
   async run(): Promise<void> {
     const metadata = (await this.#context.peer.replicators.committed()).get(this.#lease.partition);
-    const stored = metadata && fromMetadata(pb.Replication, metadata, "a replicator's commit");
+    const stored = metadata && fromMetadata(pb.ReplicatorCommit, metadata, "a replicator's commit");
     if (stored && !isVoid(stored.destination, this.#context.destination)) {
       const { position, topicId, offset, pairs } = stored;
       const ofFormat1 = { ...positionAt(this.#lease.partition, offset), topicId };
@@ -95,7 +95,7 @@ export class Copier {
     const problems = [...more, ...this.#pairing.problems]
       .slice(0, PROBLEMS_MAX)
       .map((problem) => problem.slice(0, PROBLEM_CHARS_MAX));
-    const encoded = pb.Replication.encode({
+    const encoded = pb.ReplicatorCommit.encode({
       version: FORMAT_VERSION,
       ...this.#copied,
       destination,
@@ -111,7 +111,8 @@ export class Copier {
     const lacking = new Map(pairs.filter((pair) => !covered.includes(fingerprintOf(pair))));
     let { position } = this.#copied;
     if (lacking.size > 0) {
-      const end = await this.#context.stateTurns.take(
+      const end = await withPermit(
+        this.#context.copyPermits,
         () => this.#copyState(installation, lacking),
         this.#signal,
       );
@@ -129,7 +130,7 @@ export class Copier {
       throw new SketchdError("unavailable", "the peer's topics were made anew");
     this.#context.log.info({ peer: this.#context.name, shard }, "copying the peer's state");
     const state = new StateReader(pairs, shard);
-    for await (const slice of installation.history(shard, this.#signal))
+    for await (const slice of installation.changelog(shard, this.#signal))
       await this.#send(state.take(slice), pairs);
     for (const part of state.finish()) await this.#send([part], pairs);
 
@@ -140,10 +141,10 @@ export class Copier {
       throw new SketchdError("unavailable", "the peer's deltas don't go on from its checkpoint");
     if (position.offset >= end) return position;
     for await (const slice of installation.deltas.read(position, this.#signal)) {
-      // Without their marks: another region's would pass for this peer's.
+      // Without their watermarks: another region's would pass for this peer's.
       const sketches = this.#decode(slice).flatMap((delta) => delta.sketches);
       await this.#send(
-        sketches.map(({ id, type, runs }) => ({ id, type, runs })),
+        sketches.map(({ id, type, cells }) => ({ id, type, cells })),
         pairs,
       );
       if (slice.next.offset >= end) return slice.next;
@@ -187,11 +188,11 @@ export class Copier {
   /** Appends those that are paired, under this region's ids. Their tallies stay behind: counters are a region's own. */
   async #send(theirs: readonly SketchDelta[], pairs: Pairs): Promise<boolean> {
     const { name, deltas, destination, log } = this.#context;
-    const ours = theirs.flatMap(({ id, runs, mark, peerHorizon }) => {
+    const ours = theirs.flatMap(({ id, cells, watermark, peerHorizon }) => {
       const sketch = pairs.get(id);
-      if (!sketch || (runs.length === 0 && !mark && !peerHorizon)) return [];
+      if (!sketch || (cells.length === 0 && !watermark && !peerHorizon)) return [];
       try {
-        checkRuns(sketch.type, runs);
+        checkCells(sketch.type, cells);
       } catch (cause) {
         throw new SketchdError(
           "unreadable",
@@ -202,18 +203,18 @@ export class Copier {
       return {
         id: sketch.id,
         type: sketch.type.name,
-        runs,
-        mark: mark && { ...mark, installation },
+        cells,
+        watermark: watermark && { ...watermark, installation },
         peerHorizon,
       };
     });
     if (ours.length === 0) return false;
     const encoded = encodeDeltas(ours, { peer: name, destination });
-    this.#appended = await retrying(
-      () => deltas.append(this.#lease.partition, encoded),
-      ({ message }) => log.warn({ peer: name, reason: message }, "cannot append the peer's deltas yet"),
-      this.#signal,
-    );
+    this.#appended = await retry(() => deltas.append(this.#lease.partition, encoded), {
+      signal: this.#signal,
+      onRetry: ({ message }) =>
+        log.warn({ peer: name, reason: message }, "cannot append the peer's deltas yet"),
+    });
     return true;
   }
 }

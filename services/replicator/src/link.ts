@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
-import { Claims, type Installation, type Logger, type Peer, SketchdError } from "@sketchd/core";
-import { sleep, Watch } from "@sketchd/runtime";
+import { Notifier, sleep } from "@sketchd/async";
+import { CatalogState, type Installation, type Logger, type Peer, SketchdError } from "@sketchd/core";
 import type { LinkMetrics } from "./metrics.ts";
 import { type Expected, type Pairing, pairUp, refused } from "./pairing.ts";
 
@@ -19,8 +19,8 @@ export class Link {
   readonly #expected: Expected;
   readonly #metrics: LinkMetrics;
   readonly #log: Logger;
-  readonly #watch = new Watch();
-  #catalog: { installation: Installation; claims: Claims } | undefined;
+  readonly #notifier = new Notifier();
+  #catalog: { installation: Installation; claims: CatalogState } | undefined;
   #current: Current | undefined;
   #outageLoggedAt = -Infinity;
 
@@ -47,7 +47,7 @@ export class Link {
 
   /** Waits until the peer has first been reached. Unset if `signal` aborts. */
   async current(signal: AbortSignal): Promise<Current | undefined> {
-    return (await this.#watch.until(() => this.#current !== undefined, { signal }))
+    return (await this.#notifier.until(() => this.#current !== undefined, { signal }))
       ? this.#current
       : undefined;
   }
@@ -55,7 +55,7 @@ export class Link {
   async #look(signal: AbortSignal): Promise<Pairing> {
     const installation = await this.#peer.find();
     if (this.#catalog?.installation !== installation) {
-      this.#catalog = { installation, claims: new Claims(installation.catalog) };
+      this.#catalog = { installation, claims: new CatalogState(installation.catalog) };
     }
     const { claims } = this.#catalog;
     await claims.catchUp(signal);
@@ -70,7 +70,7 @@ export class Link {
     this.#current?.superseded.abort();
     this.#current = { pairing, superseded: new AbortController() };
     setMaxListeners(0, this.#current.superseded.signal);
-    this.#watch.changed();
+    this.#notifier.notify();
   }
 
   #noteOutage({ message }: SketchdError): void {

@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
 import {
-  type Claims,
+  type CatalogState,
   DEFAULT_REGION,
   describeChange,
   type Installation,
   type Layout,
-  meaningOf,
+  signatureOf,
   type Sketch,
 } from "@sketchd/core";
 
@@ -34,7 +34,7 @@ export function refused(problem: string): Pairing {
 export function pairUp(
   { name, layout, sketches }: Expected,
   installation: Installation,
-  claims: Claims,
+  claims: CatalogState,
 ): Pairing {
   const { region = DEFAULT_REGION } = claims;
   if (installation.shards !== layout.shards) {
@@ -52,10 +52,10 @@ export function pairUp(
   const pairs = new Map<string, Sketch>();
   const problems: string[] = [];
   for (const sketch of sketches) {
-    const [theirs, meaning] = [claims.sketches.get(sketch.name), meaningOf(sketch)];
-    if (theirs?.meaning === meaning) pairs.set(theirs.id, sketch);
+    const [theirs, signature] = [claims.sketches.get(sketch.name), signatureOf(sketch)];
+    if (theirs?.signature === signature) pairs.set(theirs.id, sketch);
     else if (theirs)
-      problems.push(`its sketch "${sketch.name}" has ${describeChange(theirs.meaning, meaning)}`);
+      problems.push(`its sketch "${sketch.name}" has ${describeChange(theirs.signature, signature)}`);
     else problems.push(`it has no sketch "${sketch.name}"`);
   }
   return { installation: pairs.size > 0 ? installation : undefined, pairs, problems };

@@ -1,6 +1,7 @@
+import { ignoreUnavailable, Semaphore, sleep, together } from "@sketchd/async";
 import { type Log, type Logger, type Peer, SketchdError, type SourceLease } from "@sketchd/core";
+import { throttled } from "@sketchd/runtime";
 import { SketchError } from "@sketchd/sketch";
-import { sleep, throttled, together, Turns, unlessUnavailable } from "@sketchd/runtime";
 import type { Registry } from "prom-client";
 import { Copier, type CopierContext } from "./copier.ts";
 import { Link } from "./link.ts";
@@ -13,7 +14,7 @@ const RETRY_MS = { outage: 1000, fault: 30_000 };
 interface ReplicatorOptions extends Expected {
   readonly peer: Peer;
   readonly deltas: Log;
-  /** Names this region's deltas and state topics in commits and marks. */
+  /** Names this region's deltas and state topics in commits and watermarks. */
   readonly destination: string;
   readonly registry: Registry;
   readonly log: Logger;
@@ -22,7 +23,11 @@ interface ReplicatorOptions extends Expected {
 /** Copies this process's share of one peer's shards, until `signal` aborts. Nothing that the peer does ends it. */
 export function runReplicator(options: ReplicatorOptions, signal: AbortSignal): Promise<void> {
   const link = new Link(options.peer, options, new LinkMetrics(options.registry, options.name), options.log);
-  const context = { ...options, log: throttled(options.log), stateTurns: new Turns(STATE_COPIES_AT_ONCE) };
+  const context = {
+    ...options,
+    log: throttled(options.log),
+    copyPermits: new Semaphore(STATE_COPIES_AT_ONCE),
+  };
   return together(signal, [
     (stop) => link.run(stop),
     (stop) => options.peer.replicators.run((lease) => keepCopying(lease, link, context), stop),
@@ -44,7 +49,7 @@ async function keepCopying(lease: SourceLease, link: Link, context: CopierContex
         await sleep(RETRY_MS.outage, signal);
       } else {
         context.log.error({ ...where, problem: error.message }, "cannot copy from the peer");
-        await copier.report([error.message]).catch(unlessUnavailable);
+        await copier.report([error.message]).catch(ignoreUnavailable);
         await sleep(RETRY_MS.fault, signal);
       }
     }

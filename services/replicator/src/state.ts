@@ -1,15 +1,15 @@
 // Turns a peer's table back into deltas.
 import {
+  batchOfCell,
+  CellBatchWriter,
   type Change,
   decodeVersioned,
   listAt,
-  RowKeys,
-  runOf,
-  RunWriter,
   NO_GROUP,
   PIECE_BYTES,
   type Position,
   positionAt,
+  RowKeys,
   SHARD_STATE_KEY,
   type Sketch,
   type SketchDelta,
@@ -20,7 +20,7 @@ import {
 import { pb } from "@sketchd/proto";
 import type { Pairs } from "./pairing.ts";
 
-/** Reads one shard's history. The deltas that it gives carry the peer's ids. */
+/** Reads one shard's changelog. The deltas that it gives carry the peer's ids. */
 export class StateReader {
   /** The peer's deltas from here on hold what the table doesn't. */
   position: Position;
@@ -58,8 +58,8 @@ export class StateReader {
     for (const stored of decodeVersioned(pb.ShardState, this.#shardState, "its state").sketches) {
       const { id, horizon } = new pb.SketchState(stored);
       const type = this.#pairs.get(id)?.type;
-      if (type && Number.isFinite(horizon)) yield { id, type: type.name, runs: [], peerHorizon: horizon };
-      if (!type?.split) continue;
+      if (type && Number.isFinite(horizon)) yield { id, type: type.name, cells: [], peerHorizon: horizon };
+      if (!type?.storage.split) continue;
       const rowKeys = new RowKeys(id);
       // Rows behind the horizon may be half deleted.
       const [from, to] = rowKeys.between("piece", horizon, Infinity);
@@ -67,8 +67,8 @@ export class StateReader {
       for (const key of keys)
         if (key >= from && key < to) listAt(windows, rowKeys.windowOf(key)).push(this.#pieces.get(key)!);
       for (const [window, pieces] of windows) {
-        for (const part of type.split(type.decode(Buffer.concat(pieces)), PIECE_BYTES)) {
-          yield { id, type: type.name, runs: [runOf(window, NO_GROUP, part)] };
+        for (const part of type.storage.split(type.decode(Buffer.concat(pieces)), PIECE_BYTES)) {
+          yield { id, type: type.name, cells: [batchOfCell(window, NO_GROUP, part)] };
         }
       }
     }
@@ -77,14 +77,14 @@ export class StateReader {
 
 function deltaOf(id: string, { type }: Sketch, rows: readonly Change[]): SketchDelta {
   const rowKeys = new RowKeys(id);
-  const windows = new Map<number, RunWriter[]>();
+  const windows = new Map<number, CellBatchWriter[]>();
   for (const [key, row] of rows) {
     const state = row && stateOfRow(row);
     if (!state) continue;
     const window = rowKeys.windowOf(key);
     const writers = listAt(windows, window);
-    if (writers.at(-1)?.isFull !== false) writers.push(new RunWriter(window));
+    if (writers.at(-1)?.isFull !== false) writers.push(new CellBatchWriter(window));
     writers.at(-1)!.add(rowKeys.groupOf(key), state);
   }
-  return { id, type: type.name, runs: [...windows.values()].flat().map((writer) => writer.finish()) };
+  return { id, type: type.name, cells: [...windows.values()].flat().map((writer) => writer.finish()) };
 }

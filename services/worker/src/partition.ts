@@ -1,38 +1,39 @@
+import { ignoreUnavailable } from "@sketchd/async";
 import {
   addTally,
   type Beginning,
   type Cursor,
+  type Cursors,
   emptyTally,
-  encodeProgress,
+  encodeWorkerCommit,
   type Gap,
   gapsOfFormat1,
   horizonAt,
   isSamePosition,
   ownGap,
   type Position,
-  type Progress,
   type Rejection,
   type Sketch,
   type SketchDelta,
   type SourceLease,
   UNKNOWN_EPOCH,
 } from "@sketchd/core";
-import { membersOf, type Rider } from "@sketchd/fold";
-import { unlessUnavailable } from "@sketchd/runtime";
+import type { SketchTally } from "@sketchd/fold";
+import { membersOf } from "@sketchd/formats";
 
 /** If Kafka forgets the commits, the shards know the positions of at most this long before. */
 const REPORT_INTERVAL_MS = 10_000;
 
-interface SketchCursor {
+interface ResumedSketch {
   readonly sketch: Sketch;
   readonly cursor: Cursor;
 }
 
-export type CursorRider = SketchCursor & Rider;
+export type CursorRider = ResumedSketch & SketchTally;
 
 /** What Kafka holds of a partition when a worker takes it. */
 interface Resumption {
-  readonly progress: Progress;
+  readonly progress: Cursors;
   readonly rejection: Rejection | undefined;
   readonly beginning: Beginning;
   /** How many the topic has. */
@@ -51,12 +52,12 @@ interface Flush {
 export class Partition {
   readonly lease: SourceLease;
   /** Also holds sketches that this worker lacks: during a rollout, other workers go on from their positions. */
-  readonly #progress: Progress;
-  readonly #cursors: readonly SketchCursor[];
+  readonly #progress: Cursors;
+  readonly #cursors: readonly ResumedSketch[];
   readonly #partitions: number;
   readonly #reports: SketchDelta[] = [];
   /** The sketches that have moved since their last report. */
-  readonly #unreported = new Set<SketchCursor["sketch"]>();
+  readonly #unreported = new Set<ResumedSketch["sketch"]>();
   #reportedAt = performance.now();
   /** True at first, so that a new sketch's start is on record. */
   #uncommitted = true;
@@ -128,7 +129,7 @@ export class Partition {
   }
 
   /** Moves the riders across a discontinuity. The shards work out from its two sides what is missing. */
-  jump(riders: readonly SketchCursor[], to: Position, beginning: Beginning | undefined): void {
+  jump(riders: readonly ResumedSketch[], to: Position, beginning: Beginning | undefined): void {
     for (const { sketch, cursor } of riders) {
       this.#report(sketch, cursor, false);
       if (beginning) this.#report(sketch, beginning, true);
@@ -158,10 +159,10 @@ export class Partition {
     if (!this.#uncommitted || current.size === 0) return undefined;
     this.#uncommitted = false;
     const offset = Math.min(...this.positions().map((position) => position.offset));
-    const metadata = encodeProgress(current, destination, this.#rejection);
+    const metadata = encodeWorkerCommit(current, destination, this.#rejection);
     return () =>
       this.lease.commit(offset, metadata).catch((error: unknown) => {
-        unlessUnavailable(error);
+        ignoreUnavailable(error);
         this.#uncommitted = true;
       });
   }
@@ -179,7 +180,7 @@ export class Partition {
       isBeginning,
       timestamp,
     };
-    this.#reports.push({ id: sketch.id, type: sketch.type.name, runs: [], report, gaps });
+    this.#reports.push({ id: sketch.id, type: sketch.type.name, cells: [], report, gaps });
     this.#unreported.delete(sketch);
     this.#reportedAt = performance.now();
   }

@@ -1,14 +1,17 @@
+import { ignoreUnavailable, retry, sleep, together } from "@sketchd/async";
 import {
   type Catalog,
   type DeadLetters,
-  decodeProgress,
+  decodeCursors,
   decodeRejection,
   describeDiscontinuity,
   discard,
-  discardRuns,
+  discardCells,
   type Discontinuity,
   emptyTally,
   encodeDeltas,
+  faultPoint,
+  hasCells,
   hasCode,
   type Layout,
   listAt,
@@ -23,8 +26,8 @@ import {
   type SourceDefinition,
   type SourceLease,
 } from "@sketchd/core";
-import { Folder } from "@sketchd/fold";
-import { EventMetrics, retrying, sleep, throttled, together, unlessUnavailable } from "@sketchd/runtime";
+import { EventFolder } from "@sketchd/fold";
+import { EventMetrics, throttled } from "@sketchd/runtime";
 import type { Registry } from "prom-client";
 import { type CursorRider, Partition } from "./partition.ts";
 import { Rejects } from "./rejects.ts";
@@ -51,7 +54,7 @@ interface WorkerOptions {
 /** Folds this process's share of one source's topic, until `signal` aborts. */
 export function runWorker(options: WorkerOptions, signal: AbortSignal): Promise<void> {
   // Only a stop during an outage ends in `unavailable`. Nothing was committed, so the next owner reads it again.
-  return new Worker(options, signal).run().catch(unlessUnavailable);
+  return new Worker(options, signal).run().catch(ignoreUnavailable);
 }
 
 /** All partitions fold into one set of cells. A flush publishes the cells and dead letters, and only then commits the offsets. */
@@ -59,7 +62,7 @@ class Worker {
   readonly #options: WorkerOptions;
   readonly #stopping: AbortSignal;
   readonly #log: Logger;
-  readonly #folder: Folder;
+  readonly #folder: EventFolder;
   readonly #metrics: EventMetrics;
   readonly #rejects = new Rejects();
   readonly #partitions = new Set<Partition>();
@@ -69,7 +72,7 @@ class Worker {
     this.#options = options;
     this.#stopping = stopping;
     this.#log = throttled(options.log);
-    this.#folder = new Folder(options.sketches, options.definition, options.layout);
+    this.#folder = new EventFolder(options.sketches, options.definition, options.layout);
     this.#metrics = new EventMetrics(options);
     this.#metrics.count(
       options.definition,
@@ -87,12 +90,11 @@ class Worker {
   }
 
   async #work(lease: SourceLease): Promise<void> {
-    const partition = await retrying(
-      () => this.#resume(lease),
-      ({ message }) =>
+    const partition = await retry(() => this.#resume(lease), {
+      signal: lease.signal,
+      onRetry: ({ message }) =>
         this.#log.warn({ ...this.#whereIs(lease), reason: message }, "cannot read positions yet"),
-      lease.signal,
-    ).catch(unlessUnavailable);
+    }).catch(ignoreUnavailable);
     if (!partition) return;
 
     this.#options.log.info(
@@ -120,7 +122,7 @@ class Worker {
       throw hasCode(cause, "not_found") ? new SketchdError("unavailable", cause.message, { cause }) : cause;
     });
     const metadata = committed.get(lease.partition);
-    const stored = [...decodeProgress(metadata, lease.partition, destination)];
+    const stored = [...decodeCursors(metadata, lease.partition, destination)];
     const progress = new Map(stored.filter(([id]) => !catalog.isDropped(id)));
     const rejection = decodeRejection(metadata);
     return new Partition(lease, sketches, { progress, rejection, beginning, partitions: bounds.length });
@@ -196,13 +198,13 @@ class Worker {
   }
 
   async #publish(shard: number, sketches: readonly SketchDelta[]): Promise<void> {
+    faultPoint("before publishing", sketches.some(hasCells));
     const deltas = encodeDeltas(sketches, { destination: this.#options.destination });
-    discardRuns(sketches);
-    await retrying(
-      () => this.#options.deltas.append(shard, deltas),
-      ({ message }) => this.#log.warn({ shard, reason: message }, "cannot publish deltas yet"),
-      this.#stopping,
-    );
+    discardCells(sketches);
+    await retry(() => this.#options.deltas.append(shard, deltas), {
+      signal: this.#stopping,
+      onRetry: ({ message }) => this.#log.warn({ shard, reason: message }, "cannot publish deltas yet"),
+    });
     deltas.forEach(discard);
   }
 

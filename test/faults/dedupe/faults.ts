@@ -2,7 +2,7 @@ import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { Mutex } from "async-mutex";
+import { Mutex } from "@sketchd/async";
 import type { Admin } from "kafkajs";
 import { SESSION_TIMEOUT_MS } from "../../../packages/kafka/src/group/session.ts";
 import { flipBit, until } from "../../support/index.ts";

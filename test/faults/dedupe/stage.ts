@@ -1,6 +1,6 @@
 // Dedupe processes in one region that read both regions, and the load on them.
 import { setTimeout as sleep } from "node:timers/promises";
-import { Mutex } from "async-mutex";
+import { Mutex } from "@sketchd/async";
 import type { Message } from "kafkajs";
 import { apiAt, uniqueName, until } from "../../support/index.ts";
 import type { Bundle } from "../bundle.ts";

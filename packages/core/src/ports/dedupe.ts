@@ -1,5 +1,5 @@
 import type { Log } from "./log.ts";
-import type { Group, Source } from "./source.ts";
+import type { ConsumerGroup, Source } from "./source.ts";
 import type { OpenTable, OutputTable } from "./table.ts";
 
 /** The consumer groups of one dedupe stage. */
@@ -7,7 +7,7 @@ export interface DedupeGroups {
   /** The source's topic in each region, by the region's name, with the routers' group. */
   readonly inputs: ReadonlyMap<string, Source>;
   /** The routed topic's partitions, with the forwarders' group. */
-  readonly shards: Group & Pick<Source, "bounds">;
+  readonly shards: ConsumerGroup & Pick<Source, "bounds">;
 }
 
 /** What one dedupe stage runs on. */
@@ -15,6 +15,6 @@ export interface DedupePorts extends DedupeGroups {
   /** Kafka's id of the topic that holds the stage's tables. */
   readonly stateId: string;
   /** Where copies meet: one partition a shard. A value may be as large as any event. */
-  readonly parcels: Log;
+  readonly routed: Log;
   readonly openTable: OpenTable<OutputTable>;
 }

@@ -1,4 +1,4 @@
-import type { Discontinuity, Position } from "../position.ts";
+import type { Discontinuity, Position } from "../log/position.ts";
 
 export interface LogRecord {
   readonly offset: number;

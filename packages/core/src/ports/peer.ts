@@ -1,9 +1,9 @@
-import type { Position } from "../position.ts";
+import type { Position } from "../log/position.ts";
 import type { LogReader } from "./log.ts";
-import type { Group } from "./source.ts";
+import type { ConsumerGroup } from "./source.ts";
 import type { Change } from "./table.ts";
 
-/** Part of a table's history, and the last input position that was committed in or before it. */
+/** Part of a table's changelog, and the last input position that was committed in or before it. */
 export interface TableSlice {
   readonly changes: readonly Change[];
   readonly position: Position;
@@ -20,7 +20,7 @@ export interface Installation {
    * Replays a shard's table up to a commit, and throws `unavailable` if it can't get there. The last change to
    * each key is its row, and the last slice has the table's position.
    */
-  history(shard: number, signal: AbortSignal): AsyncIterable<TableSlice>;
+  changelog(shard: number, signal: AbortSignal): AsyncIterable<TableSlice>;
 }
 
 /** Another region. It may be out of reach at any time, also at the start. */
@@ -28,5 +28,5 @@ export interface Peer {
   /** The same object while the installation is the same. Rejects with `not_found` if there is none. */
   find(): Promise<Installation>;
   /** Shares the shards among this region's replicators. */
-  readonly replicators: Group;
+  readonly replicators: ConsumerGroup;
 }

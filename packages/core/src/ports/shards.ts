@@ -6,7 +6,7 @@ import { pb } from "@sketchd/proto";
  */
 export interface Shards {
   /** `isBrief` says that the part will be small, so it may travel with others. */
-  select(shard: number, selection: pb.Selection, isBrief?: boolean): Promise<pb.Part>;
+  select(shard: number, selection: pb.Selection, isBrief?: boolean): Promise<pb.ShardResult>;
   /** Resolves once the encoded deltas are durable and visible. */
   union(shard: number, deltas: readonly Uint8Array[]): Promise<void>;
   /**

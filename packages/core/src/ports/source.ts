@@ -1,4 +1,4 @@
-import type { Beginning, Discontinuity, Position } from "../position.ts";
+import type { Beginning, Discontinuity, Position } from "../log/position.ts";
 import type { ReadOptions } from "./log.ts";
 import type { Lease, Ownership } from "./ownership.ts";
 
@@ -49,13 +49,13 @@ export interface SourceLease extends Lease {
 }
 
 /** Processes that share a topic's partitions, and what they have committed. */
-export interface Group extends Ownership<SourceLease> {
+export interface ConsumerGroup extends Ownership<SourceLease> {
   /** The metadata last committed for each partition that has any. */
   committed(): Promise<ReadonlyMap<number, string>>;
 }
 
 /** A topic of events, and the consumer group that reads it. */
-export interface Source extends Group {
+export interface Source extends ConsumerGroup {
   /**
    * Follows the committed records of a partition through outages, a bounded fetch at a time, and returns
    * when `signal` aborts. The first batch may begin before `from`. Batches are decompressed as they are taken.

@@ -1,4 +1,4 @@
-import type { Position } from "../position.ts";
+import type { Position } from "../log/position.ts";
 import type { Lease } from "./ownership.ts";
 
 export type Entry = readonly [key: string, value: Uint8Array];
@@ -7,7 +7,7 @@ export type Entry = readonly [key: string, value: Uint8Array];
 export type Change = readonly [key: string, value: Uint8Array | undefined];
 
 /** An array, or what makes its items anew for each reading, so that they need not be kept. Never a generator. */
-export interface Sequence<Item> extends Iterable<Item> {
+export interface LazyList<Item> extends Iterable<Item> {
   readonly length: number;
 }
 
@@ -26,7 +26,7 @@ export interface Table extends Rows {
    * All or nothing, one call at a time. Each value is at most `LIMITS.recordBytes`.
    * After a rejection the outcome is unknown: close the table and open it again.
    */
-  commit(changes: Sequence<Change>, position: Position): Promise<void>;
+  commit(changes: LazyList<Change>, position: Position): Promise<void>;
   /** A commit under way may fail, and has ended when this resolves. Closing twice is harmless. */
   close(): Promise<void>;
 }
@@ -42,7 +42,7 @@ export interface OutputRecord {
 
 /** A table whose commits also write to a topic: consumers of committed records see all or none, as the rows do. */
 export interface OutputTable extends Table {
-  commit(changes: Sequence<Change>, position: Position, output?: Sequence<OutputRecord>): Promise<void>;
+  commit(changes: LazyList<Change>, position: Position, output?: LazyList<OutputRecord>): Promise<void>;
 }
 
 /** Confirms the lease, fences earlier owners so that they can commit no more, and restores what they committed. */

@@ -7,7 +7,7 @@ import {
   type Tally,
 } from "@sketchd/core";
 import type { Hashes } from "@sketchd/sketch";
-import { Folder } from "../index.ts";
+import { EventFolder } from "../index.ts";
 import { sketchOf } from "./definitions.ts";
 
 export const NOW = Date.parse("2026-03-01T12:00:00Z");
@@ -29,7 +29,7 @@ export function hexOf(hashes: Hashes | Uint8Array): string[] {
 export function cellsOf(deltas: Map<number, SketchDelta[]>, sketch: Sketch) {
   const cells: { shard: number; window: number; group: string; state: Uint8Array }[] = [];
   for (const [shard, sketches] of deltas) {
-    for (const run of sketches.flatMap(({ id, runs }) => (id === sketch.id ? runs : [])))
+    for (const run of sketches.flatMap(({ id, cells }) => (id === sketch.id ? cells : [])))
       forEachCell(run, (group, state) => cells.push({ shard, window: run.window, group, state }));
   }
   return cells;
@@ -37,13 +37,13 @@ export function cellsOf(deltas: Map<number, SketchDelta[]>, sketch: Sketch) {
 
 /** A folder that all its sketches ride, and a record of what it rejects. */
 export class Rig {
-  readonly folder: Folder;
+  readonly folder: EventFolder;
   readonly riders;
   readonly rejects: [position: number, reason: string][] = [];
   readonly onReject = (position: number, reason: string) => void this.rejects.push([position, reason]);
 
   constructor(...sketches: [Sketch, ...Sketch[]]) {
-    this.folder = new Folder(sketches, sketches[0].source, LAYOUT);
+    this.folder = new EventFolder(sketches, sketches[0].source, LAYOUT);
     this.riders = sketches.map((sketch) => ({ sketch, tally: emptyTally() }));
   }
 

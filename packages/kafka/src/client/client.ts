@@ -1,11 +1,11 @@
 import { setMaxListeners } from "node:events";
+import { onAbort, singleFlight, sleep } from "@sketchd/async";
 import { SketchdError } from "@sketchd/core";
 import { type Cluster, nameOf } from "./cluster.ts";
 import { isDenial, reasonOf, refusalOf } from "./errors.ts";
 import { Connection } from "./kafkajs.ts";
 import type { Address, Api, Metadata, RequestOf, ResponseOf, Topic } from "./messages.ts";
 import { Mismatch } from "./security.ts";
-import { onAbort, pause, shared } from "./waiting.ts";
 
 export const REQUEST_TIMEOUT_MS = 5000;
 /** For calls that someone waits on: long enough to try again after one request that timed out. */
@@ -82,7 +82,7 @@ export class Client {
   }
 
   /** Asks afresh. */
-  readonly metadata: () => Promise<Metadata> = shared(async () => {
+  readonly metadata: () => Promise<Metadata> = singleFlight(async () => {
     const { guide } = this.cluster;
     const metadata = await this.send(guide, "Metadata", { topic: this.topic });
     this.cluster.learn(guide, metadata.brokers);
@@ -140,7 +140,7 @@ export class Client {
           this.cluster.warn(`Can't ${what}, and will keep trying`, reasonOf(cause));
         }
       }
-      await pause(backoffMs * (0.5 + Math.random() / 2), this.closed);
+      await sleep(backoffMs * (0.5 + Math.random() / 2), this.closed);
     }
   }
 

@@ -2,6 +2,7 @@
 //
 // Its consumer, producer and admin client are left out. They retry on timers that nothing can cancel, rejoin
 // groups and renew producer epochs unasked, and build an object for every record that they fetch.
+import { sleep } from "@sketchd/async";
 import { type Logger, messageOf } from "@sketchd/core";
 import plain from "kafkajs/src/broker/saslAuthenticator/plain.js";
 import scram256 from "kafkajs/src/broker/saslAuthenticator/scram256.js";
@@ -12,7 +13,6 @@ import { encodeProduce, fetch, listOffsets, metadata, offsetForLeaderEpoch } fro
 import { check, refusalOf } from "./errors.ts";
 import type { Address, Api, RequestOf, ResponseOf } from "./messages.ts";
 import { Mismatch, type Sasl, type Security } from "./security.ts";
-import { pause } from "./waiting.ts";
 import { Wire } from "./wire.ts";
 
 export const { MemberAssignment, MemberMetadata } = assignerProtocol;
@@ -69,7 +69,7 @@ export class Connection {
     this.#timers.add(timer);
     try {
       await this.#ready;
-      if (throttleMs > 0) await pause(throttleMs, this.#signal);
+      if (throttleMs > 0) await sleep(throttleMs, this.#signal);
       return await this.#exchange(api, request);
     } catch (error) {
       throw refusalOf(error) ? error : this.#wire.close(new Error(messageOf(error)));

@@ -3,9 +3,9 @@
 //   request    API key | API version | correlation id | client id | body
 //   response   correlation id | body
 import type { Socket } from "node:net";
+import { onAbort } from "@sketchd/async";
 import type { Address } from "./messages.ts";
 import { Mismatch, type Security } from "./security.ts";
-import { onAbort } from "./waiting.ts";
 
 const CONNECT_TIMEOUT_MS = 3000;
 const CLIENT_ID = "sketchd";

@@ -1,4 +1,4 @@
-import { SketchdError } from "@sketchd/core";
+import { faultPoint, SketchdError } from "@sketchd/core";
 import { Batcher } from "../client/batcher.ts";
 import { Client, REQUEST_TIMEOUT_MS } from "../client/client.ts";
 import { check, refusalOf } from "../client/errors.ts";
@@ -46,6 +46,7 @@ export class Committer {
     // Checked in the same breath as the generation is read: a lost lease must not commit under a later one.
     const latest = new Map(commits.filter(({ held }) => held()).map((commit) => [commit.partition, commit]));
     if (latest.size === 0) return new Map();
+    faultPoint("before committing");
     const { responses } = await this.#client.send(coordinator, "OffsetCommit", {
       ...this.#membership.identity,
       topics: [{ topic: this.#client.topic, partitions: [...latest.values()] }],

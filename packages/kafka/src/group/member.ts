@@ -6,10 +6,10 @@
 // Every join claims the leases that are working or draining, and the assignor gives a claimed partition to
 // nobody else. Leases begin only between a round and the next join. So while the session lives, no other member
 // has any of them.
+import { aborted, onAbort, sleep } from "@sketchd/async";
 import { SketchdError, type SourceLease } from "@sketchd/core";
 import { Client } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
-import { aborted, onAbort, pause } from "../client/waiting.ts";
 import { Committer } from "./committer.ts";
 import { Membership } from "./membership.ts";
 import { encodeSubscription, type Group } from "./protocol.ts";
@@ -101,7 +101,7 @@ class Member {
     const what = `reach the coordinator of group ${this.#settings.groupId}`;
     while (!closed.aborted) {
       await this.#membership.beats.retry(what, () => this.#membership.beat());
-      await pause(HEARTBEAT_EVERY_MS, closed);
+      await sleep(HEARTBEAT_EVERY_MS, closed);
     }
   }
 
@@ -114,7 +114,7 @@ class Member {
       if (!topic) this.#cluster.warn(`Topic ${client.topic} does not exist`, "waiting for it to be created");
       const changed = sharedOut !== undefined && sharedOut !== (topic?.leaders.length ?? 0);
       if (changed && sharedOut === this.#membership.sharedOut) this.#round.abort();
-      await pause(topic ? WATCH_EVERY_MS.present : WATCH_EVERY_MS.missing, closed);
+      await sleep(topic ? WATCH_EVERY_MS.present : WATCH_EVERY_MS.missing, closed);
     }
   }
 

@@ -1,7 +1,7 @@
+import { singleFlight } from "@sketchd/async";
 import { hasCode, type Owners } from "@sketchd/core";
 import { BRIEFLY, Client } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
-import { shared } from "../client/waiting.ts";
 import { decodeAssignment, decodeSubscription, type Group } from "./protocol.ts";
 
 /** With a map to fall back on, a question shouldn't wait for a new coordinator. */
@@ -36,5 +36,5 @@ export function groupOwners(cluster: Cluster, { groupId, topic }: Group): Owners
     return known;
   }
 
-  return { locate: shared(locate) };
+  return { locate: singleFlight(locate) };
 }

@@ -20,7 +20,7 @@ afterEach(() => {
   jest.useRealTimers();
 });
 
-test("is over after a pause, before any timer has fired", () => {
+test("is over after a sleep, before any timer has fired", () => {
   now = SESSION_TIMEOUT_MS / 2;
   expect(session.live()).toBe(true);
   now = SESSION_TIMEOUT_MS;

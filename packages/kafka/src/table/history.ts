@@ -1,4 +1,5 @@
 // Reads a partition of a state topic as changes to its table.
+import { Semaphore } from "@sketchd/async";
 import {
   decodePosition,
   decodeVersioned,
@@ -11,7 +12,6 @@ import {
   type TableSlice,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { Semaphore } from "async-mutex";
 import type { Client } from "../client/client.ts";
 import { PartitionReader } from "../reader.ts";
 

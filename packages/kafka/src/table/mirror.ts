@@ -1,5 +1,6 @@
 // A mirror is a Store with a position, and one invariant: applying the state topic from that position on gives
 // the table. Rows and position are written together, so a restore can stop anywhere and go on later.
+import { Semaphore } from "@sketchd/async";
 import {
   type Change,
   decodePosition,
@@ -10,7 +11,6 @@ import {
   type Store,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { Semaphore } from "async-mutex";
 import type { Client } from "../client/client.ts";
 import { END, offsetAt, START } from "../client/offsets.ts";
 import { findDiscontinuity } from "../positions.ts";

@@ -1,4 +1,4 @@
-import { formatDuration, type OutputRecord, type Sequence, SketchdError } from "@sketchd/core";
+import { formatDuration, type LazyList, type OutputRecord, SketchdError } from "@sketchd/core";
 import { BRIEFLY, type Client } from "../client/client.ts";
 import type { Topic } from "../client/messages.ts";
 import { BATCH_BYTES, draftBatches } from "../records/encode.ts";
@@ -23,7 +23,7 @@ export class Output {
   }
 
   /** Sorts records by partition. Throws `unavailable` if the topic's retention would soon delete one. */
-  async spread(output: Sequence<OutputRecord>): Promise<Delivery[]> {
+  async spread(output: LazyList<OutputRecord>): Promise<Delivery[]> {
     const client = this.#client;
     const { leaders } = await client.retry(`look up topic ${client.topic}`, () => this.#lookUp(), BRIEFLY);
     const batchBytes = Math.min(Number(this.#settings["max.message.bytes"]) - AT.records, BATCH_BYTES);

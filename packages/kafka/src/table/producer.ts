@@ -1,4 +1,4 @@
-import { discard, type Position } from "@sketchd/core";
+import { discard, faultPoint, type Position } from "@sketchd/core";
 import { type Client, leaderOf } from "../client/client.ts";
 import { check, refusalOf } from "../client/errors.ts";
 import type { Address, Producer } from "../client/messages.ts";
@@ -69,6 +69,7 @@ export class TransactionalProducer {
     // Produce names the topic, not its id. In a new topic, these rows would pass for the whole table.
     if (next.topicId !== topicId) throw new Error(`topic ${client.topic} was deleted and created again`);
 
+    faultPoint("within a checkpoint");
     // Never repeated if it went unanswered: the first copy could arrive late, and commit half of the next one.
     await step(
       rows,

@@ -1,21 +1,22 @@
+import { aborted } from "@sketchd/async";
 import {
   type Change,
   type Entry,
+  faultPoint,
   FORMAT_VERSION,
   hasCode,
+  type LazyList,
   type Lease,
   messageOf,
   type OutputRecord,
   type OutputTable,
   type Position,
-  type Sequence,
   SketchdError,
   type Store,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Client } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
-import { aborted } from "../client/waiting.ts";
 import { draftBatches, type NewRecord } from "../records/encode.ts";
 import { OFFSET_KEY } from "./history.ts";
 import { measure, type MirrorPosition, restore, type StateTopic, writeMirror } from "./mirror.ts";
@@ -104,7 +105,7 @@ class KafkaTable implements OutputTable {
     yield* this.#mirror.range(from < FIRST_ROW_KEY ? FIRST_ROW_KEY : from, to);
   }
 
-  commit(changes: Sequence<Change>, input: Position, output: Sequence<OutputRecord> = []): Promise<void> {
+  commit(changes: LazyList<Change>, input: Position, output: LazyList<OutputRecord> = []): Promise<void> {
     const committed = this.#commit(changes, input, output);
     this.#committing = committed.catch(() => {});
     return committed;
@@ -116,7 +117,7 @@ class KafkaTable implements OutputTable {
     await this.#committing;
   }
 
-  async #commit(changes: Sequence<Change>, input: Position, output: Sequence<OutputRecord>): Promise<void> {
+  async #commit(changes: LazyList<Change>, input: Position, output: LazyList<OutputRecord>): Promise<void> {
     this.#checkOpen();
     try {
       const syncedAt = Date.now();
@@ -127,8 +128,10 @@ class KafkaTable implements OutputTable {
         drafts: draftBatches(recordsFor(changes, input)),
       };
       const deliveries = output.length === 0 ? [] : await this.#output!.spread(output);
+      faultPoint("before a checkpoint", input.offset !== this.position.offset);
       const state = await this.#producer.commit(topicId, rows, deliveries);
       const position = { state, input, syncedAt };
+      faultPoint("before the mirror");
       await writeMirror(this.#mirror, changes, position);
       this.#position = position;
     } catch (error) {

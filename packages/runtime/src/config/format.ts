@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { type Format, messageOf } from "@sketchd/core";
-import { chooseMessage, readProto } from "../formats/protobuf/file.ts";
+import { chooseMessage, readProto } from "@sketchd/formats";
 import type { SourceSettings } from "./schema.ts";
 import { type Place, SettingError } from "./setting-error.ts";
 

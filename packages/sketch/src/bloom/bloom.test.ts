@@ -11,7 +11,7 @@ const ABSENT = randomHashes(8, 400_000);
 
 const stateOf = (filter) => fingerprint(filter.encode());
 const layersOf = (filter) => pb.Bloom.decode(filter.encode()).layers;
-const filled = (options, hashes, history?) => settle(new Bloom(options), options, hashes, history);
+const filled = (options, hashes, lineage?) => settle(new Bloom(options), options, hashes, lineage);
 
 function unionOf(first, ...rest) {
   const union = Bloom.decode(first.encode());
@@ -50,21 +50,21 @@ describe("growth", () => {
     expect(filter.byteLength).toBeLessThan(4 * keys.length);
   });
 
-  test("a decoded filter carries on in its layers only if their history is named", () => {
+  test("a decoded filter carries on in its layers only if their lineage is named", () => {
     const saved = filled(SMALL, POOL.subarray(0, 4000), "mine").encode();
-    const layerCounts = ["mine", undefined].map((history) => {
+    const layerCounts = ["mine", undefined].map((lineage) => {
       const filter = Bloom.decode(saved);
-      for (const key of numberedKeys("", 2000)) filter.add(key, history);
+      for (const key of numberedKeys("", 2000)) filter.add(key, lineage);
       return layersOf(filter).length;
     });
     expect(layerCounts).toEqual([1, 2]);
   });
 
-  test.each([900, 30_000])("%i keys sent again change nothing, under any history", (count) => {
+  test.each([900, 30_000])("%i keys sent again change nothing, under any lineage", (count) => {
     const hashes = POOL.subarray(0, 2 * count);
     const filter = filled(SMALL, hashes);
     const before = [stateOf(filter), filter.byteLength];
-    for (const history of ["trial", "trial", "another"]) settle(filter, SMALL, hashes, history);
+    for (const lineage of ["trial", "trial", "another"]) settle(filter, SMALL, hashes, lineage);
     expect([stateOf(filter), filter.byteLength]).toEqual(before);
   });
 
@@ -102,12 +102,12 @@ describe("union", () => {
     .record({
       start: fc.nat(500),
       count: fc.oneof(fc.constant(0), fc.nat(30), fc.nat(25_000)),
-      history: fc.constantFrom("a", "b"),
+      lineage: fc.constantFrom("a", "b"),
       options: fc.constantFrom(SMALL, { capacity: 20_000, errorRate: 1e-6 }),
     })
-    .map(({ start, count, history, options }) => {
+    .map(({ start, count, lineage, options }) => {
       const hashes = POOL.subarray(2 * start, 2 * (start + count));
-      return { hashes, filter: filled(options, hashes, history) };
+      return { hashes, filter: filled(options, hashes, lineage) };
     });
   const three = fc.tuple(filterAndKeys, filterAndKeys, filterAndKeys);
 
@@ -123,13 +123,13 @@ describe("union", () => {
     );
   });
 
-  test("loses no key and leaves the other as it was, with or without a history", () => {
+  test("loses no key and leaves the other as it was, with or without a lineage", () => {
     fc.assert(
-      fc.property(three, fc.constantFrom(undefined, "a", "c"), (parts, history) => {
+      fc.property(three, fc.constantFrom(undefined, "a", "c"), (parts, lineage) => {
         const before = parts.map(({ filter }) => stateOf(filter));
         const union = new Bloom(SMALL);
-        for (const { filter } of parts) union.union(filter, history);
-        union.union(union, history);
+        for (const { filter } of parts) union.union(filter, lineage);
+        union.union(union, lineage);
         for (const { hashes } of parts) expect(countPresent(union, hashes)).toBe(hashes.length / 2);
         settle(union, SMALL, ABSENT.subarray(0, 4000), "a");
         expect(parts.map(({ filter }) => stateOf(filter))).toEqual(before);
@@ -150,7 +150,7 @@ describe("union", () => {
     },
   );
 
-  test("two writers that wrongly share a history overfill it, and the reported rate says so", () => {
+  test("two writers that wrongly share a lineage overfill it, and the reported rate says so", () => {
     const union = unionOf(filled(SMALL, POOL), filled(SMALL, randomHashes(9, 30_000)));
     expect(union.measuredErrorRate()).toBeGreaterThan(0.02);
     expectTrueRate(union);

@@ -2,11 +2,11 @@
 // Almeida, Baquero, Preguiça and Hutchison, "Scalable Bloom Filters" (2007).
 //
 //   loose hashes     9f03..  41c7..  e2b8..                     a few keys, or keys on their way to a merger
-//   history "a"      [ full ] [   full   ] [  open . . . . ]    levels 0, 1, 2
-//   history "b"      [ open ]                                   came in a union
+//   lineage "a"      [ full ] [   full   ] [  open . . . . ]    levels 0, 1, 2
+//   lineage "b"      [ open ]                                   came in a union
 //
 // A key is present if any part holds it. ORing two full layers would multiply their error rate, so each writer
-// has a *history*, and sets bits only in the layers of that name. A union ORs the copies of one layer, of which
+// has a *lineage*, and sets bits only in the layers of that name. A union ORs the copies of one layer, of which
 // one is only an earlier state of the other, and keeps the rest side by side.
 import { randomUUID } from "node:crypto";
 import { SketchError } from "../errors.ts";
@@ -72,16 +72,16 @@ export class Bloom {
   }
 
   /**
-   * Each history may use up `errorRate`, and each object makes up a history of its own. So name one to carry on
+   * Each lineage may use up `errorRate`, and each object makes up a lineage of its own. So name one to carry on
    * with a filter that was saved and decoded, and let only one object at a time write under that name.
    */
-  add(key: Key, history?: string): void {
-    this.addHashes(hashKeys([key]), history);
+  add(key: Key, lineage?: string): void {
+    this.addHashes(hashKeys([key]), lineage);
   }
 
   /** As `add`, for many keys that are hashed already. */
-  addHashes(hashes: Hashes, history: string = (this.#ownHistory ??= randomUUID())): void {
-    this.#take(hashes, history);
+  addHashes(hashes: Hashes, lineage: string = (this.#ownHistory ??= randomUUID())): void {
+    this.#take(hashes, lineage);
   }
 
   has(key: Key): boolean {
@@ -102,10 +102,10 @@ export class Bloom {
 
   /**
    * Adds the keys of another filter, or of its encoding. That stays as it was, and shares no memory with this.
-   * With a `history`, loose hashes settle into that history's layers. Without one they stay loose, and the
+   * With a `lineage`, loose hashes settle into that lineage's layers. Without one they stay loose, and the
    * order of unions never shows.
    */
-  union(filter: Bloom | Uint8Array, history?: string): void {
+  union(filter: Bloom | Uint8Array, lineage?: string): void {
     const { options, hashes, layers } =
       filter instanceof Bloom ? filter.#parts(filter.#loose.hashes) : readBloom(filter);
     this.#options = {
@@ -113,7 +113,7 @@ export class Bloom {
       errorRate: Math.min(this.#options.errorRate, options.errorRate),
     };
     if (layers.length > 0) this.#unionLayers(layers);
-    if (history !== undefined) this.#take(hashes, history);
+    if (lineage !== undefined) this.#take(hashes, lineage);
     else for (let i = 0; i < hashes.length; i += 2) this.#loose.add(hashes[i]!, hashes[i + 1]!);
   }
 
@@ -150,7 +150,7 @@ export class Bloom {
   #unionLayers(theirs: readonly Stretch[]): void {
     const byName = new Map(this.#layers.map((layer) => [layer.name, layer]));
     for (const stretch of theirs) {
-      const ours = byName.get(nameOf(stretch)) ?? new Layer(stretch.history, stretch.level, stretch);
+      const ours = byName.get(nameOf(stretch)) ?? new Layer(stretch.lineage, stretch.level, stretch);
       ours.or(stretch);
       byName.set(ours.name, ours);
     }
@@ -158,11 +158,11 @@ export class Bloom {
   }
 
   /** Keeps hashes loose until that stops being the smaller form, and from then on settles them. */
-  #take(hashes: Hashes, history: string): void {
+  #take(hashes: Hashes, lineage: string): void {
     const loose = this.#loose;
     const count = hashes.length / 2;
     let key = 0;
-    if (!this.#newestOf(history)) {
+    if (!this.#newestOf(lineage)) {
       const held = new Uint8Array(count);
       this.#markHeld(hashes, 0, count, held);
       const sizeMax = looseMax(this.#options);
@@ -172,10 +172,10 @@ export class Bloom {
       if (loose.size <= sizeMax) return;
     }
     if (loose.size > 0) {
-      this.#settle(loose.hashes, 0, history);
+      this.#settle(loose.hashes, 0, lineage);
       this.#loose = new HashSet();
     }
-    this.#settle(hashes, key, history);
+    this.#settle(hashes, key, lineage);
   }
 
   /**
@@ -183,33 +183,33 @@ export class Bloom {
    * positive, and then nothing else records the key. This is safe only because a layer never loses a bit and
    * never leaves its filter: whatever drops or rebuilds a single layer would cause false negatives.
    */
-  #settle(hashes: Hashes, start: number, history: string): void {
+  #settle(hashes: Hashes, start: number, lineage: string): void {
     const { errorRate } = this.#options;
     const count = hashes.length / 2;
     const held = new Uint8Array(count);
-    let newest = this.#newestOf(history);
+    let newest = this.#newestOf(lineage);
     for (let key = start; key < count;) {
       const end = Math.min(key + RUN_KEYS, count);
       let open = newest?.isFull(errorRate) ? undefined : newest;
       // Adding to the open layer changes nothing if it holds the key, so it need not be asked.
       this.#markHeld(hashes, key, end, held, open);
       if (!open && held.subarray(key, end).includes(0)) {
-        open = newest = this.#grow(history, newest ? newest.level + 1 : 0);
+        open = newest = this.#grow(lineage, newest ? newest.level + 1 : 0);
       }
       key = open ? open.add(hashes, key, end, held, errorRate) : end;
     }
   }
 
-  #grow(history: string, level: number): Layer {
-    const layer = new Layer(history, level, geometryOf(this.#options, level));
+  #grow(lineage: string, level: number): Layer {
+    const layer = new Layer(lineage, level, geometryOf(this.#options, level));
     this.#layers.push(layer);
     return layer;
   }
 
-  #newestOf(history: string): Layer | undefined {
+  #newestOf(lineage: string): Layer | undefined {
     let newest: Layer | undefined;
     for (const layer of this.#layers) {
-      if (layer.history === history && layer.level >= (newest?.level ?? 0)) newest = layer;
+      if (layer.lineage === lineage && layer.level >= (newest?.level ?? 0)) newest = layer;
     }
     return newest;
   }

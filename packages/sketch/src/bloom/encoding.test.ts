@@ -68,7 +68,7 @@ test("pieces, in any order and repeated, unite to the whole", () => {
 });
 
 describe("damaged bytes", () => {
-  const layer = { history: "h", level: 0, blocksPerKey: 1, bits: new Uint8Array(16_384) };
+  const layer = { lineage: "h", level: 0, blocksPerKey: 1, bits: new Uint8Array(16_384) };
   const messageWith = (fields) => pb.Bloom.encode({ ...OPTIONS, ...fields }).finish();
 
   test.each([

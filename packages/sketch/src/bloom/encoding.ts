@@ -7,7 +7,7 @@ import { type BloomOptions, faultOf } from "./options.ts";
 import { BLOCK_BYTES, BLOCKS_MAX, BLOCKS_MIN, BLOCKS_PER_KEY_MAX } from "./sizing.ts";
 
 const WHAT = "Bloom filter";
-/** A history would hold terabytes before it came to this. */
+/** A lineage would hold terabytes before it came to this. */
 const LEVEL_MAX = 65_535;
 const LAYER_FRAMING_BYTES = 64;
 
@@ -23,15 +23,15 @@ export interface Parts {
 export function writeBloom({ options: { capacity, errorRate }, hashes, layers }: Parts): Uint8Array {
   const message = {
     hashes: new Uint8Array(hashes.buffer, hashes.byteOffset, hashes.byteLength),
-    layers: layers.map(({ history, level, bits, blocksPerKey, blocks, firstBlock }) => {
+    layers: layers.map(({ lineage, level, bits, blocksPerKey, blocks, firstBlock }) => {
       const isWhole = bits.length === blocks * BLOCK_BYTES;
-      return { history, level, bits, blocksPerKey, ...(!isWhole && { blocks, firstBlock }) };
+      return { lineage, level, bits, blocksPerKey, ...(!isWhole && { blocks, firstBlock }) };
     }),
     capacity,
     errorRate,
   };
   const layerBytes = layers.reduce(
-    (sum, { history, bits }) => sum + LAYER_FRAMING_BYTES + history.length + bits.length,
+    (sum, { lineage, bits }) => sum + LAYER_FRAMING_BYTES + lineage.length + bits.length,
     0,
   );
   return encodeLarge(pb.Bloom, message, hashes.byteLength + layerBytes);
@@ -72,7 +72,7 @@ function aligned(bytes: Uint8Array): Hashes {
 
 function readLayer(layer: pb.BloomLayer): Stretch {
   refuseUnknownFields(WHAT, layer);
-  const { history, level, bits, blocksPerKey, firstBlock } = layer;
+  const { lineage, level, bits, blocksPerKey, firstBlock } = layer;
   const given = bits.length / BLOCK_BYTES;
   const blocks = layer.blocks || given;
   if (!Number.isInteger(given) || blocks < BLOCKS_MIN || blocks > BLOCKS_MAX || firstBlock + given > blocks) {
@@ -82,5 +82,5 @@ function readLayer(layer: pb.BloomLayer): Stretch {
     throw damaged(WHAT, `a layer has ${blocksPerKey} blocks a key`);
   }
   if (level > LEVEL_MAX) throw damaged(WHAT, `a layer has the level ${level}`);
-  return { history, level, blocks, blocksPerKey, firstBlock, bits };
+  return { lineage, level, blocks, blocksPerKey, firstBlock, bits };
 }

@@ -15,23 +15,23 @@ const HALF_BLOCK = WORDS_PER_BLOCK / 2;
 
 /** Some or all of a layer's bits. */
 export interface Stretch extends Geometry {
-  readonly history: string;
+  readonly lineage: string;
   readonly level: number;
   readonly firstBlock: number;
   readonly bits: Uint8Array;
 }
 
 /**
- * Layers of one name put a key in the same bits, so they can be ORed. It includes the geometry because a history
+ * Layers of one name put a key in the same bits, so they can be ORed. It includes the geometry because a lineage
  * that is replayed under other options makes the same level anew, and both must then be kept.
  */
-export function nameOf({ level, blocks, blocksPerKey, history }: Stretch): string {
-  return `${level} ${blocks} ${blocksPerKey} ${history}`;
+export function nameOf({ level, blocks, blocksPerKey, lineage }: Stretch): string {
+  return `${level} ${blocks} ${blocksPerKey} ${lineage}`;
 }
 
 export class Layer implements Stretch {
   readonly firstBlock = 0;
-  readonly history: string;
+  readonly lineage: string;
   readonly level: number;
   readonly blocks: number;
   readonly blocksPerKey: number;
@@ -46,8 +46,8 @@ export class Layer implements Stretch {
   #limit = { errorRate: NaN, setBits: 0 };
   #measured = { setBits: 0, errorRate: 0 };
 
-  constructor(history: string, level: number, { blocks, blocksPerKey }: Geometry) {
-    this.history = history;
+  constructor(lineage: string, level: number, { blocks, blocksPerKey }: Geometry) {
+    this.lineage = lineage;
     this.level = level;
     this.blocks = blocks;
     this.blocksPerKey = blocksPerKey;

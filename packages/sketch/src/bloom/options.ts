@@ -1,7 +1,7 @@
 export interface BloomOptions {
   /** How many keys to expect. Only a hint: with more the filter grows, and keeps its error rate. */
   readonly capacity: number;
-  /** The most often that the layers of one history, together, take an absent key for present. */
+  /** The most often that the layers of one lineage, together, take an absent key for present. */
   readonly errorRate: number;
 }
 

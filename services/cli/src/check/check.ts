@@ -6,8 +6,9 @@ import {
   type Source,
   type SourceDefinition,
 } from "@sketchd/core";
+import { decoded } from "@sketchd/formats";
 import { inspectKafka } from "@sketchd/kafka";
-import { type Config, decoded } from "@sketchd/runtime";
+import { type Config, throttled } from "@sketchd/runtime";
 import { printable } from "../client/text.ts";
 import { planOf } from "./plan.ts";
 import { configReport, sampleReport } from "./report.ts";
@@ -39,7 +40,7 @@ export async function check({ file, config, dataDir, sample, plan, log }: Check)
         throw new SketchdError("bad_config", `${problem}; put some on a second source with the same topic`);
       }
       if (kafka && source.topic)
-        topics.set(source, await decoded(kafka.source(source.name, source.topic), source, log));
+        topics.set(source, await decoded(kafka.source(source.name, source.topic), source, throttled(log)));
     }
     if (plan) return console.log(planOf(config));
     console.log(`${printable(file)} is valid\n${configReport(config)}`);

@@ -4,7 +4,6 @@ import {
   decodeGroup,
   emptyTally,
   type Field,
-  type Filter,
   forEachCell,
   OUTCOMES,
   type RecordBatch,
@@ -13,8 +12,9 @@ import {
   sketchType,
   type SourceDefinition,
   type Tally,
+  type WhereClause,
 } from "@sketchd/core";
-import { Folder } from "@sketchd/fold";
+import { EventFolder } from "@sketchd/fold";
 
 const LAYOUT = { region: "check", peers: [], shards: 1 };
 
@@ -30,19 +30,19 @@ export interface Reading {
   outcomeFor(sketch: SketchDefinition): keyof Tally;
   /** Null stands for null or missing. None if the field holds what is not text, or too much of it. */
   valuesOf(field: Field): (string | null)[];
-  passes(filter: Filter): boolean;
+  passes(filter: WhereClause): boolean;
 }
 
 /** Sketches that each answer a question, by what it is about. */
 class Panel {
   readonly #sketches: ReadonlyMap<object, Sketch>;
-  readonly #folder: Folder;
+  readonly #folder: EventFolder;
 
   constructor(source: SourceDefinition, questions: readonly (readonly [object, SketchDefinition])[]) {
     this.#sketches = new Map(
       questions.map(([about, sketch], index) => [about, { ...sketch, name: `${index}`, id: `${index}` }]),
     );
-    this.#folder = new Folder([...this.#sketches.values()], source, LAYOUT);
+    this.#folder = new EventFolder([...this.#sketches.values()], source, LAYOUT);
   }
 
   ask(batch: RecordBatch, now: number): { reason: string | undefined; answers: Map<object, Answer> } {
@@ -52,7 +52,7 @@ class Panel {
     const deltas = [...this.#folder.drain().values()].flat();
     const answers = riders.map(({ about, sketch, tally }) => {
       const cells: Answer["cells"] = [];
-      for (const run of deltas.flatMap(({ id, runs }) => (id === sketch.id ? runs : [])))
+      for (const run of deltas.flatMap(({ id, cells }) => (id === sketch.id ? cells : [])))
         forEachCell(run, (group) => cells.push({ window: run.window, group }));
       return [about, { outcome: OUTCOMES.find((each) => tally[each] > 0) ?? "rejected", cells }] as const;
     });

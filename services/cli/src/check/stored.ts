@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import {
-  Claims,
+  CatalogState,
   describeRetain,
   diffCatalog,
   hasCode,
@@ -19,7 +19,7 @@ import { LEVELDB_FOLDER, withStandIn } from "./stand-in.ts";
 const PATIENCE_MS = 10_000;
 
 /** What the catalog says, unset for a fresh installation; or why it can't be read. */
-export type Stored = { readonly claims: Claims | undefined } | { readonly absence: string };
+export type Stored = { readonly claims: CatalogState | undefined } | { readonly absence: string };
 
 export async function storedInKafka(kafka: Inspection): Promise<Stored> {
   try {
@@ -46,8 +46,8 @@ export async function storedOnDisk(dataDir: string): Promise<Stored> {
   }
 }
 
-async function claimsIn(catalog: LogReader): Promise<Claims> {
-  const [claims, signal] = [new Claims(catalog), AbortSignal.timeout(PATIENCE_MS)];
+async function claimsIn(catalog: LogReader): Promise<CatalogState> {
+  const [claims, signal] = [new CatalogState(catalog), AbortSignal.timeout(PATIENCE_MS)];
   await claims.catchUp(signal).catch((error: unknown) => {
     if (error !== signal.reason) throw error;
     throw new SketchdError("unavailable", `Can't read the catalog within ${PATIENCE_MS / 1000} s`);
@@ -56,7 +56,10 @@ async function claimsIn(catalog: LogReader): Promise<Claims> {
 }
 
 /** What a start would change, as lines to print, and all that it would refuse. */
-export function compare(config: Config, claims: Claims | undefined): { lines: string[]; refusals: string[] } {
+export function compare(
+  config: Config,
+  claims: CatalogState | undefined,
+): { lines: string[]; refusals: string[] } {
   if (!claims)
     return { lines: ["nothing is stored yet: a start would make a fresh installation"], refusals: [] };
   const differences = diffCatalog(config, claims);
@@ -70,7 +73,7 @@ export function compare(config: Config, claims: Claims | undefined): { lines: st
   return { lines: [headline, ...changes.map((each) => `- ${each}`)], refusals };
 }
 
-function unconfigured({ sketches }: Config, claims: Claims): string[] {
+function unconfigured({ sketches }: Config, claims: CatalogState): string[] {
   return [...claims.sketches.values()]
     .filter(({ name }) => !sketches.some((sketch) => sketch.name === name))
     .map(({ name, id }) => {

@@ -1,5 +1,5 @@
 import { setInterval } from "node:timers/promises";
-import { NDJSON_TYPE } from "@sketchd/fold";
+import { NDJSON_TYPE } from "@sketchd/formats";
 import { callApi, DEFAULT_URL } from "../client/api.ts";
 import { clickAt, history, REGULAR } from "./clicks.ts";
 

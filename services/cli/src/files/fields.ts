@@ -1,5 +1,5 @@
 import { type Field, SketchdError } from "@sketchd/core";
-import { columnOf, type Lines, listNames } from "@sketchd/fold";
+import { columnOf, type Lines, listNames } from "@sketchd/formats";
 
 const SAMPLE_BYTES = 256 * 1024;
 const DEPTH_MAX = 8;

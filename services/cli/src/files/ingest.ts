@@ -1,7 +1,7 @@
+import { retry } from "@sketchd/async";
 import { SketchdError } from "@sketchd/core";
-import { type Lines, NDJSON_TYPE } from "@sketchd/fold";
+import { type Lines, NDJSON_TYPE } from "@sketchd/formats";
 import type { PostAnswer, SourcesAnswer } from "@sketchd/query";
-import { retrying } from "@sketchd/runtime";
 import type { Command } from "commander";
 import { callApi } from "../client/api.ts";
 import { addServerFlags, print, type ServerFlags } from "../client/flags.ts";
@@ -82,7 +82,7 @@ async function send(
   const path = `/v1/sources/${encodeURIComponent(source)}/events`;
   const post = (): Promise<PostAnswer> =>
     callApi<PostAnswer>(flags, path, { body: { type: NDJSON_TYPE, text } });
-  const answer = await retrying(post, () => {}, AbortSignal.timeout(OUTAGE_MS_MAX));
+  const answer = await retry(post, { signal: AbortSignal.timeout(OUTAGE_MS_MAX) });
   const errors = answer.errors.map(({ line, reason }) => ({
     line: linesBefore + line,
     reason: reasons.get(linesBefore + line) ?? reason,

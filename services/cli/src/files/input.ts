@@ -2,7 +2,7 @@ import { open } from "node:fs/promises";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { messageOf, SketchdError } from "@sketchd/core";
-import { FILE_FORMATS, formatOf, type Lines, type Member, peek } from "@sketchd/fold";
+import { FILE_FORMATS, formatOf, type Lines, type Member, peek } from "@sketchd/formats";
 
 const CHUNK_BYTES = 1024 * 1024;
 const START_BYTES = 1024;

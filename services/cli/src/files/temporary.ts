@@ -1,9 +1,10 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { aborted } from "@sketchd/async";
 import { Catalog, type Layout, type Logger, type Shards, type Sketch } from "@sketchd/core";
 import { Merger } from "@sketchd/merger";
-import { aborted, type Config, createLogger } from "@sketchd/runtime";
+import { type Config, createLogger } from "@sketchd/runtime";
 import { Registry } from "prom-client";
 import { openBackend } from "../server/backend.ts";
 import { withLifetime } from "../server/lifetime.ts";

@@ -14,8 +14,9 @@ import type {
   SourceDefinition,
   Store,
 } from "@sketchd/core";
+import { decoded } from "@sketchd/formats";
 import { connectKafka } from "@sketchd/kafka";
-import { type Config, decoded } from "@sketchd/runtime";
+import { type Config, throttled } from "@sketchd/runtime";
 import {
   type Disk,
   localTables,
@@ -85,7 +86,7 @@ export async function openBackend(
   };
   const topics = new Map<string, Source>();
   for (const { name, topic, format } of new Set(config.sketches.map(({ source }) => source))) {
-    if (topic) topics.set(name, await decoded(kafka.source(name, topic), { name, format }, log));
+    if (topic) topics.set(name, await decoded(kafka.source(name, topic), { name, format }, throttled(log)));
   }
   return {
     deltas: kafka.deltas,
@@ -105,7 +106,8 @@ export async function openBackend(
     async dedupe(stage) {
       const ports = await kafka.dedupe(stage, config.layout.region, await mirrors(`dedupe/${stage.name}`));
       const inputs = new Map<string, Source>();
-      for (const [region, source] of ports.inputs) inputs.set(region, await decoded(source, stage, log));
+      for (const [region, source] of ports.inputs)
+        inputs.set(region, await decoded(source, stage, throttled(log)));
       return { ...ports, inputs };
     },
   };

@@ -1,6 +1,7 @@
+import { sleep, together } from "@sketchd/async";
 import { Catalog, type Logger, SketchdError } from "@sketchd/core";
 import { Merger } from "@sketchd/merger";
-import { type Config, sleep, together } from "@sketchd/runtime";
+import type { Config } from "@sketchd/runtime";
 import { Registry } from "prom-client";
 import { type Backend, openBackend } from "./backend.ts";
 import type { Lifetime } from "./lifetime.ts";

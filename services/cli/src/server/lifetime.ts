@@ -1,6 +1,6 @@
 import { setTimeout } from "node:timers/promises";
+import { aborted } from "@sketchd/async";
 import type { Logger } from "@sketchd/core";
-import { aborted } from "@sketchd/runtime";
 
 /** Everything acknowledged is already durable, so a stop that an outage holds up may simply be cut short. */
 const STOP_DEADLINE_MS = 8000;

@@ -1,19 +1,10 @@
 import { hostname } from "node:os";
+import { aborted, type Task, together } from "@sketchd/async";
 import { Catalog, type Logger, type Owners, type Shards, SketchdError } from "@sketchd/core";
 import { Dedupe, DedupeMetrics } from "@sketchd/dedupe";
 import { Merger, mergerRoutes } from "@sketchd/merger";
 import { runReplicator } from "@sketchd/replicator";
-import {
-  aborted,
-  type Config,
-  closeServer,
-  createServer,
-  isLoopback,
-  listen,
-  type Task,
-  together,
-  Tokens,
-} from "@sketchd/runtime";
+import { closeServer, type Config, createServer, isLoopback, listen, Tokens } from "@sketchd/runtime";
 import { runWorker } from "@sketchd/worker";
 import { Registry } from "prom-client";
 import { VERSION } from "../version.ts";

@@ -2,15 +2,15 @@ import { SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { hashesFrom } from "@sketchd/sketch";
 import { PagedCells } from "../cells/paged-cells.ts";
-import type { Holding } from "../holding.ts";
+import type { SketchStore } from "../holding.ts";
 import { GroupMatcher } from "./group-matcher.ts";
 import { requireFewEnough } from "./limits.ts";
 import { unite } from "./unions.ts";
 
-type Answer = pb.Part.$Properties;
+type Answer = pb.ShardResult.$Properties;
 
 /** One shard's part of the answer to a question. */
-export async function answer(holding: Holding, selection: pb.Selection): Promise<Answer> {
+export async function answer(holding: SketchStore, selection: pb.Selection): Promise<Answer> {
   const { from, to, unions, lookup } = selection;
   if (lookup) return lookUp(holding, selection, new pb.Lookup(lookup));
   const united = unions && (await unite(holding, selection, new pb.Unions(unions)));
@@ -18,7 +18,11 @@ export async function answer(holding: Holding, selection: pb.Selection): Promise
   return { total: united?.total, rows: united?.rows, firstWindow: windows[0], lastWindow: windows.at(-1) };
 }
 
-async function lookUp(holding: Holding, { from, to }: pb.Selection, question: pb.Lookup): Promise<Answer> {
+async function lookUp(
+  holding: SketchStore,
+  { from, to }: pb.Selection,
+  question: pb.Lookup,
+): Promise<Answer> {
   const { type, cells } = holding;
   if (!type.lookup) throw new SketchdError("bad_request", `a ${type.name} sketch can't look keys up`);
   const keys = hashesFrom(question.hashes);

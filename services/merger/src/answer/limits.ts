@@ -1,5 +1,5 @@
+import { Semaphore } from "@sketchd/async";
 import { LIMITS, SketchdError } from "@sketchd/core";
-import { Semaphore } from "async-mutex";
 
 const LARGE_SCANS_WAITING_MAX = 1024;
 const largeScans = new Semaphore(2);

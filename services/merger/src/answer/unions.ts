@@ -1,10 +1,10 @@
 // The union of the matching cells, in total and by row.
 import { type CellState, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
+import { addTo } from "../cells/group-unions.ts";
 import { PagedCells, type Period } from "../cells/paged-cells.ts";
 import { TOTAL, type Wanted } from "../cells/stored-cells.ts";
-import { addTo } from "../cells/group-unions.ts";
-import type { Holding } from "../holding.ts";
+import type { SketchStore } from "../holding.ts";
 import { GroupMatcher } from "./group-matcher.ts";
 import { inTurn, requireFewEnough, requireRoom } from "./limits.ts";
 import { RowBuilder } from "./row-builder.ts";
@@ -19,7 +19,7 @@ interface United {
 }
 
 export async function unite(
-  { type, cells }: Holding,
+  { type, cells }: SketchStore,
   { from, to }: pb.Selection,
   question: pb.Unions,
 ): Promise<United> {

@@ -1,10 +1,10 @@
 import { createCipheriv } from "node:crypto";
 import { jest } from "@jest/globals";
-import { LIMITS, runOf, positionAt } from "@sketchd/core";
+import { batchOfCell, LIMITS, positionAt } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Bitmap } from "@sketchd/sketch";
 import { answer } from "../answer/answer.ts";
-import { Holdings } from "../holdings.ts";
+import { ShardStore } from "../holdings.ts";
 import { openTable, storesPerFile } from "../testing/tables.ts";
 
 const newStore = storesPerFile();
@@ -12,7 +12,7 @@ const newStore = storesPerFile();
 /** A shard on real LevelDB that counts its traffic. Opening it again is coming back from a crash. */
 async function open(store = newStore()) {
   const table = await openTable(store);
-  const holdings = await Holdings.restore(table, 0);
+  const holdings = await ShardStore.restore(table, 0);
   const holding = holdings.findOrAdd("ids", "bitmap");
   const ask = (question) => answer(holding, new pb.Selection({ from: -Infinity, to: Infinity, ...question }));
   const [get, commit] = [table.get.bind(table), table.commit.bind(table)];
@@ -24,7 +24,8 @@ async function open(store = newStore()) {
     writtenBytes: 0,
     beforeGet: async () => {},
     beforeCommit: () => {},
-    add: (ids, window = 0) => holding.apply({ runs: [runOf(window, '["a/]"]', Bitmap.encodeIds(ids))] }, {}),
+    add: (ids, window = 0) =>
+      holding.apply({ cells: [batchOfCell(window, '["a/]"]', Bitmap.encodeIds(ids))] }, {}),
     total: async (filter = {}) => (await ask({ unions: { filters: [filter] } })).total,
     found: async (ids, filter = {}) =>
       (await ask({ lookup: { hashes: new Uint8Array(ids.slice().buffer), filters: [filter] } })).present,

@@ -14,8 +14,8 @@ import {
   hasBranches,
   listAt,
   PIECE_BYTES,
-  rowWithBranches,
   type Rows,
+  rowWithBranches,
   type SketchType,
   stateOfRow,
 } from "@sketchd/core";
@@ -36,7 +36,7 @@ export class CellTree {
   }
 
   get #chunking(): Chunking {
-    return this.#type.chunking!;
+    return this.#type.storage.chunking!;
   }
 
   /** The states below a row that has branches: all, or those that may hold any of `keys`. */
@@ -93,7 +93,7 @@ export function rowOf(
   state: CellState,
 ): Uint8Array | undefined {
   const bytes = state.encode();
-  if (type.chunking && bytes.length > PIECE_BYTES) return undefined;
+  if (type.storage.chunking && bytes.length > PIECE_BYTES) return undefined;
   return hasBranches(row) ? rowWithBranches(bytes) : bytes;
 }
 

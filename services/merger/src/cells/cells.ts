@@ -1,4 +1,4 @@
-import type { Change, Run } from "@sketchd/core";
+import type { CellBatch, Change } from "@sketchd/core";
 
 /** A page at a time. */
 export type Changes = AsyncIterable<readonly Change[]> | Iterable<readonly Change[]>;
@@ -23,7 +23,7 @@ export interface Cells {
   readonly unsavedBytes: number;
 
   restore(windows: readonly number[]): Promise<void>;
-  union(run: Run): void;
+  union(run: CellBatch): void;
   /** Lets go of the windows that start before `horizon`. */
   expire(horizon: number): void;
   /** Takes what changed since the last call. Cells that come later belong to the next checkpoint. */

@@ -74,7 +74,9 @@ export class PackedUnions {
   /** Exact sets never may, since their total would be as large again. */
   #mayChain(last: number, state: Operand): state is Uint8Array {
     return (
-      !this.#type.exact && state instanceof Uint8Array && this.#bytesWith(last, state) <= CHAIN_BYTES_MAX
+      this.#type.storage.isBounded &&
+      state instanceof Uint8Array &&
+      this.#bytesWith(last, state) <= CHAIN_BYTES_MAX
     );
   }
 

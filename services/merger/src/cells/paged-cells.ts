@@ -1,19 +1,19 @@
 import {
+  type CellBatch,
   type CellState,
   type Change,
   forEachCell,
   hasBranches,
-  type Rows,
-  type Run,
-  type SketchType,
   type RowKeys,
+  type Rows,
+  type SketchType,
   stateOfRow,
 } from "@sketchd/core";
-import { PackedUnions } from "./packed-unions.ts";
-import { pagesOf } from "./pages.ts";
 import type { Stretch } from "./blocks.ts";
 import { CellTree, differs, rowOf, unite } from "./cell-tree.ts";
 import type { Cells, Unsaved } from "./cells.ts";
+import { PackedUnions } from "./packed-unions.ts";
+import { pagesOf } from "./pages.ts";
 import { rank, type Ranking, Rankings } from "./rankings.ts";
 import { Rollups } from "./rollups.ts";
 import { type CellPart, StoredCells, TOTAL, type Wanted } from "./stored-cells.ts";
@@ -62,14 +62,15 @@ export class PagedCells implements Cells {
   readonly #windows: Windows;
 
   constructor(type: SketchType, keys: RowKeys, table: Rows, windows: Windows, rollupSeries: string) {
-    this.#cellsPerPage = type.chunking ? CHUNKED_CELLS_PER_PAGE : CELLS_PER_PAGE;
+    this.#cellsPerPage = type.storage.chunking ? CHUNKED_CELLS_PER_PAGE : CELLS_PER_PAGE;
     this.#stored = new StoredCells(type, keys, table, this.#cellsPerPage);
     this.#rankings = new Rankings(type, this.#stored);
     this.#type = type;
     this.#keys = keys;
     this.#table = table;
     this.#windows = windows;
-    if (!type.chunking) this.rollups = new Rollups(type, keys, table, windows, this.#stored, rollupSeries);
+    if (!type.storage.chunking)
+      this.rollups = new Rollups(type, keys, table, windows, this.#stored, rollupSeries);
   }
 
   /**
@@ -85,7 +86,7 @@ export class PagedCells implements Cells {
     await this.rollups?.restore();
   }
 
-  union(run: Run): void {
+  union(run: CellBatch): void {
     const { window } = run;
     if (!this.#windows.has(window)) this.#firstSeen.add(window);
     let groups = this.#pending.get(window);
@@ -132,7 +133,7 @@ export class PagedCells implements Cells {
     const pages = withUnsaved(stored, this.#unsavedIn(period), wanted);
     return {
       rows: stretches.reduce((sum, stretch) => sum + this.#rowsIn(stretch, wanted), 0),
-      pages: this.#type.chunking ? this.#withChunks(pages, keys) : pages,
+      pages: this.#type.storage.chunking ? this.#withChunks(pages, keys) : pages,
     };
   }
 
@@ -217,7 +218,7 @@ export class PagedCells implements Cells {
     for (const page of pagesOf(partsOf(cells), this.#cellsPerPage)) {
       const keys = page.map(({ window, group }) => this.#keys.cell(window, group));
       // A new window has at most the rows of a checkpoint that crashed, and the replay brings those again.
-      const isNew = !this.#type.chunking && page.every(({ window }) => firstSeen.has(window));
+      const isNew = !this.#type.storage.chunking && page.every(({ window }) => firstSeen.has(window));
       const stored = isNew ? [] : await this.#table.get(keys);
       const changes: Change[] = [];
       for (const [index, { window, group, state }] of page.entries()) {

@@ -1,13 +1,13 @@
 import {
+  type CellBatch,
   type CellState,
   type Change,
   discard,
   forEachCell,
   LIMITS,
-  type Rows,
-  type Run,
-  type SketchType,
   type RowKeys,
+  type Rows,
+  type SketchType,
 } from "@sketchd/core";
 import type { Cells, Unsaved } from "./cells.ts";
 
@@ -24,13 +24,13 @@ export class ResidentCells implements Cells {
   readonly #type: SketchType;
   readonly #keys: RowKeys;
   readonly #table: Rows;
-  readonly #history: string;
+  readonly #lineage: string;
 
-  constructor(type: SketchType, keys: RowKeys, table: Rows, history: string) {
+  constructor(type: SketchType, keys: RowKeys, table: Rows, lineage: string) {
     this.#type = type;
     this.#keys = keys;
     this.#table = table;
-    this.#history = history;
+    this.#lineage = lineage;
   }
 
   get residentBytes(): number {
@@ -54,14 +54,14 @@ export class ResidentCells implements Cells {
     }
   }
 
-  union(run: Run): void {
+  union(run: CellBatch): void {
     forEachCell(run, (_group, state) => this.#unionCell(run.window, state));
   }
 
   #unionCell(window: number, state: Uint8Array): void {
-    // A new cell starts as a copy and takes the union too, which settles its keys under this shard's history.
+    // A new cell starts as a copy and takes the union too, which settles its keys under this shard's lineage.
     const resident = this.#byWindow.get(window) ?? { state: this.#type.decode(state), storedPieces: 0 };
-    resident.state.union(state, this.#history);
+    resident.state.union(state, this.#lineage);
     this.#byWindow.set(window, resident);
     this.#changed.set(window, resident);
   }

@@ -1,8 +1,8 @@
 import type { CellState, RowKeys, Rows, SketchType } from "@sketchd/core";
 import { LRUCache } from "lru-cache";
+import { endOf, type Stretch } from "./blocks.ts";
 import { addTo, type Operand } from "./group-unions.ts";
 import { pagesOf } from "./pages.ts";
-import { endOf, type Stretch } from "./blocks.ts";
 
 const CACHE_BYTES = 32 * 2 ** 20;
 const CACHE_ENTRY_BYTES = 128;
@@ -90,7 +90,7 @@ export class StoredCells {
     for (const places of pagesOf(this.#placesOf(stretches, groups), this.#cellsPerPage)) {
       const keys = places.map(({ key }) => key);
       // A chunked cell's row is more than a state.
-      const rows = await (this.#type.chunking ? this.#table.get(keys) : this.#getCached(keys));
+      const rows = await (this.#type.storage.chunking ? this.#table.get(keys) : this.#getCached(keys));
       yield places.flatMap(({ window, group }, index) => {
         const state = rows[index];
         return state ? { window, group, state } : [];

@@ -1,7 +1,7 @@
 import {
+  type Cursors,
   decodeCommitted,
   type PartitionBounds,
-  type Progress,
   type Source,
   UNKNOWN_EPOCH,
 } from "@sketchd/core";
@@ -19,7 +19,7 @@ export class Commits {
   }
 
   /** Without the cursors that a truncation has cut off: the offsets before them now name records that are unread. */
-  async within(bounds: readonly PartitionBounds[]): Promise<Map<number, Progress>> {
+  async within(bounds: readonly PartitionBounds[]): Promise<Map<number, Cursors>> {
     const committed = decodeCommitted(await this.#source.committed(), this.#destination);
     const verdicts = new Map<string, boolean>();
     for (const { partition, epoch: leaderEpoch } of bounds) {

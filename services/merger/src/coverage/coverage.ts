@@ -1,7 +1,14 @@
-import { type Gap, gapsOfFormat1, type Mark, mergeGaps, ownGap, type SketchDelta } from "@sketchd/core";
+import {
+  type Gap,
+  gapsOfFormat1,
+  mergeGaps,
+  ownGap,
+  type RegionWatermark,
+  type SketchDelta,
+} from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { Milestone } from "./freshness.ts";
-import { SourceProgress } from "./source-progress.ts";
+import { ReportedPositions } from "./source-progress.ts";
 
 /** What a shard knows of the delta that it applies. */
 export interface Envelope {
@@ -10,7 +17,7 @@ export interface Envelope {
   /** This region's name. */
   readonly region: string;
   readonly appendTime: number;
-  /** Set if it was meant for topics that have been deleted since, so that its reports and marks don't hold here. */
+  /** Set if it was meant for topics that have been deleted since, so that its reports and watermarks don't hold here. */
   readonly isVoid: boolean;
   /** Whether the shard holds anything that format 1 wrote. */
   readonly hasFormat1: boolean;
@@ -25,32 +32,34 @@ type StoredCoverage = Pick<
 
 /**
  * Which events one shard holds for one sketch: all that were in the source at `asOf`, and in each peer's at the
- * `asOf` of its mark, but for those of the gaps. It is checkpointed with the cells, and so outlives an owner.
+ * `asOf` of its watermark, but for those of the gaps. It is checkpointed with the cells, and so outlives an owner.
  */
 export class Coverage {
   /** Unset until the sketch has first caught up with `#topic`. */
   #asOf: number | undefined;
   #topic: string;
   /**
-   * Those that this shard found itself; a peer's own come with its mark. They stay when their windows expire here,
+   * Those that this shard found itself; a peer's own come with its watermark. They stay when their windows expire here,
    * since a peer may retain those for longer. Answers leave them out.
    */
   #gaps: Gap[];
   #latenessMs: number;
-  readonly #marks: Map<string, Mark>;
-  readonly #progress: SourceProgress;
+  readonly #watermarks: Map<string, RegionWatermark>;
+  readonly #progress: ReportedPositions;
 
   constructor(stored: pb.SketchState) {
     this.#asOf = stored.asOf ?? undefined;
     this.#topic = stored.topic;
     this.#latenessMs = stored.latenessMs;
     this.#gaps = mergeGaps([...(stored.gaps as Gap[]), ...gapsOfFormat1(stored)]);
-    this.#marks = new Map(Object.entries(stored.peers).map(([peer, mark]) => [peer, decodeMark(mark, peer)]));
-    this.#progress = new SourceProgress(stored.readTopics);
+    this.#watermarks = new Map(
+      Object.entries(stored.peers).map(([peer, watermark]) => [peer, decodeMark(watermark, peer)]),
+    );
+    this.#progress = new ReportedPositions(stored.readTopics);
   }
 
   toStored(): StoredCoverage {
-    const [readTopics, peers] = [this.#progress.toStored(), Object.fromEntries(this.#marks)];
+    const [readTopics, peers] = [this.#progress.toStored(), Object.fromEntries(this.#watermarks)];
     return {
       topic: this.#topic,
       asOf: this.#asOf,
@@ -67,12 +76,12 @@ export class Coverage {
 
   /** Each peer's `asOf`. */
   get peers(): Record<string, { asOf: number }> {
-    return Object.fromEntries(Array.from(this.#marks, ([peer, { asOf }]) => [peer, { asOf }]));
+    return Object.fromEntries(Array.from(this.#watermarks, ([peer, { asOf }]) => [peer, { asOf }]));
   }
 
   /** Those of all regions. */
   get gaps(): Gap[] {
-    return mergeGaps([...this.#widenedGaps(), ...[...this.#marks.values()].flatMap(unaccepted)]);
+    return mergeGaps([...this.#widenedGaps(), ...[...this.#watermarks.values()].flatMap(unaccepted)]);
   }
 
   /** Whether it holds events of a topic that can no longer be read. */
@@ -84,7 +93,7 @@ export class Coverage {
    * What a peer that has copied this shard's deltas so far lacks; what this shard failed to copy is not among that.
    * `horizon` is that of the present `retain`. Events that expired before it are ones that a peer may retain.
    */
-  mark(asOf: number, horizon: number): Mark {
+  watermark(asOf: number, horizon: number): RegionWatermark {
     const gaps = this.#widenedGaps()
       .filter(({ cause }) => cause !== "peer_retention")
       .map((gap): Gap =>
@@ -101,7 +110,7 @@ export class Coverage {
   }
 
   apply(
-    { gaps, acceptGaps, report, mark, peerHorizon, latenessMs = 0 }: SketchDelta,
+    { gaps, acceptGaps, report, watermark, peerHorizon, latenessMs = 0 }: SketchDelta,
     envelope: Envelope,
   ): void {
     const { peer, appendTime: now } = envelope;
@@ -113,11 +122,11 @@ export class Coverage {
     const found = report ? this.#progress.apply(report, now, envelope.hasFormat1) : [];
     if (found.length > 0) this.#gaps = mergeGaps([...this.#gaps, ...found], (a, b) => a + b);
     if (peer && peerHorizon) {
-      const from = this.#marks.get(peer)?.asOf ?? -Infinity;
+      const from = this.#watermarks.get(peer)?.asOf ?? -Infinity;
       if (from < peerHorizon)
         this.addGaps([{ ...ownGap("peer_retention", from, peerHorizon, now), region: peer }]);
     }
-    if (peer && mark) this.#takeMark(decodeMark(mark, peer, envelope.region), envelope);
+    if (peer && watermark) this.#takeMark(decodeMark(watermark, peer, envelope.region), envelope);
   }
 
   addGaps(gaps: readonly Gap[]): void {
@@ -135,33 +144,36 @@ export class Coverage {
 
   #accept(): void {
     this.#gaps = [];
-    for (const [peer, mark] of this.#marks) {
-      const acceptedUntil = Math.max(mark.acceptedUntil ?? 0, ...mark.gaps.map(({ noticedAt }) => noticedAt));
-      this.#marks.set(peer, { ...mark, acceptedUntil });
+    for (const [peer, watermark] of this.#watermarks) {
+      const acceptedUntil = Math.max(
+        watermark.acceptedUntil ?? 0,
+        ...watermark.gaps.map(({ noticedAt }) => noticedAt),
+      );
+      this.#watermarks.set(peer, { ...watermark, acceptedUntil });
     }
   }
 
-  #takeMark(mark: Mark, { peer, appendTime: now }: Envelope): void {
-    const former = this.#marks.get(peer);
-    // A replicator that starts over repeats old marks.
-    if (former && mark.asOf < former.asOf) return;
-    if (former?.installation && former.installation !== mark.installation) {
+  #takeMark(watermark: RegionWatermark, { peer, appendTime: now }: Envelope): void {
+    const former = this.#watermarks.get(peer);
+    // A replicator that starts over repeats old watermarks.
+    if (former && watermark.asOf < former.asOf) return;
+    if (former?.installation && former.installation !== watermark.installation) {
       // A peer that was rebuilt has forgotten its gaps. Unless it can read its source again, the last events are gone too.
-      const isReread = mark.topicId !== "" && mark.topicId === former.topicId;
-      const unsent = { ...ownGap("recreated", former.asOf, mark.asOf + 1, now), region: peer };
+      const isReread = watermark.topicId !== "" && watermark.topicId === former.topicId;
+      const unsent = { ...ownGap("recreated", former.asOf, watermark.asOf + 1, now), region: peer };
       this.addGaps([...unaccepted(former), ...(isReread ? [] : [unsent])]);
     }
-    this.#marks.set(peer, { ...mark, acceptedUntil: former?.acceptedUntil });
+    this.#watermarks.set(peer, { ...watermark, acceptedUntil: former?.acceptedUntil });
   }
 }
 
-function unaccepted({ gaps, acceptedUntil = 0 }: Mark): Gap[] {
+function unaccepted({ gaps, acceptedUntil = 0 }: RegionWatermark): Gap[] {
   return gaps.filter(({ noticedAt }) => noticedAt > acceptedUntil);
 }
 
-/** Puts a mark's gaps in this region's terms, if `region` names it. A stored mark has them so already. */
-function decodeMark(fields: pb.Mark.$Properties, peer: string, region?: string): Mark {
-  const stored = new pb.Mark(fields);
+/** Puts a watermark's gaps in this region's terms, if `region` names it. A stored watermark has them so already. */
+function decodeMark(fields: pb.RegionWatermark.$Properties, peer: string, region?: string): RegionWatermark {
+  const stored = new pb.RegionWatermark(fields);
   const translate = (gap: Gap): Gap => ({
     ...gap,
     region: gap.region === region ? "" : gap.region || peer,

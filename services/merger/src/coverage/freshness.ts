@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { sleep, together } from "@sketchd/async";
 import {
   hasCode,
   type Layout,
@@ -7,10 +8,10 @@ import {
   type PartitionBounds,
   type Sketch,
   type Source,
-  type Standing,
-  standingOf,
+  type SourceProgress,
+  sourceProgressOf,
 } from "@sketchd/core";
-import { sleep, throttled, together } from "@sketchd/runtime";
+import { throttled } from "@sketchd/runtime";
 import { Commits } from "./commits.ts";
 import { Timeline } from "./timeline.ts";
 
@@ -31,7 +32,7 @@ export interface Milestone extends Sample {
 interface Tracked {
   readonly sketch: Sketch;
   readonly milestones: Timeline<Milestone>;
-  standing: Standing | undefined;
+  progress: SourceProgress | undefined;
 }
 
 interface FreshnessOptions {
@@ -59,7 +60,7 @@ export class Freshness {
     this.#log = throttled(options.log);
     for (const sketch of options.sketches) {
       if (options.topics.has(sketch.source.name))
-        this.#tracked.set(sketch.id, { sketch, milestones: new Timeline(), standing: undefined });
+        this.#tracked.set(sketch.id, { sketch, milestones: new Timeline(), progress: undefined });
     }
   }
 
@@ -93,7 +94,7 @@ export class Freshness {
 
   /** Source offsets that the workers had yet to fold when last sampled. */
   lag(id: string): number {
-    return this.#tracked.get(id)?.standing?.lag ?? 0;
+    return this.#tracked.get(id)?.progress?.lag ?? 0;
   }
 
   async #watch(name: string, source: Source, signal: AbortSignal): Promise<void> {
@@ -130,9 +131,9 @@ export class Freshness {
     const committed = await commits.within(bounds);
     const ends = await deltas.ends(Array.from({ length: layout.shards }, (_, shard) => shard));
     for (const each of tracked) {
-      each.standing = standingOf(each.sketch, bounds, committed);
+      each.progress = sourceProgressOf(each.sketch, bounds, committed);
       const reached = samples.newest(
-        (sample) => standingOf(each.sketch, sample.bounds, committed).isCaughtUp,
+        (sample) => sourceProgressOf(each.sketch, sample.bounds, committed).isCaughtUp,
       );
       if (reached && reached.time > (each.milestones.newest()?.time ?? 0))
         each.milestones.push({ ...reached, ends });

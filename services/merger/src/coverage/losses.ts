@@ -7,7 +7,7 @@ import {
   REDIS_KEYS,
   type SketchDelta,
 } from "@sketchd/core";
-import type { Holdings } from "../holdings.ts";
+import type { ShardStore } from "../holdings.ts";
 
 /**
  * The gaps of a shard that has met `discontinuity` in its deltas, or none at all if it starts from a new table.
@@ -17,7 +17,7 @@ import type { Holdings } from "../holdings.ts";
  * When Kafka truncates or trims the deltas under a checkpoint, the workers know nothing of it, so any event may be.
  */
 export function lossesOf(
-  holdings: Holdings,
+  holdings: ShardStore,
   catalog: Catalog,
   discontinuity: Discontinuity | undefined,
 ): SketchDelta[] {
@@ -31,13 +31,13 @@ export function lossesOf(
   const sketches = catalog
     .declared()
     .filter(({ id }) => !isReread || lostWrites(id, (holdings.find(id)?.posted.added ?? 0) > 0));
-  const keys = lostWrites(REDIS_KEYS, holdings.keyspace.turn > 0) ? [{ id: REDIS_KEYS, type: "" }] : [];
+  const keys = lostWrites(REDIS_KEYS, holdings.keyspace.sequence > 0) ? [{ id: REDIS_KEYS, type: "" }] : [];
   // A lost write may have had any time.
   const now = Date.now();
   return [...sketches, ...keys].map(({ id, type }) => ({
     id,
     type,
-    runs: [],
+    cells: [],
     gaps: [ownGap("state_lost", -Infinity, now, now)],
   }));
 }
@@ -46,12 +46,12 @@ export function lossesOf(
  * Tells the catalog which of a shard's state no source can bring back, since that must outlive the state. It mostly
  * knows already, but not of what format 1 took, nor of the events of a topic that is gone.
  */
-export function noteUnrepeatable(holdings: Holdings, catalog: Catalog): Promise<void> {
+export function noteUnrepeatable(holdings: ShardStore, catalog: Catalog): Promise<void> {
   const ids = catalog.declared().flatMap(({ id, source }) => {
     const holding = holdings.find(id);
     if (!holding) return [];
     const isUnrepeatable = holding.posted.added > 0 || holding.coverage.hasFormerTopics;
     return [...(isUnrepeatable ? [id] : []), ...(holding.hasTakenPosts ? [postsTo(source)] : [])];
   });
-  return catalog.noteWritten([...ids, ...(holdings.keyspace.turn > 0 ? [REDIS_KEYS] : [])]);
+  return catalog.noteWritten([...ids, ...(holdings.keyspace.sequence > 0 ? [REDIS_KEYS] : [])]);
 }

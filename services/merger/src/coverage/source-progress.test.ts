@@ -1,6 +1,6 @@
 import { pb } from "@sketchd/proto";
 import fc from "fast-check";
-import { SourceProgress } from "./source-progress.ts";
+import { ReportedPositions } from "./source-progress.ts";
 
 const NOW = 10_000_000;
 const at = (offset, timestamp, more = {}) => ({
@@ -16,7 +16,7 @@ const beginning = (...args) => ({ ...at(...args), isBeginning: true });
 function gapsAfter(reports, hasFormat1 = true) {
   let stored = [];
   return reports.flatMap((report) => {
-    const progress = new SourceProgress(stored);
+    const progress = new ReportedPositions(stored);
     const gaps = progress.apply(report, NOW, hasFormat1);
     stored = pb.SketchState.decode(
       pb.SketchState.encode({ readTopics: progress.toStored() }).finish(),

@@ -33,7 +33,7 @@ interface TopicProgress {
  * How much of its source one shard holds for one sketch, by the workers' reports. A worker only says where it stands,
  * or where it starts: whether anything lies between is decided here, since only a shard outlives the workers' commits.
  */
-export class SourceProgress {
+export class ReportedPositions {
   /** Oldest first. */
   readonly #topics: TopicProgress[];
 

@@ -1,6 +1,6 @@
 // The bound on large filters. It is judged before a write reaches the log, so a replay refuses nothing.
+import { Notifier } from "@sketchd/async";
 import { pb } from "@sketchd/proto";
-import { Watch } from "@sketchd/runtime";
 import { LAYER_BYTES_MAX } from "@sketchd/sketch";
 import type { Value } from "./commands.ts";
 
@@ -22,7 +22,7 @@ interface Admission {
 export class FilterBudget {
   readonly keyspaces = new Set<{ readonly largeBytes: number }>();
   readonly #bytesMax: number;
-  readonly #watch = new Watch();
+  readonly #notifier = new Notifier();
   /** What the batches under way may yet take. */
   #promised = 0;
 
@@ -33,7 +33,7 @@ export class FilterBudget {
   /** Only memory in use is a reason to refuse. Growth that is merely possible makes later commands wait. */
   async admit(growths: readonly number[]): Promise<Admission> {
     const mustWait = (): boolean => this.#room() > 0 && this.#room() <= this.#promised;
-    while (growths[0]! > 0 && mustWait()) await this.#watch.until(() => !mustWait(), {});
+    while (growths[0]! > 0 && mustWait()) await this.#notifier.until(() => !mustWait());
     const room = this.#room();
     const isRefused: boolean[] = [];
     let taken = 0;
@@ -47,7 +47,7 @@ export class FilterBudget {
     this.#promised += taken;
     const release = (): void => {
       this.#promised -= taken;
-      this.#watch.changed();
+      this.#notifier.notify();
     };
     return { isRefused, release };
   }

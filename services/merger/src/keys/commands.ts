@@ -7,11 +7,11 @@ const { Verb, Condition } = pb.KeyCommand;
 const { KeyKind } = pb;
 
 /** One shard writes a key, so its layers need no more than one name. */
-const HISTORY = "redis";
+const LINEAGE = "redis";
 
 export type Value = { expiresAt: number } & (
   | { readonly kind: pb.KeyKind.HLL; readonly sketch: Hll }
-  | { readonly kind: pb.KeyKind.BLOOM; readonly sketch: Bloom; readonly filter: pb.Filter }
+  | { readonly kind: pb.KeyKind.BLOOM; readonly sketch: Bloom; readonly filter: pb.BloomInfo }
 );
 
 type HllValue = Extract<Value, { kind: pb.KeyKind.HLL }>;
@@ -106,7 +106,7 @@ function onHll(slot: Slot, found: HllValue | undefined, { verb, data }: pb.KeyCo
   }
   const hashes = hashesFrom(data);
   const done = !found || sketch.wouldRaise(hashes);
-  // Also where no rank rises: tokens and history bits know more than Redis's registers.
+  // Also where no rank rises: tokens and lineage bits know more than Redis's registers.
   sketch.addHashes(hashes);
   return { done };
 }
@@ -130,14 +130,14 @@ function onBloom(slot: Slot, found: BloomValue | undefined, { verb, data, filter
     if (present[0] === 1) continue;
     const { expansion, items, capacity } = value.filter;
     if (expansion === 0 && items >= capacity) return { done: true, data: isNew.subarray(0, item) };
-    value.sketch.addHashes(hash, HISTORY);
+    value.sketch.addHashes(hash, LINEAGE);
     value.filter.items++;
     isNew[item] = 1;
   }
   return { done: true, data: isNew };
 }
 
-function newFilter({ capacity, errorRate, expansion }: pb.Filter.$Properties): BloomValue {
-  const filter = new pb.Filter({ capacity, errorRate, expansion });
+function newFilter({ capacity, errorRate, expansion }: pb.BloomInfo.$Properties): BloomValue {
+  const filter = new pb.BloomInfo({ capacity, errorRate, expansion });
   return { kind: KeyKind.BLOOM, sketch: new Bloom(filter), filter, expiresAt: Infinity };
 }

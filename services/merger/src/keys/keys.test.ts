@@ -1,14 +1,14 @@
-import { decodeDelta, LIMITS, SketchdError, positionAt } from "@sketchd/core";
+import { decodeDelta, LIMITS, positionAt, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { hashKeys } from "@sketchd/sketch";
 import { until } from "@sketchd/test/support";
 import fc from "fast-check";
-import { Holdings } from "../holdings.ts";
+import { ShardStore } from "../holdings.ts";
+import { openTable, storesPerFile } from "../testing/tables.ts";
 import { FilterBudget } from "./budget.ts";
 import { checkCommand } from "./commands.ts";
 import { Reaper } from "./reaper.ts";
 import { KeyWriter } from "./writer.ts";
-import { openTable, storesPerFile } from "../testing/tables.ts";
 
 const { Verb } = pb.KeyCommand;
 const FAR = 4e12;
@@ -21,13 +21,13 @@ function newShard() {
   const store = newStore();
   return async () => {
     const table = await openTable(store);
-    const holdings = await Holdings.restore(table, 0);
+    const holdings = await ShardStore.restore(table, 0);
     const { keyspace } = holdings;
     return {
       table,
       holdings,
       keyspace,
-      write: (commands, now = 1) => keyspace.apply({ turn: keyspace.turn + 1, now }, commands),
+      write: (commands, now = 1) => keyspace.apply({ sequence: keyspace.sequence + 1, now }, commands),
       async rows() {
         const keys = [];
         for await (const page of store.range("a", "z")) keys.push(...page.map(([key]) => key));
@@ -102,7 +102,7 @@ test("keys equal a plain model's, whatever repeats, checkpoints and replays come
             if (model.has(key)) model.get(key).expiresAt = expiresAt;
             return expire(key, expiresAt);
           });
-          await append({ turn: shard.keyspace.turn + 1, now, commands });
+          await append({ sequence: shard.keyspace.sequence + 1, now, commands });
         }
       }
       await saving;

@@ -1,6 +1,6 @@
+import { Mutex } from "@sketchd/async";
 import { isWrite, type Rows } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import { Mutex } from "async-mutex";
 import { LRUCache } from "lru-cache";
 import type { Unsaved } from "../cells/cells.ts";
 import { pagesOf } from "../cells/pages.ts";
@@ -39,7 +39,7 @@ interface Changed {
 /** The keys that Redis clients have made in one shard. A changed key stays in memory until its checkpoint is committed. */
 export class Keyspace {
   /** Of the last batch that applied. */
-  turn: number;
+  sequence: number;
   /** Memory that a checkpoint would free. */
   pendingBytes = 0;
   /** About how much a checkpoint would write now. */
@@ -57,9 +57,9 @@ export class Keyspace {
   #saving = new Map<string, Changed>();
   readonly #large = new Map<string, Entry>();
 
-  constructor(table: Rows, turn: number, largeBytes: number) {
+  constructor(table: Rows, sequence: number, largeBytes: number) {
     this.#table = table;
-    this.turn = turn;
+    this.sequence = sequence;
     this.largeBytes = this.#savedLargeBytes = largeBytes;
   }
 
@@ -74,12 +74,15 @@ export class Keyspace {
     return this.#exclusive.runExclusive(() => this.#run(commands, Date.now()));
   }
 
-  /** Runs the commands if it is the batch's turn. They may have reads among the batch's writes. */
-  apply({ turn, now }: pb.KeyBatch, commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[] | undefined> {
+  /** Runs the commands if it is the batch's sequence. They may have reads among the batch's writes. */
+  apply(
+    { sequence, now }: pb.KeyBatch,
+    commands: readonly pb.KeyCommand[],
+  ): Promise<pb.KeyReply[] | undefined> {
     return this.#exclusive.runExclusive(async () => {
-      if (turn !== this.turn + 1) return undefined;
+      if (sequence !== this.sequence + 1) return undefined;
       const replies = await this.#run(commands, now);
-      this.turn = turn;
+      this.sequence = sequence;
       return replies;
     });
   }
@@ -114,7 +117,7 @@ export class Keyspace {
     return this.#exclusive.runExclusive(take);
   }
 
-  /** Commands are no unions, so all of it goes with the turn. Only between batches. */
+  /** Commands are no unions, so all of it goes with the sequence. Only between batches. */
   takeUnsaved(): Unsaved {
     const saving = (this.#saving = this.#changed);
     [this.#changed, this.pendingBytes, this.unsavedBytes] = [new Map<string, Changed>(), 0, 0];

@@ -1,6 +1,6 @@
+import { ignoreUnavailable, sleep } from "@sketchd/async";
 import { hasCode, redisRows, type Rows } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { sleep, unlessUnavailable } from "@sketchd/runtime";
 import type { Keyspace } from "./keyspace.ts";
 import type { KeyWriter } from "./writer.ts";
 
@@ -24,7 +24,7 @@ export class Reaper {
       // Those that a failure leaves come up again, at the latest after the next checkpoint.
       await writer
         .write(commands)
-        .catch((error: unknown) => hasCode(error, "uncertain") || unlessUnavailable(error));
+        .catch((error: unknown) => hasCode(error, "uncertain") || ignoreUnavailable(error));
     };
     while (!signal.aborted) {
       await send(this.dueInMemory(Date.now()));

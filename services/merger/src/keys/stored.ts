@@ -39,7 +39,7 @@ export async function loadEntries(table: Rows, keys: readonly string[]): Promise
       morePieces === 0 ? state : Buffer.concat([state, ...((await table.get(pieceKeys)) as Uint8Array[])]);
     const value: Value =
       kind === pb.KeyKind.BLOOM
-        ? { kind, expiresAt, sketch: Bloom.decode(bytes), filter: new pb.Filter(filter ?? {}) }
+        ? { kind, expiresAt, sketch: Bloom.decode(bytes), filter: new pb.BloomInfo(filter ?? {}) }
         : { kind: pb.KeyKind.HLL, expiresAt, sketch: Hll.decode(bytes) };
     entries.push({ value, stored: { morePieces, expiresAt }, largeBytes });
   }

@@ -108,11 +108,11 @@ export class KeyWriter {
   }
 
   async #send(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
-    // Again if a straggler took the turn: this batch then did nothing, and never will.
+    // Again if a straggler took the sequence: this batch then did nothing, and never will.
     for (;;) {
       const flight: Flight = (this.#flight = { id: randomBytes(8).toString("base64"), commands });
       const keys = {
-        turn: this.#keyspace.turn + 1,
+        sequence: this.#keyspace.sequence + 1,
         id: flight.id,
         now: Date.now(),
         commands: commands.filter(isWrite),

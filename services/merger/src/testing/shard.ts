@@ -1,8 +1,8 @@
-import { encodeGroup, runOf, positionAt } from "@sketchd/core";
+import { batchOfCell, encodeGroup, positionAt } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { hashKeys, Hll } from "@sketchd/sketch";
 import { answer } from "../answer/answer.ts";
-import { Holdings } from "../holdings.ts";
+import { ShardStore } from "../holdings.ts";
 import { openTable } from "./tables.ts";
 
 export const HOUR = 3_600_000;
@@ -17,7 +17,7 @@ export const countOf = (bytes) => (bytes ? Hll.decode(bytes).estimate().count : 
 export async function shardOn(store) {
   const log = [];
   const apply = ({ window, page, keys }) =>
-    shard.holding.apply({ runs: [runOf(window, encodeGroup([page]), hllOf(keys))] }, {});
+    shard.holding.apply({ cells: [batchOfCell(window, encodeGroup([page]), hllOf(keys))] }, {});
   const shard = {
     store,
     log,
@@ -34,7 +34,7 @@ export async function shardOn(store) {
       table.commit = (...args) =>
         shard.commitsLeft-- > 0 ? commit(...args) : Promise.reject(new Error("crash"));
       shard.commitsLeft = Infinity;
-      shard.holdings = await Holdings.restore(table, 0);
+      shard.holdings = await ShardStore.restore(table, 0);
       shard.holding = shard.holdings.findOrAdd("id", "hll");
       log.slice(table.position.offset).forEach(apply);
     },

@@ -4,7 +4,7 @@ const SPARE_BLOCKS_MAX = 128;
 const spares: ArrayBufferLike[] = [];
 
 /**
- * A body, copied into blocks that are used again and again. Holding on to a socket's own chunks would make V8
+ * A body, copied into blocks that are used again and again. SketchStore on to a socket's own chunks would make V8
  * collect the whole heap for every 64 MB received, which costs more than folding those bytes does.
  */
 export class Blocks {

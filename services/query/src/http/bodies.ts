@@ -1,7 +1,7 @@
 import { finished, Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
+import { Semaphore } from "@sketchd/async";
 import { discard, LIMITS, SketchdError } from "@sketchd/core";
-import { Semaphore } from "async-mutex";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { badRequest, quote } from "../refusals.ts";
 import { Blocks } from "./blocks.ts";

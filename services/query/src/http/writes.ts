@@ -1,5 +1,5 @@
 import { LIMITS } from "@sketchd/core";
-import { FILE_FORMATS, type FileFormat } from "@sketchd/fold";
+import { FILE_FORMATS, type FileFormat } from "@sketchd/formats";
 import type { FastifyPluginCallbackZod } from "fastify-type-provider-zod";
 import { z } from "zod";
 import { acceptGaps } from "../accept.ts";

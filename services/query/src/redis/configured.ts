@@ -24,7 +24,7 @@ export async function redisValueOf(cluster: Cluster, sketch: Sketch): Promise<Ui
 export async function lookUp(cluster: Cluster, sketch: Sketch, items: readonly Buffer[]): Promise<boolean[]> {
   const { name, type, by } = sketch;
   if (!type.lookup) throw cannot(sketch, "can't look items up");
-  if (by.length > 0 && type.spread === "key")
+  if (by.length > 0 && type.storage.shardBy === "key")
     throw new RedisError(`ERR sketch "${name}" has groups, so look items up over HTTP`);
   // Decoding would turn it into another key, which is absent.
   if (!items.every((item) => isUtf8(item)))

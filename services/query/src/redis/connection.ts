@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { setImmediate } from "node:timers/promises";
+import { Notifier } from "@sketchd/async";
 import type { Logger } from "@sketchd/core";
-import { Watch } from "@sketchd/runtime";
 import type { Client } from "./commands/command.ts";
 import { HttpRequestError, ProtocolError, RedisError, replyFor } from "./errors.ts";
 import { REDIS_LIMITS } from "./limits.ts";
@@ -20,7 +20,7 @@ const LINGER_MS = 2000;
  */
 export class Connection {
   readonly #parser = new RequestParser();
-  readonly #watch = new Watch();
+  readonly #notifier = new Notifier();
   readonly #socket: Socket;
   readonly #client: Client;
   readonly #session: Session;
@@ -33,7 +33,8 @@ export class Connection {
     this.#client = client;
     this.#session = new Session(client);
     this.#log = log;
-    for (const event of ["readable", "end", "drain", "close"]) socket.on(event, () => this.#watch.changed());
+    for (const event of ["readable", "end", "drain", "close"])
+      socket.on(event, () => this.#notifier.notify());
     socket.on("timeout", () => this.#giveUp());
   }
 
@@ -50,7 +51,7 @@ export class Connection {
         break;
       } else {
         const mayGoOn = (): boolean => socket.readableLength > 0 || socket.readableEnded || socket.destroyed;
-        await this.#watch.until(() => mayGoOn() || this.#isEnding, {});
+        await this.#notifier.until(() => mayGoOn() || this.#isEnding);
       }
     }
     clearTimeout(stranger);
@@ -60,7 +61,7 @@ export class Connection {
   /** The calls under way still get their replies. */
   stop(): void {
     this.#isEnding = true;
-    this.#watch.changed();
+    this.#notifier.notify();
   }
 
   *#arrivedCalls(): Generator<Call> {
@@ -94,7 +95,7 @@ export class Connection {
     const socket = this.#socket;
     // Unlike `writableLength`, this timeout sees the progress within one large write.
     socket.setTimeout(REDIS_LIMITS.stalledMs);
-    await this.#watch.until(() => socket.writableLength === 0 || socket.destroyed, {});
+    await this.#notifier.until(() => socket.writableLength === 0 || socket.destroyed);
     socket.setTimeout(0);
   }
 

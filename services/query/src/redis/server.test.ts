@@ -86,7 +86,7 @@ function openConfigured(coverage) {
     by: [],
   });
   const shards = {
-    select: async () => new pb.Part({ horizon: -Infinity, present: new Uint8Array(1), ...coverage }),
+    select: async () => new pb.ShardResult({ horizon: -Infinity, present: new Uint8Array(1), ...coverage }),
     execute: async (_shard, commands) => done(commands),
   };
   return open(shards, [sketch("hll"), sketch("bloom")]);

@@ -31,18 +31,24 @@ export const bitmap: SketchType<Bitmap, Settings> = {
   name: "bitmap",
   settings,
   keys: "ids",
-  spread: "group",
+  storage: {
+    shardBy: "group",
+    residence: "disk",
+    isBounded: false,
+    // Each level of rollups would take as much disk again as the cells.
+    hasRollups: false,
+    split: (state, pieceBytes) => state.encodePieces(pieceBytes),
+    chunking: {
+      branches: Bitmap.BRANCHES,
+      branchOf: (low, high, depth) => Bitmap.branchOf(low, high, depth),
+      divide: (state, depth) => state.divide(depth),
+    },
+  },
   needsRetain: false,
   exact: true,
-  meaning: () => ({}),
+  signature: () => ({}),
   fold: (_sketch, _layout, ids) => Bitmap.encodeIds(ids),
   decode: (bytes) => Bitmap.decode(bytes),
-  split: (state, pieceBytes) => state.encodePieces(pieceBytes),
-  chunking: {
-    branches: Bitmap.BRANCHES,
-    branchOf: (low, high, depth) => Bitmap.branchOf(low, high, depth),
-    divide: (state, depth) => state.divide(depth),
-  },
   estimate,
   overlap: {
     setsMax: Infinity,

@@ -1,6 +1,6 @@
 import { Bloom, type BloomOptions } from "@sketchd/sketch";
 import { z } from "zod";
-import type { Layout, SketchDefinition } from "../../definitions.ts";
+import type { Layout, SketchDefinition } from "../../catalog/definitions.ts";
 import type { SketchType } from "../sketch-type.ts";
 
 const settings = z.object({
@@ -10,7 +10,7 @@ const settings = z.object({
 type Settings = z.output<typeof settings>;
 
 /** A filter may come to hold the layers of every region, and of one that was rebuilt. They share the error rate. */
-function historiesOf({ peers }: Layout): number {
+function lineagesOf({ peers }: Layout): number {
   return Math.max(4, peers.length + 2);
 }
 
@@ -19,7 +19,7 @@ function cellOptions(sketch: SketchDefinition<Settings>, layout: Layout): BloomO
   const { settings, windowMs, retainMs } = sketch;
   const windows = windowMs === undefined || retainMs === undefined ? 1 : Math.ceil(retainMs / windowMs) + 1;
   return {
-    errorRate: settings.errorRate / historiesOf(layout) / windows,
+    errorRate: settings.errorRate / lineagesOf(layout) / windows,
     capacity: Math.ceil(settings.capacity / layout.shards / Math.max(1, windows - 1)),
   };
 }
@@ -28,13 +28,19 @@ export const bloom: SketchType<Bloom, Settings> = {
   name: "bloom",
   settings,
   keys: "hashes",
-  spread: "key",
+  storage: {
+    shardBy: "key",
+    // Every lookup, and every new key, needs the whole filter.
+    residence: "memory",
+    isBounded: false,
+    hasRollups: false,
+    split: (state, pieceBytes) => state.encodePieces(pieceBytes),
+  },
   needsRetain: true,
   exact: false,
-  meaning: () => ({}),
+  signature: () => ({}),
   fold: (sketch, layout, hashes) => Bloom.encodeHashes(cellOptions(sketch, layout), hashes),
   decode: (bytes) => Bloom.decode(bytes),
-  split: (state, pieceBytes) => state.encodePieces(pieceBytes),
   lookup(hashes) {
     const present = new Uint8Array(hashes.length / 2);
     let allMiss = 1;

@@ -1,6 +1,6 @@
 import { Hll } from "@sketchd/sketch";
 import { z } from "zod";
-import type { SketchDefinition } from "../../definitions.ts";
+import type { SketchDefinition } from "../../catalog/definitions.ts";
 import { SketchdError } from "../../errors.ts";
 import type { ExchangeFormat, SketchType } from "../sketch-type.ts";
 
@@ -30,10 +30,10 @@ export const hll: SketchType<Hll, Settings> = {
   name: "hll",
   settings,
   keys: "hashes",
-  spread: "group",
+  storage: { shardBy: "group", residence: "disk", isBounded: true, hasRollups: true },
   needsRetain: false,
   exact: false,
-  meaning: ({ precision }) => ({ precision }),
+  signature: ({ precision }) => ({ precision }),
   fold: (sketch, _layout, hashes) => Hll.encodeHashes(sketch.settings.precision, hashes),
   decode: (bytes) => Hll.decode(bytes),
   estimate: (state) => state.estimate(),

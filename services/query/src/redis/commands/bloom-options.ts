@@ -3,7 +3,7 @@ import type { pb } from "@sketchd/proto";
 import { RedisError, syntaxError, wrongArity } from "../errors.ts";
 import { decimalOf, integerOf, lowerCase } from "../words.ts";
 
-type Filter = pb.Filter.$Properties;
+type Filter = pb.BloomInfo.$Properties;
 
 export const DEFAULT_FILTER = { capacity: 100, errorRate: 0.01, expansion: 2 } as const;
 

@@ -11,7 +11,7 @@ import { ALL, type Client, type Commands } from "./command.ts";
 const { Verb } = pb.KeyCommand;
 
 /** By BF.INFO's option. */
-const INFO_FIELDS = new Map<string, { label: string; of(filter: pb.Filter): Reply }>([
+const INFO_FIELDS = new Map<string, { label: string; of(filter: pb.BloomInfo): Reply }>([
   ["capacity", { label: "Capacity", of: ({ capacity }) => capacity }],
   ["size", { label: "Size", of: ({ bytes }) => bytes }],
   ["filters", { label: "Number of filters", of: ({ layers }) => Math.max(1, layers) }],
@@ -68,7 +68,7 @@ async function add(
   { keys }: Client,
   key: Buffer,
   items: readonly Buffer[],
-  filter: pb.Filter.$Properties | undefined,
+  filter: pb.BloomInfo.$Properties | undefined,
 ): Promise<Reply[]> {
   const parts: Reply[][] = [];
   let left = items.length;
@@ -90,12 +90,12 @@ async function lookUpAll(client: Client, [key, ...items]: readonly Buffer[]): Pr
   return replies.map(ofBloom).flatMap(flagsOf);
 }
 
-async function filterOf(client: Client, key: Buffer): Promise<pb.Filter | undefined> {
+async function filterOf(client: Client, key: Buffer): Promise<pb.BloomInfo | undefined> {
   const sketch = client.sketchOf(key);
   if (sketch)
     throw new RedisError(`ERR "${sketch.name}" is a configured sketch, which has no BF.CARD or BF.INFO`);
   const { filter } = ofBloom(await client.keys.run({ verb: Verb.DESCRIBE, key }));
-  return filter ? new pb.Filter(filter) : undefined;
+  return filter ? new pb.BloomInfo(filter) : undefined;
 }
 
 async function info(client: Client, [key, option]: readonly Buffer[]): Promise<Reply> {

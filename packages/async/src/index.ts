@@ -1,0 +1,6 @@
+export * from "./batcher.ts";
+export * from "./notifier.ts";
+export * from "./retry.ts";
+export * from "./semaphore.ts";
+export * from "./signals.ts";
+export * from "./tasks.ts";

@@ -1,0 +1,39 @@
+import { hasCode, SketchdError } from "@sketchd/core";
+import { sleep } from "./signals.ts";
+
+export interface RetryOptions {
+  /** Once it aborts, the last failure is thrown. The first attempt is made even if it has already aborted. */
+  readonly signal?: AbortSignal;
+  /** No attempt begins later than this after the first. */
+  readonly withinMs?: number;
+  /** The pause doubles from `first` to `longest`, less a random jitter of up to half. */
+  readonly backoffMs?: { readonly first: number; readonly longest: number };
+  /** Called for each failure that will be retried. */
+  readonly onRetry?: (error: SketchdError, elapsedMs: number) => void;
+}
+
+/** Repeats `attempt` for as long as it fails with an error whose `canRetry` is set. */
+export async function retry<Result>(
+  attempt: () => Promise<Result>,
+  { signal, withinMs = Infinity, backoffMs = { first: 100, longest: 2000 }, onRetry }: RetryOptions,
+): Promise<Result> {
+  const startedAt = performance.now();
+  for (let pauseMs = backoffMs.first; ; pauseMs = Math.min(2 * pauseMs, backoffMs.longest)) {
+    try {
+      return await attempt();
+    } catch (error) {
+      const elapsedMs = performance.now() - startedAt;
+      const mayGoOn = !signal?.aborted && elapsedMs + pauseMs <= withinMs;
+      if (!(mayGoOn && error instanceof SketchdError && error.canRetry)) throw error;
+      onRetry?.(error, elapsedMs);
+      await sleep(pauseMs * (0.5 + Math.random() / 2), signal);
+      if (signal?.aborted) throw error;
+    }
+  }
+}
+
+/** A `catch` handler for work that an outage may interrupt without harm. Other errors are thrown again. */
+export function ignoreUnavailable(error: unknown): undefined {
+  if (hasCode(error, "unavailable")) return undefined;
+  throw error;
+}

@@ -1,0 +1,97 @@
+import type { SketchType } from "../types/sketch-type.ts";
+
+/** A place in a record. */
+export type Path =
+  | { readonly in: "body"; readonly names: readonly string[] }
+  | { readonly in: "key" }
+  | { readonly in: "value" }
+  | { readonly in: "header"; readonly name: string };
+
+/** The first of its paths that holds something other than null gives a field its value. */
+export interface Field {
+  /** As the configuration spells it. */
+  readonly name: string;
+  readonly paths: readonly Path[];
+}
+
+/** Values are compared as key text, so 42 equals "42". An array passes if any element does. */
+export type Condition =
+  | { readonly is: "oneOf"; readonly values: readonly (string | null)[] }
+  | { readonly is: "present" }
+  | { readonly is: "prefixed"; readonly text: string }
+  | { readonly is: "containing"; readonly text: string }
+  | { readonly is: "not"; readonly condition: Condition };
+
+export interface WhereClause {
+  readonly field: Field;
+  readonly condition: Condition;
+}
+
+/** How a topic's values are written. */
+export interface Format {
+  readonly name: "json" | "text" | "avro" | "protobuf";
+  /** The URL of a Schema Registry. */
+  readonly registry?: string;
+  /** The path of a .proto file, and the message in it. */
+  readonly proto?: string;
+  readonly message?: string;
+}
+
+export interface SourceDefinition {
+  readonly name: string;
+  /** Unset for a source that takes only HTTP posts. */
+  readonly topic: string | undefined;
+  /** Unset for the record's timestamp, or arrival over HTTP. */
+  readonly time: Field | undefined;
+  /** The zone of event times that have no offset. Unset for UTC. */
+  readonly timeZone?: string | undefined;
+  readonly format: Format;
+  /** The topic for rejected records. */
+  readonly deadLetter: string | undefined;
+}
+
+export interface SketchDefinition<Settings = unknown> {
+  readonly name: string;
+  readonly source: SourceDefinition;
+  readonly type: SketchType;
+  /** What `type.settings` made of the settings that only this type has. */
+  readonly settings: Settings;
+  /** Several fields make a composite key. */
+  readonly key: readonly Field[];
+  readonly by: readonly Field[];
+  /** An event must pass them all. */
+  readonly where: readonly WhereClause[];
+  readonly windowMs: number | undefined;
+  /** The file names no window, so `windowMs`, or the lack of one, follows from `retainMs`. */
+  readonly isWindowImplied?: boolean;
+  readonly retainMs: number | undefined;
+  /** The stored retain that a shorter one may replace. Infinity is for ever. */
+  readonly retainWasMs?: number | undefined;
+}
+
+/** A definition that the catalog has accepted. */
+export interface Sketch<Settings = unknown> extends SketchDefinition<Settings> {
+  readonly id: string;
+}
+
+/** A stage that forwards each event's first occurrence. */
+export interface DedupeDefinition {
+  readonly name: string;
+  /** Of the source, in each of `regions`. */
+  readonly topic: string;
+  readonly regions: readonly string[];
+  readonly format: Format;
+  readonly key: readonly Field[];
+  /** Unset where no order is kept. */
+  readonly order: Field | undefined;
+  readonly withinMs: number;
+  readonly output: string;
+}
+
+/** What all processes of one installation agree on. */
+export interface Layout {
+  readonly region: string;
+  /** The names of the other regions. */
+  readonly peers: readonly string[];
+  readonly shards: number;
+}

@@ -1,0 +1,105 @@
+import { pb } from "@sketchd/proto";
+import { decodeVersioned } from "../format.ts";
+import { positionAt } from "../log/position.ts";
+import type { LogReader, LogSlice } from "../ports/log.ts";
+
+export const CATALOG_PARTITION = 0;
+/** The region of an installation that has never been given one. */
+export const DEFAULT_REGION = "local";
+
+export interface Retention {
+  readonly retainMs: number;
+  readonly windowMs: number;
+}
+
+/** What a catalog's log comes to, this region's or a peer's. Of two claims the earlier holds. */
+export class CatalogState {
+  shards: number | undefined;
+  region: string | undefined;
+  /** By name. */
+  readonly sketches = new Map<string, pb.Declaration>();
+  readonly droppedIds = new Set<string>();
+  /** By the id of what has taken a write that no source topic holds, the ids of the deltas topics that took them. */
+  readonly writes = new Map<string, Set<string>>();
+  /** The signature of each dedupe stage, by name. */
+  readonly dedupes = new Map<string, string>();
+  /** Kafka's id of each dedupe stage's state topic, by the stage's name. */
+  readonly dedupeStates = new Map<string, string>();
+  readonly #retentions = new Map<string, Retention[]>();
+  readonly #log: LogReader;
+  #position = positionAt(CATALOG_PARTITION);
+
+  constructor(log: LogReader) {
+    this.#log = log;
+  }
+
+  /** Each retention that has held for a sketch, oldest first. A `retainMs` of Infinity is for ever. */
+  retentionsOf(id: string): readonly Retention[] {
+    return this.#retentions.get(id) ?? [];
+  }
+
+  /** Whether the entry took effect, or one that says the same did. A later one may have replaced it. */
+  hasHeld(entry: pb.Retention.$Properties): boolean {
+    const { id, revision, retainMs } = new pb.Retention(entry);
+    return this.retentionsOf(id)[revision]?.retainMs === (retainMs || Infinity);
+  }
+
+  addWrite(id: string, deltasId: string): void {
+    this.writes.set(id, (this.writes.get(id) ?? new Set<string>()).add(deltasId));
+  }
+
+  async catchUp(signal: AbortSignal): Promise<void> {
+    const [end = 0] = await this.#log.ends([CATALOG_PARTITION]);
+    if (this.#position.offset >= end) return;
+    for await (const slice of this.#log.read(this.#position, signal)) {
+      this.#apply(slice);
+      if (this.#position.offset >= end) return;
+    }
+    signal.throwIfAborted();
+  }
+
+  async follow(signal: AbortSignal): Promise<void> {
+    for await (const slice of this.#log.read(this.#position, signal)) this.#apply(slice);
+  }
+
+  #apply({ records, next }: LogSlice): void {
+    for (const { value, offset } of records) {
+      // `catchUp` and `follow` may both read a record.
+      if (offset < this.#position.offset) continue;
+      const entry = decodeVersioned(pb.CatalogEntry, value, `catalog entry ${offset}`);
+      if (entry.shards) this.shards ??= entry.shards;
+      if (entry.region) this.region ??= entry.region;
+      if (entry.declared) this.#claim(new pb.Declaration(entry.declared));
+      if (entry.dropped) this.#release(entry.dropped);
+      if (entry.retention) this.#retain(new pb.Retention(entry.retention));
+      if (entry.written) this.addWrite(entry.written, entry.writtenTo);
+      if (entry.dedupeState) {
+        const { name, id } = new pb.Declaration(entry.dedupeState);
+        if (!this.dedupeStates.has(name)) this.dedupeStates.set(name, id);
+      }
+      if (entry.dedupe) {
+        const { name, signature } = new pb.Declaration(entry.dedupe);
+        if (!this.dedupes.has(name)) this.dedupes.set(name, signature);
+      }
+    }
+    if (next.offset > this.#position.offset) this.#position = next;
+  }
+
+  #claim(declaration: pb.Declaration): void {
+    if (this.sketches.has(declaration.name) || this.droppedIds.has(declaration.id)) return;
+    this.sketches.set(declaration.name, declaration);
+    this.#retentions.set(declaration.id, []);
+  }
+
+  /** Compare-and-set: an entry is void if its writer had not seen the retention that it would replace. */
+  #retain({ id, revision, retainMs, windowMs }: pb.Retention): void {
+    const held = this.#retentions.get(id);
+    if (held?.length === revision) held.push({ retainMs: retainMs || Infinity, windowMs });
+  }
+
+  #release(id: string): void {
+    this.#retentions.delete(id);
+    this.droppedIds.add(id);
+    for (const [name, declaration] of this.sketches) if (declaration.id === id) this.sketches.delete(name);
+  }
+}

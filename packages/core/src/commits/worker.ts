@@ -1,0 +1,122 @@
+import { pb } from "@sketchd/proto";
+import type { Sketch } from "../catalog/definitions.ts";
+import { addTally, emptyTally, type Tally } from "../deltas/tally.ts";
+import { FORMAT_VERSION, fromMetadata, toMetadata } from "../format.ts";
+import { type Position, UNKNOWN_EPOCH } from "../log/position.ts";
+import type { PartitionBounds } from "../ports/source.ts";
+
+/** What Kafka's 4096 characters of metadata hold in base64. */
+const METADATA_BYTES_MAX = 3072;
+const REJECTION_FRAMING_BYTES = 24;
+const REASON_BYTES_MAX = 400;
+
+/** How far one sketch has read one source partition. */
+export interface Cursor {
+  position: Position;
+  /** Of the last record read, if there was one. */
+  timestamp: number | undefined;
+  readonly tally: Tally;
+  /** The gap that format 1 kept in commits, until a worker has published it. */
+  lost?: number;
+  lostAt?: number;
+}
+
+/** A partition's cursors, by sketch id. All are in one topic. */
+export type Cursors = Map<string, Cursor>;
+
+/** A partition's latest rejected record. */
+export interface Rejection {
+  readonly offset: number;
+  readonly noticedAt: number;
+  readonly reason: string;
+}
+
+/** The cursors must fit, so the reason gets only the room that they leave. */
+export function encodeWorkerCommit(progress: Cursors, destination: string, rejection?: Rejection): string {
+  const cursors = Array.from(progress, ([sketchId, { position, ...cursor }]) => {
+    return { sketchId, offset: position.offset, epoch: position.epoch, ...cursor };
+  });
+  const [first] = progress.values();
+  const fields = { version: FORMAT_VERSION, destination, topicId: first?.position.topicId, cursors };
+  const bare = pb.WorkerCommit.encode(fields).finish();
+  const room = Math.min(REASON_BYTES_MAX, METADATA_BYTES_MAX - REJECTION_FRAMING_BYTES - bare.length);
+  if (!rejection || room <= 0) return toMetadata(bare);
+  const { read } = new TextEncoder().encodeInto(rejection.reason, new Uint8Array(room));
+  const cut = { ...rejection, reason: rejection.reason.slice(0, read) };
+  return toMetadata(pb.WorkerCommit.encode({ ...fields, rejection: cut }).finish());
+}
+
+export function decodeRejection(metadata: string | undefined): Rejection | undefined {
+  const rejection = metadata && fromMetadata(pb.WorkerCommit, metadata, "a worker's commit").rejection;
+  if (!rejection) return undefined;
+  return {
+    offset: rejection.offset ?? 0,
+    noticedAt: rejection.noticedAt ?? 0,
+    reason: rejection.reason ?? "",
+  };
+}
+
+/**
+ * No metadata, as after Kafka's own tools reset the group, means that nothing was read. So does a commit whose
+ * records were published to another `destination`, if one is given.
+ */
+export function decodeCursors(
+  metadata: string | undefined,
+  partition: number,
+  destination?: string,
+): Cursors {
+  const stored = metadata && fromMetadata(pb.WorkerCommit, metadata, "a worker's commit");
+  if (!stored || isVoid(stored.destination, destination)) return new Map();
+  const { topicId } = stored;
+  return new Map(
+    stored.cursors.map((fields) => {
+      const { sketchId, offset, epoch, timestamp, tally, lost, lostAt } = new pb.Cursor(fields);
+      const position = { topicId, partition, offset, epoch: epoch ?? UNKNOWN_EPOCH };
+      const cursor = { position, timestamp: timestamp ?? undefined, tally: addTally(emptyTally(), tally) };
+      return [sketchId, lost > 0 ? { ...cursor, lost, lostAt } : cursor];
+    }),
+  );
+}
+
+export function decodeCommitted(
+  committed: ReadonlyMap<number, string>,
+  destination?: string,
+): Map<number, Cursors> {
+  return new Map(
+    Array.from(committed, ([partition, metadata]) => [
+      partition,
+      decodeCursors(metadata, partition, destination),
+    ]),
+  );
+}
+
+/** Whether a claim that something was published to `claimed` says nothing of `destination`. Format 1 names none. */
+export function isVoid(claimed: string, destination: string | undefined): boolean {
+  return claimed !== "" && destination !== undefined && claimed !== destination;
+}
+
+/** How far a sketch has read its whole topic. */
+export interface SourceProgress {
+  /** Offsets still to fold. */
+  readonly lag: number;
+  /** Whether it has passed all ends. A partition that Kafka emptied has no lag, and yet a worker must report its gap. */
+  readonly isCaughtUp: boolean;
+  readonly tally: Tally;
+}
+
+export function sourceProgressOf(
+  sketch: Sketch,
+  bounds: readonly PartitionBounds[],
+  committed: ReadonlyMap<number, Cursors>,
+): SourceProgress {
+  const progress = { lag: 0, isCaughtUp: true, tally: emptyTally() };
+  for (const { topicId, partition, start, end } of bounds) {
+    const cursor = committed.get(partition)?.get(sketch.id);
+    const offset =
+      cursor && ["", topicId].includes(cursor.position.topicId) ? cursor.position.offset : undefined;
+    progress.lag += Math.max(0, end - (offset ?? start));
+    progress.isCaughtUp &&= (offset ?? 0) >= end;
+    addTally(progress.tally, cursor?.tally);
+  }
+  return progress;
+}

@@ -1,0 +1,197 @@
+import { positionAt, recordsOf } from "@sketchd/core";
+import { framed, startRegistry } from "../../../test/support/registry.ts";
+import { until } from "../../../test/support/until.ts";
+import { batchOf } from "../../fold/src/testing/records.ts";
+import { decoded } from "./decoded.ts";
+
+const PASSWORD = "s3/cr@t%";
+let registry, warnings, stop;
+beforeEach(async () => {
+  registry = await startRegistry(`ada:${PASSWORD}`);
+  warnings = [];
+  stop = new AbortController();
+});
+afterEach(() => (stop.abort(), registry.close()));
+
+const int = (id, n) => framed(id, Buffer.of(2 * n));
+const urlWith = (password) => registry.url.replace("//", `//ada:${encodeURIComponent(password)}@`);
+
+/** Each partition is a list of batches, and each batch a list of values. One fetch has them all. */
+async function open(partitions, format = {}, baseTimestamp = 0) {
+  const taken = [];
+  const batchesOf = (partition) => {
+    let baseOffset = 0;
+    return partitions[partition].map((values) => {
+      const batch = batchOf(
+        values.map((value) => ({ value })),
+        { baseOffset, baseTimestamp },
+      );
+      baseOffset = batch.next;
+      return batch;
+    });
+  };
+  const source = {
+    bounds: async () =>
+      partitions.map((batches, partition) => ({ partition, start: 0, end: batches.flat().length })),
+    async *read({ partition, offset: from }) {
+      yield (function* () {
+        for (const batch of batchesOf(partition).filter(({ next }) => next > from))
+          yield (taken.push(batch), batch);
+      })();
+    },
+  };
+  const log = { warn: ({ reason }) => warnings.push(reason) };
+  return {
+    taken,
+    source: await decoded(
+      source,
+      { name: "clicks", format: { name: "avro", registry: urlWith(PASSWORD), ...format } },
+      log,
+    ),
+  };
+}
+
+/** The JSON or the reason of each record. */
+function contents(batch) {
+  const { json, reasons } = batch.translation;
+  let at = 0;
+  return recordsOf(batch).map(({ offset }) => {
+    const length = json.readInt32LE(at);
+    at += 4 + Math.max(length, 0);
+    return length < 0 ? (reasons.get(offset) ?? null) : json.toString("utf8", at - length, at);
+  });
+}
+
+async function readAll({ source }, from = 0) {
+  const all = [];
+  for await (const batches of source.read(positionAt(0, from), stop.signal))
+    all.push(...[...batches].flatMap(contents));
+  return all;
+}
+
+test("each schema is fetched once, and garbage costs only itself", async () => {
+  const [a, b] = [registry.register('"int"'), registry.register({ type: "array", items: "int" })];
+  const other = registry.register("{}", { schemaType: "JSON" });
+  const garbage = [int(99, 1), "{}", int(2 ** 31, 1), int(other, 1), framed(a, Buffer.of())];
+  const topic = await open([[[int(a, 1), null], garbage, [framed(b, Buffer.of(0)), int(99, 1), int(a, 2)]]]);
+  expect(await readAll(topic)).toEqual([
+    "1",
+    null,
+    "schema 99 is not in the registry",
+    "the value is not in Schema Registry framing",
+    "the value is not in Schema Registry framing",
+    "schema 3 is JSON, not AVRO",
+    "the value can't be read with schema 1: it ends too early",
+    "[]",
+    "schema 99 is not in the registry",
+    "2",
+  ]);
+  expect(registry.requests).toEqual([1, 99, 3, 2].map((id) => `/schemas/ids/${id}`));
+});
+
+test("a schema that can't be parsed stalls its partition, since its records are real", async () => {
+  const [good, broken] = [registry.register('"int"'), registry.register('"Nope"')];
+  const reading = readAll(await open([[[int(good, 1)], [int(broken, 1)]]]));
+  await until(() => warnings.length >= 2, "a second try");
+  stop.abort();
+  expect([await reading, warnings[0]]).toEqual([["1"], "schema 2 can't be used: undefined type name: Nope"]);
+});
+
+test("references are followed through several levels, soft-deleted or not", async () => {
+  const proto = (text, subject, imports = []) =>
+    registry.register(`syntax = "proto3"; ${imports.map((name) => `import "${name}";`).join("")} ${text}`, {
+      schemaType: "PROTOBUF",
+      subject,
+      softDeleted: true,
+      references: imports.map((name) => ({ name, subject: name, version: 1 })),
+    });
+  proto("message Id { int32 n = 1; }", "x/id.proto");
+  proto("message User { Id id = 1; }", "x/user.proto", ["x/id.proto"]);
+  const id = proto("message Click { User user = 1; }", "clicks-value", ["x/user.proto", "x/id.proto"]);
+  const topic = await open([[[framed(id, Buffer.of(10, 4, 10, 2, 8, 7), [0])]]], { name: "protobuf" });
+  expect(await readAll(topic)).toEqual(['{"user":{"id":{"n":7}}}']);
+});
+
+test.each([
+  ["reset", "does not answer"],
+  [500, "answers HTTP 500"],
+  [429, "answers HTTP 429"],
+  [403, "refuses the credentials"],
+  [404, "check its URL"],
+  [200, "check its URL"],
+])("a registry that gives %s stalls the partition, and rejects nothing", async (fault, problem) => {
+  const [a, b] = [registry.register('"int"'), registry.register('"long"')];
+  const topic = await open([[[int(a, 1)], [int(b, 2)]]]);
+  const seen = [];
+  const reading = (async () => {
+    for await (const batches of topic.source.read(positionAt(0, 0), stop.signal)) {
+      for (const batch of batches) if (seen.push(...contents(batch)) === 1) registry.fault = fault;
+    }
+  })();
+  await until(() => warnings.length >= 2, "a second try");
+  expect([seen, warnings[0]]).toEqual([["1"], expect.stringContaining(problem)]);
+  registry.fault = undefined;
+  await reading;
+  expect(seen).toEqual(["1", "2"]);
+});
+
+test("a read ends at once when it is stopped while the registry hangs", async () => {
+  registry.fault = "hang";
+  const reading = readAll(await open([[[int(1, 1)]]]));
+  await until(() => registry.requests.length, "the request");
+  stop.abort();
+  expect(await reading).toEqual([]);
+});
+
+test("wrong credentials are named, and not quoted", async () => {
+  void readAll(await open([[[int(1, 1)]]], { registry: urlWith("hunter2") }));
+  await until(() => warnings.length, "a warning");
+  expect(warnings[0]).toBe(`the schema registry at ${registry.url} refuses the credentials (HTTP 401)`);
+});
+
+test("a registry that knows no schema of the topic rejects nothing", async () => {
+  const reading = readAll(await open([[[int(1, 5)]]]));
+  await until(() => warnings.length >= 2, "a second try");
+  expect(warnings[0]).toMatch(/schema 1 is not in the registry.*check registry and format/);
+  registry.register('"int"');
+  expect(await reading).toEqual(["5"]);
+});
+
+test("garbage that comes first is rejected once any record of the topic vouches for the registry", async () => {
+  const topic = await open([[[int(99, 1)]], [[int(registry.register('"int"'), 1)]]]);
+  expect(await readAll(topic)).toEqual(["schema 99 is not in the registry"]);
+});
+
+test("a new record's schema gets time to reach the registry", async () => {
+  const reading = readAll(await open([[[int(registry.register('"int"'), 1), int(2, 2)]]], {}, Date.now()));
+  await until(() => warnings.length, "a warning");
+  registry.register('"long"');
+  expect(await reading).toEqual(["1", "2"]);
+});
+
+test("a batch may use more schemas than the cache holds", async () => {
+  const values = Array.from({ length: 1010 }, () => int(registry.register('"int"'), 1));
+  expect(await readAll(await open([[values, [values[0]]]]))).toEqual(Array(1011).fill("1"));
+  expect(registry.requests).toHaveLength(1011);
+});
+
+test("batches are taken one by one, and one that unfolds into much comes in slices, none lost", async () => {
+  const name = "n".repeat(100_000);
+  const id = registry.register({ type: "record", name: "R", fields: [{ name, type: "int" }] });
+  const values = Array.from({ length: 150 }, (_, n) => (n % 7 === 0 ? null : int(id, n % 64)));
+  const { source, taken } = await open([[values, [int(id, 1)]]]);
+  const slices = [];
+  for await (const batches of source.read(positionAt(0, 50), stop.signal)) {
+    // As a caller does whose step is full.
+    for (const batch of batches) if (slices.push(batch)) break;
+  }
+  expect(taken).toHaveLength(1);
+  // 42 values fill a slice, and every seventh record is a tombstone.
+  expect(slices.map(({ next }) => next)).toEqual([98, 147, 150]);
+  expect(
+    slices
+      .flatMap(contents)
+      .slice(50)
+      .map((json) => json && JSON.parse(json)[name]),
+  ).toEqual(values.map((value, n) => value && n % 64).slice(50));
+});
