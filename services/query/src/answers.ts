@@ -1,6 +1,6 @@
 // What users get back. The types and the OpenAPI document both come from these schemas.
 import { z } from "zod";
-import { dedupeAnswer } from "./dedupe-answer.ts";
+import { dedupeAnswer } from "./status/dedupe-answer.ts";
 
 const time = z.string().meta({ format: "date-time" });
 const whole = z.int().min(0);

@@ -1,6 +1,6 @@
 import type { FastifyPluginAsync } from "fastify";
 import { consoleRoutes } from "../console/routes.ts";
-import { measureRequests } from "../metrics.ts";
+import { measureRequests } from "./metrics.ts";
 import type { QueryOptions } from "../options.ts";
 import { serveOpenApi } from "./openapi.ts";
 import { readRoutes } from "./reads.ts";

@@ -1,6 +1,6 @@
 import type { FastifySchemaCompiler } from "fastify";
 import { z } from "zod";
-import type { CountQuestion } from "../count.ts";
+import type { CountQuestion } from "../questions/count.ts";
 import { badRequest, quote } from "../refusals.ts";
 import { countParameters, countQuestionOf, gatherWhere } from "./parameters.ts";
 

@@ -1,10 +1,10 @@
 // Configured sketches, read by name. Each answer covers all groups and every retained window.
 import { isUtf8 } from "node:buffer";
 import type { Sketch } from "@sketchd/core";
-import { contains } from "../contains.ts";
-import { count } from "../count.ts";
-import { IncompleteError } from "../coverage.ts";
-import { exportUnion } from "../exchange.ts";
+import { contains } from "../questions/contains.ts";
+import { count } from "../questions/count.ts";
+import { IncompleteError } from "../questions/coverage.ts";
+import { exportUnion } from "../questions/exchange.ts";
 import { lookupOfParameters } from "../http/parameters.ts";
 import type { Cluster } from "../options.ts";
 import { RedisError } from "./errors.ts";

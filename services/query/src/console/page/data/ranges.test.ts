@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { parseStep } from "../../../time/steps.ts";
+import { parseStep } from "../../../questions/time/steps.ts";
 import { durationMs, durationText, stepFor, STEPS_MAX } from "./ranges.ts";
 
 test("a step is of whole windows, keeps a chart's points few, and is one that the API reads", () => {

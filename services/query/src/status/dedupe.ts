@@ -10,7 +10,7 @@ import {
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { DedupeAnswer } from "./dedupe-answer.ts";
-import { formatTime } from "./time/instants.ts";
+import { formatTime } from "../questions/time/instants.ts";
 
 /** Long enough for a rebalance, and for clocks that differ a little. */
 const SILENCE_MS_MAX = 6 * REPORT_INTERVAL_MS;

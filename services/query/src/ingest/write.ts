@@ -1,5 +1,5 @@
 import { discard, discardCells, encodeDeltas, type SketchDelta } from "@sketchd/core";
-import type { Cluster } from "./options.ts";
+import type { Cluster } from "../options.ts";
 
 /**
  * Resolves once every shard has its deltas, durably and visibly. After a failure some may have them.

@@ -13,15 +13,15 @@ import {
   windowOf,
 } from "@sketchd/core";
 import { SketchError } from "@sketchd/sketch";
-import type { Freshness, MergeAnswer } from "./answers.ts";
-import type { Cluster } from "./options.ts";
-import { freshnessOf, type Question, unionOf } from "./parts.ts";
-import { badRequest, quote } from "./refusals.ts";
+import type { Freshness, MergeAnswer } from "../answers.ts";
+import type { Cluster } from "../options.ts";
+import { freshnessOf, type Question, unionOf } from "./shard-results.ts";
+import { badRequest, quote } from "../refusals.ts";
 import { formatTime } from "./time/instants.ts";
 import { requireWindow } from "./time/range.ts";
 import { gatherTotals } from "./totals.ts";
 import { countGroups, groupsOf, nameValues, pinsOf, requireAllPinned, type Where } from "./where.ts";
-import { write } from "./write.ts";
+import { write } from "../ingest/write.ts";
 
 export interface Import {
   readonly format: string;

@@ -1,9 +1,9 @@
 import { type CellState, describeChange, type Sketch } from "@sketchd/core";
 import type { Estimate } from "@sketchd/sketch";
-import type { CompareAnswer } from "./answers.ts";
-import type { Cluster } from "./options.ts";
-import { freshnessOf, type Judged, type Question, unionOf } from "./parts.ts";
-import { badRequest } from "./refusals.ts";
+import type { CompareAnswer } from "../answers.ts";
+import type { Cluster } from "../options.ts";
+import { freshnessOf, type Judged, type Question, unionOf } from "./shard-results.ts";
+import { badRequest } from "../refusals.ts";
 import { ZERO } from "./rows.ts";
 import { formatTime } from "./time/instants.ts";
 import { describeRange } from "./time/range.ts";

@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { HOUR, sketchOf } from "../testing/sketches.ts";
+import { HOUR, sketchOf } from "../../testing/sketches.ts";
 import { cover, describeRange } from "./range.ts";
 
 const hourly = sketchOf({ window: "1h" });

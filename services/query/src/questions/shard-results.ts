@@ -11,10 +11,10 @@ import {
   SketchdError,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import type { Freshness } from "./answers.ts";
+import type { Freshness } from "../answers.ts";
 import { type Coverage, coverageOf, type Scope } from "./coverage.ts";
 import { deletedOffsetsOf, gapsIn, showGap, unexpired } from "./gaps.ts";
-import type { Cluster } from "./options.ts";
+import type { Cluster } from "../options.ts";
 import { asOfPeer, heardUpTo, peersOf } from "./peers.ts";
 import { formatTime } from "./time/instants.ts";
 import type { Bounds, Range } from "./time/range.ts";

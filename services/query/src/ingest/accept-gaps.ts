@@ -1,8 +1,8 @@
 import { REDIS_KEYS } from "@sketchd/core";
-import type { AcceptAnswer } from "./answers.ts";
-import { gapsInStatus, showGap } from "./gaps.ts";
-import { type Cluster, everyShard, type QueryOptions } from "./options.ts";
-import { findNamed } from "./refusals.ts";
+import type { AcceptAnswer } from "../answers.ts";
+import { gapsInStatus, showGap } from "../questions/gaps.ts";
+import { type Cluster, everyShard, type QueryOptions } from "../options.ts";
+import { findNamed } from "../refusals.ts";
 import { write } from "./write.ts";
 
 /** Makes every shard forget the gaps of a sketch, or of the keys of Redis clients. */

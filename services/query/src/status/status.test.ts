@@ -1,7 +1,7 @@
 import { emptyTally, encodeWorkerCommit, positionAt, REDIS_KEYS, toMetadata } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { status } from "./status.ts";
-import { sketchOf } from "./testing/sketches.ts";
+import { sketchOf } from "../testing/sketches.ts";
 
 const sketch = sketchOf();
 const cursor = { position: positionAt(0, 70), tally: { ...emptyTally(), added: 60, rejected: 4 } };

@@ -13,8 +13,8 @@ import {
 import { EventFolder, type SketchTally } from "@sketchd/fold";
 import { type Lines, type Member, membersOf } from "@sketchd/formats";
 import { EventMetrics, throttled } from "@sketchd/runtime";
-import type { PostAnswer } from "./answers.ts";
-import { type Cluster, everyShard, type QueryOptions } from "./options.ts";
+import type { PostAnswer } from "../answers.ts";
+import { type Cluster, everyShard, type QueryOptions } from "../options.ts";
 import { write } from "./write.ts";
 
 const ERRORS_MAX = 100;

@@ -1,7 +1,7 @@
 import { GAP_CAUSES, horizonAt } from "@sketchd/core";
 import fc from "fast-check";
 import { coverageOf } from "./coverage.ts";
-import { DAY, HOUR, sketchOf } from "./testing/sketches.ts";
+import { DAY, HOUR, sketchOf } from "../testing/sketches.ts";
 import { parseStep, spansOf } from "./time/steps.ts";
 
 const NOW = 100 * DAY;

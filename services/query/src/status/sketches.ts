@@ -1,5 +1,5 @@
 import { formatDuration, type Sketch } from "@sketchd/core";
-import type { SketchesAnswer } from "./answers.ts";
+import type { SketchesAnswer } from "../answers.ts";
 
 export function describeSketches(sketches: readonly Sketch[]): SketchesAnswer {
   return {

@@ -1,7 +1,7 @@
 // How much the shards hold of other regions.
 import type { Layout } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import type { Freshness } from "./answers.ts";
+import type { Freshness } from "../answers.ts";
 import { formatTime } from "./time/instants.ts";
 
 /** What one shard says of one sketch. */

@@ -1,10 +1,10 @@
 import { decodeGroup, type Sketch } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import type { Estimate } from "@sketchd/sketch";
-import type { CountAnswer } from "./answers.ts";
+import type { CountAnswer } from "../answers.ts";
 import type { Coverage } from "./coverage.ts";
 import { touches } from "./gaps.ts";
-import { type Cluster, everyShard } from "./options.ts";
+import { type Cluster, everyShard } from "../options.ts";
 import {
   asOfAll,
   freshnessOf,
@@ -13,8 +13,8 @@ import {
   type Question,
   select,
   unionOf,
-} from "./parts.ts";
-import { badRequest } from "./refusals.ts";
+} from "./shard-results.ts";
+import { badRequest } from "../refusals.ts";
 import { arrangeRows, combineRows, ZERO } from "./rows.ts";
 import { formatTime } from "./time/instants.ts";
 import { cover, describeRange, type Range, requireWindow } from "./time/range.ts";

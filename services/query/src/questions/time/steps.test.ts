@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { DAY, HOUR, sketchOf } from "../testing/sketches.ts";
+import { DAY, HOUR, sketchOf } from "../../testing/sketches.ts";
 import { parseStep, spansOf } from "./steps.ts";
 
 function spans(step, zone, from, to, { window = "15m", rollingMs = undefined, horizon = -Infinity } = {}) {

@@ -9,7 +9,7 @@ import {
   type Sketch,
 } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import type { Freshness, ShownGap } from "./answers.ts";
+import type { Freshness, ShownGap } from "../answers.ts";
 import { formatTime } from "./time/instants.ts";
 import type { Range } from "./time/range.ts";
 

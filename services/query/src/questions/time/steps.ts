@@ -1,5 +1,5 @@
 import { formatDuration, LIMITS, parseDuration, type Sketch } from "@sketchd/core";
-import { badRequest } from "../refusals.ts";
+import { badRequest } from "../../refusals.ts";
 import { type Range, requireWindow } from "./range.ts";
 import { DAY_MS, dayOf, startOfDay } from "./zones.ts";
 

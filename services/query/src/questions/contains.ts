@@ -2,10 +2,10 @@ import { type Layout, LIMITS, shardOfKey, type Sketch, SketchdError } from "@ske
 import { lookupHashes } from "@sketchd/fold";
 import type { pb } from "@sketchd/proto";
 import type { Hashes } from "@sketchd/sketch";
-import type { ContainsAnswer } from "./answers.ts";
-import type { Cluster } from "./options.ts";
-import { freshnessOf, gatherRetained, type Question, select } from "./parts.ts";
-import { badRequest } from "./refusals.ts";
+import type { ContainsAnswer } from "../answers.ts";
+import type { Cluster } from "../options.ts";
+import { freshnessOf, gatherRetained, type Question, select } from "./shard-results.ts";
+import { badRequest } from "../refusals.ts";
 import { cover, describeRange } from "./time/range.ts";
 import { countGroups, filtersOf, groupsOf, type Pins, pinsOf, requireAllPinned, shardsOf } from "./where.ts";
 

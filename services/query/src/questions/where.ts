@@ -1,7 +1,7 @@
 import { encodeGroup, type GroupValues, type Layout, shardOfGroup, type Sketch } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import { everyShard } from "./options.ts";
-import { badRequest, quote } from "./refusals.ts";
+import { everyShard } from "../options.ts";
+import { badRequest, quote } from "../refusals.ts";
 
 /** The values that some of a sketch's `by` fields may have. Null selects the group where a field is missing. */
 export type Where = ReadonlyMap<string, GroupValues>;

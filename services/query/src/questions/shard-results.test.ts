@@ -1,7 +1,7 @@
 import { horizonAt } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { freshnessOf, gatherRetained } from "./parts.ts";
-import { DAY, sketchOf } from "./testing/sketches.ts";
+import { freshnessOf, gatherRetained } from "./shard-results.ts";
+import { DAY, sketchOf } from "../testing/sketches.ts";
 
 const sketch = sketchOf({ window: "1d", retain: "7d" });
 const where = new Map();

@@ -22,12 +22,12 @@ import {
   whyRejected,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import type { StatusAnswer } from "./answers.ts";
-import { dedupeStatus } from "./dedupe-status.ts";
-import { deletedOffsetsOf, gapsInStatus, showGap } from "./gaps.ts";
-import { everyShard, type QueryOptions } from "./options.ts";
-import { asOfPeer, heardUpTo, peersOf } from "./peers.ts";
-import { formatTime } from "./time/instants.ts";
+import type { StatusAnswer } from "../answers.ts";
+import { dedupeStatus } from "./dedupe.ts";
+import { deletedOffsetsOf, gapsInStatus, showGap } from "../questions/gaps.ts";
+import { everyShard, type QueryOptions } from "../options.ts";
+import { asOfPeer, heardUpTo, peersOf } from "../questions/peers.ts";
+import { formatTime } from "../questions/time/instants.ts";
 
 /** Status is most wanted when something hangs. */
 const PATIENCE_MS = 1500;

@@ -3,7 +3,7 @@ import { setImmediate } from "node:timers/promises";
 import { LIMITS, NO_GROUP } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import type { Estimate } from "@sketchd/sketch";
-import { badRequest } from "./refusals.ts";
+import { badRequest } from "../refusals.ts";
 
 export interface Row extends Estimate {
   readonly group: string;

@@ -1,9 +1,9 @@
 // Fetching unions from the shards, within a bound on their memory.
 import { LIMITS, type Sketch } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import type { Cluster } from "./options.ts";
-import { gatherRetained, type Judged, type Question, select } from "./parts.ts";
-import { badRequest } from "./refusals.ts";
+import type { Cluster } from "../options.ts";
+import { gatherRetained, type Judged, type Question, select } from "./shard-results.ts";
+import { badRequest } from "../refusals.ts";
 import { cover } from "./time/range.ts";
 import { filtersOf, pinsOf, shardsOf } from "./where.ts";
 
