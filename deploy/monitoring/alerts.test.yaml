@@ -130,7 +130,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: Some shards have no merger that serves them.
-              runbook_url: docs/operations.md#sketchdshardsunserved
+              runbook_url: docs/guides/monitoring.md#sketchdshardsunserved
 
   - name: the last merger is gone, beside another installation that is well
     interval: 1m
@@ -151,7 +151,7 @@ tests:
           - exp_labels: { severity: critical, namespace: eu }
             exp_annotations:
               summary: Some shards have no merger that serves them.
-              runbook_url: docs/operations.md#sketchdshardsunserved
+              runbook_url: docs/guides/monitoring.md#sketchdshardsunserved
 
   - name: a new installation has fewer shards than the old
     interval: 1m
@@ -180,7 +180,7 @@ tests:
           - exp_labels: { severity: warning, instance: b }
             exp_annotations:
               summary: Shards of b keep failing and being restored.
-              runbook_url: docs/operations.md#sketchdshardsfailing
+              runbook_url: docs/guides/monitoring.md#sketchdshardsfailing
 
   - name: an idle shard needs no checkpoint, and a busy one does
     interval: 1m
@@ -201,7 +201,7 @@ tests:
           - exp_labels: { severity: warning, shard: "1" }
             exp_annotations:
               summary: Shard 1 has deltas, and no checkpoint for two hours.
-              runbook_url: docs/operations.md#sketchdcheckpointoverdue
+              runbook_url: docs/guides/monitoring.md#sketchdcheckpointoverdue
 
   - name: a short stall passes, and one merger that stays behind does not
     interval: 1m
@@ -218,7 +218,7 @@ tests:
           - exp_labels: { severity: critical, sketch: visitors }
             exp_annotations:
               summary: Answers of sketch visitors are over two minutes behind.
-              runbook_url: docs/operations.md#sketchdanswersstale
+              runbook_url: docs/guides/monitoring.md#sketchdanswersstale
 
   - name: a long backfill that gains is well, and one that does not is stuck
     interval: 1m
@@ -239,7 +239,7 @@ tests:
           - exp_labels: { severity: warning, sketch: stuck }
             exp_annotations:
               summary: New sketch stuck is not catching up with its topic.
-              runbook_url: docs/operations.md#sketchdcatchupstuck
+              runbook_url: docs/guides/monitoring.md#sketchdcatchupstuck
 
   - name: a gap alerts for an hour, even if no merger was scraped before it
     interval: 1m
@@ -253,7 +253,7 @@ tests:
           - exp_labels: { severity: critical, sketch: visitors }
             exp_annotations:
               summary: Sketch visitors has lost events.
-              runbook_url: docs/operations.md#sketchdeventslost
+              runbook_url: docs/guides/monitoring.md#sketchdeventslost
       - { alertname: SketchdEventsLost, eval_time: 75m, exp_alerts: [] }
 
   - name: 2% pass, as does a stray reject; 6% do not, however many sketches see the rest
@@ -280,7 +280,7 @@ tests:
           - exp_labels: { severity: warning, source: clicks }
             exp_annotations:
               summary: Over 5% of the events of source clicks are rejected.
-              runbook_url: docs/operations.md#sketchdeventsrejected
+              runbook_url: docs/guides/monitoring.md#sketchdeventsrejected
 
   - name: a key that few events have is well, and one that none has any more is not
     interval: 1m
@@ -301,7 +301,7 @@ tests:
           - exp_labels: { severity: warning, sketch: renamed }
             exp_annotations:
               summary: Sketch renamed gets events, and finds a key in none.
-              runbook_url: docs/operations.md#sketchdkeysmissing
+              runbook_url: docs/guides/monitoring.md#sketchdkeysmissing
 
   - name: only past its errorRate
     interval: 1m
@@ -316,7 +316,7 @@ tests:
           - exp_labels: { severity: warning, sketch: seen }
             exp_annotations:
               summary: Sketch seen gives more false positives than its errorRate.
-              runbook_url: docs/operations.md#sketchdbloomoverfull
+              runbook_url: docs/guides/monitoring.md#sketchdbloomoverfull
 
   - name: callers' mistakes and a short hand-over pass, and lasting refusals do not
     interval: 1m
@@ -335,7 +335,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: Over 5% of the requests to the API fail.
-              runbook_url: docs/operations.md#sketchdrequestsfailing
+              runbook_url: docs/guides/monitoring.md#sketchdrequestsfailing
 
   - name: slow counts alert, and slow exports do not
     interval: 1m
@@ -360,7 +360,7 @@ tests:
           - exp_labels: { severity: warning, route: "/v1/sketches/:name/count" }
             exp_annotations:
               summary: Over a tenth of the answers of /v1/sketches/:name/count take over 2.5 s.
-              runbook_url: docs/operations.md#sketchdquestionsslow
+              runbook_url: docs/guides/monitoring.md#sketchdquestionsslow
 
   - name: a dead peer alerts once for all sketches
     interval: 1m
@@ -377,7 +377,7 @@ tests:
           - exp_labels: { severity: warning, peer: us }
             exp_annotations:
               summary: The copy of region us is over five minutes behind.
-              runbook_url: docs/operations.md#sketchdpeerbehind
+              runbook_url: docs/guides/monitoring.md#sketchdpeerbehind
 
   - name: a shard that nobody takes, and a stage whose last process is gone
     interval: 1m
@@ -400,14 +400,14 @@ tests:
           - exp_labels: { severity: critical, dedupe: clicks }
             exp_annotations:
               summary: Some shards of dedupe stage clicks have no process.
-              runbook_url: docs/operations.md#sketchddedupeshardsunowned
+              runbook_url: docs/guides/monitoring.md#sketchddedupeshardsunowned
       - alertname: SketchdDedupeShardsUnowned
         eval_time: 30m
         exp_alerts:
           - exp_labels: { severity: critical, dedupe: orders }
             exp_annotations:
               summary: Some shards of dedupe stage orders have no process.
-              runbook_url: docs/operations.md#sketchddedupeshardsunowned
+              runbook_url: docs/guides/monitoring.md#sketchddedupeshardsunowned
 
   - name: one shard is stuck
     interval: 1m
@@ -424,7 +424,7 @@ tests:
           - exp_labels: { severity: critical, dedupe: clicks }
             exp_annotations:
               summary: The output of dedupe stage clicks is over five minutes behind.
-              runbook_url: docs/operations.md#sketchddedupeoutputbehind
+              runbook_url: docs/guides/monitoring.md#sketchddedupeoutputbehind
 
   - name: a backlog that shrinks is well, and one that stays is not
     interval: 1m
@@ -441,7 +441,7 @@ tests:
           - exp_labels: { severity: warning, dedupe: clicks, region: us }
             exp_annotations:
               summary: Dedupe stage clicks is not keeping up with its source in us.
-              runbook_url: docs/operations.md#sketchddedupeinputbehind
+              runbook_url: docs/guides/monitoring.md#sketchddedupeinputbehind
 
   - name: the first event after a quiet day passes, and a dead peer does not
     interval: 1m
@@ -456,7 +456,7 @@ tests:
           - exp_labels: { severity: warning, dedupe: clicks }
             exp_annotations:
               summary: A slow or dead input keeps the ids of dedupe stage clicks from expiring.
-              runbook_url: docs/operations.md#sketchddedupeexpiryheld
+              runbook_url: docs/guides/monitoring.md#sketchddedupeexpiryheld
 
   - name: a loss alerts for an hour, also one from before the first scrape
     interval: 1m
@@ -472,7 +472,7 @@ tests:
           - exp_labels: { severity: critical, dedupe: clicks }
             exp_annotations:
               summary: Kafka deleted events before dedupe stage clicks had read them.
-              runbook_url: docs/operations.md#sketchddedupeeventslost
+              runbook_url: docs/guides/monitoring.md#sketchddedupeeventslost
       - { alertname: SketchdDedupeEventsLost, eval_time: 65m, exp_alerts: [] }
       - alertname: SketchdDedupeEventsLost
         eval_time: 80m
@@ -480,5 +480,5 @@ tests:
           - exp_labels: { severity: critical, dedupe: orders }
             exp_annotations:
               summary: Kafka deleted events before dedupe stage orders had read them.
-              runbook_url: docs/operations.md#sketchddedupeeventslost
+              runbook_url: docs/guides/monitoring.md#sketchddedupeeventslost
       - { alertname: SketchdDedupeEventsLost, eval_time: 140m, exp_alerts: [] }

@@ -12,7 +12,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Some shards have no merger that serves them.
-          runbook_url: docs/operations.md#sketchdshardsunserved
+          runbook_url: docs/guides/monitoring.md#sketchdshardsunserved
 
       - alert: SketchdShardsFailing
         expr: increase(sketchd_shard_failures_total[5m]) > 0
@@ -20,7 +20,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Shards of {{ $labels.instance }} keep failing and being restored.
-          runbook_url: docs/operations.md#sketchdshardsfailing
+          runbook_url: docs/guides/monitoring.md#sketchdshardsfailing
 
       - alert: SketchdCheckpointOverdue
         expr: sketchd_shard_checkpoint_age_seconds > 7200 and sketchd_shard_unsaved_deltas > 0
@@ -28,7 +28,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Shard {{ $labels.shard }} has deltas, and no checkpoint for two hours.
-          runbook_url: docs/operations.md#sketchdcheckpointoverdue
+          runbook_url: docs/guides/monitoring.md#sketchdcheckpointoverdue
 
       - alert: SketchdAnswersStale
         expr: max by (namespace, sketch) (sketchd_freshness_seconds) > 120
@@ -36,7 +36,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Answers of sketch {{ $labels.sketch }} are over two minutes behind.
-          runbook_url: docs/operations.md#sketchdanswersstale
+          runbook_url: docs/guides/monitoring.md#sketchdanswersstale
 
       - alert: SketchdCatchUpStuck
         expr: |
@@ -47,14 +47,14 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: New sketch {{ $labels.sketch }} is not catching up with its topic.
-          runbook_url: docs/operations.md#sketchdcatchupstuck
+          runbook_url: docs/guides/monitoring.md#sketchdcatchupstuck
 
       - alert: SketchdEventsLost
         expr: time() - max by (namespace, sketch) (sketchd_gap_timestamp_seconds > 0) < 3600
         labels: { severity: critical }
         annotations:
           summary: Sketch {{ $labels.sketch }} has lost events.
-          runbook_url: docs/operations.md#sketchdeventslost
+          runbook_url: docs/guides/monitoring.md#sketchdeventslost
 
       # Every sketch of a source counts each event that was not rejected, so the busiest one stands for them all.
       - alert: SketchdEventsRejected
@@ -65,7 +65,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Over 5% of the events of source {{ $labels.source }} are rejected.
-          runbook_url: docs/operations.md#sketchdeventsrejected
+          runbook_url: docs/guides/monitoring.md#sketchdeventsrejected
 
       - alert: SketchdKeysMissing
         expr: |
@@ -75,7 +75,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Sketch {{ $labels.sketch }} gets events, and finds a key in none.
-          runbook_url: docs/operations.md#sketchdkeysmissing
+          runbook_url: docs/guides/monitoring.md#sketchdkeysmissing
 
       - alert: SketchdBloomOverfull
         expr: max by (namespace, sketch) (sketchd_bloom_fill_ratio) > 1
@@ -83,7 +83,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Sketch {{ $labels.sketch }} gives more false positives than its errorRate.
-          runbook_url: docs/operations.md#sketchdbloomoverfull
+          runbook_url: docs/guides/monitoring.md#sketchdbloomoverfull
 
       - alert: SketchdRequestsFailing
         expr: |
@@ -93,7 +93,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Over 5% of the requests to the API fail.
-          runbook_url: docs/operations.md#sketchdrequestsfailing
+          runbook_url: docs/guides/monitoring.md#sketchdrequestsfailing
 
       - alert: SketchdQuestionsSlow
         expr: |
@@ -104,7 +104,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Over a tenth of the answers of {{ $labels.route }} take over 2.5 s.
-          runbook_url: docs/operations.md#sketchdquestionsslow
+          runbook_url: docs/guides/monitoring.md#sketchdquestionsslow
 
       - alert: SketchdPeerBehind
         expr: max by (namespace, peer) (sketchd_peer_lag_seconds) > 300
@@ -112,7 +112,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The copy of region {{ $labels.peer }} is over five minutes behind.
-          runbook_url: docs/operations.md#sketchdpeerbehind
+          runbook_url: docs/guides/monitoring.md#sketchdpeerbehind
 
       - alert: SketchdDedupeShardsUnowned
         expr: |
@@ -127,7 +127,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Some shards of dedupe stage {{ $labels.dedupe }} have no process.
-          runbook_url: docs/operations.md#sketchddedupeshardsunowned
+          runbook_url: docs/guides/monitoring.md#sketchddedupeshardsunowned
 
       - alert: SketchdDedupeOutputBehind
         expr: max by (namespace, dedupe) (sketchd_dedupe_lag_seconds) > 300
@@ -135,7 +135,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The output of dedupe stage {{ $labels.dedupe }} is over five minutes behind.
-          runbook_url: docs/operations.md#sketchddedupeoutputbehind
+          runbook_url: docs/guides/monitoring.md#sketchddedupeoutputbehind
 
       - alert: SketchdDedupeInputBehind
         expr: |
@@ -147,7 +147,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Dedupe stage {{ $labels.dedupe }} is not keeping up with its source in {{ $labels.region }}.
-          runbook_url: docs/operations.md#sketchddedupeinputbehind
+          runbook_url: docs/guides/monitoring.md#sketchddedupeinputbehind
 
       - alert: SketchdDedupeExpiryHeld
         expr: max by (namespace, dedupe) (sketchd_dedupe_expiry_lag_seconds) > 900
@@ -155,7 +155,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: A slow or dead input keeps the ids of dedupe stage {{ $labels.dedupe }} from expiring.
-          runbook_url: docs/operations.md#sketchddedupeexpiryheld
+          runbook_url: docs/guides/monitoring.md#sketchddedupeexpiryheld
 
       # A loss is mostly found at a start, before any scrape has seen the counter at zero.
       - alert: SketchdDedupeEventsLost
@@ -167,4 +167,4 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Kafka deleted events before dedupe stage {{ $labels.dedupe }} had read them.
-          runbook_url: docs/operations.md#sketchddedupeeventslost
+          runbook_url: docs/guides/monitoring.md#sketchddedupeeventslost

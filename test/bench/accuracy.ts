@@ -1,4 +1,4 @@
-// Prints the tables of docs/accuracy.md, and exits 1 if a target is missed. Every run gives the same figures.
+// Prints the tables of docs/reference/accuracy.md, and exits 1 if a target is missed. Every run gives the same figures.
 import { asItIs, bloomTrial, hllTrials, throughRedis } from "../../packages/sketch/src/testing/trials.ts";
 
 const TRIALS = 2000;

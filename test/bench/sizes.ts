@@ -1,4 +1,4 @@
-// Prints the table of docs/sketches.md: what a million ids take in each structure, and how wrong it then is.
+// Prints the table of docs/guides/sketches.md: what a million ids take in each structure, and how wrong it then is.
 // Every run gives the same figures. Usage: tsx test/bench/sizes.ts
 import { Bitmap, Bloom, Hll } from "@sketchd/sketch";
 import { hashStream, randomHashes } from "../../packages/sketch/src/testing/random.ts";

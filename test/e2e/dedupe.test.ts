@@ -111,7 +111,7 @@ describeWith(["kafka", "kcat"], "dedupe", () => {
   });
 
   test("the first example in the docs finds copies whatever their record key", async () => {
-    const page = readFileSync(new URL("../../docs/dedupe.md", import.meta.url), "utf8");
+    const page = readFileSync(new URL("../../docs/guides/dedupe.md", import.meta.url), "utf8");
     const { source, key, within, order } = parse(/```yaml\n(.*?)```/s.exec(page)[1]).dedupe.clicks;
     const { config, output, send } = await stage({ source, key, within, order });
     const printed = [.../^printf \S+ (.*?)\|/m.exec(page)[1].matchAll(/'(\S+) (\S+)'/g)];

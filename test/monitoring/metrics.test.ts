@@ -211,7 +211,7 @@ describeWith(["kafka", "promtool"], "metrics", () => {
     const { text } = await scrape(eu);
     const own = text.match(/^(# \w+ )?sketchd_.*\n/gm)!.join("");
     expect(promtool(["check", "metrics"], own)).toEqual({ status: 0, output: "" });
-    const listed = read("docs/operations.md").match(/(?<=^\| `)sketchd_\w+/gm);
+    const listed = read("docs/reference/metrics.md").match(/(?<=^\| `)sketchd_\w+/gm);
     expect(new Set(listed)).toEqual(new Set(own.match(/(?<=^# TYPE )\w+/gm)));
   });
 

@@ -32,8 +32,8 @@ describeWith(["promtool"], "promtool", () => {
 });
 
 test.each(ALERTS)("$alert links to a section of its own", ({ alert, annotations }) => {
-  expect(annotations.runbook_url).toBe(`docs/operations.md#${alert.toLowerCase()}`);
-  expect(read("docs/operations.md").split("\n")).toContain(`### ${alert}`);
+  expect(annotations.runbook_url).toBe(`docs/guides/monitoring.md#${alert.toLowerCase()}`);
+  expect(read("docs/guides/monitoring.md").split("\n")).toContain(`### ${alert}`);
 });
 
 test("every alert has a unit test in which it fires", () => {

@@ -5,7 +5,7 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: [] # Names.
 
-# sketchd's configuration (docs/configuration.md), less `auth` and `tls`, which are set below.
+# sketchd's configuration (docs/reference/configuration.md), less `auth` and `tls`, which are set below.
 # Under `kafka` and each of `peers`, certificates and passwords are references to Secrets:
 #   ssl: { ca: { secret: kafka-ca, key: ca.crt } }
 #   sasl: { mechanism: scram-sha-512, username: sketchd, password: { secret: kafka-user, key: password } }
@@ -47,7 +47,7 @@ worker:
 
 merger:
   replicas: 2
-  # Bloom filters come on top of about 1 GiB: see docs/operations.md.
+  # Bloom filters come on top of about 1 GiB: see docs/guides/sizing.md.
   resources:
     requests: { cpu: 500m, memory: 2Gi }
     limits: { memory: 2Gi }

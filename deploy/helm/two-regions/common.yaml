@@ -1,4 +1,4 @@
-# What both regions share. Each has a Kubernetes cluster and a Kafka of its own: see docs/deploy.md.
+# What both regions share. Each has a Kubernetes cluster and a Kafka of its own: see docs/guides/deploy.md.
 config:
   kafka:
     shards: 12 # The same everywhere.

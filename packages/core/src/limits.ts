@@ -1,7 +1,7 @@
 const KiB = 1024;
 const MiB = 1024 * KiB;
 
-/** What sketchd refuses to go past. docs/limits.md lists them for users. */
+/** What sketchd refuses to go past. docs/reference/limits.md lists them for users. */
 export const LIMITS = {
   eventBytes: 16 * MiB,
   eventDepth: 128,

@@ -1,4 +1,4 @@
-// The benchmark's part of docs/performance.md, which lies between marker comments, and its chart.
+// The benchmark's part of docs/reference/performance.md, which lies between marker comments, and its chart.
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { format, resolveConfig } from "prettier";
@@ -7,13 +7,13 @@ import { describeMachine } from "./machine.ts";
 import { detailTables, targetsTable } from "./report.ts";
 import type { Result } from "./section.ts";
 
-const PAGE = new URL("../../../docs/performance.md", import.meta.url);
+const PAGE = new URL("../../../docs/reference/performance.md", import.meta.url);
 const CHART = "peers.svg";
 
 function replaceMarked(page: string, name: string, text: string): string {
   const [opening, closing] = [`<!-- bench:peers ${name} -->`, `<!-- /bench:peers ${name} -->`];
   const [from, to] = [page.indexOf(opening), page.indexOf(closing)];
-  assert(from >= 0 && to > from, `docs/performance.md lacks ${opening} and then ${closing}`);
+  assert(from >= 0 && to > from, `docs/reference/performance.md lacks ${opening} and then ${closing}`);
   return `${page.slice(0, from)}${opening}\n\n${text}\n\n${page.slice(to)}`;
 }
 

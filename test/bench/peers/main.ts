@@ -1,5 +1,5 @@
 // sketchd beside what people would otherwise use, on one broker. Exits 1 on a missed target or a wrong answer.
-// At full size it rewrites its part of docs/performance.md. Sections that it doesn't run keep their last figures.
+// At full size it rewrites its part of docs/reference/performance.md. Sections that it doesn't run keep their last figures.
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Argument, InvalidArgumentError, program } from "commander";

@@ -24,7 +24,7 @@ export default class SkipsReporter {
     if (process.env.CI === "true") this.#error = new Error("Tests were skipped");
     const verdict = this.#error
       ? "CI=true, so this fails the run."
-      : "docs/development.md says how to install what they need.";
+      : "docs/internals/development.md says how to install what they need.";
     process.stderr.write(["", RULE, "NOT EVERY TEST RAN. Left out:", ...skips, verdict, RULE, ""].join("\n"));
   }
 

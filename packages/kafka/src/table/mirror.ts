@@ -71,7 +71,10 @@ export async function measure(
   const start = await offsetAt(client, partition, START);
   if (start > 0) {
     const problem = `Kafka has deleted the checkpoints before offset ${start} in partition ${partition} of topic ${topic.name}`;
-    throw new SketchdError("unreadable", `${problem}; see "An internal topic is lost" in docs/operations.md`);
+    throw new SketchdError(
+      "unreadable",
+      `${problem}; see "An internal topic is lost" in docs/guides/operations.md`,
+    );
   }
   if (stored) {
     const reason = "which is so old that it may have missed deletions";

@@ -1,6 +1,6 @@
 import { LIMITS } from "@sketchd/core";
 
-/** docs/limits.md lists them for users. */
+/** docs/reference/limits.md lists them for users. */
 export const REDIS_LIMITS = {
   /** Of one command. */
   words: 128 * 1024,
