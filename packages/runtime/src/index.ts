@@ -1,6 +1,6 @@
 export { type Config, loadConfig, parseConfig } from "./config/load.ts";
 export { EventMetrics } from "./event-metrics.ts";
-export { isLoopback } from "./guard.ts";
+export { isLoopback } from "./access-control.ts";
 export * from "./logging.ts";
 export * from "./server.ts";
 export * from "./tokens.ts";

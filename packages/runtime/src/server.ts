@@ -2,8 +2,8 @@ import { type AddressInfo, isIPv6 } from "node:net";
 import { type Logger, messageOf, SketchdError } from "@sketchd/core";
 import Fastify, { type FastifyInstance } from "fastify";
 import { collectDefaultMetrics, type Registry } from "prom-client";
+import { refuseOtherSites, requireToken } from "./access-control.ts";
 import type { PemFiles } from "./config/schema.ts";
-import { refuseOtherSites, requireToken } from "./guard.ts";
 import { sendError, sendProblem } from "./problems.ts";
 import type { Tokens } from "./tokens.ts";
 

@@ -2,11 +2,11 @@ import { ignoreUnavailable, retry, type Task, together } from "@sketchd/async";
 import type { Lease, Logger, SourceLease } from "@sketchd/core";
 import { RoutedBatchWriter } from "@sketchd/fold";
 import { throttled } from "@sketchd/runtime";
-import { Forwarder } from "./forwarder.ts";
+import { Forwarder } from "./forwarder/forwarder.ts";
+import { Reporter } from "./forwarder/reporter.ts";
 import type { Forwarding } from "./metrics.ts";
-import { Reporter } from "./reporter.ts";
-import { Rewinds } from "./rewinds.ts";
-import { Router } from "./router.ts";
+import { RewindRequests } from "./router/rewind-requests.ts";
+import { Router } from "./router/router.ts";
 import type { Stage } from "./stage.ts";
 
 /**
@@ -35,7 +35,7 @@ export class Dedupe {
     const stage = this.#stage;
     const { definition, metrics } = stage;
     const packer = new RoutedBatchWriter(definition, stage.shards);
-    const rewinds = new Rewinds(stage);
+    const rewinds = new RewindRequests(stage);
     const routers = Array.from(stage.ports.inputs, ([region, source]): Task => {
       const route = (lease: SourceLease): Promise<void> =>
         metrics.whileRouting(definition.name, region, (routing) =>

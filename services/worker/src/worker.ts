@@ -29,8 +29,8 @@ import {
 import { EventFolder } from "@sketchd/fold";
 import { EventMetrics, throttled } from "@sketchd/runtime";
 import type { Registry } from "prom-client";
+import { DeadLetterBuffer } from "./dead-letter-buffer.ts";
 import { type CursorRider, Partition } from "./partition.ts";
-import { Rejects } from "./rejects.ts";
 
 const FLUSH_INTERVAL_MS = 250;
 /** Reading waits while this much of cells and dead letters is unpublished, so a backlog stays in Kafka and not in memory. */
@@ -64,7 +64,7 @@ class Worker {
   readonly #log: Logger;
   readonly #folder: EventFolder;
   readonly #metrics: EventMetrics;
-  readonly #rejects = new Rejects();
+  readonly #rejects = new DeadLetterBuffer();
   readonly #partitions = new Set<Partition>();
   #lastFlush = Promise.resolve();
 

@@ -13,7 +13,7 @@ import { printable } from "../client/text.ts";
 import { planOf } from "./plan.ts";
 import { configReport, sampleReport } from "./report.ts";
 import { sampleOf } from "./sample.ts";
-import { compare, type Stored, storedInKafka, storedOnDisk } from "./stored.ts";
+import { compare, type Stored, storedInKafka, storedOnDisk } from "./stored-catalog.ts";
 
 interface Check {
   readonly file: string;

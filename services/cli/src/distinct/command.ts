@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import { nameOf, readInput } from "../files/input.ts";
 import { withProgress } from "../files/progress.ts";
 import { LineReader } from "./lines.ts";
-import { Numbers } from "./numbers.ts";
+import { NumberSet } from "./number-set.ts";
 
 export function addDistinctCommand(program: Command): void {
   program
@@ -14,7 +14,7 @@ export function addDistinctCommand(program: Command): void {
 }
 
 async function distinct(paths: string[]): Promise<void> {
-  const numbers = new Numbers();
+  const numbers = new NumberSet();
   await withProgress(paths, async (onRead) => {
     for (const path of paths) {
       const reader = new LineReader(nameOf(path), numbers);

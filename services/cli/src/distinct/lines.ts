@@ -1,6 +1,6 @@
 import { SketchdError } from "@sketchd/core";
 import { printable } from "../client/text.ts";
-import type { Numbers } from "./numbers.ts";
+import type { NumberSet } from "./number-set.ts";
 
 const NEWLINE = 0x0a;
 const RETURN = 0x0d;
@@ -12,11 +12,11 @@ const QUOTED_CHARS_MAX = 40;
 /** Reads one file's lines, which may be cut anywhere. Blank ones, and white space around a number, are let pass. */
 export class LineReader {
   readonly #name: string;
-  readonly #numbers: Pick<Numbers, "add">;
+  readonly #numbers: Pick<NumberSet, "add">;
   #line = 1;
   #unfinished: Buffer = Buffer.alloc(0);
 
-  constructor(name: string, numbers: Pick<Numbers, "add">) {
+  constructor(name: string, numbers: Pick<NumberSet, "add">) {
     this.#name = name;
     this.#numbers = numbers;
   }

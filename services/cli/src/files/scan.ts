@@ -9,7 +9,7 @@ import { FieldsFound } from "./fields.ts";
 import { readEvents } from "./input.ts";
 import { withProgress } from "./progress.ts";
 import { Summary } from "./summary.ts";
-import { withTemporaryPipeline } from "./temporary.ts";
+import { withTemporaryPipeline } from "./temporary-pipeline.ts";
 
 const NAME = "scan";
 

@@ -1,8 +1,8 @@
 // Whether a shard can go on from its table. Lost parcels can be sent again; lost ids would let every copy pass.
 import { describeDiscontinuity, type OutputTable, START_ANOTHER_STAGE } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import { REFUSAL_KEY } from "./rows.ts";
-import type { Stage } from "./stage.ts";
+import type { Stage } from "../stage.ts";
+import { REFUSAL_KEY } from "./row-keys.ts";
 
 const STATE_LOST = `its state topic has lost records, so ${START_ANOTHER_STAGE}`;
 const UNEXPLAINED_TRIM =

@@ -1,7 +1,7 @@
 import { discard, FORMAT_VERSION, type Log } from "@sketchd/core";
 import { lastOffsetIn } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
-import type { Cursor } from "./cursor.ts";
+import type { InputPosition } from "../input-position.ts";
 
 export type Input = Pick<pb.Input, "topicId" | "partition" | "restarts">;
 export type EventsByShard = ReadonlyMap<number, readonly Uint8Array[]>;
@@ -11,21 +11,21 @@ type Notes = Pick<pb.RoutedBatch.$Properties, "pace" | "begins" | "maySkip">;
  * Appends one input's parcels to the routed topic, and links each to the one before it in its shard. One call at a
  * time, and none after a failure.
  */
-export class Sender {
+export class BatchSender {
   readonly input: Input;
   readonly #parcels: Log;
   /** How far each shard has been told. */
-  readonly #told: (Cursor | undefined)[];
+  readonly #told: (InputPosition | undefined)[];
 
   /** `from` is how far every shard has been told, if that is known. */
-  constructor(parcels: Log, shards: number, input: Input, from?: Cursor) {
+  constructor(parcels: Log, shards: number, input: Input, from?: InputPosition) {
     this.#parcels = parcels;
     this.input = input;
     this.#told = Array.from({ length: shards }, () => from);
   }
 
   /** Sends the events before `until`, which are of its epoch, to the shards that have any. */
-  async send(byShard: EventsByShard, until: Cursor, notes: Notes): Promise<void> {
+  async send(byShard: EventsByShard, until: InputPosition, notes: Notes): Promise<void> {
     await Promise.all(
       Array.from(byShard, async ([shard, packed]) => {
         const parcels = packed.map((events, index) =>
@@ -41,12 +41,12 @@ export class Sender {
   }
 
   /** Sends a parcel with no events to all shards, or only to those that have not been told of this very position. */
-  announce(whom: "all" | "behind", until: Cursor, notes: Notes): Promise<void> {
+  announce(whom: "all" | "behind", until: InputPosition, notes: Notes): Promise<void> {
     const shards = [...this.#told.keys()].filter((shard) => whom === "all" || this.#told[shard] !== until);
     return this.send(new Map(shards.map((shard) => [shard, [new Uint8Array()]])), until, notes);
   }
 
-  #encode(shard: number, events: Uint8Array, until: Cursor, notes: Notes): Uint8Array {
+  #encode(shard: number, events: Uint8Array, until: InputPosition, notes: Notes): Uint8Array {
     const after = this.#told[shard];
     this.#told[shard] = until;
     return pb.RoutedBatch.encode({

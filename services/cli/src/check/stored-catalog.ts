@@ -13,7 +13,7 @@ import {
 import type { Inspection } from "@sketchd/kafka";
 import type { Config } from "@sketchd/runtime";
 import { openLocalLog } from "@sketchd/store";
-import { LEVELDB_FOLDER, withStandIn } from "./stand-in.ts";
+import { LEVELDB_FOLDER, withStandIn } from "./scratch-copy.ts";
 
 /** A log's reader would wait out any outage. */
 const PATIENCE_MS = 10_000;

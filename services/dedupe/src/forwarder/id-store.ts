@@ -1,8 +1,8 @@
 import type { Change, LazyList, Rows } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Bloom, type Hashes, hashKeys } from "@sketchd/sketch";
-import { Firsts } from "./firsts.ts";
-import { idPrefix } from "./rows.ts";
+import { idPrefix } from "./row-keys.ts";
+import { SeenTimestamps } from "./seen-timestamps.ts";
 
 /** A lookup meets a dozen filters or so, and each false "maybe" costs only a read. */
 const ERROR_RATE = 0.001;
@@ -26,7 +26,7 @@ interface Generation {
  * The ids of one shard: whole on disk, in generations that expire in turn. Each has a Bloom filter, which can
  * only spare a read. What is a copy is decided by the rows.
  */
-export class Ids {
+export class IdStore {
   readonly #table: Rows;
   readonly #withinMs: number;
   /** Oldest first. The last takes new ids. */
@@ -42,8 +42,8 @@ export class Ids {
     withinMs: number,
     stored: readonly pb.Generation.$Properties[],
     signal: AbortSignal,
-  ): Promise<Ids> {
-    const ids = new Ids(table, withinMs);
+  ): Promise<IdStore> {
+    const ids = new IdStore(table, withinMs);
     for (const each of stored) {
       const {
         stored: { number },
@@ -74,8 +74,8 @@ export class Ids {
   }
 
   /** Those of these ids that are held. */
-  async find(ids: readonly string[], hashes: Hashes): Promise<Firsts> {
-    const held = new Firsts();
+  async find(ids: readonly string[], hashes: Hashes): Promise<SeenTimestamps> {
+    const held = new SeenTimestamps();
     for (const generation of this.#generations) {
       const maybe = new Uint8Array(ids.length);
       generation.filter.markPresent(hashes, maybe);
@@ -90,7 +90,12 @@ export class Ids {
    * Holds these for `within` from `heldFrom` on both clocks, and returns the rows to commit. `hashes` has those of
    * the ids, and may have those of others that are held. `held` is what `find` gave.
    */
-  async add(firsts: Firsts, hashes: Hashes, heldFrom: Clocks, held: Firsts): Promise<LazyList<Change>> {
+  async add(
+    firsts: SeenTimestamps,
+    hashes: Hashes,
+    heldFrom: Clocks,
+    held: SeenTimestamps,
+  ): Promise<LazyList<Change>> {
     if (firsts.size === 0) return [];
     const generation = this.#withRoomFor(heldFrom.recordTime);
     const { stored, filter } = generation;
@@ -122,7 +127,7 @@ export class Ids {
     }
   }
 
-  async #read({ stored }: Generation, ids: readonly string[], into: Firsts): Promise<void> {
+  async #read({ stored }: Generation, ids: readonly string[], into: SeenTimestamps): Promise<void> {
     if (ids.length === 0) return;
     const prefix = idPrefix(stored.number);
     for (const [index, row] of (await this.#table.get(ids.map((id) => prefix + id))).entries()) {

@@ -5,7 +5,7 @@ const LETTER_OVERHEAD_BYTES = 400;
 const UNFOUND = { timestamp: -1, body: new Uint8Array(0) };
 
 /** Rejected records, until a flush takes them to the dead-letter topic. */
-export class Rejects {
+export class DeadLetterBuffer {
   byteLength = 0;
   #letters: DeadLetter[] = [];
 

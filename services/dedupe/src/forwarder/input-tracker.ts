@@ -8,8 +8,8 @@ import {
 } from "@sketchd/core";
 import type { PackedEvent } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
-import { type Cursor, isPast } from "./cursor.ts";
-import { INPUT_KEYS, inputKey, inputOf } from "./rows.ts";
+import { type InputPosition, isPast } from "../input-position.ts";
+import { INPUT_KEYS, inputKey, inputOf } from "./row-keys.ts";
 
 /** Source offsets [from, to) that will never be judged. The range is empty where their number is not known. */
 export interface Loss {
@@ -26,15 +26,15 @@ interface Entry {
 }
 
 /** What one shard has heard from each source partition. It outlasts the routers' commits, and so tells a loss from a start. */
-export class Inputs {
+export class InputTracker {
   /** By topic id and partition, the input with the most restarts. */
   readonly #entries = new Map<string, Entry>();
   readonly #changed = new Set<Entry>();
   readonly #losses: Loss[] = [];
   #heard = 0;
 
-  static async restore(table: Rows): Promise<Inputs> {
-    const inputs = new Inputs();
+  static async restore(table: Rows): Promise<InputTracker> {
+    const inputs = new InputTracker();
     for await (const page of table.range(...INPUT_KEYS)) {
       for (const [key, value] of page) {
         const [input, state] = [inputOf(key), pb.InputState.decode(value)];
@@ -164,6 +164,6 @@ function nameOf({ topicId, partition }: pb.Input): string {
   return `${topicId}/${partition}`;
 }
 
-function cursorOf({ next, epoch }: pb.InputState): Cursor {
+function cursorOf({ next, epoch }: pb.InputState): InputPosition {
   return { offset: next, epoch: epoch ?? UNKNOWN_EPOCH };
 }

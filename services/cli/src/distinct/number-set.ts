@@ -10,7 +10,7 @@ const WAITING_MAX = 4096;
 
 const { clz32 } = Math;
 
-export class Numbers {
+export class NumberSet {
   readonly #words = new Int32Array(2 ** 27);
   readonly #waiting = new Uint32Array(WAITING_MAX);
   #waitingCount = 0;

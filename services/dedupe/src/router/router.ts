@@ -17,10 +17,10 @@ import {
 } from "@sketchd/core";
 import type { RoutedBatchWriter } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
-import type { Routing } from "./metrics.ts";
-import type { Rewinds } from "./rewinds.ts";
-import { type EventsByShard, type Input, Sender } from "./sender.ts";
-import { linger, type Stage } from "./stage.ts";
+import type { Routing } from "../metrics.ts";
+import { linger, type Stage } from "../stage.ts";
+import { BatchSender, type EventsByShard, type Input } from "./batch-sender.ts";
+import type { RewindRequests } from "./rewind-requests.ts";
 
 /** A compressed fetch may unpack to far more than this. The rest of it is then fetched again. */
 const STEP_BYTES_MAX = 32 * 1024 * 1024;
@@ -32,7 +32,7 @@ interface Assignment {
   readonly stage: Stage;
   /** Shared, so it is drained before every await. */
   readonly packer: RoutedBatchWriter;
-  readonly rewinds: Rewinds;
+  readonly rewinds: RewindRequests;
   readonly region: string;
   readonly source: Source;
   readonly lease: SourceLease;
@@ -52,7 +52,7 @@ interface Checkpoint {
 export class Router {
   readonly #assignment: Assignment;
   readonly #sending = new Mutex();
-  #sender!: Sender;
+  #sender!: BatchSender;
   /** All before this is in the routed topic. */
   #position!: Position;
   #committed: Checkpoint | undefined;
@@ -92,7 +92,12 @@ export class Router {
       const position = { topicId, partition, offset: stored.offset, epoch: stored.epoch ?? UNKNOWN_EPOCH };
       // Format 1 told a shard only of its own events, so no parcel can be linked to that commit.
       const isLinked = stored.version > 1;
-      this.#sender = new Sender(stage.ports.routed, stage.shards, input, isLinked ? position : undefined);
+      this.#sender = new BatchSender(
+        stage.ports.routed,
+        stage.shards,
+        input,
+        isLinked ? position : undefined,
+      );
       this.#position = position;
       if (isLinked) this.#committed = { input, position };
     } else {
@@ -107,7 +112,7 @@ export class Router {
   /** The shards know how far they had come, so it is they who tell whether this is a start or a loss. */
   async #begin(input: Input, offset: number, maySkip: boolean): Promise<void> {
     const { ports, shards } = this.#assignment.stage;
-    this.#sender = new Sender(ports.routed, shards, input);
+    this.#sender = new BatchSender(ports.routed, shards, input);
     // The epoch waits for the first batch: one that was too high would make new events look like repeats.
     this.#position = { topicId: input.topicId, partition: input.partition, offset, epoch: UNKNOWN_EPOCH };
     await this.#sender.announce("all", this.#position, { pace: this.#pace(), begins: true, maySkip });

@@ -1,7 +1,7 @@
 import type { LazyList } from "@sketchd/core";
 
 /** Objects that are made as they are read die young, which costs nothing. Those that wait for a commit are copied. */
-export function lazily<From, Item>(
+export function mapLazily<From, Item>(
   items: readonly From[],
   make: (item: From, index: number) => Item,
 ): LazyList<Item> {
@@ -13,7 +13,7 @@ export function lazily<From, Item>(
   };
 }
 
-export function followedBy<Item>(first: LazyList<Item>, second: LazyList<Item>): LazyList<Item> {
+export function concatLazily<Item>(first: LazyList<Item>, second: LazyList<Item>): LazyList<Item> {
   return {
     length: first.length + second.length,
     *[Symbol.iterator](): Generator<Item> {

@@ -1,5 +1,5 @@
 import type { Change, LazyList } from "@sketchd/core";
-import { lazily } from "./lazily.ts";
+import { mapLazily } from "./lazy-list.ts";
 
 const TIME_BYTES = 8;
 /** Of one id in one generation. Forgetting older ones could only let a copy pass. */
@@ -9,7 +9,7 @@ const TIMESTAMPS_MAX = 1024;
  * The timestamps with which ids were forwarded, kept as their rows have them. An id has several if it came again
  * after more than `within`.
  */
-export class Firsts {
+export class SeenTimestamps {
   readonly #rows = new Map<string, Uint8Array>();
   /** Where events are many, neighbours have one timestamp, and so can share a row. */
   #latest = { timestamp: NaN, row: Buffer.alloc(0) };
@@ -53,7 +53,7 @@ export class Firsts {
 
   toChanges(prefix: string): LazyList<Change> {
     const rows = [...this.#rows.values()];
-    return lazily(this.ids(), (id, index) => [prefix + id, trimmed(rows[index]!)]);
+    return mapLazily(this.ids(), (id, index) => [prefix + id, trimmed(rows[index]!)]);
   }
 }
 

@@ -8,14 +8,14 @@ import {
   type OutputTable,
   SketchdError,
 } from "@sketchd/core";
+import type { Forwarding } from "../metrics.ts";
+import { isBusy, linger, type Stage } from "../stage.ts";
 import { ensureContinuity } from "./continuity.ts";
-import type { Loss } from "./inputs.ts";
-import { Judge } from "./judge.ts";
-import { lazily } from "./lazily.ts";
-import type { Forwarding } from "./metrics.ts";
+import { Deduplicator } from "./deduplicator.ts";
+import type { Loss } from "./input-tracker.ts";
+import { mapLazily } from "./lazy-list.ts";
 import type { Reporter } from "./reporter.ts";
-import { idPrefix } from "./rows.ts";
-import { isBusy, linger, type Stage } from "./stage.ts";
+import { idPrefix } from "./row-keys.ts";
 
 /** More ids than a fetch can bring, so that deleting keeps up. */
 const DELETIONS_PER_COMMIT = 40_000;
@@ -37,7 +37,7 @@ export class Forwarder {
   readonly #stage: Stage;
   readonly #lease: Lease;
   readonly #table: OutputTable;
-  readonly #judge: Judge;
+  readonly #judge: Deduplicator;
   readonly #forwarding: Forwarding;
   readonly #reporter: Reporter;
   readonly #restoreMs: number;
@@ -46,7 +46,7 @@ export class Forwarder {
   /** As last committed. */
   #held = { count: 0, firstKey: "" };
 
-  private constructor(assignment: Assignment, table: OutputTable, judge: Judge, restoreMs: number) {
+  private constructor(assignment: Assignment, table: OutputTable, judge: Deduplicator, restoreMs: number) {
     this.#restoreMs = restoreMs;
     this.#stage = assignment.stage;
     this.#lease = assignment.lease;
@@ -62,7 +62,7 @@ export class Forwarder {
     const table = await stage.ports.openTable(lease);
     try {
       const rules = { ...stage.definition, shard: lease.partition, shards: stage.shards };
-      const judge = await Judge.restore(table, rules, lease.signal);
+      const judge = await Deduplicator.restore(table, rules, lease.signal);
       forwarding.expiryLagMs = judge.expiryLagMs;
       return new Forwarder(assignment, table, judge, performance.now() - startedAt);
     } catch (error) {
@@ -116,7 +116,7 @@ export class Forwarder {
 
   async #forward({ records, next }: LogSlice): Promise<void> {
     const { output, changes, outcomes, losses } = await this.#judge.judge(records);
-    const passing = lazily(output, (event) => event.toRecord());
+    const passing = mapLazily(output, (event) => event.toRecord());
     await this.#table.commit(changes, next, passing);
     this.#reporter.note({ ...this.#judge.summary, position: next, problem: "" });
     for (const loss of losses) this.#logLoss(loss);

@@ -7,7 +7,7 @@ import {
   toMetadata,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import type { Stage } from "./stage.ts";
+import type { Stage } from "../stage.ts";
 
 const PAUSE_MS = 1000;
 // Both keep a report within Kafka's 4096 characters of metadata. Further rewinds follow once these are served.

@@ -12,12 +12,12 @@ import {
 import { type PackedEvent, unpackEvents } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
 import { hashKeys } from "@sketchd/sketch";
-import { Firsts } from "./firsts.ts";
-import { Ids } from "./ids.ts";
-import { Inputs, type Loss } from "./inputs.ts";
-import { followedBy } from "./lazily.ts";
-import { type Outcomes, OUTCOMES } from "./metrics.ts";
-import { STATE_KEY } from "./rows.ts";
+import { OUTCOMES, type Outcomes } from "../metrics.ts";
+import { IdStore } from "./id-store.ts";
+import { InputTracker, type Loss } from "./input-tracker.ts";
+import { concatLazily } from "./lazy-list.ts";
+import { STATE_KEY } from "./row-keys.ts";
+import { SeenTimestamps } from "./seen-timestamps.ts";
 
 interface Rules extends Pick<DedupeDefinition, "withinMs" | "regions"> {
   readonly shard: number;
@@ -33,13 +33,13 @@ interface Verdict {
 }
 
 /** Tells one shard's first occurrences from copies. Its memory runs ahead of the table, so a failed commit ends it. */
-export class Judge {
-  readonly ids: Ids;
-  readonly #inputs: Inputs;
+export class Deduplicator {
+  readonly ids: IdStore;
+  readonly #inputs: InputTracker;
   readonly #rules: Rules;
   readonly #state: pb.DedupeState;
 
-  private constructor(rules: Rules, state: pb.DedupeState, ids: Ids, inputs: Inputs) {
+  private constructor(rules: Rules, state: pb.DedupeState, ids: IdStore, inputs: InputTracker) {
     this.#rules = rules;
     this.#state = state;
     this.ids = ids;
@@ -47,13 +47,13 @@ export class Judge {
   }
 
   /** Of no use if `signal` has aborted meanwhile. */
-  static async restore(table: Rows, rules: Rules, signal: AbortSignal): Promise<Judge> {
+  static async restore(table: Rows, rules: Rules, signal: AbortSignal): Promise<Deduplicator> {
     const [row] = await table.get([STATE_KEY]);
     const state = row
       ? decodeVersioned(pb.DedupeState, row, "the state of a dedupe shard")
       : new pb.DedupeState();
-    const ids = await Ids.restore(table, rules.withinMs, state.generations, signal);
-    return new Judge(rules, state, ids, await Inputs.restore(table));
+    const ids = await IdStore.restore(table, rules.withinMs, state.generations, signal);
+    return new Deduplicator(rules, state, ids, await InputTracker.restore(table));
   }
 
   /** The clock starts only when every input has been heard from. Until then this counts from the first ids. */
@@ -96,7 +96,7 @@ export class Judge {
       output,
       outcomes,
       losses,
-      changes: followedBy(rows, [...this.#inputs.takeChanges(), [STATE_KEY, encoded.finish()]]),
+      changes: concatLazily(rows, [...this.#inputs.takeChanges(), [STATE_KEY, encoded.finish()]]),
     };
   }
 
@@ -131,7 +131,7 @@ export class Judge {
     const hashes = hashKeys(ids);
     const held = await this.ids.find(ids, hashes);
     const { withinMs } = this.#rules;
-    const firsts = new Firsts();
+    const firsts = new SeenTimestamps();
     // A late event is held as long as any other.
     let heldFrom = this.#state.clock;
     const output = events.filter(({ id, timestamp: stamped }) => {

@@ -4,9 +4,9 @@ import { pb } from "@sketchd/proto";
 import { openDisk } from "@sketchd/store";
 import { tempDir, uniqueName } from "@sketchd/test/support";
 import fc from "fast-check";
-import { field } from "../../../packages/fold/src/testing/definitions.ts";
-import { batchOf } from "../../../packages/fold/src/testing/records.ts";
-import { Judge } from "./judge.ts";
+import { field } from "../../../../packages/fold/src/testing/definitions.ts";
+import { batchOf } from "../../../../packages/fold/src/testing/records.ts";
+import { Deduplicator } from "./deduplicator.ts";
 
 const WITHIN = 1000;
 const NOW = 1e9;
@@ -20,7 +20,11 @@ afterAll(() => disk.close());
 async function shardOf(regions = ["eu"]) {
   const table = disk.store(uniqueName("shard"));
   const restore = () =>
-    Judge.restore(table, { withinMs: WITHIN, regions, shard: 0, shards: 1 }, new AbortController().signal);
+    Deduplicator.restore(
+      table,
+      { withinMs: WITHIN, regions, shard: 0, shards: 1 },
+      new AbortController().signal,
+    );
   let judge = await restore();
   let offset = 0;
   let now = NOW;

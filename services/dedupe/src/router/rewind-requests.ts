@@ -1,13 +1,13 @@
 import { ignoreUnavailable, sleep } from "@sketchd/async";
 import { decodeForwarderCommit, decodePosition, type Position } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import { isPast } from "./cursor.ts";
-import type { Stage } from "./stage.ts";
+import { isPast } from "../input-position.ts";
+import type { Stage } from "../stage.ts";
 
 const POLL_MS = 2000;
 
 /** Tells a process's routers what shards ask to be sent again, since the routed topic has lost parcels. */
-export class Rewinds {
+export class RewindRequests {
   readonly #ports: Stage["ports"];
   #reports: (readonly [shard: number, report: pb.ForwarderCommit])[] = [];
   /** By input and shard, the end of the routed partition when a router last went back for it. */
