@@ -4,17 +4,22 @@ import { RoutedBatchWriter } from "@sketchd/fold";
 import { throttled } from "@sketchd/runtime";
 import { Forwarder } from "./forwarder/forwarder.ts";
 import { Reporter } from "./forwarder/reporter.ts";
-import type { Forwarding } from "./metrics.ts";
+import type { ForwarderLag } from "./metrics.ts";
 import { RewindRequests } from "./router/rewind-requests.ts";
 import { Router } from "./router/router.ts";
 import type { Stage } from "./stage.ts";
 
 /**
- * This process's share of one dedupe stage:
+ * This process's share of one dedupe stage. A record takes this path:
  *
- *   source, in each region ──► routers ──► routed topic ──► forwarders ──► output
- *                              at least    copies meet      exactly once, with the ids
- *                              once        in one shard     in the same transaction
+ *   source topic, in each region
+ *     ▼  router/router.ts            reads a partition, and picks each event's shard so that copies meet
+ *     ▼  router/batch-sender.ts      appends each shard's events to the routed topic, at least once
+ *   routed topic, one partition for each shard
+ *     ▼  forwarder/input-tracker.ts  drops what a router has sent twice, by source position
+ *     ▼  forwarder/deduplicator.ts   drops the events whose ids are in forwarder/id-store.ts
+ *     ▼  forwarder/forwarder.ts      commits the other events, their ids and its position in one transaction
+ *   output topic, exactly once
  */
 export class Dedupe {
   readonly #stage: Stage;
@@ -33,64 +38,59 @@ export class Dedupe {
 
   run(signal: AbortSignal): Promise<void> {
     const stage = this.#stage;
-    const { definition, metrics } = stage;
-    const packer = new RoutedBatchWriter(definition, stage.shards);
-    const rewinds = new RewindRequests(stage);
-    const routers = Array.from(stage.ports.inputs, ([region, source]): Task => {
+    const { definition, metrics, ports } = stage;
+    const writer = new RoutedBatchWriter(definition, stage.shards);
+    const rewinds = new RewindRequests(ports);
+    const routers = Array.from(ports.inputs, ([region, source]): Task => {
       const route = (lease: SourceLease): Promise<void> =>
-        metrics.whileRouting(definition.name, region, (routing) =>
-          this.#keepUp(lease, "routing the partition again", () =>
-            new Router({ stage, packer, rewinds, region, source, lease, routing }).run(),
+        metrics.trackRouter(definition.name, region, (lag) =>
+          this.#retry(lease, "routing the partition again", () =>
+            new Router({ stage, writer, rewinds, region, source, lease, lag }).run(),
           ),
         );
       return (stop) => source.run(route, stop);
     });
     const forward = (lease: SourceLease): Promise<void> =>
-      metrics.whileForwarding(definition.name, lease.partition, (forwarding) =>
-        this.#forward(lease, forwarding),
-      );
+      metrics
+        .trackForwarder(definition.name, lease.partition, (lag) => this.#forward(lease, lag))
+        .finally(() => this.#restoring.delete(lease));
     return together(signal, [
       ...routers,
-      (stop) => rewinds.follow(stop),
-      (stop) => stage.ports.shards.run(forward, stop),
+      (stop) => rewinds.poll(stop),
+      (stop) => ports.shards.run(forward, stop),
     ]);
   }
 
-  /** Whatever fails starts again from what Kafka holds. */
-  #keepUp<Result>(
-    { partition, signal }: Lease,
-    message: string,
-    life: () => Promise<Result>,
-    reporter?: Reporter,
-  ): Promise<Result | undefined> {
-    const dedupe = this.#stage.definition.name;
-    const onFailure = ({ message: reason }: Error): void => {
-      this.#log.warn({ dedupe, partition, reason }, message);
-      reporter?.note({ problem: reason });
+  async #forward(lease: SourceLease, lag: ForwarderLag): Promise<void> {
+    const stage = this.#stage;
+    const message = "restoring the dedupe shard again";
+    // Only the first restore counts: an output that refuses records must not make the whole process unready.
+    this.#restoring.add(lease);
+    const reporter = await this.#retry(lease, message, () => Reporter.open(stage, lease));
+    if (!reporter) return;
+    const restoreAndRun = async (): Promise<void> => {
+      const forwarder = await Forwarder.restore({ stage, lease, lag, reporter });
+      this.#restoring.delete(lease);
+      await forwarder.run();
     };
-    return retry(life, { signal, onRetry: onFailure }).catch(ignoreUnavailable);
+    await together(lease.signal, [
+      (stop) => reporter.run(stop),
+      () => this.#retry(lease, message, restoreAndRun, reporter),
+    ]);
+    await reporter.flush();
   }
 
-  async #forward(lease: SourceLease, forwarding: Forwarding): Promise<void> {
-    const stage = this.#stage;
-    const again = "restoring the dedupe shard again";
-    // Only until it first forwards: an output that refuses records must not make the whole process unready.
-    this.#restoring.add(lease);
-    try {
-      const reporter = await this.#keepUp(lease, again, () => Reporter.open(stage, lease));
-      if (!reporter) return;
-      const life = async (): Promise<void> => {
-        const forwarder = await Forwarder.restore({ stage, lease, forwarding, reporter });
-        this.#restoring.delete(lease);
-        await forwarder.run();
-      };
-      await together(lease.signal, [
-        (stop) => reporter.run(stop),
-        () => this.#keepUp(lease, again, life, reporter),
-      ]);
-      await reporter.flush();
-    } finally {
-      this.#restoring.delete(lease);
-    }
+  /** Retries until the lease ends. Each attempt starts from what is stored in Kafka. */
+  #retry<Result>(
+    { partition, signal }: Lease,
+    message: string,
+    attempt: () => Promise<Result>,
+    reporter?: Reporter,
+  ): Promise<Result | undefined> {
+    const onRetry = ({ message: reason }: Error): void => {
+      this.#log.warn({ dedupe: this.#stage.definition.name, partition, reason }, message);
+      reporter?.update({ problem: reason });
+    };
+    return retry(attempt, { signal, onRetry }).catch(ignoreUnavailable);
   }
 }

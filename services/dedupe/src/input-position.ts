@@ -1,11 +1,11 @@
 import { type Position, UNKNOWN_EPOCH } from "@sketchd/core";
 
-/** A position within one input. */
+/** A position within one input, which is one partition of a source topic. */
 export type InputPosition = Pick<Position, "offset" | "epoch">;
 
 /**
- * Leader epochs only rise along a log, so records that reuse truncated offsets are past those that had them first.
- * Format 1 stored no epochs, and then the offsets decide.
+ * Whether `a` comes after `b`. Leader epochs only rise along a log, so records that reuse truncated offsets come after
+ * the records that had those offsets first. Format 1 stored no epochs, so there the offsets decide.
  */
 export function isPast(a: InputPosition, b: InputPosition): boolean {
   const byOffset = a.epoch === b.epoch || a.epoch === UNKNOWN_EPOCH || b.epoch === UNKNOWN_EPOCH;

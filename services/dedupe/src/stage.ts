@@ -12,13 +12,9 @@ export interface Stage {
 }
 
 const LINGER_MS = 100;
-const BUSY_BYTES = 256 * 1024;
+export const LARGE_FETCH_BYTES = 256 * 1024;
 
-export function isBusy(stepBytes: number): boolean {
-  return stepBytes >= BUSY_BYTES;
-}
-
-/** Lets events gather after a small step. Each step costs requests, however little it carries. */
-export async function linger(stepBytes: number, signal: AbortSignal): Promise<void> {
-  if (!isBusy(stepBytes)) await sleep(LINGER_MS, signal);
+/** Lets events accumulate after a small fetch, since handling a fetch costs several requests whatever its size. */
+export async function linger(fetchBytes: number, signal: AbortSignal): Promise<void> {
+  if (fetchBytes < LARGE_FETCH_BYTES) await sleep(LINGER_MS, signal);
 }

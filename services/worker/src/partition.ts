@@ -4,6 +4,7 @@ import {
   type Beginning,
   type Cursor,
   type Cursors,
+  type Discontinuity,
   emptyTally,
   encodeWorkerCommit,
   type Gap,
@@ -16,150 +17,144 @@ import {
   type Sketch,
   type SketchDelta,
   type SourceLease,
+  type Tally,
   UNKNOWN_EPOCH,
 } from "@sketchd/core";
 import type { SketchTally } from "@sketchd/fold";
 import { membersOf } from "@sketchd/formats";
 
-/** If Kafka forgets the commits, the shards know the positions of at most this long before. */
+/** If Kafka loses the commits, the positions that the shards know are at most this old. */
 const REPORT_INTERVAL_MS = 10_000;
 
-interface ResumedSketch {
-  readonly sketch: Sketch;
-  readonly cursor: Cursor;
+/** One sketch's progress through one partition. Each sketch has its own, so that a new sketch can backfill. */
+export interface SketchCursor extends SketchTally {
+  /** What the offset commit stores: the position, the last timestamp and the total tally. */
+  readonly state: Cursor;
+  /** The outcomes of the batch that is being folded. `advance` moves them into the total. */
+  tally: Tally;
+  /** Whether the cursor has advanced since it was last reported to the shards. */
+  hasMoved: boolean;
 }
 
-export type CursorRider = ResumedSketch & SketchTally;
-
-/** What Kafka holds of a partition when a worker takes it. */
-interface Resumption {
-  readonly progress: Cursors;
+/** What a worker reads from Kafka when it is assigned a partition. */
+interface Assignment {
+  readonly states: Cursors;
   readonly rejection: Rejection | undefined;
   readonly beginning: Beginning;
-  /** How many the topic has. */
+  /** The topic's partition count. */
   readonly partitions: number;
 }
 
-/** One flush's share of a partition. */
+/** One partition's share of a flush. */
 interface Flush {
-  /** For every shard, after the cells. */
+  /** Position reports, to be appended to every shard after the cells. */
   readonly reports: readonly SketchDelta[];
-  /** For when cells and reports are published. A failed commit is made good by the next. */
+  /** To be called once the cells and reports are published. If the commit fails, the next flush retries it. */
   readonly commit: (() => Promise<void>) | undefined;
 }
 
-/** One source partition in a worker's hands: where each sketch stands in it, and whether Kafka and the shards know. */
+/** An assigned source partition: each sketch's cursor in it, and what has yet to be committed and reported. */
 export class Partition {
   readonly lease: SourceLease;
-  /** Also holds sketches that this worker lacks: during a rollout, other workers go on from their positions. */
-  readonly #progress: Cursors;
-  readonly #cursors: readonly ResumedSketch[];
+  /** Includes sketches that this worker's configuration lacks: during a rollout, other workers resume them. */
+  readonly #states: Cursors;
+  readonly #cursors: readonly SketchCursor[];
   readonly #partitions: number;
   readonly #reports: SketchDelta[] = [];
-  /** The sketches that have moved since their last report. */
-  readonly #unreported = new Set<ResumedSketch["sketch"]>();
   #reportedAt = performance.now();
-  /** True at first, so that a new sketch's start is on record. */
+  /** Starts as true, so that a new sketch's starting position gets committed. */
   #uncommitted = true;
-  /** Of the topic that was found last. */
+  /** The id of the source topic as last seen. It changes if the topic is recreated. */
   #topicId: string;
-  #front: number;
-  #rejection: Rejection | undefined;
+  #furthestOffset: number;
+  /** The latest rejected record, which commits carry for status to show. */
+  rejection: Rejection | undefined;
 
-  constructor(lease: SourceLease, sketches: readonly Sketch[], resumption: Resumption) {
-    const { progress, rejection, beginning, partitions } = resumption;
+  constructor(lease: SourceLease, sketches: readonly Sketch[], assignment: Assignment) {
+    const { states, rejection, beginning, partitions } = assignment;
     this.lease = lease;
-    this.#progress = progress;
+    this.#states = states;
     this.#partitions = partitions;
     this.#topicId = beginning.position.topicId;
-    for (const cursor of progress.values())
-      cursor.position = { ...cursor.position, topicId: cursor.position.topicId || this.#topicId };
+    for (const state of states.values())
+      state.position = { ...state.position, topicId: state.position.topicId || this.#topicId };
 
     this.#cursors = sketches.map((sketch) => {
-      const stored = progress.get(sketch.id);
-      const cursor = stored ?? { position: beginning.position, timestamp: undefined, tally: emptyTally() };
-      progress.set(sketch.id, cursor);
-      if (stored) this.#report(sketch, cursor, false, takeGapsOfFormat1(sketch, cursor));
-      else this.#report(sketch, beginning, true);
-      return { sketch, cursor };
+      const stored = states.get(sketch.id);
+      const state = stored ?? { position: beginning.position, timestamp: undefined, tally: emptyTally() };
+      states.set(sketch.id, state);
+      const cursor = { sketch, state, tally: emptyTally(), hasMoved: false };
+      if (stored) this.#report(cursor, { gaps: takeGapsOfFormat1(sketch, state) });
+      else this.#report(cursor, { beginning });
+      return cursor;
     });
-    // A sketch that reads no JSON may have passed records that the others reject.
+    // A sketch that parses no JSON may have passed records that the others have yet to reject.
     const parsing = this.#cursors.filter(({ sketch }) => membersOf(sketch.source, [sketch]).length > 0);
-    this.#front = Math.max(
-      ...(parsing.length > 0 ? parsing : this.#cursors).map(({ cursor }) => cursor.position.offset),
+    this.#furthestOffset = Math.max(
+      ...(parsing.length > 0 ? parsing : this.#cursors).map(({ state }) => state.position.offset),
     );
-    // One that only an earlier configuration made would mislead.
-    if (this.#cursors.some(({ cursor }) => cursor.tally.rejected > 0)) this.#rejection = rejection;
+    // A rejection that only an earlier configuration caused would be misleading.
+    if (this.#cursors.some(({ state }) => state.tally.rejected > 0)) this.rejection = rejection;
   }
 
-  /** What was rejected before this offset has been reported, and a sketch that backfills finds only the same. */
-  get front(): number {
-    return this.#front;
+  /** Rejections before this offset have been reported. A sketch that backfills would only find them again. */
+  get furthestOffset(): number {
+    return this.#furthestOffset;
   }
 
-  noteRejection(rejection: Rejection): void {
-    this.#rejection = rejection;
-  }
-
-  /** The distinct positions that sketches stand at. */
+  /** The distinct positions of the cursors. */
   positions(): Position[] {
-    const all = this.#cursors.map(({ cursor }) => cursor.position);
-    return all.filter(
-      (position, index) => all.findIndex((other) => isSamePosition(other, position)) === index,
-    );
+    const all = this.#cursors.map(({ state }) => state.position);
+    return all.filter((each, index) => all.findIndex((other) => isSamePosition(other, each)) === index);
   }
 
-  /** With empty tallies, which `advance` adds to their cursors'. */
-  ridersAt(position: Position): CursorRider[] {
-    return this.#cursors
-      .filter(({ cursor }) => isSamePosition(cursor.position, position))
-      .map(({ sketch, cursor }) => ({ sketch, cursor, tally: emptyTally() }));
+  cursorsAt(position: Position): SketchCursor[] {
+    return this.#cursors.filter(({ state }) => isSamePosition(state.position, position));
   }
 
-  /** Moves the riders past what was folded for them. `timestamp` is that of the last record, if it is known. */
-  advance(riders: readonly CursorRider[], next: Position, timestamp: number | undefined): void {
-    for (const { sketch, cursor, tally } of riders) {
-      addTally(cursor.tally, tally);
-      cursor.position = next;
-      cursor.timestamp = timestamp ?? cursor.timestamp;
-      this.#unreported.add(sketch);
+  /** Moves the cursors past the records that were just folded. `timestamp` is the last record's, if it is known. */
+  advance(cursors: readonly SketchCursor[], next: Position, timestamp: number | undefined): void {
+    for (const cursor of cursors) {
+      addTally(cursor.state.tally, cursor.tally);
+      cursor.tally = emptyTally();
+      cursor.state.position = next;
+      cursor.state.timestamp = timestamp ?? cursor.state.timestamp;
+      cursor.hasMoved = true;
     }
-    this.#front = Math.max(this.#front, next.offset);
+    this.#furthestOffset = Math.max(this.#furthestOffset, next.offset);
     this.#uncommitted = true;
   }
 
-  /** Moves the riders across a discontinuity. The shards work out from its two sides what is missing. */
-  jump(riders: readonly ResumedSketch[], to: Position, beginning: Beginning | undefined): void {
-    for (const { sketch, cursor } of riders) {
-      this.#report(sketch, cursor, false);
-      if (beginning) this.#report(sketch, beginning, true);
-      // These offsets now name other records.
-      if (to.offset < cursor.position.offset || to.topicId !== cursor.position.topicId)
-        this.#front = to.offset;
-      cursor.position = to;
+  /** Moves the cursors across a discontinuity, and reports both of its sides, from which the shards derive the gap. */
+  jump(cursors: readonly SketchCursor[], { to, beginning }: Discontinuity): void {
+    for (const cursor of cursors) {
+      this.#report(cursor);
+      if (beginning) this.#report(cursor, { beginning });
+      const from = cursor.state.position;
+      // The offsets from here on are reused for other records, whose rejections must be reported.
+      if (to.offset < from.offset || to.topicId !== from.topicId) this.#furthestOffset = to.offset;
+      cursor.state.position = to;
     }
     this.#topicId = to.topicId;
     this.#uncommitted = true;
   }
 
-  /** Notes the positions as they are now. The last flush of a lease reports them, however recent the last report. */
+  /** Snapshots the positions. A lease's last flush reports them to the shards, however recent the last report is. */
   prepareFlush(destination: string): Flush {
-    if (this.lease.signal.aborted || performance.now() - this.#reportedAt > REPORT_INTERVAL_MS) {
-      for (const { sketch, cursor } of this.#cursors)
-        if (this.#unreported.has(sketch)) this.#report(sketch, cursor, false);
-    }
+    if (this.lease.signal.aborted || performance.now() - this.#reportedAt > REPORT_INTERVAL_MS)
+      for (const cursor of this.#cursors) if (cursor.hasMoved) this.#report(cursor);
     return { reports: this.#reports.splice(0), commit: this.#prepareCommit(destination) };
   }
 
   #prepareCommit(destination: string): Flush["commit"] {
-    // A cursor in a topic that is gone is left out, and so starts at the beginning of the new one.
+    // A cursor in a deleted topic is left out, so that its sketch starts at the beginning of the recreated one.
     const current = new Map(
-      [...this.#progress].filter(([, { position }]) => position.topicId === this.#topicId),
+      [...this.#states].filter(([, state]) => state.position.topicId === this.#topicId),
     );
     if (!this.#uncommitted || current.size === 0) return undefined;
     this.#uncommitted = false;
     const offset = Math.min(...this.positions().map((position) => position.offset));
-    const metadata = encodeWorkerCommit(current, destination, this.#rejection);
+    const metadata = encodeWorkerCommit(current, destination, this.rejection);
     return () =>
       this.lease.commit(offset, metadata).catch((error: unknown) => {
         ignoreUnavailable(error);
@@ -167,26 +162,19 @@ export class Partition {
       });
   }
 
-  #report(
-    sketch: Sketch,
-    { position, timestamp }: Pick<Cursor, "position" | "timestamp">,
-    isBeginning: boolean,
-    gaps?: Gap[],
-  ): void {
-    const report = {
-      topic: sketch.source.topic!,
-      partitions: this.#partitions,
-      position,
-      isBeginning,
-      timestamp,
-    };
-    this.#reports.push({ id: sketch.id, type: sketch.type.name, cells: [], report, gaps });
-    this.#unreported.delete(sketch);
+  /** Queues a report of the cursor's position, or of the `beginning` of the partition at which the cursor starts. */
+  #report(cursor: SketchCursor, { beginning, gaps }: { beginning?: Beginning; gaps?: Gap[] } = {}): void {
+    const { id, type, source } = cursor.sketch;
+    const { position, timestamp } = beginning ?? cursor.state;
+    const isBeginning = beginning !== undefined;
+    const report = { topic: source.topic!, partitions: this.#partitions, position, isBeginning, timestamp };
+    this.#reports.push({ id, type: type.name, cells: [], report, gaps });
+    cursor.hasMoved = false;
     this.#reportedAt = performance.now();
   }
 }
 
-/** What a commit of format 1 knows to be missing. That release published no gaps. */
+/** Removes and returns the gaps that a commit of format 1 implies. That format kept them in commits, not in shards. */
 function takeGapsOfFormat1(sketch: Sketch, cursor: Cursor): Gap[] {
   const gaps = gapsOfFormat1(cursor);
   cursor.lost = cursor.lostAt = undefined;

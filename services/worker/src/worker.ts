@@ -30,20 +30,20 @@ import { EventFolder } from "@sketchd/fold";
 import { EventMetrics, throttled } from "@sketchd/runtime";
 import type { Registry } from "prom-client";
 import { DeadLetterBuffer } from "./dead-letter-buffer.ts";
-import { type CursorRider, Partition } from "./partition.ts";
+import { Partition, type SketchCursor } from "./partition.ts";
 
 const FLUSH_INTERVAL_MS = 250;
-/** Reading waits while this much of cells and dead letters is unpublished, so a backlog stays in Kafka and not in memory. */
+/** Reading pauses at this many bytes of unpublished cells and dead letters, so that a backlog stays in Kafka. */
 const PENDING_BYTES_MAX = 16 * 1024 * 1024;
 
 interface WorkerOptions {
   readonly layout: Layout;
   readonly definition: SourceDefinition;
-  /** Those of this source. */
+  /** The sketches of this source. */
   readonly sketches: readonly Sketch[];
   readonly source: Source;
   readonly deltas: Log;
-  /** Names the deltas and state topics in commits and reports. */
+  /** Identifies the deltas and state topics. A commit or report for another destination is ignored. */
   readonly destination: string;
   readonly deadLetters: DeadLetters | undefined;
   readonly catalog: Catalog;
@@ -53,11 +53,14 @@ interface WorkerOptions {
 
 /** Folds this process's share of one source's topic, until `signal` aborts. */
 export function runWorker(options: WorkerOptions, signal: AbortSignal): Promise<void> {
-  // Only a stop during an outage ends in `unavailable`. Nothing was committed, so the next owner reads it again.
+  // Only a stop during an outage ends in `unavailable`. The next owner then rereads the uncommitted events.
   return new Worker(options, signal).run().catch(ignoreUnavailable);
 }
 
-/** All partitions fold into one set of cells. A flush publishes the cells and dead letters, and only then commits the offsets. */
+/**
+ * Folds all its partitions into one set of cells. A flush publishes the cells and dead letters, and only then commits
+ * the offsets.
+ */
 class Worker {
   readonly #options: WorkerOptions;
   readonly #stopping: AbortSignal;
@@ -74,41 +77,36 @@ class Worker {
     this.#log = throttled(options.log);
     this.#folder = new EventFolder(options.sketches, options.definition, options.layout);
     this.#metrics = new EventMetrics(options);
-    this.#metrics.count(
-      options.definition,
-      options.sketches.map((sketch) => ({ sketch, tally: emptyTally() })),
-    );
+    const zeros = options.sketches.map((sketch) => ({ sketch, tally: emptyTally() }));
+    this.#metrics.count(options.definition, zeros);
   }
 
   run(): Promise<void> {
     return together(this.#stopping, [
-      (signal) => this.#options.source.run((lease) => this.#work(lease), signal),
+      (signal) => this.#options.source.run((lease) => this.#own(lease), signal),
       async (signal) => {
         while (!signal.aborted) await Promise.all([sleep(FLUSH_INTERVAL_MS, signal), this.#flush()]);
       },
     ]);
   }
 
-  async #work(lease: SourceLease): Promise<void> {
+  async #own(lease: SourceLease): Promise<void> {
+    const fields = this.#logFields(lease);
     const partition = await retry(() => this.#resume(lease), {
       signal: lease.signal,
-      onRetry: ({ message }) =>
-        this.#log.warn({ ...this.#whereIs(lease), reason: message }, "cannot read positions yet"),
+      onRetry: ({ message }) => this.#log.warn({ ...fields, reason: message }, "cannot read positions yet"),
     }).catch(ignoreUnavailable);
     if (!partition) return;
 
-    this.#options.log.info(
-      { ...this.#whereIs(lease), offsets: partition.positions().map(({ offset }) => offset) },
-      "reading the partition",
-    );
+    const positions = partition.positions();
+    const offsets = positions.map(({ offset }) => offset);
+    this.#options.log.info({ ...fields, offsets }, "reading the partition");
     this.#partitions.add(partition);
-    const cursors = partition
-      .positions()
-      .map((from) => (signal: AbortSignal) => this.#follow(partition, from, signal));
-    await together(lease.signal, cursors);
+    const readers = positions.map((from) => (signal: AbortSignal) => this.#read(partition, from, signal));
+    await together(lease.signal, readers);
     await this.#flush();
     this.#partitions.delete(partition);
-    this.#options.log.info(this.#whereIs(lease), "released the partition");
+    this.#options.log.info(fields, "released the partition");
   }
 
   async #resume(lease: SourceLease): Promise<Partition> {
@@ -123,63 +121,65 @@ class Worker {
     });
     const metadata = committed.get(lease.partition);
     const stored = [...decodeCursors(metadata, lease.partition, destination)];
-    const progress = new Map(stored.filter(([id]) => !catalog.isDropped(id)));
+    const states = new Map(stored.filter(([id]) => !catalog.isDropped(id)));
     const rejection = decodeRejection(metadata);
-    return new Partition(lease, sketches, { progress, rejection, beginning, partitions: bounds.length });
+    return new Partition(lease, sketches, { states, rejection, beginning, partitions: bounds.length });
   }
 
   /**
-   * A cursor folds each batch for the sketches that stand right before it, so a new sketch backfills on a
-   * cursor of its own. When two cursors meet, the first to get the next batch takes everyone, and the other ends.
+   * Reads the partition from one position, and folds each batch for the cursors that are right before it. So a new
+   * sketch backfills on a reader of its own. When two readers meet, the first to get the next batch advances the
+   * cursors of both, and the other reader ends.
    */
-  async #follow(partition: Partition, from: Position, signal: AbortSignal): Promise<void> {
+  async #read(partition: Partition, from: Position, signal: AbortSignal): Promise<void> {
     let position = from;
     for await (const batches of this.#options.source.read(from, signal, { transient: true })) {
       const now = Date.now();
       for (const batch of batches) {
         const { topicId, epoch, discontinuity } = batch;
         do {
-          const riders = partition.ridersAt(position);
-          if (riders.length === 0 || signal.aborted) return;
+          const cursors = partition.cursorsAt(position);
+          if (cursors.length === 0 || signal.aborted) return;
           if (discontinuity) {
             this.#logDiscontinuity(partition.lease, discontinuity);
-            partition.jump(riders, (position = discontinuity.to), discontinuity.beginning);
+            partition.jump(cursors, discontinuity);
+            position = discontinuity.to;
             break;
           }
-          const offset = this.#fold(partition, batch, position.offset, riders, now);
+          const offset = this.#fold(partition, batch, position.offset, cursors, now);
           position = { topicId, partition: from.partition, offset, epoch };
           const isTimed = offset === batch.next && batch.count > 0 && batch.maxTimestamp >= 0;
-          partition.advance(riders, position, isTimed ? Math.min(batch.maxTimestamp, now) : undefined);
+          partition.advance(cursors, position, isTimed ? Math.min(batch.maxTimestamp, now) : undefined);
           if (this.#folder.pendingBytes + this.#rejects.byteLength > PENDING_BYTES_MAX) await this.#flush();
         } while (position.offset < batch.next);
       }
     }
   }
 
-  /** Returns the offset to go on from. */
+  /** Returns the offset to continue from, which may still be within the batch. */
   #fold(
     partition: Partition,
     batch: RecordBatch,
     from: number,
-    riders: readonly CursorRider[],
+    cursors: readonly SketchCursor[],
     now: number,
   ): number {
     const { definition, deadLetters } = this.#options;
-    const { front, lease } = partition;
+    const { furthestOffset, lease } = partition;
     const reasons = new Map<number, string>();
     const onReject = (offset: number, reason: string): void => {
-      if (offset < front) return;
-      this.#log.warn({ ...this.#whereIs(lease), offset, reason }, "rejected an event");
-      partition.noteRejection({ offset, noticedAt: now, reason });
+      if (offset < furthestOffset) return;
+      this.#log.warn({ ...this.#logFields(lease), offset, reason }, "rejected an event");
+      partition.rejection = { offset, noticedAt: now, reason };
       if (deadLetters) reasons.set(offset, reason);
     };
-    const next = this.#folder.foldBatch(batch, from, riders, now, onReject, riders[0]?.cursor.timestamp);
+    const next = this.#folder.foldBatch(batch, from, cursors, now, onReject, cursors[0]?.state.timestamp);
     if (reasons.size > 0) this.#rejects.add(lease.partition, batch, reasons);
-    this.#metrics.count(definition, riders, next <= front);
+    this.#metrics.count(definition, cursors, next <= furthestOffset);
     return next;
   }
 
-  /** One at a time. A failure fails all later flushes too: their offsets would cover the cells that it lost. */
+  /** Flushes are serialized. A failure fails all later ones too, or they would commit past the cells that it lost. */
   #flush(): Promise<void> {
     this.#lastFlush = this.#lastFlush.then(async () => {
       const { destination, layout } = this.#options;
@@ -191,7 +191,7 @@ class Worker {
       const letters = this.#rejects.drain();
       await Promise.all(Array.from(folded, ([shard, sketches]) => this.#publish(shard, sketches)));
       await this.#options.deadLetters?.send(letters, this.#stopping);
-      // A crash here repeats the events, which a union absorbs, and their dead letters.
+      // A crash here repeats the events and their dead letters. That changes no count, since unions are idempotent.
       await Promise.all(flushes.map(async ({ commit }) => commit?.()));
     });
     return this.#lastFlush;
@@ -209,12 +209,12 @@ class Worker {
   }
 
   #logDiscontinuity(lease: SourceLease, discontinuity: Discontinuity): void {
-    const fields = { ...this.#whereIs(lease), reason: describeDiscontinuity(discontinuity) };
+    const fields = { ...this.#logFields(lease), reason: describeDiscontinuity(discontinuity) };
     if (discontinuity.cause === "trimmed") this.#log.error(fields, "Kafka deleted unread events");
     else this.#log.warn(fields, "the partition's offsets now name other records");
   }
 
-  #whereIs({ partition }: SourceLease): object {
+  #logFields({ partition }: SourceLease): object {
     const { name, topic } = this.#options.definition;
     return { source: name, topic, partition };
   }

@@ -10,13 +10,13 @@ import { Deduplicator } from "./deduplicator.ts";
 
 const WITHIN = 1000;
 const NOW = 1e9;
-const packer = new RoutedBatchWriter({ key: [field("id")], order: undefined }, 1);
+const writer = new RoutedBatchWriter({ key: [field("id")], order: undefined }, 1);
 
 let disk;
 beforeAll(async () => void (disk = await openDisk(tempDir())));
 afterAll(() => disk.close());
 
-/** One shard, fed by hand. Each region has one partition. */
+/** One shard, whose routed batches the test builds. Each region has one partition. */
 async function shardOf(regions = ["eu"]) {
   const table = disk.store(uniqueName("shard"));
   const restore = () =>
@@ -25,13 +25,15 @@ async function shardOf(regions = ["eu"]) {
       { withinMs: WITHIN, regions, shard: 0, shards: 1 },
       new AbortController().signal,
     );
-  let judge = await restore();
+  let deduplicator = await restore();
   let offset = 0;
   let now = NOW;
   const ends = new Map();
 
-  /** Events are [id, timestamp]. Resolves with those that are forwarded. `after` is the real time since the last.
-   * `link` has the parcel's positions, without which it is of format 1. */
+  /**
+   * Sends one routed batch of [id, timestamp] events, and resolves with those that are forwarded. `after` is the
+   * wall-clock time since the previous batch. `link` has the batch's positions; without them it is of format 1.
+   */
   async function send(
     events,
     {
@@ -50,25 +52,27 @@ async function shardOf(regions = ["eu"]) {
     const baseOffset = from ?? ends.get(topicId) ?? 0;
     ends.set(topicId, baseOffset + events.length);
     const records = events.map(([id, timestampDelta]) => ({ value: JSON.stringify({ id }), timestampDelta }));
-    packer.pack(batchOf(records, { baseOffset, baseTimestamp: 0 }), 0, 0);
-    const parcel = {
+    writer.pack(batchOf(records, { baseOffset, baseTimestamp: 0 }), 0, 0);
+    const batch = {
       input: { topicId, partition, restarts },
-      pace: { region, partitions, time, idleAt },
+      watermark: { region, partitions, time, idleAt },
       ...link,
-      events: packer.drain().get(0)?.[0],
+      events: writer.drain().get(0)?.[0],
     };
-    const value = pb.RoutedBatch.encode({ version: FORMAT_VERSION, ...parcel }).finish();
-    const { output, changes } = await judge.judge([{ offset: offset++, appendTime: (now += after), value }]);
+    const value = pb.RoutedBatch.encode({ version: FORMAT_VERSION, ...batch }).finish();
+    const { output, changes } = await deduplicator.deduplicate([
+      { offset: offset++, appendTime: (now += after), value },
+    ]);
     await table.write(changes);
     return output.map(({ id = null, timestamp }) => [id, timestamp]);
   }
   return {
     send,
     table,
-    summary: () => judge.summary,
-    held: () => judge.ids.count,
-    generations: () => judge.ids.stored.length,
-    crash: async () => void (judge = await restore()),
+    summary: () => deduplicator.summary,
+    held: () => deduplicator.ids.count,
+    generations: () => deduplicator.ids.stored.length,
+    crash: async () => void (deduplicator = await restore()),
   };
 }
 
@@ -90,12 +94,12 @@ test("in time order, whatever the batches and crashes, it forwards what a plain 
   await fc.assert(
     fc.asyncProperty(fc.array(step, { minLength: 5 }), async (steps) => {
       const shard = await shardOf();
-      const firsts = new Map();
+      const firstSeenAt = new Map();
       let now = 1;
       for (const { events, crash } of steps) {
         const stamped = events.map(([id, gap]) => [id, (now += gap)]);
         const expected = stamped.filter(
-          ([id, time]) => !(time <= firsts.get(id) + WITHIN) && firsts.set(id, time),
+          ([id, time]) => !(time <= firstSeenAt.get(id) + WITHIN) && firstSeenAt.set(id, time),
         );
         expect(await shard.send(stamped)).toEqual(expected);
         if (crash) await shard.crash();
@@ -143,7 +147,7 @@ test("a router's repeats are dropped with no id, and after the ids have expired"
   expect(await shard.send([...events, [null, 2]], { from: 0 })).toEqual([[null, 2]]);
 });
 
-test("the same offsets of a topic that was made anew are new events", async () => {
+test("the same offsets of a topic that was recreated are new events", async () => {
   const { send } = await shardOf();
   await send([["a", 1]]);
   expect(
@@ -152,7 +156,7 @@ test("the same offsets of a topic that was made anew are new events", async () =
         ["b", 2],
         ["a", 2],
       ],
-      { topicId: "anew" },
+      { topicId: "recreated" },
     ),
   ).toEqual([["b", 2]]);
 });
@@ -172,7 +176,7 @@ test("ids wait for a region that is silent or slow, but not for one that is idle
   expect(shard.held()).toBe(0);
 });
 
-test("a region that was idle, and then is cut off, holds ids up too", async () => {
+test("a region that was idle, and then is cut off, blocks expiry too", async () => {
   const { send } = await shardOf(["eu", "us"]);
   await send([["a", 1]]);
   await send([], { region: "us", idleAt: NOW });
@@ -242,7 +246,7 @@ describe("positions", () => {
   const begin = (shard, offset, more = {}) =>
     shard.send([], { link: { begins: true, until: at(-1, offset) }, ...more });
 
-  test("offsets that a truncation frees are judged afresh, and a zombie or a replay adds nothing", async () => {
+  test("offsets that a truncation frees are deduplicated as new, and a zombie or a replay adds nothing", async () => {
     const shard = await shardOf();
     await begin(shard, 0);
     expect(await route(shard, at(-1, 0), at(0, 4))).toEqual([0, 1, 2, 3]);
@@ -255,7 +259,7 @@ describe("positions", () => {
     expect(shard.summary().totals.lostAt).toBe(0);
   });
 
-  test("whatever parcels are lost or repeated, each event passes once and in order", async () => {
+  test("whatever batches are lost or repeated, each event passes once and in order", async () => {
     const step = fc.record({ size: fc.nat(3), back: fc.nat(4), isLost: fc.boolean(), crash: fc.boolean() });
     const positionOf = (offset) => at(Math.max(0, Math.ceil(offset / 5) - 1), offset);
     await fc.assert(
@@ -309,7 +313,7 @@ describe("positions", () => {
     for (let repeat = 0; repeat < 2; repeat++) await begin(shard, 130);
     await shard.crash();
     expect(totals()).toMatchObject({ lost: 37, lossCause: "deleted" });
-    await begin(shard, 0, { topicId: "anew" });
+    await begin(shard, 0, { topicId: "recreated" });
     expect(totals()).toMatchObject({ lost: 37, lossCause: "recreated" });
   });
 });

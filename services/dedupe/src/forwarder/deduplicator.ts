@@ -12,92 +12,87 @@ import {
 import { type PackedEvent, unpackEvents } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
 import { hashKeys } from "@sketchd/sketch";
-import { OUTCOMES, type Outcomes } from "../metrics.ts";
+import { type Outcomes, OUTCOMES } from "../metrics.ts";
 import { IdStore } from "./id-store.ts";
 import { InputTracker, type Loss } from "./input-tracker.ts";
 import { concatLazily } from "./lazy-list.ts";
 import { STATE_KEY } from "./row-keys.ts";
 import { SeenTimestamps } from "./seen-timestamps.ts";
 
-interface Rules extends Pick<DedupeDefinition, "withinMs" | "regions"> {
+interface Settings extends Pick<DedupeDefinition, "withinMs" | "regions"> {
   readonly shard: number;
   readonly shards: number;
 }
 
-/** To be committed as one. */
-interface Verdict {
+/** The result of deduplicating one fetch. `output` and `changes` must be committed atomically. */
+interface Result {
   readonly output: readonly PackedEvent[];
   readonly changes: LazyList<Change>;
   readonly outcomes: Outcomes;
   readonly losses: readonly Loss[];
 }
 
-/** Tells one shard's first occurrences from copies. Its memory runs ahead of the table, so a failed commit ends it. */
+/**
+ * Separates one shard's first occurrences from their copies. Its state in memory runs ahead of the table, so it must be
+ * discarded after a failed commit.
+ */
 export class Deduplicator {
   readonly ids: IdStore;
   readonly #inputs: InputTracker;
-  readonly #rules: Rules;
+  readonly #settings: Settings;
   readonly #state: pb.DedupeState;
 
-  private constructor(rules: Rules, state: pb.DedupeState, ids: IdStore, inputs: InputTracker) {
-    this.#rules = rules;
+  private constructor(settings: Settings, state: pb.DedupeState, ids: IdStore, inputs: InputTracker) {
+    this.#settings = settings;
     this.#state = state;
     this.ids = ids;
     this.#inputs = inputs;
   }
 
-  /** Of no use if `signal` has aborted meanwhile. */
-  static async restore(table: Rows, rules: Rules, signal: AbortSignal): Promise<Deduplicator> {
+  /** The result is incomplete, and must not be used, if `signal` aborts during the restore. */
+  static async restore(table: Rows, settings: Settings, signal: AbortSignal): Promise<Deduplicator> {
     const [row] = await table.get([STATE_KEY]);
     const state = row
       ? decodeVersioned(pb.DedupeState, row, "the state of a dedupe shard")
       : new pb.DedupeState();
-    const ids = await IdStore.restore(table, rules.withinMs, state.generations, signal);
-    return new Deduplicator(rules, state, ids, await InputTracker.restore(table));
+    const ids = await IdStore.restore(table, settings.withinMs, state.generations, signal);
+    return new Deduplicator(settings, state, ids, await InputTracker.restore(table));
   }
 
-  /** The clock starts only when every input has been heard from. Until then this counts from the first ids. */
+  /** The watermark starts once every input has sent one. Until then the lag is counted from the first ids. */
   get expiryLagMs(): number {
-    const { clock, latest } = this.#state;
-    return Math.max(0, latest - (clock || this.ids.stored[0]!.opened || latest));
+    const { watermark, maxTime } = this.#state;
+    return Math.max(0, maxTime - (watermark || this.ids.stored[0]!.firstTime || maxTime));
   }
 
-  /** What a report says of the shard, as of the last verdict. */
-  get summary(): Pick<pb.ForwarderCommit, "steps" | "totals" | "ids" | "rewinds"> {
-    const { steps, totals } = this.#state;
-    return { steps, totals, ids: this.ids.count, rewinds: this.#inputs.rewinds(this.#rules.regions) };
+  /** The fields of the shard's offset commit, as of the last result. */
+  get summary(): Pick<pb.ForwarderCommit, "sequence" | "totals" | "ids" | "rewinds"> {
+    const { sequence, totals } = this.#state;
+    return { sequence, totals, ids: this.ids.count, rewinds: this.#inputs.rewinds(this.#settings.regions) };
   }
 
-  /** Each verdict must be committed before the next is asked for. */
-  async judge(parcels: readonly LogRecord[]): Promise<Verdict> {
+  /** Takes records of the routed topic. Each result must be committed before the next call. */
+  async deduplicate(records: readonly LogRecord[]): Promise<Result> {
     const events: PackedEvent[] = [];
-    for (const parcel of parcels) for (const event of this.#admit(parcel)) events.push(event);
-    const appendTime = parcels.at(-1)?.appendTime ?? 0;
-    const { output, counts, rows } = await this.#sift(events, appendTime);
+    for (const record of records) for (const event of this.#admit(record)) events.push(event);
+    const appendTime = records.at(-1)?.appendTime ?? 0;
+    const { output, counts, rows } = await this.#dropCopies(events, appendTime);
     const losses = this.#inputs.takeLosses();
-    const outcomes = { ...counts, lost: losses.reduce((sum, loss) => sum + shareOf(loss, this.#rules), 0) };
+    const lost = losses.reduce((sum, loss) => sum + shareOf(loss, this.#settings), 0);
+    const outcomes = { ...counts, lost };
     this.#addToTotals(outcomes, losses.at(-1), appendTime);
 
-    // Only now: the paces speak of the time after these events.
+    // Advance the watermark only after these events have been deduplicated: it describes the time after them.
     const state = this.#state;
-    state.clock = Math.max(state.clock, Math.min(state.latest, this.#inputs.slowest(this.#rules.regions)));
-    this.ids.expire({ recordTime: state.clock, appendTime });
-    state.steps++;
-    const { clock, latest, steps, totals } = state;
-    const encoded = pb.DedupeState.encode({
-      version: FORMAT_VERSION,
-      clock,
-      latest,
-      steps,
-      totals,
-      generations: this.ids.stored,
-    });
-    return {
-      output,
-      outcomes,
-      losses,
-      changes: concatLazily(rows, [...this.#inputs.takeChanges(), [STATE_KEY, encoded.finish()]]),
-    };
+    const slowest = this.#inputs.minWatermark(this.#settings.regions);
+    state.watermark = Math.max(state.watermark, Math.min(state.maxTime, slowest));
+    this.ids.expire({ recordTime: state.watermark, appendTime });
+    state.sequence++;
+    state.version = FORMAT_VERSION;
+    state.generations = this.ids.stored;
+    const stateRow: Change = [STATE_KEY, pb.DedupeState.encode(state).finish()];
+    const changes = concatLazily(rows, [...this.#inputs.takeChanges(), stateRow]);
+    return { output, changes, outcomes, losses };
   }
 
   #addToTotals(outcomes: Outcomes, loss: Loss | undefined, now: number): void {
@@ -107,49 +102,52 @@ export class Deduplicator {
     this.#state.totals = totals;
   }
 
+  /** Decodes a routed batch, and returns the events that its router has not delivered before. */
   #admit({ offset, value }: LogRecord): PackedEvent[] {
     const what = `parcel ${offset} of a dedupe shard`;
-    const parcel = decodeVersioned(pb.RoutedBatch, value, what);
+    const batch = decodeVersioned(pb.RoutedBatch, value, what);
     let events: PackedEvent[];
     try {
-      events = unpackEvents(parcel.events);
+      events = unpackEvents(batch.events);
     } catch (cause) {
       throw new SketchdError("unreadable", `${what} is damaged: ${messageOf(cause)}`, { cause });
     }
-    // Idle inputs hold nobody up, but only events move time on: a pause in a replay of old ones expires nothing.
-    this.#state.latest = Math.max(this.#state.latest, parcel.pace?.time ?? 0);
-    // Timestamps may lag the wall clock. An input that was idle and then is cut off must hold expiry up from here.
-    if (parcel.pace?.idleAt) parcel.pace.idleAt = Math.min(parcel.pace.idleAt, this.#state.latest);
-    return this.#inputs.admit(parcel, events);
+    const { watermark } = batch;
+    // Idle inputs don't block expiry, but only events advance time, so a pause in a replay expires nothing.
+    this.#state.maxTime = Math.max(this.#state.maxTime, watermark?.time ?? 0);
+    // Timestamps may lag the wall clock. If an idle input is then cut off, it must block expiry from this record time.
+    if (watermark?.idleAt) watermark.idleAt = Math.min(watermark.idleAt, this.#state.maxTime);
+    return this.#inputs.admit(batch, events);
   }
 
-  async #sift(
+  /** Drops the events whose id was forwarded within `withinMs` of their timestamp, and stores the other ids. */
+  async #dropCopies(
     events: readonly PackedEvent[],
     now: number,
   ): Promise<{ output: PackedEvent[]; counts: Omit<Outcomes, "lost">; rows: LazyList<Change> }> {
     const ids = events.map(({ id }) => id).filter((id) => id !== undefined);
     const hashes = hashKeys(ids);
-    const held = await this.ids.find(ids, hashes);
-    const { withinMs } = this.#rules;
-    const firsts = new SeenTimestamps();
-    // A late event is held as long as any other.
-    let heldFrom = this.#state.clock;
-    const output = events.filter(({ id, timestamp: stamped }) => {
+    const stored = await this.ids.find(ids, hashes);
+    const { withinMs } = this.#settings;
+    const added = new SeenTimestamps();
+    // A late event's id is kept from the watermark on, and so for as long as any other.
+    let keptFrom = this.#state.watermark;
+    const output = events.filter(({ id, timestamp: ownTime }) => {
       if (id === undefined) return true;
-      const timestamp = stamped < 0 ? now : stamped;
-      if (firsts.hasNear(id, timestamp, withinMs) || held.hasNear(id, timestamp, withinMs)) return false;
-      firsts.add(id, timestamp);
-      heldFrom = Math.max(heldFrom, Math.min(timestamp, now));
+      const timestamp = ownTime < 0 ? now : ownTime;
+      if (added.hasNear(id, timestamp, withinMs) || stored.hasNear(id, timestamp, withinMs)) return false;
+      added.add(id, timestamp);
+      keptFrom = Math.max(keptFrom, Math.min(timestamp, now));
       return true;
     });
     const idless = events.length - ids.length;
     const counts = { forwarded: output.length - idless, duplicate: events.length - output.length, idless };
-    const rows = await this.ids.add(firsts, hashes, { recordTime: heldFrom, appendTime: now }, held);
+    const rows = await this.ids.add(added, hashes, { recordTime: keptFrom, appendTime: now }, stored);
     return { output, counts, rows };
   }
 }
 
-/** Every shard sees a loss, so each counts only the offsets that have its number as their remainder. */
-function shareOf({ from, to }: Loss, { shard, shards }: Rules): number {
+/** Every shard sees the same loss, so each counts only the offsets where `offset % shards` is its own number. */
+function shareOf({ from, to }: Loss, { shard, shards }: Settings): number {
   return Math.ceil((to - shard) / shards) - Math.ceil((from - shard) / shards);
 }

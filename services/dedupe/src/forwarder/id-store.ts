@@ -4,16 +4,16 @@ import { Bloom, type Hashes, hashKeys } from "@sketchd/sketch";
 import { idPrefix } from "./row-keys.ts";
 import { SeenTimestamps } from "./seen-timestamps.ts";
 
-/** A lookup meets a dozen filters or so, and each false "maybe" costs only a read. */
+/** A lookup checks about a dozen filters, and each false positive costs only a read. */
 const ERROR_RATE = 0.001;
 const CAPACITY_MIN = 50_000;
-/** A generation spans this share of what is held, so ids outlive `within` by about as much. */
+/** A generation spans this share of the time that ids are kept, so they outlive `within` by about as much. */
 const SPAN_SHARE = 1 / 8;
 
-/** Record time alone would let one record of today, within a replay of old ones, expire every id. */
+/** Ids expire by two clocks. By record time alone, one current record in a replay of old ones would expire them all. */
 interface Clocks {
   readonly recordTime: number;
-  /** Real time, as the routed topic has stamped it, so that a shard's log always replays the same. */
+  /** Wall-clock time as the routed topic stamped it, so that replaying a shard's partition gives the same result. */
   readonly appendTime: number;
 }
 
@@ -23,8 +23,8 @@ interface Generation {
 }
 
 /**
- * The ids of one shard: whole on disk, in generations that expire in turn. Each has a Bloom filter, which can
- * only spare a read. What is a copy is decided by the rows.
+ * The ids that one shard has forwarded. They are stored whole, in generations that expire oldest first. Each generation
+ * has a Bloom filter in memory, which only saves reads: the rows decide what is a copy.
  */
 export class IdStore {
   readonly #table: Rows;
@@ -40,23 +40,20 @@ export class IdStore {
   static async restore(
     table: Rows,
     withinMs: number,
-    stored: readonly pb.Generation.$Properties[],
+    generations: readonly pb.Generation.$Properties[],
     signal: AbortSignal,
   ): Promise<IdStore> {
     const ids = new IdStore(table, withinMs);
-    for (const each of stored) {
-      const {
-        stored: { number },
-        filter,
-      } = ids.#open(each, each.ids ?? 0);
-      const prefix = idPrefix(number);
-      for await (const page of table.range(prefix, idPrefix(number + 1))) {
-        // Leaves the filter short, which is no matter to one that stops.
+    for (const each of generations) {
+      const { stored, filter } = ids.#open(each, each.ids ?? 0);
+      const prefix = idPrefix(stored.number);
+      for await (const page of table.range(prefix, idPrefix(stored.number + 1))) {
+        // This leaves the filter incomplete, which is harmless because the shard is stopping.
         if (signal.aborted) break;
         filter.addHashes(hashKeys(page.map(([key]) => key.slice(prefix.length))));
       }
     }
-    if (stored.length === 0) ids.#open({}, 0);
+    if (generations.length === 0) ids.#open({}, 0);
     return ids;
   }
 
@@ -73,54 +70,51 @@ export class IdStore {
     return idPrefix(this.#generations[0]!.stored.number);
   }
 
-  /** Those of these ids that are held. */
+  /** Looks up the stored timestamps of these ids. */
   async find(ids: readonly string[], hashes: Hashes): Promise<SeenTimestamps> {
-    const held = new SeenTimestamps();
+    const found = new SeenTimestamps();
     for (const generation of this.#generations) {
       const maybe = new Uint8Array(ids.length);
       generation.filter.markPresent(hashes, maybe);
-      const asked = new Set<string>();
-      for (let at = maybe.indexOf(1); at >= 0; at = maybe.indexOf(1, at + 1)) asked.add(ids[at]!);
-      await this.#read(generation, [...asked], held);
+      const candidates = new Set<string>();
+      for (let at = maybe.indexOf(1); at >= 0; at = maybe.indexOf(1, at + 1)) candidates.add(ids[at]!);
+      await this.#read(generation, [...candidates], found);
     }
-    return held;
+    return found;
   }
 
   /**
-   * Holds these for `within` from `heldFrom` on both clocks, and returns the rows to commit. `hashes` has those of
-   * the ids, and may have those of others that are held. `held` is what `find` gave.
+   * Keeps the `added` ids for `within` from `keptFrom` on both clocks, and returns the rows to commit. `hashes` must
+   * include the hashes of those ids, and may include those of stored ones. `found` is the result of `find`.
    */
   async add(
-    firsts: SeenTimestamps,
+    added: SeenTimestamps,
     hashes: Hashes,
-    heldFrom: Clocks,
-    held: SeenTimestamps,
+    keptFrom: Clocks,
+    found: SeenTimestamps,
   ): Promise<LazyList<Change>> {
-    if (firsts.size === 0) return [];
-    const generation = this.#withRoomFor(heldFrom.recordTime);
+    if (added.size === 0) return [];
+    const generation = this.#generationFor(keptFrom.recordTime);
     const { stored, filter } = generation;
-    if (stored.ids === 0) stored.opened = heldFrom.recordTime;
-    stored.newest = Math.max(stored.newest, heldFrom.recordTime);
-    stored.appendedAt = Math.max(stored.appendedAt, heldFrom.appendTime);
-    stored.ids += firsts.size;
+    if (stored.ids === 0) stored.firstTime = keptFrom.recordTime;
+    stored.maxTime = Math.max(stored.maxTime, keptFrom.recordTime);
+    stored.appendedAt = Math.max(stored.appendedAt, keptFrom.appendTime);
+    stored.ids += added.size;
     filter.addHashes(hashes);
 
-    // A row that is written again keeps what it had.
-    await this.#read(
-      generation,
-      held.ids().filter((id) => firsts.has(id)),
-      firsts,
-    );
-    return firsts.toChanges(idPrefix(stored.number));
+    // A row that is overwritten must keep its earlier timestamps.
+    const seenBefore = found.ids().filter((id) => added.has(id));
+    await this.#read(generation, seenBefore, added);
+    return added.toChanges(idPrefix(stored.number));
   }
 
-  /** Lets go of the generations that are older than `within` on both clocks. */
+  /** Drops the generations that are older than `within` on both clocks. The forwarder deletes their rows later. */
   expire({ recordTime, appendTime }: Clocks): void {
-    // Format 1 stored no append times. The present one can only be later than the true ones.
+    // Format 1 stored no append times. The current one is safe to use, since the true ones can only be earlier.
     for (const stored of this.stored) stored.appendedAt ||= appendTime;
     for (;;) {
       const { stored } = this.#generations[0]!;
-      if (stored.ids === 0 || stored.newest + this.#withinMs * (1 + SPAN_SHARE) >= recordTime) return;
+      if (stored.ids === 0 || stored.maxTime + this.#withinMs * (1 + SPAN_SHARE) >= recordTime) return;
       if (stored.appendedAt + this.#withinMs >= appendTime) return;
       if (this.#generations.length === 1) this.#open({ number: stored.number + 1 }, 0);
       this.#generations.shift();
@@ -135,14 +129,14 @@ export class IdStore {
     }
   }
 
-  /** While a slow input holds expiry up, generations get longer, and so stay few. */
-  #withRoomFor(time: number): Generation {
+  /** The generation for new ids. While a slow input blocks expiry, generations get longer, so that they stay few. */
+  #generationFor(time: number): Generation {
     const last = this.#generations.at(-1)!;
-    const { number, ids, opened } = last.stored;
+    const { number, ids, firstTime } = last.stored;
     if (ids === 0) return last;
-    const times = this.stored.map(({ newest }) => newest);
-    const heldMs = Math.max(...times) - Math.min(...times);
-    if (time - opened < Math.max(this.#withinMs, heldMs) * SPAN_SHARE) return last;
+    const times = this.stored.map(({ maxTime }) => maxTime);
+    const spanMs = Math.max(...times) - Math.min(...times);
+    if (time - firstTime < Math.max(this.#withinMs, spanMs) * SPAN_SHARE) return last;
     return this.#open({ number: number + 1 }, ids);
   }
 

@@ -1,6 +1,9 @@
 import type { LazyList } from "@sketchd/core";
 
-/** Objects that are made as they are read die young, which costs nothing. Those that wait for a commit are copied. */
+/**
+ * Creates each item as it is read. The garbage collector frees such short-lived objects at no cost, whereas it would
+ * have to copy objects that waited for a commit.
+ */
 export function mapLazily<From, Item>(
   items: readonly From[],
   make: (item: From, index: number) => Item,

@@ -9,19 +9,22 @@ import {
 import { pb } from "@sketchd/proto";
 import type { Stage } from "../stage.ts";
 
-const PAUSE_MS = 1000;
-// Both keep a report within Kafka's 4096 characters of metadata. Further rewinds follow once these are served.
+const COMMIT_INTERVAL_MS_MIN = 1000;
+// These keep a report within Kafka's 4096 characters of commit metadata. Further rewinds wait for a later report.
 const REWINDS_MAX = 24;
 const PROBLEM_CHARS_MAX = 600;
 
-/** Commits a shard's report to the forwarders' group, for status, routers and Kafka's tools. It lasts as long as a lease. */
+/**
+ * Reports a shard's progress as an offset commit of the forwarders' consumer group, where status, the routers and
+ * Kafka's tools read it. A reporter lasts as long as the lease, across forwarders that fail.
+ */
 export class Reporter {
-  /** The last report that Kafka holds. A table that is opened afterwards can't rightly be behind it. */
+  /** The last report that Kafka has stored. A table that is opened later and is behind it has lost records. */
   committed: pb.ForwarderCommit;
   readonly #lease: SourceLease;
   readonly #notifier = new Notifier();
   #latest: pb.ForwarderCommit.$Properties;
-  #isDue = false;
+  #isDirty = false;
 
   private constructor(lease: SourceLease, committed: pb.ForwarderCommit) {
     this.#lease = lease;
@@ -34,23 +37,23 @@ export class Reporter {
     return new Reporter(lease, metadata ? decodeForwarderCommit(metadata) : new pb.ForwarderCommit());
   }
 
-  note(changes: pb.ForwarderCommit.$Properties): void {
+  update(changes: pb.ForwarderCommit.$Properties): void {
     this.#latest = { ...this.#latest, ...changes };
-    this.#isDue = true;
+    this.#isDirty = true;
     this.#notifier.notify();
   }
 
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      await this.#notifier.until(() => this.#isDue, { signal, timeoutMs: REPORT_INTERVAL_MS });
+      await this.#notifier.until(() => this.#isDirty, { signal, timeoutMs: REPORT_INTERVAL_MS });
       if (!signal.aborted) await this.#commit();
-      await sleep(PAUSE_MS, signal);
+      await sleep(COMMIT_INTERVAL_MS_MIN, signal);
     }
   }
 
-  /** At a hand-over, so that status stays right while the shard has no owner. */
+  /** Commits a last time as the lease ends, so that status stays accurate while the shard has no owner. */
   async flush(): Promise<void> {
-    if (this.#isDue && this.#lease.held()) await this.#commit();
+    if (this.#isDirty && this.#lease.held()) await this.#commit();
   }
 
   async #commit(): Promise<void> {
@@ -62,7 +65,7 @@ export class Reporter {
       rewinds: rewinds?.slice(0, REWINDS_MAX),
       problem: problem?.slice(0, PROBLEM_CHARS_MAX),
     });
-    this.#isDue = false;
+    this.#isDirty = false;
     await this.#lease
       .commit(position?.offset ?? 0, toMetadata(pb.ForwarderCommit.encode(report).finish()))
       .then(() => void (this.committed = report), ignoreUnavailable);

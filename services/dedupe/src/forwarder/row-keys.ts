@@ -1,7 +1,7 @@
-// The keys of a dedupe shard's table. They are stored, so they never change.
+// The row keys of a dedupe shard's table. They are stored, so they must never change.
 //
 //   s                              the DedupeState
-//   x                              why the shard must forward no more, as text
+//   x                              why the shard refuses to forward, as text
 //   p/TOPIC_ID/PARTITION/RESTARTS  an InputState
 //   i/GENERATION/ID                the timestamps with which the id was forwarded, as little-endian doubles
 import { pb } from "@sketchd/proto";
@@ -21,7 +21,7 @@ export function inputOf(key: string): pb.Input {
   return new pb.Input({ topicId, partition: Number(partition), restarts: Number(restarts) });
 }
 
-/** The id follows it. */
+/** An id's row key is this prefix followed by the id. */
 export function idPrefix(generation: number): string {
   return `i/${generation.toString(16).padStart(GENERATION_DIGITS, "0")}/`;
 }

@@ -2,16 +2,16 @@ import type { Change, LazyList } from "@sketchd/core";
 import { mapLazily } from "./lazy-list.ts";
 
 const TIME_BYTES = 8;
-/** Of one id in one generation. Forgetting older ones could only let a copy pass. */
+/** The most timestamps kept for one id in one generation. Forgetting older ones can only let a copy pass. */
 const TIMESTAMPS_MAX = 1024;
 
 /**
- * The timestamps with which ids were forwarded, kept as their rows have them. An id has several if it came again
- * after more than `within`.
+ * The timestamps with which ids were forwarded, in the encoding of their rows. An id has several if it came again after
+ * more than `within`.
  */
 export class SeenTimestamps {
   readonly #rows = new Map<string, Uint8Array>();
-  /** Where events are many, neighbours have one timestamp, and so can share a row. */
+  /** In a busy stream, consecutive events have the same timestamp, so their ids can share one buffer. */
   #latest = { timestamp: NaN, row: Buffer.alloc(0) };
 
   get size(): number {
@@ -26,7 +26,7 @@ export class SeenTimestamps {
     return this.#rows.has(id);
   }
 
-  /** On either side: in a backlog, one partition may be days ahead of another. */
+  /** Looks both before and after `timestamp`, since in a backlog one partition may be days ahead of another. */
   hasNear(id: string, timestamp: number, withinMs: number): boolean {
     const row = this.#rows.get(id);
     if (!row) return false;

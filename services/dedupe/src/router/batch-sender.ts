@@ -5,57 +5,57 @@ import type { InputPosition } from "../input-position.ts";
 
 export type Input = Pick<pb.Input, "topicId" | "partition" | "restarts">;
 export type EventsByShard = ReadonlyMap<number, readonly Uint8Array[]>;
-type Notes = Pick<pb.RoutedBatch.$Properties, "pace" | "begins" | "maySkip">;
+type Extras = Pick<pb.RoutedBatch.$Properties, "watermark" | "begins" | "maySkip">;
 
 /**
- * Appends one input's parcels to the routed topic, and links each to the one before it in its shard. One call at a
- * time, and none after a failure.
+ * Appends one input's batches to the routed topic, and links each batch to the previous one for its shard. Calls must
+ * be serialized, and the sender must not be used after a failure.
  */
 export class BatchSender {
   readonly input: Input;
-  readonly #parcels: Log;
-  /** How far each shard has been told. */
-  readonly #told: (InputPosition | undefined)[];
+  readonly #routed: Log;
+  /** For each shard, the end position of the last batch that it was sent. */
+  readonly #sentUntil: (InputPosition | undefined)[];
 
-  /** `from` is how far every shard has been told, if that is known. */
-  constructor(parcels: Log, shards: number, input: Input, from?: InputPosition) {
-    this.#parcels = parcels;
+  /** `from` is the position that has been announced to every shard, if there is one. */
+  constructor(routed: Log, shards: number, input: Input, from?: InputPosition) {
+    this.#routed = routed;
     this.input = input;
-    this.#told = Array.from({ length: shards }, () => from);
+    this.#sentUntil = Array.from({ length: shards }, () => from);
   }
 
-  /** Sends the events before `until`, which are of its epoch, to the shards that have any. */
-  async send(byShard: EventsByShard, until: InputPosition, notes: Notes): Promise<void> {
+  /** Sends the events before `until` to the shards that have any. The events must all be of the epoch of `until`. */
+  async send(byShard: EventsByShard, until: InputPosition, extras: Extras): Promise<void> {
     await Promise.all(
       Array.from(byShard, async ([shard, packed]) => {
-        const parcels = packed.map((events, index) =>
+        const batches = packed.map((events, index) =>
           index === packed.length - 1
-            ? this.#encode(shard, events, until, notes)
+            ? this.#encode(shard, events, until, extras)
             : this.#encode(shard, events, { epoch: until.epoch, offset: lastOffsetIn(events) + 1 }, {}),
         );
         packed.forEach(discard);
-        await this.#parcels.append(shard, parcels);
-        parcels.forEach(discard);
+        await this.#routed.append(shard, batches);
+        batches.forEach(discard);
       }),
     );
   }
 
-  /** Sends a parcel with no events to all shards, or only to those that have not been told of this very position. */
-  announce(whom: "all" | "behind", until: InputPosition, notes: Notes): Promise<void> {
-    const shards = [...this.#told.keys()].filter((shard) => whom === "all" || this.#told[shard] !== until);
-    return this.send(new Map(shards.map((shard) => [shard, [new Uint8Array()]])), until, notes);
+  /** Sends an empty batch to all shards, or only to those whose last batch did not end at this very position. */
+  announce(to: "all" | "behind", until: InputPosition, extras: Extras): Promise<void> {
+    const shards = this.#sentUntil.flatMap((sent, shard) => (to === "all" || sent !== until ? [shard] : []));
+    return this.send(new Map(shards.map((shard) => [shard, [new Uint8Array()]])), until, extras);
   }
 
-  #encode(shard: number, events: Uint8Array, until: InputPosition, notes: Notes): Uint8Array {
-    const after = this.#told[shard];
-    this.#told[shard] = until;
+  #encode(shard: number, events: Uint8Array, until: InputPosition, extras: Extras): Uint8Array {
+    const after = this.#sentUntil[shard];
+    this.#sentUntil[shard] = until;
     return pb.RoutedBatch.encode({
       version: FORMAT_VERSION,
       input: this.input,
       events,
       after: after && { offset: after.offset, epoch: after.epoch },
       until: { offset: until.offset, epoch: until.epoch },
-      ...notes,
+      ...extras,
     }).finish();
   }
 }

@@ -1,42 +1,41 @@
 import { ignoreUnavailable, sleep } from "@sketchd/async";
-import { decodeForwarderCommit, decodePosition, type Position } from "@sketchd/core";
+import { decodeForwarderCommit, decodePosition, type DedupePorts, type Position } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import { isPast } from "../input-position.ts";
-import type { Stage } from "../stage.ts";
 
 const POLL_MS = 2000;
 
-/** Tells a process's routers what shards ask to be sent again, since the routed topic has lost parcels. */
+/**
+ * When the routed topic loses batches, a shard asks for them again in its offset commit. This class polls those commits
+ * for all routers of the stage in this process.
+ */
 export class RewindRequests {
-  readonly #ports: Stage["ports"];
-  #reports: (readonly [shard: number, report: pb.ForwarderCommit])[] = [];
-  /** By input and shard, the end of the routed partition when a router last went back for it. */
+  readonly #ports: DedupePorts;
+  #commits = new Map<number, pb.ForwarderCommit>();
+  /** By input and shard, the routed partition's end offset when a router last rewound for that shard. */
   readonly #served = new Map<string, number>();
 
-  constructor({ ports }: Stage) {
+  constructor(ports: DedupePorts) {
     this.#ports = ports;
   }
 
-  async follow(signal: AbortSignal): Promise<void> {
+  async poll(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      const committed = await this.#ports.shards.committed().catch(ignoreUnavailable);
-      this.#reports = Array.from(
-        committed ?? [],
-        ([shard, text]) => [shard, decodeForwarderCommit(text)] as const,
-      );
+      const committed = (await this.#ports.shards.committed().catch(ignoreUnavailable)) ?? [];
+      this.#commits = new Map(Array.from(committed, ([shard, text]) => [shard, decodeForwarderCommit(text)]));
       await sleep(POLL_MS, signal);
     }
   }
 
-  /** Where a router that has come to `position` must go back to, if anywhere. */
+  /** The position that a router at `position` must rewind to, if any. The requests then count as served. */
   async take(position: Position): Promise<Position | undefined> {
     const { topicId, partition } = position;
     let earliest: Position | undefined;
-    for (const [shard, report] of this.#reports) {
-      const asked = report.rewinds.find((each) => each.topicId === topicId && each.partition === partition);
+    for (const [shard, commit] of this.#commits) {
+      const asked = commit.rewinds.find((each) => each.topicId === topicId && each.partition === partition);
       const key = `${topicId}/${partition}/${shard}`;
-      // A shard goes on asking until it has read as far as what was sent again.
-      if (!asked || (report.position?.offset ?? 0) <= (this.#served.get(key) ?? -1)) continue;
+      // A shard keeps asking until it has read the batches that were sent again.
+      if (!asked || (commit.position?.offset ?? 0) <= (this.#served.get(key) ?? -1)) continue;
       const wanted = decodePosition(asked);
       if (!isPast(position, wanted)) continue;
       const [end = 0] = await this.#ports.routed.ends([shard]);
