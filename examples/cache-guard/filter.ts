@@ -1,9 +1,9 @@
-// The Bloom sketch of sketchd.yaml, over HTTP.
+// An HTTP client for the Bloom sketch in sketchd.yaml.
 
 const LOOKUP_TIMEOUT_MS = 3000;
 /**
- * Added last, and asked for with every lookup: a filter that is half loaded, or was wiped, must deny nothing.
- * There are several, so that false positives can't stand in for them all.
+ * Sentinel keys, which are added after the load and included in every lookup: a filter that is half loaded, or was
+ * wiped, must not be trusted to deny a key. There are several, so that they can't all be false positives.
  */
 const LOADED = ["\0loaded 1", "\0loaded 2", "\0loaded 3", "\0loaded 4"];
 
@@ -35,7 +35,7 @@ export class Filter {
     return this.add(LOADED);
   }
 
-  /** Those that may exist. That is all of them whenever the filter can't tell. */
+  /** Returns the ids that may exist, or all of them if the filter is unavailable or can't be trusted. */
   async keepPossible(ids: readonly string[]): Promise<readonly string[]> {
     if (ids.length === 0) return ids;
     const response = await fetch(`${this.#url}/v1/sketches/known/contains`, {

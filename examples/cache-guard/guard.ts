@@ -12,15 +12,15 @@ export interface Product {
 
 const TTL_SECONDS = { row: 600, miss: 60 };
 const LOAD_PAGE_ROWS = 50_000;
-/** In the cache, in place of a row's JSON. */
+/** The cache entry for a row that doesn't exist. */
 const MISS = "null";
-/** Begins a marker, whose rest tells its writer. */
+/** The prefix of a marker, the cache entry for a row that is being inserted. The rest identifies the writer. */
 const WRITING = "writing ";
-/** If the key still has the marker, it gets back the entry that it had, or none. */
+/** If the key still holds the marker, this Lua script restores the key's previous entry, or deletes the key. */
 const UNMARK = `
   if redis.call("GET", KEYS[1]) ~= ARGV[1] then return end
   if ARGV[2] == "" then redis.call("DEL", KEYS[1]) else redis.call("SET", KEYS[1], ARGV[2], "EX", ARGV[3]) end`;
-/** PostgreSQL's codes for bad data and broken constraints. After a lost connection, the row may yet appear. */
+/** PostgreSQL's codes for bad data and broken constraints. After any other error, the row may still get inserted. */
 const REFUSED = /^2[23]/;
 
 export class Guard {
@@ -47,23 +47,23 @@ export class Guard {
 
   async insert(product: Product): Promise<void> {
     const { id, name } = product;
-    // First: a key with no row costs a read, but a row with no key would be denied.
+    // Add the key first: a key with no row only costs a read, but a row with no key would be denied.
     await this.#filter.add([id]);
-    // Replaces a cached miss, and keeps a slow reader from caching another, even if this process now dies.
+    // The marker replaces a cached miss, and keeps a slow reader from caching another, even if this process dies.
     const marker = WRITING + randomUUID();
     const before = await this.#cache.set(cacheKey(id), marker, "EX", TTL_SECONDS.row, "GET");
     try {
       await this.#database.query("INSERT INTO products (id, name) VALUES ($1, $2)", [id, name]);
     } catch (error) {
-      // Where it replaced another writer's marker, that one still needs it.
+      // If the marker replaced another writer's, leave it, since that writer still relies on one.
       if (REFUSED.test((error as { code?: string }).code ?? "") && !before?.startsWith(WRITING))
         await this.#cache.eval(UNMARK, 1, cacheKey(id), marker, before ?? "", TTL_SECONDS.miss);
       throw error;
     }
-    await this.#cache.set(cacheKey(id), JSON.stringify(product), "EX", spread(TTL_SECONDS.row));
+    await this.#cache.set(cacheKey(id), JSON.stringify(product), "EX", jittered(TTL_SECONDS.row));
   }
 
-  /** In the order of `ids`; null where there is no such row. */
+  /** Returns the rows in the order of `ids`, with null for each that doesn't exist. */
   async get(ids: readonly string[]): Promise<(Product | null)[]> {
     if (ids.length === 0) return [];
     const found = new Map<string, Product | null>();
@@ -77,15 +77,15 @@ export class Guard {
         [wanted],
       );
       for (const row of rows) found.set(row.id, row);
-      await Promise.all(wanted.map((id) => this.#remember(id, found.get(id))));
+      await Promise.all(wanted.map((id) => this.#cacheRow(id, found.get(id))));
     }
     return ids.map((id) => found.get(id) ?? null);
   }
 
-  /** A miss too, or one false positive could be asked for again and again. NX lets a writer's entry stand. */
-  async #remember(id: string, product: Product | null | undefined): Promise<void> {
+  /** Caches misses too, or a false positive would hit the database every time. NX never overwrites a writer's entry. */
+  async #cacheRow(id: string, product: Product | null | undefined): Promise<void> {
     const [text, seconds] = product ? [JSON.stringify(product), TTL_SECONDS.row] : [MISS, TTL_SECONDS.miss];
-    await this.#cache.set(cacheKey(id), text, "EX", spread(seconds), "NX");
+    await this.#cache.set(cacheKey(id), text, "EX", jittered(seconds), "NX");
   }
 }
 
@@ -93,7 +93,7 @@ function cacheKey(id: string): string {
   return `product:${id}`;
 }
 
-/** Entries that were cached together would otherwise all expire together. */
-function spread(seconds: number): number {
+/** Adds jitter, since entries that were cached together would otherwise all expire together. */
+function jittered(seconds: number): number {
   return Math.round(seconds * (0.75 + Math.random() / 2));
 }

@@ -11,7 +11,7 @@ const {
 } = process.env;
 const ROWS = 100_000;
 
-// One connection that stays, since only it sees the temporary table.
+// Keep exactly one connection open, since a temporary table is visible only to the connection that created it.
 const database = new pg.Pool({ connectionString: DATABASE_URL, max: 1, idleTimeoutMillis: 0 });
 const cache = new Redis(REDIS_URL, { keyPrefix: `cache-guard-${Date.now()}:` });
 const guard = new Guard(database, cache, new Filter(SKETCHD_URL));

@@ -1,4 +1,4 @@
-// Bundles the command with the workspace packages inlined. Outside packages stay dependencies of the root.
+// Bundles the command with the workspace packages inlined. Third-party packages stay dependencies of the root.
 import { readFileSync, rmSync } from "node:fs";
 import { build } from "esbuild";
 
@@ -9,7 +9,7 @@ await build({
   entryPoints: { sketchd: "src/main.ts" },
   outdir: "dist",
   bundle: true,
-  // Else what is imported on demand would have its libraries loaded at the start all the same.
+  // Without splitting, the libraries of dynamically imported modules would be loaded at startup too.
   splitting: true,
   platform: "node",
   format: "esm",

@@ -13,19 +13,22 @@ const SOURCE_OUTCOMES = ["rejected", "tombstone"] as const;
 
 type Label = "source" | "sketch" | "outcome";
 
-interface Counted {
+interface SketchTally {
   readonly sketch: SketchDefinition;
   readonly tally: Tally;
 }
 
-/** Tells metrics what became of events, and the log of a sketch that takes none. Those of one registry share a counter. */
+/**
+ * Counts events by outcome, and logs a warning if a sketch adds none of its first events. All instances with the same
+ * registry share one counter.
+ */
 export class EventMetrics {
   readonly #events: Counter<Label>;
   readonly #log: Logger;
   /** The sketches whose series exist. */
-  readonly #known = new Set<string>();
-  /** Those that have added an event, or have been warned of. */
-  readonly #settled = new Set<string>();
+  readonly #initialized = new Set<string>();
+  /** The sketches whose first events have been checked. */
+  readonly #checked = new Set<string>();
 
   constructor({ registry, log }: { readonly registry: Registry; readonly log: Logger }) {
     this.#log = log;
@@ -40,30 +43,30 @@ export class EventMetrics {
   }
 
   /**
-   * The riders were shown the same events, and their tallies hold only those. `isRepeat` says that the source's
-   * other sketches saw them earlier, so that its own outcomes are counted already.
+   * Counts one batch of events, given each sketch's tally for that batch. `isRepeat` means that the source's other
+   * sketches saw the batch earlier, so its rejected events and tombstones have been counted already.
    */
-  count({ name: source }: SourceDefinition, riders: readonly Counted[], isRepeat = false): void {
-    for (const rider of riders) {
-      const { tally } = rider;
-      const sketch = rider.sketch.name;
+  count({ name: source }: SourceDefinition, tallies: readonly SketchTally[], isRepeat = false): void {
+    for (const each of tallies) {
+      const { tally } = each;
+      const sketch = each.sketch.name;
       // A series starts at zero, or a rate would miss its first events.
-      const isNew = !this.#known.has(sketch);
-      this.#known.add(sketch);
+      const isNew = !this.#initialized.has(sketch);
+      this.#initialized.add(sketch);
       for (const outcome of SKETCH_OUTCOMES) {
         if (isNew || tally[outcome] > 0) this.#events.inc({ source, sketch, outcome }, tally[outcome]);
       }
-      for (const outcome of rider === riders[0] && !isRepeat ? SOURCE_OUTCOMES : []) {
+      for (const outcome of each === tallies[0] && !isRepeat ? SOURCE_OUTCOMES : []) {
         if (isNew || tally[outcome] > 0) this.#events.inc({ source, outcome }, tally[outcome]);
       }
-      if (!this.#settled.has(sketch)) this.#judge(rider);
+      if (!this.#checked.has(sketch)) this.#checkFirstEvents(each);
     }
   }
 
-  /** Filtering is left to status, which sees all events: a few in a row may well fail a good `where`. */
-  #judge({ sketch, tally }: Counted): void {
+  /** Ignores filtered events: a few in a row may well fail a correct `where`. Status, which sees all, warns of that. */
+  #checkFirstEvents({ sketch, tally }: SketchTally): void {
     if (tally.added + tally.missingKey + tally.badKey + tally.expired === 0) return;
-    this.#settled.add(sketch.name);
+    this.#checked.add(sketch.name);
     const reason = whyNothingAdded(sketch, tally);
     if (reason)
       this.#log.warn({ sketch: sketch.name, reason }, "a sketch took none of this process's first events");

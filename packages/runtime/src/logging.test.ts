@@ -3,7 +3,7 @@ import { throttled } from "./logging.ts";
 
 afterEach(() => jest.useRealTimers());
 
-test("a flood of one message is cut, says by how much, and holds back no other", () => {
+test("a repeated message is throttled, with a count of suppressed lines, and other messages are not", () => {
   jest.useFakeTimers();
   const lines = [];
   const log = throttled({ warn: (fields, message) => lines.push({ ...fields, message }) });

@@ -10,7 +10,7 @@ const STDERR = 2;
 const THROTTLE_PERIOD_MS = 10_000;
 const LINES_PER_PERIOD = 5;
 
-/** JSON lines on standard error; on a terminal, lines for people. */
+/** Logs to standard error: as JSON lines, or pretty-printed on a terminal. */
 export function createLogger(role: string, level: LogLevel): Logger {
   const stream = process.stderr.isTTY
     ? loadPretty()({ destination: STDERR, sync: true, singleLine: true, ignore: "pid,hostname,role" })
@@ -23,8 +23,8 @@ function loadPretty(): typeof pretty {
 }
 
 /**
- * Lets a few lines of each message through every ten seconds. The next one to pass says how many were
- * `suppressed`. Messages must be constants, with what varies in the fields.
+ * Logs at most a few lines for each message every ten seconds. The next line that passes says how many were
+ * `suppressed`. Messages must be constants; whatever varies belongs in the fields.
  */
 export function throttled(log: Logger): Logger {
   const periods = new Map<string, { start: number; lines: number }>();

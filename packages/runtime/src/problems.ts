@@ -17,7 +17,7 @@ const STATUS_OF: Record<ErrorCode, number> = {
   uncertain: 503,
 };
 
-/** For the refusals that fastify makes itself. */
+/** Codes for the errors that Fastify raises itself. */
 const CODE_OF: Record<number, string> = { 404: "not_found", 413: "too_large", 415: "unsupported_media_type" };
 
 export function sendProblem(reply: FastifyReply, status: number, code: string, detail: string): FastifyReply {

@@ -14,7 +14,7 @@ const EVENT_LOOP_SAMPLE_MS = 500;
 
 const PUBLIC = { config: { access: "public" } } as const;
 
-/** Unset, each is left out. */
+/** Without `tokens` there is no authentication, and without `tls` the server speaks plain HTTP. */
 export interface Security {
   readonly tokens: Tokens | undefined;
   readonly tls: PemFiles | undefined;
@@ -28,11 +28,11 @@ export function createServer(
   isReady: () => Promise<boolean>,
 ): FastifyInstance {
   const server = Fastify({
-    // The types give no way to leave this out for plain HTTP.
+    // Fastify's types don't allow `https` to be optional.
     ...(tls && ({ https: { cert: tls.cert, key: tls.key } } as object)),
     requestTimeout: REQUEST_TIMEOUT_MS,
     return503OnClosing: false,
-    // Routes with schemas bring their own compilers. Fastify would load its defaults all the same.
+    // Routes with schemas bring their own compilers. These stubs keep Fastify from loading its default ones.
     schemaController: { compilersFactory: { buildValidator: noCompiler, buildSerializer: noCompiler } },
     frameworkErrors: (error, _request, reply) => void sendError(reply, error, log),
   });
@@ -74,7 +74,7 @@ export async function listen(server: FastifyInstance, host: string, port: number
   return `${scheme}://${isIPv6(host) ? `[${host}]` : host}:${(server.server.address() as AddressInfo).port}`;
 }
 
-/** Gives requests under way a moment to finish. Left alone, their connections would then stay open for the next. */
+/** Lets requests in flight finish for a moment, and closes each connection once idle, since keep-alive would not. */
 export async function closeServer(server: FastifyInstance): Promise<void> {
   const closingIdle = setInterval(() => server.server.closeIdleConnections(), 50);
   const closingAll = setTimeout(() => server.server.closeAllConnections(), CLOSE_GRACE_MS);

@@ -1,20 +1,20 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import type { AuthSettings } from "./config/schema.ts";
 
-/** What a token gives, and what a call needs. */
+/** The permission that a token grants, or that a call needs. */
 export type Right = "read" | "write" | "cluster";
 
 function digestOf(token: string | Uint8Array): Buffer {
   return createHash("sha256").update(token).digest();
 }
 
-/** Writing includes reading. The cluster's token is for mergers alone, and no other reaches them. */
+/** `write` includes `read`. The cluster token grants only the mergers' internal API, which no other token grants. */
 export function allows(held: Right, needed: Right): boolean {
   return held === needed || (held === "write" && needed === "read");
 }
 
 export class Tokens {
-  /** Digests, so that comparing takes the same time whatever the lengths. */
+  /** The tokens' digests, so that a comparison takes constant time whatever the tokens' lengths. */
   readonly #known: (readonly [Right, Buffer])[];
 
   constructor({ readToken, writeToken, clusterToken }: AuthSettings) {

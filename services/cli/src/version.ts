@@ -1,4 +1,4 @@
-/** The root package's, filled in by the bundler. */
+/** The root package's version, filled in by the bundler. */
 declare const SKETCHD_VERSION: string;
 
 export const VERSION = SKETCHD_VERSION;

@@ -1,4 +1,4 @@
-// Turns settings into definitions: resolves field names, and checks what no single setting shows.
+// Turns settings into definitions: resolves field names, and checks the rules that involve several settings.
 import {
   type DedupeDefinition,
   type Field,
@@ -13,17 +13,17 @@ import { parseConditions } from "./conditions.ts";
 import { defineFormat } from "./format.ts";
 import { parsePath } from "./paths.ts";
 import * as schema from "./schema.ts";
-import { parseSetting, type Place, SettingError } from "./setting-error.ts";
+import { parseSetting, SettingError, type SettingPath } from "./setting-error.ts";
 
 const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
-/** Each divides a day, so that whole days can be counted. */
+/** The window lengths that `retain` may imply. Each divides a day, so that whole days can be counted. */
 const ROUND_WINDOWS_MS = [
   ...[12, 6, 3, 2, 1].map((hours) => hours * HOUR),
   ...[30, 15, 10, 5, 2, 1].map((minutes) => minutes * MINUTE),
   ...[30, 15, 10, 5, 2].map((seconds) => seconds * SECOND),
 ];
 
-/** A source, with the names that its `fields` give. */
+/** A source's definition, and a resolver of field names that knows the aliases in its `fields` setting. */
 export class SourceScope {
   readonly source: SourceDefinition;
   readonly #named = new Map<string, Field>();
@@ -31,16 +31,16 @@ export class SourceScope {
 
   constructor(name: string, settings: schema.SourceSettings, folder: string) {
     const { topic, time, fields, deadLetter } = settings;
-    const place = ["sources", name];
-    const format = defineFormat(settings, place, folder);
+    const at = ["sources", name];
+    const format = defineFormat(settings, at, folder);
     this.#isText = format.name === "text";
     if (deadLetter && (!topic || deadLetter === topic)) {
-      throw new SettingError([...place, "deadLetter"], "must be a topic beside the source's own");
+      throw new SettingError([...at, "deadLetter"], "must be a topic beside the source's own");
     }
     for (const [alias, paths] of Object.entries(fields)) {
-      this.#named.set(alias, this.#fieldOf(alias, paths, [...place, "fields", alias]));
+      this.#named.set(alias, this.#fieldOf(alias, paths, [...at, "fields", alias]));
     }
-    const timePaths = time?.flatMap((each) => this.field(each, [...place, "time"]).paths);
+    const timePaths = time?.flatMap((each) => this.field(each, [...at, "time"]).paths);
     this.source = {
       name,
       topic,
@@ -50,47 +50,44 @@ export class SourceScope {
     };
   }
 
-  field(name: string, place: Place): Field {
-    return this.#named.get(name) ?? this.#fieldOf(name, [name], place);
+  field(name: string, at: SettingPath): Field {
+    return this.#named.get(name) ?? this.#fieldOf(name, [name], at);
   }
 
-  key(names: readonly string[] | undefined, place: Place): Field[] {
-    if (!names && !this.#isText) throw new SettingError(place, "is required");
-    return (names ?? ["$value"]).map((name) => this.field(name, place));
+  key(names: readonly string[] | undefined, at: SettingPath): Field[] {
+    if (!names && !this.#isText) throw new SettingError(at, "is required");
+    return (names ?? ["$value"]).map((name) => this.field(name, at));
   }
 
-  #fieldOf(name: string, texts: readonly string[], place: Place): Field {
-    const field = fieldOf(name, texts, place);
+  #fieldOf(name: string, texts: readonly string[], at: SettingPath): Field {
+    const field = fieldOf(name, texts, at);
     const member = texts.find((_, index) => field.paths[index]?.in === "body");
     if (!this.#isText || member === undefined) return field;
-    throw new SettingError(
-      place,
-      `has "${member}", but text has no fields: use $value, $key or $headers.NAME`,
-    );
+    throw new SettingError(at, `has "${member}", but text has no fields: use $value, $key or $headers.NAME`);
   }
 }
 
-function fieldOf(name: string, texts: readonly string[], place: Place): Field {
+function fieldOf(name: string, texts: readonly string[], at: SettingPath): Field {
   const paths = texts.map((text) => {
     const path = parsePath(text);
     if (path) return path;
-    throw new SettingError(place, `has "${text}", which is not a dotted path, $key, $value or $headers.NAME`);
+    throw new SettingError(at, `has "${text}", which is not a dotted path, $key, $value or $headers.NAME`);
   });
   return { name, paths };
 }
 
-/** About a seventh, so that a key outlives `retain` by no more than that. */
+/** About a seventh of `retain`, so that a key outlives `retain` by no more than that. */
 function impliedWindowMs(retainMs: number): number {
   const seventh = retainMs / 7;
   if (seventh >= DAY) return Math.floor(seventh / DAY) * DAY;
   return ROUND_WINDOWS_MS.find((windowMs) => windowMs <= seventh) ?? SECOND;
 }
 
-function scopeOf(source: string, scopes: ReadonlyMap<string, SourceScope>, place: Place): SourceScope {
+function scopeOf(source: string, scopes: ReadonlyMap<string, SourceScope>, at: SettingPath): SourceScope {
   const scope = scopes.get(source);
   if (scope) return scope;
   const known = [...scopes.keys()].join(", ") || "none";
-  throw new SettingError([...place, "source"], `names no source; under sources there are: ${known}`);
+  throw new SettingError([...at, "source"], `names no source; under sources there are: ${known}`);
 }
 
 export function defineSketch(
@@ -98,17 +95,17 @@ export function defineSketch(
   raw: { type?: unknown },
   scopes: ReadonlyMap<string, SourceScope>,
 ): SketchDefinition {
-  const place = ["sketches", name];
+  const at = ["sketches", name];
   const typeNames = z.enum(SKETCH_TYPES.map((each) => each.name));
-  const type = sketchType(parseSetting(typeNames, raw.type, [...place, "type"]));
-  parseSetting(z.strictObject({ ...schema.sketch.shape, ...type.settings.shape }), raw, place);
+  const type = sketchType(parseSetting(typeNames, raw.type, [...at, "type"]));
+  parseSetting(z.strictObject({ ...schema.sketch.shape, ...type.settings.shape }), raw, at);
   const { source, key, by, where, window, retain, retainWas } = schema.sketch.parse(raw);
 
-  const scope = scopeOf(source, scopes, place);
-  if (new Set(by).size < by.length) throw new SettingError([...place, "by"], "names a field twice");
+  const scope = scopeOf(source, scopes, at);
+  if (new Set(by).size < by.length) throw new SettingError([...at, "by"], "names a field twice");
   if (type.needsRetain && window !== undefined && retain === undefined) {
     const reason = `the windows of a ${type.name} sketch share its error rate, so their number must be bounded`;
-    throw new SettingError([...place, "window"], `needs retain beside it: ${reason}`);
+    throw new SettingError([...at, "window"], `needs retain beside it: ${reason}`);
   }
 
   return {
@@ -116,12 +113,12 @@ export function defineSketch(
     source: scope.source,
     type,
     settings: type.settings.parse(raw),
-    key: scope.key(key, [...place, "key"]),
-    by: by.map((field) => scope.field(field, [...place, "by"])),
+    key: scope.key(key, [...at, "key"]),
+    by: by.map((field) => scope.field(field, [...at, "by"])),
     where: Object.entries(where).flatMap(([fieldName, conditions]) => {
-      const at = [...place, "where", fieldName];
-      return parseConditions(conditions, at).map((condition) => ({
-        field: scope.field(fieldName, at),
+      const entry = [...at, "where", fieldName];
+      return parseConditions(conditions, entry).map((condition) => ({
+        field: scope.field(fieldName, entry),
         condition,
       }));
     }),
@@ -138,24 +135,24 @@ export function defineDedupe(
   scopes: ReadonlyMap<string, SourceScope>,
   { region, peers }: Layout,
 ): DedupeDefinition {
-  const place = ["dedupe", name];
-  const scope = scopeOf(source, scopes, place);
+  const at = ["dedupe", name];
+  const scope = scopeOf(source, scopes, at);
   const { topic, format } = scope.source;
-  if (!topic) throw new SettingError([...place, "source"], "names a source that has no topic");
-  if (output === topic) throw new SettingError([...place, "output"], "is the topic that it reads");
+  if (!topic) throw new SettingError([...at, "source"], "names a source that has no topic");
+  if (output === topic) throw new SettingError([...at, "output"], "is the topic that it reads");
   const known = [region, ...peers];
   const unknown = regions?.find((each) => !known.includes(each));
   if (unknown !== undefined) {
     const problem = `has "${unknown}", which is neither this region nor a peer; there are: ${known.join(", ")}`;
-    throw new SettingError([...place, "regions"], problem);
+    throw new SettingError([...at, "regions"], problem);
   }
   return {
     name,
     topic,
     format,
     regions: [...new Set(regions ?? [region])],
-    key: scope.key(key, [...place, "key"]),
-    order: order === false ? undefined : scope.field(order, [...place, "order"]),
+    key: scope.key(key, [...at, "key"]),
+    order: order === false ? undefined : scope.field(order, [...at, "order"]),
     withinMs: within,
     output,
   };

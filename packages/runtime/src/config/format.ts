@@ -2,13 +2,13 @@ import { resolve } from "node:path";
 import { type Format, messageOf } from "@sketchd/core";
 import { chooseMessage, readProto } from "@sketchd/formats";
 import type { SourceSettings } from "./schema.ts";
-import { type Place, SettingError } from "./setting-error.ts";
+import { SettingError, type SettingPath } from "./setting-error.ts";
 
-/** Checks that a source's settings fit its format. `folder` is that of the configuration. */
-export function defineFormat(settings: SourceSettings, place: Place, folder: string): Format {
+/** Checks that a source's settings fit its format. `folder` is the configuration file's folder. */
+export function defineFormat(settings: SourceSettings, at: SettingPath, folder: string): Format {
   const { topic, format: name, registry, proto, message } = settings;
   const refuse = (setting: string, problem: string): never => {
-    throw new SettingError([...place, setting], problem);
+    throw new SettingError([...at, setting], problem);
   };
   if (proto !== undefined && name !== "protobuf") refuse("proto", "needs format: protobuf");
   if (message !== undefined && proto === undefined) refuse("message", "needs proto, the file that it is in");
@@ -22,7 +22,7 @@ export function defineFormat(settings: SourceSettings, place: Place, folder: str
   if (registry !== undefined) {
     if (proto !== undefined)
       refuse("proto", "can't stand beside registry: framed records name their own schema");
-    return { name, registry: registryUrl(registry, [...place, "registry"]) };
+    return { name, registry: registryUrl(registry, [...at, "registry"]) };
   }
   if (proto === undefined) {
     const file = name === "protobuf" ? ", or proto, the path of a .proto file" : "";
@@ -44,17 +44,17 @@ export function defineFormat(settings: SourceSettings, place: Place, folder: str
   return { name, proto: path, message };
 }
 
-/** With the credentials in it. No message may quote the setting. */
-function registryUrl(setting: NonNullable<SourceSettings["registry"]>, place: Place): string {
+/** The registry's URL, with the credentials in it. No error message may quote the setting. */
+function registryUrl(setting: NonNullable<SourceSettings["registry"]>, at: SettingPath): string {
   const text = typeof setting === "string" ? setting : setting.url;
   const url = URL.canParse(text) ? new URL(text) : undefined;
   // A slash in a password would make part of it the host, and the rest a path, both of which are logged.
   if (!url || !/^https?:$/.test(url.protocol) || url.search || url.hash || url.pathname.includes("@")) {
     const credentials = "percent-encode any credentials in it, or write { url, user, password }";
-    throw new SettingError(place, `must be one http or https URL with no query; ${credentials}`);
+    throw new SettingError(at, `must be one http or https URL with no query; ${credentials}`);
   }
   if (typeof setting === "object") {
-    if (url.username || url.password) throw new SettingError([...place, "url"], "has credentials of its own");
+    if (url.username || url.password) throw new SettingError([...at, "url"], "has credentials of its own");
     url.username = encodeURIComponent(setting.user);
     url.password = encodeURIComponent(setting.password);
   }

@@ -140,7 +140,7 @@ describe("peers and dedupe", () => {
     return parseConfig(JSON.stringify({ ...file, ...settings }), "s.yaml");
   };
 
-  test("a stage reads its own region unless told otherwise", () => {
+  test("a stage reads its own region by default", () => {
     const { layout, dedupes } = parse({});
     expect(layout.peers).toEqual(["us"]);
     expect(dedupes).toMatchObject([{ regions: ["eu"], key: [{ paths: [{ names: ["event", "id"] }] }] }]);

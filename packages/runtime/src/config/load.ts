@@ -4,19 +4,19 @@ import {
   type DedupeDefinition,
   type Layout,
   messageOf,
-  SketchdError,
   type SketchDefinition,
+  SketchdError,
   type SourceDefinition,
 } from "@sketchd/core";
 import { type Document, isNode, LineCounter, parseDocument, Scalar, visit } from "yaml";
 import { defineDedupe, defineSketch, SourceScope } from "./definitions.ts";
 import * as schema from "./schema.ts";
 import { checkAuth, readPemFiles } from "./security.ts";
-import { parseSetting, type Place, SettingError } from "./setting-error.ts";
+import { parseSetting, SettingError, type SettingPath } from "./setting-error.ts";
 
 export interface Config {
   readonly layout: Layout;
-  /** Unset for standalone. */
+  /** Unset in standalone mode. */
   readonly kafka: schema.KafkaSettings | undefined;
   readonly peers: ReadonlyMap<string, schema.PeerSettings>;
   readonly auth: schema.AuthSettings | undefined;
@@ -33,7 +33,7 @@ export async function loadConfig(file: string): Promise<Config> {
   return parseConfig(text, file);
 }
 
-/** Throws one line that names the file, the line and the fault. */
+/** Throws a one-line error that names the file, the line and the problem. */
 export function parseConfig(text: string, file: string, env: NodeJS.ProcessEnv = process.env): Config {
   const lineCounter = new LineCounter();
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
@@ -45,11 +45,10 @@ export function parseConfig(text: string, file: string, env: NodeJS.ProcessEnv =
   visit(document, {
     Scalar(_key, scalar) {
       keepDigits(scalar);
-      substitute(scalar, (name) => {
-        return (
-          env[name] ?? refuse(scalar.range?.[0] ?? 0, `\${${name}} is not set; set that environment variable`)
-        );
-      });
+      const offset = scalar.range?.[0] ?? 0;
+      const unset = (name: string): never =>
+        refuse(offset, `\${${name}} is not set; set that environment variable`);
+      substitute(scalar, (name) => env[name] ?? unset(name));
     },
   });
 
@@ -57,7 +56,7 @@ export function parseConfig(text: string, file: string, env: NodeJS.ProcessEnv =
   try {
     raw = document.toJS();
   } catch (error) {
-    // Without the name of an alias that is missing: it may be a password that starts with a star.
+    // Leave out the name of an unresolved alias: it may be a password that starts with a star.
     const [problem] = messageOf(error).split(": ");
     throw new SketchdError("bad_config", `${file}: not valid YAML: ${problem}`);
   }
@@ -65,7 +64,7 @@ export function parseConfig(text: string, file: string, env: NodeJS.ProcessEnv =
     return define(raw ?? {}, dirname(file));
   } catch (error) {
     if (!(error instanceof SettingError)) throw error;
-    return refuse(offsetOf(document, error.place), `${error.place.join(".") || "the file"} ${error.message}`);
+    return refuse(offsetOf(document, error.path), `${error.path.join(".") || "the file"} ${error.message}`);
   }
 }
 
@@ -78,20 +77,15 @@ function define(raw: unknown, folder: string): Config {
     throw new SettingError(["peers", region], "has the name of this region; give each region its own");
   }
   for (const [name, { deadLetter }] of Object.entries(sources)) {
-    if (
-      deadLetter &&
-      Object.values(sources).some((other) => other.deadLetter && other.topic === deadLetter)
-    ) {
-      throw new SettingError(
-        ["sources", name, "deadLetter"],
-        "must not be read by a source with a deadLetter: rejects could go round",
-      );
+    if (deadLetter && Object.values(sources).some((each) => each.deadLetter && each.topic === deadLetter)) {
+      const problem = "must not be read by a source with a deadLetter: rejects could go round";
+      throw new SettingError(["sources", name, "deadLetter"], problem);
     }
   }
   if (auth) checkAuth(auth, kafka !== undefined);
-  const secured = <Cluster extends schema.PeerSettings>(cluster: Cluster, place: Place): Cluster => ({
+  const secured = <Cluster extends schema.PeerSettings>(cluster: Cluster, at: SettingPath): Cluster => ({
     ...cluster,
-    ssl: cluster.ssl && readPemFiles(cluster.ssl, folder, [...place, "ssl"]),
+    ssl: cluster.ssl && readPemFiles(cluster.ssl, folder, [...at, "ssl"]),
   });
   const layout = { region, peers: Object.keys(peers), shards: kafka?.shards ?? 1 };
   const scopes = new Map(
@@ -115,17 +109,17 @@ function keepDigits(scalar: Scalar): void {
   if (typeof value === "number" && /^-?\d+$/.test(source) && String(value) !== source) scalar.value = source;
 }
 
-/** After parsing, so that no variable's value can change the file's structure. */
+/** Expands ${NAME} in a value. This runs after parsing, so that no variable can change the file's structure. */
 function substitute(scalar: Scalar, valueOf: (name: string) => string): void {
   if (typeof scalar.value !== "string" || !scalar.value.includes("${")) return;
   const text = scalar.value.replace(/\$\{(\w+)\}/g, (_match, name: string) => valueOf(name));
   scalar.value = scalar.type === Scalar.PLAIN && String(Number(text)) === text ? Number(text) : text;
 }
 
-/** Of the setting, or of the nearest one around it that is there. */
-function offsetOf(document: Document, place: Place): number {
-  for (let depth = place.length; depth > 0; depth--) {
-    const node: unknown = document.getIn(place.slice(0, depth), true);
+/** The offset in the text of the setting or, if it is missing, of its nearest ancestor that is present. */
+function offsetOf(document: Document, at: SettingPath): number {
+  for (let depth = at.length; depth > 0; depth--) {
+    const node: unknown = document.getIn(at.slice(0, depth), true);
     if (isNode(node) && node.range) return node.range[0];
   }
   return 0;

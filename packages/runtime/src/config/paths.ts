@@ -5,7 +5,7 @@ const HEADERS = "$headers.";
 const NAME = String.raw`(?:[^.\\]|\\.)+`;
 const DOTTED_NAMES = new RegExp(`^${NAME}(?:\\.${NAME})*$`, "s");
 
-/** Reads `context.page.path`, `a\.b`, `$key`, `$value` or `$headers.NAME`; undefined if it is none of them. */
+/** Parses `context.page.path`, `a\.b`, `$key`, `$value` or `$headers.NAME`. Anything else gives undefined. */
 export function parsePath(text: string): Path | undefined {
   if (text === "$key") return { in: "key" };
   if (text === "$value") return { in: "value" };

@@ -1,4 +1,4 @@
-// The shape of the configuration file. What the settings mean together is in definitions.ts.
+// The shape of the configuration file. Rules that involve several settings are in definitions.ts.
 import { DEFAULT_REGION, parseDuration, parseRetain } from "@sketchd/core";
 import { z } from "zod";
 
@@ -32,7 +32,7 @@ const someFields = fieldList.pipe(z.array(z.string()).min(1));
 
 const topic = z.string().regex(/^[\w.-]{1,249}$/, "must be a Kafka topic's name");
 
-// A variable that holds only digits arrives as a number.
+// An environment variable that holds only digits is substituted as a number.
 const credential = z.union([z.string(), z.number().transform(String)]);
 const token = credential.pipe(
   z.string().regex(/^[!-~]{1,512}$/, "must be 1 to 512 ASCII characters, with no space or line break"),
@@ -69,9 +69,7 @@ const kafka = peer.extend({
 
 const registry = z.union(
   [z.string(), z.strictObject({ url: z.string(), user: credential, password: credential })],
-  {
-    error: "must be a URL, or { url, user, password }",
-  },
+  { error: "must be a URL, or { url, user, password }" },
 );
 
 const source = z.strictObject({
@@ -126,7 +124,7 @@ export const file = z.strictObject({
 });
 
 export type AuthSettings = z.output<typeof auth>;
-/** Paths in the file, and their contents once it is loaded. */
+/** File paths in the configuration file, and the files' contents in a loaded Config. */
 export type PemFiles = z.output<typeof pemFiles>;
 export type PeerSettings = z.output<typeof peer>;
 export type DedupeSettings = z.output<typeof dedupe>;

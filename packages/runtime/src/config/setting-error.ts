@@ -1,15 +1,15 @@
 import type { z } from "zod";
 
-/** Where a setting is, such as ["sketches", "visitors", "window"]. */
-export type Place = readonly PropertyKey[];
+/** The path of a setting in the file, such as ["sketches", "visitors", "window"]. */
+export type SettingPath = readonly PropertyKey[];
 
-/** A wrong setting. The loader adds the file and the line. */
+/** An invalid setting. The loader adds the file name and the line number to the message. */
 export class SettingError extends Error {
-  readonly place: Place;
+  readonly path: SettingPath;
 
-  constructor(place: Place, message: string) {
+  constructor(path: SettingPath, message: string) {
     super(message);
-    this.place = place;
+    this.path = path;
   }
 }
 
@@ -42,21 +42,21 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
   }
 }
 
-/** Parses the setting at `place`, or throws its first fault. */
+/** Parses the value of the setting at the path `at`, or throws its first error. */
 export function parseSetting<Schema extends z.ZodType>(
   schema: Schema,
   value: unknown,
-  place: Place,
+  at: SettingPath,
 ): z.output<Schema> {
   const result = schema.safeParse(value, { error: explain });
   if (result.success) return result.data;
   const { issues } = result.error;
-  // A misspelt name also makes the right one missing. The misspelling is the more useful of the two.
+  // A misspelt name is reported as unknown, and the right one as missing. The former is the more useful.
   const unknown = issues.find((issue) => issue.code === "unrecognized_keys");
   if (unknown) {
-    // In `{ password:SECRET }`, which lacks a space, the name has the value in it.
+    // In `{ password:SECRET }`, which lacks a space, the secret is part of the name, so it is redacted.
     const name = unknown.keys[0]!.replace(/[:=].+/s, ":…");
-    throw new SettingError([...place, ...unknown.path, name], unknown.message);
+    throw new SettingError([...at, ...unknown.path, name], unknown.message);
   }
-  throw new SettingError([...place, ...issues[0]!.path], issues[0]!.message);
+  throw new SettingError([...at, ...issues[0]!.path], issues[0]!.message);
 }

@@ -13,22 +13,22 @@ import { printable } from "../client/text.ts";
 import { planOf } from "./plan.ts";
 import { configReport, sampleReport } from "./report.ts";
 import { sampleOf } from "./sample.ts";
-import { compare, type Stored, storedInKafka, storedOnDisk } from "./stored-catalog.ts";
+import { compare, type StoredCatalog, storedInKafka, storedOnDisk } from "./stored-catalog.ts";
 
-interface Check {
+interface CheckOptions {
   readonly file: string;
   readonly config: Config;
   /** Where a standalone server keeps its catalog. */
   readonly dataDir: string;
-  /** Events a source. With it, Kafka must be in reach. */
+  /** How many recent events to try for each source. If this is set, Kafka must be reachable. */
   readonly sample: number | undefined;
   /** Prints only the commands that prepare Kafka, so that a shell can run them. */
   readonly plan?: boolean;
   readonly log: Logger;
 }
 
-/** Prints what is configured, what a start would change, and what it would make of real events. It only reads. */
-export async function check({ file, config, dataDir, sample, plan, log }: Check): Promise<void> {
+/** Prints the configuration, what starting with it would change, and how it would treat real events. Read-only. */
+export async function check({ file, config, dataDir, sample, plan, log }: CheckOptions): Promise<void> {
   if (plan && sample !== undefined)
     throw new SketchdError("bad_request", "give --plan or --sample, not both");
   const kafka = config.kafka && inspectKafka(config.kafka, log);
@@ -49,15 +49,13 @@ export async function check({ file, config, dataDir, sample, plan, log }: Check)
     }
 
     if (!kafka || topics.size === 0) {
-      const lack = kafka ? "no source has a topic" : "there is no kafka section";
-      throw new SketchdError(
-        "bad_config",
-        `--sample reads topics, and ${lack}; try a file with "sketchd scan"`,
-      );
+      const why = kafka ? "no source has a topic" : "there is no kafka section";
+      const problem = `--sample reads topics, and ${why}; try a file with "sketchd scan"`;
+      throw new SketchdError("bad_config", problem);
     }
     await kafka.reach();
     const stored = await storedInKafka(kafka);
-    if ("absence" in stored) throw new SketchdError("unavailable", stored.absence);
+    if ("problem" in stored) throw new SketchdError("unavailable", stored.problem);
     printComparison(config, stored);
     for (const [source, topic] of topics) console.log(`\n${await reportOn(source, topic, config, sample)}`);
   } finally {
@@ -65,11 +63,11 @@ export async function check({ file, config, dataDir, sample, plan, log }: Check)
   }
 }
 
-function printComparison(config: Config, stored: Stored): void {
-  if ("absence" in stored) {
-    return console.log(printable(`! nothing was compared with the stored catalog: ${stored.absence}`));
+function printComparison(config: Config, stored: StoredCatalog): void {
+  if ("problem" in stored) {
+    return console.log(printable(`! nothing was compared with the stored catalog: ${stored.problem}`));
   }
-  const { lines, refusals } = compare(config, stored.claims);
+  const { lines, refusals } = compare(config, stored.catalog);
   console.log(lines.map(printable).join("\n"));
   for (const refusal of refusals) console.error(printable(`sketchd: ${refusal}`));
   if (refusals.length > 0) process.exitCode = 1;
@@ -86,7 +84,7 @@ async function reportOn(
     return sampleReport(source, sketches, await sampleOf(topic, size));
   } catch (error) {
     if (!(error instanceof SketchdError)) throw error;
-    // The other sources are still worth seeing.
+    // Go on to report on the other sources.
     process.exitCode = 1;
     const fix = hasCode(error, "not_found") ? `; create it, or correct sources.${source.name}.topic` : "";
     return printable(`! source ${source.name}: ${error.message}${fix}`);

@@ -2,7 +2,7 @@ import { LIMITS } from "@sketchd/core";
 import { headersOf } from "@sketchd/kafka";
 import type { Sampled } from "./sample.ts";
 
-/** The paths at which an event has a value, as the configuration spells them. Only to suggest: nothing is counted by it. */
+/** The paths at which an event has a value, in the configuration's syntax. They serve only as suggestions. */
 export function pathsIn({ record, json }: Sampled): string[] {
   return [
     ...leavesOf(parsed(json), []),

@@ -2,7 +2,7 @@ import { SketchdError } from "@sketchd/core";
 import { planKafka } from "@sketchd/kafka";
 import type { Config } from "@sketchd/runtime";
 
-/** The commands that make the topics and ACLs. No broker is asked. */
+/** The shell commands that create the topics and ACLs. No broker is contacted. */
 export function planOf({ kafka, peers, layout, sketches, dedupes }: Config): string {
   if (!kafka)
     throw new SketchdError("bad_config", "--plan lists what Kafka needs, and there is no kafka section");

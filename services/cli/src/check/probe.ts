@@ -1,5 +1,5 @@
-// Asks the key extractor what it makes of one event. It only ever yields cells, so questions are put as sketches:
-// one grouped by a field names its cells after that field's values, and one with a window of 1 ms gives the time.
+// Finds out how the real key extractor reads one event. The extractor yields only cells, so each probe is a sketch: one
+// grouped by a field reveals that field's values as its groups, and one with a 1 ms window reveals the time.
 import {
   decodeGroup,
   emptyTally,
@@ -18,54 +18,54 @@ import { EventFolder } from "@sketchd/fold";
 
 const LAYOUT = { region: "check", peers: [], shards: 1 };
 
-interface Answer {
+interface ProbeResult {
   readonly outcome: keyof Tally;
   readonly cells: { readonly window: number; readonly group: string }[];
 }
 
-export interface Reading {
+export interface Extraction {
   /** Why the event was rejected. */
   readonly reason: string | undefined;
   readonly time: number | undefined;
   outcomeFor(sketch: SketchDefinition): keyof Tally;
-  /** Null stands for null or missing. None if the field holds what is not text, or too much of it. */
+  /** Null means that the field is null or missing. The list is empty if the value is not text, or is too long. */
   valuesOf(field: Field): (string | null)[];
-  passes(filter: WhereClause): boolean;
+  passes(clause: WhereClause): boolean;
 }
 
-/** Sketches that each answer a question, by what it is about. */
-class Panel {
+/** Probe sketches that are folded together, each keyed by what it probes: a field, a clause, a sketch or the source. */
+class ProbeSet {
   readonly #sketches: ReadonlyMap<object, Sketch>;
   readonly #folder: EventFolder;
 
-  constructor(source: SourceDefinition, questions: readonly (readonly [object, SketchDefinition])[]) {
+  constructor(source: SourceDefinition, probes: readonly (readonly [object, SketchDefinition])[]) {
     this.#sketches = new Map(
-      questions.map(([about, sketch], index) => [about, { ...sketch, name: `${index}`, id: `${index}` }]),
+      probes.map(([key, sketch], index) => [key, { ...sketch, name: `${index}`, id: `${index}` }]),
     );
     this.#folder = new EventFolder([...this.#sketches.values()], source, LAYOUT);
   }
 
-  ask(batch: RecordBatch, now: number): { reason: string | undefined; answers: Map<object, Answer> } {
-    const riders = Array.from(this.#sketches, ([about, sketch]) => ({ about, sketch, tally: emptyTally() }));
+  fold(batch: RecordBatch, now: number): { reason: string | undefined; results: Map<object, ProbeResult> } {
+    const tallies = Array.from(this.#sketches, ([key, sketch]) => ({ key, sketch, tally: emptyTally() }));
     let reason: string | undefined;
-    this.#folder.foldBatch(batch, batch.next - 1, riders, now, (_offset, why) => (reason = why));
+    this.#folder.foldBatch(batch, batch.next - 1, tallies, now, (_offset, why) => (reason = why));
     const deltas = [...this.#folder.drain().values()].flat();
-    const answers = riders.map(({ about, sketch, tally }) => {
-      const cells: Answer["cells"] = [];
-      for (const run of deltas.flatMap(({ id, cells }) => (id === sketch.id ? cells : [])))
-        forEachCell(run, (group) => cells.push({ window: run.window, group }));
-      return [about, { outcome: OUTCOMES.find((each) => tally[each] > 0) ?? "rejected", cells }] as const;
+    const results = tallies.map(({ key, sketch, tally }) => {
+      const cells: ProbeResult["cells"] = [];
+      for (const cellBatch of deltas.flatMap(({ id, cells }) => (id === sketch.id ? cells : [])))
+        forEachCell(cellBatch, (group) => cells.push({ window: cellBatch.window, group }));
+      return [key, { outcome: OUTCOMES.find((each) => tally[each] > 0) ?? "rejected", cells }] as const;
     });
-    return { reason, answers: new Map(answers) };
+    return { reason, results: new Map(results) };
   }
 }
 
 export class Probe {
   readonly #source: SourceDefinition;
-  /** Reads just what a worker reads, so it rejects the same events. */
-  readonly #real: Panel;
+  /** Reads exactly what a worker reads, so it rejects the same events. */
+  readonly #real: ProbeSet;
   /** Has no time field, so it can read an event whose time is unusable. */
-  readonly #fields: Panel;
+  readonly #fields: ProbeSet;
 
   constructor(source: SourceDefinition, sketches: readonly SketchDefinition[]) {
     const type = sketchType("hll");
@@ -74,34 +74,34 @@ export class Probe {
       ...{ name: "", source, type, settings: type.settings.parse({}) },
       ...{ key: [], by: [], where: [], windowMs: undefined, retainMs: undefined },
     };
-    const filters = sketches.flatMap(({ where }) => where);
+    const clauses = sketches.flatMap(({ where }) => where);
     const fields = new Set([
       ...sketches.flatMap(({ key, by }) => [...key, ...by]),
-      ...filters.map(({ field }) => field),
+      ...clauses.map(({ field }) => field),
       ...(source.time ? [source.time] : []),
     ]);
     this.#source = source;
-    this.#real = new Panel(source, [
+    this.#real = new ProbeSet(source, [
       [source, { ...takesAll, windowMs: 1 }],
       ...sketches.map((sketch) => [sketch, sketch] as const),
     ]);
-    this.#fields = new Panel({ ...source, time: undefined }, [
+    this.#fields = new ProbeSet({ ...source, time: undefined }, [
       ...Array.from(fields, (field) => [field, { ...takesAll, by: [field] }] as const),
-      ...filters.map((filter) => [filter, { ...takesAll, where: [filter] }] as const),
+      ...clauses.map((clause) => [clause, { ...takesAll, where: [clause] }] as const),
     ]);
   }
 
-  /** The batch holds one record. */
-  read(batch: RecordBatch, now: number): Reading {
-    const { reason, answers: real } = this.#real.ask(batch, now);
-    // Its own timestamp may lie in the future, which matters only where there is no time field.
-    const { answers } = this.#fields.ask({ ...batch, appendTime: now }, now);
+  /** `batch` must hold exactly one record. */
+  read(batch: RecordBatch, now: number): Extraction {
+    const { reason, results: real } = this.#real.fold(batch, now);
+    // With no time field the record's timestamp is used. Override it, or one in the future would reject the event.
+    const { results } = this.#fields.fold({ ...batch, appendTime: now }, now);
     return {
       reason,
       time: real.get(this.#source)!.cells[0]?.window,
       outcomeFor: (sketch) => real.get(sketch)!.outcome,
-      valuesOf: (field) => answers.get(field)!.cells.flatMap(({ group }) => decodeGroup(group)),
-      passes: (filter) => answers.get(filter)!.outcome === "added",
+      valuesOf: (field) => results.get(field)!.cells.flatMap(({ group }) => decodeGroup(group)),
+      passes: (clause) => results.get(clause)!.outcome === "added",
     };
   }
 }

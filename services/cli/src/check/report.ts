@@ -1,4 +1,4 @@
-// What check prints.
+// Formats the output of `sketchd check`.
 import {
   type Field,
   formatDuration,
@@ -9,29 +9,28 @@ import {
   windowOf,
 } from "@sketchd/core";
 import type { Config } from "@sketchd/runtime";
-import { printable, table } from "../client/text.ts";
+import { printable, table, tableOrNothing } from "../client/text.ts";
 import { pathsIn } from "./paths.ts";
-import { Probe, type Reading } from "./probe.ts";
+import { type Extraction, Probe } from "./probe.ts";
 import type { Sample, Sampled } from "./sample.ts";
 
 const VALUE_CHARS_MAX = 40;
 const VALUES_MAX = 3;
 const PATHS_MAX = 60;
 
-type Event = Sampled & Reading;
+type Event = Sampled & Extraction;
 
 export function configReport({ layout, kafka, sources, sketches, dedupes }: Config): string {
   const names = (fields: readonly Field[]): string | null =>
     [...new Set(fields.map(({ name }) => name))].join(", ") || null;
   const duration = (ms: number | undefined): string | null => (ms === undefined ? null : formatDuration(ms));
-  const unlessEmpty: typeof table = (head, rows) => (rows.length > 0 ? table(head, rows) : "");
   const home = kafka
     ? `Kafka at ${kafka.brokers.join(", ")}, prefix ${kafka.prefix}, ${layout.shards} shards`
     : "standalone";
   const peers = layout.peers.length > 0 ? `, with peers ${layout.peers.join(", ")}` : "";
   return [
     printable(`region ${layout.region}${peers}; ${home}`),
-    unlessEmpty(
+    tableOrNothing(
       ["source", "topic", "format", "time", "deadLetter"],
       sources.map(({ name, topic, format, time, deadLetter }) => [
         name,
@@ -41,7 +40,7 @@ export function configReport({ layout, kafka, sources, sketches, dedupes }: Conf
         deadLetter ?? null,
       ]),
     ),
-    unlessEmpty(
+    tableOrNothing(
       ["sketch", "source", "type", "key", "by", "where", "window", "retain"],
       sketches.map(({ name, source, type, key, by, where, windowMs, retainMs }) => [
         ...[name, source.name, type.name],
@@ -50,7 +49,7 @@ export function configReport({ layout, kafka, sources, sketches, dedupes }: Conf
         retainMs === undefined ? null : formatRetain(retainMs),
       ]),
     ) || "no sketch is configured",
-    unlessEmpty(
+    tableOrNothing(
       ["dedupe", "topic", "key", "within", "output"],
       dedupes.map(({ name, topic, key, withinMs, output }) => [
         name,
@@ -80,10 +79,10 @@ export function sampleReport(
     lines.push(`! could not read to the end of partition ${sample.stalled.join(", ")} in time: ${why}`);
   }
   if (unusable.length > 0) {
-    const rows = unusable.map((event) => [placeOf(event), whyUnusable(source, event)]);
+    const rows = unusable.map((event) => [locationOf(event), whyUnusable(source, event)]);
     lines.push(table(["partition:offset", "no sketch takes it"], rows));
     const { time } = source;
-    if (time) lines.push(...pathsBeside([time], unusable.filter(isAboutTimeField)));
+    if (time) lines.push(...suggestPaths([time], unusable.filter(isAboutTimeField)));
   }
   if (usable.length > 0) lines.push(...sketches.flatMap((sketch) => ["", ...sketchReport(sketch, usable)]));
   return lines.join("\n");
@@ -112,21 +111,21 @@ function sketchReport(sketch: SketchDefinition, events: readonly Event[]): strin
     "outcome",
   ];
   const rows = events.map((event) => [
-    placeOf(event),
+    locationOf(event),
     ...key.map((field) => show(event, field)),
-    clock(event.time!),
-    ...(windowMs ? [clock(windowOf(sketch, event.time!)).replace(/(:00)?\.000$/, "")] : []),
+    formatTime(event.time!),
+    ...(windowMs ? [formatTime(windowOf(sketch, event.time!)).replace(/(:00)?\.000$/, "")] : []),
     ...by.map((field) => show(event, field)),
-    verdictOf(sketch, event),
+    explainOutcome(sketch, event),
   ]);
   return [
     `sketch ${name}: ${counts.join(", ")}`,
     table(head, rows),
-    ...pathsBeside(key, having("missingKey")),
+    ...suggestPaths(key, having("missingKey")),
   ];
 }
 
-function verdictOf(sketch: SketchDefinition, event: Event): string {
+function explainOutcome(sketch: SketchDefinition, event: Event): string {
   const { type, key, by, where, retainMs } = sketch;
   const outcome = event.outcomeFor(sketch);
   if (outcome === "expired") return `expired: older than retain (${formatRetain(retainMs!)})`;
@@ -153,12 +152,12 @@ function whyUnusable({ time }: SourceDefinition, event: Event): string {
   return `${rejected}; the value is ${quote(start)}`;
 }
 
-/** What there is instead, in the events that lack one of these fields. */
-function pathsBeside(fields: readonly Field[], events: readonly Event[]): string[] {
+/** For each of these fields that some events lack, lists the paths that those events do have. */
+function suggestPaths(fields: readonly Field[], events: readonly Event[]): string[] {
   return fields.flatMap((field) => {
     const lacking = events.filter((event) => isMissing(event, field));
     if (lacking.length === 0) return [];
-    const paths = listOf([...new Set(lacking.flatMap(pathsIn))], PATHS_MAX, (path) => cut(path, 200));
+    const paths = listOf([...new Set(lacking.flatMap(pathsIn))], PATHS_MAX, (path) => truncate(path, 200));
     return printable(
       `! events with no "${field.name}" have ${paths ? `these paths: ${paths}` : "no fields"}`,
     );
@@ -181,23 +180,23 @@ function show(event: Event, field: Field): string {
   );
 }
 
-function listOf(texts: readonly string[], most: number, spell: (text: string) => string): string {
-  const shown = texts.slice(0, most).map(spell).join(", ");
+function listOf(texts: readonly string[], most: number, format: (text: string) => string): string {
+  const shown = texts.slice(0, most).map(format).join(", ");
   return texts.length > most ? `${shown} and ${texts.length - most} more` : shown;
 }
 
 function quote(text: string): string {
-  return JSON.stringify(cut(text, VALUE_CHARS_MAX));
+  return JSON.stringify(truncate(text, VALUE_CHARS_MAX));
 }
 
-function cut(text: string, chars: number): string {
+function truncate(text: string, chars: number): string {
   return text.length > chars ? `${text.slice(0, chars).replace(/\p{Cs}$/u, "")}…` : text;
 }
 
-function placeOf({ partition, record }: Event): string {
+function locationOf({ partition, record }: Event): string {
   return `${partition}:${record.offset}`;
 }
 
-function clock(time: number): string {
+function formatTime(time: number): string {
   return new Date(time).toJSON()?.replace("T", " ").slice(0, -1) ?? `${time} ms`;
 }

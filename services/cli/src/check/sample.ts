@@ -1,4 +1,4 @@
-// Recent records of a topic, read with no group.
+// Reads a topic's most recent records, without joining a consumer group.
 import {
   type PartitionBounds,
   positionAt,
@@ -8,16 +8,16 @@ import {
   type StoredRecord,
 } from "@sketchd/core";
 
-/** An open transaction, a broker or a schema registry can hold a read up for any time. */
-const PATIENCE_MS = 5000;
+/** An open transaction, a broker or a schema registry can block a read indefinitely. */
+const READ_TIMEOUT_MS = 5000;
 const LOOK_BACK_GROWTH = 16;
 
 export interface Sampled {
   readonly partition: number;
   readonly record: StoredRecord;
-  /** What the key extractor takes for its value. Unset for a tombstone, or if it can't be decoded. */
+  /** The record's value as the key extractor sees it. Unset for a tombstone, or if it can't be decoded. */
   readonly json: Uint8Array | undefined;
-  /** Of this record alone. */
+  /** A batch that holds only this record. */
   readonly batch: RecordBatch;
 }
 
@@ -39,7 +39,7 @@ export async function sampleOf(source: Source, size: number): Promise<Sample> {
   };
 }
 
-/** Deals `size` out to the partitions in turn, as far as each has offsets. */
+/** Distributes `size` round-robin over the partitions, giving none more than it has offsets. */
 function sharesOf(bounds: readonly PartitionBounds[], size: number): Map<PartitionBounds, number> {
   const shares = new Map<PartitionBounds, number>();
   for (let round = 1, left = size; left > 0; round++) {
@@ -51,13 +51,13 @@ function sharesOf(bounds: readonly PartitionBounds[], size: number): Map<Partiti
   return shares;
 }
 
-/** Not every offset holds an event, so it looks further back until it has enough. */
+/** A partition's last `size` records. Not every offset holds one, so this looks further back until it has enough. */
 async function tailOf(
   source: Source,
   { partition, start, end }: PartitionBounds,
   size: number,
 ): Promise<{ partition: number; events: Sampled[]; isStalled: boolean }> {
-  const signal = AbortSignal.timeout(PATIENCE_MS);
+  const signal = AbortSignal.timeout(READ_TIMEOUT_MS);
   let events: Sampled[] = [];
   for (let to = end, span = size; to > start && events.length < size && !signal.aborted;) {
     const from = Math.max(start, to - span);
@@ -98,7 +98,7 @@ function split(partition: number, batch: RecordBatch): Sampled[] {
   });
 }
 
-/** A Schema Registry's: a zero byte and a schema's id. */
+/** Strips the Schema Registry's framing: a zero byte and a four-byte schema id. */
 function withoutFraming(value: Uint8Array): Uint8Array {
   return value[0] === 0 ? value.subarray(5) : value;
 }

@@ -1,4 +1,4 @@
-// Compares a configuration with the stored catalog, as a start would. It appends nothing.
+// Compares a configuration with the stored catalog, as a starting server would, but without appending anything.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import {
@@ -13,71 +13,71 @@ import {
 import type { Inspection } from "@sketchd/kafka";
 import type { Config } from "@sketchd/runtime";
 import { openLocalLog } from "@sketchd/store";
-import { LEVELDB_FOLDER, withStandIn } from "./scratch-copy.ts";
+import { LEVELDB_FOLDER, withScratchCopy } from "./scratch-copy.ts";
 
-/** A log's reader would wait out any outage. */
-const PATIENCE_MS = 10_000;
+/** Without a timeout, a log reader would retry through any outage. */
+const READ_TIMEOUT_MS = 10_000;
 
-/** What the catalog says, unset for a fresh installation; or why it can't be read. */
-export type Stored = { readonly claims: CatalogState | undefined } | { readonly absence: string };
+/** The catalog's state, which is unset for a fresh installation, or the reason that it can't be read. */
+export type StoredCatalog = { readonly catalog: CatalogState | undefined } | { readonly problem: string };
 
-export async function storedInKafka(kafka: Inspection): Promise<Stored> {
+export async function storedInKafka(kafka: Inspection): Promise<StoredCatalog> {
   try {
-    const catalog = await kafka.catalog();
-    return { claims: catalog && (await claimsIn(catalog)) };
+    const log = await kafka.catalog();
+    return { catalog: log && (await readCatalog(log)) };
   } catch (error) {
     if (!hasCode(error, "unavailable")) throw error;
-    return { absence: error.message };
+    return { problem: error.message };
   }
 }
 
-export async function storedOnDisk(dataDir: string): Promise<Stored> {
+export async function storedOnDisk(dataDir: string): Promise<StoredCatalog> {
   if (!existsSync(join(dataDir, LEVELDB_FOLDER)))
-    return { absence: `${dataDir} holds no data; if it is kept elsewhere, give --data-dir` };
+    return { problem: `${dataDir} holds no data; if it is kept elsewhere, give --data-dir` };
   try {
-    const claims = await withStandIn(dataDir, async (disk) =>
-      claimsIn(await openLocalLog(disk.store("catalog"))),
+    const catalog = await withScratchCopy(dataDir, async (disk) =>
+      readCatalog(await openLocalLog(disk.store("catalog"))),
     );
-    return { claims };
+    return { catalog };
   } catch (error) {
     if (hasCode(error, "unreadable")) throw error;
     const isInUse = (error as { cause?: { code?: string } }).cause?.code === "LEVEL_LOCKED";
-    return { absence: isInUse ? `${dataDir} is in use; stop the server first` : messageOf(error) };
+    return { problem: isInUse ? `${dataDir} is in use; stop the server first` : messageOf(error) };
   }
 }
 
-async function claimsIn(catalog: LogReader): Promise<CatalogState> {
-  const [claims, signal] = [new CatalogState(catalog), AbortSignal.timeout(PATIENCE_MS)];
-  await claims.catchUp(signal).catch((error: unknown) => {
+async function readCatalog(log: LogReader): Promise<CatalogState> {
+  const [catalog, signal] = [new CatalogState(log), AbortSignal.timeout(READ_TIMEOUT_MS)];
+  await catalog.catchUp(signal).catch((error: unknown) => {
     if (error !== signal.reason) throw error;
-    throw new SketchdError("unavailable", `Can't read the catalog within ${PATIENCE_MS / 1000} s`);
+    throw new SketchdError("unavailable", `Can't read the catalog within ${READ_TIMEOUT_MS / 1000} s`);
   });
-  return claims;
+  return catalog;
 }
 
-/** What a start would change, as lines to print, and all that it would refuse. */
+/** Returns printable lines that say what a starting server would change, and every reason it would refuse to start. */
 export function compare(
   config: Config,
-  claims: CatalogState | undefined,
+  catalog: CatalogState | undefined,
 ): { lines: string[]; refusals: string[] } {
-  if (!claims)
+  if (!catalog)
     return { lines: ["nothing is stored yet: a start would make a fresh installation"], refusals: [] };
-  const differences = diffCatalog(config, claims);
+  const differences = diffCatalog(config, catalog);
   const refusals = differences.flatMap((each) => ("refusal" in each ? each.refusal : []));
   const changes = [
     ...differences.flatMap((each) => ("refusal" in each ? [] : (each.change ?? []))),
-    ...unconfigured(config, claims),
+    ...unconfigured(config, catalog),
   ];
   const outcome = refusals.length > 0 ? "be refused" : changes.length > 0 ? "go ahead" : "change nothing";
   const headline = `compared with the stored catalog: a start would ${outcome}`;
   return { lines: [headline, ...changes.map((each) => `- ${each}`)], refusals };
 }
 
-function unconfigured({ sketches }: Config, claims: CatalogState): string[] {
-  return [...claims.sketches.values()]
+function unconfigured({ sketches }: Config, catalog: CatalogState): string[] {
+  return [...catalog.sketches.values()]
     .filter(({ name }) => !sketches.some((sketch) => sketch.name === name))
     .map(({ name, id }) => {
-      const retainMs = claims.retentionsOf(id).at(-1)?.retainMs ?? Infinity;
+      const retainMs = catalog.retentionsOf(id).at(-1)?.retainMs ?? Infinity;
       const fate =
         retainMs === Infinity ? "stay until it is dropped" : `expire by retain ${describeRetain(retainMs)}`;
       return `sketch "${name}" is stored and no longer configured; its cells ${fate}`;

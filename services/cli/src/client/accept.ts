@@ -1,13 +1,13 @@
 import { REDIS_KEYS, SketchdError } from "@sketchd/core";
 import { type AcceptAnswer, describeGap, type ShownGap, type StatusAnswer } from "@sketchd/query";
 import { callApi } from "./api.ts";
-import { print, type ServerFlags } from "./flags.ts";
+import { type ClientFlags, print } from "./flags.ts";
 import { printable } from "./text.ts";
 
-/** Forgets a sketch's gaps, or without `--yes` only shows them. */
+/** Clears a sketch's gaps or, without `--yes`, only shows them. */
 export async function runAccept(
   name: string,
-  flags: ServerFlags & { readonly yes?: boolean },
+  flags: ClientFlags & { readonly yes?: boolean },
 ): Promise<void> {
   if (flags.yes) {
     const path = `/v1/sketches/${encodeURIComponent(name)}/gaps`;

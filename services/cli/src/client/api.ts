@@ -11,13 +11,13 @@ export interface Server {
 
 export interface Call {
   readonly query?: URLSearchParams;
-  /** GET, or POST if there is a body, unless it is given. */
+  /** Defaults to POST if there is a body, and otherwise to GET. */
   readonly method?: "DELETE";
   readonly body?: { readonly type: string; readonly text: string | Buffer };
   readonly signal?: AbortSignal;
 }
 
-/** Turns the parameters and the call that a refusal proposes into the command's own. */
+/** Rewrites the HTTP parameters and calls that an error suggests as this command's flags and subcommands. */
 function inFlags(detail: string): string {
   return detail
     .replaceAll("partial=true", "--partial")
@@ -27,7 +27,7 @@ function inFlags(detail: string): string {
     .replace(/DELETE \/v1\/sketches\/(\S+)\/gaps/, '"sketchd accept $1"');
 }
 
-/** Calls a running server's public API. A refusal becomes an error with the server's own explanation. */
+/** Calls a running server's public API. An error response is thrown with the server's own explanation. */
 export async function callApi<Answer>(
   { url: base, token }: Server,
   path: string,
@@ -47,10 +47,7 @@ export async function callApi<Answer>(
   });
 
   const { statusCode } = response;
-  const answer = (await response.body.json().catch(() => null)) as {
-    code?: unknown;
-    detail?: unknown;
-  } | null;
+  const answer = (await response.body.json().catch(() => null)) as Record<string, unknown> | null;
   if (statusCode === 200 && answer) return answer as Answer;
   const detail =
     typeof answer?.detail === "string"

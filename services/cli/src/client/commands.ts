@@ -1,15 +1,16 @@
-// The commands that ask a running server.
-import { REDIS_KEYS, SketchdError } from "@sketchd/core";
+// The commands that query a running server.
+import { listAt, REDIS_KEYS, SketchdError } from "@sketchd/core";
 import type { ContainsAnswer, CountAnswer, SketchesAnswer, StatusAnswer } from "@sketchd/query";
 import type { Command } from "commander";
 import { parse, stringify } from "lossless-json";
 import { runAccept } from "./accept.ts";
 import { callApi } from "./api.ts";
-import { addServerFlags, collect, collectPair, type Pair, print, type ServerFlags } from "./flags.ts";
-import { containsReport, countReport, statusReport } from "./reports.ts";
+import { addClientFlags, type ClientFlags, collect, collectPair, type Pair, print } from "./flags.ts";
+import { containsReport, countReport } from "./reports.ts";
+import { statusReport } from "./status-report.ts";
 import { printable } from "./text.ts";
 
-interface QuestionFlags extends ServerFlags {
+interface QuestionFlags extends ClientFlags {
   readonly from?: string;
   readonly to?: string;
   readonly where?: Pair[];
@@ -38,16 +39,16 @@ export function addClientCommands(program: Command): void {
       "--tz <zone>",
       "the time zone of days, weeks and months, and of times with no offset (default: UTC)",
     );
-  addServerFlags(count).action(runCount);
+  addClientFlags(count).action(runCount);
 
   const contains = program.command("contains").description("ask a running server whether keys were seen");
   contains.argument("<sketch>").argument("<key...>", "a composite key is a JSON array");
-  addServerFlags(addQuestionFlags(contains)).action(runContains);
+  addClientFlags(addQuestionFlags(contains)).action(runContains);
 
   const status = program
     .command("status")
     .description("show a running server's sources, sketches and shards");
-  addServerFlags(status).action(async (flags: ServerFlags) => {
+  addClientFlags(status).action(async (flags: ClientFlags) => {
     print(flags, await callApi<StatusAnswer>(flags, "/v1/status"), statusReport);
   });
 
@@ -56,7 +57,7 @@ export function addClientCommands(program: Command): void {
     .description("forget a sketch's gaps, once its events have been sent again or written off")
     .argument("<sketch>", `or ${REDIS_KEYS}, for the keys of Redis clients`)
     .option("--yes", "do it; without this, the gaps are only shown");
-  addServerFlags(accept).action(runAccept);
+  addClientFlags(accept).action(runAccept);
 }
 
 function addQuestionFlags(command: Command): Command {
@@ -82,7 +83,7 @@ async function runCount(sketch: string, flags: CountFlags): Promise<void> {
   print(flags, await callApi<CountAnswer>(flags, path, { query }), (answer) => countReport(answer, tz));
 }
 
-/** Posted, since a URL holds only a few hundred keys. */
+/** Uses POST, since a URL holds only a few hundred keys. */
 async function runContains(sketch: string, texts: string[], flags: QuestionFlags): Promise<void> {
   const { from, to, maxLag, maxPeerLag, partial } = flags;
   const { sketches } = await callApi<SketchesAnswer>(flags, "/v1/sketches");
@@ -90,10 +91,8 @@ async function runContains(sketch: string, texts: string[], flags: QuestionFlags
   const keys = composite ? texts.map(parseComposite) : texts;
 
   const where = new Map<string, (string | null)[]>();
-  const missing = (flags.missing ?? []).map((field) => [field, null] as const);
-  for (const [field, value] of [...(flags.where ?? []), ...missing]) {
-    where.set(field, [...(where.get(field) ?? []), value]);
-  }
+  for (const [field, value] of flags.where ?? []) listAt(where, field).push(value);
+  for (const field of flags.missing ?? []) listAt(where, field).push(null);
   const text =
     stringify({ keys, where: Object.fromEntries(where), from, to, maxLag, maxPeerLag, partial }) ?? "";
   const path = `/v1/sketches/${encodeURIComponent(sketch)}/contains`;

@@ -4,11 +4,11 @@ import { printable } from "./text.ts";
 
 export type Pair = readonly [field: string, value: string];
 
-export interface ServerFlags extends Server {
+export interface ClientFlags extends Server {
   readonly json?: boolean;
 }
 
-export function addServerFlags(command: Command): Command {
+export function addClientFlags(command: Command): Command {
   return command
     .addOption(new Option("--url <url>", "the server").env("SKETCHD_URL").default(DEFAULT_URL))
     .addOption(new Option("--token <token>", "its read or write token").env("SKETCHD_TOKEN"))
@@ -26,10 +26,10 @@ export function collectPair(text: string, earlier: Pair[] = []): Pair[] {
 }
 
 export function print<Answer>(
-  { json }: Pick<ServerFlags, "json">,
+  { json }: Pick<ClientFlags, "json">,
   answer: Answer,
   report: (answer: Answer) => string,
 ): void {
-  // The escapes of `printable` are JSON's too.
+  // The escapes that `printable` writes are valid in JSON too.
   process.stdout.write(`${json ? printable(JSON.stringify(answer)) : report(answer)}\n`);
 }

@@ -1,14 +1,6 @@
-// Answers as a person reads them.
-import { REDIS_KEYS } from "@sketchd/core";
-import { type ContainsAnswer, type CountAnswer, describeGap, type StatusAnswer } from "@sketchd/query";
-import { dedupeProblems, dedupeTables } from "./dedupe-report.ts";
-import { type Cell, formatNumber, printable, table } from "./text.ts";
-
-const MiB = 2 ** 20;
-
-function gapLine({ offsets, noticedAt }: NonNullable<CountAnswer["gap"]>): string {
-  return `Kafka deleted ${formatNumber(offsets)} offsets before they were read (noticed ${noticedAt})`;
-}
+// Formats the answers to `count` and `contains` for a terminal.
+import { type ContainsAnswer, type CountAnswer, describeGap } from "@sketchd/query";
+import { formatNumber, printable, table, type TableCell } from "./text.ts";
 
 function coverage({ from, to, asOf, peers = {}, gaps = [] }: CountAnswer | ContainsAnswer): string[] {
   const range = [from && `from ${from}`, to && `to ${to}`, `as of ${asOf}`].filter(Boolean).join(", ");
@@ -20,7 +12,7 @@ function coverage({ from, to, asOf, peers = {}, gaps = [] }: CountAnswer | Conta
   return [range, ...regions, ...gaps.map((gap) => printable(`incomplete: it lacks ${describeGap(gap)}`))];
 }
 
-/** With a zone, steps are labelled by its clocks: a day in Berlin would otherwise start on the date before. */
+/** Steps are labelled in the time zone `zone`. In UTC, a day in Berlin would start on the previous date. */
 export function countReport(answer: CountAnswer, zone = "UTC"): string {
   const { count, lower, upper, exact, complete, rows = [] } = answer;
   const interval = exact ? "exact" : `95% interval ${formatNumber(lower)} to ${formatNumber(upper)}`;
@@ -30,25 +22,19 @@ export function countReport(answer: CountAnswer, zone = "UTC"): string {
   const [first] = rows;
   if (!first) return [total, ...coverage(answer)].join("\n");
 
-  // Sweden writes dates as ISO 8601 does.
+  // The Swedish locale formats dates as ISO 8601 does.
   const clock = new Intl.DateTimeFormat("sv-SE", { timeZone: zone, dateStyle: "short", timeStyle: "medium" });
   const head = [...(first.start ? [`start (${zone})`] : []), ...Object.keys(first.group ?? {})];
   const hasPartial = rows.some(({ partial }) => partial);
-  const cells = rows.map(({ start, group = {}, count, lower, upper, partial }): Cell[] => [
+  const cells = rows.map(({ start, group = {}, count, lower, upper, partial }): TableCell[] => [
     ...(start ? [clock.format(new Date(start))] : []),
     ...Object.values(group).map((value) => value ?? "(missing)"),
     count,
     ...(hasInterval ? [lower, upper] : []),
     ...(hasPartial ? [partial ? "partial" : ""] : []),
   ]);
-  return [
-    table(
-      [...head, "count", ...(hasInterval ? ["lower", "upper"] : []), ...(hasPartial ? ["step"] : [])],
-      cells,
-    ),
-    total,
-    ...coverage(answer),
-  ].join("\n");
+  head.push("count", ...(hasInterval ? ["lower", "upper"] : []), ...(hasPartial ? ["step"] : []));
+  return [table(head, cells), total, ...coverage(answer)].join("\n");
 }
 
 export function containsReport(answer: ContainsAnswer, keys: readonly string[]): string {
@@ -59,73 +45,4 @@ export function containsReport(answer: ContainsAnswer, keys: readonly string[]):
   const rate = Number(answer.errorRate.toPrecision(2));
   const odds = `${doubt}; the chance of "yes" for a key never seen is ${rate}`;
   return [table(["key", "seen"], rows), odds, ...coverage(answer)].join("\n");
-}
-
-function rejectionLine({
-  partition,
-  offset,
-  noticedAt,
-  reason,
-}: NonNullable<StatusAnswer["sources"][string]["lastRejection"]>): string {
-  return `last rejected offset ${offset} of partition ${partition} (noticed ${noticedAt}): ${reason}`;
-}
-
-export function statusReport(status: StatusAnswer): string {
-  const { version, region, sources, sketches, redisKeys, peers, shards } = status;
-  const counters = ["added", "filtered", "missingKey", "badKey", "expired"] as const;
-  const tables = [
-    table(
-      ["source", "topic", "partitions", "rejected", "tombstone"],
-      Object.entries(sources).map(([name, each]) => [
-        name,
-        each.topic,
-        each.partitions,
-        each.rejected,
-        each.tombstone,
-      ]),
-    ),
-    table(
-      ["sketch", "as of", "lag", ...counters],
-      Object.entries(sketches).map(([name, each]) => [
-        name,
-        each.asOf,
-        each.lag,
-        ...counters.map((c) => each[c]),
-      ]),
-    ),
-    table(
-      ["shard", "owner", "offset", "checkpoint", "memory (MiB)"],
-      shards.map(({ shard, owner, offset = null, checkpointOffset = null, memoryBytes }) => {
-        return [shard, owner, offset, checkpointOffset, memoryBytes === undefined ? null : memoryBytes / MiB];
-      }),
-    ),
-    ...dedupeTables(status.dedupe),
-  ];
-  const regions = Object.entries(peers);
-  if (regions.length > 0)
-    tables.push(
-      table(
-        ["peer", "as of"],
-        regions.map(([name, { asOf }]) => [name, asOf]),
-      ),
-    );
-  const problems = [
-    ...regions.flatMap(([name, peer]) => peer.problems.map((problem) => `peer ${name}: ${problem}`)),
-    ...Object.entries(sources).map(([name, { error, warning, lastRejection }]) => {
-      const problem = error ?? warning ?? (lastRejection && rejectionLine(lastRejection));
-      return problem && `source ${name}: ${problem}`;
-    }),
-    ...Object.entries(sketches).flatMap(([name, { warning, gap, gaps }]) => [
-      warning && `sketch ${name}: ${warning}`,
-      ...gaps.map((each) => `sketch ${name}: it lacks ${describeGap(each)}`),
-      gap && `sketch ${name}: ${gapLine(gap)}`,
-    ]),
-    ...(redisKeys?.gaps ?? []).map(
-      (gap) =>
-        `Redis clients' keys lack ${describeGap(gap)}, and are refused until "sketchd accept ${REDIS_KEYS} --yes"`,
-    ),
-    ...dedupeProblems(status.dedupe),
-    ...shards.map(({ error }) => error),
-  ].flatMap((problem) => (problem ? [`! ${printable(problem)}`] : []));
-  return [printable(`sketchd ${version}, region ${region}`), ...tables, ...problems].join("\n");
 }

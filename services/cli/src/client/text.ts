@@ -1,9 +1,9 @@
 import Table from "cli-table3";
 
-/** Text goes on the left of its column, and numbers on the right. Null is a value that isn't known. */
-export type Cell = string | number | null;
+/** A table cell. Text is aligned left and numbers right. Null is an unknown value. */
+export type TableCell = string | number | null;
 
-/** Control characters could drive the terminal, and bidirectional ones could reorder a line. */
+/** Escapes control characters, which could drive the terminal, and bidirectional ones, which could reorder a line. */
 export function printable(text: string): string {
   return text.replace(
     /[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu,
@@ -15,8 +15,8 @@ export function formatNumber(value: number): string {
   return Math.round(value).toLocaleString("en-US");
 }
 
-export function table(head: readonly string[], rows: readonly (readonly Cell[])[]): string {
-  const cellText = (cell: Cell): string =>
+export function table(head: readonly string[], rows: readonly (readonly TableCell[])[]): string {
+  const cellText = (cell: TableCell): string =>
     typeof cell === "number" ? formatNumber(cell) : printable(cell ?? "-");
   const drawn = new Table({
     head: head.map(printable),
@@ -28,3 +28,5 @@ export function table(head: readonly string[], rows: readonly (readonly Cell[])[
   drawn.push(...rows.map((row) => row.map(cellText)));
   return drawn.toString();
 }
+
+export const tableOrNothing: typeof table = (head, rows) => (rows.length > 0 ? table(head, rows) : "");

@@ -22,10 +22,10 @@ const PAGES = [
 ];
 const COUNTRIES = ["US", "DE", "GB", "FR", "IN", "BR", "JP"];
 
-/** The most loyal visitor, who is in every history. */
+/** The most frequent visitor, who is always among the generated clicks. */
 export const REGULAR = "user-0";
 
-/** From 0 up to `count`, favouring the low ones. `share` is in [0, 1). */
+/** Maps `share`, in [0, 1), to an integer in [0, count), favouring the low ones. */
 function skewed(count: number, share: number): number {
   return Math.floor(count * share ** 2.5);
 }

@@ -3,13 +3,20 @@ import { NDJSON_TYPE } from "@sketchd/formats";
 import { callApi, DEFAULT_URL } from "../client/api.ts";
 import { clickAt, history, REGULAR } from "./clicks.ts";
 
-export { DEMO_CONFIG } from "./config.ts";
+export const DEMO_CONFIG = `\
+sources:
+  clicks: { time: ts }
+sketches:
+  visitors: { source: clicks, type: hll, key: user, by: [page, country], window: 1h, retain: 30d }
+  buyers: { source: clicks, type: hll, key: user, window: 1h, retain: 30d, where: { action: buy } }
+  seen: { source: clicks, type: bloom, key: user, capacity: 500000, retain: 14d }
+`;
 
 const HISTORY_DAYS = 7;
 const LIVE_INTERVAL_MS = 2000;
 const EVENTS_PATH = "/v1/sources/clicks/events";
 
-/** Fills the server at `url` with history, says what to try, and keeps clicks coming until `signal` aborts. */
+/** Posts a week of past clicks to `url`, prints commands to try, and then posts live clicks until `signal` aborts. */
 export async function runDemo(url: string, signal: AbortSignal): Promise<void> {
   const post = (text: string): Promise<unknown> =>
     callApi({ url }, EVENTS_PATH, { body: { type: NDJSON_TYPE, text }, signal });

@@ -9,7 +9,9 @@ const NUMBER_MAX = 2 ** 32 - 1;
 const LINE_BYTES_MAX = 1024;
 const QUOTED_CHARS_MAX = 40;
 
-/** Reads one file's lines, which may be cut anywhere. Blank ones, and white space around a number, are let pass. */
+/**
+ * Parses a file of numbers from chunks that may end anywhere. Blank lines and white space around a number are allowed.
+ */
 export class LineReader {
   readonly #name: string;
   readonly #numbers: Pick<NumberSet, "add">;
@@ -36,7 +38,7 @@ export class LineReader {
     this.read(Buffer.of(NEWLINE));
   }
 
-  /** They end in a newline, which stops every loop here. */
+  /** The fast path, for lines of digits only. `bytes` must end in a newline, which ends every loop here. */
   #readLines(bytes: Buffer): void {
     for (let at = 0; at < bytes.length; at++, this.#line++) {
       const start = at;
@@ -45,12 +47,12 @@ export class LineReader {
       const isPlain = at > start && number <= NUMBER_MAX;
       if (bytes[at] === RETURN) at++;
       if (isPlain && bytes[at] === NEWLINE) this.#numbers.add(number);
-      else this.#readOdd(bytes.toString("utf8", start, (at = bytes.indexOf(NEWLINE, at))));
+      else this.#readSlowly(bytes.toString("utf8", start, (at = bytes.indexOf(NEWLINE, at))));
     }
   }
 
-  #readOdd(line: string): void {
-    // This takes a byte-order mark too.
+  #readSlowly(line: string): void {
+    // `trim` removes a byte-order mark too.
     const text = line.trim();
     if (/^\d+$/.test(text) && Number(text) <= NUMBER_MAX) this.#numbers.add(Number(text));
     else if (text !== "") this.#refuse(text);

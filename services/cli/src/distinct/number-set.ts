@@ -5,24 +5,24 @@ const NEWLINE = 0x0a;
 const ZERO = 0x30;
 const LINE_BYTES_MAX = 11;
 const OUTPUT_BYTES = 256 * 1024;
-/** Numbers wait in a list, since a loop that only sets bits lets the processor fetch many words at once. */
-const WAITING_MAX = 4096;
+/** Numbers are buffered, since a loop that only sets bits lets the processor fetch many words at once. */
+const BUFFERED_MAX = 4096;
 
 const { clz32 } = Math;
 
 export class NumberSet {
   readonly #words = new Int32Array(2 ** 27);
-  readonly #waiting = new Uint32Array(WAITING_MAX);
-  #waitingCount = 0;
+  readonly #buffered = new Uint32Array(BUFFERED_MAX);
+  #bufferedCount = 0;
 
   add(number: number): void {
-    this.#waiting[this.#waitingCount++] = number;
-    if (this.#waitingCount === WAITING_MAX) this.#settle();
+    this.#buffered[this.#bufferedCount++] = number;
+    if (this.#bufferedCount === BUFFERED_MAX) this.#flush();
   }
 
-  /** Ascending, one a line. */
+  /** The numbers as text, in ascending order, one on each line. */
   *lines(): Generator<Buffer> {
-    this.#settle();
+    this.#flush();
     for (let index = 0; index < this.#words.length;) {
       const text = Buffer.allocUnsafe(OUTPUT_BYTES + 32 * LINE_BYTES_MAX);
       let length: number;
@@ -31,7 +31,7 @@ export class NumberSet {
     }
   }
 
-  /** Writes the numbers of the words from `index` on. Returns the word to go on from, and the text's length. */
+  /** Writes the numbers in the words from `index` on. Returns the next word's index, and the text's length. */
   #fill(text: Buffer, index: number): [number, number] {
     const words = this.#words;
     let length = 0;
@@ -43,14 +43,14 @@ export class NumberSet {
     return [index, length];
   }
 
-  #settle(): void {
-    const [words, waiting] = [this.#words, this.#waiting];
-    for (let at = 0; at < this.#waitingCount; at++) words[waiting[at]! >>> 5]! |= 1 << waiting[at]!;
-    this.#waitingCount = 0;
+  #flush(): void {
+    const [words, buffered] = [this.#words, this.#buffered];
+    for (let at = 0; at < this.#bufferedCount; at++) words[buffered[at]! >>> 5]! |= 1 << buffered[at]!;
+    this.#bufferedCount = 0;
   }
 }
 
-/** Returns where the line ends. */
+/** Returns the offset after the line. */
 function writeLine(text: Buffer, start: number, number: number): number {
   let end = start + 1;
   for (let power = 10; power <= number; power *= 10) end++;

@@ -4,18 +4,18 @@ import { type Lines, NDJSON_TYPE } from "@sketchd/formats";
 import type { PostAnswer, SourcesAnswer } from "@sketchd/query";
 import type { Command } from "commander";
 import { callApi } from "../client/api.ts";
-import { addServerFlags, print, type ServerFlags } from "../client/flags.ts";
+import { addClientFlags, type ClientFlags, print } from "../client/flags.ts";
 import { printable, table } from "../client/text.ts";
 import { readEvents } from "./input.ts";
 import { withProgress } from "./progress.ts";
 import { Summary } from "./summary.ts";
 
 const NEWLINE = 0x0a;
-/** With the largest event on top, still under what a post may have. */
+/** Even with the largest possible event added, this stays under the server's limit for a request body. */
 const POST_BYTES = 8 * 1024 * 1024;
-/** A reply lists no more. */
+/** The server's response lists at most this many errors. */
 const REASONS_PER_POST = 100;
-const OUTAGE_MS_MAX = 60_000;
+const RETRY_TIMEOUT_MS = 60_000;
 
 interface Post {
   readonly text: Buffer;
@@ -29,10 +29,10 @@ export function addIngestCommand(program: Command): void {
     .description("send files of events to a running server")
     .argument("<source>")
     .argument("<file...>", "NDJSON, a JSON array, CSV or TSV, gzipped or not; - is standard input");
-  addServerFlags(command).action(ingest);
+  addClientFlags(command).action(ingest);
 }
 
-async function ingest(name: string, paths: string[], flags: ServerFlags): Promise<void> {
+async function ingest(name: string, paths: string[], flags: ClientFlags): Promise<void> {
   const { sources } = await callApi<SourcesAnswer>(flags, "/v1/sources");
   const source = sources.find((each) => each.name === name);
   if (!source) {
@@ -57,14 +57,14 @@ async function ingest(name: string, paths: string[], flags: ServerFlags): Promis
   if (summary.rejected > 0) process.exitCode = 1;
 }
 
-async function* postsOf(runs: AsyncIterable<Lines>): AsyncGenerator<Post> {
+async function* postsOf(chunks: AsyncIterable<Lines>): AsyncGenerator<Post> {
   let [parts, bytes, reasons] = [[] as Buffer[], 0, new Map<number, string>()];
   let linesBefore = 0;
-  for await (const run of runs) {
-    parts.push(run.bytes);
-    for (const [line, reason] of run.reasons ?? [])
+  for await (const chunk of chunks) {
+    parts.push(chunk.bytes);
+    for (const [line, reason] of chunk.reasons ?? [])
       if (reasons.size < REASONS_PER_POST) reasons.set(line, reason);
-    if ((bytes += run.bytes.length) < POST_BYTES) continue;
+    if ((bytes += chunk.bytes.length) < POST_BYTES) continue;
     const text = Buffer.concat(parts);
     yield { text, linesBefore, reasons };
     for (let at = 0; (at = text.indexOf(NEWLINE, at) + 1) > 0;) linesBefore++;
@@ -73,16 +73,16 @@ async function* postsOf(runs: AsyncIterable<Lines>): AsyncGenerator<Post> {
   if (bytes > 0) yield { text: Buffer.concat(parts), linesBefore, reasons };
 }
 
-/** Sits out a shard that moves, or a restart. The errors of the answer have the file's lines. */
+/** Retries while a shard moves or a server restarts. The errors' line numbers are converted to those of the file. */
 async function send(
-  flags: ServerFlags,
+  flags: ClientFlags,
   source: string,
   { text, linesBefore, reasons }: Post,
 ): Promise<PostAnswer> {
   const path = `/v1/sources/${encodeURIComponent(source)}/events`;
   const post = (): Promise<PostAnswer> =>
     callApi<PostAnswer>(flags, path, { body: { type: NDJSON_TYPE, text } });
-  const answer = await retry(post, { signal: AbortSignal.timeout(OUTAGE_MS_MAX) });
+  const answer = await retry(post, { signal: AbortSignal.timeout(RETRY_TIMEOUT_MS) });
   const errors = answer.errors.map(({ line, reason }) => ({
     line: linesBefore + line,
     reason: reasons.get(linesBefore + line) ?? reason,

@@ -8,26 +8,26 @@ const CHUNK_BYTES = 1024 * 1024;
 const START_BYTES = 1024;
 const GZIP_MAGIC = Buffer.of(0x1f, 0x8b);
 
-/** What messages call a file. */
+/** A file's name in messages. */
 export function nameOf(path: string): string {
   return path === "-" ? "standard input" : path;
 }
 
-/** A file's bytes, or with `-` those of standard input, unpacked if gzipped. `onRead` hears of them as stored. */
+/** Reads a file, or standard input for `-`, and decompresses gzip. `onRead` counts the bytes as they are stored. */
 export async function* readInput(path: string, onRead: (bytes: number) => void): AsyncGenerator<Buffer> {
   try {
     const stream =
       path === "-" ? process.stdin : (await open(path)).createReadStream({ highWaterMark: CHUNK_BYTES });
     const [start, stored] = await peek(counted(stream, onRead), GZIP_MAGIC.length);
     if (!start.subarray(0, GZIP_MAGIC.length).equals(GZIP_MAGIC)) yield* stored;
-    // A failure reaches the reader through the last stream.
+    // The callback is empty because an error also destroys the last stream, and so reaches the reader.
     else yield* pipeline(stored, createGunzip({ chunkSize: CHUNK_BYTES }), () => {}) as AsyncIterable<Buffer>;
   } catch (cause) {
     throw new SketchdError("bad_request", `cannot read ${nameOf(path)}: ${messageOf(cause)}`, { cause });
   }
 }
 
-/** A file of events in any format, as NDJSON. `members` are the fields that a table needs columns for. */
+/** Reads a file of events in any format as NDJSON. `members` are the fields to take from a CSV or TSV file. */
 export async function* readEvents(
   path: string,
   members: readonly Member[],

@@ -2,7 +2,7 @@ import { stat } from "node:fs/promises";
 import { Presets, SingleBar } from "cli-progress";
 import { formatNumber } from "../client/text.ts";
 
-/** Where standard error is no terminal, as in a job's log. A short run then prints none. */
+/** How often progress is printed if standard error is not a terminal, as in a job's log. A short run prints none. */
 const LINE_INTERVAL_MS = 5000;
 
 /** Shows on standard error how much of these files `work` has read. */
@@ -29,7 +29,7 @@ export async function withProgress<Result>(
   }
 }
 
-/** NaN where it can't be known. A file that can't be read is reported when its turn comes. */
+/** NaN if the size is unknown. An unreadable file is reported later, when it is opened. */
 async function sizeOf(path: string): Promise<number> {
   const stats = path === "-" ? undefined : await stat(path).catch(() => undefined);
   return stats?.isFile() ? stats.size : NaN;

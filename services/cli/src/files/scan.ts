@@ -54,10 +54,8 @@ async function scan(paths: string[], flags: ScanFlags): Promise<void> {
     const inbox = new Inbox(pipeline, { ...sketch.source, timeZone: tz });
     await withProgress(paths, async (onRead) => {
       for (const path of paths) {
-        summary.add(
-          path,
-          await inbox.post(found.watch(readEvents(path, inbox.members, onRead), fieldsOf(sketch))),
-        );
+        const events = found.watch(readEvents(path, inbox.members, onRead), fieldsOf(sketch));
+        summary.add(path, await inbox.post(events));
       }
     });
     requireFields(sketch, summary, found);
@@ -65,7 +63,7 @@ async function scan(paths: string[], flags: ScanFlags): Promise<void> {
     const isNeverSet = ({ name }: Field): boolean =>
       counted.rows?.every(({ group }) => group?.[name] === null) ?? false;
     const misspelt = sketch.by.find((field) => counted.count > 0 && !found.has(field) && isNeverSet(field));
-    if (misspelt) throw found.lacking([misspelt]);
+    if (misspelt) throw found.missingError([misspelt]);
     return counted;
   });
 
@@ -102,11 +100,11 @@ function fieldsOf({ key, by, where, source }: Sketch): Field[] {
   return [...key, ...by, ...where.map(({ field }) => field), ...(source.time ? [source.time] : [])];
 }
 
-/** A count of zero is no answer where it comes of a misspelt field. */
+/** Throws if nothing was counted because a field is misspelt, rather than answer with a misleading zero. */
 function requireFields(sketch: Sketch, { sketches }: Summary, found: FieldsFound): void {
   const { added = 0, missingKey = 0, badKey = 0 } = sketches[NAME] ?? {};
   if (added + badKey > 0) return;
-  if (missingKey > 0) throw found.lacking(sketch.key);
+  if (missingKey > 0) throw found.missingError(sketch.key);
   const unseen = fieldsOf(sketch).find((field) => !found.has(field));
-  if (unseen && found.isAny) throw found.lacking([unseen]);
+  if (unseen && !found.isEmpty) throw found.missingError([unseen]);
 }

@@ -5,7 +5,7 @@ import { nameOf } from "./input.ts";
 const ERRORS_KEPT = 100;
 const ERRORS_SHOWN = 10;
 
-/** What became of the events of some files: the answers to their posts, added up. */
+/** The outcomes of the events in some files: the sum of the answers to their posts. */
 export class Summary {
   accepted = 0;
   rejected = 0;
@@ -25,7 +25,7 @@ export class Summary {
     }
   }
 
-  /** The first rejects, and the totals. */
+  /** Printable lines with the first rejected events, and the totals. */
   describe(): string[] {
     const errors = this.errors
       .slice(0, ERRORS_SHOWN)

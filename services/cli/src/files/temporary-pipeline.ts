@@ -3,13 +3,13 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { aborted } from "@sketchd/async";
 import { Catalog, type Layout, type Logger, type Shards, type Sketch } from "@sketchd/core";
-import { Merger } from "@sketchd/merger";
 import { type Config, createLogger } from "@sketchd/runtime";
 import { Registry } from "prom-client";
 import { openBackend } from "../server/backend.ts";
 import { withLifetime } from "../server/lifetime.ts";
+import { withLocalMerger } from "../server/local-merger.ts";
 
-const INTERRUPTED = 130;
+const SIGINT_EXIT_CODE = 130;
 
 interface Pipeline {
   readonly layout: Layout;
@@ -19,7 +19,7 @@ interface Pipeline {
   readonly log: Logger;
 }
 
-/** Runs `work` on a standalone merger with no server, whose data directory goes afterwards, also on Ctrl-C. */
+/** Runs `work` on a standalone merger whose temporary data directory is deleted afterwards, even on Ctrl-C. */
 export async function withTemporaryPipeline<Result>(
   config: Config,
   work: (pipeline: Pipeline) => Promise<Result>,
@@ -33,29 +33,11 @@ export async function withTemporaryPipeline<Result>(
     const registry = new Registry();
     const catalog = new Catalog(backend.catalog, backend.deltas);
     const sketches = await catalog.declare(config, lifetime.signal);
-    const merger = new Merger({
-      ...backend,
-      layout,
-      sketches,
-      catalog,
-      log,
-      registry,
-      openTable: await backend.tables(),
+    const options = { layout, sketches, catalog, registry, log };
+    await withLocalMerger(backend, options, lifetime.signal, async (shards, stop) => {
+      const working = work({ layout, sketches, shards, registry, log }).then((result) => ({ result }));
+      outcome = (await Promise.race([working, aborted(stop)])) ?? undefined;
     });
-
-    const done = new AbortController();
-    const merging = merger
-      .run(backend.ownership(""), done.signal)
-      .catch((error: unknown) => lifetime.fail(error));
-    try {
-      const working = work({ layout, sketches, shards: merger, registry, log }).then((result) => ({
-        result,
-      }));
-      outcome = (await Promise.race([working, aborted(lifetime.signal)])) ?? undefined;
-    } finally {
-      done.abort();
-      await merging;
-    }
   });
-  return outcome ? outcome.result : process.exit(INTERRUPTED);
+  return outcome ? outcome.result : process.exit(SIGINT_EXIT_CODE);
 }

@@ -1,4 +1,4 @@
-// The one place that knows whether sketchd runs on Kafka or standalone.
+// Opens the ports that the roles run on. Only this file knows whether sketchd runs on Kafka or standalone.
 import type {
   DeadLetters,
   DedupeDefinition,
@@ -29,22 +29,22 @@ import type { Lifetime } from "./lifetime.ts";
 
 export interface Backend {
   readonly deltas: Log;
-  /** Changes when the deltas or the state topic is created again. */
+  /** Identifies the deltas and state topics, and changes when either is recreated. */
   readonly destination: string;
   /** Rejects once an internal topic has been deleted, and returns when `signal` aborts. */
   watchTopics(signal: AbortSignal): Promise<void>;
   readonly catalog: Log;
   /** The topics of the sources that have sketches, by source name. */
   readonly topics: ReadonlyMap<string, Source>;
-  /** Unset where this process is the only one. */
+  /** Locates each shard's merger. Unset in standalone mode. */
   readonly owners: Owners | undefined;
   readonly peers: ReadonlyMap<string, Peer>;
-  /** By the name of the stage. */
+  /** The consumer groups of each dedupe stage, by stage name. */
   readonly dedupeGroups: ReadonlyMap<string, DedupeGroups>;
-  /** Unset if the source names no topic for them. */
+  /** Resolves with undefined if the source has no dead-letter topic. */
   deadLetters(source: SourceDefinition): Promise<DeadLetters | undefined>;
   ownership(advertise: string): Ownership;
-  // On Kafka only these two need the disk, so it is opened on demand.
+  // On Kafka only these two need the data directory, so it is opened on demand.
   tables(): Promise<OpenTable>;
   dedupe(definition: DedupeDefinition): Promise<DedupePorts>;
 }
@@ -116,7 +116,7 @@ export async function openBackend(
 async function useDisk(opening: Promise<Disk>, lifetime: Lifetime): Promise<Disk> {
   const disk = await opening;
   lifetime.defer(() => disk.close());
-  // A merger that stayed would keep shards that it can't serve from those who can.
+  // Exit when the disk fails. Otherwise this merger would keep shards that it can't serve from mergers that can.
   disk.failed.addEventListener("abort", () => lifetime.fail(disk.failed.reason));
   return disk;
 }

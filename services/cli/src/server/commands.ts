@@ -47,6 +47,10 @@ async function configOf({ config }: ServerFlags): Promise<Config> {
   return config === undefined ? parseConfig("", "no file") : loadConfig(config);
 }
 
+function refuse(problem: string): never {
+  throw new SketchdError("bad_config", problem);
+}
+
 async function serve(flags: ServerFlags): Promise<void> {
   const [config, log] = [await configOf(flags), createLogger("serve", flags.logLevel)];
   if (config.sketches.length + config.dedupes.length === 0)
@@ -56,18 +60,12 @@ async function serve(flags: ServerFlags): Promise<void> {
 
 async function runRole(role: Role, flags: ServerFlags): Promise<void> {
   const [config, log] = [await configOf(flags), createLogger(role, flags.logLevel)];
-  if (!config.kafka) {
-    throw new SketchdError(
-      "bad_config",
-      `a separate ${role} needs --config with a kafka section; without one, run "sketchd serve"`,
-    );
-  }
-  if (role === "replicator" && config.peers.size === 0) {
-    throw new SketchdError("bad_config", "a replicator has nothing to do: the configuration has no peers");
-  }
-  if (role === "dedupe" && config.dedupes.length === 0) {
-    throw new SketchdError("bad_config", "dedupe has nothing to do: the configuration has no dedupe section");
-  }
+  if (!config.kafka)
+    refuse(`a separate ${role} needs --config with a kafka section; without one, run "sketchd serve"`);
+  if (role === "replicator" && config.peers.size === 0)
+    refuse("a replicator has nothing to do: the configuration has no peers");
+  if (role === "dedupe" && config.dedupes.length === 0)
+    refuse("dedupe has nothing to do: the configuration has no dedupe section");
   await withLifetime(log, (lifetime) => runRoles({ roles: [role], config, flags, log }, lifetime));
 }
 
@@ -77,10 +75,8 @@ async function demo(flags: ServerFlags): Promise<void> {
   await withLifetime(log, async (lifetime) => {
     const dataDir = await mkdtemp(join(tmpdir(), "sketchd-demo-"));
     lifetime.defer(() => rm(dataDir, { recursive: true }));
-    await runRoles(
-      { roles: ALL_ROLES, config, flags: { ...flags, dataDir }, log, alongside: runDemo },
-      lifetime,
-    );
+    const options = { roles: ALL_ROLES, config, flags: { ...flags, dataDir }, log, alongside: runDemo };
+    await runRoles(options, lifetime);
   });
 }
 
@@ -89,27 +85,22 @@ function parseSample(text: string): number {
   throw new InvalidArgumentError(`It must be a number from 1 to ${SAMPLE_MAX}.`);
 }
 
-async function checkConfig(flags: {
-  config?: string;
-  dataDir?: string;
-  sample?: number;
-  plan?: true;
-}): Promise<void> {
+async function checkConfig(flags: ServerFlags & { sample?: number; plan?: true }): Promise<void> {
   const { config: file, dataDir = DEFAULT_DATA_DIR, sample, plan } = flags;
-  if (file === undefined) throw new SketchdError("bad_config", "check needs --config, the file to check");
+  if (file === undefined) refuse("check needs --config, the file to check");
   const { check } = await import("../check/check.ts");
   const [config, log] = [await loadConfig(file), createLogger("check", "warn")];
   await check({ file, config, dataDir, sample, plan, log });
 }
 
 async function dropSketch(name: string, flags: ServerFlags & { yes?: true }): Promise<void> {
-  if (flags.config === undefined) {
-    throw new SketchdError(
-      "bad_config",
-      "drop needs --config, to find the data and to see that the sketch is not in use",
-    );
-  }
-  const [config, log] = [await configOf(flags), createLogger("drop", "warn")];
-  const { dataDir = DEFAULT_DATA_DIR, yes: confirmed = false } = flags;
-  await withLifetime(log, (lifetime) => drop({ name, config, dataDir, confirmed, log }, lifetime));
+  const { config: file, dataDir = DEFAULT_DATA_DIR, yes } = flags;
+  if (file === undefined)
+    refuse("drop needs --config, to find the data and to see that the sketch is not in use");
+  const [config, log] = [await loadConfig(file), createLogger("drop", "warn")];
+  if (config.sketches.some((sketch) => sketch.name === name))
+    refuse(`sketch "${name}" is still configured; remove it from the file first`);
+  if (!yes)
+    throw new SketchdError("bad_request", `this deletes the data of "${name}" for good; add --yes to do so`);
+  await withLifetime(log, (lifetime) => drop({ name, config, dataDir, log }, lifetime));
 }

@@ -1,13 +1,14 @@
-// V8's defaults suit a heap of objects. These roles mostly move buffers, which it counts toward the same limits.
+// Tunes V8's garbage collector. Its defaults suit a heap of objects, but these roles mostly move buffers, which V8
+// counts toward the same limits.
 import { setFlagsFromString } from "node:v8";
 
-/** By itself V8 lets the heap grow by anything from a tenth to four times between two full collections. */
+/** How much the heap may grow between two full collections. V8's own choice varies from 10% to four times. */
 const GROWTH_PERCENT = {
-  /** The heap is small, and a tight limit would have it collected after every few fetches. */
+  /** A worker's heap is small, and a tight limit would cause a full collection after every few fetches. */
   worker: 300,
-  /** Small too, since ids and their filters lie outside it, but it grows with the shards. */
+  /** Dedupe's heap is small too, since ids and their filters lie outside it, but it grows with the shards. */
   dedupe: 100,
-  /** It holds so much that a loose limit would multiply its memory. */
+  /** A merger's heap is so large that a loose limit would multiply its memory use. */
   merger: 75,
 };
 
@@ -15,7 +16,7 @@ export function limitHeapGrowth(role: keyof typeof GROWTH_PERCENT): void {
   setFlagsFromString(`--heap-growing-percent=${GROWTH_PERCENT[role]}`);
 }
 
-/** Just loading the roles takes the young generation to 32 MB, unless it is held at the size that it has. */
+/** Loading the roles alone grows the young generation to 32 MB, unless it is pinned at its current size. */
 export function letYoungGenerationGrow(mayGrow: boolean): void {
   setFlagsFromString(`--semi-space-growth-factor=${mayGrow ? 2 : 1}`);
 }

@@ -2,19 +2,19 @@ import { setTimeout } from "node:timers/promises";
 import { aborted } from "@sketchd/async";
 import type { Logger } from "@sketchd/core";
 
-/** Everything acknowledged is already durable, so a stop that an outage holds up may simply be cut short. */
+/** A shutdown that an outage delays is cut short after this. That is safe: all acknowledged writes are durable. */
 const STOP_DEADLINE_MS = 8000;
 
 export interface Lifetime {
-  /** Aborts when the process is to stop. */
+  /** Aborts when the process must shut down. */
   readonly signal: AbortSignal;
-  /** Registers what to undo at exit. The last is undone first. */
+  /** Registers a cleanup to run at exit. Cleanups run in reverse order of registration. */
   defer(close: () => Promise<void>): void;
   /** Stops the process, which then exits with this error. */
   fail(error: unknown): void;
 }
 
-/** Runs `body` until it returns, which SIGINT and SIGTERM ask it to do. */
+/** Runs `body` and then the cleanups. SIGINT and SIGTERM abort the lifetime's signal, which asks `body` to return. */
 export async function withLifetime(log: Logger, body: (lifetime: Lifetime) => Promise<void>): Promise<void> {
   const stop = new AbortController();
   const deferred: (() => Promise<void>)[] = [];
@@ -27,7 +27,7 @@ export async function withLifetime(log: Logger, body: (lifetime: Lifetime) => Pr
       stop.abort();
     },
   };
-  // Not `once`: a terminal and npm both pass on Ctrl-C, so a second signal is no sign of impatience.
+  // Not `once`: both the terminal and npm forward Ctrl-C, so a second signal must not kill the process.
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => stop.abort());
 
   const overdue = aborted(stop.signal).then(async () => {

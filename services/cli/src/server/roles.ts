@@ -15,18 +15,18 @@ import type { Lifetime } from "./lifetime.ts";
 
 export type Role = "worker" | "merger" | "query" | "replicator" | "dedupe";
 
-export interface Process {
+interface ProcessOptions {
   readonly roles: readonly Role[];
   readonly config: Config;
   readonly flags: ServerFlags;
   readonly log: Logger;
-  /** Runs beside the roles, once the server listens. */
+  /** An extra task that starts once the server is listening. */
   readonly alongside?: (url: string, signal: AbortSignal) => Promise<void>;
 }
 
-/** Wires the roles to their ports, and runs them until the process is to stop or one fails. */
+/** Wires the roles to their ports, and runs them until the process shuts down or one of them fails. */
 export async function runRoles(
-  { roles, config, flags, log, alongside }: Process,
+  { roles, config, flags, log, alongside }: ProcessOptions,
   lifetime: Lifetime,
 ): Promise<void> {
   const { signal } = lifetime;
@@ -42,18 +42,9 @@ export async function runRoles(
   const sketches = await catalog.declare(config, signal);
 
   const registry = new Registry();
+  const shared = { layout, deltas, destination, catalog, registry, log };
   const merger = roles.includes("merger")
-    ? new Merger({
-        layout,
-        sketches,
-        topics,
-        deltas,
-        destination,
-        catalog,
-        registry,
-        log,
-        openTable: await backend.tables(),
-      })
+    ? new Merger({ ...shared, sketches, topics, openTable: await backend.tables() })
     : undefined;
   const dedupes = roles.includes("dedupe")
     ? await openDedupes(config, backend, catalog, { registry, log, signal })
@@ -63,24 +54,18 @@ export async function runRoles(
     const source = topics.get(definition.name);
     if (!source) continue;
     const own = sketches.filter((sketch) => sketch.source === definition);
-    const ports = {
-      source,
-      deltas,
-      destination,
-      catalog,
-      deadLetters: await backend.deadLetters(definition),
-    };
-    workers.push((stop) => runWorker({ layout, definition, sketches: own, ...ports, registry, log }, stop));
+    const deadLetters = await backend.deadLetters(definition);
+    workers.push((stop) => runWorker({ ...shared, definition, sketches: own, source, deadLetters }, stop));
   }
   const server = createServer(security, log, registry, async () => {
     if (dedupes.some(({ isRestoring }) => isRestoring)) return false;
     return !merger || (await isReady(merger, owners, layout.shards));
   });
-  // Standalone, a limit saves next to no memory.
+  // In standalone mode, a limit saves almost no memory.
   if (merger && owners) limitHeapGrowth("merger");
   else if (dedupes.length > 0) limitHeapGrowth("dedupe");
   else if (workers.length > 0) limitHeapGrowth("worker");
-  // Avro and Protobuf make objects for every event.
+  // Decoding Avro and Protobuf allocates objects for every event.
   if (sources.some(({ format }) => format.registry ?? format.proto)) letYoungGenerationGrow(true);
   if (merger && owners) await server.register(mergerRoutes, { shards: merger });
   const query = roles.includes("query") && {
@@ -114,7 +99,7 @@ export async function runRoles(
   }
   for (const dedupe of dedupes) tasks.push((stop) => dedupe.run(stop));
 
-  // The roles outlive the servers, so that requests under way still get their answers.
+  // The roles stop after the servers have closed, so that requests in flight still get their answers.
   const closed = new AbortController();
   await together(signal, [
     () => together(closed.signal, tasks),
@@ -142,7 +127,7 @@ function openDedupes(
   );
 }
 
-/** On demand, since its libraries would take a tenth of another role's memory. */
+/** Imports the query service on demand, since its libraries would add a tenth to another role's memory. */
 function loadQuery(): Promise<typeof import("@sketchd/query")> {
   return import("@sketchd/query");
 }
@@ -159,12 +144,12 @@ async function connectShards(
   return shards;
 }
 
-/** An address that stands for all of this machine's means nothing to another. */
+/** Replaces a wildcard address, which no other machine can connect to, with the host name. */
 function reachableAs(url: string): string {
   return url.replace(/\/\/(0\.0\.0\.0|\[::\]):/, `//${hostname()}:`);
 }
 
-/** A merger with no shards is ready only if it is a spare. */
+/** A merger with no shards is ready only if it is a spare, which means that every shard has another owner. */
 async function isReady(merger: Merger, owners: Owners | undefined, shards: number): Promise<boolean> {
   if (merger.state !== "idle") return merger.state === "serving";
   return (await owners?.locate())?.size === shards;

@@ -1,0 +1,76 @@
+// Formats the output of `sketchd status`.
+import { REDIS_KEYS } from "@sketchd/core";
+import { describeGap, type StatusAnswer } from "@sketchd/query";
+import { formatNumber, printable, table, tableOrNothing } from "./text.ts";
+
+const MiB = 2 ** 20;
+const SOURCE_COLUMNS = ["topic", "partitions", "rejected", "tombstone"] as const;
+const SKETCH_COLUMNS = ["lag", "added", "filtered", "missingKey", "badKey", "expired"] as const;
+const DEDUPE_COLUMNS = ["forwarded", "duplicate", "idless", "lost", "ids"] as const;
+
+export function statusReport(status: StatusAnswer): string {
+  const title = printable(`sketchd ${status.version}, region ${status.region}`);
+  const problems = problemsOf(status).map((problem) => `! ${printable(problem)}`);
+  return [title, ...tablesOf(status), ...problems].join("\n");
+}
+
+function tablesOf({ sources, sketches, shards, dedupe = {}, peers }: StatusAnswer): string[] {
+  return [
+    table(
+      ["source", ...SOURCE_COLUMNS],
+      Object.entries(sources).map(([name, each]) => [name, ...pick(each, SOURCE_COLUMNS)]),
+    ),
+    table(
+      ["sketch", "as of", ...SKETCH_COLUMNS],
+      Object.entries(sketches).map(([name, each]) => [name, each.asOf, ...pick(each, SKETCH_COLUMNS)]),
+    ),
+    table(
+      ["shard", "owner", "offset", "checkpoint", "memory (MiB)"],
+      shards.map(({ shard, owner, offset = null, checkpointOffset = null, memoryBytes }) => {
+        return [shard, owner, offset, checkpointOffset, memoryBytes === undefined ? null : memoryBytes / MiB];
+      }),
+    ),
+    tableOrNothing(
+      ["dedupe", "lag", "routed lag", ...DEDUPE_COLUMNS],
+      Object.entries(dedupe).map(([name, each]) => [
+        name,
+        ...pick(each, ["lag", "routedLag", ...DEDUPE_COLUMNS]),
+      ]),
+    ),
+    tableOrNothing(
+      ["peer", "as of"],
+      Object.entries(peers).map(([name, { asOf }]) => [name, asOf]),
+    ),
+  ].filter(Boolean);
+}
+
+function pick<Row, Key extends keyof Row>(row: Row, keys: readonly Key[]): Row[Key][] {
+  return keys.map((key) => row[key]);
+}
+
+function problemsOf({ peers, sources, sketches, redisKeys, dedupe = {}, shards }: StatusAnswer): string[] {
+  const problems: string[] = [];
+  for (const [name, peer] of Object.entries(peers))
+    problems.push(...peer.problems.map((problem) => `peer ${name}: ${problem}`));
+  for (const [name, { error, warning, lastRejection: last }] of Object.entries(sources)) {
+    const rejection =
+      last &&
+      `last rejected offset ${last.offset} of partition ${last.partition} (noticed ${last.noticedAt}): ${last.reason}`;
+    const problem = error ?? warning ?? rejection;
+    if (problem) problems.push(`source ${name}: ${problem}`);
+  }
+  for (const [name, { warning, gap, gaps }] of Object.entries(sketches)) {
+    if (warning) problems.push(`sketch ${name}: ${warning}`);
+    problems.push(...gaps.map((each) => `sketch ${name}: it lacks ${describeGap(each)}`));
+    const deleted = gap && `Kafka deleted ${formatNumber(gap.offsets)} offsets before they were read`;
+    if (gap) problems.push(`sketch ${name}: ${deleted} (noticed ${gap.noticedAt})`);
+  }
+  const remedy = `are refused until "sketchd accept ${REDIS_KEYS} --yes"`;
+  for (const gap of redisKeys?.gaps ?? [])
+    problems.push(`Redis clients' keys lack ${describeGap(gap)}, and ${remedy}`);
+  for (const [name, { problems: own, lastLoss }] of Object.entries(dedupe)) {
+    problems.push(...own.map((problem) => `dedupe ${name}: ${problem}`));
+    if (lastLoss) problems.push(`dedupe ${name}: ${lastLoss.detail} (noticed ${lastLoss.noticedAt})`);
+  }
+  return [...problems, ...shards.flatMap(({ error }) => error || [])];
+}

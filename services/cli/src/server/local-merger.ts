@@ -1,0 +1,21 @@
+import { together } from "@sketchd/async";
+import { Merger } from "@sketchd/merger";
+import type { Backend } from "./backend.ts";
+
+type Options = ConstructorParameters<typeof Merger>[0];
+
+/** Runs a standalone merger, with no HTTP server, until `work` ends. If the merger fails, `work`'s signal aborts. */
+export async function withLocalMerger(
+  backend: Backend,
+  options: Pick<Options, "layout" | "sketches" | "catalog" | "registry" | "log">,
+  signal: AbortSignal,
+  work: (merger: Merger, signal: AbortSignal) => Promise<void>,
+): Promise<void> {
+  const { deltas, destination, topics } = backend;
+  const merger = new Merger({ ...options, deltas, destination, topics, openTable: await backend.tables() });
+  const done = new AbortController();
+  await together(signal, [
+    () => merger.run(backend.ownership(""), done.signal),
+    (stop) => work(merger, stop).finally(() => done.abort()),
+  ]);
+}
