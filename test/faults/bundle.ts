@@ -17,7 +17,7 @@ export interface Patch {
 
 /** Else a light load would never reach the state topic. */
 const EARLY_CHECKPOINTS: Patch = {
-  file: "services/merger/src/checkpoints.ts",
+  file: "services/merger/src/shard/checkpoints.ts",
   find: "const REPLAY_BYTES_MIN = 64 * MiB;",
   replace: "const REPLAY_BYTES_MIN = 64 * 1024;",
 };

@@ -70,7 +70,7 @@ const unreadTrimmed: Schedule = async (cluster, random, onFault) => {
 
 /** A zombie that wakes to a lapsed session abandons its checkpoint, and mostly does so before Kafka must refuse it. */
 const NO_ABANDONING: Patch = {
-  file: "services/merger/src/shard.ts",
+  file: "services/merger/src/shard/shard.ts",
   find: "await this.#table.close();",
   replace: "",
 };
@@ -117,7 +117,7 @@ export const AIMS: Aim[] = [
       ],
       "with an asOf that doesn't wait for workers": [
         {
-          file: "services/merger/src/coverage/freshness.ts",
+          file: "services/merger/src/shard/freshness.ts",
           find: "sourceProgressOf(each.sketch, sample.bounds, committed).isCaughtUp",
           replace: "true",
         },
@@ -164,7 +164,7 @@ export const AIMS: Aim[] = [
     mutants: {
       "without gaps": [
         {
-          file: "services/merger/src/coverage/coverage.ts",
+          file: "services/merger/src/state/coverage/coverage.ts",
           find: "get gaps(): Gap[] {",
           replace: "get gaps(): Gap[] { return [];",
         },

@@ -1,4 +1,4 @@
-// Why a count is zero, and what to do about it, as far as the counters tell.
+// Explains from a sketch's tally why its count is zero, and what to do about it.
 import type { Field, SketchDefinition, SourceDefinition } from "./catalog/definitions.ts";
 import { OUTCOMES, type Tally } from "./deltas/tally.ts";
 import { formatRetain } from "./deltas/windows.ts";
@@ -18,18 +18,18 @@ function namesOf(fields: readonly Field[]): string {
   return fields.map(({ name }) => `"${name}"`).join(", ");
 }
 
-/** The catalog refuses a sketch whose signature changed, and only a new one reads its topic again. */
-function afresh(name: string): string {
+/** The catalog refuses a sketch whose signature changed, and only a new sketch rereads its topic. */
+function howToReread(name: string): string {
   return `rename the sketch, or remove it, run "sketchd drop ${name} --yes" and put it back`;
 }
 
-/** Unset if it has added an event, or if none has reached it. The last check that any event got to is blamed. */
+/** Blames the last check that any event reached. Undefined if the sketch has added an event, or has seen none. */
 export function whyNothingAdded(sketch: SketchDefinition, tally: Tally): string | undefined {
   if (tally.added > 0) return undefined;
   const { name, source, type, key, by, where, retainMs } = sketch;
   const explain = (events: number, cause: string, fix: string, gist = "nothing was added"): string => {
     const sample = source.topic ? ` ${SAMPLE} shows what events hold.` : "";
-    return `${gist}: ${share(events, tally)} ${cause}.${sample} ${fix}; then ${afresh(name)}`;
+    return `${gist}: ${share(events, tally)} ${cause}.${sample} ${fix}; then ${howToReread(name)}`;
   };
 
   if (tally.expired > 0) {
@@ -60,7 +60,7 @@ export function whyNothingAdded(sketch: SketchDefinition, tally: Tally): string 
   return undefined;
 }
 
-/** Unset unless most events were rejected. `reason` is that of the topic's latest. */
+/** Undefined unless most events were rejected. `reason` is why the topic's latest rejected record was. */
 export function whyRejected(
   { name, time, format }: SourceDefinition,
   tally: Tally,
@@ -68,15 +68,15 @@ export function whyRejected(
 ): string | undefined {
   if (2 * tally.rejected <= eventsIn(tally)) return undefined;
   const rejected = `rejected ${share(tally.rejected, tally)}`;
-  const anew = 'rename its sketches, or remove them, "sketchd drop" each and put them back';
+  const reread = 'rename its sketches, or remove them, "sketchd drop" each and put them back';
   if (reason === undefined) {
     const timed = time
-      ? `, and need the time field "${time.name}". If that is wrong, correct it; then ${anew}`
+      ? `, and need the time field "${time.name}". If that is wrong, correct it; then ${reread}`
       : "";
     return `${rejected}; the reply to each post says why. Events must be well formed${timed}`;
   }
   const setting = /^the (time field|record's timestamp)/.test(reason)
     ? `sources.${name}.time`
     : `sources.${name}.format (now ${format.name})`;
-  return `${rejected}, the latest because ${reason}. ${SAMPLE} shows what events hold. Correct ${setting}; then ${anew}`;
+  return `${rejected}, the latest because ${reason}. ${SAMPLE} shows what events hold. Correct ${setting}; then ${reread}`;
 }

@@ -10,7 +10,7 @@ export type ErrorCode =
   | "catching_up"
   | "stale"
   | "unavailable"
-  // A write that must not be repeated blindly may have happened, or not.
+  // A write that is not idempotent may or may not have happened.
   | "uncertain"
   // Stored bytes come from a newer release, or are damaged.
   | "unreadable";

@@ -1,13 +1,13 @@
 import { messageOf, SketchdError } from "./errors.ts";
 
-/** Written into every stored or exchanged message. */
+/** The format version that is written into every stored or exchanged message. */
 export const FORMAT_VERSION = 2;
 
 interface Decoder<Message> {
   decode(bytes: Uint8Array): Message;
 }
 
-/** Decodes a message, and refuses one that is damaged or of another version. `what` names it in the error. */
+/** Decodes a message, and refuses one that is damaged or of a newer version. `what` names it in the error. */
 export function decodeVersioned<Message extends { version: number }>(
   decoder: Decoder<Message>,
   bytes: Uint8Array,
@@ -27,7 +27,7 @@ export function decodeVersioned<Message extends { version: number }>(
   return message;
 }
 
-/** An offset commit's metadata is text. */
+/** Encodes a message as the metadata of an offset commit, which must be text. */
 export function toMetadata(encoded: Uint8Array): string {
   return Buffer.from(encoded).toString("base64");
 }

@@ -8,11 +8,11 @@ export const LIMITS = {
   keyBytes: 64 * KiB,
   /** All `by` values of one event together. */
   groupBytes: 8 * KiB,
-  /** Keys times groups that the arrays of one event may give one sketch. */
+  /** The most key and group combinations that the arrays of one event may give one sketch. */
   keysPerEvent: 100_000,
   /** How far an event's time may be ahead of its arrival. */
   aheadMs: 24 * 3_600_000,
-  /** Their positions must fit the 4 KB that Kafka allows an offset's metadata. */
+  /** The cursors of a source's sketches must fit the 4 KB that Kafka allows for an offset's metadata. */
   sketchesPerSource: 32,
   requestBytes: 32 * MiB,
   keysPerRequest: 100_000,
@@ -21,8 +21,8 @@ export const LIMITS = {
   cellsPerQuestion: 10_000_000,
   /** Memory that one question's unfinished rows, total or export may take, in a merger or a query process. */
   rowBytesPerQuestion: 256 * MiB,
-  /** Of one `KeyCommand`, which must fit a delta beside its key. */
+  /** The data of one `KeyCommand`, which must fit a delta beside its key. */
   commandDataBytes: 256 * KiB,
-  /** A delta or a table row: well under Kafka's default of 1 MB a batch. */
+  /** A delta or a table row. It is well under Kafka's default limit of 1 MB for a batch. */
   recordBytes: 512 * KiB,
 } as const;

@@ -1,6 +1,6 @@
 import { messageOf, SketchdError } from "@sketchd/core";
 
-/** Whatever `decode` throws is the fault of whoever sent the bytes. */
+/** Turns whatever `decode` throws into `bad_request`, since the caller sent the bytes. */
 export function checked<Result>(decode: () => Result): Result {
   try {
     return decode();

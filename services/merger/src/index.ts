@@ -1,2 +1,3 @@
-export { Merger } from "./merger.ts";
+export { Merger, type MergerOptions } from "./merger.ts";
 export { mergerRoutes } from "./routes.ts";
+export { deltasOfChangelog } from "./state/changelog.ts";

@@ -16,20 +16,20 @@ import type { pb } from "@sketchd/proto";
 import { throttled } from "@sketchd/runtime";
 import type { Registry } from "prom-client";
 import { checked } from "./checked.ts";
-import { Freshness } from "./coverage/freshness.ts";
-import { ShardStore } from "./holdings.ts";
-import { FilterBudget } from "./keys/budget.ts";
-import { checkCommand } from "./keys/commands.ts";
 import { MergerMetrics } from "./metrics.ts";
-import { Shard, type ShardContext } from "./shard.ts";
+import { Freshness } from "./shard/freshness.ts";
+import { Shard, type ShardContext } from "./shard/shard.ts";
+import { FilterBudget } from "./state/redis/budget.ts";
+import { checkCommand } from "./state/redis/commands.ts";
+import { ShardStore } from "./state/shard-store.ts";
 
-/** For cells that are not yet in the table, over all shards. Each shard may pass its share by one delta. */
-const PENDING_BYTES_MAX = 160 * 1024 * 1024;
+/** The memory for cells that are not yet in the table, over all shards. A shard may exceed its share by one delta. */
+const DIRTY_BYTES_MAX = 160 * 1024 * 1024;
 const CHECKPOINTS_AT_ONCE = 2;
-/** Most restores are short, and a late answer beats a refusal. */
+/** How long a call waits for a restore. Most restores are short, and a late answer is better than a refusal. */
 const RESTORE_WAIT_MS = 5000;
 
-interface MergerOptions {
+export interface MergerOptions {
   readonly layout: Layout;
   readonly sketches: readonly Sketch[];
   readonly topics: ReadonlyMap<string, Source>;
@@ -42,7 +42,7 @@ interface MergerOptions {
   readonly log: Logger;
 }
 
-/** Keeps each shard that it is given alive, and passes questions and writes to it. */
+/** Restores and runs the shards that its consumer group assigns to it, and passes questions and writes to them. */
 export class Merger implements Shards {
   readonly #owned = new Map<number, Shard | "restoring">();
   readonly #notifier = new Notifier();
@@ -52,22 +52,19 @@ export class Merger implements Shards {
 
   constructor(options: MergerOptions) {
     this.#options = options;
-    const pendingBytesMax = (): number => PENDING_BYTES_MAX / this.#owned.size;
+    const dirtyBytesMax = (): number => DIRTY_BYTES_MAX / this.#owned.size;
     this.#context = {
       ...options,
       freshness: new Freshness(options),
       lastPositions: new Map(),
       filterBudget: new FilterBudget(),
-      pendingBytesMax,
+      dirtyBytesMax,
       checkpointPermits: new Semaphore(CHECKPOINTS_AT_ONCE),
     };
     this.#metrics = new MergerMetrics(options.registry, {
       ...this.#context,
       shards: () =>
-        Array.from(this.#owned, ([number, shard]) => [
-          number,
-          shard instanceof Shard ? shard.vitals() : undefined,
-        ]),
+        [...this.#owned].map(([id, shard]) => [id, shard === "restoring" ? undefined : shard.metrics()]),
     });
   }
 
@@ -78,7 +75,7 @@ export class Merger implements Shards {
     ]);
   }
 
-  /** Whether it has shards, and serves them all. */
+  /** The state is `serving` only if the merger has shards and none of them is being restored. */
   get state(): "idle" | "restoring" | "serving" {
     if (this.#owned.size === 0) return "idle";
     return [...this.#owned.values()].includes("restoring") ? "restoring" : "serving";
@@ -112,7 +109,7 @@ export class Merger implements Shards {
     throw new SketchdError("unavailable", `shard ${number} is ${shard ?? "not held by this merger"}`);
   }
 
-  /** The one recovery path: a shard that is new here and one that failed both start from the table. */
+  /** The one recovery path: a newly assigned shard and a failed one both start from the table. */
   async #own(lease: Lease): Promise<void> {
     const [shard, log] = [lease.partition, throttled(this.#options.log)];
     this.#owned.set(shard, "restoring");
@@ -135,11 +132,11 @@ export class Merger implements Shards {
     const started = performance.now();
     const table = await this.#options.openTable(lease);
     const { keyspaces } = this.#context.filterBudget;
-    let holdings: ShardStore | undefined;
+    let store: ShardStore | undefined;
     try {
-      holdings = await ShardStore.restore(table, lease.partition);
-      keyspaces.add(holdings.keyspace);
-      const shard = new Shard(lease, table, holdings, this.#context);
+      store = await ShardStore.restore(table, lease.partition);
+      keyspaces.add(store.keyspace);
+      const shard = new Shard(lease, table, store, this.#context);
       await shard.run(() => {
         this.#owned.set(lease.partition, shard);
         this.#notifier.notify();
@@ -150,7 +147,7 @@ export class Merger implements Shards {
       });
     } finally {
       this.#owned.set(lease.partition, "restoring");
-      if (holdings) keyspaces.delete(holdings.keyspace);
+      if (store) keyspaces.delete(store.keyspace);
       await table.close();
     }
   }

@@ -1,33 +1,31 @@
 // A merger's metrics. All are read from memory when a scrape comes, so they cost nothing between scrapes, never wait
 // for Kafka, and have no series for a shard that has moved away.
-import { type Gap, horizonAt, type Layout, type Sketch } from "@sketchd/core";
+import { type CellState, type Gap, horizonAt, type Layout, type Sketch } from "@sketchd/core";
 import { Bloom } from "@sketchd/sketch";
 import { Counter, Gauge, type Registry } from "prom-client";
-import { ResidentCells } from "./cells/resident-cells.ts";
-import type { Covered } from "./coverage/coverage.ts";
-import type { Freshness } from "./coverage/freshness.ts";
-import type { SketchStore } from "./holding.ts";
+import type { Freshness } from "./shard/freshness.ts";
+import type { Covered } from "./state/coverage/coverage.ts";
 
-/** A shard that is being served, as it stands. */
-export interface Vitals {
+/** The current figures of a shard that is being served. */
+export interface ShardMetrics {
   readonly checkpointAgeMs: number;
   readonly unsavedDeltas: number;
   readonly memoryBytes: number;
-  find(id: string): Held | undefined;
+  find(id: string): SketchMetrics | undefined;
 }
 
-/** What one shard holds of one sketch. */
-type Held = Pick<SketchStore, "cells"> & Covered;
+/** The figures of one sketch in one shard. */
+type SketchMetrics = Covered & { readonly resident: readonly CellState[] };
 
 interface Observed {
   readonly layout: Layout;
   readonly sketches: readonly Sketch[];
   readonly freshness: Freshness;
-  /** The shards that the process owns. One that it doesn't serve just now has no vitals. */
-  shards(): (readonly [shard: number, vitals: Vitals | undefined])[];
+  /** The shards that the process owns. A shard that is being restored has no metrics. */
+  shards(): (readonly [shard: number, metrics: ShardMetrics | undefined])[];
 }
 
-/** No value, no series. */
+/** A sample without a value makes no series. */
 type Sample = readonly [labels: Record<string, string | number>, value: number | undefined];
 
 export class MergerMetrics {
@@ -55,30 +53,34 @@ export class MergerMetrics {
 
   #addShards(): void {
     const observed = this.#observed;
-    const byShard = (name: string, help: string, read: (vitals?: Vitals) => number | undefined): void =>
+    const byShard = (
+      name: string,
+      help: string,
+      read: (metrics?: ShardMetrics) => number | undefined,
+    ): void =>
       this.#gauge(name, help, ["shard"], () =>
-        observed.shards().map(([shard, vitals]) => [{ shard }, read(vitals)]),
+        observed.shards().map(([shard, metrics]) => [{ shard }, read(metrics)]),
       );
     this.#gauge("sketchd_shards", "Shards of the installation.", [], () => [[{}, observed.layout.shards]]);
     byShard(
       "sketchd_shard_serving",
       "1 if this merger serves the shard, 0 while it restores it.",
-      (vitals) => (vitals ? 1 : 0),
+      (metrics) => (metrics ? 1 : 0),
     );
     byShard(
       "sketchd_shard_checkpoint_age_seconds",
       "Time since the shard last began a checkpoint, or was restored.",
-      (vitals) => vitals && vitals.checkpointAgeMs / 1000,
+      (metrics) => metrics && metrics.checkpointAgeMs / 1000,
     );
     byShard(
       "sketchd_shard_unsaved_deltas",
       "Deltas that are applied and not yet checkpointed.",
-      (vitals) => vitals?.unsavedDeltas,
+      (metrics) => metrics?.unsavedDeltas,
     );
     byShard(
       "sketchd_shard_memory_bytes",
       "Memory that the shard's cells and keys hold.",
-      (vitals) => vitals?.memoryBytes,
+      (metrics) => metrics?.memoryBytes,
     );
   }
 
@@ -87,22 +89,22 @@ export class MergerMetrics {
     this.#gauge("sketchd_lag_offsets", "Source offsets that the workers have yet to fold.", ["sketch"], () =>
       sketches.map(({ id, name }) => [{ sketch: name }, freshness.lag(id)]),
     );
-    this.#bySketch("sketchd_freshness_seconds", "Age of asOf, in the stalest shard.", sketches, (held) =>
-      isCatchingUp(held) ? undefined : largest(held, ({ asOf }) => secondsSince(asOf!)),
+    this.#bySketch("sketchd_freshness_seconds", "Age of asOf, in the stalest shard.", sketches, (shards) =>
+      isCatchingUp(shards) ? undefined : largest(shards, ({ asOf }) => secondsSince(asOf!)),
     );
     this.#bySketch(
       "sketchd_catching_up",
       "1 until the sketch has first caught up with its topic.",
       sketches,
-      (held) => (isCatchingUp(held) ? 1 : 0),
+      (shards) => (isCatchingUp(shards) ? 1 : 0),
     );
 
     const help = "Age of the peer's asOf here, in the stalest shard. Until there is one, this process's age.";
     this.#gauge("sketchd_peer_lag_seconds", help, ["peer", "sketch"], () =>
-      this.#held(sketches).flatMap(([sketch, held]) =>
+      this.#served(sketches).flatMap(([sketch, shards]) =>
         layout.peers.map((peer): Sample => [
           { peer, sketch: sketch.name },
-          largest(held, ({ peers }) => secondsSince(peers[peer]?.asOf ?? performance.timeOrigin)),
+          largest(shards, ({ peers }) => secondsSince(peers[peer]?.asOf ?? performance.timeOrigin)),
         ]),
       ),
     );
@@ -110,9 +112,9 @@ export class MergerMetrics {
 
   #addGaps(): void {
     const ofGaps = (name: string, help: string, read: (gaps: Gap[]) => number): void =>
-      this.#bySketch(name, help, this.#observed.sketches, (held, sketch) => {
+      this.#bySketch(name, help, this.#observed.sketches, (shards, sketch) => {
         const horizon = horizonAt(sketch, Date.now());
-        return largest(held, ({ gaps }) => read(gaps.filter(({ to }) => to > horizon)));
+        return largest(shards, ({ gaps }) => read(gaps.filter(({ to }) => to > horizon)));
       });
     const own = (gaps: Gap[]): Gap[] => gaps.filter(({ region }) => region === "");
     ofGaps("sketchd_gaps", "Gaps within retain, those of other regions included.", (gaps) => gaps.length);
@@ -133,43 +135,43 @@ export class MergerMetrics {
       "sketchd_bloom_error_ratio",
       "Measured false-positive rate, in the worst shard.",
       blooms,
-      (held) => largest(held, errorRateOf),
+      (shards) => largest(shards, errorRateOf),
     );
     this.#bySketch(
       "sketchd_bloom_fill_ratio",
       "The share of its errorRate that the filter has used up, in the fullest shard.",
       blooms,
-      (held, { settings }) => largest(held, errorRateOf) / settings.errorRate,
+      (shards, { settings }) => largest(shards, errorRateOf) / settings.errorRate,
     );
-    this.#bySketch("sketchd_bloom_layers", "Layers of the cell that has most.", blooms, (held) =>
-      largest(held.flatMap(filtersOf), ({ layerCount }) => layerCount),
+    this.#bySketch("sketchd_bloom_layers", "Layers of the cell that has most.", blooms, (shards) =>
+      largest(shards.flatMap(filtersOf), ({ layerCount }) => layerCount),
     );
     this.#bySketch(
       "sketchd_bloom_memory_bytes",
       "Memory that the filter holds in this merger.",
       blooms,
-      (held) => held.reduce((sum, { cells }) => sum + cells.residentBytes, 0),
+      (shards) => shards.flatMap(filtersOf).reduce((sum, { byteLength }) => sum + byteLength, 0),
     );
   }
 
-  /** One series for all of the process's shards: sketches times shards would be too many. */
+  /** Makes one series for each sketch over all of the process's shards, since one for each shard would be too many. */
   #bySketch<Kind extends Sketch>(
     name: string,
     help: string,
     sketches: readonly Kind[],
-    read: (held: readonly Held[], sketch: Kind) => number | undefined,
+    read: (shards: readonly SketchMetrics[], sketch: Kind) => number | undefined,
   ): void {
     this.#gauge(name, help, ["sketch"], () =>
-      this.#held(sketches).map(([sketch, held]) => [{ sketch: sketch.name }, read(held, sketch)]),
+      this.#served(sketches).map(([sketch, shards]) => [{ sketch: sketch.name }, read(shards, sketch)]),
     );
   }
 
-  /** Empty while no shard is served. */
-  #held<Kind extends Sketch>(sketches: readonly Kind[]): (readonly [Kind, Held[]])[] {
-    const shards = this.#observed.shards();
+  /** Each sketch with its figures in the shards that are being served, if there are any. */
+  #served<Kind extends Sketch>(sketches: readonly Kind[]): (readonly [Kind, SketchMetrics[]])[] {
+    const owned = this.#observed.shards();
     return sketches
-      .map((sketch) => [sketch, shards.flatMap(([, vitals]) => vitals?.find(sketch.id) ?? [])] as const)
-      .filter(([, held]) => held.length > 0);
+      .map((sketch) => [sketch, owned.flatMap(([, metrics]) => metrics?.find(sketch.id) ?? [])] as const)
+      .filter(([, shards]) => shards.length > 0);
   }
 
   #gauge(name: string, help: string, labelNames: string[], samples: () => Sample[]): void {
@@ -186,22 +188,21 @@ export class MergerMetrics {
   }
 }
 
-function isCatchingUp(held: readonly Held[]): boolean {
-  return held.some(({ asOf }) => asOf === undefined);
+function isCatchingUp(shards: readonly SketchMetrics[]): boolean {
+  return shards.some(({ asOf }) => asOf === undefined);
 }
 
 function isBloom(sketch: Sketch): sketch is Sketch<{ errorRate: number }> {
   return sketch.type.name === "bloom";
 }
 
-function filtersOf({ cells }: Held): Bloom[] {
-  const states = cells instanceof ResidentCells ? cells.between(-Infinity, Infinity) : [];
-  return states.filter((state) => state instanceof Bloom);
+function filtersOf({ resident }: SketchMetrics): Bloom[] {
+  return resident.filter((state) => state instanceof Bloom);
 }
 
-/** Of a lookup over all windows. */
-function errorRateOf(held: Held): number {
-  return filtersOf(held).reduce((rate, filter) => rate + (1 - rate) * filter.measuredErrorRate(), 0);
+/** The false-positive rate of a lookup over all windows. */
+function errorRateOf(shard: SketchMetrics): number {
+  return filtersOf(shard).reduce((rate, filter) => rate + (1 - rate) * filter.measuredErrorRate(), 0);
 }
 
 function largest<Item>(items: readonly Item[], read: (item: Item) => number): number {

@@ -15,14 +15,14 @@ import type { FastifyPluginCallback } from "fastify";
 import { checked } from "./checked.ts";
 import type { Merger } from "./merger.ts";
 
-/** A post's deltas can outweigh the post, where its events are small and feed many sketches. */
+/** A post's deltas can be larger than the post, if its events are small and feed many sketches. */
 const BODY_BYTES_MAX = 8 * LIMITS.requestBytes;
 
 const NOTHING = new Uint8Array();
 
 type Method = (shard: number, body: Uint8Array) => Promise<Uint8Array>;
 
-/** `Shards` for query processes. */
+/** Serves the `Shards` port over HTTP, for query processes. */
 export const mergerRoutes: FastifyPluginCallback<{ shards: Merger }> = (server, { shards }, done) => {
   const methods: Record<keyof Shards | "selectMany", Method> = {
     async select(shard, body) {
@@ -33,15 +33,15 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Merger }> = (server, 
       const asked = checked(() => pb.Selections.decode(body));
       if (asked.shards.length > SELECTIONS_MAX)
         throw new SketchdError("bad_request", `a call may have ${SELECTIONS_MAX} selections at most`);
-      const parts = asked.shards.map(async (shard, index) =>
+      const results = asked.shards.map(async (shard, index) =>
         shards.serves(shard) ? methods.select(shard, asked.selections[index]!).catch(() => NOTHING) : NOTHING,
       );
-      return pb.ShardResults.encode({ results: await Promise.all(parts) }).finish();
+      return pb.ShardResults.encode({ results: await Promise.all(results) }).finish();
     },
     async union(shard, body) {
       await shards.union(
         shard,
-        checked(() => pb.Write.decode(body).deltas.map(requireSound)),
+        checked(() => pb.Write.decode(body).deltas.map(validateDelta)),
       );
       return NOTHING;
     },
@@ -73,7 +73,7 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Merger }> = (server, 
   done();
 };
 
-function requireSound(delta: Uint8Array): Uint8Array {
+function validateDelta(delta: Uint8Array): Uint8Array {
   if (delta.length > LIMITS.recordBytes) throw new Error(`a delta has over ${LIMITS.recordBytes} bytes`);
   const { sketches, keys } = decodeDelta(delta, "a delta");
   if (keys) throw new Error("commands on keys are no union");

@@ -4,6 +4,7 @@ import {
   decodeDelta,
   decodePosition,
   type Delta,
+  type DeltasOfChangelog,
   encodeDeltas,
   FORMAT_VERSION,
   fromMetadata,
@@ -24,20 +25,20 @@ import {
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { fingerprintOf, type Pairing, type Pairs } from "./pairing.ts";
-import { StateReader } from "./state.ts";
 
 /** A commit's metadata has 4 KB in all. */
 const PROBLEMS_MAX = 5;
 const PROBLEM_CHARS_MAX = 240;
 
 export interface CopierContext {
-  /** Of the peer. */
+  /** The peer's name. */
   readonly name: string;
   readonly peer: Peer;
-  /** This region's. */
+  /** This region's deltas. */
   readonly deltas: Log;
   readonly destination: string;
-  /** A shard's Bloom filters are in memory while its state is copied, so shards take turns at that. */
+  readonly deltasOf: DeltasOfChangelog;
+  /** Limits concurrent copies of state, since a shard's Bloom filters are in memory while it is copied. */
   readonly copyPermits: Semaphore;
   readonly log: Logger;
 }
@@ -49,8 +50,8 @@ interface Copied {
 }
 
 /**
- * Copies one shard of a peer under one pairing. Its commits say that, for the sketches that they list, this
- * region's deltas hold all of the peer's own before a position. Appends come first, and repeats do no harm.
+ * Copies one shard of a peer under one pairing. A commit says that, for the sketches that it lists, this region
+ * has all of the peer's own deltas before a position. Appends come before commits, and duplicates are harmless.
  */
 export class Copier {
   readonly #lease: SourceLease;
@@ -58,7 +59,7 @@ export class Copier {
   readonly #context: CopierContext;
   readonly #signal: AbortSignal;
   #copied: Copied;
-  /** The end of this region's deltas, as last seen. Kafka's tools take it for the group's offset. */
+  /** The end of this region's deltas after the last append. It is committed as the offset, for Kafka's lag tools. */
   #appended = 0;
 
   constructor(lease: SourceLease, pairing: Pairing, context: CopierContext, signal: AbortSignal) {
@@ -69,7 +70,7 @@ export class Copier {
     this.#copied = this.#nothing();
   }
 
-  /** Returns when its signal aborts. Throws `unreadable` for what the peer should not have written. */
+  /** Returns when its signal aborts. Throws `unreadable` if the peer's records are invalid. */
   async run(): Promise<void> {
     const metadata = (await this.#context.peer.replicators.committed()).get(this.#lease.partition);
     const stored = metadata && fromMetadata(pb.ReplicatorCommit, metadata, "a replicator's commit");
@@ -89,7 +90,7 @@ export class Copier {
     }
   }
 
-  /** Commits the position as it is, with these problems beside the pairing's. */
+  /** Commits the current position, with these problems and those of the pairing. */
   report(more: readonly string[]): Promise<void> {
     const { destination } = this.#context;
     const problems = [...more, ...this.#pairing.problems]
@@ -104,7 +105,7 @@ export class Copier {
     return this.#lease.commit(this.#appended, toMetadata(encoded.finish()));
   }
 
-  /** Copies all that the peer holds of the sketches that the position doesn't cover. */
+  /** Copies the whole state of each sketch that the committed position doesn't cover. */
   async #catchUp(installation: Installation): Promise<void> {
     const covered = this.#copied.position.topicId === installation.id ? this.#copied.pairs : [];
     const pairs = [...this.#pairing.pairs];
@@ -122,26 +123,27 @@ export class Copier {
     await this.report([]);
   }
 
-  /** The table, and the deltas since, whichever region they came from: it may be this one, before it was rebuilt. */
+  /** Copies the table and all later deltas, also those from other regions: this one may have been rebuilt since. */
   async #copyState(installation: Installation, pairs: Pairs): Promise<Position> {
     const shard = this.#lease.partition;
-    // The link notices only at its next look, and the new one may have other shards, or be another region.
+    // The link notices a new installation only at its next poll, and that may have other shards or be another region.
     if ((await this.#context.peer.find()) !== installation)
       throw new SketchdError("unavailable", "the peer's topics were made anew");
     this.#context.log.info({ peer: this.#context.name, shard }, "copying the peer's state");
-    const state = new StateReader(pairs, shard);
-    for await (const slice of installation.changelog(shard, this.#signal))
-      await this.#send(state.take(slice), pairs);
-    for (const part of state.finish()) await this.#send([part], pairs);
+    const types = new Map(Array.from(pairs, ([id, { type }]) => [id, type]));
+    let position = positionAt(shard);
+    for await (const slice of this.#context.deltasOf(installation.changelog(shard, this.#signal), types)) {
+      await this.#send(slice.sketches, pairs);
+      position = slice.position;
+    }
 
     const [end = 0] = await installation.deltas.ends([shard]);
-    // A checkpoint in deltas that have lost records is soon replaced by one that is not.
-    const { position } = state;
+    // If the peer's deltas have lost records, its merger soon writes a new checkpoint, so a retry helps.
     if (await installation.deltas.findDiscontinuity(position))
       throw new SketchdError("unavailable", "the peer's deltas don't go on from its checkpoint");
     if (position.offset >= end) return position;
     for await (const slice of installation.deltas.read(position, this.#signal)) {
-      // Without their watermarks: another region's would pass for this peer's.
+      // Watermarks are left out, since another region's would be mistaken for this peer's.
       const sketches = this.#decode(slice).flatMap((delta) => delta.sketches);
       await this.#send(
         sketches.map(({ id, type, cells }) => ({ id, type, cells })),
@@ -152,11 +154,11 @@ export class Copier {
     throw new SketchdError("unavailable", "copying was stopped");
   }
 
-  /** Returns early, and with no position, if the peer no longer has the deltas to go on from. */
+  /** If the peer no longer has the next deltas, it forgets the position and returns, so that the state is copied. */
   async #follow({ deltas }: Installation): Promise<void> {
     const slices = deltas.read(this.#copied.position, this.#signal);
     for await (const slice of this.#untilGone(slices)) {
-      // Never what the peer itself has copied, so nothing goes round.
+      // Deltas that the peer itself has copied are skipped, so that none circulates.
       const own = this.#decode(slice).flatMap(({ peer, sketches }) => (peer ? [] : sketches));
       const sent = await this.#send(own, this.#pairing.pairs);
       this.#copied = { ...this.#copied, position: slice.next };
@@ -185,7 +187,7 @@ export class Copier {
     );
   }
 
-  /** Appends those that are paired, under this region's ids. Their tallies stay behind: counters are a region's own. */
+  /** Appends the deltas of paired sketches under this region's ids. Tallies are left out, since each region has its own. */
   async #send(theirs: readonly SketchDelta[], pairs: Pairs): Promise<boolean> {
     const { name, deltas, destination, log } = this.#context;
     const ours = theirs.flatMap(({ id, cells, watermark, peerHorizon }) => {
@@ -199,14 +201,8 @@ export class Copier {
           `a cell of its sketch "${sketch.name}" is damaged: ${messageOf(cause)}`,
         );
       }
-      const installation = this.#pairing.installation?.id;
-      return {
-        id: sketch.id,
-        type: sketch.type.name,
-        cells,
-        watermark: watermark && { ...watermark, installation },
-        peerHorizon,
-      };
+      const stamped = watermark && { ...watermark, installation: this.#pairing.installation?.id };
+      return { id: sketch.id, type: sketch.type.name, cells, watermark: stamped, peerHorizon };
     });
     if (ours.length === 0) return false;
     const encoded = encodeDeltas(ours, { peer: name, destination });

@@ -4,23 +4,23 @@ import { CatalogState, type Installation, type Logger, type Peer, SketchdError }
 import type { LinkMetrics } from "./metrics.ts";
 import { type Expected, type Pairing, pairUp, refused } from "./pairing.ts";
 
-const LOOK_INTERVAL_MS = 2000;
+const POLL_INTERVAL_MS = 2000;
 const OUTAGE_LOG_INTERVAL_MS = 30_000;
 
 interface Current {
   readonly pairing: Pairing;
-  /** Aborts when there is another. */
+  /** Aborts when another pairing replaces this one. */
   readonly superseded: AbortController;
 }
 
-/** Keeps track of what a peer has that can be copied. */
+/** Polls a peer's catalog, to know which of its sketches can be copied. */
 export class Link {
   readonly #peer: Peer;
   readonly #expected: Expected;
   readonly #metrics: LinkMetrics;
   readonly #log: Logger;
   readonly #notifier = new Notifier();
-  #catalog: { installation: Installation; claims: CatalogState } | undefined;
+  #peerState: { installation: Installation; catalog: CatalogState } | undefined;
   #current: Current | undefined;
   #outageLoggedAt = -Infinity;
 
@@ -34,32 +34,31 @@ export class Link {
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
       try {
-        this.#adopt(await this.#look(signal));
+        this.#adopt(await this.#poll(signal));
       } catch (error) {
         if (signal.aborted) return;
         if (!(error instanceof SketchdError)) throw error;
-        if (error.code === "unavailable") this.#noteOutage(error);
+        if (error.canRetry) this.#noteOutage(error);
         else this.#adopt(refused(error.message));
       }
-      await sleep(LOOK_INTERVAL_MS, signal);
+      await sleep(POLL_INTERVAL_MS, signal);
     }
   }
 
-  /** Waits until the peer has first been reached. Unset if `signal` aborts. */
+  /** Waits until the peer has first been reached. Resolves undefined if `signal` aborts. */
   async current(signal: AbortSignal): Promise<Current | undefined> {
     return (await this.#notifier.until(() => this.#current !== undefined, { signal }))
       ? this.#current
       : undefined;
   }
 
-  async #look(signal: AbortSignal): Promise<Pairing> {
+  async #poll(signal: AbortSignal): Promise<Pairing> {
     const installation = await this.#peer.find();
-    if (this.#catalog?.installation !== installation) {
-      this.#catalog = { installation, claims: new CatalogState(installation.catalog) };
-    }
-    const { claims } = this.#catalog;
-    await claims.catchUp(signal);
-    return pairUp(this.#expected, installation, claims);
+    if (this.#peerState?.installation !== installation)
+      this.#peerState = { installation, catalog: new CatalogState(installation.catalog) };
+    const { catalog } = this.#peerState;
+    await catalog.catchUp(signal);
+    return pairUp(this.#expected, installation, catalog);
   }
 
   #adopt(pairing: Pairing): void {

@@ -1,6 +1,6 @@
 import { Gauge, type Registry } from "prom-client";
 
-/** The state of the link to one peer. How far behind the copy is, mergers tell: they outlive a dead replicator. */
+/** The state of the link to one peer. Mergers report the copy's lag, so that it still shows if a replicator dies. */
 export class LinkMetrics {
   readonly #reachable: Gauge.Internal<"peer">;
   readonly #mismatches: Gauge.Internal<"peer">;

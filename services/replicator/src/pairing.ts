@@ -9,19 +9,19 @@ import {
   type Sketch,
 } from "@sketchd/core";
 
-/** This region's sketches, by their ids at a peer. Those differ where one region has dropped a sketch more often. */
+/** This region's sketches, by their ids at a peer. The ids differ if one region has dropped a sketch more often. */
 export type Pairs = ReadonlyMap<string, Sketch>;
 
 /** What can be copied from a peer, and why the rest can't. */
 export interface Pairing {
-  /** Unset if nothing can. */
+  /** Unset if nothing can be copied. */
   readonly installation?: Installation;
   readonly pairs: Pairs;
   readonly problems: readonly string[];
 }
 
 export interface Expected {
-  /** Of the peer. */
+  /** The peer's name. */
   readonly name: string;
   readonly layout: Layout;
   readonly sketches: readonly Sketch[];
@@ -34,15 +34,15 @@ export function refused(problem: string): Pairing {
 export function pairUp(
   { name, layout, sketches }: Expected,
   installation: Installation,
-  claims: CatalogState,
+  catalog: CatalogState,
 ): Pairing {
-  const { region = DEFAULT_REGION } = claims;
+  const { region = DEFAULT_REGION } = catalog;
   if (installation.shards !== layout.shards) {
     return refused(
       `it has ${installation.shards} shards, and this region ${layout.shards}; kafka.shards must be equal`,
     );
   }
-  if (claims.shards === undefined) return refused("sketchd has not yet started there");
+  if (catalog.shards === undefined) return refused("sketchd has not yet started there");
   if (region !== name) {
     return refused(
       `its region is named "${region}", not "${name}"; check its region, and this one's peers.${name}`,
@@ -52,7 +52,7 @@ export function pairUp(
   const pairs = new Map<string, Sketch>();
   const problems: string[] = [];
   for (const sketch of sketches) {
-    const [theirs, signature] = [claims.sketches.get(sketch.name), signatureOf(sketch)];
+    const [theirs, signature] = [catalog.sketches.get(sketch.name), signatureOf(sketch)];
     if (theirs?.signature === signature) pairs.set(theirs.id, sketch);
     else if (theirs)
       problems.push(`its sketch "${sketch.name}" has ${describeChange(theirs.signature, signature)}`);
@@ -61,7 +61,7 @@ export function pairUp(
   return { installation: pairs.size > 0 ? installation : undefined, pairs, problems };
 }
 
-/** Stands for a pair in a commit, which has little room. */
+/** A short hash that stands for a pair in a commit, whose metadata is limited in size. */
 export function fingerprintOf([theirId, { id }]: readonly [string, Sketch]): number {
   return createHash("sha256").update(`${theirId} ${id}`).digest().readUIntBE(0, 6);
 }

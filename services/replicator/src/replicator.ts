@@ -1,5 +1,5 @@
 import { ignoreUnavailable, Semaphore, sleep, together } from "@sketchd/async";
-import { type Log, type Logger, type Peer, SketchdError, type SourceLease } from "@sketchd/core";
+import { SketchdError, type SourceLease } from "@sketchd/core";
 import { throttled } from "@sketchd/runtime";
 import { SketchError } from "@sketchd/sketch";
 import type { Registry } from "prom-client";
@@ -11,16 +11,11 @@ import type { Expected } from "./pairing.ts";
 const STATE_COPIES_AT_ONCE = 2;
 const RETRY_MS = { outage: 1000, fault: 30_000 };
 
-interface ReplicatorOptions extends Expected {
-  readonly peer: Peer;
-  readonly deltas: Log;
-  /** Names this region's deltas and state topics in commits and watermarks. */
-  readonly destination: string;
+interface ReplicatorOptions extends Expected, Omit<CopierContext, "copyPermits"> {
   readonly registry: Registry;
-  readonly log: Logger;
 }
 
-/** Copies this process's share of one peer's shards, until `signal` aborts. Nothing that the peer does ends it. */
+/** Copies this process's share of one peer's shards, until `signal` aborts. No fault of the peer ends it. */
 export function runReplicator(options: ReplicatorOptions, signal: AbortSignal): Promise<void> {
   const link = new Link(options.peer, options, new LinkMetrics(options.registry, options.name), options.log);
   const context = {
@@ -44,7 +39,7 @@ async function keepCopying(lease: SourceLease, link: Link, context: CopierContex
     } catch (error) {
       if (signal.aborted) continue;
       if (!(error instanceof SketchdError || error instanceof SketchError)) throw error;
-      if (error.code === "unavailable") {
+      if (error instanceof SketchdError && error.canRetry) {
         context.log.warn({ ...where, reason: error.message }, "copying again");
         await sleep(RETRY_MS.outage, signal);
       } else {

@@ -2,13 +2,13 @@ import type { Patch } from "../bundle.ts";
 
 /** No mutant: the filter only spares lookups, so the output must be the same. */
 export const ALWAYS_MAYBE: Patch = {
-  file: "services/dedupe/src/ids.ts",
+  file: "services/dedupe/src/forwarder/id-store.ts",
   find: "generation.filter.markPresent(hashes, maybe);",
   replace: "maybe.fill(1);",
 };
 
 export const NO_REBUILD: Patch = {
-  file: "services/dedupe/src/ids.ts",
+  file: "services/dedupe/src/forwarder/id-store.ts",
   find: "filter.addHashes(hashKeys(page.map(([key]) => key.slice(prefix.length))));",
   replace: "",
 };

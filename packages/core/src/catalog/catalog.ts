@@ -10,40 +10,40 @@ import { type Configured, diffCatalog, idOf } from "./diff.ts";
 import { typeIn } from "./signature.ts";
 import { CATALOG_PARTITION, CatalogState, type Retention } from "./state.ts";
 
-/** Stands for a source among the ids of `noteWritten`, once events have been posted to it. */
+/** The id under which `noteWritten` records that events have been posted to a source. */
 export function postsTo(source: string): string {
   return `posts:${source}`;
 }
 
 /**
- * Which sketch holds which name, and for how long it keeps its windows, as all processes agree. Each appends its
- * claims to one log and reads them back; the earlier of two claims holds, so processes that start together reach
- * the same verdict.
+ * The record, shared by all processes, of which sketch has which name and how long it keeps its windows. A process
+ * appends its entries to one log and reads them back. Of two conflicting entries the earlier wins, so processes that
+ * start together come to the same result.
  */
 export class Catalog {
   readonly #log: Log;
   readonly #deltas: Log;
-  readonly #claims: CatalogState;
-  /** The appends of `noteWritten` that are under way, by id. */
+  readonly #state: CatalogState;
+  /** The appends of `noteWritten` that are in flight, by id. */
   readonly #noting = new Map<string, Promise<void>>();
 
   constructor(log: Log, deltas: Log) {
     this.#log = log;
     this.#deltas = deltas;
-    this.#claims = new CatalogState(log);
+    this.#state = new CatalogState(log);
   }
 
   /** Gives each sketch its id and stores its retention, or refuses a configuration that the stored data contradicts. */
   async declare(config: Configured, signal: AbortSignal): Promise<Sketch[]> {
-    const claims = this.#claims;
+    const state = this.#state;
     const proposed: pb.Retention.$Properties[] = [];
     for (;;) {
-      await claims.catchUp(signal);
-      // A retention that has held is not claimed again, or two processes could undo each other for ever.
-      const held = new Set(proposed.filter((each) => claims.hasHeld(each)).map(({ id }) => id));
-      const sketches = config.sketches.map((each) => ({ ...each, id: idOf(each, claims) }));
+      await state.catchUp(signal);
+      // A retention that took effect is not proposed again, or two processes could overwrite each other for ever.
+      const held = new Set(proposed.filter((each) => state.hasTakenEffect(each)).map(({ id }) => id));
+      const sketches = config.sketches.map((each) => ({ ...each, id: idOf(each, state) }));
       const open = { ...config, sketches: sketches.filter(({ id }) => !held.has(id)) };
-      const entries = diffCatalog(open, claims).flatMap((difference) => {
+      const entries = diffCatalog(open, state).flatMap((difference) => {
         if ("refusal" in difference) throw new SketchdError("bad_config", difference.refusal);
         return difference.entries;
       });
@@ -55,54 +55,54 @@ export class Catalog {
     }
   }
 
-  /** Records Kafka's id of the topic that holds a dedupe stage's ids, or refuses one that has replaced it. */
+  /** Records Kafka's id of the topic that holds a dedupe stage's ids, or refuses a topic that has replaced it. */
   async claimDedupeState(name: string, topicId: string, signal: AbortSignal): Promise<void> {
-    const { dedupeStates } = this.#claims;
+    const { dedupeStates } = this.#state;
     while (!dedupeStates.has(name)) {
       await this.#append([{ dedupeState: { name, id: topicId } }]);
-      await this.#claims.catchUp(signal);
+      await this.#state.catchUp(signal);
     }
     if (dedupeStates.get(name) === topicId) return;
     const problem = `dedupe "${name}" has lost its ids: its state topic was deleted`;
     throw new SketchdError("bad_config", `${problem}, so ${START_ANOTHER_STAGE}`);
   }
 
-  /** Frees the name, and returns its id. That stays dead, so no replay, and no process with an old configuration, revives it. */
+  /** Frees the name and returns its id. The id stays dropped, so no replay or old configuration revives the sketch. */
   async drop(name: string, signal: AbortSignal): Promise<string> {
-    await this.#claims.catchUp(signal);
-    const declaration = this.#claims.sketches.get(name);
+    await this.#state.catchUp(signal);
+    const declaration = this.#state.sketches.get(name);
     if (!declaration) {
-      const stored = [...this.#claims.sketches.keys()].join(", ") || "none";
+      const stored = [...this.#state.sketches.keys()].join(", ") || "none";
       throw new SketchdError("not_found", `no sketch "${name}" is stored; stored sketches: ${stored}`);
     }
     await this.noteDropped(declaration.id);
-    await this.#claims.catchUp(signal);
+    await this.#state.catchUp(signal);
     return declaration.id;
   }
 
   isDropped(id: string): boolean {
-    return this.#claims.droppedIds.has(id);
+    return this.#state.droppedIds.has(id);
   }
 
-  /** Records that the id is dead. `isDropped` says so once the entry has been read back. */
+  /** Records that the id is dropped. `isDropped` says so once the entry has been read back. */
   async noteDropped(id: string): Promise<void> {
     if (!this.isDropped(id)) await this.#append([{ dropped: id }]);
   }
 
-  /** Of any declared sketch, configured here or not. Unset if it is kept for ever, or if none is stored. */
+  /** The retention of a declared sketch, configured here or not. Undefined if it is for ever or none is stored. */
   retentionOf(id: string): Retention | undefined {
-    const latest = this.#claims.retentionsOf(id).at(-1);
+    const latest = this.#state.retentionsOf(id).at(-1);
     return latest?.retainMs === Infinity ? undefined : latest;
   }
 
   /** Records durably that these sketches, or `REDIS_KEYS`, have taken a write that no source topic holds. */
   async noteWritten(ids: readonly string[]): Promise<void> {
     const writtenTo = this.#deltas.id;
-    const unnoted = [...new Set(ids.filter((id) => !this.#claims.writes.get(id)?.has(writtenTo)))];
+    const unnoted = [...new Set(ids.filter((id) => !this.#state.writes.get(id)?.has(writtenTo)))];
     const fresh = unnoted.filter((id) => !this.#noting.has(id));
     if (fresh.length > 0) {
       const append = this.#append(fresh.map((written) => ({ written, writtenTo })))
-        .then(() => fresh.forEach((id) => this.#claims.addWrite(id, writtenTo)))
+        .then(() => fresh.forEach((id) => this.#state.addWrite(id, writtenTo)))
         .finally(() => fresh.forEach((id) => this.#noting.delete(id)));
       for (const id of fresh) this.#noting.set(id, append);
     }
@@ -110,34 +110,34 @@ export class Catalog {
   }
 
   isWritten(id: string): boolean {
-    return this.#claims.writes.has(id);
+    return this.#state.writes.has(id);
   }
 
-  /** Whether some of its writes went to a deltas topic that has been deleted since. */
+  /** Whether some of the id's writes went to a deltas topic that has since been deleted. */
   isWrittenElsewhere(id: string): boolean {
-    return [...(this.#claims.writes.get(id) ?? [])].some((deltasId) => deltasId !== this.#deltas.id);
+    return [...(this.#state.writes.get(id) ?? [])].some((deltasId) => deltasId !== this.#deltas.id);
   }
 
   /** Every sketch that is declared, configured here or not. */
   declared(): { id: string; type: string; source: string }[] {
-    return Array.from(this.#claims.sketches.values(), ({ id, signature, source }) => ({
+    return Array.from(this.#state.sketches.values(), ({ id, signature, source }) => ({
       id,
       type: typeIn(signature),
       source,
     }));
   }
 
-  /** Reads all that was appended before the call. It may run beside `follow`. */
+  /** Reads all entries that were appended before the call. It may run concurrently with `follow`. */
   catchUp(signal: AbortSignal): Promise<void> {
-    return this.#claims.catchUp(signal);
+    return this.#state.catchUp(signal);
   }
 
   /** Keeps `isDropped`, `isWritten` and `retentionOf` current until `signal` aborts. */
   follow(signal: AbortSignal): Promise<void> {
-    return this.#claims.follow(signal);
+    return this.#state.follow(signal);
   }
 
-  /** A new sketch can read its topic again, but not what was posted. Its gap is logged first, so it never lacks one. */
+  /** A new sketch can reread its topic, but not earlier posts. Logging the gap before the sketch makes it crash-safe. */
   async #logEarlierPosts(added: readonly Sketch[], shards: number): Promise<void> {
     const gaps = [ownGap("before_start", -Infinity, Date.now(), Date.now())];
     const late = added.filter(({ source }) => this.isWritten(postsTo(source.name)));

@@ -1,6 +1,6 @@
 import type { SketchType } from "../types/sketch-type.ts";
 
-/** A place in a record. */
+/** Where in a record a value is found. */
 export type Path =
   | { readonly in: "body"; readonly names: readonly string[] }
   | { readonly in: "key" }
@@ -9,7 +9,7 @@ export type Path =
 
 /** The first of its paths that holds something other than null gives a field its value. */
 export interface Field {
-  /** As the configuration spells it. */
+  /** The field as the configuration spells it. */
   readonly name: string;
   readonly paths: readonly Path[];
 }
@@ -41,9 +41,9 @@ export interface SourceDefinition {
   readonly name: string;
   /** Unset for a source that takes only HTTP posts. */
   readonly topic: string | undefined;
-  /** Unset for the record's timestamp, or arrival over HTTP. */
+  /** The event time. If unset, it is the record's timestamp, or the time of arrival over HTTP. */
   readonly time: Field | undefined;
-  /** The zone of event times that have no offset. Unset for UTC. */
+  /** The time zone of event times that have no UTC offset. The default is UTC. */
   readonly timeZone?: string | undefined;
   readonly format: Format;
   /** The topic for rejected records. */
@@ -54,15 +54,15 @@ export interface SketchDefinition<Settings = unknown> {
   readonly name: string;
   readonly source: SourceDefinition;
   readonly type: SketchType;
-  /** What `type.settings` made of the settings that only this type has. */
+  /** The settings that only this type has, as `type.settings` parsed them. */
   readonly settings: Settings;
   /** Several fields make a composite key. */
   readonly key: readonly Field[];
   readonly by: readonly Field[];
-  /** An event must pass them all. */
+  /** An event must pass all clauses. */
   readonly where: readonly WhereClause[];
   readonly windowMs: number | undefined;
-  /** The file names no window, so `windowMs`, or the lack of one, follows from `retainMs`. */
+  /** Set if the configuration names no window, so that `windowMs`, or the lack of one, follows from `retainMs`. */
   readonly isWindowImplied?: boolean;
   readonly retainMs: number | undefined;
   /** The stored retain that a shorter one may replace. Infinity is for ever. */
@@ -77,18 +77,18 @@ export interface Sketch<Settings = unknown> extends SketchDefinition<Settings> {
 /** A stage that forwards each event's first occurrence. */
 export interface DedupeDefinition {
   readonly name: string;
-  /** Of the source, in each of `regions`. */
+  /** The source's topic, which is read in each of `regions`. */
   readonly topic: string;
   readonly regions: readonly string[];
   readonly format: Format;
   readonly key: readonly Field[];
-  /** Unset where no order is kept. */
+  /** Events with the same value of this field keep their order. If unset, no order is kept. */
   readonly order: Field | undefined;
   readonly withinMs: number;
   readonly output: string;
 }
 
-/** What all processes of one installation agree on. */
+/** The settings that all processes of one installation share. */
 export interface Layout {
   readonly region: string;
   /** The names of the other regions. */

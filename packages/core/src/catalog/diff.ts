@@ -20,7 +20,7 @@ export type Difference =
   | { readonly refusal: string }
   | {
       readonly entries: readonly pb.CatalogEntry.$Properties[];
-      /** In words, unless it goes without saying. */
+      /** A description for the user, unless the change is routine. */
       readonly change?: string;
     };
 
@@ -38,8 +38,8 @@ export function diffCatalog({ layout, sketches, dedupes }: Configured, stored: C
 /** A sketch that is declared again after a drop gets the next id. */
 export function idOf(sketch: SketchDefinition, stored: CatalogState): string {
   const signature = signatureOf(sketch);
-  for (let life = 0; ; life++) {
-    const hash = createHash("sha256").update(`${sketch.name}\n${signature}\n${life}`);
+  for (let generation = 0; ; generation++) {
+    const hash = createHash("sha256").update(`${sketch.name}\n${signature}\n${generation}`);
     const id = hash.digest("base64url").slice(0, ID_CHARS);
     if (!stored.droppedIds.has(id)) return id;
   }
@@ -61,7 +61,7 @@ function* diffLayout({ shards, region }: Layout, stored: CatalogState): Iterable
   }
 }
 
-/** `sources` has the source of each sketch so far, and gains this one's. */
+/** `sources` maps each sketch so far to its source. This sketch is added to it. */
 function addSketch(sketch: SketchDefinition, stored: CatalogState, sources: Map<string, string>): Difference {
   const { name, source } = sketch;
   sources.set(name, source.name);
@@ -87,7 +87,7 @@ function diffSketch(sketch: SketchDefinition, stored: CatalogState): Difference[
   const storedMs = retentions.at(-1)?.retainMs;
   const windowMs = windowMsIn(signature);
 
-  // A window that only followed retain is mended by naming the stored one. Any other change needs a new sketch.
+  // If only an implied window changed, naming the stored window fixes it. Any other change needs a new sketch.
   const isBounded = sketch.retainMs !== undefined || !sketch.type.needsRetain;
   const canKeepWindow = sketch.isWindowImplied && windowMs !== undefined && isBounded;
   if (signatureOf(canKeepWindow ? { ...sketch, windowMs } : sketch) !== signature) {

@@ -31,8 +31,8 @@ function inAnyOrder(items: readonly unknown[]): unknown[] {
 }
 
 /**
- * All that decides which keys land in which cell, as JSON. The catalog stores this text and compares it at
- * every start, so a sketch's spelling here never changes.
+ * A sketch's signature is canonical JSON of the settings that decide which keys land in which cell. The catalog stores
+ * this text and compares it at every start, so its spelling must never change.
  */
 export function signatureOf(sketch: SketchDefinition): string {
   return JSON.stringify({
@@ -58,12 +58,12 @@ export function typeIn(signature: string): string {
   return (JSON.parse(signature) as { type: string }).type;
 }
 
-/** All that decides which events meet, and which of them are copies. */
+/** The settings that decide which shard an event goes to, and which events are duplicates. */
 export function signatureOfDedupe({ key, order }: DedupeDefinition): string {
   return JSON.stringify({ key: key.map(spellField), order: order ? spellField(order) : false });
 }
 
-/** Such as `window "1h", not "30m"`. */
+/** Describes the settings that differ, such as `window "1h", not "30m"`. */
 export function describeChange(storedSignature: string, configuredSignature: string): string {
   const configured = JSON.parse(configuredSignature) as Record<string, unknown>;
   return Object.entries(JSON.parse(storedSignature) as Record<string, unknown>)

@@ -12,14 +12,14 @@ export interface Retention {
   readonly windowMs: number;
 }
 
-/** What a catalog's log comes to, this region's or a peer's. Of two claims the earlier holds. */
+/** The result of replaying a catalog's log, this region's or a peer's. Of two conflicting entries the earlier wins. */
 export class CatalogState {
   shards: number | undefined;
   region: string | undefined;
-  /** By name. */
+  /** The declared sketches, by name. */
   readonly sketches = new Map<string, pb.Declaration>();
   readonly droppedIds = new Set<string>();
-  /** By the id of what has taken a write that no source topic holds, the ids of the deltas topics that took them. */
+  /** For each id that has taken writes which no source topic holds, the ids of the deltas topics that they went to. */
   readonly writes = new Map<string, Set<string>>();
   /** The signature of each dedupe stage, by name. */
   readonly dedupes = new Map<string, string>();
@@ -33,13 +33,13 @@ export class CatalogState {
     this.#log = log;
   }
 
-  /** Each retention that has held for a sketch, oldest first. A `retainMs` of Infinity is for ever. */
+  /** Each retention that has been in force for a sketch, oldest first. A `retainMs` of Infinity is for ever. */
   retentionsOf(id: string): readonly Retention[] {
     return this.#retentions.get(id) ?? [];
   }
 
-  /** Whether the entry took effect, or one that says the same did. A later one may have replaced it. */
-  hasHeld(entry: pb.Retention.$Properties): boolean {
+  /** Whether the entry took effect, or an equal one did. A later one may have replaced it. */
+  hasTakenEffect(entry: pb.Retention.$Properties): boolean {
     const { id, revision, retainMs } = new pb.Retention(entry);
     return this.retentionsOf(id)[revision]?.retainMs === (retainMs || Infinity);
   }
@@ -69,8 +69,8 @@ export class CatalogState {
       const entry = decodeVersioned(pb.CatalogEntry, value, `catalog entry ${offset}`);
       if (entry.shards) this.shards ??= entry.shards;
       if (entry.region) this.region ??= entry.region;
-      if (entry.declared) this.#claim(new pb.Declaration(entry.declared));
-      if (entry.dropped) this.#release(entry.dropped);
+      if (entry.declared) this.#declare(new pb.Declaration(entry.declared));
+      if (entry.dropped) this.#drop(entry.dropped);
       if (entry.retention) this.#retain(new pb.Retention(entry.retention));
       if (entry.written) this.addWrite(entry.written, entry.writtenTo);
       if (entry.dedupeState) {
@@ -85,7 +85,7 @@ export class CatalogState {
     if (next.offset > this.#position.offset) this.#position = next;
   }
 
-  #claim(declaration: pb.Declaration): void {
+  #declare(declaration: pb.Declaration): void {
     if (this.sketches.has(declaration.name) || this.droppedIds.has(declaration.id)) return;
     this.sketches.set(declaration.name, declaration);
     this.#retentions.set(declaration.id, []);
@@ -97,7 +97,7 @@ export class CatalogState {
     if (held?.length === revision) held.push({ retainMs: retainMs || Infinity, windowMs });
   }
 
-  #release(id: string): void {
+  #drop(id: string): void {
     this.#retentions.delete(id);
     this.droppedIds.add(id);
     for (const [name, declaration] of this.sketches) if (declaration.id === id) this.sketches.delete(name);

@@ -1,4 +1,4 @@
-// What a dedupe stage's routers and forwarders commit to their groups. Query processes know the stage only by these.
+// What a dedupe stage's routers and forwarders commit to their groups. Query processes get its status from these.
 import { pb } from "@sketchd/proto";
 import { fromMetadata } from "../format.ts";
 
@@ -13,6 +13,6 @@ export function decodeForwarderCommit(metadata: string): pb.ForwarderCommit {
   return fromMetadata(pb.ForwarderCommit, metadata, "a forwarder's commit");
 }
 
-/** The way on for a stage whose ids are gone. */
+/** The advice for a stage whose ids are gone. */
 export const START_ANOTHER_STAGE =
   "it can't tell what it has forwarded; give it another name and output, and it will read its source from the start";

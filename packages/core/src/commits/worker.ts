@@ -13,7 +13,7 @@ const REASON_BYTES_MAX = 400;
 /** How far one sketch has read one source partition. */
 export interface Cursor {
   position: Position;
-  /** Of the last record read, if there was one. */
+  /** The timestamp of the last record read, if there was one. */
   timestamp: number | undefined;
   readonly tally: Tally;
   /** The gap that format 1 kept in commits, until a worker has published it. */
@@ -21,7 +21,7 @@ export interface Cursor {
   lostAt?: number;
 }
 
-/** A partition's cursors, by sketch id. All are in one topic. */
+/** A partition's cursors, by sketch id. All their positions are in the same topic. */
 export type Cursors = Map<string, Cursor>;
 
 /** A partition's latest rejected record. */
@@ -57,8 +57,8 @@ export function decodeRejection(metadata: string | undefined): Rejection | undef
 }
 
 /**
- * No metadata, as after Kafka's own tools reset the group, means that nothing was read. So does a commit whose
- * records were published to another `destination`, if one is given.
+ * There are no cursors if there is no metadata, as after Kafka's own tools reset the consumer group, or if the commit's
+ * records were published to a destination other than the given one.
  */
 export function decodeCursors(
   metadata: string | undefined,
@@ -90,7 +90,7 @@ export function decodeCommitted(
   );
 }
 
-/** Whether a claim that something was published to `claimed` says nothing of `destination`. Format 1 names none. */
+/** Whether a commit or a report for the destination `claimed` is invalid in `destination`. Format 1 names none. */
 export function isVoid(claimed: string, destination: string | undefined): boolean {
   return claimed !== "" && destination !== undefined && claimed !== destination;
 }
@@ -99,7 +99,7 @@ export function isVoid(claimed: string, destination: string | undefined): boolea
 export interface SourceProgress {
   /** Offsets still to fold. */
   readonly lag: number;
-  /** Whether it has passed all ends. A partition that Kafka emptied has no lag, and yet a worker must report its gap. */
+  /** Whether it has passed all end offsets. An emptied partition has no lag, but a worker must still report its gap. */
   readonly isCaughtUp: boolean;
   readonly tally: Tally;
 }

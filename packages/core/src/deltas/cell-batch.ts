@@ -1,12 +1,12 @@
 import { discard } from "../discard.ts";
 
 /**
- * Cells of one window, in columns. Most cells hold a key or two, and objects for each would cost more to make
- * and to collect than reading the events did.
+ * Cells of one window, in columns. Most cells hold a key or two, and an object for each would cost more in
+ * allocation and garbage collection than reading the events did.
  */
 export interface CellBatch {
   readonly window: number;
-  /** One a line: JSON has no raw newline. */
+  /** One group on each line. A group is JSON, which has no raw newline. */
   readonly groups: string;
   readonly stateLengths: number[];
   readonly states: Uint8Array;
@@ -15,30 +15,33 @@ export interface CellBatch {
 const SEPARATOR = "\n";
 const UTF8_BYTES_PER_CHAR = 3;
 // Upper bounds on what protobuf adds.
-const RUN_FRAMING_BYTES = 32;
+const BATCH_FRAMING_BYTES = 32;
 const LENGTH_BYTES = 3;
-/** A run that is just short of this has room in a delta for the largest group and state. */
+/** A batch that is just short of this has room in a delta for the largest group and state. */
 const FULL_BYTES = 128 * 1024;
 const ROOM_BYTES_MIN = 64;
 
-/** The most that a run takes in a delta. */
+/** The size to split a large state into. Together with its group, such a piece fits a row and any cell batch. */
+export const PIECE_BYTES = 240 * 1024;
+
+/** An upper bound on a batch's size in a delta. */
 export function bytesOfBatch({ groups, stateLengths, states }: CellBatch): number {
   const columns = groups.length * UTF8_BYTES_PER_CHAR + stateLengths.length * LENGTH_BYTES + states.length;
-  return RUN_FRAMING_BYTES + columns;
+  return BATCH_FRAMING_BYTES + columns;
 }
 
-/** A run of one cell. */
+/** A batch of one cell. */
 export function batchOfCell(window: number, group: string, state: Uint8Array): CellBatch {
   return { window, groups: group, stateLengths: [state.length], states: state };
 }
 
 /** Each group and state is a view that keeps its whole column in memory. */
-export function forEachCell(run: CellBatch, visit: (group: string, state: Uint8Array) => void): void {
-  const { stateLengths, states } = run;
-  const groups = run.groups.split(SEPARATOR);
+export function forEachCell(batch: CellBatch, visit: (group: string, state: Uint8Array) => void): void {
+  const { stateLengths, states } = batch;
+  const groups = batch.groups.split(SEPARATOR);
   const statesLength = stateLengths.reduce((sum, length) => sum + length, 0);
   if (groups.length !== stateLengths.length || statesLength !== states.length) {
-    throw new Error("the groups and states of a run don't match");
+    throw new Error("the groups and states of a cell batch don't match");
   }
   const { buffer } = states;
   for (let cell = 0, at = states.byteOffset; cell < groups.length; at += stateLengths[cell++]!) {
@@ -46,9 +49,9 @@ export function forEachCell(run: CellBatch, visit: (group: string, state: Uint8A
   }
 }
 
-/** Gathers the cells of one run. */
+/** Gathers the cells of one batch. */
 export class CellBatchWriter {
-  /** The most that they take in a delta. */
+  /** An upper bound on their size in a delta. */
   byteLength = 0;
   readonly #window: number;
   readonly #groups: string[] = [];
@@ -60,12 +63,12 @@ export class CellBatchWriter {
     this.#window = window;
   }
 
-  /** Further cells need another run. */
+  /** Further cells need another batch. */
   get isFull(): boolean {
     return this.byteLength >= FULL_BYTES;
   }
 
-  /** A state takes at most 300 KB. */
+  /** The state must not be larger than 300 KB. */
   add(group: string, state: Uint8Array): void {
     const at = this.#statesLength;
     this.#statesLength += state.length;

@@ -33,7 +33,7 @@ export interface ReadReport {
   readonly timestamp: number | null | undefined;
 }
 
-/** Every event that was in a region's source at `asOf` is held, but for those of its gaps. */
+/** Every event that was in a region's source at `asOf` has been applied, except those in its gaps. */
 export interface RegionWatermark {
   readonly asOf: number;
   readonly gaps: Gap[];
@@ -44,15 +44,15 @@ export interface RegionWatermark {
 
 export interface Delta {
   readonly version: number;
-  /** The region that it was copied from, or empty. */
+  /** The region that the delta was copied from, or empty. */
   readonly peer: string;
-  /** If set, its reports and watermarks are void under another. */
+  /** If set, the delta's reports and watermarks are valid only in this destination. */
   readonly destination: string;
   readonly sketches: readonly SketchDelta[];
   readonly keys: pb.KeyBatch | null;
 }
 
-/** Upper bounds on what a sketch takes besides its runs and gaps, and on what a gap takes. */
+/** Upper bounds on what a sketch takes besides its cell batches and gaps, and on what a gap takes. */
 const SKETCH_FRAMING_BYTES = 512;
 const GAP_BYTES = 128;
 
@@ -81,16 +81,16 @@ export function encodeDeltas(
   for (const sketch of sketches) {
     const { id, type, cells, watermark } = sketch;
     let packed = begin({ ...sketch, watermark: undefined, cells: [] });
-    for (const run of cells) {
-      const runBytes = bytesOfBatch(run);
-      if (openBytes + runBytes > LIMITS.recordBytes) {
+    for (const batch of cells) {
+      const batchBytes = bytesOfBatch(batch);
+      if (openBytes + batchBytes > LIMITS.recordBytes) {
         close();
         packed = begin({ id, type, cells: [] });
       }
-      packed.push(run);
-      openBytes += runBytes;
+      packed.push(batch);
+      openBytes += batchBytes;
     }
-    // After the runs, which it may speak of.
+    // A watermark comes after the cells that it covers.
     if (watermark) begin({ id, type, watermark, cells: [] });
   }
   if (open.length > 0) close();
@@ -101,7 +101,7 @@ export function hasCells({ cells }: SketchDelta): boolean {
   return cells.length > 0;
 }
 
-/** Frees runs that have been encoded. */
+/** Frees cell batches that have been encoded. */
 export function discardCells(sketches: readonly SketchDelta[]): void {
   for (const { cells } of sketches) for (const { states } of cells) discard(states);
 }
@@ -113,5 +113,5 @@ export function decodeDelta(bytes: Uint8Array, what: string): Delta {
 
 /** Throws unless every cell decodes. A delta that can't be applied halts its shard, so none from outside goes unchecked. */
 export function checkCells(type: SketchType, cells: readonly CellBatch[]): void {
-  for (const run of cells) forEachCell(run, (_group, state) => type.decode(state));
+  for (const batch of cells) forEachCell(batch, (_group, state) => type.decode(state));
 }

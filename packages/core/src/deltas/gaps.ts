@@ -35,10 +35,10 @@ export function gapsOfFormat1({ lost, lostAt }: { lost?: number | null; lostAt?:
   return lost && lostAt ? [ownGap("deleted", -Infinity, lostAt, lostAt, lost)] : [];
 }
 
-/** Stands in for a sketch's name and id where gaps are about the keys of Redis clients. No sketch's name has a colon. */
+/** Takes the place of a sketch's name and id for the gaps of Redis keys. No sketch's name has a colon. */
 export const REDIS_KEYS = "redis:keys";
 
-/** Of one cause in one region. Beyond it the closest two become one, which only widens what is refused. */
+/** The most gaps of one cause in one region. Beyond it the closest two are joined, which only refuses more. */
 const GAPS_PER_KIND_MAX = 16;
 
 /**

@@ -10,5 +10,5 @@ export function decodeGroup(group: string): GroupValues {
   return JSON.parse(group) as GroupValues;
 }
 
-/** The one group of a sketch with no `by`, and of every cell of a sketch that is spread by key. */
+/** The one group of a sketch with no `by`, and of every cell of a sketch that is sharded by key. */
 export const NO_GROUP = encodeGroup([]);

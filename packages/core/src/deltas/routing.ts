@@ -1,22 +1,22 @@
-// Which shard holds what. Stored cells were placed by these functions, so their results never change.
+// Assigns cells and keys to shards. Stored cells were placed by these functions, so their results never change.
 import { type Hashes, hashKeys } from "@sketchd/sketch";
 import type { Sketch } from "../catalog/definitions.ts";
 
 const { imul } = Math;
 
-/** The shard of a key, given its hash's halves. Remixed: a shard's keys must not share bits that sketches use. */
+/** The shard of a key, given its hash's halves. They are remixed, so a shard's keys share no bits that sketches use. */
 export function shardOfKey(low: number, high: number, shards: number): number {
   let mixed = imul(low ^ imul(high, 0x9e3779b1), 0x85ebca6b);
   mixed = imul(mixed ^ (mixed >>> 15), 0xc2b2ae35);
   return ((mixed ^ (mixed >>> 16)) >>> 1) % shards;
 }
 
-/** A hash of a group within its sketch. A sketch that is spread by key XORs it into each key's hash. */
+/** A hash of a group within its sketch. A sketch that is sharded by key XORs it into each key's hash. */
 export function hashGroup(sketch: Sketch, group: string): Hashes {
   return hashKeys([sketch.name + group]);
 }
 
-/** The shard that holds all of a group's windows, for a sketch that is spread by group. */
+/** The shard that holds all of a group's windows, for a sketch that is sharded by group. */
 export function shardOfGroup(sketch: Sketch, group: string, shards: number): number {
   const [low = 0, high = 0] = hashGroup(sketch, group);
   return shardOfKey(low, high, shards);

@@ -1,11 +1,11 @@
 import type { pb } from "@sketchd/proto";
 
-const SKETCH_OUTCOMES = ["added", "filtered", "missingKey", "badKey", "expired"] as const;
-/** These befall an event before any sketch sees it, so they count for all of its source's sketches alike. */
-const SOURCE_OUTCOMES = ["rejected", "tombstone"] as const;
+export const SKETCH_OUTCOMES = ["added", "filtered", "missingKey", "badKey", "expired"] as const;
+/** These outcomes are decided before any sketch sees the event, so they count for all sketches of the source. */
+export const SOURCE_OUTCOMES = ["rejected", "tombstone"] as const;
 export const OUTCOMES = [...SKETCH_OUTCOMES, ...SOURCE_OUTCOMES] as const;
 
-/** What became of events, for one sketch. Each event counts once. */
+/** How many events had each outcome, for one sketch. Each event counts once. */
 export type Tally = Record<(typeof OUTCOMES)[number], number>;
 
 export function emptyTally(): Tally {

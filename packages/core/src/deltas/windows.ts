@@ -13,7 +13,7 @@ const UNITS: readonly Unit[] = [
   ["s", 1000, "second"],
   ["ms", 1, "millisecond"],
 ];
-/** The longest month and year, so that a calendar's is always kept whole. */
+/** A month and a year have their longest lengths, so that a calendar month or year is always retained whole. */
 const RETAIN_UNITS: readonly Unit[] = [["y", 366 * DAY_MS, "year"], ["mo", 31 * DAY_MS, "month"], ...UNITS];
 
 function parse(text: string, units: readonly Unit[]): number | undefined {
@@ -22,7 +22,7 @@ function parse(text: string, units: readonly Unit[]): number | undefined {
   return ms > 0 && Number.isSafeInteger(ms) ? ms : undefined;
 }
 
-/** The largest that divides `ms`, other than weeks. */
+/** The largest unit that divides `ms`, other than weeks. */
 function unitOf(ms: number, units: readonly Unit[]): Unit {
   return units.find(([symbol, unitMs]) => symbol !== "w" && ms % unitMs === 0) ?? units.at(-1)!;
 }
@@ -37,20 +37,20 @@ export function parseRetain(text: string): number | undefined {
   return parse(text, RETAIN_UNITS);
 }
 
-/** In the largest unit that divides it, days at most. */
+/** Formats a duration in the largest unit that divides it, up to days. */
 export function formatDuration(ms: number): string {
   const [symbol, unitMs] = unitOf(ms, UNITS);
   return `${ms / unitMs}${symbol}`;
 }
 
-/** As `retainWas` takes it. */
+/** Formats a retention as the `retainWas` setting takes it. */
 export function formatRetain(ms: number): string {
   if (ms === Infinity) return "forever";
   const [symbol, unitMs] = unitOf(ms, RETAIN_UNITS);
   return `${ms / unitMs}${symbol}`;
 }
 
-/** Such as `24m (24 minutes)`, which nobody takes for months. */
+/** Spells the unit out, as in `24m (24 minutes)`, so that nobody mistakes it for months. */
 export function describeRetain(ms: number): string {
   if (ms === Infinity) return formatRetain(ms);
   const [, unitMs, word] = unitOf(ms, RETAIN_UNITS);
@@ -62,7 +62,7 @@ export function windowOf({ windowMs }: Windowed, time: number): number {
   return windowMs === undefined ? 0 : Math.floor(time / windowMs) * windowMs;
 }
 
-/** The start of the oldest window still kept at `now`: a window goes once its end is older than `retain`. */
+/** The retention horizon: the start of the oldest window kept. A window expires once its end is older than `retain`. */
 export function horizonAt(sketch: Windowed, now: number): number {
   return sketch.retainMs === undefined ? -Infinity : windowOf(sketch, now - sketch.retainMs);
 }

@@ -1,12 +1,12 @@
-// An offset alone names no record. A topic that is created again starts its offsets again, and a partition that is
+// An offset alone names no record. A recreated topic starts its offsets from zero, and a partition that is
 // truncated gives the offsets that it lost to other records, under a later leader epoch (KIP-320).
 import type { pb } from "@sketchd/proto";
 import { SketchdError } from "../errors.ts";
 import type { RecordBatch } from "../ports/source.ts";
 
-/** A place in a log, between two records. */
+/** A point in a partition, between two records. */
 export interface Position {
-  /** Kafka's id of the topic. Empty if it is not known; a reader then takes the topic that it finds. */
+  /** Kafka's id of the topic. If it is empty, a reader takes the topic that it finds. */
   readonly topicId: string;
   readonly partition: number;
   /** The next offset to read. */
@@ -30,25 +30,25 @@ export function positionAfter({ topicId, next, epoch }: RecordBatch, partition: 
   return { topicId, partition, offset: next, epoch };
 }
 
-/** Of two positions in one partition. */
+/** Both positions must be in the same partition. */
 export function isSamePosition(a: Position, b: Position): boolean {
   return a.offset === b.offset && a.epoch === b.epoch && a.topicId === b.topicId;
 }
 
-/** Of two positions in one partition of one topic. Records that replace truncated ones come after those. */
+/** Both positions must be in the same topic and partition. A record that replaces a truncated one is after it. */
 export function isAfter(a: Position, b: Position): boolean {
   return a.epoch === b.epoch ? a.offset > b.offset : a.epoch > b.epoch;
 }
 
 /** The first record that a partition still has. */
 export interface Beginning {
-  /** Its epoch is that record's, or the leader's if the partition is empty. */
+  /** The epoch is the record's, or the leader's if the partition is empty. */
   readonly position: Position;
   /** The record's timestamp, or the present time if the partition is empty. */
   readonly timestamp: number;
 }
 
-/** Why reading cannot go on from a position, and where it can. */
+/** Why reading cannot continue from a position, and where it can continue. */
 export interface Discontinuity {
   readonly cause: "trimmed" | "truncated" | "recreated";
   readonly from: Position;
@@ -66,7 +66,7 @@ export function describeDiscontinuity({ cause, from, to }: Discontinuity): strin
   return `offset ${from.offset} of partition ${from.partition} is gone: ${reasons[cause]}`;
 }
 
-/** What reading one of sketchd's own logs throws, so that no reader passes a discontinuity unawares. */
+/** Thrown when reading one of sketchd's internal topics, so that no reader skips a discontinuity unnoticed. */
 export class DiscontinuityError extends SketchdError {
   readonly discontinuity: Discontinuity;
 

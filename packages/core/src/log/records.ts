@@ -27,14 +27,14 @@ export class RecordCursor {
     }
   }
 
-  /** Unset for null. */
+  /** Reads a key or a value, which is undefined if it is null. */
   field(): Uint8Array | undefined {
     const length = this.varint();
     return length < 0 ? undefined : this.#bytes.subarray(this.at, (this.at += length));
   }
 }
 
-/** Views of a batch's records. Not for the hot path, which reads them in place, with no object for each. */
+/** Views of a batch's records. The hot path reads records in place instead, without an object for each. */
 export function recordsOf(batch: Omit<RecordBatch, "topicId">): StoredRecord[] {
   const { records: bytes, count, baseOffset, baseTimestamp, appendTime } = batch;
   const cursor = new RecordCursor(bytes);

@@ -3,7 +3,7 @@ import { recordsOf, type StoredRecord } from "./records.ts";
 
 const LENGTH_BYTES = 4;
 
-/** The batch, with JSON for the key extractor to read in place of each value. `toJson` is not asked of tombstones. */
+/** Adds JSON that the key extractor reads in place of each value. `toJson` is not called for tombstones. */
 export function translate(
   batch: RecordBatch,
   toJson: (record: StoredRecord & { readonly value: Uint8Array }) => string | { readonly reason: string },

@@ -14,7 +14,7 @@ export interface DedupeGroups {
 export interface DedupePorts extends DedupeGroups {
   /** Kafka's id of the topic that holds the stage's tables. */
   readonly stateId: string;
-  /** Where copies meet: one partition a shard. A value may be as large as any event. */
+  /** The routed topic, in which duplicates meet. Each partition is a shard. A value may be as large as any event. */
   readonly routed: Log;
   readonly openTable: OpenTable<OutputTable>;
 }

@@ -9,11 +9,11 @@ export interface Lease {
    * if this process was paused and no timer has fired yet.
    */
   held(): boolean;
-  /** Asks the group afresh. Resolves if the partition was still ours after the call began; else `unavailable`. */
+  /** Asks the group coordinator, and rejects with `unavailable` unless the lease was held after the call began. */
   confirm(): Promise<void>;
 }
 
-/** Shares a topic's partitions among processes. A partition that stays is not interrupted by a rebalance. */
+/** Shares a topic's partitions among processes. A rebalance doesn't interrupt a partition that stays with its owner. */
 export interface Ownership<Held extends Lease = Lease> {
   /**
    * Runs `work` for each partition gained, and hands a partition over once its work has returned.

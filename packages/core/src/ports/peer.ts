@@ -1,4 +1,6 @@
+import type { SketchDelta } from "../deltas/deltas.ts";
 import type { Position } from "../log/position.ts";
+import type { SketchType } from "../types/sketch-type.ts";
 import type { LogReader } from "./log.ts";
 import type { ConsumerGroup } from "./source.ts";
 import type { Change } from "./table.ts";
@@ -9,12 +11,24 @@ export interface TableSlice {
   readonly position: Position;
 }
 
-/** Another region's installation in one of its lives: made anew, it is another. It is only ever read. */
+/** Cells of a shard's table. Once all slices are taken, the shard's deltas from the last `position` hold the rest. */
+export interface DeltaSlice {
+  readonly sketches: readonly SketchDelta[];
+  readonly position: Position;
+}
+
+/** The state store's way to turn a shard's changelog into deltas, for the sketches whose types are given by id. */
+export type DeltasOfChangelog = (
+  changelog: AsyncIterable<TableSlice>,
+  types: ReadonlyMap<string, SketchType>,
+) => AsyncIterable<DeltaSlice>;
+
+/** Another region's installation, which is only ever read. If its topics are recreated, it is a new installation. */
 export interface Installation {
   readonly id: string;
   readonly shards: number;
   readonly catalog: LogReader;
-  /** Reading throws `unreadable` once the installation has been made anew. */
+  /** Reading throws `unreadable` once the installation has been recreated. */
   readonly deltas: LogReader;
   /**
    * Replays a shard's table up to a commit, and throws `unavailable` if it can't get there. The last change to
@@ -25,7 +39,7 @@ export interface Installation {
 
 /** Another region. It may be out of reach at any time, also at the start. */
 export interface Peer {
-  /** The same object while the installation is the same. Rejects with `not_found` if there is none. */
+  /** Resolves with the same object for as long as the installation is the same. Rejects with `not_found` if there is none. */
   find(): Promise<Installation>;
   /** Shares the shards among this region's replicators. */
   readonly replicators: ConsumerGroup;

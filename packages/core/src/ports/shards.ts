@@ -5,13 +5,13 @@ import { pb } from "@sketchd/proto";
  * A shard that can't answer whole right now rejects with `unavailable`.
  */
 export interface Shards {
-  /** `isBrief` says that the part will be small, so it may travel with others. */
+  /** `isBrief` says that the result will be small, so the call may share a request with others. */
   select(shard: number, selection: pb.Selection, isBrief?: boolean): Promise<pb.ShardResult>;
   /** Resolves once the encoded deltas are durable and visible. */
   union(shard: number, deltas: readonly Uint8Array[]): Promise<void>;
   /**
    * Runs commands on Redis clients' keys, in order, and resolves once their writes are durable and visible.
-   * After `unavailable` none has happened; after `uncertain`, some may have, or may yet.
+   * After `unavailable` no write has happened. After `uncertain` some may have, or may still happen.
    */
   execute(shard: number, commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]>;
   status(shard: number): Promise<pb.ShardStatus>;
@@ -26,6 +26,6 @@ export function isWrite({ verb }: pb.KeyCommand): boolean {
  * A refusal is a problem document whose `code` is an `ErrorCode`.
  */
 export const SHARDS_PATH = "/internal/v1/shards";
-/** In one call of the further method `selectMany`. */
+/** The most selections in one call of `selectMany`, the batched form of `select`. */
 export const SELECTIONS_MAX = 32;
 export const PROTOBUF_TYPE = "application/x-protobuf";

@@ -4,22 +4,22 @@ import type { Lease, Ownership } from "./ownership.ts";
 
 /** One Kafka record batch, checksummed and decompressed, with its records still in their wire format (v2). */
 export interface RecordBatch {
-  /** Kafka's id of the topic. One that was made anew has another, and its offsets mean other records. */
+  /** Kafka's id of the topic. A recreated topic has another id, and its offsets name other records. */
   readonly topicId: string;
   /** The leader epoch under which the batch was written. */
   readonly epoch: number;
   readonly baseOffset: number;
   /** The offset to read next. */
   readonly next: number;
-  /** Zero where there is only an offset to pass: markers, aborted transactions, compacted ranges, discontinuities. */
+  /** Zero for a batch that only advances the offset: markers, aborted transactions, compacted ranges, discontinuities. */
   readonly count: number;
   readonly records: Uint8Array;
-  /** Records hold their timestamp as a distance from this. */
+  /** Each record holds its timestamp as a delta from this. */
   readonly baseTimestamp: number;
   /** On a LogAppendTime topic, the timestamp of every record. */
   readonly appendTime: number | undefined;
   readonly maxTimestamp: number;
-  /** Set on an empty batch, alone in its fetch, that leads from a position that is gone to where reading goes on. */
+  /** Set on an empty batch, alone in its fetch, that leads from an invalid position to where reading continues. */
   readonly discontinuity?: Discontinuity;
   /** Set where the records' values are not JSON. */
   readonly translation?: Translation;
@@ -36,7 +36,7 @@ export interface Translation {
 export interface PartitionBounds {
   readonly topicId: string;
   readonly partition: number;
-  /** The present leader's. */
+  /** The current leader epoch. */
   readonly epoch: number;
   readonly start: number;
   /** The high watermark. */
@@ -48,7 +48,7 @@ export interface SourceLease extends Lease {
   commit(offset: number, metadata: string): Promise<void>;
 }
 
-/** Processes that share a topic's partitions, and what they have committed. */
+/** The processes that share a topic's partitions, and what they have committed. */
 export interface ConsumerGroup extends Ownership<SourceLease> {
   /** The metadata last committed for each partition that has any. */
   committed(): Promise<ReadonlyMap<number, string>>;
@@ -62,12 +62,12 @@ export interface Source extends ConsumerGroup {
    */
   read(from: Position, signal: AbortSignal, options?: ReadOptions): AsyncIterable<Iterable<RecordBatch>>;
 
-  /** What reading from `position` would meet first, if anything. */
+  /** The trim, truncation or recreation that makes `position` invalid, if there is one. */
   findDiscontinuity(position: Position): Promise<Discontinuity | undefined>;
 
   beginning(partition: number): Promise<Beginning>;
 
-  /** Of every partition that existed when the call began. Rejects with `not_found` if the topic is missing. */
+  /** The bounds of every partition that existed when the call began. Rejects with `not_found` if the topic is missing. */
   bounds(): Promise<PartitionBounds[]>;
 }
 
@@ -83,7 +83,7 @@ export interface DeadLetter {
 
 export interface DeadLetters {
   /**
-   * Resolves once all are durable, some perhaps twice. It tries through outages, and says so in the log;
+   * Resolves once all letters are durable, some perhaps twice. It retries through outages and logs them;
    * after `signal` aborts, a failure rejects with `unavailable`.
    */
   send(letters: readonly DeadLetter[], signal: AbortSignal): Promise<void>;

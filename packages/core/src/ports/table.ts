@@ -3,10 +3,10 @@ import type { Lease } from "./ownership.ts";
 
 export type Entry = readonly [key: string, value: Uint8Array];
 
-/** No value deletes the key. */
+/** An undefined value is a tombstone, which deletes the key. */
 export type Change = readonly [key: string, value: Uint8Array | undefined];
 
-/** An array, or what makes its items anew for each reading, so that they need not be kept. Never a generator. */
+/** A list that can be iterated repeatedly. It may create its items on each pass, so that they need not be kept. */
 export interface LazyList<Item> extends Iterable<Item> {
   readonly length: number;
 }
@@ -20,27 +20,27 @@ export interface Rows {
 
 /** A shard's durable rows, with the position in its input that they reflect. Keys start with a letter. */
 export interface Table extends Rows {
-  /** As last committed. A new table is at offset 0 of no known topic. */
+  /** The position of the last commit. A new table is at offset 0 of an unknown topic. */
   readonly position: Position;
   /**
-   * All or nothing, one call at a time. Each value is at most `LIMITS.recordBytes`.
+   * Commits atomically. Calls must not overlap. Each value is at most `LIMITS.recordBytes`.
    * After a rejection the outcome is unknown: close the table and open it again.
    */
   commit(changes: LazyList<Change>, position: Position): Promise<void>;
-  /** A commit under way may fail, and has ended when this resolves. Closing twice is harmless. */
+  /** A running commit may fail, and has ended when this resolves. Closing twice is harmless. */
   close(): Promise<void>;
 }
 
 /** A record that passes through unchanged. */
 export interface OutputRecord {
-  /** Its partition is this, modulo their number. */
+  /** The record's partition is this number modulo the partition count. */
   readonly spread: number;
   readonly timestamp: number;
   /** Key, value and headers, in Kafka's wire format. */
   readonly body: Uint8Array;
 }
 
-/** A table whose commits also write to a topic: consumers of committed records see all or none, as the rows do. */
+/** A table whose commits also write to an output topic, in the same transaction as the rows. */
 export interface OutputTable extends Table {
   commit(changes: LazyList<Change>, position: Position, output?: LazyList<OutputRecord>): Promise<void>;
 }
@@ -50,7 +50,7 @@ export type OpenTable<Opened extends Table = Table> = (lease: Lease) => Promise<
 
 /** Rows on local disk: a standalone table itself, or the mirror of one in Kafka. */
 export interface Store extends Rows {
-  /** All or nothing, and on disk when it resolves. */
+  /** Writes atomically, and resolves once the changes are synced to disk. */
   write(changes: Iterable<Change>): Promise<void>;
   /** Deletes every row, in key order. A crash may leave the later ones. */
   clear(): Promise<void>;

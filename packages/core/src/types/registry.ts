@@ -6,7 +6,7 @@ import type { SketchType } from "./sketch-type.ts";
 
 export const SKETCH_TYPES: readonly SketchType[] = [hll, bloom, bitmap];
 
-/** The type that stored bytes name. */
+/** Finds a type by the name that deltas and rows carry. */
 export function sketchType(name: string): SketchType {
   const type = SKETCH_TYPES.find((each) => each.name === name);
   if (type) return type;

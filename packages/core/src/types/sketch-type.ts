@@ -4,10 +4,10 @@ import type { Layout, SketchDefinition } from "../catalog/definitions.ts";
 
 /** The state of one cell: a set that only grows. */
 export interface CellState {
-  /** The memory that it holds. */
+  /** The memory that the state holds. */
   readonly byteLength: number;
   encode(): Uint8Array;
-  /** Takes a state or its encoding, and later changes to either leave the other alone. A merger passes its shard's lineage. */
+  /** Must be idempotent, commutative and associative, and share no memory with `other`. Mergers pass their lineage. */
   union(other: this | Uint8Array, lineage?: string): void;
 }
 
@@ -23,13 +23,13 @@ export interface Lookup<State> {
   finish(): Membership;
 }
 
-/** How a cell is cut by its keys, again and again, until the parts fit rows. Stored rows depend on it. */
+/** How a cell is divided by its keys, recursively, until the chunks fit rows. Stored rows depend on it. */
 export interface Chunking<State = CellState> {
-  /** 36 at most. */
+  /** The number of branches at each level, which is 36 at most. */
   readonly branches: number;
-  /** Where a key goes at the cut numbered `depth`, from 0. */
+  /** The branch that a key takes at `depth`, counted from 0. */
   branchOf(low: number, high: number, depth: number): number;
-  /** The parts, by branch, of a state whose keys went the same way at all earlier cuts. */
+  /** The parts, by branch, of a state whose keys all took the same branches above `depth`. */
   divide(state: State, depth: number): ReadonlyMap<number, State>;
 }
 
@@ -49,14 +49,14 @@ export interface Storage<State = CellState> {
   readonly chunking?: Chunking<State>;
 }
 
-/** Counts of the keys of `first` that are in all of `rest`, or in none. No state changes. */
+/** Counts the keys of `first` that are in all of `rest`, or in none of them, without changing any state. */
 export interface Overlap<State> {
   readonly setsMax: number;
   intersect(first: State, rest: readonly State[]): Estimate;
   subtract(first: State, rest: readonly State[]): Estimate;
 }
 
-/** Another program's bytes for the same state. */
+/** Another program's serialization of the same state. */
 export interface ExchangeFormat<State, Settings> {
   /** `state` is unset where no cell matched. */
   export(sketch: SketchDefinition<Settings>, state: State | undefined): Uint8Array;
@@ -68,15 +68,15 @@ export interface SketchType<State extends CellState = CellState, Settings = unkn
   readonly name: string;
   /** The settings that only this type has, with their defaults. */
   readonly settings: z.ZodObject & z.ZodType<Settings>;
-  /** What its `Hashes` are: those of any keys, or the keys themselves, which must be unsigned 64-bit integers. */
+  /** Whether the type takes hashes of any keys, or the keys themselves, which must be unsigned 64-bit integers. */
   readonly keys: "hashes" | "ids";
   readonly storage: Storage<State>;
-  /** Whether windows that pile up for ever would break what this type promises. */
+  /** Whether keeping windows for ever would break the type's error bound. */
   readonly needsRetain: boolean;
   /** Whether its counts and lookups are never wrong. */
   readonly exact: boolean;
 
-  /** Those of the settings that stored cells depend on. */
+  /** The settings that stored cells depend on. They become part of the sketch's signature. */
   signature(settings: Settings): object;
   /** The encoded state of a cell that holds just these keys. They may repeat, and may be reordered in place. */
   fold(sketch: SketchDefinition<Settings>, layout: Layout, hashes: Hashes): Uint8Array;

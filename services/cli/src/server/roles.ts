@@ -2,7 +2,7 @@ import { hostname } from "node:os";
 import { aborted, type Task, together } from "@sketchd/async";
 import { Catalog, type Logger, type Owners, type Shards, SketchdError } from "@sketchd/core";
 import { Dedupe, DedupeMetrics } from "@sketchd/dedupe";
-import { Merger, mergerRoutes } from "@sketchd/merger";
+import { deltasOfChangelog as deltasOf, Merger, mergerRoutes } from "@sketchd/merger";
 import { runReplicator } from "@sketchd/replicator";
 import { closeServer, type Config, createServer, isLoopback, listen, Tokens } from "@sketchd/runtime";
 import { runWorker } from "@sketchd/worker";
@@ -94,7 +94,7 @@ export async function runRoles(
   if (merger) tasks.push((stop) => merger.run(backend.ownership(flags.advertise ?? reachableAs(url)), stop));
   for (const [name, peer] of roles.includes("replicator") ? peers : []) {
     tasks.push((stop) =>
-      runReplicator({ name, peer, layout, sketches, deltas, destination, registry, log }, stop),
+      runReplicator({ name, peer, layout, sketches, deltas, destination, deltasOf, registry, log }, stop),
     );
   }
   for (const dedupe of dedupes) tasks.push((stop) => dedupe.run(stop));

@@ -1,6 +1,6 @@
 import { decodeGroup, encodeGroup, type GroupValues, NO_GROUP } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import type { Wanted } from "../cells/stored-cells.ts";
+import type { GroupSelector } from "../state/cells.ts";
 
 /** Up to this many groups are fetched by key; more are found by scanning. */
 const PINNED_GROUPS_MAX = 1000;
@@ -9,7 +9,7 @@ const PINNED_GROUPS_MAX = 1000;
 export class GroupMatcher {
   /** Every matching group, if the filters name few enough to list. */
   readonly pinned: readonly string[] | undefined;
-  /** For each of the sketch's `by` fields, the values wanted; none means all. */
+  /** For each of the sketch's `by` fields, the values that match. An empty set matches all. */
   readonly #values: readonly ReadonlySet<string | null>[];
   readonly #by: readonly number[];
   readonly #matchesAll: boolean;
@@ -34,7 +34,7 @@ export class GroupMatcher {
     return groups.map(encodeGroup);
   }
 
-  get wanted(): Wanted {
+  get groups(): GroupSelector {
     return this.pinned ?? ((group) => this.#matches(group));
   }
 

@@ -1,12 +1,12 @@
 import { setImmediate } from "node:timers/promises";
 import { LIMITS, SketchdError, type SketchType } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import type { Operand } from "../cells/group-unions.ts";
-import { pagesOf } from "../cells/pages.ts";
-import { requireRoom } from "./limits.ts";
+import { pagesOf } from "../state/pages.ts";
+import type { Operand } from "../state/unions.ts";
+import { checkMemory } from "./limits.ts";
 import { SlidingUnion } from "./sliding-union.ts";
 
-const ROWS_PER_TURN = 1024;
+const ROWS_PER_YIELD = 1024;
 const ROW_OVERHEAD_BYTES = 128;
 
 interface CountedRow {
@@ -15,7 +15,7 @@ interface CountedRow {
   readonly estimate: { count: number; lower: number; upper: number };
 }
 
-/** Turns cells, in window order, into rows. A span's unions are let go as soon as the scan has passed it. */
+/** Turns cells, in window order, into rows. A span's unions are freed as soon as the scan has passed it. */
 export class RowBuilder {
   readonly finished: pb.Row.$Properties[] = [];
   #finishedBytes = 0;
@@ -57,13 +57,13 @@ export class RowBuilder {
   }
 
   async #encodeRows(span: number): Promise<void> {
-    for (const page of pagesOf(this.#sliding.union().states, ROWS_PER_TURN)) {
+    for (const page of pagesOf(this.#sliding.union().states, ROWS_PER_YIELD)) {
       for (const [group, union] of page) {
         const state = union.encode();
         this.finished.push({ group, span, state });
         this.#finishedBytes += ROW_OVERHEAD_BYTES + group.length + state.length;
       }
-      requireRoom(this.byteLength);
+      checkMemory(this.byteLength);
       await setImmediate();
     }
   }
@@ -76,7 +76,7 @@ export class RowBuilder {
       throw new SketchdError("bad_request", `the answer has over ${LIMITS.rowsPerAnswer} rows; ${fix}`);
     }
     const rows: CountedRow[] = [];
-    for (const page of pagesOf(states, ROWS_PER_TURN)) {
+    for (const page of pagesOf(states, ROWS_PER_YIELD)) {
       for (const [group, union] of page) rows.push({ group, span, estimate: this.#type.estimate!(union) });
       if (top > 0) rows.sort(largestFirst).splice(top);
       await setImmediate();

@@ -1,6 +1,6 @@
 import type { SketchType } from "@sketchd/core";
-import { GroupUnions } from "../cells/group-unions.ts";
-import { requireRoom } from "./limits.ts";
+import { GroupUnions } from "./group-unions.ts";
+import { checkMemory } from "./limits.ts";
 
 interface Bucket {
   readonly start: number;
@@ -12,11 +12,11 @@ interface Bucket {
  * bucket is unioned a fixed number of times, however many spans it is part of.
  */
 export class SlidingUnion {
-  /** Oldest last. Each holds its own cells and those of all newer buckets of this stack. */
+  /** Oldest last. Each bucket also holds the cells of all newer buckets in this stack. */
   #leaving: Bucket[] = [];
-  /** Oldest first. The last is still being filled. */
+  /** Oldest first. The last bucket is still being filled. */
   #arriving: Bucket[] = [];
-  /** Of all arriving buckets but the last. */
+  /** The union of all arriving buckets but the last. */
   #arrived: GroupUnions;
   readonly #type: SketchType;
 
@@ -30,7 +30,7 @@ export class SlidingUnion {
     return buckets.reduce((sum, { unions }) => sum + unions.byteLength, this.#arrived.byteLength);
   }
 
-  /** The newest bucket, made if it is new. Starts never fall. */
+  /** The bucket that starts at `start`, which must not be earlier than in the previous call. */
   bucket(start: number): GroupUnions {
     const newest = this.#arriving.at(-1);
     if (newest?.start === start) return newest.unions;
@@ -46,13 +46,13 @@ export class SlidingUnion {
     this.#leaving = this.#arriving.filter((bucket) => bucket.start >= start).reverse();
     for (let index = 1, bytes = 0; index < this.#leaving.length; index++) {
       bytes += this.#leaving[index]!.unions.addAll(this.#leaving[index - 1]!.unions).byteLength;
-      // Exact sets that share little grow with every bucket.
-      requireRoom(bytes);
+      // Bitmaps that share few ids grow with every bucket.
+      checkMemory(bytes);
     }
     [this.#arriving, this.#arrived] = [[], new GroupUnions(this.#type)];
   }
 
-  /** For reading only. */
+  /** The caller must not change the result. */
   union(): GroupUnions {
     const parts = [this.#leaving.at(-1)?.unions, this.#arrived, this.#arriving.at(-1)?.unions].filter(
       (part): part is GroupUnions => part !== undefined && part.states.size > 0,

@@ -1,18 +1,18 @@
 // The top groups without reading all: the threshold algorithm of Fagin, Lotem and Naor (2001).
 import type { pb } from "@sketchd/proto";
-import { RANKED_MAX, type Ranking } from "../cells/rankings.ts";
+import { RANKED_MAX, type Ranking } from "../state/paged/rankings.ts";
 
-/** A union's estimate can exceed the sum of its parts'. This is over seven standard errors at the least precision. */
+/** A union's estimate can exceed the sum of its parts'. This margin is over 7 standard errors at the least precision. */
 const MARGIN = 1.25;
-/** Under Zipf's law, a group this many times further down is that many times smaller. */
+/** How deep to read each ranking for every row asked for. Under Zipf's law, the groups there are 4 times smaller. */
 const DEPTH_PER_ROW = 4;
 
 type Rows = pb.Row.$Properties[];
 
 /**
- * Counts only the groups that lead in some ranking. Any other is at most the sum of what each ranking could give
- * it, so if the last row beats that, the rows are those of a full scan. Otherwise there are none,
- * as when `topAmong` declines.
+ * Counts only the groups that lead in some ranking. Any other group is at most the sum of the rankings' first
+ * unread sizes. If the last row exceeds that sum, the rows equal those of a full scan. If not, or if `topAmong`
+ * declines, the result is undefined and the caller must scan.
  */
 export async function topRows(
   rankings: readonly Ranking[],

@@ -1,3 +1,4 @@
+import { CacheScope } from "../state/cache.ts";
 import { countOf, DAY, HOUR, hourly, range, shardOn } from "../testing/shard.ts";
 import { storesPerFile } from "../testing/tables.ts";
 
@@ -91,6 +92,8 @@ describe("a top question", () => {
       await shard.checkpoint();
       await top3(shard);
     }
+    // Other state takes all but 16 MiB of the one cache.
+    new CacheScope().set("other", {}, 96 * 2 ** 20);
     await top3(shards[2]);
     expect(shards[2].rowsRead).toBeLessThan(250);
     await top3(shards[0]);

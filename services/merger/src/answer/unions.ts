@@ -1,30 +1,28 @@
-// The union of the matching cells, in total and by row.
+// Answers a count: the union of the matching cells, in total and by row.
 import { type CellState, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { addTo } from "../cells/group-unions.ts";
-import { PagedCells, type Period } from "../cells/paged-cells.ts";
-import { TOTAL, type Wanted } from "../cells/stored-cells.ts";
-import type { SketchStore } from "../holding.ts";
+import { type GroupSelector, type Period, TOTAL } from "../state/cells.ts";
+import type { SketchStore } from "../state/sketch-store.ts";
+import { addTo } from "../state/unions.ts";
 import { GroupMatcher } from "./group-matcher.ts";
-import { inTurn, requireFewEnough, requireRoom } from "./limits.ts";
+import { asLargeScan, checkMemory, checkRowCount } from "./limits.ts";
 import { RowBuilder } from "./row-builder.ts";
 import { topRows } from "./top.ts";
 
 const SMALL_SCAN_ROWS_MAX = 1000;
 const SMALL_SCAN_BYTES_MAX = 32 * 2 ** 20;
 
-interface United {
+interface UnionResult {
   readonly total: Uint8Array | undefined;
   readonly rows: pb.Row.$Properties[];
 }
 
-export async function unite(
+export async function unionCells(
   { type, cells }: SketchStore,
   { from, to }: pb.Selection,
   question: pb.Unions,
-): Promise<United> {
-  if (!(cells instanceof PagedCells))
-    throw new SketchdError("bad_request", `a ${type.name} sketch can't count`);
+): Promise<UnionResult> {
+  if (!type.estimate) throw new SketchdError("bad_request", `a ${type.name} sketch can't count`);
   const { spans, top } = question;
   const matcher = new GroupMatcher(question);
   const period: Period = {
@@ -33,10 +31,14 @@ export async function unite(
     cuts: [from, ...spans.flatMap((span) => [span.from!, span.to!])],
   };
 
-  /** Gives up once it holds over `bytesMax`. */
-  const read = async (wanted: Wanted, asked: pb.Unions, bytesMax = Infinity): Promise<United | undefined> => {
-    const scan = cells.scan(period, wanted);
-    requireFewEnough(scan.rows);
+  /** Resolves undefined if its unions grow past `bytesMax`. */
+  const read = async (
+    groups: GroupSelector,
+    asked: pb.Unions,
+    bytesMax = Infinity,
+  ): Promise<UnionResult | undefined> => {
+    const scan = cells.scan(period, groups);
+    checkRowCount(scan.rows);
     const rows = new RowBuilder(type, asked);
     let total: CellState | undefined;
     for await (const page of scan.pages) {
@@ -49,31 +51,31 @@ export async function unite(
       }
       const bytes = rows.byteLength + (total?.byteLength ?? 0);
       if (bytes > bytesMax) return undefined;
-      requireRoom(bytes);
+      checkMemory(bytes);
     }
     await rows.closeSpansEndingBy(Infinity);
     return { total: total?.encode(), rows: rows.finished };
   };
 
-  const readLeaders = async (): Promise<United | undefined> => {
+  const readLeaders = async (): Promise<UnionResult | undefined> => {
     if (top === 0 || !question.finish || spans.length !== 1 || !matcher.isEachGroup) return undefined;
-    const allRows = cells.scan(period, matcher.wanted).rows;
-    requireFewEnough(allRows);
-    // Each leader is looked up in every stretch. Where each stretch has its own, that is more than all their rows.
-    const topAmong = async (groups: string[]): Promise<United["rows"] | undefined> =>
+    const allRows = cells.scan(period, matcher.groups).rows;
+    checkRowCount(allRows);
+    // Each leader is looked up in every segment. If the segments have different leaders, a full scan reads less.
+    const topAmong = async (groups: string[]): Promise<UnionResult["rows"] | undefined> =>
       cells.scan(period, groups).rows > Math.max(allRows, SMALL_SCAN_ROWS_MAX)
         ? undefined
         : (await read(groups, question))!.rows;
-    const rankings = await cells.rank(period);
+    const rankings = await cells.rank?.(period);
     const rows = rankings && (await topRows(rankings, top, topAmong));
     return rows && { total: (await read(TOTAL, new pb.Unions()))!.total, rows };
   };
 
-  const wanted = cells.rollups && matcher.isTotal ? TOTAL : matcher.wanted;
+  const groups = type.storage.hasRollups && matcher.isTotal ? TOTAL : matcher.groups;
   const rowsAtMost =
-    spans.length && spans.length * (wanted === TOTAL ? 1 : (matcher.pinned?.length ?? Infinity));
-  // Only reading tells how large exact sets are. A scan that turns out large waits empty-handed, and starts again.
+    spans.length && spans.length * (groups === TOTAL ? 1 : (matcher.pinned?.length ?? Infinity));
+  // A bitmap's size is known only once it is read. A scan that turns out large frees its memory, queues and restarts.
   const small =
-    rowsAtMost > SMALL_SCAN_ROWS_MAX ? undefined : await read(wanted, question, SMALL_SCAN_BYTES_MAX);
-  return small ?? inTurn(async () => (await readLeaders()) ?? (await read(wanted, question))!);
+    rowsAtMost > SMALL_SCAN_ROWS_MAX ? undefined : await read(groups, question, SMALL_SCAN_BYTES_MAX);
+  return small ?? asLargeScan(async () => (await readLeaders()) ?? (await read(groups, question))!);
 }

@@ -3,10 +3,10 @@ import { z } from "zod";
 import { LIMITS } from "../../limits.ts";
 import type { ExchangeFormat, SketchType } from "../sketch-type.ts";
 
-/** Half a billion ids in a row. */
+/** Enough for half a billion consecutive ids. */
 const IMPORT_BYTES_MAX = 2 * LIMITS.requestBytes;
 
-// It has no settings of its own, and only narrows one that every type has.
+// A bitmap has no settings of its own. It only restricts `key`.
 const settings = z.object({
   key: z
     .union(
@@ -56,7 +56,7 @@ export const bitmap: SketchType<Bitmap, Settings> = {
     subtract: (first, rest) => estimate(rest.reduce((left, each) => left.difference(each), first)),
   },
   lookup(ids) {
-    // By intersection, so that each of very many small cells costs its own size and not the number of keys.
+    // With an intersection, each of many small cells costs its own size, not the number of keys looked up.
     const [wanted, found] = [new Bitmap(), new Bitmap()];
     wanted.addIds(ids);
     return {

@@ -9,12 +9,12 @@ const settings = z.object({
 });
 type Settings = z.output<typeof settings>;
 
-/** A filter may come to hold the layers of every region, and of one that was rebuilt. They share the error rate. */
+/** A filter may hold a lineage of layers from every region, and from one that was rebuilt. They share the error rate. */
 function lineagesOf({ peers }: Layout): number {
   return Math.max(4, peers.length + 2);
 }
 
-/** A lookup meets one cell of every retained window, so they split the error rate; all cells split the keys. */
+/** A lookup checks one cell of every retained window, so those share the error rate. All cells share the capacity. */
 function cellOptions(sketch: SketchDefinition<Settings>, layout: Layout): BloomOptions {
   const { settings, windowMs, retainMs } = sketch;
   const windows = windowMs === undefined || retainMs === undefined ? 1 : Math.ceil(retainMs / windowMs) + 1;

@@ -1,0 +1,23 @@
+import { hourly, range, shardOn } from "../testing/shard.ts";
+import { storesPerFile } from "../testing/tables.ts";
+import { Checkpoints } from "./checkpoints.ts";
+
+const newStore = storesPerFile();
+const budget = { layout: { shards: 65_536 }, dirtyBytesMax: () => Infinity };
+
+test("a checkpoint is due once the deltas outweigh the last, even if one late key made that large", async () => {
+  const shard = await shardOn(newStore());
+  const checkpoints = new Checkpoints(shard.store, budget);
+  shard.add([...hourly(range(0, 25), 1), { window: 0, page: "0", keys: range(0, 10_000).map(String) }]);
+  await checkpoints.write(shard.log.length);
+  await shard.rollUp();
+  // It changes five dense rows: its cell, and two rollups with their totals.
+  shard.add([{ window: 0, page: "0", keys: ["late key"] }]);
+  await checkpoints.write(shard.log.length);
+
+  shard.add(hourly(range(25, 50), 10));
+  checkpoints.noteDelta(4 * 2 ** 14);
+  expect(checkpoints.isDue).toBe(false);
+  checkpoints.noteDelta(2 * 2 ** 14);
+  expect(checkpoints.isDue).toBe(true);
+});

@@ -1,0 +1,151 @@
+import { type Notifier, retry } from "@sketchd/async";
+import {
+  type Catalog,
+  decodeDelta,
+  describeDiscontinuity,
+  type Discontinuity,
+  DiscontinuityError,
+  encodeDeltas,
+  isVoid,
+  type Layout,
+  type Log,
+  type Logger,
+  type LogRecord,
+  messageOf,
+  type Position,
+  SketchdError,
+} from "@sketchd/core";
+import type { pb } from "@sketchd/proto";
+import type { KeyWriter } from "../state/redis/writer.ts";
+import type { ShardStore } from "../state/shard-store.ts";
+import type { Checkpoints } from "./checkpoints.ts";
+import { lossesOf } from "./losses.ts";
+
+export interface FollowerContext {
+  readonly layout: Layout;
+  readonly deltas: Log;
+  readonly destination: string;
+  readonly catalog: Catalog;
+  /** How far each shard got before it last stopped here. Its checkpoint alone can't reveal a later truncation. */
+  readonly lastPositions: Map<number, Position>;
+  readonly log: Logger;
+}
+
+interface Followed {
+  readonly store: ShardStore;
+  readonly checkpoints: Checkpoints;
+  readonly keyWriter: KeyWriter;
+  /** The shard notifies it when a checkpoint has freed memory. */
+  readonly notifier: Notifier;
+  readonly onProgress: () => void;
+}
+
+/** Applies one shard's deltas to its state, in order. If the log has lost records, it stores gaps and continues. */
+export class Follower {
+  /** The position of the next delta to apply. */
+  #position: Position;
+  readonly #shard: Followed;
+  readonly #context: FollowerContext;
+
+  constructor(from: Position, shard: Followed, context: FollowerContext) {
+    this.#position = from;
+    this.#shard = shard;
+    this.#context = context;
+  }
+
+  get position(): Position {
+    return this.#position;
+  }
+
+  /** Call before the position is compared with any offset of the log. */
+  async verify(signal: AbortSignal): Promise<void> {
+    const { deltas, lastPositions } = this.#context;
+    const checkpoint = this.#position;
+    const last = lastPositions.get(checkpoint.partition);
+    const sinceLast = last && (await deltas.findDiscontinuity(last));
+    if (sinceLast?.cause === "truncated") await this.#recordLosses(sinceLast, signal);
+    lastPositions.delete(checkpoint.partition);
+
+    const discontinuity = await deltas.findDiscontinuity(checkpoint);
+    if (discontinuity || checkpoint.topicId !== deltas.id) await this.#recordLosses(discontinuity, signal);
+    this.#position = discontinuity?.to ?? { ...checkpoint, topicId: deltas.id };
+    // A checkpoint of format 1 lacks its topic's id, so it is replaced soon.
+    this.#shard.checkpoints.isWanted ||= !this.#shard.store.isNew && checkpoint.topicId !== deltas.id;
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      try {
+        await this.#follow(signal);
+      } catch (error) {
+        if (!(error instanceof DiscontinuityError)) throw error;
+        // Another owner may have checkpointed and trimmed the deltas, so only a new restore can tell whether any were lost.
+        if (error.discontinuity.cause === "trimmed") throw new SketchdError("unavailable", error.message);
+        await this.#recordLosses(error.discontinuity, signal);
+        this.#position = error.discontinuity.to;
+      } finally {
+        this.#context.lastPositions.set(this.#position.partition, this.#position);
+      }
+    }
+  }
+
+  async #follow(signal: AbortSignal): Promise<void> {
+    const { checkpoints, keyWriter, notifier, onProgress } = this.#shard;
+    const slices = this.#context.deltas.read(this.#position, signal, { transient: true });
+    for await (const { records, next } of slices) {
+      for (const record of records) {
+        if (checkpoints.isFull) {
+          // Backpressure: deltas wait in the log until a checkpoint has freed memory.
+          onProgress();
+          if (!(await notifier.until(() => !checkpoints.isFull, { signal }))) return;
+        }
+        const keys = this.#apply(record);
+        if (keys) await keyWriter.apply(keys);
+        this.#position = { ...next, offset: record.offset + 1, epoch: record.epoch };
+      }
+      this.#position = next;
+      onProgress();
+    }
+  }
+
+  /** Applies a delta's cells, and returns its Redis commands, which may have to wait for the disk. */
+  #apply({ offset, appendTime, value }: LogRecord): pb.KeyBatch | null {
+    const what = `delta ${offset} of shard ${this.#position.partition}`;
+    const { version, sketches, peer, keys, destination } = decodeDelta(value, what);
+    const hasFormat1 = (this.#shard.store.hasFormat1 ||= version === 1);
+    const isStale = isVoid(destination, this.#context.destination);
+    const context = { peer, region: this.#context.layout.region, appendTime, hasFormat1, isVoid: isStale };
+    try {
+      for (const delta of sketches) this.#shard.store.apply(delta, context);
+    } catch (cause) {
+      // Skipping it would make every later count silently low.
+      throw new SketchdError("unreadable", `${what} cannot be applied: ${messageOf(cause)}`, { cause });
+    }
+    this.#shard.checkpoints.noteDelta(value.length);
+    return keys;
+  }
+
+  async #recordLosses(discontinuity: Discontinuity | undefined, signal: AbortSignal): Promise<void> {
+    const { catalog, deltas, layout, log } = this.#context;
+    const { store, checkpoints } = this.#shard;
+    const shard = this.#position.partition;
+    await catalog.catchUp(signal).catch((error: unknown) => {
+      throw signal.aborted ? new SketchdError("unavailable", `shard ${shard} is being given up`) : error;
+    });
+    const losses = lossesOf(store, catalog, discontinuity);
+    if (!discontinuity && losses.length === 0) return;
+
+    const reason = discontinuity ? describeDiscontinuity(discontinuity) : "the deltas and the state are new";
+    log.error({ shard, reason, gaps: losses.length }, "the shard's deltas have lost records");
+    const { hasFormat1 } = store;
+    const context = { peer: "", region: layout.region, appendTime: Date.now(), isVoid: false, hasFormat1 };
+    for (const delta of losses) store.apply(delta, context);
+    checkpoints.isWanted = true;
+    if (losses.length === 0) return;
+    // The gaps are logged too: after a crash the truncation is invisible, and the replay may bring an earlier accept.
+    await retry(() => deltas.append(shard, encodeDeltas(losses)), {
+      signal,
+      onRetry: ({ message }) => log.warn({ shard, reason: message }, "cannot record the gaps yet"),
+    });
+  }
+}

@@ -1,0 +1,293 @@
+import { aborted, ignoreUnavailable, Notifier, sleep, together, withPermit } from "@sketchd/async";
+import {
+  encodeDeltas,
+  horizonAt,
+  isWrite,
+  type Layout,
+  type Lease,
+  REDIS_KEYS,
+  type Sketch,
+  type SketchDelta,
+  SketchdError,
+  type Table,
+} from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { answer } from "../answer/answer.ts";
+import type { ShardMetrics } from "../metrics.ts";
+import type { Covered } from "../state/coverage/coverage.ts";
+import type { FilterBudget } from "../state/redis/budget.ts";
+import { Reaper } from "../state/redis/reaper.ts";
+import { KeyWriter } from "../state/redis/writer.ts";
+import type { ShardStore } from "../state/shard-store.ts";
+import type { SketchStore } from "../state/sketch-store.ts";
+import { type CheckpointBudget, Checkpoints } from "./checkpoints.ts";
+import { Follower, type FollowerContext } from "./follower.ts";
+import type { Freshness } from "./freshness.ts";
+import { noteUnrepeatable } from "./losses.ts";
+
+const MAINTENANCE_INTERVAL_MS = 2000;
+const WATERMARK_INTERVAL_MS = 2000;
+const APPLY_TIMEOUT_MS = 20_000;
+
+export interface ShardContext extends CheckpointBudget, FollowerContext {
+  readonly layout: Layout;
+  readonly sketches: readonly Sketch[];
+  readonly freshness: Freshness;
+  readonly filterBudget: FilterBudget;
+}
+
+/**
+ * A shard from one restore until it stops or fails. It replays the deltas since the table's checkpoint, and then
+ * serves while it follows them. After any failure the merger discards it and restores another from the table.
+ * It takes no checkpoint when it stops, so a stop and a crash have the same recovery.
+ */
+export class Shard {
+  readonly #notifier = new Notifier();
+  #ended = false;
+  #isRollUpDue = true;
+  readonly #follower: Follower;
+  readonly #checkpoints: Checkpoints;
+  readonly #lease: Lease;
+  readonly #table: Table;
+  readonly #store: ShardStore;
+  readonly #keyWriter: KeyWriter;
+  readonly #context: ShardContext;
+
+  constructor(lease: Lease, table: Table, store: ShardStore, context: ShardContext) {
+    this.#lease = lease;
+    this.#table = table;
+    this.#store = store;
+    this.#context = context;
+    this.#checkpoints = new Checkpoints(store, context);
+    this.#keyWriter = new KeyWriter(store.keyspace, context.filterBudget, (delta) => this.union([delta]));
+    const followed = {
+      store,
+      checkpoints: this.#checkpoints,
+      keyWriter: this.#keyWriter,
+      notifier: this.#notifier,
+    };
+    this.#follower = new Follower(table.position, { ...followed, onProgress: this.#advanceAsOf }, context);
+    for (const { id, type } of context.sketches) store.findOrAdd(id, type.name);
+  }
+
+  /** Calls `onServing` once the shard holds every write that an earlier owner can have acknowledged. */
+  async run(onServing: () => void): Promise<void> {
+    await this.#follower.verify(this.#lease.signal);
+    const [end = 0] = await this.#context.deltas.ends([this.#lease.partition]);
+    this.#advanceAsOf();
+    await together(this.#lease.signal, [
+      (signal) => this.#follower.run(signal),
+      (signal) => this.#context.freshness.subscribe(this.#advanceAsOf, signal),
+      (signal) => this.#maintain(signal),
+      (signal) => this.#rollUp(signal),
+      async (signal) => {
+        if (!(await this.#notifier.until(() => this.#offset >= end, { signal }))) return;
+        onServing();
+        // Watermarks start only now, because each must carry all the gaps that the replay brings.
+        await together(signal, [
+          (stop) => this.#logWatermarks(stop),
+          (stop) => new Reaper(this.#table, this.#store.keyspace).run(this.#keyWriter, stop),
+        ]);
+      },
+      async (signal) => {
+        await aborted(signal);
+        this.#ended = true;
+        this.#notifier.notify();
+        // Closing aborts a running checkpoint: the next owner is waiting, and its replay makes up for it.
+        await this.#table.close();
+      },
+    ]);
+  }
+
+  async select(selection: pb.Selection): Promise<pb.ShardResult> {
+    const now = Date.now();
+    this.#requireHeld();
+    const sketch = this.#sketchOf(selection.sketchId);
+    // Coverage is read before the cells, which only grow meanwhile.
+    const coverage = this.#coverageOf(sketch, now);
+    const result = await answer(sketch, selection);
+    // The horizon is read after them, so that the caller learns of windows that expired during the scan.
+    const { horizon } = this.#sketchOf(selection.sketchId);
+    return new pb.ShardResult({
+      ...result,
+      ...coverage,
+      lag: this.#context.freshness.lag(sketch.id),
+      horizon,
+    });
+  }
+
+  async union(deltas: readonly Uint8Array[]): Promise<void> {
+    this.#requireHeld();
+    const end = await this.#context.deltas.append(this.#lease.partition, deltas);
+    await this.#notifier.until(() => this.#offset >= end || this.#ended, { timeoutMs: APPLY_TIMEOUT_MS });
+    // If the lease outlasted the append, the next owner's replay will include it before that owner answers.
+    this.#requireHeld();
+    if (this.#offset < end)
+      throw new SketchdError("unavailable", `shard ${this.#lease.partition} is too far behind`);
+  }
+
+  async execute(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+    this.#requireHeld();
+    if (this.#store.keyGaps.length > 0) {
+      const problem = `writes to the keys of shard ${this.#lease.partition} were lost with records of the deltas topic`;
+      const fix = `to go on without them, run "sketchd accept ${REDIS_KEYS} --yes"`;
+      throw new SketchdError("incomplete", `${problem}; ${fix}`);
+    }
+    if (!commands.some(isWrite)) return this.#store.keyspace.read(commands);
+    await this.#context.catalog.noteWritten([REDIS_KEYS]);
+    return this.#keyWriter.write(commands);
+  }
+
+  status(): pb.ShardStatus {
+    const now = Date.now();
+    this.#requireHeld();
+    const { keyGaps, memoryBytes } = this.#store;
+    // A dropped sketch is listed until its rows are deleted, which is what `sketchd drop` waits for.
+    const present = this.#store.sketches().filter(({ sweptTo }) => sweptTo < Infinity);
+    const sketches: pb.SketchStatus.$Properties[] = present.map((sketch) => {
+      const { id, posted, lateCells } = sketch;
+      return { id, ...this.#coverageOf(sketch, now), posted: { ...posted }, lateCells };
+    });
+    if (keyGaps.length > 0) sketches.push({ id: REDIS_KEYS, gaps: keyGaps });
+    const checkpointOffset = this.#table.position.offset;
+    return new pb.ShardStatus({ offset: this.#offset, checkpointOffset, memoryBytes, sketches });
+  }
+
+  /** Undefined once the shard may no longer answer. */
+  metrics(): ShardMetrics | undefined {
+    const now = Date.now();
+    if (this.#ended || !this.#lease.held()) return undefined;
+    return {
+      checkpointAgeMs: this.#checkpoints.ageMs,
+      unsavedDeltas: this.#offset - this.#table.position.offset,
+      memoryBytes: this.#store.memoryBytes,
+      find: (id) => {
+        const sketch = this.#store.find(id);
+        return sketch && { resident: sketch.cells.resident, ...this.#coverageOf(sketch, now) };
+      },
+    };
+  }
+
+  /** The offset of the next delta to apply. */
+  get #offset(): number {
+    return this.#follower.position.offset;
+  }
+
+  /** Runs whenever the follower's position or the freshness milestones have moved. */
+  readonly #advanceAsOf = (): void => {
+    const { freshness } = this.#context;
+    for (const { id, coverage } of this.#store.sketches()) {
+      const topic = freshness.topicOf(id);
+      if (topic === undefined) continue;
+      const wasCatchingUp = coverage.asOf === undefined;
+      coverage.advance(topic, freshness.reached(id, this.#lease.partition, this.#offset));
+      // With the first `asOf` checkpointed, the next owner can answer while the workers are down.
+      this.#checkpoints.isWanted ||= wasCatchingUp && coverage.asOf !== undefined;
+    }
+    this.#notifier.notify();
+  };
+
+  async #maintain(signal: AbortSignal): Promise<void> {
+    const { checkpointPermits, deltas } = this.#context;
+    while (!signal.aborted) {
+      await this.#syncWithCatalog();
+      await this.#logExpiries();
+      if (
+        await this.#notifier.until(() => this.#checkpoints.isDue, {
+          signal,
+          timeoutMs: MAINTENANCE_INTERVAL_MS,
+        })
+      )
+        await withPermit(checkpointPermits, () => this.#checkpoint(), signal);
+      // Releasing is repeated while idle, since the log may delay deleting what was released.
+      if (!signal.aborted) await deltas.release(this.#table.position);
+    }
+  }
+
+  async #rollUp(signal: AbortSignal): Promise<void> {
+    while (await this.#notifier.until(() => this.#isRollUpDue, { signal })) {
+      this.#isRollUpDue = false;
+      for (const sketch of this.#store.sketches()) {
+        // A backfill answers no questions, and its partitions drift days apart, so most of its cells would be late.
+        if (this.#coverageOf(sketch, Date.now()).asOf === undefined) continue;
+        await this.#store.rollUp(sketch, this.#context.dirtyBytesMax() / 2, signal);
+      }
+    }
+  }
+
+  async #syncWithCatalog(): Promise<void> {
+    const { catalog } = this.#context;
+    for (const sketch of this.#store.sketches()) {
+      // A recreated catalog has forgotten what was dropped.
+      if (sketch.isDropped) await catalog.noteDropped(sketch.id).catch(ignoreUnavailable);
+      if (!catalog.isDropped(sketch.id)) continue;
+      sketch.raiseHorizon(Infinity);
+      this.#checkpoints.isWanted ||= sketch.sweptTo < Infinity;
+    }
+    await noteUnrepeatable(this.#store, catalog).catch(ignoreUnavailable);
+  }
+
+  /** Windows expire through the log and by its clock, so a replay under another `retain` expires the same ones. */
+  async #logExpiries(): Promise<void> {
+    const expiries = this.#store.sketches().flatMap(({ id, type, windows }) => {
+      const expiry = this.#context.catalog.retentionOf(id);
+      const isDue = expiry && windows.between(-Infinity, horizonAt(expiry, Date.now())).length > 0;
+      return isDue ? { id, type: type.name, cells: [], expiry } : [];
+    });
+    await this.#tryAppend(expiries);
+  }
+
+  /** A watermark is logged after the deltas that it covers, and peers copy the log in order. */
+  async #logWatermarks(signal: AbortSignal): Promise<void> {
+    const { sketches, layout } = this.#context;
+    while (layout.peers.length > 0 && !signal.aborted) {
+      const watermarks = sketches.flatMap((definition) => {
+        const [sketch, now] = [this.#store.find(definition.id)!, Date.now()];
+        const { asOf } = this.#coverageOf(sketch, now);
+        if (asOf === undefined) return [];
+        const watermark = sketch.coverage.watermark(asOf, horizonAt(definition, now));
+        return { id: sketch.id, type: sketch.type.name, cells: [], watermark };
+      });
+      await this.#tryAppend(watermarks);
+      // The interval is aligned to the clock, so that all shards' watermarks share one Produce request.
+      await sleep(WATERMARK_INTERVAL_MS - (Date.now() % WATERMARK_INTERVAL_MS), signal);
+    }
+  }
+
+  /** An outage is ignored, since the callers append periodically. */
+  async #tryAppend(sketches: readonly SketchDelta[]): Promise<void> {
+    if (sketches.length === 0) return;
+    await this.#context.deltas.append(this.#lease.partition, encodeDeltas(sketches)).catch(ignoreUnavailable);
+  }
+
+  async #checkpoint(): Promise<void> {
+    const { position } = this.#follower;
+    const { partition: shard, offset } = position;
+    await this.#checkpoints.write(position);
+    this.#isRollUpDue = true;
+    this.#notifier.notify();
+    this.#context.log.debug({ shard, offset, ms: Math.round(this.#checkpoints.ageMs) }, "checkpointed");
+  }
+
+  /** `now` must have been read before the lease was checked, or a fenced shard could claim to be current. */
+  #coverageOf({ id, coverage: { asOf, peers, gaps } }: SketchStore, now: number): Covered {
+    return { asOf: this.#context.freshness.isAlwaysFresh(id) ? now : asOf, peers, gaps };
+  }
+
+  #sketchOf(id: string): SketchStore {
+    const sketch = this.#store.find(id);
+    if (this.#context.catalog.isDropped(id) || sketch?.isDropped)
+      throw new SketchdError(
+        "not_found",
+        "this sketch has been dropped; if it is still configured, restart sketchd",
+      );
+    if (sketch) return sketch;
+    const problem = `shard ${this.#lease.partition} does not know this sketch yet`;
+    throw new SketchdError("unavailable", `${problem}; give the mergers the configuration that has it`);
+  }
+
+  #requireHeld(): void {
+    if (this.#ended || !this.#lease.held())
+      throw new SketchdError("unavailable", `shard ${this.#lease.partition} is moving or recovering`);
+  }
+}

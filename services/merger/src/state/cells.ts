@@ -1,0 +1,66 @@
+import type { CellBatch, CellState, Rows, SketchType } from "@sketchd/core";
+import type { Snapshot } from "./dirty.ts";
+import type { Ranking } from "./paged/rankings.ts";
+import type { RollupBuilder } from "./paged/rollups.ts";
+import type { RowKeys } from "./rows.ts";
+import type { Operand } from "./unions.ts";
+import type { Windows } from "./windows.ts";
+
+/** The name of the pseudo-group that is the union of all groups. */
+export const TOTAL = "";
+
+/** A list of groups, a predicate, or TOTAL for the union of all. */
+export type GroupSelector = readonly string[] | ((group: string) => boolean) | typeof TOTAL;
+
+/** The windows that start in [from, to). */
+export interface Period {
+  readonly from: number;
+  readonly to: number;
+  /** Times at which the reader splits its rows. No rollup that spans one of them may be used. */
+  readonly cuts: readonly number[];
+}
+
+/** A stored row of a cell or a rollup, or a cell's unsaved changes. A rollup's `window` is the start of its block. */
+export interface CellPart<State = Operand> {
+  readonly window: number;
+  readonly group: string;
+  readonly state: State;
+}
+
+export interface Scan {
+  /** About how many rows reading `pages` would take. Nothing is read until it is iterated. */
+  readonly rows: number;
+  /** In window order. A cell is the union of its parts, which may overlap. */
+  readonly pages: AsyncIterable<CellPart[]> | Iterable<CellPart[]>;
+}
+
+/** What locates one sketch's rows in a shard's table. */
+export interface SketchRows {
+  readonly type: SketchType;
+  readonly keys: RowKeys;
+  readonly table: Rows;
+  readonly windows: Windows;
+}
+
+/** The cells of one sketch in one shard, wherever its type's `storage` puts them. */
+export interface Cells {
+  /** Memory that a checkpoint would free. */
+  readonly dirtyBytes: number;
+  /** About how much a checkpoint would write now. */
+  readonly checkpointBytes: number;
+  /** The states that stay in memory after a checkpoint. */
+  readonly resident: readonly CellState[];
+
+  restore?(): Promise<void>;
+  union(batch: CellBatch): void;
+  /** Frees the windows that start before `horizon`. */
+  expire(horizon: number): void;
+  snapshot(): Snapshot;
+
+  /** With `keys`, it may leave out the parts that can hold none of them. */
+  scan(period: Period, groups: GroupSelector, keys?: Uint32Array): Scan;
+  /** Rankings that together cover every part of every cell, unless they would cost as much as a scan. */
+  rank?(period: Period): Promise<Ranking[] | undefined>;
+  /** Builds the rollups that are due. */
+  rollUp?(builder: RollupBuilder): Promise<void>;
+}

@@ -1,0 +1,89 @@
+import {
+  batchOfCell,
+  CellBatchWriter,
+  type Change,
+  decodeVersioned,
+  type DeltaSlice,
+  listAt,
+  NO_GROUP,
+  PIECE_BYTES,
+  type Position,
+  type SketchDelta,
+  type SketchType,
+  type TableSlice,
+} from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { RowKeys, SHARD_STATE_KEY, stateOfRow, subjectOf } from "./rows.ts";
+
+type TypesById = ReadonlyMap<string, SketchType>;
+
+/** Turns the changelog of a shard's table into deltas that hold all its cells of the given sketches. */
+export async function* deltasOfChangelog(
+  changelog: AsyncIterable<TableSlice>,
+  types: TypesById,
+): AsyncGenerator<DeltaSlice> {
+  // The pieces of a resident cell make sense only together, so they wait for the end of the changelog.
+  const pieces = new Map<string, Uint8Array>();
+  let shardState: Uint8Array | undefined;
+  let position: Position | undefined;
+  for await (const slice of changelog) {
+    // Paged cells only grow, so every version of their rows can be sent as it comes.
+    const rows = new Map<string, Change[]>();
+    for (const [key, value] of slice.changes) {
+      if (key === SHARD_STATE_KEY) shardState = value;
+      const { id = "", kind } = subjectOf(key) ?? {};
+      if (!types.has(id)) continue;
+      if (kind === "cell" || kind === "chunk") listAt(rows, id).push([key, value]);
+      // A view would keep its whole fetch in memory.
+      else if (kind === "piece" && value) pieces.set(key, new Uint8Array(value));
+      else pieces.delete(key);
+    }
+    position = slice.position;
+    yield {
+      sketches: Array.from(rows, ([id, changes]) => deltaOfRows(id, types.get(id)!, changes)),
+      position,
+    };
+  }
+
+  if (!shardState || !position) return;
+  for (const fields of decodeVersioned(pb.ShardState, shardState, "its state").sketches) {
+    const { id, horizon } = new pb.SketchState(fields);
+    const type = types.get(id);
+    if (!type) continue;
+    if (Number.isFinite(horizon))
+      yield { sketches: [{ id, type: type.name, cells: [], peerHorizon: horizon }], position };
+    for (const delta of deltasOfPieces(id, type, pieces, horizon)) yield { sketches: [delta], position };
+  }
+}
+
+function deltaOfRows(id: string, type: SketchType, rows: readonly Change[]): SketchDelta {
+  const keys = new RowKeys(id);
+  const windows = new Map<number, CellBatchWriter[]>();
+  for (const [key, row] of rows) {
+    const state = row && stateOfRow(row);
+    if (!state) continue;
+    const window = keys.windowOf(key);
+    const writers = listAt(windows, window);
+    if (writers.at(-1)?.isFull !== false) writers.push(new CellBatchWriter(window));
+    writers.at(-1)!.add(keys.groupOf(key), state);
+  }
+  return { id, type: type.name, cells: [...windows.values()].flat().map((writer) => writer.finish()) };
+}
+
+/** Leaves out the windows before `horizon`, whose rows may be half deleted. */
+function* deltasOfPieces(
+  id: string,
+  type: SketchType,
+  pieces: ReadonlyMap<string, Uint8Array>,
+  horizon: number,
+): Generator<SketchDelta> {
+  const keys = new RowKeys(id);
+  const [from, to] = keys.between("piece", horizon, Infinity);
+  const windows = new Map<number, Uint8Array[]>();
+  for (const key of [...pieces.keys()].sort())
+    if (key >= from && key < to) listAt(windows, keys.windowOf(key)).push(pieces.get(key)!);
+  for (const [window, bytes] of windows) {
+    for (const state of type.storage.split!(type.decode(Buffer.concat(bytes)), PIECE_BYTES))
+      yield { id, type: type.name, cells: [batchOfCell(window, NO_GROUP, state)] };
+  }
+}

@@ -1,0 +1,180 @@
+// Rollups are unions of cells that are stored ahead of the questions: one for each group over a block of windows, and
+// one for all groups. A block's marker row says that its rollup is complete.
+//
+// A block is rolled up once, after it has ended, so live traffic doesn't rewrite its rows at every checkpoint.
+// From then on each checkpoint adds its late cells. A rollup only ever holds keys of its own windows, so one that
+// a crash interrupted is simply built again on top of its rows.
+import { setImmediate } from "node:timers/promises";
+import { type CellState, type Change, listAt, type Rows } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { type SketchRows, TOTAL } from "../cells.ts";
+import type { Changes } from "../dirty.ts";
+import { pagesOf } from "../pages.ts";
+import { ALL_BLOCKS, type Block, RowKeys, subjectOf } from "../rows.ts";
+import { unionOf } from "../unions.ts";
+import { BLOCK_MS, blockOf, Blocks, endOf, type ReadSegment, type Rollup } from "./blocks.ts";
+import { differs, unionWithRow } from "./cell-tree.ts";
+import { PackedUnions } from "./packed-unions.ts";
+import { rowsPerPage, type StoredCells } from "./stored-cells.ts";
+
+/** A block with fewer windows or groups is quick to read, and its rollup would take about as much disk again. */
+const WINDOWS_MIN = 3;
+const GROUPS_MIN = 16;
+const WINDOWS_PER_YIELD = 4096;
+
+/** What building rollups needs from the shard's store. */
+export interface RollupBuilder {
+  readonly betweenCheckpoints: <Result>(task: () => Result | Promise<Result>) => Promise<Result>;
+  readonly commit: (changes: Changes) => Promise<void>;
+  /** The memory for unions that are not yet stored. */
+  readonly bytesMax: number;
+  readonly signal: AbortSignal;
+}
+
+export type RollupsBySketch = Map<string, Rollup[]>;
+
+/**
+ * Reads all markers, also those of a sketch whose first checkpoint never finished. A marker that checkpoints didn't
+ * know of would miss their cells, and give a low count after the next restore.
+ */
+export async function readRollups(table: Rows): Promise<RollupsBySketch> {
+  const rollups: RollupsBySketch = new Map();
+  for await (const page of table.range(...ALL_BLOCKS)) {
+    for (const [key, value] of page) {
+      const [{ id }, { format1Series, groups }] = [subjectOf(key)!, pb.RollupState.decode(value)];
+      if (!format1Series)
+        listAt(rollups, id).push({ ...new RowKeys(id).blockOf(key), groups, isComplete: true });
+    }
+  }
+  return rollups;
+}
+
+export class Rollups {
+  readonly #blocks = new Blocks();
+  readonly #rows: SketchRows;
+  readonly #stored: StoredCells;
+
+  constructor(rows: SketchRows, stored: StoredCells, rollups: readonly Rollup[]) {
+    this.#rows = rows;
+    this.#stored = stored;
+    for (const rollup of rollups) this.#blocks.add(rollup);
+  }
+
+  /** The segments to read for these windows. A single window has a rollup only of its total. */
+  cover(windows: readonly number[], cuts: readonly number[], isTotal = false): ReadSegment[] {
+    const ascending = [this.#rows.windows.horizon, ...cuts].sort((a, b) => a - b);
+    return this.#blocks.cover(windows, ascending, isTotal ? 0 : 1);
+  }
+
+  /** Call once the horizon is committed. Until then a restore could still use the rollups before it. */
+  forgetBefore(horizon: number): void {
+    this.#blocks.forgetBefore(horizon);
+  }
+
+  /** The changes that add a checkpoint's cells to the rollups that contain them. */
+  async *changesFor(
+    cells: ReadonlyMap<number, PackedUnions>,
+    newWindows: ReadonlySet<number>,
+  ): AsyncGenerator<Change[]> {
+    const touched = new Map<Rollup, PackedUnions[]>();
+    for (const [window, unions] of cells) {
+      // All cells of a new window are at hand, so its total needs no build.
+      if (newWindows.has(window) && unions.size >= GROUPS_MIN)
+        yield [this.#markerOf(this.#blocks.add({ ...blockOf(window, 0), groups: 1, isComplete: true }))];
+      for (const rollup of this.#blocks.around(window)) listAt(touched, rollup).push(unions);
+    }
+    for (const [rollup, parts] of touched) yield* this.#add(rollup, parts);
+  }
+
+  /** Rolls up the blocks that have ended, the shortest first. */
+  async build(builder: RollupBuilder): Promise<void> {
+    const windows = this.#rows.windows.between(-Infinity, Infinity);
+    // While a backlog is read, the newest window stands in for the clock.
+    const endMax = Math.min(Date.now(), windows.at(-1) ?? -Infinity);
+    for (const level of BLOCK_MS.keys()) {
+      for (const page of pagesOf(windows, WINDOWS_PER_YIELD)) {
+        for (const start of new Set(page.map((window) => blockOf(window, level).start))) {
+          const block = { start, level };
+          if (builder.signal.aborted) return;
+          if ((level === 0 || endOf(block) <= endMax) && this.#isDue(block))
+            await this.#build(block, builder);
+        }
+        // Usually nothing is due, so nothing above waits for I/O, and there may be a million windows.
+        await setImmediate();
+      }
+    }
+  }
+
+  #isDue(block: Block): boolean {
+    const { windows } = this.#rows;
+    if (this.#blocks.find(block) || block.start < windows.horizon) return false;
+    if (block.level === 0) return windows.storedCellsIn([block.start]) >= GROUPS_MIN;
+    return this.#segmentsIn(block).flat().length >= WINDOWS_MIN;
+  }
+
+  #segmentsIn(block: Block): ReadSegment[] {
+    const ends = [block.start, endOf(block)] as const;
+    return this.cover(this.#rows.windows.between(...ends), ends);
+  }
+
+  async #build(block: Block, { betweenCheckpoints, commit, bytesMax, signal }: RollupBuilder): Promise<void> {
+    // The cells of earlier checkpoints are read below, and later checkpoints add their own.
+    const [segments, rollup] = await betweenCheckpoints((): [ReadSegment[], Rollup?] =>
+      this.#isDue(block)
+        ? [this.#segmentsIn(block), this.#blocks.add({ ...block, groups: 0, isComplete: false })]
+        : [[]],
+    );
+    if (!rollup) return;
+    // If the block has expired and been swept meanwhile, nothing would ever delete further rows.
+    const save = (changes: Changes): Promise<void> =>
+      betweenCheckpoints(() => this.#blocks.find(block) && commit(changes));
+
+    let unions = new PackedUnions(this.#rows.type);
+    for await (const page of this.#stored.read(segments, () => true)) {
+      if (signal.aborted) return;
+      for (const { group, state } of page) unions.add(block.level === 0 ? TOTAL : group, state);
+      if (unions.byteLength <= bytesMax) continue;
+      rollup.groups += unions.size;
+      await save(this.#add(rollup, [unions]));
+      unions = new PackedUnions(this.#rows.type);
+    }
+    rollup.groups += unions.size;
+    await save(this.#finish(rollup, unions));
+    rollup.isComplete = true;
+  }
+
+  async *#finish(rollup: Rollup, unions: PackedUnions): AsyncGenerator<Change[]> {
+    yield* this.#add(rollup, [unions]);
+    yield [this.#markerOf(rollup)];
+  }
+
+  #markerOf(rollup: Rollup): Change {
+    return [this.#rows.keys.block(rollup), pb.RollupState.encode({ groups: rollup.groups }).finish()];
+  }
+
+  async *#add(rollup: Rollup, parts: readonly PackedUnions[]): AsyncGenerator<Change[]> {
+    const { type, keys, table } = this.#rows;
+    for (const page of pagesOf(this.#unionsByGroup(rollup, parts), rowsPerPage(type))) {
+      const rowKeys = page.map(([group]) => keys.rollup(rollup, group));
+      const stored = await table.get(rowKeys);
+      yield page.flatMap(([, state], index): Change[] => {
+        const after = unionWithRow(type, stored[index], state).encode();
+        return differs(stored[index], after) ? [[rowKeys[index]!, after]] : [];
+      });
+    }
+  }
+
+  /** Yields each group once, since a commit's second change to a row would overwrite its first. */
+  *#unionsByGroup(
+    { level }: Block,
+    parts: readonly PackedUnions[],
+  ): Generator<[group: string, state: CellState]> {
+    const totals = parts.flatMap((part) => part.total() ?? []);
+    if (totals.length > 0) yield [TOTAL, unionOf(this.#rows.type, totals)!];
+    if (level === 0) return;
+    const byGroup = new Map<string, CellState[]>();
+    for (const part of parts) for (const [group, state] of part) listAt(byGroup, group).push(state);
+    for (const [group, states] of byGroup)
+      yield [group, states.length === 1 ? states[0]! : unionOf(this.#rows.type, states)!];
+  }
+}

@@ -1,0 +1,143 @@
+// What each command does to one key. Replays run it again, so it must be deterministic: no clock, no randomness.
+import { LIMITS } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { Bloom, hashesFrom, Hll } from "@sketchd/sketch";
+
+const { Verb, Condition } = pb.KeyCommand;
+const { KeyKind } = pb;
+
+/** Only one shard ever writes a key, so all its Bloom layers have the same lineage. */
+const LINEAGE = "redis";
+
+export type Value = { expiresAt: number } & (
+  | { readonly kind: pb.KeyKind.HLL; readonly sketch: Hll }
+  | { readonly kind: pb.KeyKind.BLOOM; readonly sketch: Bloom; readonly filter: pb.BloomInfo }
+);
+
+type HllValue = Extract<Value, { kind: pb.KeyKind.HLL }>;
+type BloomValue = Extract<Value, { kind: pb.KeyKind.BLOOM }>;
+type Reply = pb.KeyReply.$Properties;
+
+/** Holds a key's value, which commands change in place. */
+export interface Slot {
+  value: Value | undefined;
+}
+
+/** Throws unless the command can be run. In the log, a bad one would halt its shard at every replay. */
+export function checkCommand({ verb, key, data, filter, expiresAt }: pb.KeyCommand): void {
+  if (!(verb in Verb)) throw new Error(`there is no verb ${verb}`);
+  if (key.length > LIMITS.keyBytes || data.length > LIMITS.commandDataBytes)
+    throw new Error("a command is too large");
+  if (verb === Verb.HLL_MERGE || verb === Verb.HLL_SET) new Hll().union(data);
+  else if (data.length % 8 !== 0) throw new Error("a hash is cut short");
+  if (filter || verb === Verb.BLOOM_RESERVE) newFilter(filter ?? {});
+  const time = expiresAt ?? Infinity;
+  if (time !== Infinity && !Number.isSafeInteger(time)) throw new Error(`${time} is no time`);
+}
+
+export function runCommand(slot: Slot, command: pb.KeyCommand, now: number): pb.KeyReply {
+  const found = slot.value && slot.value.expiresAt > now ? slot.value : undefined;
+  const reply = dispatch(slot, found, command, now);
+  return new pb.KeyReply({ kind: found?.kind, ...reply });
+}
+
+function dispatch(slot: Slot, found: Value | undefined, command: pb.KeyCommand, now: number): Reply {
+  switch (command.verb) {
+    case Verb.DESCRIBE:
+      return found ? describe(found) : {};
+    case Verb.HLL_COUNT:
+    case Verb.HLL_READ:
+    case Verb.HLL_ADD:
+    case Verb.HLL_MERGE:
+      return found?.kind === KeyKind.BLOOM ? {} : onHll(slot, found, command);
+    case Verb.BLOOM_LOOKUP:
+    case Verb.BLOOM_RESERVE:
+    case Verb.BLOOM_ADD:
+      return found?.kind === KeyKind.HLL ? {} : onBloom(slot, found, command);
+    case Verb.HLL_SET: {
+      if (!meetsConditions(command, found)) return {};
+      const expiresAt = command.expiresAt ?? found?.expiresAt ?? Infinity;
+      slot.value =
+        expiresAt > now ? { kind: KeyKind.HLL, sketch: Hll.decode(command.data), expiresAt } : undefined;
+      return { done: true };
+    }
+    case Verb.EXPIRE:
+      if (!found || !meetsConditions(command, found)) return {};
+      found.expiresAt = command.expiresAt ?? Infinity;
+      if (found.expiresAt <= now) slot.value = undefined;
+      return { done: true };
+    case Verb.DELETE:
+      slot.value = undefined;
+      return { done: found !== undefined };
+    case Verb.REAP:
+      slot.value = found;
+      return {};
+  }
+}
+
+function describe(value: Value): Reply {
+  const { expiresAt } = value;
+  if (value.kind === KeyKind.HLL) return { expiresAt };
+  const { byteLength: bytes, layerCount: layers } = value.sketch;
+  const { capacity, errorRate, expansion, items } = value.filter;
+  return { expiresAt, filter: { capacity, errorRate, expansion, items, bytes, layers } };
+}
+
+function meetsConditions({ conditions, expiresAt }: pb.KeyCommand, found: Value | undefined): boolean {
+  const [was, is] = [found?.expiresAt ?? Infinity, expiresAt ?? Infinity];
+  const holds = {
+    [Condition.IF_MISSING]: !found,
+    [Condition.IF_PRESENT]: found !== undefined,
+    [Condition.IF_PERSISTENT]: was === Infinity,
+    [Condition.IF_EXPIRING]: was !== Infinity,
+    [Condition.IF_LATER]: is > was,
+    [Condition.IF_SOONER]: is < was,
+  };
+  return conditions.every((condition) => holds[condition]);
+}
+
+function onHll(slot: Slot, found: HllValue | undefined, { verb, data }: pb.KeyCommand): Reply {
+  if (verb === Verb.HLL_COUNT) return { count: found?.sketch.estimate().count };
+  if (verb === Verb.HLL_READ) return { data: found?.sketch.encode() };
+  const { sketch } = found ?? (slot.value = { kind: KeyKind.HLL, sketch: new Hll(), expiresAt: Infinity });
+  if (verb === Verb.HLL_MERGE) {
+    sketch.union(data);
+    return { done: true };
+  }
+  const hashes = hashesFrom(data);
+  const done = !found || sketch.wouldRaise(hashes);
+  // The hashes are added even if no register rises, since sketchd's HLL keeps more than Redis's registers do.
+  sketch.addHashes(hashes);
+  return { done };
+}
+
+function onBloom(slot: Slot, found: BloomValue | undefined, { verb, data, filter }: pb.KeyCommand): Reply {
+  if (verb === Verb.BLOOM_LOOKUP) {
+    const present = new Uint8Array(data.length / 8);
+    found?.sketch.markPresent(hashesFrom(data), present);
+    return { data: present };
+  }
+  const value = found ?? (filter ? (slot.value = newFilter(filter)) : undefined);
+  if (verb === Verb.BLOOM_RESERVE || !value) return { done: !found && value !== undefined };
+
+  const hashes = hashesFrom(data);
+  const isNew = new Uint8Array(hashes.length / 2);
+  const present = new Uint8Array(1);
+  // Items are added one by one, since an item may repeat an earlier one.
+  for (let item = 0; item < isNew.length; item++) {
+    const hash = hashes.subarray(2 * item, 2 * item + 2);
+    value.sketch.markPresent(hash, present.fill(0));
+    if (present[0] === 1) continue;
+    const { expansion, items, capacity } = value.filter;
+    if (expansion === 0 && items >= capacity) return { done: true, data: isNew.subarray(0, item) };
+    value.sketch.addHashes(hash, LINEAGE);
+    value.filter.items++;
+    isNew[item] = 1;
+  }
+  return { done: true, data: isNew };
+}
+
+function newFilter({ capacity, errorRate, expansion }: pb.BloomInfo.$Properties): BloomValue {
+  const filter = new pb.BloomInfo({ capacity, errorRate, expansion });
+  return { kind: KeyKind.BLOOM, sketch: new Bloom(filter), filter, expiresAt: Infinity };
+}

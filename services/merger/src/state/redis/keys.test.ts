@@ -1,0 +1,322 @@
+import { decodeDelta, LIMITS, positionAt, SketchdError } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { hashKeys } from "@sketchd/sketch";
+import { until } from "@sketchd/test/support";
+import fc from "fast-check";
+import { openTable, storesPerFile } from "../../testing/tables.ts";
+import { ShardStore } from "../shard-store.ts";
+import { FilterBudget } from "./budget.ts";
+import { checkCommand } from "./commands.ts";
+import { Reaper } from "./reaper.ts";
+import { KeyWriter } from "./writer.ts";
+
+const { Verb } = pb.KeyCommand;
+const FAR = 4e12;
+const FILTER = { capacity: 100, errorRate: 0.01, expansion: 2 };
+
+const newStore = storesPerFile();
+
+/** A table on real LevelDB, and a way to come back to it as after a crash. */
+function newShard() {
+  const disk = newStore();
+  return async () => {
+    const table = await openTable(disk);
+    const store = await ShardStore.restore(table, 0);
+    const { keyspace } = store;
+    return {
+      table,
+      store,
+      keyspace,
+      write: (commands, now = 1) => keyspace.apply({ sequence: keyspace.sequence + 1, now }, commands),
+      async rows() {
+        const keys = [];
+        for await (const page of disk.range("a", "z")) keys.push(...page.map(([key]) => key));
+        return keys.filter((key) => key !== "s");
+      },
+    };
+  };
+}
+
+const command = (verb, key, rest = {}) =>
+  new pb.KeyCommand({ verb, key: Buffer.from(key, "latin1"), ...rest });
+const hashed = (items) => new Uint8Array(hashKeys(items.map(String)).buffer);
+const add = (key, ...items) => command(Verb.HLL_ADD, key, { data: hashed(items) });
+const expire = (key, expiresAt) => command(Verb.EXPIRE, key, { expiresAt });
+const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
+const MiB = 1024 * 1024;
+const LARGE = { capacity: 1_000_000, errorRate: 0.001, expansion: 2 };
+const largeFilter = (key) =>
+  [0, 30_000, 60_000].map((from) =>
+    command(Verb.BLOOM_ADD, key, { data: hashed(range(from, from + 30_000)), filter: LARGE }),
+  );
+const countOf = async (keyspace, key) =>
+  Math.round((await keyspace.read([command(Verb.HLL_COUNT, key)]))[0].count);
+
+test("keys equal a plain model's, whatever repeats, checkpoints and replays come between the batches", async () => {
+  const KEYS = ["a", "b/\xff\0"];
+  const step = fc.record({
+    verb: fc.constantFrom("add", "add", "delete", "expire soon", "expire far"),
+    key: fc.constantFrom(...KEYS),
+    item: fc.nat(20),
+  });
+  const event = fc.oneof(
+    { arbitrary: fc.array(step, { minLength: 1, maxLength: 3 }), weight: 4 },
+    fc.nat(),
+    fc.constantFrom("checkpoint", "checkpoint under way", "restart"),
+  );
+  await fc.assert(
+    fc.asyncProperty(fc.array(event, { size: "medium" }), async (events) => {
+      const open = newShard();
+      let shard = await open();
+      let saving;
+      const [log, model] = [[], new Map()];
+      const append = (batch) => (log.push(batch), shard.keyspace.apply(batch, batch.commands));
+      for (const [now, each] of events.entries()) {
+        if (typeof each === "number") {
+          if (log.length > 0) expect(await append(log[each % log.length])).toBeUndefined();
+        } else if (typeof each === "string") {
+          await saving;
+          if (each === "restart") {
+            shard = await open();
+            for (const batch of log.slice(shard.table.position.offset))
+              await shard.keyspace.apply(batch, batch.commands);
+          } else {
+            // Its offset may be behind its keys.
+            saving = shard.store.checkpoint(
+              positionAt(0, Math.max(shard.table.position.offset, log.length - 1)),
+            );
+            if (each === "checkpoint") await saving;
+          }
+        } else {
+          const commands = each.map(({ verb, key, item }) => {
+            if (model.get(key)?.expiresAt <= now || verb === "delete") model.delete(key);
+            if (verb === "delete") return command(Verb.DELETE, key);
+            if (verb === "add") {
+              model
+                .set(key, model.get(key) ?? { items: new Set(), expiresAt: Infinity })
+                .get(key)
+                .items.add(item);
+              return add(key, item);
+            }
+            const expiresAt = verb === "expire soon" ? now + 3 : FAR;
+            if (model.has(key)) model.get(key).expiresAt = expiresAt;
+            return expire(key, expiresAt);
+          });
+          await append({ sequence: shard.keyspace.sequence + 1, now, commands });
+        }
+      }
+      await saving;
+      for (const key of KEYS) {
+        const expected = model.get(key)?.expiresAt >= FAR ? model.get(key).items.size : 0;
+        expect(await countOf(shard.keyspace, key)).toBe(expected);
+      }
+      await shard.write(
+        KEYS.map((key) => command(Verb.REAP, key)),
+        FAR - 1,
+      );
+      await shard.store.checkpoint(positionAt(0, log.length));
+      const expiries = (await shard.rows()).filter((row) => row.startsWith("x/"));
+      expect(expiries).toHaveLength([...model.values()].filter(({ expiresAt }) => expiresAt === FAR).length);
+    }),
+    { numRuns: 100 },
+  );
+});
+
+test("a filter of several pieces comes back whole, and leaves no row behind", async () => {
+  const open = newShard();
+  const before = await open();
+  const filter = { capacity: 1_000_000, errorRate: 0.001, expansion: 2 };
+  const parts = range(0, 3).map((part) => hashed(range(part * 30_000, (part + 1) * 30_000)));
+  await before.write(parts.map((data) => command(Verb.BLOOM_ADD, "f", { data, filter })));
+  await before.store.checkpoint(positionAt(0, 1));
+  expect((await before.rows()).length).toBeGreaterThan(2);
+
+  const { keyspace, write, store, rows } = await open();
+  const lookups = [...parts, hashed(range(-1000, 0))].map((data) =>
+    command(Verb.BLOOM_LOOKUP, "f", { data }),
+  );
+  const [described, ...found] = await keyspace.read([command(Verb.DESCRIBE, "f"), ...lookups]);
+  expect(found.map(({ data }) => data.filter(Boolean).length)).toEqual([30_000, 30_000, 30_000, 0]);
+  expect(described.filter).toMatchObject({ ...filter, items: 90_000 });
+  expect(keyspace.residentBytes).toBeGreaterThan(2 * LIMITS.recordBytes);
+
+  await write([command(Verb.DELETE, "f")]);
+  await store.checkpoint(positionAt(0, 2));
+  expect([await rows(), keyspace.residentBytes]).toEqual([[], 0]);
+});
+
+test("expired keys' rows are freed, but not those of a key that was given more time", async () => {
+  const { table, keyspace, write, store, rows } = await newShard()();
+  const doomed = range(0, 2500).map(String);
+  await write(
+    [...doomed, "spared", "later"].flatMap((key) => [add(key, 1), expire(key, key === "later" ? 900 : 100)]),
+  );
+  await store.checkpoint(positionAt(0, 1));
+  await write([expire("spared", Infinity)]);
+
+  const reaper = new Reaper(table, keyspace);
+  async function reap(now) {
+    for (let due; (due = await reaper.due(now)).length > 0;) await write(due, now);
+    await store.checkpoint(positionAt(0, 2));
+    return (await rows()).filter((row) => !row.startsWith("x/"));
+  }
+  expect(await reaper.due(99)).toEqual([]);
+  expect(await reap(100)).toEqual(["k/later", "k/spared"]);
+  await reap(900);
+  expect(await rows()).toEqual(["k/spared"]);
+});
+
+test("a large filter that expires before any checkpoint is freed, and never stored", async () => {
+  const { table, keyspace, write, store, rows } = await newShard()();
+  await write([...largeFilter("f"), expire("f", 100), add("kept", 1), expire("kept", 101)]);
+  expect(keyspace.residentBytes).toBeGreaterThan(MiB);
+  const reaper = new Reaper(table, keyspace);
+  expect(reaper.dueInMemory(99)).toEqual([]);
+  await write(reaper.dueInMemory(100), 100);
+  expect([keyspace.residentBytes, keyspace.largeBytes, reaper.dueInMemory(100)]).toEqual([0, 0, []]);
+  await store.checkpoint(positionAt(0, 1));
+  expect((await rows()).filter((row) => !row.endsWith("/kept"))).toEqual([]);
+});
+
+describe("the budget for large filters", () => {
+  function writerOf({ keyspace }, budget, log = []) {
+    budget.keyspaces.add(keyspace);
+    const writer = new KeyWriter(keyspace, budget, (delta) => {
+      const { keys } = decodeDelta(delta, "a delta");
+      log.push(...keys.commands);
+      return writer.apply(keys);
+    });
+    return writer;
+  }
+
+  test("holds to within one filter, though many on several shards would grow at once", async () => {
+    const budget = new FilterBudget(2 * MiB);
+    const shards = await Promise.all(range(0, 3).map(() => newShard()()));
+    const writers = shards.map((shard) => writerOf(shard, budget));
+    // One more item gives each its first layer, of over 256 KiB.
+    const filter = { ...FILTER, capacity: 40_000, errorRate: 1e-12 };
+    const feed = (data) => [..."abcdefgh"].map((key) => command(Verb.BLOOM_ADD, key, { data, filter }));
+    const feedAll = (data) => Promise.all(writers.map((writer) => writer.write(feed(data))));
+    const used = () => shards.reduce((sum, { keyspace }) => sum + keyspace.largeBytes, 0);
+    await feedAll(hashed(range(0, 5000)));
+    expect(used()).toBe(0);
+    const replies = (await feedAll(hashed([-1]))).flat();
+    const grown = replies.filter(({ outOfMemory }) => !outOfMemory).length;
+    expect(used()).toBeGreaterThanOrEqual(2 * MiB);
+    expect(used() - used() / grown).toBeLessThan(2 * MiB);
+  });
+
+  test("outlasts a restart, keeps what it refuses out of the log, and lets all else go on", async () => {
+    const open = newShard();
+    const before = await open();
+    await before.write(largeFilter("f"));
+    await before.store.checkpoint(positionAt(0, 1));
+
+    const log = [];
+    const writer = writerOf(await open(), new FilterBudget(MiB), log);
+    const data = hashed([1]);
+    const reserve = command(Verb.BLOOM_RESERVE, "g", { filter: LARGE });
+    expect((await writer.write([reserve]))[0].outOfMemory).toBe(true);
+    const replies = await writer.write([
+      command(Verb.BLOOM_ADD, "f", { data }),
+      command(Verb.BLOOM_LOOKUP, "f", { data }),
+      command(Verb.BLOOM_ADD, "small", { data, filter: FILTER }),
+      expire("f", FAR),
+      command(Verb.DELETE, "f"),
+    ]);
+    expect(replies.map(({ outOfMemory }) => outOfMemory)).toEqual([true, false, false, false, false]);
+    expect(replies[1].data[0]).toBe(1);
+    expect(log.map(({ verb }) => verb)).toEqual([Verb.BLOOM_ADD, Verb.EXPIRE, Verb.DELETE]);
+    expect((await writer.write([reserve]))[0].done).toBe(true);
+  });
+});
+
+test("the memory that waits for a checkpoint is counted as it is, also where a read shrinks a key", async () => {
+  const { keyspace, write } = await newShard()();
+  for (let round = 0; round < 40; round++) {
+    await write([add("a", ...range(0, 4200)), command(Verb.HLL_COUNT, "a")]);
+    await write([command(Verb.DELETE, "a")]);
+  }
+  expect(keyspace.dirtyBytes).toBeGreaterThan(0);
+  expect(keyspace.dirtyBytes).toBeLessThan(1000);
+});
+
+describe("the writer", () => {
+  /** Each append waits until the test lands it in the log, or fails it. */
+  async function newWriter() {
+    const { keyspace } = await newShard()();
+    const appends = [];
+    const writer = new KeyWriter(keyspace, new FilterBudget(), (delta) => {
+      expect(delta.length).toBeLessThanOrEqual(LIMITS.recordBytes);
+      const { keys } = decodeDelta(delta, "a delta");
+      return new Promise((resolve, reject) =>
+        appends.push({
+          keys,
+          land: () => writer.apply(keys).then(resolve),
+          fail: () => reject(new SketchdError("unavailable", "no answer")),
+        }),
+      );
+    });
+    return { keyspace, writer, nextAppend: () => until(() => appends.shift(), "an append") };
+  }
+
+  test("lets the writes that come during a batch share the next, and keeps reads out of the log", async () => {
+    const { writer, nextAppend } = await newWriter();
+    const claim = () => command(Verb.BLOOM_ADD, "f", { data: hashed(["x"]), filter: FILTER });
+    const first = writer.write([add("a", 1)]);
+    const inFlight = await nextAppend();
+    const racers = range(0, 5).map(() => writer.write([claim(), command(Verb.HLL_COUNT, "a")]));
+    await inFlight.land();
+    const second = await nextAppend();
+    expect(second.keys.commands).toHaveLength(5);
+    await second.land();
+    await first;
+    const replies = await Promise.all(racers);
+    expect(replies.map(([{ data }]) => data[0])).toEqual([1, 0, 0, 0, 0]);
+    expect(replies.map(([, { count }]) => Math.round(count))).toEqual([1, 1, 1, 1, 1]);
+  });
+
+  test.each([
+    ["before", 1],
+    ["after", 2],
+  ])("a straggling DEL that lands %s a later write never undoes it", async (when, count) => {
+    const { keyspace, writer, nextAppend } = await newWriter();
+    await Promise.all([writer.write([add("a", 1)]), nextAppend().then(({ land }) => land())]);
+    const deleting = writer.write([command(Verb.DELETE, "a")]);
+    const delayed = await nextAppend();
+    delayed.fail();
+    await expect(deleting).rejects.toMatchObject({ code: "uncertain" });
+
+    const adding = writer.write([add("a", 2)]);
+    if (when === "before") {
+      const overtaken = await nextAppend();
+      await delayed.land();
+      await overtaken.land();
+    }
+    await (await nextAppend()).land();
+    expect((await adding)[0].done).toBe(true);
+    await delayed.land();
+    expect(await countOf(keyspace, "a")).toBe(count);
+  });
+
+  test("splits what no record would hold, and keeps its order", async () => {
+    const { writer, nextAppend } = await newWriter();
+    const key = "k".repeat(LIMITS.keyBytes);
+    const largest = command(Verb.HLL_ADD, key, { data: new Uint8Array(LIMITS.commandDataBytes) });
+    const writing = writer.write([largest, largest, command(Verb.DELETE, key), largest]);
+    for (let batch = 0; batch < 3; batch++) await (await nextAppend()).land();
+    expect((await writing).map(({ done }) => done)).toEqual([true, false, true, true]);
+  });
+});
+
+test.each([
+  command(99, "a"),
+  command(Verb.HLL_ADD, "a", { data: new Uint8Array(7) }),
+  command(Verb.HLL_ADD, "a", { data: new Uint8Array(LIMITS.commandDataBytes + 8) }),
+  command(Verb.HLL_SET, "a", { data: new Uint8Array(8) }),
+  command(Verb.BLOOM_RESERVE, "a"),
+  command(Verb.BLOOM_ADD, "a", { filter: { ...FILTER, errorRate: 1 } }),
+  expire("a", NaN),
+])("a command that could not be replayed is refused (%#)", (unsound) => {
+  expect(() => checkCommand(unsound)).toThrow();
+});

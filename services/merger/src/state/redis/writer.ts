@@ -1,0 +1,121 @@
+import { randomBytes } from "node:crypto";
+import { Batcher } from "@sketchd/async";
+import { FORMAT_VERSION, hasCode, isWrite, LIMITS, messageOf, SketchdError } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import { feedsFilter, type FilterBudget } from "./budget.ts";
+import type { Keyspace } from "./keyspace.ts";
+
+/** An upper bound on what protobuf adds to a command. */
+const COMMAND_FRAMING_BYTES = 96;
+const BATCH_BYTES = LIMITS.recordBytes - 1024;
+const WAITING_BYTES_MAX = 64 * 1024 * 1024;
+
+/** Commands of one request that fit a batch together. */
+interface Submission {
+  readonly commands: pb.KeyCommand[];
+  bytes: number;
+}
+
+interface InFlightBatch {
+  readonly id: string;
+  readonly commands: readonly pb.KeyCommand[];
+  replies?: pb.KeyReply[];
+}
+
+/**
+ * Sends writes to one shard's Redis keys through its log. One batch is in flight at a time, and the writes that
+ * arrive meanwhile share the next. Replies are made when the batch is read back, so they follow the log's order.
+ */
+export class KeyWriter {
+  readonly #keyspace: Keyspace;
+  readonly #budget: FilterBudget;
+  /** Resolves once the delta is durable and has been applied. */
+  readonly #append: (delta: Uint8Array) => Promise<void>;
+  readonly #batcher = new Batcher((submissions: readonly Submission[]) => this.#flush(submissions), {
+    sizeMax: BATCH_BYTES,
+    sizeOf: ({ bytes }) => bytes,
+  });
+  #waitingBytes = 0;
+  #inFlight: InFlightBatch | undefined;
+
+  constructor(keyspace: Keyspace, budget: FilterBudget, append: (delta: Uint8Array) => Promise<void>) {
+    this.#keyspace = keyspace;
+    this.#budget = budget;
+    this.#append = append;
+  }
+
+  async write(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+    if (this.#waitingBytes > WAITING_BYTES_MAX)
+      throw new SketchdError("unavailable", "too many writes are waiting");
+    const replies: pb.KeyReply[][] = [];
+    for (const submission of submissionsOf(commands)) {
+      this.#waitingBytes += submission.bytes;
+      replies.push(await this.#batcher.add(submission));
+    }
+    return replies.flat();
+  }
+
+  /** Call for every batch in the log, whoever wrote it. */
+  async apply(batch: pb.KeyBatch): Promise<void> {
+    const own = this.#inFlight?.id === batch.id ? this.#inFlight : undefined;
+    const replies = await this.#keyspace.apply(batch, own?.commands ?? (batch.commands as pb.KeyCommand[]));
+    if (own) own.replies ??= replies;
+  }
+
+  async #flush(submissions: readonly Submission[]): Promise<pb.KeyReply[][]> {
+    for (const { bytes } of submissions) this.#waitingBytes -= bytes;
+    try {
+      const replies = await this.#sendWithinBudget(submissions.flatMap(({ commands }) => commands));
+      let at = 0;
+      return submissions.map(({ commands }) => replies.slice(at, (at += commands.length)));
+    } catch (cause) {
+      if (!hasCode(cause, "unavailable")) throw cause;
+      throw new SketchdError("uncertain", `the write may or may not have happened: ${messageOf(cause)}`, {
+        cause,
+      });
+    }
+  }
+
+  /** Sends one batch, or several if one might take the large filters past their budget. */
+  async #sendWithinBudget(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+    if (!commands.some(feedsFilter)) return this.#send(commands);
+    const replies: pb.KeyReply[] = [];
+    while (replies.length < commands.length) {
+      const rest = commands.slice(replies.length);
+      const admission = await this.#budget.admit(await this.#keyspace.growthsOf(rest));
+      try {
+        const admitted = rest.filter((_, index) => admission.isRefused[index] === false);
+        const made = await (admitted.some(isWrite) ? this.#send(admitted) : this.#keyspace.read(admitted));
+        let at = 0;
+        for (const isRefused of admission.isRefused)
+          replies.push(isRefused ? new pb.KeyReply({ outOfMemory: true }) : made[at++]!);
+      } finally {
+        admission.release();
+      }
+    }
+    return replies;
+  }
+
+  async #send(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+    // An earlier owner's late batch may take the sequence number. This batch then never applies, so it is sent again.
+    for (;;) {
+      const batch: InFlightBatch = (this.#inFlight = { id: randomBytes(8).toString("base64"), commands });
+      const sequence = this.#keyspace.sequence + 1;
+      const keys = { sequence, id: batch.id, now: Date.now(), commands: commands.filter(isWrite) };
+      await this.#append(pb.Delta.encode({ version: FORMAT_VERSION, keys }).finish());
+      if (batch.replies) return batch.replies;
+    }
+  }
+}
+
+function submissionsOf(commands: readonly pb.KeyCommand[]): Submission[] {
+  const submissions: Submission[] = [];
+  let open: Submission | undefined;
+  for (const command of commands) {
+    const bytes = COMMAND_FRAMING_BYTES + command.key.length + command.data.length;
+    if (!open || open.bytes + bytes > BATCH_BYTES) submissions.push((open = { commands: [], bytes: 0 }));
+    open.commands.push(command);
+    open.bytes += bytes;
+  }
+  return submissions;
+}

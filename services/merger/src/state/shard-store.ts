@@ -1,0 +1,180 @@
+import { randomBytes } from "node:crypto";
+import { Mutex } from "@sketchd/async";
+import {
+  type Change,
+  decodeVersioned,
+  FORMAT_VERSION,
+  type Gap,
+  mergeGaps,
+  type Position,
+  REDIS_KEYS,
+  type SketchDelta,
+  type Table,
+} from "@sketchd/core";
+import { pb } from "@sketchd/proto";
+import type { DeltaContext } from "./coverage/coverage.ts";
+import type { Changes } from "./dirty.ts";
+import { readRollups, type RollupsBySketch } from "./paged/rollups.ts";
+import { Keyspace } from "./redis/keyspace.ts";
+import { loadLargeBytes } from "./redis/stored.ts";
+import { SHARD_STATE_KEY } from "./rows.ts";
+import { SketchStore } from "./sketch-store.ts";
+
+/** A checkpoint is committed in parts of about this size, so its memory does not grow with the state. */
+const COMMIT_BYTES = 8 * 1024 * 1024;
+const CHANGE_OVERHEAD_BYTES = 128;
+
+/** A shard's state store: its sketches and Redis keys, restored from its table and checkpointed to it. */
+export class ShardStore {
+  readonly keyspace: Keyspace;
+  /** Whether the table had no checkpoint. */
+  readonly isNew: boolean;
+  /** Whether any of the state came from a checkpoint or a delta of format 1. */
+  hasFormat1: boolean;
+  /** Not empty while writes to Redis keys are known to be missing. */
+  keyGaps: Gap[];
+  readonly #sketches = new Map<string, SketchStore>();
+  readonly #table: Table;
+  readonly #lineage: string;
+  readonly #storedRollups: RollupsBySketch;
+  /** Serializes checkpoints and rollup builds, since both read a row, add to it and write it back. */
+  readonly #writing = new Mutex();
+
+  private constructor(
+    table: Table,
+    stored: pb.ShardState | undefined,
+    keyspace: Keyspace,
+    rollups: RollupsBySketch,
+  ) {
+    this.keyspace = keyspace;
+    this.isNew = !stored;
+    this.hasFormat1 = stored?.version === 1 || stored?.hasFormat1 === true;
+    this.keyGaps = mergeGaps((stored?.keyGaps ?? []) as Gap[]);
+    this.#table = table;
+    this.#lineage = stored?.lineage ?? randomBytes(8).toString("hex");
+    this.#storedRollups = rollups;
+  }
+
+  static async restore(table: Table, shard: number): Promise<ShardStore> {
+    const [bytes] = await table.get([SHARD_STATE_KEY]);
+    const stored = bytes && decodeVersioned(pb.ShardState, bytes, `the state of shard ${shard}`);
+    const keyspace = new Keyspace(table, stored?.keySequence ?? 0, await loadLargeBytes(table));
+    const store = new ShardStore(table, stored, keyspace, await readRollups(table));
+    for (const sketch of stored?.sketches ?? []) await store.#add(sketch).restore();
+    return store;
+  }
+
+  /** Memory that a checkpoint would free. */
+  get dirtyBytes(): number {
+    return this.sketches().reduce((sum, { cells }) => sum + cells.dirtyBytes, this.keyspace.dirtyBytes);
+  }
+
+  /** About how much a checkpoint would write now. */
+  get checkpointBytes(): number {
+    return this.sketches().reduce(
+      (sum, { cells }) => sum + cells.checkpointBytes,
+      this.keyspace.checkpointBytes,
+    );
+  }
+
+  get memoryBytes(): number {
+    const residentBytes = this.sketches().reduce((sum, sketch) => sum + sketch.residentBytes, 0);
+    return residentBytes + this.keyspace.residentBytes + this.dirtyBytes;
+  }
+
+  sketches(): SketchStore[] {
+    return [...this.#sketches.values()];
+  }
+
+  find(id: string): SketchStore | undefined {
+    return this.#sketches.get(id);
+  }
+
+  findOrAdd(id: string, type: string): SketchStore {
+    return this.find(id) ?? this.#add({ id, type, horizon: -Infinity });
+  }
+
+  apply(delta: SketchDelta, context: DeltaContext): void {
+    if (delta.id !== REDIS_KEYS) this.findOrAdd(delta.id, delta.type).apply(delta, context);
+    else this.keyGaps = delta.acceptGaps ? [] : mergeGaps([...this.keyGaps, ...(delta.gaps ?? [])]);
+  }
+
+  /** Saves the current state, which reflects the deltas before `position`. Later ones may be applied meanwhile. */
+  async checkpoint(position: Position): Promise<void> {
+    const horizons = this.sketches().map((sketch) => [sketch, sketch.horizon] as const);
+    const sketches = this.sketches().map((sketch) => sketch.toStored());
+    const snapshots = this.sketches().flatMap((sketch) => sketch.snapshots());
+    const { keyGaps, hasFormat1 } = this;
+    // The keys may be ahead of `position`. A replay skips their batches by sequence number.
+    const [keys, keySequence] = await this.keyspace.snapshot();
+    snapshots.push(keys);
+    const state = {
+      version: FORMAT_VERSION,
+      lineage: this.#lineage,
+      sketches,
+      keySequence,
+      keyGaps,
+      hasFormat1,
+    };
+    const stateRow: Change = [SHARD_STATE_KEY, pb.ShardState.encode(state).finish()];
+
+    await this.#writing.runExclusive(async () => {
+      const rest = await this.#commitInParts(snapshots.map(({ idempotent = [] }) => idempotent));
+      await this.#table.commit(
+        [...rest, ...snapshots.flatMap(({ atomic = [] }) => [...atomic]), stateRow],
+        position,
+      );
+      for (const snapshot of snapshots) snapshot.onCommitted?.();
+
+      // Deleting rows before their horizon is committed would give a low count after a crash.
+      await this.#commitAll(horizons.map(([sketch, horizon]) => sketch.sweep(horizon)));
+      for (const [sketch, horizon] of horizons) sketch.sweptTo = horizon;
+    });
+  }
+
+  /** Builds a sketch's rollups that are due, in about `bytesMax` of memory. Checkpoints continue meanwhile. */
+  async rollUp({ cells }: SketchStore, bytesMax: number, signal: AbortSignal): Promise<void> {
+    await cells.rollUp?.({
+      betweenCheckpoints: (task) => this.#writing.runExclusive(task),
+      commit: (changes) => this.#commitAll([changes]),
+      bytesMax,
+      signal,
+    });
+  }
+
+  async #commitAll(sources: readonly Changes[]): Promise<void> {
+    const rest = await this.#commitInParts(sources);
+    if (rest.length > 0) await this.#table.commit(rest, this.#table.position);
+  }
+
+  /** Commits full parts without moving the position, and returns the changes that are left over. */
+  async #commitInParts(sources: readonly Changes[]): Promise<Change[]> {
+    let part: Change[] = [];
+    let partBytes = 0;
+    for (const pages of sources) {
+      for await (const page of pages) {
+        for (const change of page) {
+          part.push(change);
+          partBytes += CHANGE_OVERHEAD_BYTES + change[0].length + (change[1]?.length ?? 0);
+        }
+        if (partBytes < COMMIT_BYTES) continue;
+        await this.#table.commit(part, this.#table.position);
+        [part, partBytes] = [[], 0];
+      }
+    }
+    return part;
+  }
+
+  #add(fields: pb.SketchState.$Properties): SketchStore {
+    const stored = new pb.SketchState(fields);
+    const sketch = new SketchStore(
+      stored,
+      this.#table,
+      this.#lineage,
+      this.#storedRollups.get(stored.id) ?? [],
+    );
+    this.#storedRollups.delete(stored.id);
+    this.#sketches.set(stored.id, sketch);
+    return sketch;
+  }
+}

@@ -1,0 +1,114 @@
+import {
+  addTally,
+  type Change,
+  emptyTally,
+  horizonAt,
+  OUTCOMES,
+  type Rows,
+  type SketchDelta,
+  type SketchType,
+  sketchType,
+  type Tally,
+} from "@sketchd/core";
+import type { pb } from "@sketchd/proto";
+import type { Cells } from "./cells.ts";
+import { Coverage, type DeltaContext } from "./coverage/coverage.ts";
+import type { Snapshot } from "./dirty.ts";
+import { ResidentCells } from "./filters/resident-cells.ts";
+import type { Rollup } from "./paged/blocks.ts";
+import { PagedCells } from "./paged/paged-cells.ts";
+import { ROW_KINDS, RowKeys } from "./rows.ts";
+import { Windows } from "./windows.ts";
+
+/** One sketch's state in one shard. It needs no configuration, since deltas and rows describe themselves. */
+export class SketchStore {
+  readonly id: string;
+  readonly type: SketchType;
+  readonly windows: Windows;
+  readonly cells: Cells;
+  readonly coverage: Coverage;
+  /** The tally of the events that were posted over HTTP. */
+  readonly posted: Tally;
+  /** How many cells arrived for windows that had already expired. */
+  lateCells: number;
+  /** The rows of the windows before this have been deleted from the table. */
+  sweptTo = -Infinity;
+  readonly #keys: RowKeys;
+  readonly #table: Rows;
+
+  constructor(stored: pb.SketchState, table: Rows, lineage: string, rollups: readonly Rollup[]) {
+    this.#table = table;
+    this.#keys = new RowKeys(stored.id);
+    this.id = stored.id;
+    this.type = sketchType(stored.type);
+    this.windows = new Windows(this.#keys, stored.horizon);
+    const rows = { type: this.type, keys: this.#keys, table, windows: this.windows };
+    this.cells =
+      this.type.storage.residence === "memory"
+        ? new ResidentCells(rows, lineage)
+        : new PagedCells(rows, rollups);
+    this.coverage = new Coverage(stored);
+    this.posted = addTally(emptyTally(), stored.tally);
+    this.lateCells = stored.lateCells;
+  }
+
+  get horizon(): number {
+    return this.windows.horizon;
+  }
+
+  get isDropped(): boolean {
+    return this.horizon === Infinity;
+  }
+
+  get hasTakenPosts(): boolean {
+    return OUTCOMES.some((outcome) => outcome !== "rejected" && this.posted[outcome] > 0);
+  }
+
+  get residentBytes(): number {
+    return this.cells.resident.reduce((sum, state) => sum + state.byteLength, 0);
+  }
+
+  async restore(): Promise<void> {
+    await this.windows.restore(this.#table);
+    await this.cells.restore?.();
+  }
+
+  apply(delta: SketchDelta, context: DeltaContext): void {
+    if (delta.expiry) this.raiseHorizon(horizonAt(delta.expiry, context.appendTime));
+    addTally(this.posted, delta.tally);
+    for (const batch of delta.cells) {
+      if (batch.window < this.horizon) {
+        this.lateCells += batch.stateLengths.length;
+        continue;
+      }
+      this.cells.union(batch);
+      this.windows.noteChange(batch.window);
+    }
+    this.coverage.apply(delta, context);
+  }
+
+  raiseHorizon(horizon: number): void {
+    if (horizon <= this.horizon) return;
+    this.windows.expire(horizon);
+    this.cells.expire(horizon);
+  }
+
+  toStored(): pb.SketchState.$Properties {
+    const { id, type, horizon, lateCells, coverage, posted } = this;
+    return { id, type: type.name, horizon, lateCells, tally: { ...posted }, ...coverage.toStored() };
+  }
+
+  snapshots(): Snapshot[] {
+    return [this.cells.snapshot(), this.windows.snapshot()];
+  }
+
+  /** Tombstones for the rows of the windows before `horizon`, which a checkpoint must already have stored. */
+  async *sweep(horizon: number): AsyncGenerator<Change[]> {
+    if (horizon === this.sweptTo) return;
+    for (const kind of ROW_KINDS) {
+      for await (const page of this.#table.range(...this.#keys.between(kind, this.sweptTo, horizon))) {
+        yield page.map(([key]) => [key, undefined]);
+      }
+    }
+  }
+}
