@@ -1,6 +1,8 @@
 import {
   type Logger,
+  SKETCH_OUTCOMES,
   type SketchDefinition,
+  SOURCE_OUTCOMES,
   type SourceDefinition,
   type Tally,
   whyNothingAdded,
@@ -8,8 +10,6 @@ import {
 import { Counter, type Registry } from "prom-client";
 
 const NAME = "sketchd_events_total";
-const SKETCH_OUTCOMES = ["added", "filtered", "missingKey", "badKey", "expired"] as const;
-const SOURCE_OUTCOMES = ["rejected", "tombstone"] as const;
 
 type Label = "source" | "sketch" | "outcome";
 

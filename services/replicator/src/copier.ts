@@ -128,7 +128,7 @@ export class Copier {
     const shard = this.#lease.partition;
     // The link notices a new installation only at its next poll, and that may have other shards or be another region.
     if ((await this.#context.peer.find()) !== installation)
-      throw new SketchdError("unavailable", "the peer's topics were made anew");
+      throw new SketchdError("unavailable", "the peer's topics were recreated");
     this.#context.log.info({ peer: this.#context.name, shard }, "copying the peer's state");
     const types = new Map(Array.from(pairs, ([id, { type }]) => [id, type]));
     let position = positionAt(shard);

@@ -1,13 +1,11 @@
 import { together } from "@sketchd/async";
-import { Merger } from "@sketchd/merger";
+import { Merger, type MergerOptions } from "@sketchd/merger";
 import type { Backend } from "./backend.ts";
-
-type Options = ConstructorParameters<typeof Merger>[0];
 
 /** Runs a standalone merger, with no HTTP server, until `work` ends. If the merger fails, `work`'s signal aborts. */
 export async function withLocalMerger(
   backend: Backend,
-  options: Pick<Options, "layout" | "sketches" | "catalog" | "registry" | "log">,
+  options: Pick<MergerOptions, "layout" | "sketches" | "catalog" | "registry" | "log">,
   signal: AbortSignal,
   work: (merger: Merger, signal: AbortSignal) => Promise<void>,
 ): Promise<void> {

@@ -104,7 +104,7 @@ export class Deduplicator {
 
   /** Decodes a routed batch, and returns the events that its router has not delivered before. */
   #admit({ offset, value }: LogRecord): PackedEvent[] {
-    const what = `parcel ${offset} of a dedupe shard`;
+    const what = `routed batch ${offset} of a dedupe shard`;
     const batch = decodeVersioned(pb.RoutedBatch, value, what);
     let events: PackedEvent[];
     try {

@@ -100,7 +100,7 @@ export class Router {
     } else {
       const { topicId, offset } = (await source.beginning(partition)).position;
       if (topicId !== bounds.topicId)
-        throw new SketchdError("unavailable", "the source was made anew meanwhile");
+        throw new SketchdError("unavailable", "the source was recreated meanwhile");
       await this.#begin({ topicId, partition, restarts: 0 }, offset, false);
     }
     await this.#checkpoint();
