@@ -55,14 +55,14 @@ services:
     environment: { SKETCHD_CONFIG: /etc/sketchd.yaml, REGION: us, PEER: eu }
     volumes: [*config, *tokens, "us:/data"]
 
-  # Makes the tokens at the first start, so that there is no default for anyone to know.
+  # Generates random tokens at the first start, so that there are no default credentials.
   tokens:
     <<: *confined
     build: { context: .., dockerfile: deploy/Dockerfile }
     entrypoint: [sh, /tokens.sh, /data]
     volumes: ["./compose/tokens.sh:/tokens.sh:ro", "tokens:/data"]
 
-  # It asks nobody for a password, so its port is not published.
+  # The broker has no authentication, so its port is not published.
   kafka:
     <<: *kafka
     environment:
@@ -107,7 +107,7 @@ services:
     <<: *confined
     image: grafana/grafana:12.1.0
     ports: ["127.0.0.1:3000:3000"]
-    # Anyone on this machine may look, and nobody can log in.
+    # Anyone on this machine can view the dashboard, and logging in is disabled.
     environment:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer

@@ -1,5 +1,5 @@
-// Installs sketchd outside the checkout, from `npm pack` and from the checkout's git URL, and has it do its job.
-// It needs the npm registry, so it is not part of `npm test`. The git install takes the last commit.
+// Installs sketchd outside the checkout, from `npm pack` and from the checkout's git URL, and checks that it serves.
+// This needs the npm registry, so it is not part of `npm test`. The git install uses the last commit.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { rmSync, writeFileSync } from "node:fs";

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Writes random tokens into the folder $1, unless it has them: a file for each, and `env` for sketchd.
+# Writes random tokens into the folder $1, unless they exist: one file per token, and `env` for sketchd.
 set -eu
 cd "$1"
 [ ! -e env ] || exit 0

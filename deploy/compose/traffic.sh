@@ -1,5 +1,5 @@
 #!/bin/bash
-# "topics" creates each region's topic. "clicks" sends each about 50 clicks a second, and one in twenty twice.
+# "topics" creates each region's topic. "clicks" sends each topic about 50 clicks a second, one in twenty twice.
 set -euo pipefail
 PATH=$PATH:/opt/kafka/bin
 export KAFKA_HEAP_OPTS=-Xmx128m

@@ -2,7 +2,7 @@
 groups:
   - name: sketchd
     rules:
-      # With no merger left there are no series, so it looks back a day for them.
+      # With no merger left there are no series, so the rule looks back a day for them.
       - alert: SketchdShardsUnserved
         expr: |
           (max by (namespace) (sketchd_shards) or max by (namespace) (max_over_time(sketchd_shards[1d])))
@@ -157,7 +157,7 @@ groups:
           summary: A slow or dead input keeps the ids of dedupe stage {{ $labels.dedupe }} from expiring.
           runbook_url: docs/guides/monitoring.md#sketchddedupeexpiryheld
 
-      # A loss is mostly found at a start, before any scrape has seen the counter at zero.
+      # A loss is usually found when a process starts, before any scrape has seen the counter at zero.
       - alert: SketchdDedupeEventsLost
         expr: |
           count by (namespace, dedupe) (

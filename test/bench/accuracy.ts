@@ -11,7 +11,7 @@ const RMS_MAX = new Map([
 const PROBES = 4e6;
 
 const misses: string[] = [];
-const whole = (value: number) => value.toLocaleString("en-US");
+const withCommas = (value: number) => value.toLocaleString("en-US");
 const percent = (share: number, digits: number) => `${(100 * share).toFixed(digits)}%`;
 const printRow = (...cells: string[]) => console.log(`| ${cells.join(" | ")} |`);
 
@@ -32,7 +32,7 @@ function measureHll() {
       percent(way.rms, 3),
       percent(way.coverage, 1),
     ]);
-    printRow(whole(size), ...cells);
+    printRow(withCommas(size), ...cells);
     const { biasInStandardErrors, rms, coverage } = ways[0];
     target(Math.abs(biasInStandardErrors) <= 4, `bias at ${size} keys`);
     target(rms <= (RMS_MAX.get(size) ?? Infinity), `RMS error at ${size} keys`);
@@ -58,10 +58,10 @@ function measureBloom() {
       const { filter, falseNegatives, falsePositives } = bloomTrial({ capacity, errorRate }, keys, PROBES);
       printRow(
         errorRate.toExponential(),
-        whole(capacity),
-        whole(keys),
+        withCommas(capacity),
+        withCommas(keys),
         ((8 * filter.byteLength) / keys).toFixed(1),
-        whole(falseNegatives),
+        withCommas(falseNegatives),
         falsePositives === 0 ? "0" : (falsePositives / PROBES).toExponential(1),
         filter.measuredErrorRate().toExponential(1),
       );

@@ -10,7 +10,7 @@ import { cpuSeconds, diskMb, peakResidentMb, report, secondsFor, withInstallatio
 import { asNdjson } from "./workload.ts";
 
 const RESIDENT_MB_MAX = 1000;
-/** The last third's peak against the peak before it. With nothing freed it would be 1.5. */
+/** The limit on the peak disk use in the run's last third, over the peak before it. With nothing freed it is 1.5. */
 const DISK_GROWTH_MAX = 1.2;
 const STEPS_PER_WITHIN = 4;
 const COPIES = 10_000;
@@ -40,7 +40,7 @@ async function outcomes({ url }: Sketchd) {
   return { forwarded: await countOf("forwarded"), duplicate: await countOf("duplicate") };
 }
 
-/** Polls slowly, since each answer costs the process CPU time, and gives up only if the number stands still. */
+/** Waits for a number to reach `target`. Polls slowly, since each poll costs CPU time, and fails only on a stall. */
 async function reach(what: string, target: number, read: () => Promise<number>): Promise<void> {
   let [last, changedAt] = [0, performance.now()];
   while (last < target) {
@@ -51,7 +51,7 @@ async function reach(what: string, target: number, read: () => Promise<number>):
   }
 }
 
-function judged(dedupe: Sketchd, count: number): Promise<void> {
+function processed(dedupe: Sketchd, count: number): Promise<void> {
   return reach("the events", count, async () => {
     const { forwarded, duplicate } = await outcomes(dedupe);
     return forwarded + duplicate;
@@ -61,7 +61,7 @@ function judged(dedupe: Sketchd, count: number): Promise<void> {
 async function measureMemory(ids: number): Promise<void> {
   await withInstallation(SETTINGS, asNdjson(events(0, ids), 10_000), async (start, { brokers, topic }) => {
     const first = await start("dedupe");
-    const seconds = await secondsFor(() => judged(first, ids));
+    const seconds = await secondsFor(() => processed(first, ids));
     assert.deepEqual(await outcomes(first), { forwarded: ids, duplicate: 0 });
     assert.equal(await idsHeld(first), ids);
     const micros = ((cpuSeconds(first) / ids) * 1e6).toFixed(1);
@@ -78,7 +78,7 @@ async function measureMemory(ids: number): Promise<void> {
     const topics = await connectTopics(brokers);
     const messages = [...copies, eventAt(ids)].map((value) => ({ value }));
     await topics.send(topic, messages).finally(topics.close);
-    await judged(second, messages.length);
+    await processed(second, messages.length);
     assert.deepEqual(await outcomes(second), { forwarded: 1, duplicate: copies.length });
     console.log(`it then dropped ${copies.length} copies, and forwarded a new event`);
     report("peak resident memory", peakResidentMb(second), "MB", RESIDENT_MB_MAX);
@@ -100,7 +100,7 @@ async function measureDisk(perWithin: number, withins: number): Promise<void> {
           timestamp: `${startMs + Math.floor((sent++ / perWithin) * WITHIN_MS)}`,
         }));
         await topics.send(topic, messages);
-        await judged(dedupe, sent);
+        await processed(dedupe, sent);
         sizes.push(diskMb(dedupe.dataDir));
       }
       peaks.push(Math.max(...sizes));

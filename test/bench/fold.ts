@@ -8,7 +8,7 @@ import { asBatches, asNdjson, END_MS, events, SKETCHES, SOURCE } from "./workloa
 
 const EVENTS = Number(process.argv[2] ?? 2_000_000);
 const LAYOUT = { region: "local", peers: [], shards: 12 };
-/** About what fits a producer's default batch of 16 KB. */
+/** About as many as fit a producer's default batch of 16 KB. */
 const EVENTS_PER_BATCH = 75;
 const EVENTS_PER_BODY = 10_000;
 /** What a worker that reads a million events a second folds between two flushes. */
@@ -17,22 +17,22 @@ const EVENTS_PER_DRAIN = 250_000;
 const bodies = [...asNdjson(events(EVENTS), EVENTS_PER_BODY)];
 const batches = bodies.flatMap((body) => [...asBatches(linesOf(body), EVENTS_PER_BATCH)]);
 
-/** One for all rounds, as a worker has one for its life. */
+/** All rounds share one folder, as a worker keeps one while it runs. */
 const folder = new EventFolder(SKETCHES, SOURCE, LAYOUT);
 
-function timeFolding<Input>(inputs: Input[], feed: (input: Input, riders: SketchTally[]) => void): number {
-  const riders = SKETCHES.map((sketch) => ({ sketch, tally: emptyTally() }));
+function timeFolding<Input>(inputs: Input[], feed: (input: Input, tallies: SketchTally[]) => void): number {
+  const tallies = SKETCHES.map((sketch) => ({ sketch, tally: emptyTally() }));
   const total = cpuNs(() => {
     let drained = 0;
     for (const input of inputs) {
-      feed(input, riders);
-      const { added } = riders[0]!.tally;
+      feed(input, tallies);
+      const { added } = tallies[0]!.tally;
       if (added - drained < EVENTS_PER_DRAIN && added < EVENTS) continue;
       for (const sketches of folder.drain().values()) encodeDeltas(sketches);
       drained = added;
     }
   });
-  for (const { tally } of riders) assert.equal(tally.added, EVENTS);
+  for (const { tally } of tallies) assert.equal(tally.added, EVENTS);
   return total;
 }
 
@@ -43,7 +43,7 @@ function refuse(position: number, reason: string): never {
 await compare(EVENTS, 2.5, {
   "JSON.parse alone": () => timeParsing(bodies),
   "fold, Kafka records": () =>
-    timeFolding(batches, (batch, riders) => folder.foldBatch(batch, 0, riders, END_MS, refuse)),
+    timeFolding(batches, (batch, tallies) => folder.foldBatch(batch, 0, tallies, END_MS, refuse)),
   "fold, NDJSON": () =>
-    timeFolding(bodies, (body, riders) => folder.foldLines(body, 1, riders, END_MS, refuse)),
+    timeFolding(bodies, (body, tallies) => folder.foldLines(body, 1, tallies, END_MS, refuse)),
 });

@@ -52,7 +52,7 @@ export async function withInstallation(
   }
 }
 
-// These read Linux's /proc.
+// The following functions read Linux's /proc.
 
 export function peakResidentMb({ pid }: { pid: number }): number {
   return Math.round(
@@ -74,7 +74,7 @@ export async function untilIdle(process: { pid: number }, timeoutMs: number): Pr
 }
 
 export function secondsInStat(stat: string): number {
-  // The name, in parentheses, may hold spaces.
+  // The process name, in parentheses, may contain spaces.
   const [user, system] = stat.slice(stat.lastIndexOf(")")).split(" ").slice(12, 14).map(Number);
   return (user! + system!) / TICKS_PER_SECOND;
 }

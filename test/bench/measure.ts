@@ -4,8 +4,8 @@ export function median(values: readonly number[]): number {
   return values.toSorted((a, b) => a - b)[values.length >> 1];
 }
 
-/** Runs each contender once a round, so that a slow spell of the machine falls on all alike. */
-export async function inTurns<Name extends string, Figure>(
+/** Runs each contender once a round, so that a slow period of the machine affects all of them alike. */
+export async function interleave<Name extends string, Figure>(
   rounds: number,
   contenders: Record<Name, (round: number) => Figure | Promise<Figure>>,
 ): Promise<Record<Name, Figure[]>> {
@@ -27,7 +27,7 @@ export function linesOf(body: Buffer): string[] {
   return body.toString().trimEnd().split("\n");
 }
 
-/** Strings are made off the clock, a body at a time: millions kept alive would slow every garbage collection. */
+/** Strings are made outside the timing, a body at a time: millions of live ones would slow every garbage collection. */
 export function timeParsing(bodies: readonly Buffer[]): number {
   let total = 0;
   for (const body of bodies) {
@@ -37,13 +37,18 @@ export function timeParsing(bodies: readonly Buffer[]): number {
   return total;
 }
 
-/** Prints each contender's CPU time an event, and its speed against the first. Sets exit code 1 if one is below `ratioMin`. */
+/**
+ * Prints each contender's CPU time per event, and its speed relative to the first. Sets exit code 1 if a speed is below
+ * `ratioMin`.
+ */
 export async function compare(
   events: number,
   ratioMin: number,
   contenders: Record<string, (round: number) => number | Promise<number>>,
 ): Promise<void> {
-  const times = Object.values(await inTurns(ROUNDS, contenders)).map((each) => each.map((ns) => ns / events));
+  const times = Object.values(await interleave(ROUNDS, contenders)).map((each) =>
+    each.map((ns) => ns / events),
+  );
   const medians = times.map(median);
 
   console.log(`${events} events, CPU time, median of ${ROUNDS} rounds`);

@@ -1,4 +1,4 @@
-// How long shards are away when their merger stops, and what idle roles cost. The merger that takes over has
+// How long shards are unavailable when their merger stops, and what idle roles cost. The merger that takes over has
 // never seen them, so it restores them all from Kafka. Exits 1 on a missed target.
 // Usage: tsx test/bench/recovery.ts
 import assert from "node:assert/strict";
@@ -36,11 +36,11 @@ await withInstallation({ ...CONFIG, sketches: SKETCHES }, asNdjson(events(EVENTS
         servedBy(all, merger)
       );
     }, "both mergers to serve");
-    const away = await secondsFor(async () => {
+    const downtime = await secondsFor(async () => {
       await merger[how]();
       await until(async () => servedBy(await shards(), next).length === 2 * leaving.length, "the hand-over");
     });
-    report(`${how}, with ${mb(leaving)} MB to hand over`, away, "s", limit);
+    report(`${how}, with ${mb(leaving)} MB to hand over`, downtime, "s", limit);
     assert.deepEqual(await api.export("visitors"), exported);
     merger = next;
   }

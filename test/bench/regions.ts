@@ -12,7 +12,7 @@ import { CONFIG, events, START_MS } from "./workload.ts";
 const [RATE = 5000, SECONDS = 30] = process.argv.slice(2).map(Number);
 const WARM_UP_SECONDS = 5;
 const IDLE_SECONDS = 6;
-/** Each tick sends a batch and one key to look for. Flushes don't keep this beat, so keys meet them at every phase. */
+/** Each tick sends a batch and one key to look for. It doesn't divide the flush interval, so keys meet every phase. */
 const TICK_MS = 37;
 const POLL_MS = 20;
 const NAMES = ["eu", "us"];
@@ -71,7 +71,7 @@ async function load(from: Region, to: Region, seconds: number) {
         values.push(from.stream.next().value);
       result.events += values.length;
       for (const value of values) result.eventBytes += value.length;
-      // From when it was due, so that a stall in writing hides no delay.
+      // A key is timed from when it was due, which avoids coordinated omission.
       waiting.set(key, Math.min(due, performance.now()));
       unsent.push(...values);
       // Ticks that are overdue go together, as a producer's would, or one slow write would delay all the rest.
@@ -99,21 +99,24 @@ async function load(from: Region, to: Region, seconds: number) {
 
 try {
   const [eu, us] = await Promise.all(NAMES.map(startRegion));
-  async function inStep() {
+  async function bothCaughtUp() {
     const now = Date.now();
-    const heard = async ({ api }: Region, { name }: Region) =>
+    const hasCaughtUp = async ({ api }: Region, { name }: Region) =>
       Date.parse((await api.status()).peers[name].asOf) > now;
-    await until(async () => (await heard(eu, us)) && heard(us, eu), "each region to hear from the other");
+    await until(
+      async () => (await hasCaughtUp(eu, us)) && hasCaughtUp(us, eu),
+      "each region to catch up with the other",
+    );
   }
   const loadBoth = (seconds: number) => Promise.all([load(eu, us, seconds), load(us, eu, seconds)]);
 
-  await inStep();
+  await bothCaughtUp();
   await loadBoth(WARM_UP_SECONDS);
-  await inStep();
+  await bothCaughtUp();
   const before = linkBytes();
   const [there, back] = await loadBoth(SECONDS);
-  // Until the last copies have been read back too.
-  await inStep();
+  // Waits until each region has also read the other's copies of its own deltas.
+  await bothCaughtUp();
   const loaded = linkBytes();
   await setTimeout(IDLE_SECONDS * 1000);
   const idle = (linkBytes() - loaded) / IDLE_SECONDS;

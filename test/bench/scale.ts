@@ -15,7 +15,7 @@ import {
 
 const CASES = process.argv.length > 2 ? process.argv.slice(2) : ["10000x72", "10000x720", "1000000x1"];
 const START_MS = Date.parse("2026-01-01T00:00:00Z");
-const PATIENCE_MS = 20 * 60_000;
+const TIMEOUT_MS = 20 * 60_000;
 const SETTINGS = {
   sources: { clicks: { time: "ts" } },
   sketches: { visitors: { source: "clicks", type: "hll", key: "user", by: ["page"], window: "1h" } },
@@ -42,8 +42,8 @@ async function measure(pages: number, hours: number): Promise<void> {
     const [merger, query] = await Promise.all([start("merger"), start("query")]);
     const api = apiAt(query.url);
     const worker = await start("worker");
-    const ingest = await secondsFor(() => api.caughtUp(PATIENCE_MS));
-    const rollups = await secondsFor(() => untilIdle(merger, PATIENCE_MS));
+    const ingest = await secondsFor(() => api.caughtUp(TIMEOUT_MS));
+    const rollups = await secondsFor(() => untilIdle(merger, TIMEOUT_MS));
     const cpu = cpuSeconds(merger) + cpuSeconds(worker);
 
     async function check(): Promise<Buffer> {
@@ -57,7 +57,7 @@ async function measure(pages: number, hours: number): Promise<void> {
         rows.map(({ group }) => group.page),
         ["/p/1", "/p/2", "/p/3"],
       );
-      // It reads every cell.
+      // An export reads every cell.
       const exported = await api.export("visitors");
       assert.ok(Math.abs(Hll.fromRedis(exported).estimate().count / users - 1) < 0.025);
       return exported;
@@ -73,7 +73,7 @@ async function measure(pages: number, hours: number): Promise<void> {
     const restorer = await start("merger");
     const served = async () =>
       (await api.status()).shards.every(({ owner, error }) => owner === restorer.url && !error);
-    const restore = await secondsFor(() => until(served, "the restore", PATIENCE_MS));
+    const restore = await secondsFor(() => until(served, "the restore", TIMEOUT_MS));
     await api.caughtUp();
     assert.deepEqual(await check(), exported);
 

@@ -5,13 +5,13 @@ import { hashStream, randomHashes } from "../../packages/sketch/src/testing/rand
 import { asItIs, countPresent, hllTrials } from "../../packages/sketch/src/testing/trials.ts";
 
 const IDS = 1_000_000;
-const [hashes, strangers] = [randomHashes(1, IDS), randomHashes(2, 4 * IDS)];
+const [hashes, absent] = [randomHashes(1, IDS), randomHashes(2, 4 * IDS)];
 
 function printRow(structure: string, bytes: number, error: string) {
   console.log(`| ${structure} | ${Math.round(bytes / 1000).toLocaleString("en-US")} | ${error} |`);
 }
-const falsely = (present: number) =>
-  `${((100 * present) / (strangers.length / 2)).toPrecision(2)}% false "seen"`;
+const falsePositiveRate = (present: number) =>
+  `${((100 * present) / (absent.length / 2)).toPrecision(2)}% false "seen"`;
 
 function bitmap(structure: string, idAt: (index: number, random: Uint32Array) => [number, number]) {
   const [ids, next] = [new Uint32Array(2 * IDS), hashStream(3)];
@@ -23,12 +23,13 @@ function bitmap(structure: string, idAt: (index: number, random: Uint32Array) =>
 
 function hashedBitSet(bytes: number) {
   const bits = new Uint8Array(bytes);
-  const spots = (all: Uint32Array) => all.filter((_, at) => at % 2 === 0).map((hash) => hash % (8 * bytes));
-  for (const spot of spots(hashes)) bits[spot >> 3] |= 1 << (spot & 7);
+  const bitIndexes = (all: Uint32Array) =>
+    all.filter((_, at) => at % 2 === 0).map((hash) => hash % (8 * bytes));
+  for (const bit of bitIndexes(hashes)) bits[bit >> 3] |= 1 << (bit & 7);
   printRow(
     "Hashed bit set",
     bytes,
-    falsely(spots(strangers).filter((spot) => bits[spot >> 3] & (1 << (spot & 7))).length),
+    falsePositiveRate(bitIndexes(absent).filter((bit) => bits[bit >> 3] & (1 << (bit & 7))).length),
   );
 }
 
@@ -38,7 +39,7 @@ function bloom(errorRate: number): number {
   printRow(
     `Bloom filter, \`errorRate\` ${errorRate}`,
     filter.encode().length,
-    falsely(countPresent(filter, strangers)),
+    falsePositiveRate(countPresent(filter, absent)),
   );
   return filter.encode().length;
 }

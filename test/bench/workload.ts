@@ -45,7 +45,7 @@ export interface View {
   readonly id: string;
   readonly timeMs: number;
   readonly user: number;
-  /** Its rank, from 1. */
+  /** The page's rank by popularity, from 1. */
   readonly page: number;
   readonly json: string;
 }
@@ -62,7 +62,7 @@ export function* views(count: number, seed = 1, pages = PAGES): Generator<View> 
     const timeMs = Math.floor(START_MS + ((END_MS - START_MS) * i) / count);
     const user = pick(USERS);
     const page = pageAt(word() / 2 ** 32);
-    // Several times as fast as JSON.stringify, which tells with tens of millions.
+    // Several times as fast as JSON.stringify, which matters with tens of millions of events.
     const json =
       `{"event_id":"${id}","ts":"${format(timeMs)}","user_id":"u${user}","page":"/p/${page}",` +
       `"country":"${COUNTRIES[pick(COUNTRIES.length)]}","ua":"Mozilla/5.0 (X11; Linux)",` +

@@ -2,7 +2,7 @@ import { describeWith } from "../support/index.ts";
 import { startApiServer } from "./api-server.ts";
 import { EVERYTHING, example, named, NAMESPACE, podsOf, render } from "./chart.ts";
 
-/** The server doesn't know the operators' kinds. chart.test.ts reads those. */
+/** The API server doesn't know these operators' kinds, so chart.test.ts checks them instead. */
 const OPERATORS = ["keda.sh/v1alpha1", "monitoring.coreos.com/v1"];
 
 describeWith(["helm", "kube-apiserver"], "a kube-apiserver with the restricted pod policy", () => {
@@ -40,9 +40,9 @@ describeWith(["helm", "kube-apiserver"], "a kube-apiserver with the restricted p
     ["a misspelt field", (pod) => (pod.enableServiceLink = false), /unknown field.*enableServiceLink/],
     ["a pod that may be root", (pod) => delete pod.securityContext.runAsNonRoot, /restricted.*runAsNonRoot/],
     ["a mount with no volume", (pod) => pod.volumes.shift(), /volumeMounts.*Not found/],
-  ])("refuses %s", async (_name, spoil, objection) => {
+  ])("refuses %s", async (_name, breakPod, objection) => {
     const merger = structuredClone(named(defaults, "StatefulSet", "sketchd-merger"));
-    spoil(merger.spec.template.spec);
+    breakPod(merger.spec.template.spec);
     expect((await server.objections(podsOf([merger]))).join()).toMatch(objection);
   });
 

@@ -1,4 +1,4 @@
-// A real kube-apiserver on etcd. It has no controller and no node, so it judges objects but runs nothing.
+// A real kube-apiserver on etcd. It has no controller and no node, so it validates objects but runs nothing.
 import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -6,7 +6,7 @@ import { Agent, request } from "undici";
 import { freePort, tempDir, until } from "../support/index.ts";
 import { spawnServer } from "../support/server-process.ts";
 
-/** Its one namespace has the restricted pod policy. */
+/** Starts the server with one namespace, which has the restricted pod policy. */
 export async function startApiServer(namespace: string) {
   const [folder, token] = [tempDir(), randomUUID()];
   const at = (name: string) => join(folder, name);
@@ -68,7 +68,7 @@ export async function startApiServer(namespace: string) {
   ]).toEqual([]);
 
   return {
-    /** What the server would say against creating these. */
+    /** The errors and warnings of a dry run that creates these objects. */
     async objections(objects): Promise<string[]> {
       const answers = objects.map((object) => {
         const group = object.apiVersion === "v1" ? "api" : "apis";

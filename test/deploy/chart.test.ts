@@ -23,7 +23,7 @@ describeWith(["helm", "openssl"], "the chart", () => {
     for (const { spec } of podsOf(defaults)) expect(spec.containers[0].image).toBe(`sketchd:${version}`);
   });
 
-  test("brings each referenced secret to its place in sketchd's configuration", async () => {
+  test("passes each referenced secret into sketchd's configuration", async () => {
     const [own, client, eu, us] = Array.from({ length: 4 }, certificate);
     const tokens = { readToken: "1".repeat(32), writeToken: "w".repeat(32), clusterToken: "c".repeat(32) };
     const { merger } = await containersOf(everything, {

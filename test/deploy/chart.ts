@@ -10,7 +10,7 @@ export const NAMESPACE = "analytics";
 
 export const run = promisify(execFile);
 
-/** The objects of a release named "sketchd". Later values are laid over earlier ones, as with several `-f`. */
+/** Renders a release named "sketchd". Later values override earlier ones, as with several `-f` flags. */
 export async function render(...values: object[]) {
   const { stdout } = await run("helm", [
     ...["template", "sketchd", `${DEPLOY}/helm/sketchd`, "--namespace", NAMESPACE],
@@ -28,7 +28,7 @@ export function named(objects, kind: string, name: string) {
   return objects.find((object) => object.kind === kind && object.metadata.name === name);
 }
 
-/** What the controllers would make of the objects: the first pod of each workload, and those that stand alone. */
+/** The pods that controllers would create from the objects: the first of each workload, and any bare pod. */
 export function podsOf(objects) {
   return objects.flatMap((object) => {
     if (object.kind === "Pod") return object;
@@ -52,7 +52,7 @@ export function selects(labels: object, { metadata }): boolean {
   return Object.entries(labels).every(([name, value]) => metadata.labels[name] === value);
 }
 
-/** To lay over the example for "eu". */
+/** Values that switch every option on. They apply on top of the example for "eu". */
 export const EVERYTHING = {
   image: { tag: "1.2", pullSecrets: ["pull"] },
   config: {

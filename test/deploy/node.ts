@@ -5,7 +5,7 @@ import { makeCertificate } from "../support/certificates.ts";
 import { freePort, tempDir } from "../support/index.ts";
 import { named, NAMESPACE, podsOf, selects } from "./chart.ts";
 
-/** As a Secret's keys. It names loopback, and is its own authority. */
+/** A self-signed certificate for loopback, as the keys of a TLS Secret. */
 export function certificate() {
   const files = makeCertificate();
   const [key, crt] = [files.key, files.cert].map((file) => readFileSync(file, "utf8"));
@@ -13,8 +13,8 @@ export function certificate() {
 }
 
 /**
- * Each pod's container, by its name, as it would be started. Only addresses and mount points change. A cluster's name
- * becomes loopback only if the chart's Services would have it resolve.
+ * Each pod's container, by its name, as it would be started. Only addresses and mount points change. A cluster DNS name
+ * becomes a loopback address only if the chart's Services would make it resolve.
  */
 export async function containersOf(objects, secrets: Record<string, Record<string, string>>) {
   const pods = podsOf(objects);

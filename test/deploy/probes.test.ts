@@ -1,4 +1,4 @@
-// A probe that failed for a fault elsewhere would have Kubernetes restart, or hide, every pod at once.
+// If a probe failed because of a fault elsewhere, Kubernetes would restart every pod at once, or mark them all unready.
 import { describeWith, processesPerTest, startKafka, until } from "../support/index.ts";
 
 const PINO_WARN = 40;
@@ -9,7 +9,7 @@ describeWith(["java"], "probes", () => {
   beforeAll(async () => void (kafka = await startKafka()));
   afterAll(() => kafka?.stop());
 
-  test("a query process is ready with its shards away, and processes are alive with Kafka away", async () => {
+  test("a query process is ready while its shards are down, and processes are live while Kafka is down", async () => {
     const config = {
       kafka: { brokers: kafka.brokers, shards: 2 },
       sources: { clicks: {} },
@@ -27,7 +27,7 @@ describeWith(["java"], "probes", () => {
     for (const { logs } of [query, ...others]) logs.length = 0;
     await kafka.nodes[0].kill();
     const noticed = ({ logs }) => logs.some(({ level }) => level === PINO_WARN);
-    await until(() => [query, ...others].every(noticed), "each to miss Kafka");
+    await until(() => [query, ...others].every(noticed), "each to notice that Kafka is down");
     for (const each of [query, ...others]) expect(await statusOf(each, "/healthz")).toBe(200);
     expect(await statusOf(query, "/readyz")).toBe(200);
   });

@@ -78,7 +78,7 @@ function apiSuite(configure) {
     send(`/v1/sketches/${sketch}/merge?${query}`, "application/octet-stream", bytes);
   const exported = async (query) => Buffer.from(await (await get(`/v1/sketches/${query}`)).arrayBuffer());
 
-  /** Every answer in this suite must also be what the OpenAPI document says it is. */
+  /** Expects a 200 whose body matches the schema in the OpenAPI document. */
   async function answerOf(pending) {
     const response = await pending;
     const answer = await response.json();
@@ -202,7 +202,7 @@ function apiSuite(configure) {
       expect(answer.rows).toEqual([{ start: iso(from), count: users, lower: users, upper: users }]);
     });
 
-    test("a step that has not ended is partial, and one that the data alone cuts is not", async () => {
+    test("a step that has not ended is partial, and one that only the data limits is not", async () => {
       const next = (Math.floor(Date.now() / DAY) + 1) * DAY;
       const { rows } = await count("recent", `step=1d&from=${next - 2 * DAY}&to=${next + DAY}`);
       expect([rows[0].partial, rows[2].partial]).toEqual([undefined, true]);
@@ -276,7 +276,7 @@ function apiSuite(configure) {
       expect((await get(path)).headers.get("sketchd-complete")).toBe("true");
     });
 
-    test("over 10,000 rows is an error, never a cut", async () => {
+    test("over 10,000 rows is an error, never a truncated answer", async () => {
       await post(
         "wide",
         Array.from({ length: 10_001 }, (_, page) => ({ user: "u", page, side: "left" })),
@@ -324,7 +324,7 @@ function apiSuite(configure) {
       expect((await days("late", [now, now - DAY])).days).toEqual(expected);
     });
 
-    test("an event from the future is rejected, and spoils nothing", async () => {
+    test("an event from the future is rejected, and affects no other", async () => {
       const now = Date.now();
       expect(await days("future", ["2099-01-01T00:00:00Z", now])).toEqual({
         rejected: 1,
@@ -332,7 +332,7 @@ function apiSuite(configure) {
       });
     });
 
-    test("a key stays for all of retain, and is gone one window later", async () => {
+    test("a key is kept for all of retain, and is gone one window later", async () => {
       const ts = Date.now();
       await post("recent", [{ ts, user: "passing" }]);
       const gone = async () => {
@@ -486,9 +486,9 @@ function apiSuite(configure) {
       expect([accepted, rejected, errors.length, errors[0].line]).toEqual([30_000, 150, 100, 30_001]);
     });
 
-    test("posts at once keep their own tallies", async () => {
+    test("concurrent posts keep their own tallies", async () => {
       const sizes = Array.from({ length: 300 }, (_, index) => (index % 20) + 1);
-      // On a busy machine so many can be refused, and a client then sends its post again.
+      // On a busy machine some of these posts get a 503, and a client then retries.
       const offer = (size, user, tries) =>
         post("posts", Array(size).fill({ user, case: "many" })).catch((error) => {
           if (error.matcherResult?.actual?.status !== 503 || tries === 1) throw error;
@@ -499,7 +499,7 @@ function apiSuite(configure) {
       expect(await counted("many")).toBe(300);
     });
 
-    test("a post waits while others fill the room for bodies, and gets in when their senders leave", async () => {
+    test("a post waits while others fill the memory budget for bodies, and proceeds when their senders disconnect", async () => {
       const headers = {
         "content-type": "application/x-ndjson",
         "content-length": 32 * 2 ** 20,

@@ -1,6 +1,6 @@
-// A cell of many records' size on Kafka. Each test goes on from the one before.
+// A bitmap cell that is many times larger than a Kafka record. Each test continues from the one before.
 import { Bitmap, idsOf } from "@sketchd/sketch";
-import { apiAt, describeWith, sharedKafka } from "../support/index.ts";
+import { apiAt, createScope, describeWith, sharedKafka } from "../support/index.ts";
 import { createWorld, join, type Region } from "./regions.ts";
 
 const sketches = {
@@ -21,7 +21,8 @@ function eventsOf(page: string, ids: bigint[]) {
 }
 
 describeWith(["java", "kafka"], "bitmaps on Kafka", () => {
-  let world, eu: Region, us: Region;
+  const scope = createScope();
+  let eu: Region, us: Region;
   const large = scattered(0, 200_000);
   const pages = ["/a", "/b", "/c", "/d", "/e"];
 
@@ -39,17 +40,17 @@ describeWith(["java", "kafka"], "bitmaps on Kafka", () => {
   }
 
   beforeAll(async () => {
-    world = await createWorld(sketches);
+    const world = await createWorld(scope, sketches);
     [eu, us] = await Promise.all(["eu", "us"].map((name) => world.region(name, sharedKafka())));
   });
-  afterAll(() => world?.end());
+  afterAll(scope.close);
 
   test("a cell larger than a record is restored from the state topic alone", async () => {
     await Promise.all([eu.serve(), send(eu, "/large", large.slice(0, -1000))]);
     for (const [index, page] of pages.entries()) await send(eu, page, scattered(-10, 10 * index));
     await eu.trim();
     await eu.post(eventsOf("/large", large.slice(-1000)));
-    // These stay in the cell's own row, above its chunks.
+    // These last ids stay in the cell's root row, above its chunks.
     await eu.trim();
     await eu.server.stop();
 
@@ -59,11 +60,11 @@ describeWith(["java", "kafka"], "bitmaps on Kafka", () => {
     await onNewDisk.stop();
   });
 
-  test("a second region copies it, and both come to the same bytes", async () => {
+  test("a second region copies it, and both end with the same bytes", async () => {
     join(eu, us);
     const theirs = scattered(199_000, 203_000);
     await Promise.all([eu.serve(), us.serve(), send(us, "/large", theirs)]);
-    await Promise.all([eu.hears(us), us.hears(eu)]);
+    await Promise.all([eu.caughtUp(us), us.caughtUp(eu)]);
     for (const { server } of [eu, us]) await expectJust(server.url, [...large, ...theirs]);
     expect(await us.api.count("accounts", "step=1d")).toMatchObject({
       exact: true,
@@ -71,7 +72,7 @@ describeWith(["java", "kafka"], "bitmaps on Kafka", () => {
     });
   });
 
-  test("compare spans shards, and tells how fresh each region is", async () => {
+  test("compare spans shards, and reports how fresh each region is", async () => {
     const sets = [pages, "/large"].map((page) => ({ sketch: "accounts", where: { page } }));
     const response = await fetch(`${us.server.url}/v1/compare`, {
       method: "POST",

@@ -64,7 +64,7 @@ async function expectProblem(sent: Promise<Response>, status: number, detail: st
   expect(await (await sent).json()).toMatchObject({ status, detail: expect.stringContaining(detail) });
 }
 
-/** One bucket of full containers, each a single run. */
+/** A Roaring bitmap with one bucket of full containers, each a single run. */
 function runsOf(containers: number): Buffer {
   const flags = Buffer.alloc(Math.ceil(containers / 8), 0xff);
   const first = 4 + flags.length + 8 * containers;
@@ -133,11 +133,11 @@ describe("a bitmap", () => {
     expect([code, stderr]).toEqual([1, expect.stringMatching(/sketches\.pairs\.key must be one field/)]);
   });
 
-  test("a merge of 50 million ids and its export outlive a checkpoint and a crash", async () => {
+  test("a merge of 50 million ids and its export survive a checkpoint and a crash", async () => {
     const count = 763 * 65_536;
     expect((await merge("where.case=dense", runsOf(763))).status).toBe(200);
     const bytes = await exported("where.case=dense");
-    // Repeats change nothing, but their weight brings on a checkpoint.
+    // Repeated merges change nothing, but their bytes trigger a checkpoint.
     for (let i = 0; i < 11; i++) expect((await merge("where.case=copy", bytes)).status).toBe(200);
     await until(async () => (await api.status()).shards[0].checkpointOffset > 0, "a checkpoint");
     await server.kill();
@@ -184,7 +184,7 @@ describe("compare", () => {
     expect(about.upper - about.lower).toBeLessThan(200);
   });
 
-  test("tells what it covered, and each set's own count", async () => {
+  test("reports what it covered, and each set's own count", async () => {
     expect(
       await compare("intersect", on("active", 0), {
         sketch: "active",

@@ -19,8 +19,8 @@ describeWith(["postgres", "redis-server", "kafka"], "the cache guard", () => {
   const start = processesPerTest();
   let postgres, redis, database;
   /** The keys that PostgreSQL has been asked for. */
-  let reached: string[];
-  /** Runs between a read's answer and its return. */
+  let queriedKeys: string[];
+  /** Runs after PostgreSQL has answered a read, before the guard sees the answer. */
   let afterRead;
 
   beforeAll(async () => {
@@ -32,7 +32,7 @@ describeWith(["postgres", "redis-server", "kafka"], "the cache guard", () => {
     ]);
   });
   beforeEach(async () => {
-    [reached, afterRead] = [[], undefined];
+    [queriedKeys, afterRead] = [[], undefined];
     await redis.client.flushall();
   });
   afterAll(async () => {
@@ -44,7 +44,7 @@ describeWith(["postgres", "redis-server", "kafka"], "the cache guard", () => {
     async function query(text, values) {
       const result = await database.query(text, values);
       if (!text.includes("ANY")) return result;
-      reached.push(...values[0]);
+      queriedKeys.push(...values[0]);
       await afterRead?.();
       return result;
     }
@@ -60,11 +60,11 @@ describeWith(["postgres", "redis-server", "kafka"], "the cache guard", () => {
       }
     };
     await askAbsent();
-    expect(reached.length).toBeLessThanOrEqual(150);
+    expect(queriedKeys.length).toBeLessThanOrEqual(150);
     // The false positives are cached misses now.
-    expect(reached.splice(0).length).toBeGreaterThan(0);
+    expect(queriedKeys.splice(0).length).toBeGreaterThan(0);
     await askAbsent();
-    expect(reached).toEqual([]);
+    expect(queriedKeys).toEqual([]);
 
     for (let from = 1; from <= ROWS; from += 10_000) {
       expect((await guard.get(idsOf("p", from, 10_000))).includes(null)).toBe(false);
@@ -112,7 +112,7 @@ describeWith(["postgres", "redis-server", "kafka"], "the cache guard", () => {
     }
   });
 
-  test("a refused insert takes its marker back, unless another writer needs one", async () => {
+  test("a refused insert removes its marker, unless another writer needs one", async () => {
     const guard = guardOn(await start("serve", { config }));
     await guard.get(["p1"]);
     await redis.client.set("product:p3", "writing elsewhere");

@@ -17,7 +17,7 @@ const users = { source: "clicks", type: "hll", key: "user" };
 const check = (config: object, ...args: string[]) =>
   runSketchd(["check", "--config", configFile(config), ...args]);
 
-/** The rows of the table under a line, its head included. */
+/** The rows of the first table after `line`, its header included. */
 function tableUnder(output: string, line: string): string[][] {
   const drawn = output.slice(output.indexOf(line)).split("└")[0];
   return [...drawn.matchAll(/^│(.*)│$/gm)].map(([, row]) => row.split("│").map((cell) => cell.trim()));
@@ -47,26 +47,26 @@ test("check says what is configured, or what is wrong", async () => {
   expect(none).toMatchObject({ code: 1, stderr: expect.stringContaining("from 1 to 1000") });
 });
 
-test("with no Kafka in reach or no data, check says that it compared nothing, and passes", async () => {
+test("with Kafka unreachable or with no data, check says that it compared nothing, and passes", async () => {
   const offline = {
     kafka: { brokers: ["127.0.0.1:1"] },
     sources: { clicks: { topic: "t" } },
     sketches: { users },
   };
   const empty = tempDir();
-  const [away, insisting, ...standalone] = await Promise.all([
+  const [unreachable, sampling, ...standalone] = await Promise.all([
     check(offline),
     check(offline, "--sample", "1"),
     check({}, "--data-dir", empty),
     check({}, "--data-dir", join(empty, "absent")),
   ]);
-  for (const each of [away, ...standalone])
+  for (const each of [unreachable, ...standalone])
     expect(each).toMatchObject({
       code: 0,
       stderr: "",
       stdout: expect.stringContaining("! nothing was compared"),
     });
-  expect(insisting).toMatchObject({ code: 1, stderr: expect.stringContaining("Can't reach") });
+  expect(sampling).toMatchObject({ code: 1, stderr: expect.stringContaining("Can't reach") });
   expect(readdirSync(empty)).toEqual([]);
 });
 
@@ -233,10 +233,10 @@ describeWith(["kafka"], "check --sample", () => {
       clicks: { topic, deadLetter: `${settings.prefix}-dead` },
     };
     const { code, stdout } = await check({ kafka: settings, sources, sketches: { users } }, "--sample", "5");
-    const places = tableUnder(stdout, "sketch users: 5 added")
+    const sampled = tableUnder(stdout, "sketch users: 5 added")
       .slice(1)
-      .map(([place, key]) => `${place} ${key}`);
-    expect(places).toEqual(['0:98 "98"', '0:99 "99"', '1:0 "0"', '3:8 "8"', '3:9 "9"']);
+      .map(([offset, key]) => `${offset} ${key}`);
+    expect(sampled).toEqual(['0:98 "98"', '0:99 "99"', '1:0 "0"', '3:8 "8"', '3:9 "9"']);
     expect(stdout).toContain(`topic ${empty} is empty`);
     expect(stdout).toContain("does not exist; create it, or correct sources.absent.topic");
     expect(code).toBe(1);

@@ -44,7 +44,7 @@ describe("against a server", () => {
   });
   afterAll(() => server?.stop());
 
-  test("count prints a table with steps by the zone's clocks, and the total", async () => {
+  test("count prints a table with steps in the zone's local time, and the total", async () => {
     const output = await sketchd(
       "count",
       "visitors",
@@ -74,7 +74,7 @@ describe("against a server", () => {
     );
   });
 
-  test("no group can drive the terminal", async () => {
+  test("control characters in a group are escaped", async () => {
     const output = await sketchd("count", "visitors", "--by", "page", "--by", "country");
     expect(cellsOf(output).map((row) => row.slice(0, 2))).toEqual(
       expect.arrayContaining([
@@ -123,7 +123,7 @@ test("with no server there is one line that says so", async () => {
   expect(stderr.trimEnd().split("\n")).toEqual([expect.stringContaining(`cannot reach sketchd at ${url}`)]);
 });
 
-test("the demo's commands work as printed, and its traffic goes on", async () => {
+test("the demo's commands work as printed, and its traffic continues", async () => {
   const demo = await startSketchd("demo", {});
   try {
     await until(() => demo.printed.some((line) => line.includes("sketchd status")), "the demo's tour");

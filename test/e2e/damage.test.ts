@@ -1,4 +1,4 @@
-// A disk that changes or loses bytes: standalone refuses, and on Kafka the mirrors are rebuilt.
+// A disk that corrupts or loses bytes. Standalone refuses to start, and on Kafka the mirrors are rebuilt.
 import { cpSync, readdirSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import {
@@ -53,10 +53,10 @@ describe("standalone", () => {
   test.each([
     ["has a flipped bit", ({ path, size }) => flipBit(path, size * 4)],
     ["is cut short", ({ path, size }) => truncateSync(path, size >> 1)],
-  ])("a journal that %s is refused, and nothing is deleted", async (_what, harm) => {
+  ])("a journal that %s is refused, and nothing is deleted", async (_what, damage) => {
     const dataDir = copy();
     const journal = newestFile(dataDir, ".log");
-    harm(journal);
+    damage(journal);
     await expectRefusal(dataDir, journal.name);
     await expectRefusal(dataDir, journal.name);
 
@@ -65,7 +65,7 @@ describe("standalone", () => {
     expect((await apiAt(server.url).count("ids")).count).toBe(2000);
   });
 
-  test("a bit that flips in a table ends the process, and the refusal lasts", async () => {
+  test("a bit that flips in a table ends the process, and later starts are refused", async () => {
     const dataDir = copy();
     const server = await start("serve", { config, dataDir });
     const table = newestFile(dataDir, ".ldb");
@@ -115,7 +115,7 @@ describeWith(["kafka"], "on Kafka", () => {
     const { topic, dataDir, base } = await setUp();
     const clicks = { source: "clicks", key: "id", within: "1h", order: false, output: uniqueName("unique") };
     const options = { config: { ...base, dedupe: { clicks } }, dataDir };
-    async function judge(events) {
+    async function deduplicate(events) {
       await topics.send(topic, asMessages(events));
       const process = await start("dedupe", options);
       const counted = (outcome) =>
@@ -127,10 +127,10 @@ describeWith(["kafka"], "on Kafka", () => {
       return result;
     }
 
-    expect(await judge(ids(0, 3000))).toEqual([3000, 0, 0]);
+    expect(await deduplicate(ids(0, 3000))).toEqual([3000, 0, 0]);
     // This start moves the ids from the journal to a table.
-    expect(await judge(ids(0, 1))).toEqual([0, 1, 0]);
+    expect(await deduplicate(ids(0, 1))).toEqual([0, 1, 0]);
     expect(flipBitOf(dataDir, "\0i/")).toMatch(/\.ldb$/);
-    expect(await judge(ids(0, 3001))).toEqual([1, 3000, 1]);
+    expect(await deduplicate(ids(0, 3001))).toEqual([1, 3000, 1]);
   });
 });

@@ -46,7 +46,7 @@ describeWith(["kafka"], "dead letters", () => {
 
   const sizeOf = async (topic: string) => Number((await topics.admin.fetchTopicOffsets(topic))[0].high);
 
-  /** All that the topic holds now, as another client reads it. */
+  /** All the topic's records, as another client reads them. */
   async function read(topic: string) {
     const size = await sizeOf(topic);
     const messages: KafkaMessage[] = [];
@@ -111,7 +111,7 @@ describeWith(["kafka"], "dead letters", () => {
     expect(await metrics(second.url, ...ofSource, 'sketch="more",outcome="added"')).toEqual([1, 0, 2]);
   });
 
-  test("a topic that takes less than the source's gets what fits, and is made anew if it goes", async () => {
+  test("a topic with tighter limits than the source's gets what fits, and is recreated if it is deleted", async () => {
     const { config, deadLetter, send, commitOf } = await setUp(await topics.create(1));
     await configure(deadLetter, {
       "max.message.bytes": "2000",
@@ -139,8 +139,7 @@ describeWith(["kafka"], "dead letters", () => {
       expect.objectContaining({ msg: expect.stringContaining("only its origin") }),
     );
 
-    await topics.admin.deleteTopics({ topics: [deadLetter] });
-    await until(async () => !(await topics.admin.listTopics()).includes(deadLetter), "the topic to go");
+    await topics.remove(deadLetter);
     await send([{ value: "again" }]);
     await commitOf(104);
     expect(await sizeOf(deadLetter)).toBe(1);

@@ -1,19 +1,18 @@
-// What operators and brokers do to a dedupe stage. The broker is the suite's own, since some tests cut its logs.
+// What operators and brokers do to a dedupe stage. The suite has its own broker, since some tests truncate its logs.
+import { readOutput } from "../faults/dedupe/output.ts";
 import {
   apiAt,
   configFile,
-  connectTopics,
+  createScope,
   describeWith,
   runSketchd,
   type Sketchd,
   startKafka,
-  startSketchd,
   tempDir,
   truncatePartition,
   uniqueName,
   until,
 } from "../support/index.ts";
-import { readOutput } from "../faults/dedupe/output.ts";
 
 const DAY_MS = 86_400_000;
 const TOPIC = 2;
@@ -21,21 +20,17 @@ const range = (from: number, to: number) => Array.from({ length: to - from }, (_
 
 describeWith(["java", "kcat"], "a dedupe stage", () => {
   let kafka: Awaited<ReturnType<typeof startKafka>>;
-  const clients: Awaited<ReturnType<typeof connectTopics>>[] = [];
-  const starts: Promise<Sketchd>[] = [];
+  const scope = createScope();
   beforeAll(async () => {
     kafka = await startKafka({ settings: { "log.retention.hours": 7 * 24 } });
   });
   afterAll(async () => {
-    await Promise.allSettled(starts.map(async (start) => (await start).kill()));
-    await Promise.all(clients.map((client) => client.close()));
+    await scope.close();
     await kafka.stop();
   });
 
   async function stage({ hasOutput = false, shards = 2 } = {}) {
-    // Its own client, since kafkajs fails all calls while any topic that it has used is missing.
-    const topics = await connectTopics(kafka.brokers);
-    clients.push(topics);
+    const topics = await scope.connect(kafka.brokers);
     const { admin } = topics;
     const output = hasOutput ? await topics.create(1) : uniqueName("unique");
     const [topic, prefix] = [await topics.create(1), uniqueName("sketchd")];
@@ -44,7 +39,7 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
       sources: { clicks: { topic } },
       dedupe: { clicks: { source: "clicks", key: "id", within: "16s", order: false, output } },
     };
-    const inner = (name: string) => `${prefix}-dedupe-clicks-${name}`;
+    const internalName = (name: string) => `${prefix}-dedupe-clicks-${name}`;
     let process: Sketchd;
     const status = async () => (await apiAt(process.url).status()).dedupe.clicks;
     async function forwarded() {
@@ -57,14 +52,11 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
       topic,
       output,
       admin,
-      inner,
+      internalName,
       status,
       forwarded,
-      /** Always on an empty disk. */
-      async start(command = "serve") {
-        starts.push(startSketchd(command, { config }));
-        return (process = await starts.at(-1)!);
-      },
+      /** Starts `serve`, always on an empty disk. */
+      start: async () => (process = await scope.start("serve", { config })),
       stop: () => process.stop(),
       /** Odd events have no id, so only their positions keep them from passing twice. */
       send: (numbers: number[], more = {}) =>
@@ -86,16 +78,13 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
         const offset = ends.find((each) => each.partition === partition).high;
         await admin.deleteTopicRecords({ topic, partitions: [{ partition, offset }] });
       },
-      async deleteTopics(...names: string[]) {
-        await admin.deleteTopics({ topics: names });
-        await until(async () => !(await admin.listTopics()).some((each) => names.includes(each)), "deletion");
-      },
+      deleteTopics: topics.remove,
       setRetention: (name: string, ms: number) =>
         admin.alterConfigs({
           resources: [{ type: TOPIC, name, configEntries: [{ name: "retention.ms", value: `${ms}` }] }],
         }),
       async deleteGroups() {
-        await admin.deleteGroups([inner("routers-local"), inner("forwarders")]);
+        await admin.deleteGroups([internalName("routers-local"), internalName("forwarders")]);
       },
     };
   }
@@ -112,7 +101,7 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
 
   const monthOld = { timestamp: `${Date.now() - 30 * DAY_MS}` };
 
-  describe("among operators", () => {
+  describe("under operators' changes", () => {
     test.concurrent("keeps month-old events in an output that it creates", async () => {
       const old = await stage();
       await old.setRetention(old.topic, -1);
@@ -133,7 +122,7 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
     });
 
     test.concurrent(
-      "waits for an output that would drop them, says why, and goes on once it is mended",
+      "waits for an output that would drop them, says why, and resumes once it is fixed",
       async () => {
         const old = await stage({ hasOutput: true });
         const { output } = old;
@@ -154,7 +143,7 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
     );
 
     test.concurrent(
-      "counts what Kafka deleted unread, with its groups gone and in an added partition",
+      "counts what Kafka deleted unread, with its consumer groups deleted and in an added partition",
       async () => {
         const used = await usedStage();
         await used.deleteGroups();
@@ -165,8 +154,7 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
           "the new partition",
         );
         // A producer that knows one partition silently drops what is meant for another.
-        const fresh = await connectTopics(kafka.brokers);
-        clients.push(fresh);
+        const fresh = await scope.connect(kafka.brokers);
         await fresh.send(used.topic, Array(7).fill({ partition: 1, value: "{}" }));
         for (const partition of [0, 1]) await used.trim(used.topic, partition);
         await used.send(range(138, 140));
@@ -187,7 +175,7 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
     );
 
     test.concurrent(
-      "takes a deleted head for no loss at its start, and a remade source for a likely one",
+      "counts a deleted head at its first start as no loss, and a recreated source as a likely one",
       async () => {
         const late = await stage();
         await late.send(range(0, 10));
@@ -212,61 +200,61 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
     test.concurrent(
       "loses and repeats nothing when its routed topic is trimmed unread, or deleted",
       async () => {
-        const held = await stage({ hasOutput: true });
-        const { output } = held;
-        await held.setRetention(held.topic, -1);
-        await held.send(range(0, 100));
-        await held.start();
-        await held.expectOutput(range(0, 100));
+        const blocked = await stage({ hasOutput: true });
+        const { output } = blocked;
+        await blocked.setRetention(blocked.topic, -1);
+        await blocked.send(range(0, 100));
+        await blocked.start();
+        await blocked.expectOutput(range(0, 100));
         // These wait in the routed topic, since the output would not keep them.
-        await held.send(range(100, 200), monthOld);
-        await held.problem();
-        await until(async () => (await held.status()).lag === 0, "the events to be routed");
-        await held.stop();
-        for (const shard of [0, 1]) await held.trim(held.inner("routed"), shard);
-        await held.setRetention(output, -1);
-        await held.send(range(200, 210));
-        const process = await held.start();
-        await held.expectOutput(range(0, 210));
+        await blocked.send(range(100, 200), monthOld);
+        await blocked.problem();
+        await until(async () => (await blocked.status()).lag === 0, "the events to be routed");
+        await blocked.stop();
+        for (const shard of [0, 1]) await blocked.trim(blocked.internalName("routed"), shard);
+        await blocked.setRetention(output, -1);
+        await blocked.send(range(200, 210));
+        const process = await blocked.start();
+        await blocked.expectOutput(range(0, 210));
 
-        await held.deleteTopics(held.inner("routed"));
+        await blocked.deleteTopics(blocked.internalName("routed"));
         expect(await process.exited).toBe(1);
-        await held.send(range(210, 220));
-        await held.start();
-        await held.expectOutput(range(0, 220));
-        expect((await held.status()).lastLoss).toBeUndefined();
-        await held.stop();
+        await blocked.send(range(210, 220));
+        await blocked.start();
+        await blocked.expectOutput(range(0, 220));
+        expect((await blocked.status()).lastLoss).toBeUndefined();
+        await blocked.stop();
       },
     );
 
     test.concurrent(
-      "goes on when its routed topic is trimmed while shards wait at their first step",
+      "recovers when its routed topic is trimmed while shards wait at their first step",
       async () => {
-        // Of so many shards, most find the first events in their first fetch, and so commit nothing.
+        // With this many shards, most find the first events in their first fetch, and so commit nothing.
         const shards = 12;
-        const held = await stage({ hasOutput: true, shards });
-        await held.setRetention(held.topic, -1);
+        const blocked = await stage({ hasOutput: true, shards });
+        await blocked.setRetention(blocked.topic, -1);
         const withIds = range(0, 100).map((n) => 2 * n);
-        await held.send(withIds, monthOld);
-        await held.start();
+        await blocked.send(withIds, monthOld);
+        await blocked.start();
         await until(async () => {
-          const { lag, forwarded } = await held.status();
+          const { lag, forwarded } = await blocked.status();
           return lag === 0 && forwarded === 0;
         }, "every shard's report");
-        await held.stop();
-        for (const shard of range(0, shards)) await held.trim(held.inner("routed"), shard);
-        await held.setRetention(held.output, -1);
-        await held.start();
-        await held.expectOutput(withIds);
-        expect((await held.status()).lastLoss).toBeUndefined();
-        await held.stop();
+        await blocked.stop();
+        for (const shard of range(0, shards)) await blocked.trim(blocked.internalName("routed"), shard);
+        await blocked.setRetention(blocked.output, -1);
+        await blocked.start();
+        await blocked.expectOutput(withIds);
+        expect((await blocked.status()).lastLoss).toBeUndefined();
+        await blocked.stop();
       },
     );
 
-    test.concurrent("is refused at every start once its state topic is made anew", async () => {
+    test.concurrent("is refused at every start once its state topic is recreated", async () => {
       const used = await usedStage();
       await used.deleteGroups();
-      await used.deleteTopics(used.inner("state"), used.inner("routed"));
+      await used.deleteTopics(used.internalName("state"), used.internalName("routed"));
       for (let start = 0; start < 2; start++) {
         const flags = ["--port", "0", "--config", configFile(used.config), "--data-dir", tempDir()];
         const { code, stderr } = await runSketchd(["dedupe", ...flags]);
@@ -278,7 +266,7 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
     });
   });
 
-  describe("after a broker was killed and its logs were cut off", () => {
+  describe("after a broker was killed and its logs were truncated", () => {
     let source: Awaited<ReturnType<typeof stage>>;
     let state: typeof source;
     beforeAll(async () => {
@@ -291,11 +279,11 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
       const [broker] = kafka.nodes;
       await broker.kill();
       expect(truncatePartition(broker.home, source.topic, 0, 100)).toBe(100);
-      for (const shard of [0, 1]) truncatePartition(broker.home, state.inner("state"), shard, 0);
+      for (const shard of [0, 1]) truncatePartition(broker.home, state.internalName("state"), shard, 0);
       await broker.restart();
     }, 180_000);
 
-    test("forwards all 150 events that follow the 100 that were cut off, and nothing twice", async () => {
+    test("forwards all 150 events that follow the 100 that were truncated, and nothing twice", async () => {
       await until(() => source.admin.fetchTopicOffsets(source.topic), "a leader");
       await source.send(range(200, 350));
       await source.start();
@@ -310,7 +298,7 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
       await source.stop();
     });
 
-    test("refuses to forward from a state topic that has lost records, even once its groups are gone", async () => {
+    test("refuses to forward from a state topic that has lost records, even once its consumer groups are deleted", async () => {
       for (let start = 0; start < 2; start++) {
         const { logs } = await state.start();
         await until(

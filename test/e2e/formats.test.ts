@@ -22,7 +22,7 @@ const HOUR = 3_600_000;
 const DAY_START = Date.UTC(2024, 2, 10);
 
 const EVENTS = Array.from({ length: 10_000 }, (_, n) => ({
-  // Neighbours, which a double would merge.
+  // Consecutive ids, which would be equal as doubles.
   id: MAX_LONG - BigInt(n),
   ts: DAY_START + n * 8640,
   name: n % 10 === 0 ? null : `Zoë, "${(n * 7919) % 3001}"`,
@@ -125,7 +125,8 @@ describeWith(["kafka"], "formats on Kafka", () => {
       sketches,
       dedupe: { copies: { source: "copies", key: "id", within: "1h", order: "$key", output } },
     };
-    // The first thing that its worker reads, before any schema has shown the registry to be the right one.
+    // The worker's first record has an unknown schema, before any known one has shown that the registry is the right
+    // one.
     await topics.send(sources.outage.topic, [{ value: framed(998, Buffer.of(1)), timestamp: "1" }]);
     await send("outage", [framed(avroId, asAvro(EVENTS[0]))]);
     server = await startSketchd("serve", { config });
@@ -202,7 +203,7 @@ describeWith(["kafka"], "formats on Kafka", () => {
       { value: framed(999, Buffer.of(1)), timestamp: "1" },
       { value: clicks(avroId, [EVENTS[3]])[0] },
     ]);
-    await until(async () => (await asOf("text")) > stalledAt + 1000, "other sources to go on");
+    await until(async () => (await asOf("text")) > stalledAt + 1000, "other sources to advance");
     await until(async () => (await present())[1], "the event whose schema is cached");
     expect(await asOf("outage")).toBeLessThanOrEqual(stalledAt);
     expect(await present()).toEqual([true, true, false, false]);
@@ -223,7 +224,7 @@ describeWith(["kafka"], "formats on Kafka", () => {
     expect(JSON.stringify([server.logs, await api.status()])).not.toMatch(/sesame/);
   });
 
-  test("dedupe tells Avro ids apart, whatever their schema, and forwards the records' own bytes", async () => {
+  test("dedupe compares Avro ids, whatever their schema, and forwards the records' own bytes", async () => {
     const newer = registerClick();
     const values = [
       framed(avroId, asAvro(EVENTS[0])),

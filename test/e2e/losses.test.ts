@@ -1,9 +1,9 @@
-// What operators and retention do to topics and groups. Each ends in the whole answer, a gap or a lasting refusal.
+// What operators and retention do to topics and consumer groups. Each case must end in a complete answer, a gap or a
+// permanent refusal.
 import { readdirSync } from "node:fs";
 import {
   apiAt,
   configFile,
-  connectTopics,
   describeWith,
   processesPerTest,
   runSketchd,
@@ -11,6 +11,7 @@ import {
   tempDir,
   uniqueName,
   until,
+  withScope,
 } from "../support/index.ts";
 import { pipeline, redisPortOf, WITH_REDIS } from "./redis-clients.ts";
 
@@ -45,21 +46,14 @@ test("a sketch lacks what was posted before it was added, or while it was taken 
 });
 
 describeWith(["kafka"], "on Kafka", () => {
-  let topics;
-  beforeEach(async () => (topics = await connectTopics(sharedKafka().brokers)));
-  afterEach(() => topics.close());
-
-  async function installation(partitions = 1) {
-    const topic = await topics.create(partitions);
+  async function installation(scope) {
+    let topics = await scope.connect();
+    const topic = await topics.create(1);
     const prefix = uniqueName("sketchd");
     const config = {
       kafka: { ...sharedKafka(), prefix, shards: 2 },
       sources: { clicks: { topic } },
       sketches: { ids: IDS },
-    };
-    const reconnect = async () => {
-      await topics.close();
-      topics = await connectTopics(sharedKafka().brokers);
     };
     let starts = 0;
     const self = {
@@ -67,17 +61,18 @@ describeWith(["kafka"], "on Kafka", () => {
       prefix,
       config,
       dataDir: tempDir(),
-      reconnect,
-      /** Resolves once it has read its topic. */
+      topics: () => topics,
+      reconnect: async () => void (topics = await scope.connect()),
+      /** Starts `serve`, and resolves once it has read its topic. */
       async serve() {
-        const server = await start("serve", {
+        const server = await scope.start("serve", {
           config,
           dataDir: self.dataDir,
           args: [...WITH_REDIS, "--log-level", "debug"],
         });
         const api = apiAt(server.url);
         await api.caughtUp();
-        // A sketch that has first caught up is checkpointed, so later starts have something to go on from.
+        // A shard checkpoints when a sketch first catches up. Later starts resume from that checkpoint.
         const checkpointed = async () =>
           (await api.status()).shards.every((each) => each.checkpointOffset > 0);
         if (starts++ === 0) await until(checkpointed, "each shard's first checkpoint");
@@ -102,279 +97,309 @@ describeWith(["kafka"], "on Kafka", () => {
     return self;
   }
 
-  test("a new sketch on a topic whose head is gone answers only for the time that it has", async () => {
-    const { send, trim, serve } = await installation();
-    const now = Date.now();
-    await send(0, 1000, { timeOf: (id) => now - (1000 - id) * (DAY_MS / 100) });
-    await trim(700);
-    const { api, url } = await serve();
-    const gaps = [{ from: null, to: new Date(now - 3 * DAY_MS + 1).toISOString(), cause: "before_start" }];
-    await expect(api.count("ids", "from=-11d")).rejects.toMatchObject({ status: 409 });
-    expect(await api.count("ids", "from=-2d")).toMatchObject({ complete: true, exact: true });
-    expect(await api.count("ids")).toMatchObject({ count: 300, complete: false, exact: false, gaps });
-    expect(await api.metric('sketchd_gaps{sketch="ids"}')).toBe(1);
+  test.concurrent("a new sketch on a topic whose head is gone answers only for the time that it has", () =>
+    withScope(async (scope) => {
+      const { send, trim, serve } = await installation(scope);
+      const now = Date.now();
+      await send(0, 1000, { timeOf: (id) => now - (1000 - id) * (DAY_MS / 100) });
+      await trim(700);
+      const { api, url } = await serve();
+      const gaps = [{ from: null, to: new Date(now - 3 * DAY_MS + 1).toISOString(), cause: "before_start" }];
+      await expect(api.count("ids", "from=-11d")).rejects.toMatchObject({ status: 409 });
+      expect(await api.count("ids", "from=-2d")).toMatchObject({ complete: true, exact: true });
+      expect(await api.count("ids")).toMatchObject({ count: 300, complete: false, exact: false, gaps });
+      expect(await api.metric('sketchd_gaps{sketch="ids"}')).toBe(1);
 
-    expect(await runSketchd(["count", "ids", "--url", url])).toMatchObject({
-      code: 0,
-      stdout: expect.stringContaining("300"),
-    });
-    const refused = await runSketchd(["count", "ids", "--from", "-30d", "--url", url]);
-    expect(refused).toMatchObject({
-      code: 1,
-      stderr: expect.stringMatching(/^[^\n]*deleted[^\n]*--partial[^\n]*\n$/),
-    });
-  });
-
-  test("a gap runs from the last record read to the first one left, also when Kafka has forgotten the offsets", async () => {
-    const { send, trim, serve, forgetOffsets } = await installation();
-    const now = Date.now();
-    const timeOf = (id) => now - (100 - id) * (DAY_MS / 10);
-    await send(0, 30, { timeOf });
-    await (await serve()).stop();
-
-    // All that is deleted here has been read.
-    await Promise.all([send(30, 50, { timeOf }), forgetOffsets()]);
-    await trim(30);
-    const second = await serve();
-    expect(await second.api.count("ids")).toMatchObject({ count: 50, complete: true });
-    await second.stop();
-
-    await Promise.all([send(50, 100, { timeOf }), forgetOffsets()]);
-    await trim(70);
-    const third = await serve();
-    const gaps = [
-      {
-        from: new Date(timeOf(49)).toISOString(),
-        to: new Date(timeOf(70) + 1).toISOString(),
-        cause: "deleted",
-      },
-    ];
-    expect(await third.api.count("ids", "partial=true")).toMatchObject({
-      count: 80,
-      gaps,
-      gap: { offsets: 20 },
-    });
-    for (const query of ["from=-2d", "to=-6d"])
-      expect(await third.api.count("ids", query)).toMatchObject({ complete: true });
-
-    await third.api.accept("ids");
-    await third.stop();
-    expect(await (await serve()).api.count("ids")).toMatchObject({ count: 80, complete: true });
-  });
-
-  test("a partition that is added, written to and trimmed while sketchd is stopped leaves a gap", async () => {
-    const { topic, send, trim, serve, reconnect } = await installation();
-    await send(0, 10);
-    await (await serve()).stop();
-    await topics.admin.createPartitions({ topicPartitions: [{ topic, count: 2 }] });
-    await reconnect();
-    await until(() => send(10, 110, { partition: 1 }).then(() => true), "the new partition");
-    await topics.admin.fetchTopicOffsets(topic);
-    await trim(60, 1);
-    const { api } = await serve();
-    await expect(api.count("ids")).rejects.toMatchObject({ status: 409 });
-    expect(await api.count("ids", "partial=true")).toMatchObject({
-      count: 50,
-      gaps: [{ cause: "deleted" }],
-      gap: { offsets: 60 },
-    });
-  });
-
-  test.each(["runs", "is stopped"])(
-    "a source that is created again while sketchd %s is read whole, after a gap",
-    async (state) => {
-      const { topic, send, serve, reconnect } = await installation();
-      await send(0, 100);
-      let server = await serve();
-      if (state === "is stopped") await server.stop();
-      await topics.remove(topic);
-      await reconnect();
-      await topics.admin.createTopics({ topics: [{ topic, numPartitions: 1 }], waitForLeaders: false });
-      await until(() => send(100, 250).then(() => true), "the new topic");
-      if (state === "is stopped") server = await serve();
-      await server.api.caughtUp();
-      expect(await server.api.count("ids", "partial=true")).toMatchObject({
-        count: 250,
-        gaps: [{ cause: "recreated" }],
+      expect(await runSketchd(["count", "ids", "--url", url])).toMatchObject({
+        code: 0,
+        stdout: expect.stringContaining("300"),
       });
-    },
-  );
-
-  test("with all internal topics deleted, an empty disk reads the source again, and the old disk is refused whole", async () => {
-    const site = await installation();
-    await site.send(0, 1000);
-    await (await site.serve()).stop();
-    const { kafka } = site.config;
-
-    site.config.kafka = { ...kafka, prefix: uniqueName("elsewhere") };
-    expect(await site.refusal()).toMatchObject({
-      code: 1,
-      stderr: expect.stringContaining("may be the last copy"),
-    });
-    site.config.kafka = kafka;
-    const back = await site.serve();
-    expect(back.logs.filter(({ msg }) => /^Rebuilding/.test(msg))).toEqual([]);
-    await back.stop();
-
-    await site.remove("deltas", "state", "catalog");
-    for (let again = 0; again < 2; again++)
-      expect(await site.refusal()).toMatchObject({
+      const refused = await runSketchd(["count", "ids", "--from", "-30d", "--url", url]);
+      expect(refused).toMatchObject({
         code: 1,
-        stderr: expect.stringContaining("may be the last copy"),
+        stderr: expect.stringMatching(/^[^\n]*deleted[^\n]*--partial[^\n]*\n$/),
       });
-    expect(readdirSync(site.dataDir)).toEqual(["leveldb"]);
-    site.dataDir = tempDir();
-    expect(await (await site.serve()).api.count("ids")).toMatchObject({
-      count: 1000,
-      complete: true,
-      exact: true,
-    });
-  });
+    }),
+  );
 
-  test.each(["deltas", "state", "catalog"])(
+  test.concurrent(
+    "a gap runs from the last record read to the first one left, also when Kafka has forgotten the offsets",
+    () =>
+      withScope(async (scope) => {
+        const { send, trim, serve, forgetOffsets } = await installation(scope);
+        const now = Date.now();
+        const timeOf = (id) => now - (100 - id) * (DAY_MS / 10);
+        await send(0, 30, { timeOf });
+        await (await serve()).stop();
+
+        // Every record that is deleted here has been read.
+        await Promise.all([send(30, 50, { timeOf }), forgetOffsets()]);
+        await trim(30);
+        const second = await serve();
+        expect(await second.api.count("ids")).toMatchObject({ count: 50, complete: true });
+        await second.stop();
+
+        await Promise.all([send(50, 100, { timeOf }), forgetOffsets()]);
+        await trim(70);
+        const third = await serve();
+        const gaps = [
+          {
+            from: new Date(timeOf(49)).toISOString(),
+            to: new Date(timeOf(70) + 1).toISOString(),
+            cause: "deleted",
+          },
+        ];
+        expect(await third.api.count("ids", "partial=true")).toMatchObject({
+          count: 80,
+          gaps,
+          gap: { offsets: 20 },
+        });
+        for (const query of ["from=-2d", "to=-6d"])
+          expect(await third.api.count("ids", query)).toMatchObject({ complete: true });
+
+        await third.api.accept("ids");
+        await third.stop();
+        expect(await (await serve()).api.count("ids")).toMatchObject({ count: 80, complete: true });
+      }),
+  );
+
+  test.concurrent(
+    "a partition that is added, written to and trimmed while sketchd is stopped leaves a gap",
+    () =>
+      withScope(async (scope) => {
+        const { topics, topic, send, trim, serve, reconnect } = await installation(scope);
+        await send(0, 10);
+        await (await serve()).stop();
+        await topics().admin.createPartitions({ topicPartitions: [{ topic, count: 2 }] });
+        await reconnect();
+        await until(() => send(10, 110, { partition: 1 }).then(() => true), "the new partition");
+        await topics().admin.fetchTopicOffsets(topic);
+        await trim(60, 1);
+        const { api } = await serve();
+        await expect(api.count("ids")).rejects.toMatchObject({ status: 409 });
+        expect(await api.count("ids", "partial=true")).toMatchObject({
+          count: 50,
+          gaps: [{ cause: "deleted" }],
+          gap: { offsets: 60 },
+        });
+      }),
+  );
+
+  test.concurrent.each(["runs", "is stopped"])(
+    "a source that is recreated while sketchd %s is read in full, after a gap",
+    (state) =>
+      withScope(async (scope) => {
+        const { topics, topic, send, serve, reconnect } = await installation(scope);
+        await send(0, 100);
+        let server = await serve();
+        if (state === "is stopped") await server.stop();
+        await topics().remove(topic);
+        await reconnect();
+        await topics().admin.createTopics({ topics: [{ topic, numPartitions: 1 }], waitForLeaders: false });
+        await until(() => send(100, 250).then(() => true), "the new topic");
+        if (state === "is stopped") server = await serve();
+        await server.api.caughtUp();
+        expect(await server.api.count("ids", "partial=true")).toMatchObject({
+          count: 250,
+          gaps: [{ cause: "recreated" }],
+        });
+      }),
+  );
+
+  test.concurrent(
+    "with all internal topics deleted, an empty disk reads the source again, and the old disk is refused and left intact",
+    () =>
+      withScope(async (scope) => {
+        const site = await installation(scope);
+        await site.send(0, 1000);
+        await (await site.serve()).stop();
+        const { kafka } = site.config;
+
+        site.config.kafka = { ...kafka, prefix: uniqueName("elsewhere") };
+        expect(await site.refusal()).toMatchObject({
+          code: 1,
+          stderr: expect.stringContaining("may be the last copy"),
+        });
+        site.config.kafka = kafka;
+        const back = await site.serve();
+        expect(back.logs.filter(({ msg }) => /^Rebuilding/.test(msg))).toEqual([]);
+        await back.stop();
+
+        await site.remove("deltas", "state", "catalog");
+        for (let again = 0; again < 2; again++)
+          expect(await site.refusal()).toMatchObject({
+            code: 1,
+            stderr: expect.stringContaining("may be the last copy"),
+          });
+        expect(readdirSync(site.dataDir)).toEqual(["leveldb"]);
+        site.dataDir = tempDir();
+        expect(await (await site.serve()).api.count("ids")).toMatchObject({
+          count: 1000,
+          complete: true,
+          exact: true,
+        });
+      }),
+  );
+
+  test.concurrent.each(["deltas", "state", "catalog"])(
     "deleting the %s topic ends the process, and the next one has every event",
-    async (name) => {
-      const site = await installation();
-      await site.send(0, 1000);
-      const first = await site.serve();
-      await site.send(1000, 2000);
-      await first.api.caughtUp();
-      await site.remove(name);
-      expect(await first.exited).toBe(1);
-      expect(first.logs.at(-1).msg).toContain(`${site.prefix}-${name} was deleted`);
+    (name) =>
+      withScope(async (scope) => {
+        const site = await installation(scope);
+        await site.send(0, 1000);
+        const first = await site.serve();
+        await site.send(1000, 2000);
+        await first.api.caughtUp();
+        await site.remove(name);
+        expect(await first.exited).toBe(1);
+        expect(first.logs.at(-1).msg).toContain(`${site.prefix}-${name} was deleted`);
 
-      // The new deltas pass the old offset before a merger sees them.
-      if (name === "state") site.dataDir = tempDir();
-      const worker = await start("worker", { config: site.config });
-      for (let id = 2000; id < 2700; id += 100) {
-        await site.send(id, id + 100);
-        const read = async () =>
-          (await topics.admin.fetchOffsets({ groupId: `${site.prefix}-workers-clicks` }))[0].partitions[0]
-            .offset;
-        await until(async () => (await read()) === `${id + 100}`, "the worker");
-      }
-      await worker.stop();
-      expect(await (await site.serve()).api.count("ids")).toMatchObject({ count: 2700, complete: true });
-    },
+        // A worker writes new deltas past the old offset before any merger sees them.
+        if (name === "state") site.dataDir = tempDir();
+        const worker = await scope.start("worker", { config: site.config });
+        for (let id = 2000; id < 2700; id += 100) {
+          await site.send(id, id + 100);
+          const read = async () =>
+            (await site.topics().admin.fetchOffsets({ groupId: `${site.prefix}-workers-clicks` }))[0]
+              .partitions[0].offset;
+          await until(async () => (await read()) === `${id + 100}`, "the worker");
+        }
+        await worker.stop();
+        expect(await (await site.serve()).api.count("ids")).toMatchObject({ count: 2700, complete: true });
+      }),
   );
 
-  test.each([[["deltas"]], [["deltas", "state"]]])(
-    "posts and Redis writes that went with %j are a gap until it is accepted",
-    async (names) => {
-      const site = await installation();
-      await site.send(0, 10);
-      const first = await site.serve();
-      await first.api.post("clicks", [{ id: 99 }]);
-      expect(await pipeline(redisPortOf(first), ["PFADD key a"])).toEqual([":1"]);
-      await first.stop();
-      await site.remove(...names);
-      site.dataDir = tempDir();
-      await (await site.serve()).stop();
+  test.concurrent.each([[["deltas"]], [["deltas", "state"]]])(
+    "posts and Redis writes that were lost with %j are a gap until it is accepted",
+    (names) =>
+      withScope(async (scope) => {
+        const site = await installation(scope);
+        await site.send(0, 10);
+        const first = await site.serve();
+        await first.api.post("clicks", [{ id: 99 }]);
+        expect(await pipeline(redisPortOf(first), ["PFADD key a"])).toEqual([":1"]);
+        await first.stop();
+        await site.remove(...names);
+        site.dataDir = tempDir();
+        await (await site.serve()).stop();
 
-      const server = await site.serve();
-      expect(await server.api.count("ids", "partial=true")).toMatchObject({
-        count: 10,
-        gaps: [{ cause: "state_lost" }],
-      });
-      expect(await pipeline(redisPortOf(server), ["PFCOUNT key"])).toEqual([
-        expect.stringMatching(/^-ERR .*accept redis:keys/),
-      ]);
-      await Promise.all(["ids", "redis:keys"].map(server.api.accept));
-      expect(await pipeline(redisPortOf(server), ["PFCOUNT key"])).toEqual([":0"]);
-      expect(await server.api.count("ids")).toMatchObject({ complete: true });
-    },
+        const server = await site.serve();
+        expect(await server.api.count("ids", "partial=true")).toMatchObject({
+          count: 10,
+          gaps: [{ cause: "state_lost" }],
+        });
+        expect(await pipeline(redisPortOf(server), ["PFCOUNT key"])).toEqual([
+          expect.stringMatching(/^-ERR .*accept redis:keys/),
+        ]);
+        await Promise.all(["ids", "redis:keys"].map(server.api.accept));
+        expect(await pipeline(redisPortOf(server), ["PFCOUNT key"])).toEqual([":0"]);
+        expect(await server.api.count("ids")).toMatchObject({ complete: true });
+      }),
   );
 
-  test("the cells of a topic that the source has left can't be read again, so losing them is a gap", async () => {
-    const site = await installation();
-    await site.send(0, 100);
-    await (await site.serve()).stop();
-    site.config.sources.clicks.topic = await topics.create(1);
-    const moved = await site.serve();
-    const entries = async () =>
-      Number((await topics.admin.fetchTopicOffsets(`${site.prefix}-catalog`))[0].high);
-    await until(
-      async () => (await entries()) > 3,
-      "an entry after those of the shards, the sketch and its retention",
-    );
-    expect(await moved.api.count("ids")).toMatchObject({ count: 100, complete: true });
-    await moved.stop();
-    await site.remove("deltas", "state");
-    site.dataDir = tempDir();
-    expect(await (await site.serve()).api.count("ids", "partial=true")).toMatchObject({
-      count: 0,
-      gaps: [{ cause: "state_lost" }],
-    });
-  });
-
-  test.each(["time field", "timestamp"])(
-    "a gap reaches back as far as events have been late by their %s",
-    async (clock) => {
-      const site = await installation();
-      if (clock === "time field") site.config.sources.clicks.time = "ts";
-      const message = (id, ts) => ({
-        value: JSON.stringify({ id, ts }),
-        ...(clock === "timestamp" && { timestamp: `${ts}` }),
-      });
-      const send = (from, to, ageMs) =>
-        topics.send(
-          site.topic,
-          range(from, to).map((id) => message(id, Date.now() - ageMs)),
+  test.concurrent(
+    "the cells of a topic that the source has left can't be read again, so losing them is a gap",
+    () =>
+      withScope(async (scope) => {
+        const site = await installation(scope);
+        await site.send(0, 100);
+        await (await site.serve()).stop();
+        site.config.sources.clicks.topic = await site.topics().create(1);
+        const moved = await site.serve();
+        const entries = async () =>
+          Number((await site.topics().admin.fetchTopicOffsets(`${site.prefix}-catalog`))[0].high);
+        await until(
+          async () => (await entries()) > 3,
+          "an entry after those of the shards, the sketch and its retention",
         );
-      await send(0, 10, 0);
-      await (await site.serve()).stop();
-      await send(10, 90, 3 * DAY_MS);
-      await send(90, 100, 0);
-      await send(100, 110, 3 * DAY_MS);
-      await site.trim(90);
-      const { api } = await site.serve();
-      await expect(api.count("ids", "from=-4d&to=-2d")).rejects.toMatchObject({ status: 409 });
-      expect(await api.count("ids", "to=-4d")).toMatchObject({ complete: true });
-    },
+        expect(await moved.api.count("ids")).toMatchObject({ count: 100, complete: true });
+        await moved.stop();
+        await site.remove("deltas", "state");
+        site.dataDir = tempDir();
+        expect(await (await site.serve()).api.count("ids", "partial=true")).toMatchObject({
+          count: 0,
+          gaps: [{ cause: "state_lost" }],
+        });
+      }),
   );
 
-  test("deltas that are trimmed past the checkpoint are a gap, which an earlier accept does not end", async () => {
-    const site = await installation();
-    await site.send(0, 10);
-    const first = await site.serve();
-    await site.send(10, 20);
-    await first.api.caughtUp();
-    const topic = `${site.prefix}-deltas`;
-    const ends = await topics.admin.fetchTopicOffsets(topic);
-    await first.api.accept("ids");
-    await first.stop();
-    await topics.admin.deleteTopicRecords({
-      topic,
-      partitions: ends.map(({ partition, high }) => ({ partition, offset: high })),
-    });
-    const { api } = await site.serve();
-    expect(await api.count("ids", "partial=true")).toMatchObject({
-      count: 10,
-      gaps: [{ cause: "state_lost" }],
-    });
-  });
+  test.concurrent.each(["time field", "timestamp"])(
+    "a gap reaches back as far as events have been late by their %s",
+    (clock) =>
+      withScope(async (scope) => {
+        const site = await installation(scope);
+        if (clock === "time field") site.config.sources.clicks.time = "ts";
+        const message = (id, ts) => ({
+          value: JSON.stringify({ id, ts }),
+          ...(clock === "timestamp" && { timestamp: `${ts}` }),
+        });
+        const send = (from, to, ageMs) =>
+          site.topics().send(
+            site.topic,
+            range(from, to).map((id) => message(id, Date.now() - ageMs)),
+          );
+        await send(0, 10, 0);
+        await (await site.serve()).stop();
+        await send(10, 90, 3 * DAY_MS);
+        await send(90, 100, 0);
+        await send(100, 110, 3 * DAY_MS);
+        await site.trim(90);
+        const { api } = await site.serve();
+        await expect(api.count("ids", "from=-4d&to=-2d")).rejects.toMatchObject({ status: 409 });
+        expect(await api.count("ids", "to=-4d")).toMatchObject({ complete: true });
+      }),
+  );
 
-  test("a catalog that is created again learns what was dropped, and the sketch's later life comes back", async () => {
-    const site = await installation();
-    await site.send(0, 10);
-    await (await site.serve()).stop();
-    await runSketchd(["drop", "ids", "--yes", "--config", configFile({ ...site.config, sketches: {} })]);
-    const second = await site.serve();
-    await second.api.post("clicks", [{ id: 99 }]);
-    await until(
-      () => second.logs.filter(({ msg }) => msg === "checkpointed").length >= 2,
-      "the drop's checkpoints",
-    );
-    await second.stop();
-    await site.remove("catalog");
+  test.concurrent(
+    "deltas that are trimmed past the checkpoint are a gap, which an earlier accept does not end",
+    () =>
+      withScope(async (scope) => {
+        const site = await installation(scope);
+        await site.send(0, 10);
+        const first = await site.serve();
+        await site.send(10, 20);
+        await first.api.caughtUp();
+        const topic = `${site.prefix}-deltas`;
+        const ends = await site.topics().admin.fetchTopicOffsets(topic);
+        await first.api.accept("ids");
+        await first.stop();
+        await site.topics().admin.deleteTopicRecords({
+          topic,
+          partitions: ends.map(({ partition, high }) => ({ partition, offset: high })),
+        });
+        const { api } = await site.serve();
+        expect(await api.count("ids", "partial=true")).toMatchObject({
+          count: 10,
+          gaps: [{ cause: "state_lost" }],
+        });
+      }),
+  );
 
-    const third = await start("serve", { config: site.config, dataDir: site.dataDir });
-    await expect(apiAt(third.url).count("ids")).rejects.toThrow("restart sketchd");
-    await until(
-      async () => (await runSketchd(["check", "--config", configFile(site.config)])).stdout.match(/new/),
-      "the drop to be on record",
-    );
-    await third.stop();
-    expect(await (await site.serve()).api.count("ids")).toMatchObject({ count: 11, complete: true });
-  });
+  test.concurrent(
+    "a recreated catalog learns what was dropped, and the sketch's later incarnation comes back",
+    () =>
+      withScope(async (scope) => {
+        const site = await installation(scope);
+        await site.send(0, 10);
+        await (await site.serve()).stop();
+        await runSketchd(["drop", "ids", "--yes", "--config", configFile({ ...site.config, sketches: {} })]);
+        const second = await site.serve();
+        await second.api.post("clicks", [{ id: 99 }]);
+        await until(
+          () => second.logs.filter(({ msg }) => msg === "checkpointed").length >= 2,
+          "the drop's checkpoints",
+        );
+        await second.stop();
+        await site.remove("catalog");
+
+        const third = await scope.start("serve", { config: site.config, dataDir: site.dataDir });
+        await expect(apiAt(third.url).count("ids")).rejects.toThrow("restart sketchd");
+        await until(
+          async () => (await runSketchd(["check", "--config", configFile(site.config)])).stdout.match(/new/),
+          "the drop to be on record",
+        );
+        await third.stop();
+        expect(await (await site.serve()).api.count("ids")).toMatchObject({ count: 11, complete: true });
+      }),
+  );
 });

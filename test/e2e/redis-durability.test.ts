@@ -1,4 +1,4 @@
-// Redis clients' keys through races and crashes, standalone and on real Kafka.
+// Redis keys under races and crashes, standalone and on real Kafka.
 import {
   apiAt,
   describeWith,
@@ -28,7 +28,10 @@ async function checkpoint(server) {
   }, "a checkpoint of every shard");
 }
 
-/** Three sets of keys: made and changed before the checkpoint, made before and changed after, and both after. */
+/**
+ * Uses three sets of keys: created and changed before the checkpoint, created before and changed after it, and created
+ * and changed after it.
+ */
 async function expectKeysToSurvive(server, crash, withCheckpoint) {
   const run = (sets, commands) =>
     pipeline(
@@ -46,7 +49,7 @@ async function expectKeysToSurvive(server, crash, withCheckpoint) {
       "EXPIREAT @expiring 4000000000",
       "PEXPIRE @expired 1",
       "PEXPIRE @reborn 1",
-      // A replay that went by its own clock would find these two expired, and lose them.
+      // A replay that used its own clock would find these two keys expired, and lose them.
       "PEXPIRE @rescued 1500",
       "PERSIST @rescued",
       "PEXPIRE @extended 1500",
@@ -92,7 +95,7 @@ async function expectKeysToSurvive(server, crash, withCheckpoint) {
   }
 }
 
-/** With and without a checkpoint side by side, since most of either is waiting. */
+/** Runs the scenario with and without a checkpoint. The two run concurrently, since both mostly wait. */
 const bothWays = (scenario) => Promise.all([scenario(false), scenario(true)]);
 
 test("standalone, DEL and EXPIRE survive kill -9, with and without a checkpoint", () =>

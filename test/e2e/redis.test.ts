@@ -109,7 +109,7 @@ describeWith(["redis-server"], "beside Redis's own programs", () => {
     const items = fc
       .tuple(fc.nat(40), oneOf(0, 1, 1, 2, 5, 300, 6000))
       .map(([from, count]) => range(from, from + count));
-    // No time is near, nor near another, so that no reply depends on when it is asked.
+    // No expiry is close to the present or to another, so that no reply depends on when its command runs.
     const seconds = oneOf("1000", "2000", "0", "-5", "x", "1.5", "9223372036854775807");
     const instant = oneOf("4000000000", "4000005000", "1");
     const conditions = fc.array(oneOf("NX", "xx", "GT", "LT", "LT", "what"), { maxLength: 2 });
@@ -348,7 +348,7 @@ describe("configured sketches", () => {
     ]);
   });
 
-  test("refuse what they can't answer truly", () =>
+  test("refuse what they can't answer correctly", () =>
     expectReplies([
       ["PFCOUNT seen", /^-WRONGTYPE .* can't count/],
       ["PFCOUNT visitors seen", /^-WRONGTYPE/],
@@ -416,7 +416,7 @@ describe("a connection", () => {
     expect(reply).toMatch(/^-ERR Protocol error: .* 33554432 bytes\r\n$/);
   });
 
-  test("hangs up on an HTTP request, and runs nothing in it", async () => {
+  test("closes on an HTTP request, and runs nothing in it", async () => {
     const body = "\r\nPFADD posted a\r\n";
     await expect(fetch(`http://127.0.0.1:${port}/`, { method: "POST", body })).rejects.toThrow();
     expect(await exchange(port, `GET /k HTTP/1.1\r\n${body}`)).toBe("");

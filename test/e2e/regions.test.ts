@@ -1,7 +1,16 @@
-// One story on separate clusters, with links that are cut. Each test goes on from the one before.
-import { describeWith, sharedKafka, until } from "../support/index.ts";
+// One scenario on separate clusters, with links that are cut. Each test continues from the one before.
+import { createScope, describeWith, sharedKafka, until } from "../support/index.ts";
 import { type LinkedKafka, startLinkedKafka } from "../support/kafka/linked.ts";
-import { clicks, createWorld, found, join, type Region, repeat, SKETCHES, watchClaims } from "./regions.ts";
+import {
+  checkWatermarks,
+  clicks,
+  createWorld,
+  found,
+  join,
+  type Region,
+  repeat,
+  SKETCHES,
+} from "./regions.ts";
 
 const ERROR_RATE = 0.01;
 const sketches = {
@@ -12,6 +21,7 @@ const sketches = {
 };
 
 describeWith(["java", "kafka"], "regions on separate clusters", () => {
+  const scope = createScope();
   let clusters: LinkedKafka[] = [];
   let world, eu: Region, us: Region, ap: Region;
   let next = 0;
@@ -20,7 +30,11 @@ describeWith(["java", "kafka"], "regions on separate clusters", () => {
   const heal = () => clusters.forEach((cluster) => cluster.heal());
 
   beforeAll(async () => {
-    [world, ...clusters] = await Promise.all([createWorld(sketches), startLinkedKafka(), startLinkedKafka()]);
+    [world, ...clusters] = await Promise.all([
+      createWorld(scope, sketches),
+      startLinkedKafka(),
+      startLinkedKafka(),
+    ]);
     [eu, us, ap] = await Promise.all([
       world.region("eu", clusters[0]),
       world.region("us", clusters[1]),
@@ -29,14 +43,14 @@ describeWith(["java", "kafka"], "regions on separate clusters", () => {
     join(eu, us);
   });
   afterAll(async () => {
-    await world?.end();
+    await scope.close();
     await Promise.all(clusters.map((cluster) => cluster.stop()));
   });
 
-  test("a region starts and answers while its peer is out of reach, and says so", async () => {
+  test("a region starts and answers while its peer is unreachable, and says so", async () => {
     sever();
     await Promise.all([eu.serve(), us.serve(), eu.send(fresh(10)), us.send(fresh(10))]);
-    await eu.hears();
+    await eu.caughtUp();
     expect(await eu.api.count("visitors", "maxLag=1m&maxPeerLag=any")).toMatchObject({
       count: 10,
       complete: false,
@@ -45,14 +59,14 @@ describeWith(["java", "kafka"], "regions on separate clusters", () => {
     expect((await eu.api.status()).peers).toEqual({ us: { asOf: null, problems: [expect.any(String)] } });
 
     heal();
-    await Promise.all([eu.hears(us), us.hears(eu)]);
+    await Promise.all([eu.caughtUp(us), us.caughtUp(eu)]);
     await world.expectEverythingIn(eu, us);
     await until(async () => (await eu.api.status()).peers.us.problems.length === 0, "the problem to go");
   });
 
   test("overlapping streams end as a single region's do, through a cut and a silent link under load", async () => {
     const copies = [eu, us].map((region) => region.stateCopies().length);
-    const stopWatching = [watchClaims(eu, us), watchClaims(us, eu)];
+    const stopChecking = [checkWatermarks(eu, us), checkWatermarks(us, eu)];
     const stopLoad = repeat(() => {
       const both = fresh(100);
       return Promise.all([eu, us].map((region) => region.send([...both, ...fresh(200)])));
@@ -61,20 +75,20 @@ describeWith(["java", "kafka"], "regions on separate clusters", () => {
     const silence = () => clusters.forEach(({ link }) => (link.silent = true));
     try {
       for (const breakLink of [sever, silence]) {
-        await Promise.all([eu.hears(us), us.hears(eu)]);
+        await Promise.all([eu.caughtUp(us), us.caughtUp(eu)]);
         breakLink();
         const cutAt = Date.now();
         await Promise.all([answersAlone(eu, us, cutAt), answersAlone(us, eu, cutAt)]);
         heal();
       }
-      await Promise.all([eu.hears(us), us.hears(eu)]);
+      await Promise.all([eu.caughtUp(us), us.caughtUp(eu)]);
     } finally {
       heal();
       await stopLoad();
     }
 
-    await Promise.all([eu.hears(us), us.hears(eu)]);
-    for (const stop of stopWatching) await stop();
+    await Promise.all([eu.caughtUp(us), us.caughtUp(eu)]);
+    for (const stop of stopChecking) await stop();
     await world.expectEverythingIn(eu, us);
     expect([eu, us].map((region) => region.stateCopies().length)).toEqual(copies);
   });
@@ -82,27 +96,27 @@ describeWith(["java", "kafka"], "regions on separate clusters", () => {
   async function answersAlone(region: Region, peer: Region, cutAt: number) {
     const [own, theirs] = [fresh(1), fresh(1)];
     await Promise.all([region.send(own), peer.send(theirs)]);
-    // Past this write, and past the time when the peer's next mark would have come.
+    // `asOf` must pass this write, and the time at which the peer's next watermark would have arrived.
     const due = Math.max(Date.now(), cutAt + 2500);
     const answer = await until(async () => {
       const each = await region.api.contains("seen", [own[0].id, theirs[0].id]);
       return Date.parse(each.asOf) > due && each;
-    }, `${region.name} to go on alone`);
+    }, `${region.name} to advance alone`);
     expect(answer.present).toEqual([true, false]);
     expect(Date.parse(answer.peers[peer.name])).toBeLessThanOrEqual(cutAt);
   }
 
   test("a region that was away for longer than its peer keeps deltas catches up", async () => {
     const copies = eu.stateCopies().length;
-    const stopWatching = watchClaims(eu, us);
+    const stopChecking = checkWatermarks(eu, us);
     sever();
     // Enough to turn each shard's filter from a list of hashes into bits.
     await us.send(fresh(140_000));
     await us.trim();
     await us.send(fresh(1000));
     heal();
-    await Promise.all([eu.hears(us), us.hears(eu)]);
-    await stopWatching();
+    await Promise.all([eu.caughtUp(us), us.caughtUp(eu)]);
+    await stopChecking();
     await world.expectEverythingIn(eu, us);
     expect(eu.stateCopies().length).toBe(copies + 2);
   });
@@ -114,15 +128,15 @@ describeWith(["java", "kafka"], "regions on separate clusters", () => {
       expect(memoryBytes).toBeGreaterThan(2 ** 21);
 
     await ap.serve();
-    const stopWatching = [watchClaims(ap, eu), watchClaims(ap, us)];
-    await Promise.all([ap.hears(eu, us), eu.hears(us, ap), us.hears(eu, ap)]);
-    for (const stop of stopWatching) await stop();
+    const stopChecking = [checkWatermarks(ap, eu), checkWatermarks(ap, us)];
+    await Promise.all([ap.caughtUp(eu, us), eu.caughtUp(us, ap), us.caughtUp(eu, ap)]);
+    for (const stop of stopChecking) await stop();
     await world.expectEverythingIn(eu, us, ap);
   });
 
   test("the error rate holds with three regions' layers in one filter", async () => {
     await Promise.all([eu, us, ap].map((region) => region.send(fresh(10_000))));
-    await Promise.all([ap.hears(eu, us), eu.hears(us, ap), us.hears(eu, ap)]);
+    await Promise.all([ap.caughtUp(eu, us), eu.caughtUp(us, ap), us.caughtUp(eu, ap)]);
     const added = Array.from({ length: next }, (_, id) => id);
     const absent = Array.from({ length: 100_000 }, (_, index) => `absent-${index}`);
     for (const { api } of [eu, us, ap]) {
@@ -134,19 +148,19 @@ describeWith(["java", "kafka"], "regions on separate clusters", () => {
     }
   });
 
-  test("a region that is rebuilt from nothing gets its own events back, and its peers go on copying", async () => {
-    // These are in its peers' deltas, as copies, and in no checkpoint.
+  test("a region that is rebuilt from nothing gets its own events back, and its peers keep replicating", async () => {
+    // These events are in its peers' deltas, as replicated copies, and in no checkpoint.
     await us.send(fresh(1000));
-    await Promise.all([eu.hears(us), ap.hears(us)]);
+    await Promise.all([eu.caughtUp(us), ap.caughtUp(us)]);
     await us.destroy();
     await Promise.all([us.send(fresh(1000)), eu.send(fresh(1000))]);
     await us.serve();
-    const stopWatching = watchClaims(eu, us);
-    await Promise.all([us.hears(eu, ap), eu.hears(us, ap), ap.hears(eu, us)]);
-    await stopWatching();
+    const stopChecking = checkWatermarks(eu, us);
+    await Promise.all([us.caughtUp(eu, ap), eu.caughtUp(us, ap), ap.caughtUp(eu, us)]);
+    await stopChecking();
 
     // Nobody can know that the lost source held nothing more, so every region has a gap until it is accepted.
-    await Promise.all([us.hears(eu, ap), eu.hears(us, ap), ap.hears(eu, us)]);
+    await Promise.all([us.caughtUp(eu, ap), eu.caughtUp(us, ap), ap.caughtUp(eu, us)]);
     for (const { name, api } of [eu, us, ap]) {
       const { gaps } = await api.contains("seen", [], undefined, { partial: true });
       expect(gaps).toEqual([

@@ -1,20 +1,11 @@
-// Regions, and the single-region run that they must come to equal.
-import { setTimeout as sleep } from "node:timers/promises";
-import {
-  apiAt,
-  asMessages,
-  connectTopics,
-  type Sketchd,
-  startSketchd,
-  tempDir,
-  uniqueName,
-  until,
-} from "../support/index.ts";
+// Regions for tests, and a standalone process that gets all their events. Each region must end up equal to it.
+import { sleep } from "@sketchd/async";
+import { apiAt, asMessages, type Scope, type Sketchd, tempDir, uniqueName, until } from "../support/index.ts";
 
 const HOUR_MS = 3_600_000;
 const START_MS = Date.parse("2026-03-01T10:00:00Z");
 const HOURS = [0, 1, 2];
-/** Each has a quarter of the events of the one before, so some cells are dense and some sparse. */
+/** Each page has a quarter of the events of the one before, so some cells are dense and some sparse. */
 const PAGES = [0, 1, 2, 3, 4];
 const KEYS_PER_QUESTION = 100_000;
 
@@ -32,8 +23,8 @@ export function clicks(from: number, to: number) {
   });
 }
 
-/** Where a region lives. Its peers come by `linkBrokers`, if it has them. */
-interface Home {
+/** A region's Kafka cluster. Its peers connect through `linkBrokers`, if that is set. */
+interface RegionCluster {
   brokers: string[];
   linkBrokers?: string[];
 }
@@ -41,26 +32,20 @@ interface Home {
 type World = Awaited<ReturnType<typeof createWorld>>;
 export type Region = Awaited<ReturnType<World["region"]>>;
 
-export async function createWorld(sketches: object = SKETCHES) {
-  const cleanUps: (() => Promise<unknown>)[] = [];
-  async function start(role: string, config: object, dataDir = tempDir()) {
-    const starting = startSketchd(role, { config, dataDir });
-    cleanUps.push(async () => (await starting).kill());
-    return starting;
-  }
+export async function createWorld(scope: Scope, sketches: object = SKETCHES) {
+  const start = (role: string, config: object, dataDir = tempDir()) => scope.start(role, { config, dataDir });
 
-  const alone = apiAt(
+  const standalone = apiAt(
     (await start("serve", { sources: { clicks: { time: "ts" } }, sketches: SKETCHES })).url,
   );
   const ids = new Set<number>();
   async function remember(events) {
     for (const { id } of events) ids.add(id);
-    await alone.post("clicks", events);
+    await standalone.post("clicks", events);
   }
 
-  async function region(name: string, { brokers, linkBrokers = brokers }: Home) {
-    let topics = await connectTopics(brokers);
-    cleanUps.push(() => topics.close());
+  async function region(name: string, { brokers, linkBrokers = brokers }: RegionCluster) {
+    let topics = await scope.connect(brokers);
     const prefix = uniqueName(name);
     const config = {
       region: name,
@@ -79,7 +64,7 @@ export async function createWorld(sketches: object = SKETCHES) {
       deltas: `${prefix}-deltas`,
       server: undefined as Sketchd,
       api: undefined as ReturnType<typeof apiAt>,
-      /** For each batch sent: when Kafka had it, and some of its keys. */
+      /** For each batch that was sent: when Kafka acknowledged it, and some of its keys. */
       sent: [] as { at: number; keys: number[] }[],
 
       startRole: (role: string) => start(role, config),
@@ -98,8 +83,8 @@ export async function createWorld(sketches: object = SKETCHES) {
         await self.api.post("clicks", events);
         await remember(events);
       },
-      /** Resolves once it says that it has all that it and these peers had before this call. */
-      async hears(...peers: { name: string }[]) {
+      /** Resolves once `asOf`, and the watermarks of these peers, have passed the time of this call. */
+      async caughtUp(...peers: { name: string }[]) {
         const now = Date.now();
         await self.api.caughtUp();
         for (const peer of peers) {
@@ -108,12 +93,12 @@ export async function createWorld(sketches: object = SKETCHES) {
             return Object.keys(config.sketches).every(
               (each) => Date.parse(sketches[each].peers[peer.name]) > now,
             );
-          }, `${name} to hear from ${peer.name}`);
+          }, `${name} to catch up with ${peer.name}`);
         }
       },
       stateCopies: () => self.server.logs.filter(({ msg }) => msg === "copying the peer's state"),
 
-      /** Deletes every delta so far, as a merger does after a day. A new sketch brings on the checkpoint. */
+      /** Deletes all deltas so far, as a merger does after a day. Adding a sketch forces the checkpoint for that. */
       async trim() {
         await self.api.caughtUp();
         const ends = [];
@@ -133,14 +118,13 @@ export async function createWorld(sketches: object = SKETCHES) {
         const kept = await topics.admin.fetchTopicOffsets(self.deltas);
         for (const { partition, low } of kept) expect(Number(low)).toBe(ends[partition]);
       },
-      /** Loses its disk, its events and its topics. */
+      /** Destroys the region's disk and topics, its source included. */
       async destroy() {
         await self.server.stop();
         const lost = [config.sources.clicks.topic, self.deltas, `${prefix}-state`, `${prefix}-catalog`];
         await topics.remove(...lost);
         // kafkajs would go on asking for the deleted topics.
-        await topics.close();
-        topics = await connectTopics(brokers);
+        topics = await scope.connect(brokers);
         config.sources.clicks.topic = await topics.create(2);
         dataDir = tempDir();
       },
@@ -150,19 +134,18 @@ export async function createWorld(sketches: object = SKETCHES) {
 
   return {
     region,
-    /** Every cell is the single-region run's, byte for byte, and every key is found. */
+    /** Expects every cell to equal the standalone process's, byte for byte, and every key to be found. */
     async expectEverythingIn(...regions: { api: ReturnType<typeof apiAt> }[]) {
-      const expected = await cellsOf(alone);
+      const expected = await cellsOf(standalone);
       for (const { api } of regions) {
         expect(await cellsOf(api)).toEqual(expected);
         expect((await found(api, "seen", [...ids])).length).toBe(ids.size);
       }
     },
-    end: () => Promise.allSettled(cleanUps.map((cleanUp) => cleanUp())),
   };
 }
 
-/** Makes each a peer of all the others, from its next start. */
+/** Makes each region a peer of all the others, from its next start. */
 export function join(...regions: Region[]): void {
   for (const region of regions)
     for (const peer of regions) if (peer !== region) region.config.peers[peer.name] = peer.address;
@@ -200,20 +183,20 @@ export function repeat(step: () => Promise<unknown>, pauseMs = 50): () => Promis
   return () => ((stopped = true), running);
 }
 
-/** Keeps asking for a peer's keys, and holds each answer to what its `peers` claims. */
-export function watchClaims(region: Region, peer: Region): () => Promise<void> {
+/** Keeps looking up a peer's keys, and checks that each answer has all keys from before the peer's watermark. */
+export function checkWatermarks(region: Region, peer: Region): () => Promise<void> {
   let checked = 0;
   async function check() {
     const sent = peer.sent.flatMap(({ at, keys }) => keys.map((key) => ({ at, key })));
     if (sent.length === 0) return;
     const keys = sent.map(({ key }) => key);
-    // A refusal claims nothing. On a busy machine a checkpoint can time out, and its shard restores.
+    // A refusal can't be wrong. On a busy machine a checkpoint can time out, and its shard is then restored.
     const answer = await region.api.contains("seen", keys, undefined, { partial: true }).catch((error) => {
       if (error.status !== 503) throw error;
     });
-    const claimed = sent.filter(({ at }) => at < Date.parse(answer?.peers[peer.name]));
-    expect(claimed.filter((_, index) => !answer.present[index])).toEqual([]);
-    checked += claimed.length;
+    const covered = sent.filter(({ at }) => at < Date.parse(answer?.peers[peer.name]));
+    expect(covered.filter((_, index) => !answer.present[index])).toEqual([]);
+    checked += covered.length;
   }
   const stop = repeat(check, 20);
   return async () => {

@@ -1,4 +1,4 @@
-// What a change of retain deletes, and what it may claim afterwards.
+// What a change of `retain` deletes, and which range answers cover afterwards.
 import {
   apiAt,
   configFile,
@@ -98,13 +98,13 @@ async function raiseRetain(backend: object, dataDirs: string[]) {
   expect(answer).toMatchObject({ count, complete: false, exact: false });
 }
 
-test("a longer retain does not claim what the shorter one let go", () => {
+test("a longer retain does not cover what the shorter one expired", () => {
   const dataDir = tempDir();
   return raiseRetain({}, [dataDir, dataDir]);
 });
 
 describeWith(["kafka"], "on Kafka", () => {
-  test("a longer retain does not claim what the shorter one let go, also on an empty disk", () =>
+  test("a longer retain does not cover what the shorter one expired, also on an empty disk", () =>
     raiseRetain({ kafka: { ...sharedKafka(), prefix: uniqueName("sketchd"), shards: 2 } }, [
       tempDir(),
       tempDir(),

@@ -1,5 +1,5 @@
-import { request } from "node:http";
 import { once } from "node:events";
+import { request } from "node:http";
 import {
   apiAt,
   configFile,
@@ -17,7 +17,7 @@ const config = {
   sketches: {
     ids: { source: "clicks", type: "hll", key: "id", by: ["post"] },
     seen: { source: "clicks", type: "bloom", key: "id", capacity: 1000 },
-    // Fat cells, so that the posts add up to checkpoints.
+    // Large groups, so that the posts add up to enough bytes for checkpoints.
     fat: { source: "clicks", type: "hll", key: "id", by: ["post", "padding"] },
   },
 };
@@ -66,7 +66,7 @@ test("the demo prints what to try, and has something to count", async () => {
   expect(await demo.stop()).toBe(0);
 });
 
-test("a post that never ends does not hold up a stop", async () => {
+test("a post that never ends does not delay a stop", async () => {
   const server = await start("serve", { config });
   const headers = { "content-type": "application/x-ndjson", expect: "100-continue" };
   const post = request(`${server.url}/v1/sources/clicks/events`, { method: "POST", headers }).on(
@@ -123,7 +123,7 @@ describe("a start that can't work says why in one line", () => {
     await expectRefusal(serve({ ...config, kafka: { brokers: [broker] } }), new RegExp(broker));
   });
 
-  test("a data directory that is in use, or holds another meaning", async () => {
+  test("a data directory that is in use, or holds a sketch with another signature", async () => {
     const dataDir = tempDir();
     const first = await start("serve", { config, dataDir });
     await expect(start("serve", { config, dataDir })).rejects.toThrow(/did not start:\n[^\n]*another[^\n]*$/);

@@ -1,4 +1,4 @@
-// A broker that comes back without its last records gives their offsets to others.
+// A broker that restarts without its last records reuses their offsets for new ones.
 import {
   apiAt,
   configFile,
@@ -20,7 +20,7 @@ describeWith(["java"], "a broker that is killed and loses its last records", () 
   beforeAll(async () => (cluster = await startKafka()));
   afterAll(() => cluster.stop());
 
-  test("of the source, the deltas or the state never gives a low count that passes for whole", async () => {
+  test("of the source, the deltas or the state never gives a low count that is reported as complete", async () => {
     let topics = await connectTopics(cluster.brokers);
     async function send({ topic }, from, to) {
       for (let at = from; at < to; at += 50)
@@ -61,14 +61,14 @@ describeWith(["java"], "a broker that is killed and loses its last records", () 
     await until(() => topics.admin.fetchTopicOffsets(source.topic), "a leader");
     await send(source, 1000, 1050);
 
-    // The commit lies past the partition's end, and yet it does not cover these.
+    // The committed offset is past the partition's end, and yet it does not cover the events that were just sent.
     const sentAt = Date.now();
     const [merger, query] = await Promise.all(
       ["merger", "query"].map((role) => start(role, { config: source.config })),
     );
     const api = apiAt(query.url);
     const lag = () => apiAt(merger.url).metric('sketchd_lag_offsets{sketch="ids"}');
-    await until(async () => (await lag()) > 0, "the merger to see that the commit was cut off");
+    await until(async () => (await lag()) > 0, "the merger to see that the commit was truncated");
     await send(source, 1050, 1150);
     await topics.close();
     expect(Date.parse((await api.count("ids")).asOf)).toBeLessThan(sentAt);

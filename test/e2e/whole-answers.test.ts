@@ -1,4 +1,4 @@
-// A sketch that is added to a topic whose head is gone, as users of HTTP, the command and the Redis port meet it.
+// A sketch on a topic whose head is already deleted, as seen through HTTP, the command and the Redis port.
 import { Redis } from "ioredis";
 import {
   apiAt,
@@ -94,7 +94,7 @@ describeWith(["kafka"], "a topic whose first 50 of 90 events are gone", () => {
     expect(await printed("count", "visitors", "--from", from)).toContain("30 distinct (exact)");
   });
 
-  test("a partial answer marks the rows that the gap cuts", async () => {
+  test("a partial answer marks the rows that the gap overlaps", async () => {
     const [from, to] = [iso(TODAY - 5 * DAY), iso(TODAY - 2 * DAY)];
     const query = `from=${from}&to=${to}&step=1d`;
     await expect(api.count("visitors", query)).rejects.toMatchObject({ status: 409 });
@@ -129,7 +129,7 @@ describeWith(["kafka"], "a topic whose first 50 of 90 events are gone", () => {
     expect(await printed("accept", "redis:keys", "--yes")).toBe("redis:keys has no gaps.\n");
   });
 
-  test("events that Kafka then deletes unread refuse every port, and the accepted gap stays forgotten", async () => {
+  test("events that Kafka then deletes unread make every port refuse, and the accepted gap stays forgotten", async () => {
     await stop();
     await send([90, 91, 92, 93], () => Date.now());
     await trim(93);

@@ -1,21 +1,21 @@
-// The end of a run, when every write is acknowledged: the cluster must equal a run that had no faults.
+// The final check of a run, once every write is acknowledged: the cluster's state must equal that of a fault-free run.
 import { isDeepStrictEqual } from "node:util";
 import { apiAt, startSketchd, until } from "../support/index.ts";
 import { Checker } from "./checker.ts";
 import type { Cluster } from "./cluster.ts";
 import { chunksOf, type Event, lineOf, PAGES, SKETCHES } from "./events.ts";
-import { Asker, type Cells, spansOf, windowsOf } from "./questions.ts";
+import { Asker, type Cells, windowRangesOf, windowsOf } from "./questions.ts";
 
 const EVENTS_PER_CALL = 10_000;
 
-/** Checks the cluster as the faults left it, then again as restored from Kafka alone. */
+/** Checks the cluster as the faults left it, and again after it has been restored from Kafka alone. */
 export async function audit(cluster: Cluster) {
   const { events, violations } = cluster.checker;
   const expected = await faultFreeState(events);
   const records = (await cluster.brokers.ends(cluster.topics.intact)).reduce((sum, end) => sum + end);
 
   async function compare(when: string) {
-    // Its answers have no part in the measure of progress, and may have no gaps.
+    // A separate checker, so that these answers don't count as progress, and so that no gap is allowed in them.
     const final = new Checker();
     final.sending(events);
     final.acknowledged(events, 0);
@@ -27,7 +27,7 @@ export async function audit(cluster: Cluster) {
     }
     await asker.survey();
 
-    // The topic has each resent event as often as Kafka stored it.
+    // `added` counts records, and a resent event may be in the topic more than once.
     const addedOf = async () => (await apiAt(cluster.url()).status()).sketches.streamed.added;
     const added = await until(addedOf, "the counters");
     if (added !== records) final.violations.push(`added is ${added}, and the topic has ${records} records`);
@@ -49,14 +49,14 @@ async function faultFreeState(events: readonly Event[]) {
   try {
     for (const some of chunksOf(events, EVENTS_PER_CALL))
       await apiAt(standalone.url).post("clicks", Buffer.from(some.map(lineOf).join("\n")));
-    const unheeded = new Checker();
-    return await stateOf(new Asker(unheeded, () => standalone.url), events);
+    const unusedChecker = new Checker();
+    return await stateOf(new Asker(unusedChecker, () => standalone.url), events);
   } finally {
     await standalone.kill();
   }
 }
 
-/** Every cell's export, and its count too: Redis's format drops the tokens and history bits that counts use. */
+/** Every cell's export and count. The counts are needed because Redis's format drops the tokens and history bits. */
 async function stateOf(asker: Asker, events: readonly Event[]): Promise<Map<string, unknown>> {
   const state = new Map<string, unknown>();
   async function note(question: "count" | "export", name: string, cells?: Cells) {
@@ -68,7 +68,7 @@ async function stateOf(asker: Asker, events: readonly Event[]): Promise<Map<stri
 
   await note("count", "streamed");
   await note("export", "streamed");
-  for (const span of spansOf(events)) await note("count", `windows from ${span.from}`, span);
+  for (const range of windowRangesOf(events)) await note("count", `windows from ${range.from}`, range);
   for (let from = 0, windows = windowsOf(events); from < windows; from++) {
     await Promise.all(
       PAGES.map((page, at) => note("export", `page ${at}, window ${from}`, { page, from, to: from + 1 })),

@@ -1,4 +1,4 @@
-// Kafka as the suite sees it. sketchd reaches the brokers through proxies, and the suite goes round those.
+// The suite's Kafka cluster. sketchd reaches the brokers through proxies, while the suite connects directly.
 import { connect } from "node:net";
 import { Mutex } from "@sketchd/async";
 import kafkajs, { type Admin } from "kafkajs";
@@ -23,7 +23,7 @@ export async function startBrokers(count: number) {
       connect(ports[advertisedPorts.indexOf(port)], "127.0.0.1", onConnect),
   });
 
-  /** Repeats the question until its answer is truthy, each time on connections that know of no dead broker. */
+  /** Retries `question` until its result is truthy. Each attempt has a new client, which has no stale metadata. */
   function ask<Answer>(what: string, question: (admin: Admin) => Promise<Answer>) {
     async function attempt() {
       const admin = client.admin();
@@ -37,7 +37,7 @@ export async function startBrokers(count: number) {
     return until(attempt, what, PATIENCE_MS);
   }
 
-  /** The leader of the partition that `choose` picks, given how many there are. */
+  /** The leader of the partition that `choose` picks, given the number of partitions. */
   const leader = (topic: string, choose: (partitions: number) => number) =>
     ask(`a leader of ${topic}`, async (admin) => {
       const [{ partitions }] = (await admin.fetchTopicMetadata({ topics: [topic] })).topics;
@@ -50,12 +50,12 @@ export async function startBrokers(count: number) {
   return {
     addresses: cluster.brokers,
     nodes: cluster.nodes,
-    /** Held while a broker is down or a partition lacks a replica. Kafka itself promises nothing with two gone. */
+    /** Held while a broker is down or a partition is under-replicated. Kafka promises nothing with two brokers down. */
     outage: new Mutex(),
     proxies,
     client,
     ask,
-    /** By partition. */
+    /** The topic's end offsets, by partition. */
     ends: (topic: string) =>
       ask(`the ends of ${topic}`, async (admin) =>
         (await admin.fetchTopicOffsets(topic))

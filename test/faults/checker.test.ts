@@ -7,15 +7,15 @@ const make = eventMaker(seeded(1));
 const [early, late, posted, inFlight, unsent] = (["topic", "topic", "post", "post", "post"] as const).map(
   (via) => make(via, true),
 );
-const moment = { sketch: "visitors", asOf: 10, askedAt: 20, complete: true };
+const metadata = { sketch: "visitors", asOf: 10, askedAt: 20, complete: true };
 const all = () => true;
 
-function verdictOf(judge: (checker: Checker) => void): string {
+function violationsOf(check: (checker: Checker) => void): string {
   const checker = new Checker();
   checker.sending([early, late, posted, inFlight]);
   checker.acknowledged([early], 5);
   checker.acknowledged([late, posted], 15);
-  judge(checker);
+  check(checker);
   return checker.violations.join();
 }
 
@@ -25,14 +25,16 @@ test.each([
   ["no event from before asOf", [posted], /omits/],
   ["no acknowledged post", [early], /omits/],
   ["a key that nobody sent", [early, late, posted, inFlight, unsent], /invents/],
-])("counts, rows and exports with %s", (_name, held, verdict) => {
+])("counts, rows and exports with %s", (_name, held, expected) => {
   const rows = held.map(({ page, window }) => ({ group: { page }, start: startOf(window), count: 1 }));
   const value = writeRedis(ranksOf(held));
-  expect(verdictOf((checker) => checker.judgeCount("", all, { count: held.length }, moment))).toMatch(
-    verdict,
+  expect(violationsOf((checker) => checker.checkCount("", all, { count: held.length }, metadata))).toMatch(
+    expected,
   );
-  expect(verdictOf((checker) => checker.judgeCount("", all, { count: 3, rows }, moment))).toMatch(verdict);
-  expect(verdictOf((checker) => checker.judgeExport("", all, value, moment))).toMatch(verdict);
+  expect(violationsOf((checker) => checker.checkCount("", all, { count: 3, rows }, metadata))).toMatch(
+    expected,
+  );
+  expect(violationsOf((checker) => checker.checkExport("", all, value, metadata))).toMatch(expected);
 });
 
 test.each([
@@ -40,8 +42,10 @@ test.each([
   ["no event from before asOf", [false, true, true, true], /omits/],
   ["no acknowledged post", [true, true, false, true], /omits/],
   ["every key, sent or not", Array(50).fill(true), /invent/],
-])("lookups with %s", (_name, present, verdict) => {
-  expect(verdictOf((checker) => checker.judgeContains(checker.events, present, moment))).toMatch(verdict);
+])("lookups with %s", (_name, present, expected) => {
+  expect(violationsOf((checker) => checker.checkContains(checker.events, present, metadata))).toMatch(
+    expected,
+  );
 });
 
 const gapOver = ({ time }, cause = "deleted") => ({
@@ -59,40 +63,40 @@ test.each([
   ["lists no gap", { complete: false }, /lists 0 gaps.*omits/],
   ["names another cause", { complete: false, gaps: [gapOver(early, "expired")] }, /no loss explains/],
   ["is of another sketch", { sketch: "seen", complete: false, gaps: [gapOver(early)] }, /no loss explains/],
-])("an answer that lacks a lost event and %s", (_name, fields, verdict) => {
-  const judge = (checker) => {
+])("an answer that lacks a lost event and %s", (_name, fields, expected) => {
+  const check = (checker) => {
     checker.allowGaps(["visitors"], ["deleted"]);
-    checker.judgeCount("", all, { count: 1 }, { ...moment, ...fields });
+    checker.checkCount("", all, { count: 1 }, { ...metadata, ...fields });
   };
-  expect(verdictOf(judge)).toMatch(verdict);
+  expect(violationsOf(check)).toMatch(expected);
 });
 
 test("a gap or a 409 after the accept is a violation", () => {
-  const judge = (checker) => {
+  const check = (checker) => {
     checker.allowGaps(["visitors"], ["deleted"])();
     const askedAt = Date.now() + 1;
-    checker.judgeCount(
+    checker.checkCount(
       "",
       all,
       { count: 4 },
-      { ...moment, askedAt, complete: false, gaps: [gapOver(early)] },
+      { ...metadata, askedAt, complete: false, gaps: [gapOver(early)] },
     );
-    checker.judgeRefusal("visitors", askedAt, "");
+    checker.checkRefusal("visitors", askedAt, "");
   };
-  expect(verdictOf(judge)).toMatch(/no loss explains.*nothing was lost/);
+  expect(violationsOf(check)).toMatch(/no loss explains.*nothing was lost/);
 });
 
 test("an event that was truncated away may be counted or not", () => {
-  const judge = (checker) => {
+  const check = (checker) => {
     checker.withdrawn([early]);
-    for (const count of [1, 4]) checker.judgeCount("", all, { count }, moment);
+    for (const count of [1, 4]) checker.checkCount("", all, { count }, metadata);
   };
-  expect(verdictOf(judge)).toBe("");
+  expect(violationsOf(check)).toBe("");
 });
 
 test("an asOf in the future is a violation", () => {
-  const future = { ...moment, asOf: Date.now() + 60_000 };
-  expect(verdictOf((checker) => checker.judgeCount("", all, { count: 4 }, future))).toMatch(
+  const future = { ...metadata, asOf: Date.now() + 60_000 };
+  expect(violationsOf((checker) => checker.checkCount("", all, { count: 4 }, future))).toMatch(
     /not in the past/,
   );
 });

@@ -22,13 +22,13 @@ export class Cluster extends Fleet {
   readonly checker = new Checker();
   readonly asker: Asker;
   readonly load: Load;
-  /** Replaced at each change, so a node can tell whether it has the latest. */
+  /** Every change replaces this object, so a node can tell by identity whether it has the latest configuration. */
   config;
   /** The topic of `clicks` may lack the events before this time. */
   trimmedBefore = -Infinity;
-  /** Held by a fault that loses records until they are made good, so that each gap has one explanation. */
-  readonly losing = new Mutex();
-  /** Held while a fault has every process of a role. */
+  /** Held from a fault's loss of records until its repair, so that each gap has one explanation. */
+  readonly lossLock = new Mutex();
+  /** Held while a fault has reserved every process of a role, so that no process is added. */
   readonly #membership = new Mutex();
 
   constructor(
@@ -56,7 +56,7 @@ export class Cluster extends Fleet {
   async start(): Promise<void> {
     await Promise.all(SOURCES.map((source) => this.createTopic(source)));
     const roles = ROLES.flatMap((role) => Array(this.size[role]).fill(role));
-    for (const node of await Promise.all(roles.map((role) => super.add(role)))) node.taken = false;
+    for (const node of await Promise.all(roles.map((role) => super.add(role)))) node.reserved = false;
     await this.caughtUp();
   }
 
@@ -73,7 +73,7 @@ export class Cluster extends Fleet {
     });
   }
 
-  /** Of a query process, which may be down. */
+  /** The URL of a query process, which may be down. */
   url(random?: Random): string {
     const queries = this.nodes.filter(({ role }) => role === "query");
     return `http://127.0.0.1:${(random?.pick(queries) ?? queries[0]).port}`;
@@ -92,23 +92,24 @@ export class Cluster extends Fleet {
     return this.#membership.runExclusive(() => super.add(role));
   }
 
-  /** Waits until other faults have let go of all processes of these roles. None joins until `act` has ended. */
+  /** Reserves all processes of these roles, once other faults release them. None is added until `act` has ended. */
   withAll<Result>(roles: readonly Role[], act: (nodes: Node[]) => Promise<Result>): Promise<Result> {
     return this.#membership.runExclusive(async () => {
       const held = new Set<Node>();
-      const takeRest = () => {
+      const reserveRest = () => {
         const all = this.nodes.filter(({ role }) => roles.includes(role));
-        for (const node of all.filter(({ taken }) => !taken)) held.add(Object.assign(node, { taken: true }));
+        for (const node of all.filter(({ reserved }) => !reserved))
+          held.add(Object.assign(node, { reserved: true }));
         return held.size === all.length;
       };
-      await until(takeRest, `every ${roles.join(" and ")} to be free`, PATIENCE_MS);
-      const result = await act([...held].filter(({ meantToRun }) => meantToRun));
-      for (const node of held) node.taken = false;
+      await until(reserveRest, `every ${roles.join(" and ")} to be free`, PATIENCE_MS);
+      const result = await act([...held].filter(({ shouldRun }) => shouldRun));
+      for (const node of held) node.reserved = false;
       return result;
     });
   }
 
-  /** Leaves the mergers with nothing but Kafka. */
+  /** Restarts the mergers on empty disks, so that they restore from Kafka alone. */
   async wipeMergers(): Promise<void> {
     const mergers = this.running("merger");
     await Promise.all(mergers.map((node) => node.stop()));

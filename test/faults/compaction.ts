@@ -8,12 +8,12 @@ import { PATIENCE_MS } from "./fleet.ts";
 const EAGER_CLEANING = {
   "segment.ms": "2000",
   "min.cleanable.dirty.ratio": "0.01",
-  // Soon enough that a long run also meets transactions whose markers are gone.
+  // Short enough that a long run also reads transactions whose markers have been removed.
   "delete.retention.ms": "60000",
 };
 const SILENT = { debug() {}, info() {}, warn() {}, error() {} };
 
-/** Has Kafka compact the state topic from now on, and resolves once records that could be read are gone. */
+/** Makes Kafka compact the state topic eagerly from now on. Resolves once compaction has removed some records. */
 export async function compactState(cluster: Cluster): Promise<void> {
   const name = `${cluster.prefix}-state`;
   const kafka = await until(() => connectKafka(cluster.config.kafka, SILENT), "Kafka", PATIENCE_MS);

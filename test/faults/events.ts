@@ -6,32 +6,32 @@ import type { Random } from "./random.ts";
 export const ERROR_RATE = 0.0001;
 
 /**
- * Both topics get the same events. `clicks` also takes posts, and its topic is the one that loses records. So the
- * sketches of `intact` can always be read again, and may never have a gap.
+ * Both topics get the same events. `clicks` also takes posts, and its topic is the one that loses records. The sketches
+ * of `intact` can always be rebuilt from their topic, so they must never have a gap.
  */
 export const SOURCES = ["clicks", "intact"] as const;
 
 export type Source = (typeof SOURCES)[number];
 
-/** Small cells, where every key shows in the count. */
+/** Cells so small that their counts are exact, and one lost key shows. */
 export const SMALL_CELLS = { type: "hll", key: "key", by: ["page"], window: "1h" };
 
 export const SKETCHES = {
   visitors: { source: "clicks", ...SMALL_CELLS },
   /** One cell that turns dense. It has no posts, since a resent post may be counted twice in `added`. */
   streamed: { source: "intact", type: "hll", key: "key", where: { via: "topic" } },
-  /** Too small, so that it grows layers. */
+  /** The capacity is too small, so that the filter grows layers. */
   seen: { source: "clicks", type: "bloom", key: "key", errorRate: ERROR_RATE, capacity: 5000 },
 };
 
 export const PARTITIONS = 4;
 
-/** Long names make deltas outweigh their cells, which is when a shard checkpoints. */
+/** Long names make the deltas outweigh their cells, which triggers a shard's checkpoints. */
 export const PAGES = Array.from({ length: 24 }, (_, page) => `/${page}/`.padEnd(300, "x"));
 
 export const FIRST_WINDOW = Date.UTC(2024, 0, 1);
 const WINDOW_MS = 3_600_000;
-/** A cell soon gets its last key. Damage to it is then not repaired by the next checkpoint. */
+/** Few enough that a cell soon gets its last key. Otherwise the next checkpoint would repair any damage to it. */
 export const EVENTS_PER_WINDOW = 500;
 
 export interface Event {
@@ -39,10 +39,10 @@ export interface Event {
   readonly hash: bigint;
   readonly page: string;
   readonly time: number;
-  /** Counted from 0. */
+  /** The window's number, counted from 0. */
   readonly window: number;
   readonly via: "topic" | "post";
-  /** Where it goes if it goes to the topics. */
+  /** The event's partition, if it goes to the topics. */
   readonly partition: number;
 }
 
@@ -50,7 +50,7 @@ export const startOf = (window: number) => new Date(FIRST_WINDOW + window * WIND
 
 export const lineOf = ({ key, page, time, via }: Event) => JSON.stringify({ key, page, via, ts: time });
 
-/** The time of the event with this number, unless it is late. No event before it has one as high. */
+/** The time of the event with this serial number, unless it is late. Every earlier event has a lower time. */
 export const timeOf = (serial: number) => FIRST_WINDOW + serial * (WINDOW_MS / EVENTS_PER_WINDOW);
 
 export function chunksOf(events: readonly Event[], size: number): Event[][] {
@@ -59,16 +59,16 @@ export function chunksOf(events: readonly Event[], size: number): Event[][] {
   );
 }
 
-/** Every event has a new key. Unless it is `punctual`, one in ten is a window late. */
-export function eventMaker(random: Random): (via: Event["via"], punctual?: boolean) => Event {
+/** Every event has a new key. One in ten is a window late, unless `onTime` is set. */
+export function eventMaker(random: Random): (via: Event["via"], onTime?: boolean) => Event {
   const tokens = new Set<number>();
-  return function make(via, punctual = false) {
+  return function make(via, onTime = false) {
     const key = `key-${tokens.size}-${random.below(2 ** 32)}`;
     const hash = murmur64(Buffer.from(key));
     // Two keys with one token count as one, which would look like a loss.
     const token = tokenOf(Number(BigInt.asUintN(32, hash)), Number(hash >> 32n));
-    if (tokens.has(token)) return make(via, punctual);
-    const isLate = random.below(10) === 0 && !punctual;
+    if (tokens.has(token)) return make(via, onTime);
+    const isLate = random.below(10) === 0 && !onTime;
     const time = Math.max(FIRST_WINDOW, timeOf(tokens.size) - (isLate ? WINDOW_MS : 0));
     const window = Math.floor((time - FIRST_WINDOW) / WINDOW_MS);
     tokens.add(token);

@@ -13,7 +13,7 @@ describeWith(["java", "prlimit"], "on one broker behind a proxy", () => {
   beforeAll(async () => void (brokers = await startBrokers(1)));
   afterAll(() => brokers.stop());
 
-  // Side by side, since they mostly wait for sessions to run out.
+  // These run concurrently, since they mostly wait for session timeouts.
   describe("aimed faults", () => {
     for (const { name, schedule, killsBroker, controls = {}, mutants = {} } of AIMS) {
       async function run(mutation) {
@@ -23,7 +23,7 @@ describeWith(["java", "prlimit"], "on one broker behind a proxy", () => {
       }
 
       for (const [version, mutation] of Object.entries(controls)) {
-        test.concurrent(`${name} does no harm ${version}`, async () => {
+        test.concurrent(`${name} does no inject ${version}`, async () => {
           const { violations, failures } = await run(mutation);
           expect([...violations, ...failures]).toEqual([]);
         });

@@ -1,7 +1,7 @@
-// Each fault breaks something, and resolves once it has mended what it broke. Recovering is up to sketchd.
+// Each fault breaks something, and resolves once it has undone the damage. Recovering is up to sketchd.
 import { execFile } from "node:child_process";
-import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
+import { sleep } from "@sketchd/async";
 import { SESSION_TIMEOUT_MS } from "../../packages/kafka/src/group/session.ts";
 import type { Brokers } from "./brokers.ts";
 import type { FaultPoint } from "./bundle.ts";
@@ -19,11 +19,11 @@ export const CHECKPOINT_TRAPS: FaultPoint[] = [
 ];
 const FLUSH_TRAPS: FaultPoint[] = ["before publishing", "before committing"];
 
-export function onNode(role: Role, harm: (node: Node, random: Random) => Promise<void>): Fault {
+export function onNode(role: Role, inject: (node: Node, random: Random) => Promise<void>): Fault {
   return async (cluster, random) => {
-    const node = await cluster.take(role, random);
-    await harm(node, random);
-    node.taken = false;
+    const node = await cluster.reserve(role, random);
+    await inject(node, random);
+    node.reserved = false;
   };
 }
 
@@ -48,7 +48,7 @@ export function scale(role: Role): Fault {
   return async (cluster, random) => {
     const added = await cluster.add(role);
     await added.logs("Assigned", 0);
-    added.taken = false;
+    added.reserved = false;
     await sleep(random.below(3000));
     await onNode(role, (node) => node.stop())(cluster, random);
   };
@@ -111,19 +111,19 @@ export const FAULTS = {
     proxy.silent = true;
     await sleep(random.between(1000, SESSION_TIMEOUT_MS + 2000));
     proxy.silent = false;
-    // The streams have holes now, which TCP would never deliver.
+    // The connections have lost bytes, which real TCP never does, so they can't be used again.
     proxy.cut();
   },
 
   "fail a store's writes": onNode("merger", async (node) => {
-    node.meantToRun = false;
+    node.shouldRun = false;
     await promisify(execFile)("prlimit", ["--pid", `${node.process.pid}`, "--fsize=1"]);
     await node.logs("File too large", 0);
     await node.process.exited;
     await node.start();
   }),
 
-  // The merger is taken first, since no fault deletes the state topic while another has a process.
+  // The merger is reserved first, since no fault deletes the state topic while another fault has a process.
   "compact the state, then wipe": (cluster, random) =>
     onNode("merger", async (node) => {
       await compactState(cluster);

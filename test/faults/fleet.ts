@@ -1,28 +1,36 @@
 // Processes of sketchd, and what an operator or an accident can do to them.
 import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
+import { sleep } from "@sketchd/async";
 import type { FaultPoint } from "@sketchd/core";
 import { freePort, type Sketchd, startSketchd, tempDir, until } from "../support/index.ts";
-import type { Bundle } from "./bundle.ts";
+import { precompile } from "../support/precompile.ts";
+import { buildBundle, type Bundle, type Patch } from "./bundle.ts";
 import type { Random } from "./random.ts";
 
-/** For what must happen once faults allow it. Two restarts of the only broker may come first, on a busy machine. */
+/** The timeout of every wait among faults. It must outlast two restarts of the only broker on a busy machine. */
 export const PATIENCE_MS = 300_000;
-/** Processes that start over and over would starve the broker that they are waiting for. */
+/** Without a pause, restarting processes would starve the broker that they are waiting for. */
 const RESTART_PAUSE_MS = 3000;
 
 export type Role = "worker" | "merger" | "query" | "dedupe";
 
-/** A port and a data directory, and the processes that have had them in turn. */
+/** Builds sketchd with the suite's traps and this mutation, and precompiles it, since a run starts it many times. */
+export async function buildSketchd(mutation?: readonly Patch[]): Promise<Bundle> {
+  const bundle = await buildBundle(mutation);
+  const [node, script] = bundle.program;
+  return { ...bundle, program: [node, await precompile(script)] };
+}
+
+/** A port and a data directory, and the successive processes that have used them. */
 export class Node {
-  readonly lives: Sketchd[] = [];
+  readonly runs: Sketchd[] = [];
   readonly dataDir = tempDir();
-  /** A fault has it, and others must leave it alone. */
-  taken = true;
-  /** False once its process has been told or made to end. */
-  meantToRun = false;
-  /** The configuration that it last started with. */
+  /** Set while a fault uses this node. Other faults must leave it alone. */
+  reserved = true;
+  /** False once the process has been stopped or killed on purpose. */
+  shouldRun = false;
+  /** The configuration of the latest start. */
   config: object | undefined;
 
   constructor(
@@ -32,10 +40,10 @@ export class Node {
   ) {}
 
   get process(): Sketchd {
-    return this.lives.at(-1)!;
+    return this.runs.at(-1)!;
   }
 
-  /** Tries again, as a supervisor would: a process that finds Kafka down at its start exits. */
+  /** Retries as a supervisor would, since a process exits if Kafka is down when it starts. */
   async start(): Promise<void> {
     const { bundle, crashes } = this.fleet;
     const args = ["--port", `${this.port}`, "--log-level", "debug"];
@@ -44,22 +52,22 @@ export class Node {
       startSketchd(this.role, { ...options, config: (this.config = this.fleet.config) }).catch((error) =>
         sleep(RESTART_PAUSE_MS).then(() => Promise.reject(error)),
       );
-    const life = await until(attempt, `a ${this.role} to start`, PATIENCE_MS);
-    this.lives.push(life);
-    this.meantToRun = true;
-    void life.exited.then((code) => {
-      if (this.meantToRun && life === this.process)
-        crashes.push(`a ${this.role} exited with ${code}: ${life.logs.at(-1)?.msg}`);
+    const run = await until(attempt, `a ${this.role} to start`, PATIENCE_MS);
+    this.runs.push(run);
+    this.shouldRun = true;
+    void run.exited.then((code) => {
+      if (this.shouldRun && run === this.process)
+        crashes.push(`a ${this.role} exited with ${code}: ${run.logs.at(-1)?.msg}`);
     });
   }
 
   async kill(): Promise<void> {
-    this.meantToRun = false;
+    this.shouldRun = false;
     await this.process?.kill();
   }
 
   async stop(): Promise<void> {
-    this.meantToRun = false;
+    this.shouldRun = false;
     const code = await this.process.stop();
     if (code !== 0) this.fleet.crashes.push(`a ${this.role} exited with ${code} on SIGTERM`);
   }
@@ -68,7 +76,7 @@ export class Node {
     rmSync(this.dataDir, { recursive: true, force: true });
   }
 
-  /** At once, or when it next comes to `trap`. */
+  /** Stops the process with SIGSTOP: at once, or when it next reaches the fault point `trap`. */
   async pause(trap?: FaultPoint): Promise<void> {
     if (!trap) return void process.kill(this.process.pid, "SIGSTOP");
     const file = this.fleet.bundle.trapFile(this.process.pid, trap);
@@ -84,7 +92,7 @@ export class Node {
     return this.process.logs.slice(from).some(({ msg }) => `${msg}`.includes(text));
   }
 
-  /** Resolves once its process has logged this, from now on if `from` is left out. */
+  /** Resolves once the process has logged `text`. By default, only lines after this call count. */
   async logs(text: string, from = this.process.logs.length): Promise<void> {
     await until(() => this.hasLogged(text, from), `a ${this.role} to log "${text}"`, PATIENCE_MS);
   }
@@ -93,9 +101,9 @@ export class Node {
 /** The processes that share one configuration. */
 export abstract class Fleet {
   abstract readonly config: object;
-  /** Retired ones too. */
+  /** All nodes, including those that were stopped for good. */
   readonly nodes: Node[] = [];
-  /** Exits that no fault asked for. */
+  /** The exits that no fault caused. */
   readonly crashes: string[] = [];
 
   constructor(readonly bundle: Bundle) {}
@@ -103,7 +111,7 @@ export abstract class Fleet {
   /** Resolves once all that was written before this call has had its effect. */
   abstract caughtUp(): Promise<void>;
 
-  /** The new node is taken by the caller. */
+  /** Starts a new node, which is reserved for the caller. */
   async add(role: Role): Promise<Node> {
     const node = new Node(this, role, await freePort());
     this.nodes.push(node);
@@ -112,26 +120,26 @@ export abstract class Fleet {
   }
 
   running(role: Role): Node[] {
-    return this.nodes.filter((node) => node.role === role && node.meantToRun);
+    return this.nodes.filter((node) => node.role === role && node.shouldRun);
   }
 
-  /** Waits for a node that no other fault has. */
-  take(role: Role, random: Random): Promise<Node> {
-    const takeFree = () => {
-      const free = this.running(role).filter(({ taken }) => !taken);
-      return free.length > 0 ? Object.assign(random.pick(free), { taken: true }) : undefined;
+  /** Waits for a node that no other fault uses, and reserves it. */
+  reserve(role: Role, random: Random): Promise<Node> {
+    const reserveFree = () => {
+      const free = this.running(role).filter(({ reserved }) => !reserved);
+      return free.length > 0 ? Object.assign(random.pick(free), { reserved: true }) : undefined;
     };
-    return until(takeFree, `a ${role} that no fault has`, PATIENCE_MS);
+    return until(reserveFree, `a ${role} that no fault has reserved`, PATIENCE_MS);
   }
 
   countLogged(text: string): number {
-    const lines = this.nodes.flatMap(({ lives }) => lives.flatMap(({ logs }) => logs));
+    const lines = this.nodes.flatMap(({ runs }) => runs.flatMap(({ logs }) => logs));
     return lines.filter(({ msg }) => `${msg}`.includes(text)).length;
   }
 
   saveLogs(directory: string): void {
-    for (const { role, port, lives } of this.nodes) {
-      const lines = lives.flatMap(({ logs }) => logs.map((line) => `${JSON.stringify(line)}\n`));
+    for (const { role, port, runs } of this.nodes) {
+      const lines = runs.flatMap(({ logs }) => logs.map((line) => `${JSON.stringify(line)}\n`));
       writeFileSync(join(directory, `${role}-${port}.log`), lines.join(""));
     }
   }

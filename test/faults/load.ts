@@ -1,6 +1,5 @@
 // A light, steady stream of events on the topics and over HTTP. Each is resent until it is acknowledged.
-import { setTimeout as sleep } from "node:timers/promises";
-import { Mutex } from "@sketchd/async";
+import { Mutex, sleep } from "@sketchd/async";
 import kafkajs, { type Producer } from "kafkajs";
 import { until } from "../support/index.ts";
 import type { Cluster } from "./cluster.ts";
@@ -17,8 +16,8 @@ const EVENTS_PER_RESEND = 2000;
 const POSTERS = 5;
 
 export class Load {
-  /** While it is set, no event is late. */
-  punctual = false;
+  /** While this is set, no event is late. */
+  onTime = false;
   readonly #cluster: Cluster;
   readonly #random: Random;
   readonly #makeEvent: ReturnType<typeof eventMaker>;
@@ -39,7 +38,7 @@ export class Load {
     }
 
     let sentAt = performance.now();
-    /** Slow acknowledgements make for larger sends, and not for a lighter load. */
+    /** How many events to send now. Slow acknowledgements lead to larger sends, not to a lighter load. */
     function accrued() {
       const seconds = (performance.now() - sentAt) / 1000;
       sentAt = performance.now();
@@ -54,18 +53,18 @@ export class Load {
     ]);
   }
 
-  /** Runs `act` while nothing is on its way to the topics. */
+  /** Runs `act` while no write to the topics is in flight. */
   whileIdle<Result>(act: () => Promise<Result>): Promise<Result> {
     return this.#producing.runExclusive(act);
   }
 
-  /** Resolves once the topics have acknowledged this many events that are yet to be made. */
+  /** Resolves once the topics have acknowledged `count` events that were made after this call. */
   async sends(count: number): Promise<void> {
     const before = await this.whileIdle(async () => this.#produced);
     await until(() => this.#produced >= before + count, `${count} more events`, PATIENCE_MS);
   }
 
-  /** Sends events to `clicks` again, each the way that it first came. */
+  /** Sends events to `clicks` again, each by the route (topic or post) that it first took. */
   async resend(events: readonly Event[]): Promise<void> {
     const chunksVia = (via: Event["via"]) =>
       chunksOf(
@@ -77,7 +76,7 @@ export class Load {
   }
 
   async #writeNew(via: Event["via"], count: number): Promise<void> {
-    const events = Array.from({ length: count }, () => this.#makeEvent(via, this.punctual));
+    const events = Array.from({ length: count }, () => this.#makeEvent(via, this.onTime));
     this.#cluster.checker.sending(events);
     await this.#write(events, SOURCES);
     this.#cluster.checker.acknowledged(events);
@@ -100,7 +99,7 @@ export class Load {
         });
         await this.#producer.connect();
       }
-      // The edges of a gap are records' timestamps.
+      // sketchd takes the edges of a gap from the records' timestamps.
       const messages = events.map((event) => ({
         value: lineOf(event),
         partition: event.partition,
@@ -110,7 +109,7 @@ export class Load {
         topicMessages: sources.map((source) => ({ topic: topics[source], messages })),
       });
     } catch {
-      // kafkajs would keep trying the leader that it knows.
+      // kafkajs would keep retrying the stale leader.
       await this.#producer?.disconnect();
       return (this.#producer = undefined);
     }

@@ -1,23 +1,23 @@
-// Faults that lose events. Each ends with what an operator would do, so that later answers are judged in full again.
+// Faults that lose events. Each ends with an operator's repair, so that later answers must be complete again.
 import { apiAt, truncatePartition, until } from "../support/index.ts";
 import { outside } from "./checker.ts";
 import { type Cluster, ROLES } from "./cluster.ts";
 import { PARTITIONS, timeOf } from "./events.ts";
 import type { Fault } from "./faults.ts";
 import { PATIENCE_MS } from "./fleet.ts";
-import { addSketch, nameOfNext, planTrim, remakeInnerTopic, trimBehind } from "./operations.ts";
+import { addSketch, nameOfNext, planTrim, recreateInternalTopic, trimBehind } from "./operations.ts";
 import type { Random } from "./random.ts";
 
-/** Enough for every partition to have some. */
+/** Enough events for every partition to get some. */
 const SOME_EVENTS = 100;
 
-/** Has every answer judged with its gaps, sends again what is lost within those gaps, and accepts them. */
-async function makeGood(cluster: Cluster, sketches: readonly string[]): Promise<void> {
+/** Checks every answer while it has its gaps, resends the lost events within those gaps, and accepts the gaps. */
+async function repairLoss(cluster: Cluster, sketches: readonly string[]): Promise<void> {
   const { asker, checker, load } = cluster;
   await cluster.caughtUp(PATIENCE_MS);
   await asker.survey();
 
-  async function wholeStatus() {
+  async function completeStatus() {
     const status = await apiAt(cluster.url()).status();
     return (
       status.shards.every(({ error }) => !error) &&
@@ -25,12 +25,12 @@ async function makeGood(cluster: Cluster, sketches: readonly string[]): Promise<
       status
     );
   }
-  const status = await until(wholeStatus, "the status of every shard", PATIENCE_MS);
+  const status = await until(completeStatus, "the status of every shard", PATIENCE_MS);
   const gapsOf = (name: string) => status.sketches[name].gaps ?? [];
-  const spared = new Set(outside(sketches.flatMap(gapsOf), checker.events));
-  // What the topic still has, sketchd must read again by itself.
+  const outsideGaps = new Set(outside(sketches.flatMap(gapsOf), checker.events));
+  // Events that are still in the topic are not resent: sketchd must read them again by itself.
   const gone = checker.events.filter(({ via, time }) => via === "post" || time < cluster.trimmedBefore);
-  await load.resend(gone.filter((event) => !spared.has(event)));
+  await load.resend(gone.filter((event) => !outsideGaps.has(event)));
   await cluster.caughtUp(PATIENCE_MS);
 
   for (const name of sketches.filter((each) => gapsOf(each).length > 0)) {
@@ -40,16 +40,16 @@ async function makeGood(cluster: Cluster, sketches: readonly string[]): Promise<
   }
 }
 
-/** While `harm` is done and made good, the sketches may have gaps of these causes. */
+/** Runs `inject`, and repairs the loss. Until the repair is done, the sketches may have gaps of these causes. */
 async function lose(
   cluster: Cluster,
   causes: string[],
-  harm: () => Promise<void>,
+  inject: () => Promise<void>,
   sketches = cluster.sketchesOf("clicks"),
 ) {
   const end = cluster.checker.allowGaps(sketches, causes);
-  await harm();
-  await makeGood(cluster, sketches);
+  await inject();
+  await repairLoss(cluster, sketches);
   end();
 }
 
@@ -63,23 +63,23 @@ function whileWorkersPause<Result>(cluster: Cluster, act: () => Promise<Result>)
 }
 
 /**
- * Lets events go unread, and then does `harm`. None of them is late, and nor is the first that comes after: a gap
- * reaches from the last record read to the first one left, and nothing can tell of a late event between those.
+ * Pauses the workers, so that events go unread, and then runs `inject`. None of those events is late, nor is the first
+ * one after them: a gap reaches from the last record read to the first one left, and would not cover a late event.
  */
-async function loseUnread(cluster: Cluster, harm: () => Promise<void>): Promise<void> {
+async function loseUnread(cluster: Cluster, inject: () => Promise<void>): Promise<void> {
   const { load } = cluster;
-  load.punctual = true;
+  load.onTime = true;
   await load.sends(SOME_EVENTS);
   await cluster.caughtUp(PATIENCE_MS);
   await whileWorkersPause(cluster, async () => {
     await load.sends(SOME_EVENTS);
-    await harm();
+    await inject();
     await load.sends(SOME_EVENTS);
   });
-  load.punctual = false;
+  load.onTime = false;
 }
 
-/** Resolves once `clicks` has passed these ends, so that no offset shows what has happened. */
+/** Resolves once `clicks` has grown past these end offsets, so that offsets alone don't reveal the loss. */
 async function refilled({ brokers, topics }: Cluster, ends: readonly number[]): Promise<void> {
   const hasPassed = async () => (await brokers.ends(topics.clicks)).every((end, at) => end > ends[at]);
   await until(hasPassed, "the topic to be as long as it was", PATIENCE_MS);
@@ -94,7 +94,7 @@ export async function remakeSource(
   { refill = false } = {},
 ): Promise<void> {
   const { brokers, checker, load, topics } = cluster;
-  async function remake() {
+  async function recreate() {
     const ends = await brokers.ends(topics.clicks);
     await load.whileIdle(async () => {
       cluster.trimmedBefore = timeOf(checker.events.length);
@@ -103,15 +103,15 @@ export async function remakeSource(
     });
     if (refill) await refilled(cluster, ends);
   }
-  await lose(cluster, ["recreated"], () => loseUnread(cluster, remake));
-  // A later fault may have the source read again, and the new topic doesn't show that it lacks the earlier events.
+  await lose(cluster, ["recreated"], () => loseUnread(cluster, recreate));
+  // A later fault may make sketchd read the source again, and the new topic doesn't show that it lacks older events.
   await load.resend(
     checker.events.filter(({ via, time }) => via === "topic" && time < cluster.trimmedBefore),
   );
   cluster.trimmedBefore = -Infinity;
 }
 
-/** A power cut on every broker takes records that the workers have read. It leaves no gap: they are no longer due. */
+/** A power cut on every broker removes records that the workers have read. This must leave no gap. */
 export const truncateSource: Fault<Cluster> = async (cluster, random) => {
   const { brokers, checker, load, topics } = cluster;
   const partition = random.below(PARTITIONS);
@@ -147,12 +147,14 @@ export const truncateSource: Fault<Cluster> = async (cluster, random) => {
   await cluster.asker.survey();
 };
 
-/** The source is then read again, which may bring back the gaps of its trims and remakes. */
-function remake(suffix: "deltas" | "state"): Fault<Cluster> {
+/**
+ * Recreates an internal topic. sketchd then reads the source again, which may bring back the gaps of earlier losses.
+ */
+function recreate(suffix: "deltas" | "state"): Fault<Cluster> {
   return (cluster) => {
     const trims = cluster.trimmedBefore > -Infinity ? ["before_start", "deleted"] : [];
     return lose(cluster, ["state_lost", "recreated", ...trims], () =>
-      cluster.withAll(ROLES, (nodes) => remakeInnerTopic(cluster, nodes, suffix)),
+      cluster.withAll(ROLES, (nodes) => recreateInternalTopic(cluster, nodes, suffix)),
     );
   };
 }
@@ -163,16 +165,16 @@ async function addSketchToTrimmed(cluster: Cluster): Promise<void> {
   await lose(cluster, ["before_start"], () => addSketch(cluster, "clicks", name), [name]);
 }
 
-const inTurn =
+const exclusively =
   (fault: Fault<Cluster>): Fault<Cluster> =>
   (cluster, random) =>
-    cluster.losing.runExclusive(() => fault(cluster, random));
+    cluster.lossLock.runExclusive(() => fault(cluster, random));
 
 export const LOSSES = {
-  "remake the deltas": inTurn(remake("deltas")),
-  "remake the state": inTurn(remake("state")),
-  "remake the source": inTurn(remakeSource),
-  "trim unread events": inTurn(trimUnread),
-  "truncate the source": inTurn(truncateSource),
-  "add a sketch to a trimmed topic": inTurn(addSketchToTrimmed),
+  "recreate the deltas": exclusively(recreate("deltas")),
+  "recreate the state": exclusively(recreate("state")),
+  "recreate the source": exclusively(remakeSource),
+  "trim unread events": exclusively(trimUnread),
+  "truncate the source": exclusively(truncateSource),
+  "add a sketch to a trimmed topic": exclusively(addSketchToTrimmed),
 };

@@ -23,7 +23,7 @@ const DEDUPE_RUN = {
 
 const LOSS_FREE = { ...FAULTS, ...OPERATIONS };
 const kindsOf = (faults: object) => Object.keys(faults).length;
-/** The faults of each run by default: whole bursts. Another total is shared out in the same proportion. */
+/** The default number of faults in each run, in whole bursts. Another total is divided in the same proportion. */
 const SHARES = { lossFree: 9 * kindsOf(LOSS_FREE), lossy: 3 * kindsOf({ ...LOSS_FREE, ...LOSSES }) };
 const TOTAL = SHARES.lossFree + SHARES.lossy;
 
@@ -56,7 +56,7 @@ console.log(`Seed ${seed}: ${count} faults on ${values.dedupe ? "dedupe, in two 
 let done = 0;
 const onFault = (kind: string) => console.error(`${new Date().toJSON()} ${++done}/${count} ${kind}`);
 
-/** Two installations in turn. The first loses nothing, so it may never have a gap. */
+/** Runs two installations, one after the other. The first loses nothing, so it must never have a gap. */
 async function breakSketches() {
   const brokers = await startBrokers(3);
   const run = (schedule: Schedule) => runFaults({ brokers, seed, schedule, onFault, logDir });

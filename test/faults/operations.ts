@@ -1,7 +1,7 @@
-// What operators, brokers and disks do that loses no event. None of it may leave a gap.
+// Actions of operators, brokers and disks that lose no event. None of them may leave a gap.
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
+import { sleep } from "@sketchd/async";
 import { flipBit, until } from "../support/index.ts";
 import { type Cluster, ROLES } from "./cluster.ts";
 import { FIRST_WINDOW, SMALL_CELLS, type Source, SOURCES, timeOf } from "./events.ts";
@@ -18,17 +18,17 @@ async function rollOut(cluster: Cluster, roles: readonly Role[]): Promise<void> 
     for (;;) {
       const stale = () =>
         cluster.nodes.filter(
-          (node) => node.role === role && node.config !== cluster.config && (node.meantToRun || node.taken),
+          (node) => node.role === role && node.config !== cluster.config && (node.shouldRun || node.reserved),
         );
-      const takeNext = () => {
-        const free = stale().find(({ taken }) => !taken);
-        return free ? [Object.assign(free, { taken: true })] : stale().length === 0 && [];
+      const reserveNext = () => {
+        const free = stale().find(({ reserved }) => !reserved);
+        return free ? [Object.assign(free, { reserved: true })] : stale().length === 0 && [];
       };
-      const [node] = (await until(takeNext, `a ${role} to restart`, PATIENCE_MS)) as Node[];
+      const [node] = (await until(reserveNext, `a ${role} to restart`, PATIENCE_MS)) as Node[];
       if (!node) return;
       await node.stop();
       await node.start();
-      node.taken = false;
+      node.reserved = false;
     }
   }
   await Promise.all(roles.map(restartAll));
@@ -40,7 +40,7 @@ function configure(cluster: Cluster, name: string, sketch: Cluster["config"]["sk
 
 export const nameOfNext = ({ config }: Cluster) => `added-${Object.keys(config.sketches).length}`;
 
-/** Query processes come first, so the sketch is asked about while workers and mergers still lack it. */
+/** Query processes restart first, so the sketch is queried while workers and mergers still lack it. */
 export async function addSketch(cluster: Cluster, source: Source, name = nameOfNext(cluster)): Promise<void> {
   configure(cluster, name, { source, ...SMALL_CELLS, where: { via: "topic" } });
   await rollOut(cluster, ["query"]);
@@ -48,10 +48,10 @@ export async function addSketch(cluster: Cluster, source: Source, name = nameOfN
   await rollOut(cluster, ROLES);
 }
 
-/** Every process must exit, and the first to start again creates the topic. `nodes` are all of them. */
-export async function remakeInnerTopic(cluster: Cluster, nodes: Node[], suffix: string): Promise<void> {
+/** Deletes an internal topic. Every process must exit, and the first to restart recreates the topic. */
+export async function recreateInternalTopic(cluster: Cluster, nodes: Node[], suffix: string): Promise<void> {
   const { brokers, prefix } = cluster;
-  for (const node of nodes) node.meantToRun = false;
+  for (const node of nodes) node.shouldRun = false;
   await brokers.outage.runExclusive(() => brokers.deleteTopic(`${prefix}-${suffix}`));
   await Promise.all(
     nodes.map(async (node) => {
@@ -66,17 +66,17 @@ export async function remakeInnerTopic(cluster: Cluster, nodes: Node[], suffix: 
         cluster.crashes.push(
           `without its ${suffix} topic, a ${node.role} exited with ${code}: ${node.process.logs.at(-1)?.msg}`,
         );
-      // A mirror of the earlier topic would be refused.
+      // A mirror of the deleted topic would be refused.
       if (suffix === "state") node.wipe();
-      // Others may still run on the earlier topic.
+      // Other processes may still be running with the deleted topic's id.
       await node.start();
     }),
   );
 }
 
 /**
- * Chooses what Kafka is to delete of `clicks`: in each partition, all before the first record that is as new as the
- * next event. The result deletes it.
+ * Chooses the records of `clicks` to delete: in each partition, all before the first record that is as new as the next
+ * event. Returns the function that deletes them.
  */
 export async function planTrim(cluster: Cluster): Promise<() => Promise<void>> {
   const { brokers, checker, load } = cluster;
@@ -102,7 +102,7 @@ export async function planTrim(cluster: Cluster): Promise<() => Promise<void>> {
 export async function trimBehind(cluster: Cluster): Promise<void> {
   const trim = await planTrim(cluster);
   await cluster.caughtUp(PATIENCE_MS);
-  // Until the shards have heard, deleting the workers' groups would leave a gap.
+  // Until the shards have the workers' reports, deleting the workers' consumer groups would leave a gap.
   await sleep(REPORTED_WITHIN_MS);
   await cluster.caughtUp(PATIENCE_MS);
   await trim();
@@ -131,13 +131,13 @@ export const OPERATIONS = {
     SOURCES.map((source) => `workers-${source}`),
   ),
   "delete the mergers' group": deleteGroups("merger", ["mergers"]),
-  "remake the catalog": (cluster) =>
-    cluster.withAll(ROLES, (nodes) => remakeInnerTopic(cluster, nodes, "catalog")),
+  "recreate the catalog": (cluster) =>
+    cluster.withAll(ROLES, (nodes) => recreateInternalTopic(cluster, nodes, "catalog")),
   "add a sketch": (cluster) => addSketch(cluster, "intact"),
 
-  "trim behind the workers": (cluster) => cluster.losing.runExclusive(() => trimBehind(cluster)),
+  "trim behind the workers": (cluster) => cluster.lossLock.runExclusive(() => trimBehind(cluster)),
 
-  /** Longer or shorter, and at the shortest a day or two more than the age of the first event. */
+  /** Makes `retain` longer or shorter, but always at least a day longer than the age of the first event. */
   async "change retain"(cluster, random) {
     const { visitors } = cluster.config.sketches;
     const days = Math.ceil((Date.now() - FIRST_WINDOW) / DAY_MS) + random.pick([1, 2, 30, 400, 9000]);
@@ -145,7 +145,7 @@ export const OPERATIONS = {
     await rollOut(cluster, ROLES);
   },
 
-  /** Takes each partition from its leader, and gives it back as the last replica. It needs three brokers. */
+  /** Removes each partition's leader from its replicas, and adds it back as the last one. Needs three brokers. */
   "move leaders": ({ brokers, prefix }, random) =>
     brokers.outage.runExclusive(async () => {
       const topic = `${prefix}-${random.pick([...SOURCES, "deltas", "state", "catalog"])}`;
@@ -172,8 +172,8 @@ export const OPERATIONS = {
 
   "flip a bit on disk": onNode("merger", async (node, random) => {
     const folder = join(node.dataDir, "leveldb");
-    // It exits if it finds the damage while it runs.
-    node.meantToRun = false;
+    // The merger exits if it finds the damage while it is running.
+    node.shouldRun = false;
     function flip() {
       const files = readdirSync(folder).filter((name) => /\.(ldb|log)$|^MANIFEST/.test(name));
       const file = join(folder, random.pick(files));

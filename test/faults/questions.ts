@@ -1,5 +1,5 @@
-// Puts questions to the HTTP API, and hands every answer to the checker.
-import { setTimeout as sleep } from "node:timers/promises";
+// Queries the HTTP API, and passes every answer to the checker.
+import { sleep } from "@sketchd/async";
 import { until } from "../support/index.ts";
 import type { Checker } from "./checker.ts";
 import { chunksOf, type Event, PAGES, startOf } from "./events.ts";
@@ -14,14 +14,14 @@ const KEYS_PER_LOOKUP = 10_000;
 
 /** The cells of one page or of all, in the windows [from, to). */
 export interface Cells {
-  /** `visitors` if it is left out. */
+  /** `visitors` by default. */
   sketch?: string;
   page?: string;
   from: number;
   to: number;
 }
 
-/** Resolves with a 200 or a 409, or with nothing where a client should try again. Any other status throws. */
+/** Resolves with a 200 or a 409, or with undefined if a client should retry. Any other status throws. */
 export async function call(url: string, type?: string, body?: string) {
   const post = type && { method: "POST", headers: { "content-type": type }, body };
   const reply = await fetch(url, { ...post, signal: AbortSignal.timeout(TIMEOUT_MS) })
@@ -33,26 +33,26 @@ export async function call(url: string, type?: string, body?: string) {
   return reply;
 }
 
-/** Each question resolves with the answer that it had judged, or with nothing if it was refused. */
+/** Each question resolves with its answer, once that has been checked, or with undefined if it was refused. */
 export class Asker {
   /** The sketches that were added during the run. They are like `visitors`, but have no posts. */
   readonly added: string[] = [];
   refused = 0;
-  #strangers = 0;
+  #absentKeys = 0;
 
   constructor(
     readonly checker: Checker,
     readonly url: () => string,
   ) {}
 
-  /** Without cells, of the sketch `streamed`. */
+  /** Without `cells`, counts the sketch `streamed`. */
   async count(cells?: Cells) {
     const { what, sketch, path, matches } = choose("count", cells);
     const [askedAt, reply] = await this.#ask(sketch, cells ? `${path}&by=page&step=1h` : path);
     if (!reply) return undefined;
     const { asOf, ...answer } = JSON.parse(`${reply.body}`);
     const { complete, gaps } = answer;
-    this.checker.judgeCount(what, matches, answer, {
+    this.checker.checkCount(what, matches, answer, {
       sketch,
       askedAt,
       asOf: Date.parse(asOf),
@@ -67,7 +67,7 @@ export class Asker {
     const [askedAt, reply] = await this.#ask(sketch, `${path}&format=redis`);
     if (!reply) return undefined;
     const { headers } = reply.response;
-    this.checker.judgeExport(what, matches, reply.body, {
+    this.checker.checkExport(what, matches, reply.body, {
       sketch,
       askedAt,
       asOf: Date.parse(headers.get("sketchd-as-of")!),
@@ -77,13 +77,13 @@ export class Asker {
     return reply.body;
   }
 
-  async contains(events: readonly Event[], strangers: number) {
+  async contains(events: readonly Event[], absentKeys: number) {
     const keys = events.map(({ key }) => key);
-    while (keys.length < events.length + strangers) keys.push(`stranger-${this.#strangers++}`);
+    while (keys.length < events.length + absentKeys) keys.push(`absent-${this.#absentKeys++}`);
     const [askedAt, reply] = await this.#ask("seen", "contains", { keys });
     if (!reply) return undefined;
     const { present, asOf, complete, gaps } = JSON.parse(`${reply.body}`);
-    this.checker.judgeContains(events, present, {
+    this.checker.checkContains(events, present, {
       sketch: "seen",
       askedAt,
       asOf: Date.parse(asOf),
@@ -93,18 +93,18 @@ export class Asker {
     return present;
   }
 
-  /** Has every small cell and every key judged, which random questions may not get to. */
+  /** Checks every small cell and every key, which random questions may never reach. */
   async survey(): Promise<void> {
     const { events } = this.checker;
     for (const sketch of ["visitors", ...this.added]) {
-      for (const span of spansOf(events))
-        await until(() => this.count({ sketch, ...span }), "a count", PATIENCE_MS);
+      for (const range of windowRangesOf(events))
+        await until(() => this.count({ sketch, ...range }), "a count", PATIENCE_MS);
     }
     for (const some of chunksOf(events, KEYS_PER_LOOKUP))
       await until(() => this.contains(some, 1000), "a lookup", PATIENCE_MS);
   }
 
-  /** As a client would: only after a 409 does it ask for what there is. */
+  /** Asks as a client would: for a complete answer first, and for a partial one only after a 409. */
   async #ask(sketch: string, path: string, body?: object) {
     const ask = (partial?: true) => {
       const url = `${this.url()}/v1/sketches/${sketch}/${path}`;
@@ -114,7 +114,7 @@ export class Asker {
     const askedAt = Date.now();
     let reply = await ask();
     if (reply?.response.status === 409) {
-      this.checker.judgeRefusal(sketch, askedAt, `${reply.body}`);
+      this.checker.checkRefusal(sketch, askedAt, `${reply.body}`);
       reply = await ask(true);
     }
     if (!reply) this.refused++;
@@ -126,7 +126,7 @@ export const windowsOf = (events: readonly Event[]) =>
   1 + events.reduce((last, { window }) => Math.max(last, window), 0);
 
 /** All windows, in ranges that one answer can hold. */
-export function spansOf(events: readonly Event[]): Cells[] {
+export function windowRangesOf(events: readonly Event[]): Cells[] {
   const length = Math.ceil(windowsOf(events) / WINDOWS_MAX);
   return Array.from({ length }, (_, at) => ({ from: at * WINDOWS_MAX, to: (at + 1) * WINDOWS_MAX }));
 }
@@ -154,7 +154,10 @@ function choose(question: string, cells?: Cells) {
   };
 }
 
-/** Mostly about recent events, and often of one shard only, which may answer while others are down. */
+/**
+ * Asks at random until `signal` aborts: mostly about recent events, and often of one shard, which may answer while
+ * others are down.
+ */
 export async function keepAsking(asker: Asker, random: Random, signal: AbortSignal): Promise<void> {
   const { events } = asker.checker;
   const recent = (among: number) => events[events.length - 1 - random.below(Math.min(among, events.length))];
@@ -168,7 +171,7 @@ export async function keepAsking(asker: Asker, random: Random, signal: AbortSign
     () => asker.count(ofPage(recent(100), WINDOWS_MAX)),
     () => asker.count(ofPage(recent(Infinity), WINDOWS_MAX)),
     () => asker.count(around(recent(100), 5)),
-    // The newest sketch may still be reading its topic's past.
+    // The newest sketch may still be backfilling.
     () => asker.count({ sketch: asker.added.at(-1), ...around(recent(Infinity), 5) }),
     () => asker.export(ofPage(recent(100), 1)),
     () => asker.export(ofPage(recent(3000), 1)),

@@ -11,10 +11,10 @@ export function seeded(seed: number) {
     pick: <Item>(items: readonly Item[]) => items[below(items.length)],
     shuffled: <Item>(items: readonly Item[]) =>
       items
-        .map((item) => ({ item, place: below(2 ** 32) }))
-        .sort((a, b) => a.place - b.place)
+        .map((item) => ({ item, rank: below(2 ** 32) }))
+        .sort((a, b) => a.rank - b.rank)
         .map(({ item }) => item),
-    /** A stream of its own, so that what one task draws doesn't depend on the timing of another. */
+    /** An independent generator, so that what one task draws doesn't depend on the timing of another. */
     fork: () => seeded(below(2 ** 32)),
   };
 }

@@ -1,16 +1,17 @@
-// One run: start a cluster, load and question it, break it, let it heal, and audit it.
+// One run: start a cluster, load and query it, inject faults, let it recover, and audit it.
 import { inspect } from "node:util";
 import { audit } from "./audit.ts";
 import type { Brokers } from "./brokers.ts";
-import { buildBundle, type Patch } from "./bundle.ts";
+import type { Patch } from "./bundle.ts";
 import { Cluster, type Size } from "./cluster.ts";
+import { buildSketchd } from "./fleet.ts";
 import { keepAsking } from "./questions.ts";
 import { seeded } from "./random.ts";
 import type { Schedule } from "./schedule.ts";
 
-/** Each may wait seconds for a refusal. */
+/** There are many clients, since each may wait seconds for a refusal. */
 const ASKERS = 10;
-/** Of each kind of question. A cluster that refuses everything is never wrong. */
+/** The answers needed for each kind of question. Without it, a cluster that refuses everything would pass. */
 const ANSWERS_PER_FAULT_MIN = 3;
 
 interface Run {
@@ -24,12 +25,12 @@ interface Run {
   logDir?: string;
 }
 
-/** It has passed if it reports no `violations`, which are wrong answers, and no other `failures`. */
+/** The run has passed if it reports no `violations`, which are wrong answers, and no other `failures`. */
 export async function runFaults(run: Run) {
   const { brokers, seed, schedule, size = { shards: 6, merger: 3, worker: 2, query: 2 } } = run;
   const random = seeded(seed);
   const [forFaults, forLoad, forQuestions] = [random.fork(), random.fork(), random.fork()];
-  const cluster = new Cluster(brokers, await buildBundle(run.mutation), size, forLoad);
+  const cluster = new Cluster(brokers, await buildSketchd(run.mutation), size, forLoad);
   const { checker, asker } = cluster;
   const faults: Record<string, number> = {};
   const failures: string[] = [];
@@ -42,11 +43,11 @@ export async function runFaults(run: Run) {
 
   async function breakAndHeal() {
     await cluster.start();
-    const calm = new AbortController();
+    const faultsOver = new AbortController();
     const tasks = [
-      schedule(cluster, forFaults, onFault).finally(() => calm.abort()),
-      cluster.load.run(calm.signal),
-      ...Array.from({ length: ASKERS }, () => keepAsking(asker, forQuestions, calm.signal)),
+      schedule(cluster, forFaults, onFault).finally(() => faultsOver.abort()),
+      cluster.load.run(faultsOver.signal),
+      ...Array.from({ length: ASKERS }, () => keepAsking(asker, forQuestions, faultsOver.signal)),
     ];
     await Promise.all(tasks.map((task) => task.catch(fail)));
     return failures.length + checker.violations.length === 0 ? audit(cluster) : undefined;
@@ -57,13 +58,13 @@ export async function runFaults(run: Run) {
   if (run.logDir) cluster.saveLogs(run.logDir);
 
   const needed = ANSWERS_PER_FAULT_MIN * Object.values(faults).reduce((sum, count) => sum + count, 0);
-  for (const [kind, count] of Object.entries(checker.judged))
-    if (count < needed) failures.push(`only ${count} answers to ${kind} were judged, of ${needed} needed`);
+  for (const [kind, count] of Object.entries(checker.checked))
+    if (count < needed) failures.push(`only ${count} answers to ${kind} were checked, of ${needed} needed`);
 
   return {
     seed,
     faults,
-    judged: checker.judged,
+    checked: checker.checked,
     incomplete: checker.incomplete,
     refused: asker.refused,
     acknowledgedPosts: checker.events.filter(({ via }) => via === "post").length,

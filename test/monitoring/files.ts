@@ -1,4 +1,4 @@
-// What deploy/monitoring holds, and promtool.
+// Reads the alerts and the dashboard in deploy/monitoring, and runs promtool.
 import { spawnSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -10,7 +10,7 @@ export const read = (file: string) => readFileSync(pathOf(file), "utf8");
 export const ALERTS = parse(read("deploy/monitoring/alerts.yaml")).groups.flatMap(({ rules }) => rules);
 export const DASHBOARD = JSON.parse(read("deploy/monitoring/dashboard.json"));
 
-/** With Grafana's variables filled in. */
+/** The dashboard's queries, with Grafana's variables filled in. */
 export const DASHBOARD_QUERIES: string[] = DASHBOARD.panels
   .flatMap(({ targets = [] }) => targets)
   .map(({ expr }) => expr.replaceAll("$__rate_interval", "1m").replaceAll("$namespace", ".*"));
@@ -23,13 +23,13 @@ export function promtool(args: string[], input?: string) {
 const GROUPING = /\b(?:by|without|on|ignoring)\s*\(([^)]*)\)/g;
 const KEYWORDS = new Set(["and", "or", "unless", "offset", "bool"]);
 
-/** Whatever in a query is no label, function, keyword or number, so that a misspelt prefix is found too. */
+/** The metric names in a query: every word that is not a label, function, keyword or number, even a misspelt one. */
 export function metricsIn(query: string): string[] {
   const bare = query.replace(/\{[^}]*\}|\[[^\]]*\]/g, " ").replace(GROUPING, " ");
   return (bare.match(/\b[a-z_]\w*\b(?!\s*\()/gi) ?? []).filter((word) => !KEYWORDS.has(word));
 }
 
-/** Those that a query matches or groups by. */
+/** The labels that a query matches or groups by. */
 export function labelsIn(query: string): string[] {
   const matched = Array.from(query.matchAll(/(\w+)(?:=~?|![=~])"/g), ([, label]) => label);
   return [...matched, ...Array.from(query.matchAll(GROUPING), ([, list]) => list.split(/,\s*/)).flat()];

@@ -1,15 +1,15 @@
-// One installation goes through these tests in turn. Its peer `us` is well, and its peer `ap` hangs up on every call.
+// These tests share one installation, and run in order. Its peer `us` is healthy, and its peer `ap` closes every
+// connection.
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { Partitioners } from "kafkajs";
 import {
   apiAt,
   asMessages,
-  connectTopics,
+  createScope,
   describeWith,
   sharedKafka,
   type Sketchd,
-  startSketchd,
   uniqueName,
   until,
 } from "../support/index.ts";
@@ -61,31 +61,28 @@ function eventually(process: Sketchd, check: (scraped: Scrape) => unknown) {
 
 describeWith(["kafka", "promtool"], "metrics", () => {
   const deadPeer = createServer((socket) => socket.destroy());
-  const starts: Promise<Sketchd>[] = [];
+  const scope = createScope();
   let topics, topic: string, config, eu: Sketchd, us: Sketchd, api;
 
-  function start(role: string, settings: object) {
-    starts.push(startSketchd(role, { config: settings }));
-    return starts.at(-1)!;
-  }
+  const start = (role: string, settings: object) => scope.start(role, { config: settings });
 
   beforeAll(async () => {
     const { brokers } = sharedKafka();
     await once(deadPeer.listen(0, "127.0.0.1"), "listening");
-    topics = await connectTopics(brokers);
+    topics = await scope.connect();
     topic = await topics.create(1);
     const refusing = uniqueName("refusing");
-    // It takes no record without a key.
+    // A compacted topic refuses records that have no key.
     const configEntries = [{ name: "cleanup.policy", value: "compact" }];
     await topics.admin.createTopics({ topics: [{ topic: refusing, configEntries }], waitForLeaders: false });
 
-    const homes = { eu: { brokers, prefix: uniqueName("eu") }, us: { brokers, prefix: uniqueName("us") } };
-    // A short `within` has paces sent every second.
+    const clusters = { eu: { brokers, prefix: uniqueName("eu") }, us: { brokers, prefix: uniqueName("us") } };
+    // With a short `within`, input watermarks are sent every second.
     const stage = { source: "clicks", key: "id", within: "10s", order: false };
     config = {
       region: "eu",
-      kafka: { ...homes.eu, shards: 2 },
-      peers: { us: homes.us, ap: { brokers: [`127.0.0.1:${deadPeer.address().port}`] } },
+      kafka: { ...clusters.eu, shards: 2 },
+      peers: { us: clusters.us, ap: { brokers: [`127.0.0.1:${deadPeer.address().port}`] } },
       sources: { clicks: { topic } },
       sketches: SKETCHES,
       dedupe: {
@@ -94,7 +91,7 @@ describeWith(["kafka", "promtool"], "metrics", () => {
         stuck: { ...stage, output: refusing },
       },
     };
-    const peer = { region: "us", kafka: { ...homes.us, shards: 2 }, peers: { eu: homes.eu } };
+    const peer = { region: "us", kafka: { ...clusters.us, shards: 2 }, peers: { eu: clusters.eu } };
     [eu, us] = await Promise.all([
       start("serve", config),
       start("serve", { ...peer, sources: { clicks: {} }, sketches: { visitors: SKETCHES.visitors } }),
@@ -103,12 +100,11 @@ describeWith(["kafka", "promtool"], "metrics", () => {
   });
 
   afterAll(async () => {
-    await Promise.allSettled(starts.map(async (each) => (await each).kill()));
-    await topics.close();
+    await scope.close();
     deadPeer.close();
   });
 
-  test("events are counted by outcome, and expiry is held by a dead input alone", async () => {
+  test("events are counted by outcome, and only a dead input holds back expiry", async () => {
     const now = Date.now();
     const clicks = (ids: number[], time: number) =>
       asMessages(ids.map((id) => ({ id, user: id % 2 ? "ada" : undefined }))).map((message) => ({
@@ -177,7 +173,7 @@ describeWith(["kafka", "promtool"], "metrics", () => {
     });
   });
 
-  test("a dead peer, a mismatch and a stuck stage stand out from those that are well", async () => {
+  test("a dead peer, a mismatch and a stuck stage stand out from the healthy ones", async () => {
     await eventually(eu, ({ sum, values }) => {
       const peerLag = (peer: string, sketch: string) => sum("sketchd_peer_lag_seconds", { peer, sketch });
       expect(["us", "ap"].map((peer) => sum("sketchd_peer_reachable", { peer }))).toEqual([1, 0]);
@@ -207,7 +203,7 @@ describeWith(["kafka", "promtool"], "metrics", () => {
     expect(unknownLabels).toEqual([]);
   });
 
-  test("promtool has nothing to say of sketchd's own metrics, and the manual lists just those", async () => {
+  test("promtool finds no problem in sketchd's own metrics, and the manual lists just those", async () => {
     const { text } = await scrape(eu);
     const own = text.match(/^(# \w+ )?sketchd_.*\n/gm)!.join("");
     expect(promtool(["check", "metrics"], own)).toEqual({ status: 0, output: "" });
@@ -245,7 +241,7 @@ describeWith(["kafka", "promtool"], "metrics", () => {
     const before = Date.now();
     process.kill(eu.pid, "SIGSTOP");
     try {
-      // A fetch that is waiting takes the first of these, so there are many.
+      // A pending fetch gets the first of these events, so send many.
       for (let id = 0; id < 10; id++) await topics.send(topic, asMessages([{ id }]));
       await topics.admin.deleteTopicRecords({ topic, partitions: [{ partition: 0, offset: "-1" }] });
     } finally {

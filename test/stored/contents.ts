@@ -1,4 +1,4 @@
-// What the fixtures hold. A fixture is made once for each format version, so this only ever grows.
+// The contents of the fixtures. A fixture is made once for each format version, so only ever add to this file.
 import { until } from "../support/index.ts";
 
 export const SKETCHES = {
@@ -27,7 +27,7 @@ export const events = (from: number, to: number) =>
     return { user, page, ts: Date.UTC(2026, 0, 1, user < 5000 ? 0 : 1) };
   });
 
-/** Before a checkpoint, after it, and posted after it. */
+/** The events from before a checkpoint, those only in the deltas after it, and those posted after it. */
 export const [CHECKPOINTED, LOGGED, POSTED] = [events(0, 5200), events(5200, 5300), events(5300, 5400)];
 
 /** Redis commands that fill a set of keys: "old" before the checkpoint, and "new" after it. */
@@ -42,7 +42,7 @@ export const keyWrites = (set: string) => [
 export const SHARDS = 2;
 export const INTERNAL_TOPICS = ["catalog", "deltas", "state", "dedupe-users-routed", "dedupe-users-state"];
 
-/** It has forwarded the users of CHECKPOINTED and LOGGED. */
+/** The dedupe stage, which has forwarded the users of CHECKPOINTED and LOGGED. */
 export const dedupeTo = (output: string) => ({
   users: { source: "clicks", key: "user", within: "36500d", order: "page", output },
 });
@@ -50,13 +50,13 @@ export const dedupeTo = (output: string) => ({
 export interface Dump {
   /** Committed records by topic, in order, with keys and values in base64. */
   topics: Record<string, { partition: number; key?: string; value: string | null }[]>;
-  /** Of the workers, on the source's one partition. */
+  /** The workers' commit on the source's one partition. */
   commit: { offset: number; metadata: string };
-  /** From format 2 on, what `idsOf` gave. */
+  /** The result of `idsOf` when the dump was made. Format 1 has none. */
   ids?: string[];
 }
 
-/** What stored positions name an installation's topics by. Each has a fixed length. */
+/** The ids by which stored positions name an installation's destination and topics. Each has a fixed length. */
 export async function idsOf(ports, prefix: string, source: string): Promise<string[]> {
   const topics = [source, ...INTERNAL_TOPICS.map((name) => `${prefix}-${name}`)];
   const bounds = await Promise.all(

@@ -1,4 +1,5 @@
-// What an earlier release stored must open whole. Each folder here was made by the release of that format version.
+// Data that an earlier release stored must open with nothing missing. Each folder here was written by the release of
+// that format version.
 import { cpSync, readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { FORMAT_VERSION } from "@sketchd/core";
@@ -29,10 +30,10 @@ import {
 
 const start = processesPerTest();
 const VERSIONS = Array.from({ length: FORMAT_VERSION }, (_, index) => `v${index + 1}`);
-// Old keys among the new, so a change to hashing or routing would show as a second copy.
+// These include old keys, so a change to hashing or routing would show as double counting.
 const LATER = events(5100, 5500);
 
-async function expectWhole(server) {
+async function expectIntact(server) {
   const api = apiAt(server.url);
   const all = [...CHECKPOINTED, ...LOGGED, ...POSTED, ...LATER];
   const fresh = apiAt((await start("serve", { config: configOn() })).url);
@@ -60,17 +61,17 @@ async function expectWhole(server) {
   }
 }
 
-test.each(VERSIONS)("a data directory of %s opens whole, and takes more", async (version) => {
+test.each(VERSIONS)("a data directory of %s opens intact, and takes more events", async (version) => {
   const dataDir = tempDir();
   cpSync(new URL(`${version}/data`, import.meta.url), dataDir, { recursive: true });
   const server = await start("serve", { config: configOn(), dataDir, args: WITH_REDIS });
   const api = apiAt(server.url);
   expect((await api.status()).shards[0].checkpointOffset).toBeGreaterThan(0);
   await api.post("clicks", LATER);
-  await expectWhole(server);
+  await expectIntact(server);
 });
 
-test("a shard that was stored without rollups checkpoints unasked, so that those it makes outlast it", async () => {
+test("a shard that was stored without rollups checkpoints by itself, so that its new rollups are stored", async () => {
   const dataDir = tempDir();
   cpSync(new URL("v1/data", import.meta.url), dataDir, { recursive: true });
   const { logs } = await start("serve", { config: configOn(), dataDir, args: ["--log-level", "debug"] });
@@ -79,7 +80,7 @@ test("a shard that was stored without rollups checkpoints unasked, so that those
 });
 
 describeWith(["kafka"], "topics", () => {
-  test.each(VERSIONS)("of %s open whole, and the workers go on where they were", async (version) => {
+  test.each(VERSIONS)("of %s open intact, and the workers resume from their commit", async (version) => {
     const dump = JSON.parse(
       gunzipSync(readFileSync(new URL(`${version}/topics.json.gz`, import.meta.url))).toString(),
     );
@@ -90,7 +91,7 @@ describeWith(["kafka"], "topics", () => {
     const config = { ...configOn(topic), kafka, dedupe: dedupeTo(uniqueName("unique")) };
     const noMirror = () => ({ get: async () => [] });
     await ports.dedupe({ name: "users", topic, regions: [], ...config.dedupe.users }, "local", noMirror);
-    // Kafka chooses a topic's id, so the dump is made to name these topics in place of those that it came from.
+    // Kafka chooses topic ids, so the ids in the dump are replaced with those of the new topics.
     const ids = await idsOf(ports, kafka.prefix, topic);
     const renamed = (text) =>
       (dump.ids ?? []).reduce((all, id, index) => all.replaceAll(id, ids[index]), text);
@@ -104,7 +105,7 @@ describeWith(["kafka"], "topics", () => {
       }));
       await topics.send(`${kafka.prefix}-${name}`, records);
     }
-    // Tombstones stand in for the events that were read, so only the dump can bring those back.
+    // Tombstones stand in for the events that were already read, so only the dump can restore those.
     await topics.send(topic, [...Array(dump.commit.offset).fill({ value: null }), ...asMessages(LATER)]);
     const committed = new AbortController();
     await ports.source("clicks", topic).run(async (lease) => {
@@ -116,7 +117,7 @@ describeWith(["kafka"], "topics", () => {
     const server = await start("serve", { config, args: WITH_REDIS });
     const api = apiAt(server.url);
     await api.caughtUp();
-    await expectWhole(server);
+    await expectIntact(server);
     const counted = (outcome) =>
       api.metric(`sketchd_dedupe_events_total{dedupe="users",outcome="${outcome}"}`);
     await until(

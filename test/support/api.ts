@@ -1,4 +1,4 @@
-// The HTTP API, for tests that are about something else. Anything but a 200 throws.
+// A client of the HTTP API, for tests that are not about the API itself. Any status but 200 throws.
 import { until } from "./until.ts";
 
 export function apiAt(url: string) {
@@ -35,7 +35,7 @@ export function apiAt(url: string) {
       const lines = (await (await call("/metrics")).text()).split("\n");
       return Number(lines.find((line) => line.startsWith(`${name} `))?.slice(name.length));
     },
-    /** Resolves once every sketch holds all that was in its source before this call. */
+    /** Resolves once every sketch includes all the events that were in its source before this call. */
     async caughtUp(timeoutMs?: number): Promise<void> {
       const now = Date.now();
       const fresh = async () =>

@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { tempDir } from "./scratch.ts";
 
-/** The paths of a new self-signed certificate for 127.0.0.1, which is its own authority, and of its key. */
+/** Creates a self-signed certificate for 127.0.0.1, and returns the paths of its files. It is its own CA. */
 export function makeCertificate(): { cert: string; key: string; ca: string } {
   const folder = tempDir();
   const [cert, key] = [join(folder, "cert.pem"), join(folder, "key.pem")];

@@ -1,4 +1,4 @@
-// What a failing disk does to files. They change in place, so a process that has one open sees it.
+// Simulates a failing disk. Files are changed in place, so a process that has one open sees the damage.
 import { closeSync, openSync, readdirSync, readFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
 
@@ -10,7 +10,7 @@ export function flipBit(file: string, bit: number): void {
   closeSync(descriptor);
 }
 
-/** Flips a bit of `text` in the oldest table or journal of a data directory that has it, and gives that file's name. */
+/** Flips a bit of `text` in the oldest LevelDB table or journal that contains it, and returns that file's name. */
 export function flipBitOf(dataDir: string, text: string): string {
   const folder = join(dataDir, "leveldb");
   for (const name of readdirSync(folder).filter((name) => /\.(ldb|log)$/.test(name))) {

@@ -9,5 +9,5 @@ export { until } from "./until.ts";
 export { configFile, runSketchd, type Sketchd, startSketchd } from "./sketchd.ts";
 export { apiAt } from "./api.ts";
 export { asMessages, connectTopics } from "./topics.ts";
-export { processesPerTest } from "./processes.ts";
+export { createScope, processesPerTest, type Scope, withScope } from "./processes.ts";
 export { flipBit, flipBitOf } from "./damage.ts";

@@ -13,10 +13,10 @@ export type Need =
   | "kube-apiserver"
   | "docker-compose";
 
-/** Why each need that this machine can't meet is missing. */
+/** The reason for each need that this machine can't meet. */
 export type Missing = Partial<Record<Need, string>>;
 
-/** `describe`, or a skip that the end of the run reports with its reason. */
+/** Like `describe`, but skips the tests if a need is not met. The end of the run reports the reason. */
 export function describeWith(needs: readonly Need[], title: string, body: () => void): void {
   const missing: Missing = JSON.parse(process.env.SKETCHD_TEST_MISSING ?? "{}");
   const reasons = new Set(needs.flatMap((need) => missing[need] ?? []));

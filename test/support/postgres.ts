@@ -14,7 +14,7 @@ export function postgresPrograms(): string | undefined {
 
 /** An empty PostgreSQL on loopback. */
 export async function startPostgres(): Promise<{ url: string; stop(): Promise<void> }> {
-  // It refuses to run as root, and another user can't enter the run's scratch folder.
+  // PostgreSQL refuses to run as root, and another user can't enter the run's scratch folder.
   const folder = mkdtempSync(join(tmpdir(), "sketchd-postgres-"));
   const asUser =
     process.getuid!() === 0 ? ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"] : [];

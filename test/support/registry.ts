@@ -18,7 +18,7 @@ interface Registration {
   softDeleted?: boolean;
 }
 
-/** `indexes` are Protobuf's, already encoded. */
+/** Wraps a payload in Confluent's wire format. `indexes` are Protobuf's message indexes, already encoded. */
 export function framed(id: number, payload: Uint8Array, indexes: number[] = []): Buffer {
   const head = Buffer.of(0, 0, 0, 0, 0, ...indexes);
   head.writeUInt32BE(id, 1);
@@ -30,7 +30,7 @@ export async function startRegistry(credentials?: string) {
   const registry = {
     url: "",
     requests: [] as string[],
-    /** An HTTP status to give every request, or what to do with its connection. */
+    /** The HTTP status with which to fail every request, or what to do with its connection instead of answering. */
     fault: undefined as number | "reset" | "hang" | undefined,
     /** Returns the id. An Avro schema has no `schemaType`. */
     register(schema: string | object, registration: Registration = {}): number {

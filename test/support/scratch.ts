@@ -5,12 +5,12 @@ import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
-/** For topics, groups and prefixes, since suites share a broker. */
+/** A unique name for a topic, consumer group or prefix, since the suites share a broker. */
 export function uniqueName(prefix: string): string {
   return `${prefix}-${randomBytes(5).toString("hex")}`;
 }
 
-/** A new, empty folder. Under jest it goes when the run ends. */
+/** Creates an empty folder. Under jest, it is deleted when the run ends. */
 export function tempDir(): string {
   return mkdtempSync(join(process.env.SKETCHD_TEST_SCRATCH ?? tmpdir(), "sketchd-"));
 }
@@ -18,8 +18,8 @@ export function tempDir(): string {
 const givenPorts = new Set<number>();
 
 /**
- * A loopback port that nothing listens on. It lies below the ephemeral range, where an outgoing
- * connection could take it before its server has started, or between a kill and a restart.
+ * A free loopback port. It is below the ephemeral range, because an outgoing connection could take an ephemeral port
+ * before its server has started, or between a kill and a restart.
  */
 export async function freePort(): Promise<number> {
   for (;;) {

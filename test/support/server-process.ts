@@ -7,21 +7,22 @@ import { until } from "./until.ts";
 // of the pipe closes. So no server outlives us, even if we are killed with no chance to clean up.
 const TETHER = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@"';
 
-// Linux may share the cores out by session, and each server has its own. All of jest's workers would then get one
-// server's share, and the proxies in them would stall until Kafka's sessions lapse.
-const YIELD = process.env.JEST_WORKER_ID ? "{ echo 5 >/proc/self/autogroup; } 2>/dev/null; " : "";
+// Linux's autogroup scheduler divides the CPU equally among process sessions, and each server has a session of its own.
+// All of jest's workers together would get one server's share, and the proxies that run in them would stall until
+// consumer group sessions time out.
+const LOWER_PRIORITY = process.env.JEST_WORKER_ID ? "{ echo 5 >/proc/self/autogroup; } 2>/dev/null; " : "";
 
-/** The arguments for `spawn`, which also needs `detached` and a pipe as standard input. */
+/** The arguments for `spawn` of a command that dies with this process. It needs `detached` and a pipe as stdin. */
 export function tethered(command: readonly string[]): [string, string[]] {
-  return ["sh", ["-c", YIELD + TETHER, "sh", ...command]];
+  return ["sh", ["-c", LOWER_PRIORITY + TETHER, "sh", ...command]];
 }
 
 export interface ServerProcess {
   readonly pid: number;
   /** Resolves once the server has logged that it is ready. Rejects, with the end of its log, if it doesn't. */
   readonly ready: Promise<void>;
-  /** `kill -9`. Resolves once the process is gone. */
-  kill(): Promise<void>;
+  /** Sends SIGKILL by default. Resolves once the process has exited. */
+  kill(signal?: NodeJS.Signals): Promise<void>;
 }
 
 export function spawnServer(command: readonly string[], logFile: string, readyLine: string): ServerProcess {
@@ -33,8 +34,8 @@ export function spawnServer(command: readonly string[], logFile: string, readyLi
   const logged = () => readFileSync(logFile, "utf8");
   const running = () => child.exitCode === null && child.signalCode === null;
 
-  async function kill() {
-    child.kill("SIGKILL");
+  async function kill(signal: NodeJS.Signals = "SIGKILL") {
+    child.kill(signal);
     await exited;
   }
 

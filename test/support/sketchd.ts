@@ -12,21 +12,23 @@ import { tethered } from "./server-process.ts";
 import { until } from "./until.ts";
 
 export const BUNDLE = fileURLToPath(new URL("../../services/cli/dist/sketchd.js", import.meta.url));
+/** Under jest, a copy of the bundle that starts faster (see precompile.ts). Benchmarks measure the bundle itself. */
+const DEFAULT_SCRIPT = process.env.SKETCHD_TEST_PRECOMPILED ?? BUNDLE;
 
 export interface SketchdOptions {
   config?: object;
   args?: string[];
   dataDir?: string;
-  /** The program and its first arguments, if not this checkout's bundle. */
+  /** The program and its first arguments. By default, this checkout's build. */
   program?: string[];
-  /** False to resolve as soon as it listens. */
+  /** If false, resolves as soon as the process listens, without waiting for /readyz. */
   ready?: boolean;
 }
 
 export interface Sketchd {
   url: string;
   pid: number;
-  /** Standard error: pino's lines parsed, any other as `{ msg }`. */
+  /** The lines of standard error. pino's JSON lines are parsed, and any other line becomes `{ msg }`. */
   logs: Record<string, unknown>[];
   /** Lines of standard output. */
   printed: string[];
@@ -53,7 +55,7 @@ export async function startSketchd(command: string, options: SketchdOptions): Pr
     config,
     args = [],
     dataDir = tempDir(),
-    program = [process.execPath, BUNDLE],
+    program = [process.execPath, DEFAULT_SCRIPT],
     ready = true,
   } = options;
   const configured = config ? ["--config", configFile(config), "--data-dir", dataDir] : [];
@@ -95,7 +97,7 @@ export async function startSketchd(command: string, options: SketchdOptions): Pr
 
 /** Runs a command to its end. */
 export async function runSketchd(args: string[], env: Record<string, string> = {}) {
-  const child = spawn(process.execPath, [BUNDLE, ...args], {
+  const child = spawn(process.execPath, [DEFAULT_SCRIPT, ...args], {
     env: { ...process.env, ...env },
     timeout: 90_000,
   });

@@ -1,9 +1,12 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
+import { readdirSync } from "node:fs";
 import { connect, createServer } from "node:net";
+import { basename, dirname } from "node:path";
 import { pipeline } from "node:stream";
 import kafkajs from "kafkajs";
 import { describeWith, freePort, sharedKafka, startKafka, startRedis, uniqueName, until } from "./index.ts";
+import { BUNDLE } from "./sketchd.ts";
 
 async function withAdmin(brokers, use) {
   const admin = new kafkajs.Kafka({
@@ -37,6 +40,19 @@ test("a wait that times out names what it waited for, and the last error", async
   });
 });
 
+// Most suites run a precompiled copy of the bundle, in which esbuild and not Node has resolved the libraries.
+test("Node can load every chunk of the bundle", () => {
+  const folder = dirname(BUNDLE);
+  const chunks = readdirSync(folder).filter((name) => name.endsWith(".js") && name !== basename(BUNDLE));
+  const script = chunks.map((name) => `await import("./${name}");`).join("");
+  const args = ["--input-type=module", "--eval", script];
+  expect(chunks.length).toBeGreaterThan(0);
+  expect(spawnSync(process.execPath, args, { cwd: folder, encoding: "utf8" })).toMatchObject({
+    status: 0,
+    stderr: "",
+  });
+});
+
 describeWith(["redis-server"], "a test's server", () => {
   test("answers until it is stopped", async () => {
     const redis = await startRedis();
@@ -45,7 +61,7 @@ describeWith(["redis-server"], "a test's server", () => {
     expect(await isListening(redis.port)).toBe(false);
   });
 
-  test("goes when the process that started it is killed", async () => {
+  test("exits when the process that started it is killed", async () => {
     const script = `
       const { startRedis } = await import(${JSON.stringify(new URL("redis.ts", import.meta.url))});
       process.stdout.write(String((await startRedis()).port));`;
@@ -53,7 +69,7 @@ describeWith(["redis-server"], "a test's server", () => {
     const port = Number(await once(starter.stdout, "data"));
     expect(await isListening(port)).toBe(true);
     starter.kill("SIGKILL");
-    await until(async () => !(await isListening(port)), "the server to go");
+    await until(async () => !(await isListening(port)), "the server to exit");
   });
 });
 

@@ -1,4 +1,4 @@
-// Source topics, written as any other client would write them.
+// Creates and writes source topics with kafkajs, as an application would.
 import { Kafka, logLevel, type Message, Partitioners } from "kafkajs";
 import { uniqueName } from "./scratch.ts";
 import { until } from "./until.ts";
@@ -24,7 +24,7 @@ export async function connectTopics(brokers: string[]) {
       await until(() => admin.fetchTopicOffsets(topic), `leaders for ${topic}`);
       return topic;
     },
-    /** Resolves once the broker no longer lists them. A client that has written to one must connect anew. */
+    /** Resolves once the broker no longer lists the topics. A client that has written to one of them must reconnect. */
     async remove(...names: string[]): Promise<void> {
       await admin.deleteTopics({ topics: names });
       const isGone = async () => !(await admin.listTopics()).some((topic) => names.includes(topic));

@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 
-/** Most conditions are requests, so among jest's suites a long wait asks less often. Benchmarks time their waits. */
+/**
+ * Most conditions send a request, so under jest a long wait polls less often. Benchmarks time their waits, and don't.
+ */
 const POLL_MS = { least: 25, most: process.env.JEST_WORKER_ID ? 200 : 25, shareOfWait: 0.1 };
 
 /**

@@ -1,23 +1,23 @@
 image:
   # No image is published: build deploy/Dockerfile, push it, and name it here.
   repository: sketchd
-  tag: "" # The chart's appVersion.
+  tag: "" # By default, the chart's appVersion.
   pullPolicy: IfNotPresent
-  pullSecrets: [] # Names.
+  pullSecrets: [] # The names of image pull Secrets.
 
-# sketchd's configuration (docs/reference/configuration.md), less `auth` and `tls`, which are set below.
+# sketchd's configuration (docs/reference/configuration.md), without `auth` and `tls`, which are set below.
 # Under `kafka` and each of `peers`, certificates and passwords are references to Secrets:
 #   ssl: { ca: { secret: kafka-ca, key: ca.crt } }
 #   sasl: { mechanism: scram-sha-512, username: sketchd, password: { secret: kafka-user, key: password } }
 config:
   kafka:
     brokers: ["kafka:9092"]
-  sources: {} # Write one that has no settings as NAME: {}.
+  sources: {} # Write a source that has no settings as NAME: {}.
   sketches: {}
 
 # Text files to put beside the configuration, by name, such as a source's .proto.
 files: {}
-# More variables for every role, in Kubernetes' form, for each ${NAME} in `config`.
+# Extra environment variables for every role, in Kubernetes' form, for each ${NAME} in `config`.
 env: []
 
 auth:
@@ -33,7 +33,7 @@ host: 0.0.0.0 # "::" where pods have IPv6 addresses.
 logLevel: info
 podAnnotations: {}
 podLabels: {}
-# Each role's pods are spread over these, as far as the nodes allow.
+# Each role's pods are spread over these topology keys, as far as the nodes allow.
 spreadOver: [topology.kubernetes.io/zone, kubernetes.io/hostname]
 # Set these to null where the platform assigns ids.
 podIds: { runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000 }
@@ -47,7 +47,7 @@ worker:
 
 merger:
   replicas: 2
-  # Bloom filters come on top of about 1 GiB: see docs/guides/sizing.md.
+  # A merger needs about 1 GiB, plus its Bloom filters: see docs/guides/sizing.md.
   resources:
     requests: { cpu: 500m, memory: 2Gi }
     limits: { memory: 2Gi }
@@ -79,10 +79,10 @@ dedupe:
 # Each list is a NetworkPolicy's `from`, and an empty one admits nobody.
 networkPolicy:
   enabled: true
-  # May reach the query pods. By default, this namespace.
+  # Who may reach the query pods. By default, this namespace.
   clients:
     - podSelector: {}
-  # May reach every role, for /metrics.
+  # Who may reach every role, for /metrics.
   monitoring:
     - namespaceSelector:
         matchLabels: { kubernetes.io/metadata.name: monitoring }
@@ -91,14 +91,14 @@ networkPolicy:
 serviceMonitor:
   enabled: false
   interval: 30s
-  labels: {} # Those that your Prometheus selects by.
+  labels: {} # The labels by which your Prometheus selects ServiceMonitors.
 
 # Scales the workers on their lag. Needs KEDA 2.15 or later.
 keda:
   enabled: false
   minReplicas: 2
   maxReplicas: 12
-  lagPerWorker: 500000 # Records.
+  lagPerWorker: 500000 # In records.
 
 # Adds the source and the sketch "helm-test", so that `helm test` writes into none of yours.
 helmTest:

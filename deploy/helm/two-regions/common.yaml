@@ -1,7 +1,7 @@
 # What both regions share. Each has a Kubernetes cluster and a Kafka of its own: see docs/guides/deploy.md.
 config:
   kafka:
-    shards: 12 # The same everywhere.
+    shards: 12 # Must be the same in every region.
     replicationFactor: 3
   sources:
     clicks: { topic: clicks }

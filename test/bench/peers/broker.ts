@@ -3,7 +3,7 @@ import { STEADY_COMPILERS } from "./programs.ts";
 
 export function startBroker(directory: string): ReturnType<typeof startKafka> {
   return startKafka({
-    // With the optimizing compiler, which the tests' broker goes without.
+    // Unlike the tests' broker, this one uses the optimizing compiler.
     jvm: ["-Xms1g", "-Xmx1g", "-XX:+UseSerialGC", STEADY_COMPILERS],
     settings: {
       "log.dirs": directory,

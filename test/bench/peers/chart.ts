@@ -1,4 +1,4 @@
-// Panels of bars as SVG, two abreast. It has no background, and its colours read on both white and black.
+// Draws bar charts as SVG, two to a row. The image has no background, and its colours work on both white and black.
 import { figure } from "./report.ts";
 import type { Bars } from "./section.ts";
 

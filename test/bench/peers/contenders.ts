@@ -1,4 +1,4 @@
-// The pipeline's peers. Each starts, warms up, is measured over a backlog, and has its answers checked.
+// The contenders of the pipeline benchmark. Each warms up, is measured over a backlog, and has its answers checked.
 import { startRedis } from "../../support/index.ts";
 import { meter, type Usage } from "./meter.ts";
 import { javaProgram, nodeProgram, withWarmProgram } from "./programs.ts";
@@ -9,7 +9,7 @@ const STREAMS_JVM = ["-XX:+UseG1GC", "-Xms320m", "-Xmx320m", "-XX:+UseTransparen
 const KAFKAJS_NODE = ["--max-semi-space-size=64"];
 
 export function runStreams(context: Context, topic: Backlog, warmUp: Topic): Promise<Usage> {
-  // Twice, since a new application's objects send some compiled code back to the interpreter.
+  // Warms up twice, since a new application's objects deoptimize some compiled code.
   const topics = { topic, warmUps: [warmUp, warmUp] };
   return withWarmProgram(context, javaProgram("Sketches", STREAMS_JVM), topics, async (jvm) => {
     const usage = await meter(context, { JVM: jvm }, topic.events, () => jvm.ask("run"));

@@ -1,13 +1,13 @@
 // sketchd's dedupe stage beside Kafka Streams with a RocksDB window store, both exactly once.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
-import { createInterface } from "node:readline";
 import { once } from "node:events";
+import { createInterface } from "node:readline";
 import { crc32c } from "@node-rs/crc32";
 import { GROUPS } from "../../../packages/kafka/src/group/names.ts";
 import { apiAt } from "../../support/index.ts";
+import { interleave } from "../measure.ts";
 import { asNdjson, events } from "../workload.ts";
-import { inTurns } from "../measure.ts";
 import { holdGroup } from "./gate.ts";
 import { eventsPerCpuSecond, logged, meter, type Usage, USAGE_HEAD, usageCells } from "./meter.ts";
 import { javaProgram, withWarmProgram } from "./programs.ts";
@@ -21,7 +21,7 @@ const WARM_UP_EVENTS = 300_000;
 const COPY_STEP = 20;
 const STREAMS_JVM = ["-XX:+UseSerialGC", "-Xms256m", "-Xmx256m", "-Xmn128m", "-XX:+UseTransparentHugePages"];
 
-/** Of a set of events, in any order. */
+/** A checksum of a set of events, which doesn't depend on their order. */
 class Digest {
   count = 0;
   checksum = 0;
@@ -97,15 +97,15 @@ async function runSketchd(context: Context, input: Input, warmUp: Input): Promis
       });
       const counter = (name: string, outcome: string) =>
         apiAt(dedupe.url).metric(`sketchd_dedupe_events_total{dedupe="${name}",outcome="${outcome}"}`);
-      const judged = (name: string, { events, unique }: Input) =>
+      const processed = (name: string, { events, unique }: Input) =>
         eventually(async () => {
           const forwarded = await counter(name, "forwarded");
           return forwarded >= unique.count && forwarded + (await counter(name, "duplicate")) >= events;
-        }, `the stage ${name} to judge every event`);
+        }, `the stage ${name} to process every event`);
 
-      await judged("warm", warmUp);
+      await processed("warm", warmUp);
       const usage = await meter(context, { dedupe }, input.events, () =>
-        open().then(() => judged("clicks", input)),
+        open().then(() => processed("clicks", input)),
       );
       await checkOutput(context, "sketchd", stage("clicks").output, input);
       return usage;
@@ -127,7 +127,7 @@ function runStreams(context: Context, input: Input, warmUp: Input): Promise<Usag
 export async function dedupe(context: Context): Promise<Result> {
   const input = await produceWithCopies(context, Math.round(EVENTS * context.scale));
   const warmUp = await produceWithCopies(context, WARM_UP_EVENTS);
-  const runs = await inTurns(context.rounds, {
+  const runs = await interleave(context.rounds, {
     sketchd: async () => logged("sketchd", await runSketchd(context, input, warmUp)),
     "Kafka Streams": async () => logged("Kafka Streams", await runStreams(context, input, warmUp)),
   });

@@ -1,6 +1,6 @@
 // What an event costs sketchd with ten times the events, and with ten times the groups.
+import { interleave } from "../measure.ts";
 import { PAGES } from "../workload.ts";
-import { inTurns } from "../measure.ts";
 import { logged, medianOf, USAGE_HEAD, usageCells } from "./meter.ts";
 import type { Context, Result, Row } from "./section.ts";
 import { runSketchd } from "./sketchd.ts";
@@ -10,7 +10,7 @@ export async function growth(context: Context): Promise<Result> {
   const [{ none: usual }, { none: warmUp }] = [await mainTopics(context), await warmUpTopics(context)];
   const { none: fewer } = await produceViews(context, { events: Math.round(usual.events / 10) }, ["none"]);
   const { none: wider } = await produceViews(context, { events: usual.events, pages: 10 * PAGES }, ["none"]);
-  const runs = await inTurns(context.rounds, {
+  const runs = await interleave(context.rounds, {
     fewer: async () => logged("a tenth of the events", await runSketchd(context, fewer, warmUp)),
     usual: async () => logged("the workload", await runSketchd(context, usual, warmUp)),
     wider: async () => logged("ten times the pages", await runSketchd(context, wider, warmUp)),

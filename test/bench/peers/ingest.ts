@@ -1,5 +1,5 @@
 // Standalone ingest over HTTP, up to a durable answer, beside JSON.parse alone.
-import { inTurns, median } from "../measure.ts";
+import { interleave, median } from "../measure.ts";
 import { withPosting } from "./posting.ts";
 import type { Context, Result, Row } from "./section.ts";
 
@@ -10,9 +10,9 @@ export async function ingest({ scale, rounds }: Context): Promise<Result> {
   const speedOf = (ns: number[]) => (count * 1e9) / median(ns);
   const rows: Row[] = [];
   for (const perPost of [100_000, 10_000]) {
-    // One more round comes first, to warm both up.
+    // An extra first round warms up both contenders.
     const { parse, post } = await withPosting({ count, perPost, rounds: rounds + 1 }, (contenders) =>
-      inTurns(rounds + 1, contenders),
+      interleave(rounds + 1, contenders),
     );
     rows.push({
       measure: `Standalone, posts of ${perPost.toLocaleString("en")}`,

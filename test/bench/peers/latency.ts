@@ -1,4 +1,4 @@
-// From an event to an answer that includes it, while sketchd takes half of its full load.
+// The time from an event to an answer that includes it, while sketchd takes half of its full load.
 import assert from "node:assert/strict";
 import { setTimeout } from "node:timers/promises";
 import { apiAt, connectTopics, until } from "../../support/index.ts";
@@ -8,12 +8,12 @@ import type { Context, Result } from "./section.ts";
 import { answersOf, runSketchd, withWarmSketchd } from "./sketchd.ts";
 import { createTopic, deleteTopics, mainTopics, PARTITIONS, warmUpTopics } from "./topics.ts";
 
-/** As in services/worker/src/worker.ts. */
+/** The worker's flush interval, from services/worker/src/worker.ts. */
 const FLUSH_INTERVAL_MS = 250;
-/** Flushes don't keep this beat, so probes meet them at every phase. */
+/** Not a divisor of the flush interval, so probes meet flushes at every phase. */
 const PROBE_MS = 17;
 const POLL_MS = 20;
-/** Of the rate that was asked for. Below it, the delays would be those of an easier load. */
+/** The share of the requested rate that the load must reach. Below it, the delays would be those of an easier load. */
 const RATE_SHARE_MIN = 0.97;
 
 /** Sends events among the load until it ends, and times each from when it was due until its id is present. */
@@ -27,7 +27,7 @@ async function probe(context: Context, topic: string, url: string, load: () => P
   async function write(): Promise<void> {
     for (let [sent, dueAt] = [0, performance.now()]; isLoaded;) {
       const messages = [];
-      // From when it was due, so that a stall in writing hides no delay.
+      // A probe is timed from when it was due, which avoids coordinated omission.
       for (; dueAt <= performance.now(); dueAt += PROBE_MS) {
         const event = { event_id: `probe-${sent}`, ts: START_MS, user_id: "u0", page: "/probe" };
         waiting.set(event.event_id, dueAt);

@@ -1,5 +1,5 @@
-// sketchd beside what people would otherwise use, on one broker. Exits 1 on a missed target or a wrong answer.
-// At full size it rewrites its part of docs/reference/performance.md. Sections that it doesn't run keep their last figures.
+// sketchd beside what people would otherwise use, on one broker. Exits 1 on a missed target or a wrong answer. At full
+// size it rewrites its part of docs/reference/performance.md. Sections that it doesn't run keep their last figures.
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Argument, InvalidArgumentError, program } from "commander";
@@ -52,7 +52,7 @@ const names = Object.keys(SECTIONS).filter(
 const missing = whatIsMissing(names.includes("pipeline") || names.includes("questions"));
 if (missing) program.error(`Can't run the benchmark: ${missing}.`, { exitCode: 2 });
 
-// Gigabytes of topics and stores, which must go after Ctrl-C too.
+// The scratch folder holds gigabytes of topics and stores, which must be deleted after Ctrl-C too.
 const scratch = (process.env.SKETCHD_TEST_SCRATCH = tempDir());
 process.on("exit", () => rmSync(scratch, { recursive: true, force: true, maxRetries: 5 }));
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));

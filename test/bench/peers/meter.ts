@@ -5,7 +5,7 @@ import { median } from "../measure.ts";
 import type { Context } from "./section.ts";
 
 export interface Cost {
-  /** CPU time an event, of all threads, in user and kernel mode. */
+  /** CPU time per event, over all threads, in user and kernel mode. */
   readonly ns: number;
   /** Peak resident memory. */
   readonly mb: number;
@@ -19,7 +19,7 @@ export interface Usage extends Cost {
 
 export const sum = (values: readonly number[]): number => values.reduce((a, b) => a + b, 0);
 
-/** Leaves out a JVM's compilers: they go on for minutes after any warm-up, and then cost nothing. */
+/** A process's CPU time without a JVM's JIT compiler threads, which run for minutes after any warm-up and then stop. */
 function workSeconds({ pid }: { pid: number }): number {
   const threads = readdirSync(`/proc/${pid}/task`).map((thread) => {
     try {
@@ -78,7 +78,7 @@ export function usageCells(runs: readonly Usage[]): (string | number)[] {
   ];
 }
 
-/** Shows a run as it ends, since a section takes minutes. */
+/** Prints a run's figures as soon as it ends, since a section takes minutes. */
 export function logged<Run extends Usage>(what: string, run: Run): Run {
   const parts = Object.entries(run.processes).map(
     ([name, { ns, mb }]) => `${name} ${ns.toFixed(0)} ns ${mb} MB`,

@@ -1,5 +1,5 @@
 // From a topic to answers: sketchd beside Kafka Streams, kafkajs with Redis, and fetching alone.
-import { inTurns } from "../measure.ts";
+import { interleave } from "../measure.ts";
 import { runFloor, runRedis, runStreams } from "./contenders.ts";
 import { eventsPerCpuSecond, logged, medianOf, USAGE_HEAD, usageCells } from "./meter.ts";
 import type { Context, Result } from "./section.ts";
@@ -14,11 +14,11 @@ const peakMb = (runs) => medianOf(runs, ({ mb }) => mb);
 async function compareOn(context: Context, codec: Codec) {
   const label = codec === "none" ? "uncompressed" : codec;
   const [backlog, warmUp] = [(await mainTopics(context))[codec], (await warmUpTopics(context))[codec]];
-  const turns = Object.entries(CONTENDERS).map(([name, run]) => [
+  const contenders = Object.entries(CONTENDERS).map(([name, run]) => [
     name,
     async () => logged(`${name}, ${label}`, await run(context, backlog, warmUp)),
   ]);
-  const runs = await inTurns<string, any>(context.rounds, Object.fromEntries(turns));
+  const runs = await interleave<string, any>(context.rounds, Object.fromEntries(contenders));
 
   const against = (name: string, figure) => ({
     sketchd: figure(runs.sketchd),

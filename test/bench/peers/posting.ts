@@ -6,7 +6,7 @@ import { apiAt, startSketchd, tempDir } from "../../support/index.ts";
 import { timeParsing } from "../measure.ts";
 import { asNdjson, CONFIG, events } from "../workload.ts";
 
-/** Each gives the CPU time of one round, in nanoseconds. */
+/** Each function returns the CPU time of one round, in nanoseconds. */
 interface Contenders {
   parse(): number;
   post(round: number): Promise<number>;

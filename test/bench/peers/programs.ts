@@ -3,7 +3,7 @@
 //
 //   prepare ID TOPIC EVENTS   connect, under the group and topic prefix ID, but read nothing yet
 //   run                       read that many events, and answer once the results are committed
-//   close                     let go of it all, ready for another `prepare`
+//   close                     release everything, ready for another `prepare`
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -17,11 +17,11 @@ import { classpathOf } from "../../support/kafka/jars.ts";
 import type { Context } from "./section.ts";
 import { deleteTopics, type Topic } from "./topics.ts";
 
-/** Git ignores it. */
+/** The folder for built programs and results. Git ignores it. */
 export const OUT = fileURLToPath(new URL("out", import.meta.url));
 const SOURCES = fileURLToPath(new URL("programs", import.meta.url));
 const LIFETIME_MS = 900_000;
-/** The time of a compiler thread that ended could not be told from the rest. */
+/** Keeps JIT compiler threads alive, since the CPU time of one that has ended could not be subtracted. */
 export const STEADY_COMPILERS = "-XX:-UseDynamicNumberOfCompilerThreads";
 
 export function streamsClasspath(): string {
@@ -50,7 +50,7 @@ export function javaProgram(main: string, flags: readonly string[]): string[] {
   ];
 }
 
-/** Bundled, so that no TypeScript loader adds to its memory. */
+/** The command of a Node peer. It is bundled, so that no TypeScript loader adds to its memory. */
 export function nodeProgram(name: string, flags: readonly string[] = []): string[] {
   const { dependencies, devDependencies } = JSON.parse(
     readFileSync(new URL("../../../package.json", import.meta.url), "utf8"),
@@ -69,7 +69,7 @@ export function nodeProgram(name: string, flags: readonly string[] = []): string
 
 export interface Program {
   readonly pid: number;
-  /** Of its group, and the start of its topics' names. */
+  /** The program's consumer group id, and the prefix of its topics. */
   readonly id: string;
   ask(...words: (string | number)[]): Promise<string>;
 }

@@ -4,16 +4,16 @@ import { randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
 import { apiAt, startRedis, startSketchd, tempDir, uniqueName } from "../../support/index.ts";
 import { untilIdle } from "../installation.ts";
-import { inTurns, median } from "../measure.ts";
+import { interleave, median } from "../measure.ts";
 import { type Call, httpCaller, integersOf, jsonOf, redisCaller } from "./questions/callers.ts";
-import { DAYS, denseHours, eventIds, FROM_MS, HOURS, hourlyPages, TO_MS } from "./questions/data.ts";
+import { DAYS, denseHours, eventIds, FROM_MS, hourlyPages, HOURS, TO_MS } from "./questions/data.ts";
 import type { Section } from "./section.ts";
 import { produce } from "./topics.ts";
 
 const TOP = 10;
 const KEYS_PER_REQUEST = 1000;
 const ERROR_RATE = 0.001;
-const PATIENCE_MS = 20 * 60_000;
+const TIMEOUT_MS = 20 * 60_000;
 const MONTH = `from=${FROM_MS}&to=${TO_MS}`;
 
 const upTo = (count: number) => [...Array(count).keys()];
@@ -22,7 +22,7 @@ function assertNear(count: number, truth: number): void {
   assert.ok(Math.abs(count / truth - 1) < 0.03, `${count} is not near ${truth}`);
 }
 
-/** Goes round the calls for a second or so, and gives the median in ms. */
+/** Cycles through the calls for about a second, and returns the median time in ms. */
 async function time(calls: readonly Call[]): Promise<number> {
   const times: number[] = [];
   for (const end = performance.now() + 1000; times.length < 3 || performance.now() < end;) {
@@ -57,8 +57,8 @@ export const questions: Section = async (context) => {
   const dataDir = tempDir();
   const serve = await startSketchd("serve", { config, dataDir });
   const query = await startSketchd("query", { config });
-  await apiAt(serve.url).caughtUp(PATIENCE_MS);
-  await untilIdle(serve, PATIENCE_MS);
+  await apiAt(serve.url).caughtUp(TIMEOUT_MS);
+  await untilIdle(serve, TIMEOUT_MS);
 
   // Every other key was never seen.
   const lookups = upTo((2 * ids.sample.length) / KEYS_PER_REQUEST).map((request) =>
@@ -112,8 +112,8 @@ export const questions: Section = async (context) => {
   const contenders = Object.entries({ redis: ofRedis, serve: together.calls, query: apart.calls }).flatMap(
     ([who, calls]) => Object.entries(calls).map(([what, each]) => [`${who} ${what}`, () => time(each)]),
   );
-  // A round to warm up.
-  const times = await inTurns<string, number>(1 + rounds, Object.fromEntries(contenders));
+  // The first round only warms up.
+  const times = await interleave<string, number>(1 + rounds, Object.fromEntries(contenders));
   const ms = (name: string) => median(times[name].slice(1));
   const keysPerSecond = (who: string) => (1000 * KEYS_PER_REQUEST) / ms(`${who} contains`);
   const setBytes = Number(await redis.client.call("MEMORY", "USAGE", "ids", "SAMPLES", 0));

@@ -1,15 +1,15 @@
-// What a section of the benchmark gets and gives. A section throws if an answer is wrong.
+// The input and result of a section of the benchmark. A section throws if an answer is wrong.
 
 export interface Context {
   /** The run's one broker. Name topics and prefixes with `uniqueName`. */
   readonly brokers: string[];
   readonly brokerPid: number;
   readonly brokerDir: string;
-  /** 1 in a full run, and less in a trial. Every size is a multiple of it. */
+  /** The factor on every size: 1 in a full run, and less in a trial. */
   readonly scale: number;
   /** How many measurements go into a median. */
   readonly rounds: number;
-  /** Of the sections that have run, by name. */
+  /** The results of the sections that have run, by name. */
   readonly results: Readonly<Record<string, Result>>;
 }
 

@@ -11,12 +11,12 @@ import type { Context } from "./section.ts";
 import { type Backlog, deleteTopics, type Topic, withAdmin } from "./topics.ts";
 import type { Answers } from "./truth.ts";
 
-const PATIENCE_MS = 600_000;
+const TIMEOUT_MS = 600_000;
 const POLL_MS = 100;
 
 /** Polls slowly, since answering costs CPU time. */
 export function eventually(condition: () => Promise<boolean>, what: string): Promise<boolean> {
-  return until(async () => (await condition()) || setTimeout(POLL_MS, false), what, PATIENCE_MS);
+  return until(async () => (await condition()) || setTimeout(POLL_MS, false), what, TIMEOUT_MS);
 }
 
 /** Runs `body` with a prefix of its own, and removes the processes that it starts, with all their data. */
@@ -45,11 +45,11 @@ export interface Installation {
   readonly workers: Sketchd[];
   readonly mergers: Sketchd[];
   readonly query: Sketchd;
-  /** Lets the workers at the topic. */
+  /** Lets the workers start reading the topic. */
   open(): Promise<void>;
 }
 
-/** `size` workers and as many mergers, which have been through `warmUp` as a second source with the same sketches. */
+/** Starts `size` workers and as many mergers, and warms them up on `warmUp`, a second source with the same sketches. */
 export function withWarmSketchd<Value>(
   context: Context,
   { topic, warmUp, size = 1 }: { topic: string; warmUp: Topic; size?: number },
@@ -106,7 +106,7 @@ export function answersOf({ url }: Sketchd): Answers {
 }
 
 export interface SketchdUsage extends Usage {
-  /** Not part of the sums: it does nothing for an event, and its time here goes to the benchmark's polling. */
+  /** The query process is not in the sums: it does no work per event, and only answers the benchmark's polls. */
   readonly query: Cost;
 }
 

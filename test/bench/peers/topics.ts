@@ -39,7 +39,7 @@ export async function createTopic({ brokers }: Context): Promise<string> {
   return create(PARTITIONS).finally(close);
 }
 
-/** What one contender leaves behind would be compacted and written to disk in the next one's time. */
+/** Otherwise the broker would compact and flush one contender's topics while the next is being measured. */
 export function deleteTopics(context: Context, prefix: string): Promise<void> {
   return withAdmin(context, async (admin) => {
     const topics = (await admin.listTopics()).filter((topic) => topic.startsWith(prefix));
@@ -61,12 +61,12 @@ export async function produce(
     }),
   );
   const exits = producers.flat().map((kcat) => once(kcat, "exit"));
-  let turn = 0;
+  let chunks = 0;
   for await (const chunk of ndjson) {
-    for (const { stdin } of producers[turn++ % PARTITIONS]) {
+    for (const { stdin } of producers[chunks++ % PARTITIONS]) {
       if (!stdin.write(chunk)) await once(stdin, "drain");
     }
-    // A pipe with room drains at once, so signals would wait until all is produced.
+    // A pipe with room drains at once, so without this yield no signal would be handled until everything is produced.
     await setImmediate();
   }
   for (const { stdin } of producers.flat()) stdin.end();
@@ -98,7 +98,9 @@ export function mainTopics(context: Context) {
   return (main ??= produceViews(context, { events: Math.round(EVENTS * context.scale) }, CODECS));
 }
 
-/** What each contender reads before the clock starts. A compiler needs as much in a trial as in a full run. */
+/**
+ * The topics that each contender reads before it is measured. A JIT needs as many events in a trial as in a full run.
+ */
 export function warmUpTopics(context: Context) {
   return (warmUp ??= produceViews(context, { events: WARM_UP_EVENTS, seed: 2 }, CODECS));
 }

@@ -16,7 +16,7 @@ export interface Answers {
 }
 
 export class Truth {
-  /** By hour, for pages from the hottest to the rarest. */
+  /** The users by page and hour, for pages from the most to the least visited. */
   readonly #users = new Map([1, 3, 10, 30, 100, 300, 1000, 3000, 10_000].map((page) => [page, new Map()]));
   readonly #ids: string[] = [];
   #events = 0;

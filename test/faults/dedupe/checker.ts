@@ -1,12 +1,12 @@
-// Judges a whole output by the records that were sent. It knows nothing of processes or faults.
+// Checks a whole output topic against the records that were sent. It knows nothing about processes or faults.
 import kafkajs from "kafkajs";
 import { type Forwarded, serialOf } from "./output.ts";
 import type { Content, Sent } from "./records.ts";
 
 export type Order = "$key" | false;
 
-/** `partitions` is how many the output has. */
-export function judgeOutput(
+/** Returns the violations. `partitions` is the output topic's partition count. */
+export function checkOutput(
   sent: readonly Sent[],
   output: readonly Forwarded[],
   { order, partitions }: { order: Order; partitions: number },
@@ -14,16 +14,16 @@ export function judgeOutput(
   const violations: string[] = [];
   const violate = (problem: string, record: object) =>
     violations.push(`${problem}: ${JSON.stringify(record)}`);
-  /** What a record shares with its copies, and with no other. */
+  /** A value that is the same for a record and its copies, and differs for all other records. */
   const eventOf = ({ id, key, serial }: Sent) => (id === undefined ? serial : order ? `${id} ${key}` : id);
   const partitionFor = javaPartitioner(partitions);
 
-  const firsts = new Map<unknown, { serial: number; place: number }>();
-  for (const [place, forwarded] of output.entries()) {
+  const firsts = new Map<unknown, { serial: number; index: number }>();
+  for (const [index, forwarded] of output.entries()) {
     const record = sent[serialOf(forwarded)];
     if (!record) violate("invents a record", forwarded);
     else if (firsts.has(eventOf(record))) violate("repeats an event", record);
-    else firsts.set(eventOf(record), { serial: record.serial, place });
+    else firsts.set(eventOf(record), { serial: record.serial, index });
 
     if (record && contentOf(forwarded) !== contentOf(record))
       violate("changes a record", { record, forwarded });
@@ -31,8 +31,8 @@ export function judgeOutput(
       violate("misplaces a record", forwarded);
   }
 
-  // A lane's records keep their order: by the time that one is forwarded, every earlier one or a copy of it has
-  // been. So of the copies within a source partition, only the first may come out.
+  // Records with the same source partition and ordering key keep their order: when one is forwarded, every earlier one,
+  // or a copy of it, has been forwarded. So among the copies within a source partition, only the first may come out.
   const reached = new Map<string, number>();
   for (const record of sent) {
     const first = firsts.get(eventOf(record));
@@ -41,10 +41,10 @@ export function judgeOutput(
       continue;
     }
     const shared = order && record.key !== null ? record.key : eventOf(record);
-    const lane = `${record.region} ${record.partition} ${shared}`;
-    const before = reached.get(lane) ?? -1;
-    if (first.serial === record.serial && first.place <= before) violate("reorders a record", record);
-    reached.set(lane, Math.max(before, first.place));
+    const orderingGroup = `${record.region} ${record.partition} ${shared}`;
+    const before = reached.get(orderingGroup) ?? -1;
+    if (first.serial === record.serial && first.index <= before) violate("reorders a record", record);
+    reached.set(orderingGroup, Math.max(before, first.index));
   }
   return violations;
 }

@@ -13,17 +13,17 @@ describeWith(["java", "kcat"], "dedupe of two regions", () => {
   beforeAll(async () => void (regions = await startRegions()));
   afterAll(() => regions.stop());
 
-  // Side by side, since they mostly wait for sessions to run out.
+  // These run concurrently, since they mostly wait for session timeouts.
   describe("under faults", () => {
     const load = { records: 50_000, perSecond: 1500 };
 
     test.concurrent.each([
       ["its filter, in order", 1, "$key", [], "delete the groups"],
       ["a filter that says maybe to everything", 2, false, [ALWAYS_MAYBE], "delete the routed topic"],
-    ])("forwards exactly the first occurrences with %s", async (_name, seed, order, mutation, spared) => {
+    ])("forwards exactly the first occurrences with %s", async (_name, seed, order, mutation, omitted) => {
       const size = { processes: 3, orders: { unique: order } };
       // Two faults stop every process, which takes long, so each run has only one of them.
-      const faults = Object.fromEntries(Object.entries(DEDUPE_FAULTS).filter(([kind]) => kind !== spared));
+      const faults = Object.fromEntries(Object.entries(DEDUPE_FAULTS).filter(([kind]) => kind !== omitted));
       const schedule = randomFaults(faults);
       const run = await runDedupeFaults({ regions, seed, schedule, size, mutation, ...load });
       expect([...run.failures, ...run.violations.slice(0, 20)]).toEqual([]);

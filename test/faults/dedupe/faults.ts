@@ -1,8 +1,7 @@
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { Mutex } from "@sketchd/async";
+import { Mutex, sleep } from "@sketchd/async";
 import type { Admin } from "kafkajs";
 import { SESSION_TIMEOUT_MS } from "../../../packages/kafka/src/group/session.ts";
 import { flipBit, until } from "../../support/index.ts";
@@ -10,7 +9,7 @@ import { CHECKPOINT_TRAPS, type Fault, kill, pause, scale, wipe } from "../fault
 import { type Node, PATIENCE_MS } from "../fleet.ts";
 import type { Stage } from "./stage.ts";
 
-/** Else runs that share the link would heal each other's cuts. */
+/** Without this, concurrent runs that share the link would heal each other's outages. */
 const linkOutage = new Mutex();
 
 function onOneProcess(fault: Fault<Stage>): Fault<Stage> {
@@ -20,7 +19,7 @@ function onOneProcess(fault: Fault<Stage>): Fault<Stage> {
   };
 }
 
-/** It lets the faults of single processes finish first. `end` must end every process. */
+/** A fault of all processes, which first lets the faults of single processes finish. `end` must end every process. */
 function onAllProcesses(end: (stage: Stage, nodes: Node[]) => Promise<void>): Fault<Stage> {
   return async (stage) => {
     async function attempt() {
@@ -37,19 +36,19 @@ function onAllProcesses(end: (stage: Stage, nodes: Node[]) => Promise<void>): Fa
 
 /** Moves every partition of these topics to the other broker. */
 async function swapBrokers(admin: Admin, topics: string[]): Promise<void> {
-  const placesOf = async (place: (replicas: number[]) => number[]) =>
+  const assignmentsOf = async (reassign: (replicas: number[]) => number[]) =>
     (await admin.fetchTopicMetadata({ topics })).topics
       .map(({ name, partitions }) => ({
         topic: name,
         partitionAssignment: partitions
-          .map(({ partitionId, replicas }) => ({ partition: partitionId, replicas: place(replicas) }))
+          .map(({ partitionId, replicas }) => ({ partition: partitionId, replicas: reassign(replicas) }))
           .sort((a, b) => a.partition - b.partition),
       }))
       .sort((a, b) => a.topic.localeCompare(b.topic));
-  const wanted = await until(() => placesOf(([broker]) => [broker === 1 ? 2 : 1]), "the partitions");
+  const wanted = await until(() => assignmentsOf(([broker]) => [broker === 1 ? 2 : 1]), "the partitions");
   await admin.alterPartitionReassignments({ topics: wanted });
   await until(
-    async () => isDeepStrictEqual(await placesOf((replicas) => replicas), wanted),
+    async () => isDeepStrictEqual(await assignmentsOf((replicas) => replicas), wanted),
     "the move",
     PATIENCE_MS,
   );
@@ -65,7 +64,7 @@ export const DEDUPE_FAULTS = {
   "scale out and in": onOneProcess(scale("dedupe")),
 
   "flip bits on disk": onOneProcess(async (stage, random) => {
-    const node = await stage.take("dedupe", random);
+    const node = await stage.reserve("dedupe", random);
     await node.stop();
     const folder = join(node.dataDir, "leveldb");
     const files = readdirSync(folder)
@@ -74,35 +73,35 @@ export const DEDUPE_FAULTS = {
     for (const file of files.filter((each) => statSync(each).size > 0))
       flipBit(file, random.below(statSync(file).size * 8));
     await node.start();
-    node.taken = false;
+    node.reserved = false;
   }),
 
   "delete the groups": onAllProcesses(async (stage, nodes) => {
     await Promise.all(nodes.map((node) => node.stop()));
     const { eu, us } = stage.regions;
     const groups = [
-      ...stage.inner("forwarders").map((group) => [eu, group]),
-      ...stage.inner("routers-eu").flatMap((group) => [
+      ...stage.internalNames("forwarders").map((group) => [eu, group]),
+      ...stage.internalNames("routers-eu").flatMap((group) => [
         [eu, group],
         [us, group],
       ]),
     ];
-    // A member that could not say goodbye stays for a session.
+    // A member that could not leave its consumer group stays in it until its session times out.
     for (const [{ topics }, group] of groups)
       await until(() => topics.admin.deleteGroups([group]), `group ${group} to go`, PATIENCE_MS);
   }),
 
   "delete the routed topic": onAllProcesses(async (stage, nodes) => {
-    for (const node of nodes) node.meantToRun = false;
-    await stage.regions.eu.topics.admin.deleteTopics({ topics: stage.inner("routed") });
+    for (const node of nodes) node.shouldRun = false;
+    await stage.regions.eu.topics.admin.deleteTopics({ topics: stage.internalNames("routed") });
     await Promise.all(nodes.map(({ process }) => process.exited));
   }),
 
   "move the leaders": (stage) =>
     stage.outage.runExclusive(async () => {
       const { admin } = stage.regions.eu.topics;
-      await swapBrokers(admin, [...stage.inner("routed"), ...stage.inner("state")]);
-      // The suite's producer would write some records twice, and those with no id would rightly pass twice.
+      await swapBrokers(admin, [...stage.internalNames("routed"), ...stage.internalNames("state")]);
+      // During a move the suite's producer would write some records twice, and those with no id would pass twice.
       await stage.betweenWrites(() => swapBrokers(admin, [stage.topic]));
     }),
 

@@ -12,7 +12,7 @@ export interface Forwarded extends Content {
 
 export const serialOf = ({ headers }: Content) => Number(headers[0]?.[1]);
 
-/** What is committed in each partition, from that offset up to the present end. */
+/** Yields each partition's committed records, from offset `from` up to the current end. */
 export async function* readOutput(
   brokers: readonly string[],
   topic: string,

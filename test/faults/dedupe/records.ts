@@ -3,20 +3,22 @@ import type { Random } from "../random.ts";
 
 export const REGIONS = ["eu", "us"] as const;
 export const PARTITIONS = 4;
-/** Short, since an id expires only once this much real time has passed too. */
+/** The stage's `within`. It is short, since an id expires only once this much wall-clock time has passed too. */
 export const WITHIN_MS = 10_000;
 
 const START_MS = Date.UTC(2024, 0, 1);
-/** Short of `within`, for the records that overtake each other on their way into Kafka. */
+/**
+ * A copy's greatest age, as a share of `within`. The margin is for records that are reordered on their way to Kafka.
+ */
 const COPY_AGE_MAX = 0.9;
 const KEYS = 2000;
 const IDLESS = ['{"id":', '{"page":"/"}', '{"id":null}', '{"id":{"a":1}}', '{"id":["a","b"]}', "\xff", null];
 
-/** Texts hold bytes, as Latin-1. None has a tab, a line break or a zero byte, which kcat can't print. */
+/** The strings hold bytes, as Latin-1. None has a tab, a line break or a zero byte, which would break kcat's output. */
 export interface Content {
   readonly key: string | null;
   readonly value: string | null;
-  /** The first is the record's serial number, so even an exact copy can be told from its original. */
+  /** The first header is the record's serial number, so even an exact copy can be told from its original. */
   readonly headers: readonly (readonly [string, string])[];
   readonly timestamp: number;
 }
@@ -29,7 +31,7 @@ export interface Sent extends Content {
   readonly kind: string;
 }
 
-type Draft = Pick<Sent, "region" | "partition" | "id" | "key" | "value" | "kind">;
+type RecordFields = Pick<Sent, "region" | "partition" | "id" | "key" | "value" | "kind">;
 
 /** Records of one partition must be written in the order in which they were made. */
 export class RecordMaker {
@@ -48,26 +50,30 @@ export class RecordMaker {
     const from = this.made.length;
     const { below, pick } = this.#random;
     while (this.made.length < from + count) {
-      const draft = this.#draft(pick(REGIONS), below(PARTITIONS));
+      const fields = this.#newRecord(pick(REGIONS), below(PARTITIONS));
       if (below(100) === 0) {
-        this.#add({ ...draft, id: undefined, value: pick(IDLESS), kind: "with no id" });
+        this.#add({ ...fields, id: undefined, value: pick(IDLESS), kind: "with no id" });
         continue;
       }
-      const original = this.#add(draft);
+      const original = this.#add(fields);
       if (below(9) === 0) this.#add(pick(this.#copiesFor(original)));
-      // Only `order: false` takes this one for a copy.
+      // This record is a copy only under `order: false`.
       if (below(200) === 0) this.#add({ ...this.#older(), key: this.#key(), kind: "old id, another key" });
     }
     return this.made.slice(from);
   }
 
-  /** Events that get no copy, enough in each partition that some follow its earlier records through every shard. */
+  /**
+   * Events that are never copied. Each partition gets enough that one follows its earlier records through every shard.
+   */
   markers(): Sent[] {
-    const places = REGIONS.flatMap((region) => Array.from({ length: 64 * PARTITIONS }, () => region));
-    return places.map((region, at) => this.#add({ ...this.#draft(region, at % PARTITIONS), kind: "marker" }));
+    const regions = REGIONS.flatMap((region) => Array.from({ length: 64 * PARTITIONS }, () => region));
+    return regions.map((region, at) =>
+      this.#add({ ...this.#newRecord(region, at % PARTITIONS), kind: "marker" }),
+    );
   }
 
-  #copiesFor(original: Sent): Draft[] {
+  #copiesFor(original: Sent): RecordFields[] {
     const older = this.#older();
     const elsewhere = ({ region }: Sent) => REGIONS.find((other) => other !== region)!;
     const partition = (older.partition + this.#random.between(1, PARTITIONS - 1)) % PARTITIONS;
@@ -88,7 +94,7 @@ export class RecordMaker {
     }
   }
 
-  #draft(region: Sent["region"], partition: number): Draft {
+  #newRecord(region: Sent["region"], partition: number): RecordFields {
     const id = `${this.#random.below(2 ** 32).toString(36)}-${this.made.length}`;
     // With spaces and digits that parsing and printing it again would lose.
     return { region, partition, id, key: this.#key(), value: `{ "id": "${id}", "n": 1.50 }`, kind: "new" };
@@ -99,7 +105,7 @@ export class RecordMaker {
     return user < KEYS / 50 ? null : `user-${user}${user % 10 === 0 ? "\xfe" : ""}`;
   }
 
-  #add({ region, partition, id, key, value, kind }: Draft): Sent {
+  #add({ region, partition, id, key, value, kind }: RecordFields): Sent {
     const serial = this.made.length;
     const timestamp = START_MS + Math.floor((serial / this.#perWithin) * WITHIN_MS);
     const headers: [string, string][] = [["serial", `${serial}`]];

@@ -1,4 +1,4 @@
-// Two separate clusters. sketchd runs in "eu" and reads "us" over its link; the suite goes round the link.
+// Two separate clusters. sketchd runs in "eu" and reads "us" over a link, which the suite's own clients bypass.
 import { connectTopics, startKafka } from "../../support/index.ts";
 import { startLinkedKafka } from "../../support/kafka/linked.ts";
 

@@ -1,15 +1,16 @@
-// One run: start the processes, load them, break them, let them heal, and judge the outputs.
+// One run: start the processes, load them, inject faults, let them recover, and check the outputs.
 import { inspect } from "node:util";
-import { buildBundle, type Patch } from "../bundle.ts";
+import type { Patch } from "../bundle.ts";
+import { buildSketchd } from "../fleet.ts";
 import { seeded } from "../random.ts";
 import type { Schedule } from "../schedule.ts";
-import { judgeOutput } from "./checker.ts";
+import { checkOutput } from "./checker.ts";
 import { type Forwarded, readOutput } from "./output.ts";
 import { RecordMaker } from "./records.ts";
 import { connectRegions, type Regions } from "./regions.ts";
 import { SHARDS, type Size, Stage } from "./stage.ts";
 
-/** Timestamps run through `within` this often, so ids expire among the faults. */
+/** The records' timestamps span this many times `within`, so ids expire while faults are injected. */
 const WITHINS = 10;
 
 interface Run {
@@ -17,7 +18,7 @@ interface Run {
   seed: number;
   schedule: Schedule<Stage>;
   size: Size;
-  /** The load lasts until there are this many, and the faults are over. */
+  /** The load lasts until this many records are sent and the faults are over. */
   records: number;
   perSecond: number;
   mutation?: readonly Patch[];
@@ -26,13 +27,13 @@ interface Run {
   logDir?: string;
 }
 
-/** It has passed if it reports no `violations`, which are wrong outputs, and no other `failures`. */
+/** The run has passed if it reports no `violations`, which are wrong outputs, and no other `failures`. */
 export async function runDedupeFaults(run: Run) {
   const { seed, schedule, size, records, perSecond } = run;
   const regions = await connectRegions(run.regions);
   const random = seeded(seed);
   const maker = new RecordMaker(random.fork(), records / WITHINS);
-  const stage = new Stage(regions, await buildBundle(run.mutation), maker, size);
+  const stage = new Stage(regions, await buildSketchd(run.mutation), maker, size);
   const faults: Record<string, number> = {};
   const outputs: Record<string, { idsHeld: number; forwarded?: number }> = {};
   let violations: string[] = [];
@@ -58,11 +59,11 @@ export async function runDedupeFaults(run: Run) {
     await stage.requireNoResends();
   }
 
-  async function judge() {
+  async function check() {
     for (const [name, order] of Object.entries(size.orders)) {
       const output: Forwarded[] = [];
       for await (const record of readOutput(regions.eu.brokers, stage.output(name))) output.push(record);
-      const found = judgeOutput(maker.made, output, { order, partitions: SHARDS });
+      const found = checkOutput(maker.made, output, { order, partitions: SHARDS });
       violations = violations.concat(found.map((violation) => `the ${name} output ${violation}`));
       outputs[name] = { ...outputs[name], forwarded: output.length };
     }
@@ -71,7 +72,7 @@ export async function runDedupeFaults(run: Run) {
   await breakAndHeal().catch(fail);
   await Promise.all([stage.stop(), regions.close()]);
   if (run.logDir) stage.saveLogs(run.logDir);
-  await judge().catch(fail);
+  await check().catch(fail);
 
   const sent: Record<string, number> = { all: maker.made.length };
   for (const { kind } of maker.made) sent[kind] = (sent[kind] ?? 0) + 1;

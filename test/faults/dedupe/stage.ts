@@ -1,6 +1,5 @@
 // Dedupe processes in one region that read both regions, and the load on them.
-import { setTimeout as sleep } from "node:timers/promises";
-import { Mutex } from "@sketchd/async";
+import { Mutex, sleep } from "@sketchd/async";
 import type { Message } from "kafkajs";
 import { apiAt, uniqueName, until } from "../../support/index.ts";
 import type { Bundle } from "../bundle.ts";
@@ -16,9 +15,9 @@ const PAUSE_MS = 400;
 const POLL_MS = 1000;
 
 export interface Size {
-  /** Fewer than shards and source partitions: with one more, each must still have work, to come to every trap. */
+  /** Keep this below the shard and partition counts: after a scale-out, each process needs work to reach every trap. */
   processes: number;
-  /** By the name of the dedupe. All read the same records. */
+  /** Each stage's `order`, by the stage's name. All stages read the same records. */
   orders: Record<string, Order>;
 }
 
@@ -26,7 +25,7 @@ export class Stage extends Fleet {
   readonly prefix = uniqueName("faults");
   readonly topic = `${this.prefix}-clicks`;
   readonly config;
-  /** How many faults have a process, or are waiting for one. */
+  /** How many faults have reserved a process, or are waiting for one. */
   processFaults = 0;
   /** Held by a fault that ends every process. */
   readonly outage = new Mutex();
@@ -58,8 +57,8 @@ export class Stage extends Fleet {
     return `${this.prefix}-${name}`;
   }
 
-  /** The name of one of each dedupe's topics or groups. */
-  inner(suffix: string): string[] {
+  /** The name of the internal topic or consumer group with this suffix, for each stage. */
+  internalNames(suffix: string): string[] {
     return Object.keys(this.size.orders).map((name) => `${this.prefix}-dedupe-${name}-${suffix}`);
   }
 
@@ -70,17 +69,17 @@ export class Stage extends Fleet {
       await until(() => admin.fetchTopicOffsets(this.topic), "the source topic");
     }
     const nodes = await Promise.all(Array.from({ length: this.size.processes }, () => this.add("dedupe")));
-    for (const node of nodes) node.taken = false;
+    for (const node of nodes) node.reserved = false;
     await this.caughtUp();
   }
 
-  /** Writes at a steady rate until `enough` says so. */
+  /** Writes at a steady rate until `enough` returns true. */
   async load(perSecond: number, enough: () => boolean): Promise<void> {
     const write = () => this.#write(this.maker.batch((perSecond * PAUSE_MS) / 1000));
     while (!enough()) await Promise.all([this.#writes.runExclusive(write), sleep(PAUSE_MS)]);
   }
 
-  /** The load waits meanwhile: on a busy machine its backlog would only grow. */
+  /** Pauses the load while it waits, since on a busy machine the backlog would only grow. */
   caughtUp(): Promise<void> {
     return this.#writes.runExclusive(() => this.#passMarkers());
   }
@@ -89,7 +88,7 @@ export class Stage extends Fleet {
     return this.#writes.runExclusive(work);
   }
 
-  /** The checker takes each record to be in a source once. */
+  /** Throws if a record was written twice, since the checker assumes that each is in its source once. */
   async requireNoResends(): Promise<void> {
     const ends = await Promise.all(
       REGIONS.map((name) => this.regions[name].topics.admin.fetchTopicOffsets(this.topic)),
@@ -106,7 +105,10 @@ export class Stage extends Fleet {
     return held.reduce((sum, ids) => sum + (ids || 0), 0);
   }
 
-  /** It doesn't ask sketchd, and doesn't wait for an event that has been dropped. */
+  /**
+   * Sends marker events and waits for them in the outputs. This relies on no status of sketchd's, and doesn't hang if
+   * an earlier event was dropped.
+   */
   async #passMarkers(): Promise<void> {
     const { admin } = this.regions.eu.topics;
     const ends = new Map<string, number>();
@@ -129,9 +131,18 @@ export class Stage extends Fleet {
     return awaited.size === 0;
   }
 
+  /**
+   * One request for each partition. kafkajs retries a request by broker, so after leaders have moved it can write
+   * one partition's records twice and another's never.
+   */
   async #write(records: readonly Sent[]): Promise<void> {
-    const messagesFor = (name: string) => records.filter(({ region }) => region === name).map(messageOf);
-    await Promise.all(REGIONS.map((name) => this.regions[name].topics.send(this.topic, messagesFor(name))));
+    const writeTo = async (name: Sent["region"]) => {
+      for (let index = 0; index < PARTITIONS; index++) {
+        const own = records.filter(({ region, partition }) => region === name && partition === index);
+        await this.regions[name].topics.send(this.topic, own.map(messageOf));
+      }
+    };
+    await Promise.all(REGIONS.map(writeTo));
   }
 }
 

@@ -1,10 +1,13 @@
 import { rmSync } from "node:fs";
 import { startBroker } from "../kafka/broker.ts";
+import { archiveKafkaClasses } from "../kafka/cluster.ts";
 import { whyNoJvmKafka } from "../kafka/jars.ts";
 import type { Missing } from "../needs.ts";
 import { postgresPrograms } from "../postgres.ts";
+import { precompile } from "../precompile.ts";
 import { succeeds } from "../programs.ts";
 import { freePort, tempDir } from "../scratch.ts";
+import { BUNDLE } from "../sketchd.ts";
 
 const VERSION_ARGUMENTS = {
   "redis-server": "--version",
@@ -18,7 +21,10 @@ const VERSION_ARGUMENTS = {
   "docker-compose": "version",
 };
 
-/** Sees which programs can be had, starts the shared broker, and tells jest's workers through the environment. */
+/**
+ * Finds the missing programs, starts the shared broker and precompiles sketchd. Jest's workers get the results through
+ * the environment. Returns the function that cleans up after the run.
+ */
 export async function prepareRun(): Promise<() => Promise<void>> {
   const missing: Missing = { java: whyNoJvmKafka() };
   for (const [program, argument] of Object.entries(VERSION_ARGUMENTS)) {
@@ -28,17 +34,27 @@ export async function prepareRun(): Promise<() => Promise<void>> {
 
   const scratch = (process.env.SKETCHD_TEST_SCRATCH = tempDir());
   let broker: { stop(): Promise<unknown> } | undefined;
-  if (!process.env.SKETCHD_TEST_BROKERS) {
+  async function startSharedBroker() {
     const port = await freePort();
     const started = await startBroker(port);
     if (typeof started === "string") missing.kafka = started;
     else [broker, process.env.SKETCHD_TEST_BROKERS] = [started, `127.0.0.1:${port}`];
   }
+  await Promise.all([
+    process.env.SKETCHD_TEST_BROKERS || startSharedBroker(),
+    missing.java || archiveKafkaClasses(),
+    precompile(BUNDLE).then(
+      (script) => (process.env.SKETCHD_TEST_PRECOMPILED = script),
+      // Unit tests must still run when the command is not built, or doesn't start.
+      (error) => console.error(`\nCould not precompile ${BUNDLE}: ${error.message}`),
+    ),
+  ]);
   process.env.SKETCHD_TEST_MISSING = JSON.stringify(missing);
 
   return async () => {
-    // In watch mode this process prepares the next run too.
+    // In watch mode, the same process prepares the next run.
     delete process.env.SKETCHD_TEST_SCRATCH;
+    delete process.env.SKETCHD_TEST_PRECOMPILED;
     if (broker) delete process.env.SKETCHD_TEST_BROKERS;
     await broker?.stop();
     rmSync(scratch, { recursive: true, force: true });

@@ -1,15 +1,18 @@
 import { statSync } from "node:fs";
 
-/** The suites that take minutes, longest first. */
+/**
+ * The suites that take minutes, in the order in which they start. The fault suites keep the cores busy, so the suites
+ * that run beside them are those that mostly wait. Suites of concurrent tests follow when the fault suites are over.
+ */
 const LONG = [
   /faults\/faults\./,
-  /\/losses\./,
-  /regions-changes\./,
   /faults\/dedupe\/dedupe\./,
-  /\/test\/(e2e|kafka|deploy)\//,
+  /\/test\/(kafka|deploy|support)\//,
+  /\/e2e\/(?!(losses|changes|regions-changes|pipeline|dedupe)\.)/,
+  /\/e2e\//,
 ];
 
-/** Starts the long suites first. In a fresh clone jest goes by file size, and would end with the longest running alone. */
+/** Starts the long suites first. Jest's own order in a fresh clone, by file size, ends with the longest one alone. */
 export default class Sequencer {
   sort(tests) {
     const rank = ({ path }) => [...LONG, /./].findIndex((pattern) => pattern.test(path));

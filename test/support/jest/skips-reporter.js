@@ -2,7 +2,7 @@ import { relative } from "node:path";
 
 const RULE = "!".repeat(100);
 
-/** Ends a run with the list of what it left out. In CI, leaving anything out fails the run. */
+/** Lists the skipped tests at the end of a run. In CI, any skipped test fails the run. */
 export default class SkipsReporter {
   #config;
   #error;
@@ -22,10 +22,10 @@ export default class SkipsReporter {
     if (skips.length === 0) return;
 
     if (process.env.CI === "true") this.#error = new Error("Tests were skipped");
-    const verdict = this.#error
+    const advice = this.#error
       ? "CI=true, so this fails the run."
       : "docs/internals/development.md says how to install what they need.";
-    process.stderr.write(["", RULE, "NOT EVERY TEST RAN. Left out:", ...skips, verdict, RULE, ""].join("\n"));
+    process.stderr.write(["", RULE, "NOT EVERY TEST RAN. Left out:", ...skips, advice, RULE, ""].join("\n"));
   }
 
   getLastError() {

@@ -1,12 +1,12 @@
 import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { freePort, tempDir } from "../scratch.ts";
-import { spawnServer, type ServerProcess } from "../server-process.ts";
-import { kafkaClasspath } from "./jars.ts";
-import { type LinkPorts, nodeSettings, type NodePorts, type Settings } from "./settings.ts";
+import { type ServerProcess, spawnServer } from "../server-process.ts";
+import { kafkaClassArchive, kafkaClasspath } from "./jars.ts";
+import { type LinkPorts, type NodePorts, nodeSettings, type Settings } from "./settings.ts";
 
 const QUICK_START = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"];
 const JVM_FLAGS = [
@@ -18,9 +18,9 @@ const JVM_FLAGS = [
 
 interface ClusterOptions {
   readonly brokers?: number;
-  /** Where each node listens for clients. Free ports by default. */
+  /** Each node's port for clients. Free ports by default. */
   readonly ports?: readonly number[];
-  /** Where each node tells clients to find it, if a proxy stands in front. */
+  /** The port that each node advertises, if a proxy stands in front of it. */
   readonly advertisedPorts?: readonly number[];
   /** A second listener on each node, for clients that come through a proxy while the others don't. */
   readonly linkPorts?: readonly LinkPorts[];
@@ -28,28 +28,30 @@ interface ClusterOptions {
   readonly settings?: Settings;
   /** Further arguments of kafka-storage.sh format, such as SCRAM users. */
   readonly formatWith?: readonly string[];
-  /** Heap, collector and compiler. By default, those that start soonest. */
+  /** The JVM's heap, collector and compiler flags. The default favours a quick start. */
   readonly jvm?: readonly string[];
-  /** Loggers to turn up to debug. */
+  /** The loggers whose level is set to debug. */
   readonly debug?: readonly string[];
 }
 
 interface KafkaNode {
   /** Kafka's node id, counted from 1. */
   readonly id: number;
-  /** Where it listens for clients. */
+  /** The port for clients. */
   readonly port: number;
-  /** Where it listens for other brokers, always in plain text. */
+  /** The port for other brokers, which is always plain text. */
   readonly internalPort: number;
-  /** Of the JVM that it last started. */
+  /** The process id of the node's latest JVM. */
   pid(): number;
-  /** What it has logged since it last started. */
+  /** The node's log since its latest start. */
   logged(): string;
-  /** The folder of its log segments. */
+  /** The node's log directory. */
   readonly home: string;
   /** `kill -9`. */
   kill(): Promise<void>;
-  /** Kills it if it runs, and starts it on the same data and ports. It is ready only once a majority runs. */
+  /** A controlled shutdown. */
+  stop(): Promise<void>;
+  /** Kills the node if it is running, and starts it on the same data and ports. Resolves only once a majority is up. */
   restart(): Promise<void>;
 }
 
@@ -60,13 +62,13 @@ interface KafkaCluster {
   stop(): Promise<void>;
 }
 
-/** A cluster of one's own, on the local JVM and on loopback. */
+/** Starts a cluster for the caller alone, on the local JVM and on loopback. */
 export async function startKafka(options: ClusterOptions = {}): Promise<KafkaCluster> {
   const ports = await choosePorts(options);
   const directory = tempDir();
   const clusterId = randomBytes(16).toString("base64url");
   const levels = (options.debug ?? []).map((logger) => `-Dorg.slf4j.simpleLogger.log.${logger}=debug`);
-  const java = [...(options.jvm ?? QUICK_START), ...JVM_FLAGS, ...levels, "-cp", kafkaClasspath()];
+  const java = [...(options.jvm ?? quickStart()), ...JVM_FLAGS, ...levels, "-cp", kafkaClasspath()];
 
   async function formatNode({ client, internal }: NodePorts, at: number): Promise<KafkaNode> {
     const id = at + 1;
@@ -87,6 +89,7 @@ export async function startKafka(options: ClusterOptions = {}): Promise<KafkaClu
       pid: () => server!.pid,
       logged: () => readFileSync(`${home}.log`, "utf8"),
       kill: async () => server?.kill(),
+      stop: async () => server?.kill("SIGTERM"),
       async restart() {
         await server?.kill();
         server = spawnServer(
@@ -113,6 +116,27 @@ export async function startKafka(options: ClusterOptions = {}): Promise<KafkaClu
     throw error;
   }
   return { brokers: ports.map(({ advertised }) => `127.0.0.1:${advertised}`), nodes, stop };
+}
+
+function quickStart(): string[] {
+  const archive = kafkaClassArchive();
+  return existsSync(archive) ? [...QUICK_START, `-XX:SharedArchiveFile=${archive}`] : QUICK_START;
+}
+
+/** Runs a broker once to archive the classes that it loads, which halves the CPU time of every later start. */
+export async function archiveKafkaClasses(): Promise<void> {
+  const archive = kafkaClassArchive();
+  if (existsSync(archive)) return;
+  const partial = `${archive}-partial-${process.pid}`;
+  // A JVM that can't write archives refuses this flag, and its brokers just start more slowly.
+  const jvm = [...QUICK_START, `-XX:ArchiveClassesAtExit=${partial}`];
+  const cluster = await startKafka({ jvm }).catch(() => undefined);
+  if (!cluster) return;
+  // The tool that formatted the log directory has archived its own classes.
+  rmSync(partial, { force: true });
+  await cluster.nodes[0]!.stop();
+  await cluster.stop();
+  if (existsSync(partial)) renameSync(partial, archive);
 }
 
 function choosePorts({

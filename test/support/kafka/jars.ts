@@ -2,19 +2,24 @@ import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { homedir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { succeeds } from "../programs.ts";
 
 const COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies";
 const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "sketchd");
 
-/** For `java -cp`: Kafka's broker, clients and tools. */
+/** The argument of `java -cp` for Kafka's broker, clients and tools. */
 export function kafkaClasspath(): string {
   return classpathOf("kafka", new URL("pom.xml", import.meta.url));
 }
 
-/** For `java -cp`: a pom's dependencies. Maven fetches them the first time. */
+/** The file in which the JVM keeps Kafka's classes, already parsed and verified (a CDS archive). It may not exist. */
+export function kafkaClassArchive(): string {
+  return `${dirname(kafkaClasspath())}-${javaVersion()}.jsa`;
+}
+
+/** The argument of `java -cp` for a pom's dependencies. Maven fetches them the first time. */
 export function classpathOf(name: string, pom: URL): string {
   const jars = join(
     CACHE,
@@ -24,10 +29,9 @@ export function classpathOf(name: string, pom: URL): string {
   return join(jars, "*");
 }
 
-/** Why Kafka can't run on the local JVM, if it can't. */
+/** The reason why Kafka can't run on the local JVM, or undefined if it can. */
 export function whyNoJvmKafka(): string | undefined {
-  const version = /version "(\d+)/.exec(spawnSync("java", ["-version"], { encoding: "utf8" }).stderr ?? "");
-  if (Number(version?.[1] ?? 0) < 17) return "Java 17 or later is not installed";
+  if (parseInt(javaVersion()) < 17) return "Java 17 or later is not installed";
   try {
     kafkaClasspath();
     return undefined;
@@ -36,11 +40,17 @@ export function whyNoJvmKafka(): string | undefined {
   }
 }
 
+/** "0" if Java is not installed. */
+function javaVersion(): string {
+  const { stderr } = spawnSync("java", ["-version"], { encoding: "utf8" });
+  return /version "([\d.]+)/.exec(stderr ?? "")?.[1] ?? "0";
+}
+
 function fetchJars(pom: string, jars: string): void {
   if (!succeeds("mvn", "--version")) throw new Error("Maven is not installed");
   process.stderr.write(`\nFetching jars with Maven, once, into ${jars}\n`);
   mkdirSync(CACHE, { recursive: true });
-  // Renamed into place, so that an interrupted fetch never passes for a whole one.
+  // The folder is renamed once it is complete, so that an interrupted download is never used.
   const partial = mkdtempSync(`${jars}-partial-`);
   try {
     const args = ["--batch-mode", "--quiet", "--file", pom, COPY_JARS, `-DoutputDirectory=${partial}`];

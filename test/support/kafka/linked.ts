@@ -4,7 +4,7 @@ import { startKafka } from "./cluster.ts";
 
 export type LinkedKafka = Awaited<ReturnType<typeof startLinkedKafka>>;
 
-/** A region's cluster of one broker. Its own processes use `brokers`, and other regions `linkBrokers`. */
+/** Starts a region's one-broker cluster. The region's own processes use `brokers`, and its peers use `linkBrokers`. */
 export async function startLinkedKafka() {
   const ports = { port: await freePort(), advertised: await freePort() };
   const cluster = await startKafka({ linkPorts: [ports] });
@@ -19,7 +19,7 @@ export async function startLinkedKafka() {
       link.refusing = true;
       link.cut();
     },
-    /** Ends `sever` or `link.silent`. A connection that lost bytes is of no use, so all are closed. */
+    /** Undoes `sever` or `link.silent`. Closes all connections, since one that has lost bytes can't be used. */
     heal() {
       link.refusing = link.silent = false;
       link.cut();

@@ -1,4 +1,4 @@
-// `npm run kafka`: the tests' broker, for people.
+// `npm run kafka`: runs the tests' broker until Ctrl-C.
 import { once } from "node:events";
 import { createServer } from "node:net";
 import { startBroker } from "./broker.ts";
@@ -19,7 +19,7 @@ console.log("Starting Apache Kafka...");
 const broker = await startBroker(PORT);
 if (typeof broker === "string") fail(broker);
 
-// Topics named on the command line, since the broker creates none by itself.
+// Creates the topics that are named on the command line, since auto-creation is off.
 const topics = process.argv.slice(2);
 if (topics.length > 0) {
   const { Kafka, logLevel } = (await import("kafkajs")).default;
@@ -46,7 +46,7 @@ ${topics.length > 0 ? `Topics: ${topics.join(", ")}` : "It creates no topic by i
   Run the tests on it:   SKETCHD_TEST_BROKERS=${ADDRESS} npm test
 `);
 
-// Signal handlers alone keep no process alive.
+// Signal handlers alone don't keep a process alive.
 setInterval(() => {}, 3_600_000);
 await new Promise((resolve) => process.on("SIGINT", resolve).on("SIGTERM", resolve).on("SIGHUP", resolve));
 await broker.stop();

@@ -6,9 +6,9 @@ import { makeCertificate } from "../certificates.ts";
 import { freePort, tempDir } from "../scratch.ts";
 import { startKafka } from "./cluster.ts";
 
-/** Each user has this one, under every mechanism. */
+/** Every user's password, under every SASL mechanism. */
 export const PASSWORD = "c0rrect-h0rse";
-/** Of a SCRAM-SHA-256 login. The other mechanisms' last five times as long. */
+/** The lifetime of a SCRAM-SHA-256 login. Logins by the other mechanisms last five times as long. */
 export const SHORT_SESSION_MS = 1500;
 
 function makeCertificates() {
@@ -64,7 +64,7 @@ export async function startSecuredKafka(users: readonly string[]) {
       "listener.name.client.scram-sha-256.connections.max.reauth.ms": SHORT_SESSION_MS,
       "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
       "allow.everyone.if.no.acl.found": false,
-      // Only the plain-text ports know this user.
+      // Clients of the plain-text listeners are this user.
       "super.users": "User:ANONYMOUS",
     },
   });
@@ -76,8 +76,8 @@ export async function startSecuredKafka(users: readonly string[]) {
       /Principal = (.+) is (\w+) operation = (\w+) .* on resource = (\w+):LITERAL:(\S+) for request = (\w+)/g;
     const all = Array.from(
       node.logged().matchAll(pattern),
-      ([, user, verdict, operation, type, name, request]) =>
-        `${user} ${verdict} ${operation} ${type} ${name} for ${request}`,
+      ([, user, decision, operation, type, name, request]) =>
+        `${user} ${decision} ${operation} ${type} ${name} for ${request}`,
     );
     return [...new Set(all)];
   }
@@ -85,9 +85,9 @@ export async function startSecuredKafka(users: readonly string[]) {
   return {
     files,
     saslBrokers: cluster.brokers,
-    /** They ask for a client certificate, and have no SASL. */
+    /** A listener that requires a client certificate, and has no SASL. */
     tlsBrokers: [`127.0.0.1:${port}`],
-    /** Anything is allowed there. */
+    /** A listener on which every request is allowed. */
     plainBrokers: [`127.0.0.1:${node.internalPort}`],
     decisions,
     stop: () => cluster.stop(),

@@ -2,7 +2,7 @@ export type Settings = Record<string, string | number | boolean>;
 
 export interface NodePorts {
   readonly client: number;
-  /** What clients are told to connect to. */
+  /** The port that is advertised to clients. */
   readonly advertised: number;
   readonly internal: number;
   readonly controller: number;
@@ -42,7 +42,7 @@ export function nodeSettings(id: number, cluster: readonly NodePorts[], clientHo
     "transaction.state.log.min.isr": majority,
     "transaction.state.log.num.partitions": 3,
 
-    // Tests wait for all of these.
+    // Short delays and intervals, since tests wait for each of them.
     "group.initial.rebalance.delay.ms": 0,
     "group.min.session.timeout.ms": 1000,
     "broker.heartbeat.interval.ms": 500,
@@ -52,7 +52,7 @@ export function nodeSettings(id: number, cluster: readonly NodePorts[], clientHo
     "log.retention.check.interval.ms": 1000,
     "log.initial.task.delay.ms": 1000,
 
-    // Else records with old timestamps would go at the next check.
+    // Otherwise the next retention check would delete records that have old timestamps.
     "log.retention.hours": 100 * 365 * 24,
     // The default of 128 MB would take a quarter of the heap.
     "log.cleaner.dedupe.buffer.size": 16 * 1024 * 1024,

@@ -1,13 +1,13 @@
 import { readdirSync, readFileSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 
-/** Where a record batch has its length, and where what that counts begins. */
+/** The positions, within a record batch, of its length field and of the bytes that the length counts. */
 const LENGTH_AT = 8;
 const BODY_AT = 12;
 
 /**
- * Cuts a partition back on the disk of a killed broker, as a power cut does to what was not yet flushed. The batches
- * that begin at `offset` or later go. They must be in the last segment. Returns the first offset that went, if any.
+ * Truncates a partition on the disk of a killed broker, as a power cut does to unflushed data. Removes the batches that
+ * begin at `offset` or later, which must be in the last segment. Returns the first removed offset, if any.
  */
 export function truncatePartition(
   home: string,

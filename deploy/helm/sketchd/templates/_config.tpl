@@ -1,5 +1,5 @@
 {{/*
-As JSON: `config`, in which each reference to a Secret has become a file's path or a variable,
+Renders as JSON: `config`, in which each reference to a Secret has become a file's path or a variable,
 and the `files` and `env` that a pod needs for those.
 */}}
 {{- define "sketchd.resolved" -}}
@@ -23,7 +23,7 @@ and the `files` and `env` that a pod needs for those.
   {{- end }}
 {{- end }}
 
-{{- /* Peers go by number, since a region's name may not fit in a variable's. */}}
+{{- /* Peers are numbered, since a region's name may not be valid in a variable's name. */}}
 {{- $clusters := dict "kafka" $config.kafka }}
 {{- range $number, $region := keys ($config.peers | default dict) | sortAlpha }}
   {{- $_ := set $clusters (printf "peer%d" $number) (get $config.peers $region) }}
@@ -60,7 +60,7 @@ sketchd.yaml: |
   {{- if .Values.helmTest.enabled }}
   {{- $_ := set $config "sources" (set ($config.sources | default dict) "helm-test" dict) }}
   {{- omit $config "sketches" | toYaml | nindent 2 }}
-  {{- /* Last, so that lists of sketches begin with the user's own. */}}
+  {{- /* The test's sketch comes last, so that lists of sketches begin with the user's own. */}}
   sketches:
     {{- with $config.sketches }}
     {{- toYaml . | nindent 4 }}

@@ -1,9 +1,9 @@
-{{/* Short enough for a role's name and a StatefulSet's revision to follow it in a label. */}}
+{{/* The release's name, short enough for a role's name and a StatefulSet's revision to follow it in a label. */}}
 {{- define "sketchd.name" -}}
 {{- contains "sketchd" .Release.Name | ternary .Release.Name (printf "%s-sketchd" .Release.Name) | trunc 41 | trimSuffix "-" -}}
 {{- end }}
 
-{{/* The roles that have work to do, between spaces. */}}
+{{/* The roles that this configuration needs, separated by spaces. */}}
 {{- define "sketchd.roles" -}}
 worker merger query{{ if .Values.config.peers }} replicator{{ end }}{{ if .Values.config.dedupe }} dedupe{{ end }}
 {{- end }}
@@ -16,7 +16,7 @@ worker merger query{{ if .Values.config.peers }} replicator{{ end }}{{ if .Value
 {{ include "sketchd.name" . }}-query.{{ .Release.Namespace }}.svc
 {{- end }}
 
-{{/* These two take (list $ ROLE). With "" for the role, they speak of the whole release. */}}
+{{/* These two take (list $ ROLE). With "" for the role, they apply to the whole release. */}}
 {{- define "sketchd.selector" -}}
 app.kubernetes.io/name: sketchd
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}

@@ -103,11 +103,11 @@ spec:
         periodSeconds: 5
         timeoutSeconds: 5
         {{- if $own.storage }}
-        # Until it has joined its group, a new pod looks like a spare, and so ready: the next would go too soon.
+        # Until it joins its consumer group, a new pod looks idle and so ready, and a rollout would go on too soon.
         initialDelaySeconds: 15
         {{- end }}
       {{- if eq $role "query" }}
-      # Requests keep coming until every node has heard that the pod is going.
+      # Requests keep arriving until every node has removed the pod from its endpoints.
       lifecycle: { preStop: { sleep: { seconds: 5 } } }
       {{- end }}
       resources:

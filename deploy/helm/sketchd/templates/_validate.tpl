@@ -1,4 +1,4 @@
-{{/* What values.schema.json can't see, or can't explain. */}}
+{{/* The checks that values.schema.json can't express, or for which it can't give a helpful message. */}}
 {{- define "sketchd.validate" }}
 {{- $config := .Values.config }}
 {{- if not ($config.kafka).brokers }}

@@ -3,7 +3,7 @@
 {{- $kafka := $config.kafka }}
 {{- $name := printf "%s-worker" (include "sketchd.name" .) }}
 
-{{- /* A source without a sketch has no workers, and so a lag that never falls. */}}
+{{- /* A source without a sketch has no workers, so its lag would never fall. */}}
 {{- $topics := dict }}
 {{- range $config.sketches }}
   {{- $source := .source }}
@@ -74,7 +74,7 @@ spec:
         topic: {{ quote $topic }}
         lagThreshold: {{ int64 $.Values.keda.lagPerWorker | quote }}
         offsetResetPolicy: earliest
-        # The scaler's default is older than any client that Kafka 4 supports.
+        # The scaler's default protocol version is older than any that Kafka 4 supports.
         version: 2.1.0
         {{- if or $kafka.ssl (kindIs "map" $kafka.ssl) }}
         tls: enable

@@ -19,7 +19,7 @@ spec:
       {{- with .Values.tls.secret }}
       tlsConfig:
         ca: { secret: { name: {{ quote . }}, key: ca.crt } }
-        # Pods are scraped by address, and all show the same certificate.
+        # Pods are scraped by address, and all present the same certificate.
         serverName: {{ include "sketchd.queryHost" $ }}
       {{- end }}
 {{- end }}

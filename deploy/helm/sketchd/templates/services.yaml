@@ -14,7 +14,7 @@ spec:
   type: {{ $own.service.type }}
   {{- else }}
   clusterIP: None
-  # A merger that restores one shard is not ready, yet its name must resolve for the others that it serves.
+  # A merger is not ready while it restores a shard, yet its name must resolve for the other shards that it serves.
   publishNotReadyAddresses: true
   {{- end }}
   selector:

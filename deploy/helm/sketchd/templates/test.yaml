@@ -5,7 +5,7 @@ metadata:
   {{- include "sketchd.metadata" (list . "test") | nindent 2 }}
   annotations:
     helm.sh/hook: test
-    # Kept after a run, for `helm test --logs`.
+    # The pod is kept after a run, for `helm test --logs`.
     helm.sh/hook-delete-policy: before-hook-creation
 spec:
   {{- include "sketchd.podBasics" . | nindent 2 }}

@@ -6,7 +6,7 @@ kind: {{ if $own.storage }}StatefulSet{{ else }}Deployment{{ end }}
 metadata:
   {{- include "sketchd.metadata" (list $ $role) | nindent 2 }}
 spec:
-  {{- /* With a fixed number, each upgrade would undo KEDA's scaling. */}}
+  {{- /* With a fixed replica count, each upgrade would undo KEDA's scaling. */}}
   {{- if not (and (eq $role "worker") $.Values.keda.enabled) }}
   replicas: {{ $own.replicas }}
   {{- end }}
@@ -16,7 +16,7 @@ spec:
       {{- include "sketchd.selector" (list $ $role) | nindent 6 }}
   {{- with $own.storage }}
   serviceName: {{ include "sketchd.name" $ }}-{{ $role }}
-  # Started in turn, the first pod would have to restore every shard alone before a second could help.
+  # If pods started one by one, the first would have to restore every shard alone before a second could help.
   podManagementPolicy: Parallel
   volumeClaimTemplates:
     - apiVersion: v1

@@ -31,7 +31,7 @@ abstract class App {
     throw new IllegalArgumentException(question[0]);
   }
 
-  /** For the source. It holds the stream thread at the first event until the clock runs. */
+  /** The source's deserializer. It blocks the stream thread at the first event until the measurement starts. */
   Deserializer<byte[]> gated() {
     return (topic, event) -> {
       if (!running.isDone()) {
@@ -48,7 +48,7 @@ abstract class App {
     context.commit();
   }
 
-  /** Each task of the last processor calls it, so that the last event needn't wait for the commit interval. */
+  /** Each task of the last processor calls this, so that the last event needn't wait for the commit interval. */
   void enlist(ProcessorContext<?, ?> context, Runnable flush) {
     flushes.add(flush);
     if (flushes.size() > 1) return;
@@ -85,7 +85,7 @@ abstract class App {
     prepared.join();
   }
 
-  static void obey(String broker, Supplier<App> apps) throws Exception {
+  static void serveCommands(String broker, Supplier<App> apps) throws Exception {
     var input = new BufferedReader(new InputStreamReader(System.in));
     App app = null;
     try {

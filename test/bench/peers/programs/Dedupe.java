@@ -18,12 +18,12 @@ import org.apache.kafka.streams.state.Stores;
 import org.apache.kafka.streams.state.WindowStore;
 import org.rocksdb.Options;
 
-/** Forwards each event id's first occurrence to the topic ID-unique, exactly once. Copies meet by a repartition. */
+/** Forwards each event id's first occurrence to the topic ID-unique, exactly once, after repartitioning by id. */
 public class Dedupe extends App {
   private static final Duration WITHIN = Duration.ofDays(1);
 
   public static void main(String[] args) throws Exception {
-    obey(args[0], Dedupe::new);
+    serveCommands(args[0], Dedupe::new);
   }
 
   @Override
@@ -42,7 +42,7 @@ public class Dedupe extends App {
     }
     var bytes = Serdes.ByteArray();
     var windows = Stores.persistentWindowStore("ids", WITHIN.multipliedBy(3), WITHIN, false);
-    // With no record cache, which pays only where a key is written more than once.
+    // No record cache: it helps only where a key is written more than once.
     var store = Stores.windowStoreBuilder(windows, Serdes.String(), Serdes.Long());
     var builder = new StreamsBuilder().addStateStore(store);
     builder

@@ -39,7 +39,7 @@ public class Sketches extends App {
   private final List<Task> tasks = new ArrayList<>();
 
   public static void main(String[] args) throws Exception {
-    obey(args[0], Sketches::new);
+    serveCommands(args[0], Sketches::new);
   }
 
   @Override

@@ -8,7 +8,7 @@ interface Job {
 }
 
 /** Answers the commands that ../programs.ts describes. */
-export async function obey(
+export async function serveCommands(
   prepare: (id: string, topic: string, events: number) => Promise<Job>,
 ): Promise<never> {
   let job: Job;

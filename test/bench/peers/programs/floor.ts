@@ -2,11 +2,11 @@
 import assert from "node:assert/strict";
 import { positionAt } from "@sketchd/core";
 import { inspectKafka } from "@sketchd/kafka";
-import { BROKER, obey } from "./commands.ts";
+import { BROKER, serveCommands } from "./commands.ts";
 
 const log = { debug() {}, info() {}, warn: console.error, error: console.error };
 
-await obey(async (prefix, topic, events) => {
+await serveCommands(async (prefix, topic, events) => {
   const kafka = inspectKafka({ brokers: [BROKER], prefix }, log);
   const source = kafka.source("floor", topic);
   const bounds = await source.bounds();

@@ -3,7 +3,7 @@
 import { Redis } from "ioredis";
 import kafkajs from "kafkajs";
 import { decompressFrameSync } from "lz4-napi";
-import { BROKER, obey } from "./commands.ts";
+import { BROKER, serveCommands } from "./commands.ts";
 
 const HOUR_MS = 3_600_000;
 const EVENTS_PER_FLUSH = 250_000;
@@ -14,7 +14,7 @@ CompressionCodecs[CompressionTypes.LZ4] = () => ({ decompress: decompressFrameSy
 const redis = new Redis(Number(process.argv[2]), "127.0.0.1");
 const kafka = new Kafka({ brokers: [BROKER], logLevel: logLevel.NOTHING });
 
-await obey(async (groupId, topic, events) => {
+await serveCommands(async (groupId, topic, events) => {
   const consumer = kafka.consumer({ groupId, maxWaitTimeInMs: 100 });
   const offsets = new Map<number, string>();
   const hours = new Map<number, Map<string, string[]>>();

@@ -1,5 +1,5 @@
-// Clients that cost next to nothing, so that a time is the server's: requests are encoded beforehand, and a
-// reply is only measured for its end.
+// Clients that cost almost nothing, so that the measured time is the server's. Requests are encoded beforehand, and a
+// reply is only scanned for its end.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { connect } from "node:net";
@@ -29,7 +29,7 @@ export async function redisCaller(port: number) {
   const { exchange, close } = await open(port);
   return {
     close,
-    /** The commands go as one pipeline, whose replies have so many lines. */
+    /** Encodes the commands as one pipeline, whose replies have `lines` lines in all. */
     prepare(commands: string[][], lines = commands.length): Call {
       const bulk = (word: string) => `$${word.length}\r\n${word}\r\n`;
       const request = Buffer.from(

@@ -1,10 +1,11 @@
-// What the questions are about. Each set goes to a topic for sketchd, and to Redis as its users would key it.
+// The data sets that are queried. Each goes to a topic for sketchd, and to Redis under the keys that its users would
+// choose.
 import { randomUUID } from "node:crypto";
 import type { Redis } from "ioredis";
 
 const HOUR_MS = 3_600_000;
 const USERS = 1_000_000;
-/** Enough for a dense sketch in both. */
+/** Enough for a dense sketch in both sketchd and Redis. */
 const USERS_AN_HOUR = 5000;
 const IDS_PER_COMMAND = 10_000;
 const SAMPLE_IDS = 250_000;
@@ -14,10 +15,10 @@ export const HOURS = 24 * DAYS;
 export const FROM_MS = Date.parse("2026-03-01T00:00:00Z");
 export const TO_MS = FROM_MS + HOURS * HOUR_MS;
 
-/** A fixed walk through all users, in which a step is far from the last. */
+/** A fixed permutation of all users, in which consecutive steps are far apart. */
 const userAt = (step: number) => (step * 618_031) % USERS;
 
-/** Yields events as NDJSON, and `truth` is known after the last. */
+/** `lines` yields events as NDJSON. `truth` is valid once it has finished. */
 export function denseHours(redis: Redis) {
   const users = new Set<number>();
   async function* lines() {
