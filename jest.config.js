@@ -1,11 +1,11 @@
 import { availableParallelism } from "node:os";
 
 export default {
-  // The long suites mostly wait for sessions and brokers, so even two cores serve several.
+  // The long suites mostly wait for session timeouts and brokers, so even two cores can run several at once.
   maxWorkers: Math.max(3, availableParallelism() - 1),
   testMatch: ["**/*.test.ts"],
   extensionsToTreatAsEsm: [".ts"],
-  transform: { "\\.ts$": ["@swc/jest", { jsc: { target: "es2023" } }] },
+  transform: { "\\.ts$": "./test/support/jest/transform.js" },
   testTimeout: 240_000,
   testSequencer: "./test/support/jest/sequencer.js",
   globalSetup: "./test/support/jest/setup.js",
