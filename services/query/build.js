@@ -1,5 +1,5 @@
-// Makes the console one HTML document, so that no upgrade can pair a page with another release's script, and
-// writes it as a module, so that it goes into the command's bundle.
+// Builds the console as one HTML document, so that an upgrade can't pair a page with another release's script. Writes
+// it as a module, so that it becomes part of the CLI's bundle.
 import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";

@@ -1,9 +1,9 @@
 import { execFileSync } from "node:child_process";
 import { type Browser, chromium, type Page } from "playwright-core";
 
-const PATIENCE_MS = 20_000;
+const TIMEOUT_MS = 20_000;
 
-/** The system's Chromium: Playwright downloads none. */
+/** Launches the system's Chromium, since Playwright downloads none. */
 export function launchChromium(): Promise<Browser> {
   const executablePath = execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim();
   return chromium.launch({ executablePath });
@@ -13,14 +13,14 @@ export interface Tab {
   page: Page;
   /** The URL of every request. */
   requests: string[];
-  /** Dialogs, uncaught errors and breaches of the page's policy. */
+  /** Dialogs, uncaught errors and violations of the content security policy. */
   faults: string[];
 }
 
 export async function openTab(browser: Browser): Promise<Tab> {
   const page = await browser.newPage();
   const tab: Tab = { page, requests: [], faults: [] };
-  page.setDefaultTimeout(PATIENCE_MS);
+  page.setDefaultTimeout(TIMEOUT_MS);
   page.on("request", (request) => tab.requests.push(request.url()));
   page.on("pageerror", (error) => tab.faults.push(error.message));
   page.on("dialog", (dialog) => (tab.faults.push(`dialog: ${dialog.message()}`), dialog.dismiss()));
@@ -31,7 +31,7 @@ export async function openTab(browser: Browser): Promise<Tab> {
   return tab;
 }
 
-/** A headless tab is always visible, so this tells the page otherwise. */
+/** A headless tab is always visible, so this fakes the page's visibility. */
 export async function setHidden(page: Page, hidden: boolean): Promise<void> {
   await page.evaluate(`
     Object.defineProperty(document, "hidden", { value: ${hidden}, configurable: true });

@@ -110,7 +110,7 @@ describeWith(["chromium"], "the console", () => {
 
   test("updates live, one request at a time, and not while hidden", async () => {
     await page.clock.install();
-    // Counted in the page, since Playwright may hear of a request only after the clock has run.
+    // Requests are counted in the page, since Playwright may see one only after the fake clock has run.
     await page.addInitScript(`{
       const real = fetch;
       Object.assign(globalThis, { asked: 0, pending: 0 });
@@ -147,7 +147,7 @@ describeWith(["chromium"], "the console", () => {
     await counts(4);
   });
 
-  test("tells why there is no answer", async () => {
+  test("explains why there is no answer", async () => {
     await open("?sketch=visitors&where.city=Oslo");
     await shows('not grouped by "city"', page.getByRole("alert"));
     await open("?sketch=nope");
@@ -170,8 +170,8 @@ describeWith(["chromium"], "the console", () => {
     expect(await page.getByText("This is certain").count()).toBe(0);
   });
 
-  // Only Kafka brings these about, so here the real answers are altered on their way.
-  test("tells of catching up, lag, gaps, peers and a shard that is down", async () => {
+  // These states need Kafka, so the test alters real answers on their way to the page.
+  test("reports catching up, lag, gaps, peers and a shard that is down", async () => {
     const asOf = new Date(Date.now() - 3 * HOUR_MS - 60_000).toISOString();
     const gap = { offsets: 1200, noticedAt: asOf };
     const gaps = [{ from: null, to: asOf, cause: "deleted", region: "us" }];

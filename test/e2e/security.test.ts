@@ -45,7 +45,7 @@ describeWith(["kafka"], "with tokens", () => {
   });
   afterAll(() => server.kill());
 
-  test("every route wants its token", async () => {
+  test("every route requires its token", async () => {
     const { paths } = JSON.parse((await call(`${server.url}/openapi.json`, { token: readToken })).text);
     const routes = Object.entries(paths).flatMap(([path, methods]) =>
       Object.keys(methods).map((method) => [method.toUpperCase(), path]),
@@ -67,21 +67,21 @@ describeWith(["kafka"], "with tokens", () => {
 
     for (const [method, path] of routes) {
       const url = server.url + path.replace("{name}", "visitors").replace("{source}", "clicks");
-      const verdicts = [];
+      const outcomes = [];
       for (const token of [undefined, "wrong", `${writeToken}x`, readToken, writeToken, clusterToken]) {
         const { status } = await call(url, { method, token });
-        verdicts.push(status === 401 || status === 403 ? status : "in");
+        outcomes.push(status === 401 || status === 403 ? status : "in");
       }
       const byRight = path.startsWith("/internal")
         ? [403, 403, "in"]
         : /events|merge|gaps/.test(path)
           ? [403, "in", 403]
           : ["in", "in", 403];
-      expect([method, path, ...verdicts]).toEqual([method, path, 401, 401, 401, ...byRight]);
+      expect([method, path, ...outcomes]).toEqual([method, path, 401, 401, 401, ...byRight]);
     }
   });
 
-  test("probes want none, and a refused post adds nothing", async () => {
+  test("probes require no token, and a refused post adds nothing", async () => {
     for (const probe of ["/healthz", "/readyz"]) expect((await call(server.url + probe)).status).toBe(200);
     expect((await call(server.url + EVENTS, EVENT)).headers["www-authenticate"]).toBe("Bearer");
     await call(server.url + EVENTS, { ...EVENT, token: readToken });
@@ -91,7 +91,7 @@ describeWith(["kafka"], "with tokens", () => {
     expect(await count()).toBe(1);
   });
 
-  test("every Redis command wants its token", async () => {
+  test("every Redis command requires its token", async () => {
     const WRITES = /^(pfadd|pfmerge|bf\.(reserve|m?add|insert)|del|unlink|p?expire(at)?|persist|set)$/;
     const names = [...COMMANDS.keys()].filter((name) => name !== "auth");
     const commands = names.map((name) => [name, ...Array(COMMANDS.get(name).arity[0]).fill("1")]);
@@ -203,7 +203,7 @@ describeWith(["kafka", "openssl"], "with TLS", () => {
     ],
     [() => ({ tls: { cert: "none.pem", key: "none.pem" } }), "tls.cert cannot be read: ENOENT"],
     [() => ({ tls: { cert: "-----BEGIN secret", key: "k" } }), "tls.cert must be the path of a file"],
-  ])("setting %# is refused, and not repeated", (settings, problem) => {
+  ])("setting %# is refused, and the error does not reveal a secret", (settings, problem) => {
     const parse = () => parseConfig(JSON.stringify(settings()), "s.yaml");
     expect(parse).toThrow(problem);
     expect(parse).not.toThrow("secret");
@@ -225,11 +225,11 @@ test("with no tokens, what a browser sends for another site's page neither write
       [COUNT, {}],
       ["/metrics", {}],
     ]) {
-      const refusal = await call(url + path, { ...options, headers });
-      expect([refusal.status, refusal.headers["access-control-allow-origin"]]).toEqual([403, undefined]);
+      const response = await call(url + path, { ...options, headers });
+      expect([response.status, response.headers["access-control-allow-origin"]]).toEqual([403, undefined]);
     }
   }
-  // As an old browser would submit a form.
+  // An old browser would submit a form like this, with no Origin header.
   expect((await call(url + EVENTS, { ...EVENT, headers: { "content-type": "text/plain" } })).status).toBe(
     415,
   );

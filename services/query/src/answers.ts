@@ -1,12 +1,11 @@
-// What users get back. The types and the OpenAPI document both come from these schemas.
+// The schemas of the API's responses. The TypeScript types and the OpenAPI document both come from them.
 import { z } from "zod";
-import { dedupeAnswer } from "./status/dedupe-answer.ts";
 
 const time = z.string().meta({ format: "date-time" });
-const whole = z.int().min(0);
+const natural = z.int().min(0);
 
 const gap = z
-  .object({ offsets: whole, noticedAt: time })
+  .object({ offsets: natural, noticedAt: time })
   .describe("Kafka deleted this many offsets before they were read, so their events are missing.");
 
 const shownGap = z.object({
@@ -91,12 +90,14 @@ export const acceptAnswer = z.object({ accepted: gaps.describe("The gaps that we
 export type AcceptAnswer = z.output<typeof acceptAnswer>;
 
 export const postAnswer = z.object({
-  accepted: whole,
-  rejected: whole,
-  errors: z.array(z.object({ line: whole, reason: z.string() })).describe("The first 100; lines start at 1."),
+  accepted: natural,
+  rejected: natural,
+  errors: z
+    .array(z.object({ line: natural, reason: z.string() }))
+    .describe("The first 100; lines start at 1."),
   sketches: z.record(
     z.string(),
-    z.object({ added: whole, filtered: whole, missingKey: whole, badKey: whole, expired: whole }),
+    z.object({ added: natural, filtered: natural, missingKey: natural, badKey: natural, expired: natural }),
   ),
 });
 export type PostAnswer = z.output<typeof postAnswer>;
@@ -119,7 +120,38 @@ export const sketchesAnswer = z.object({
 });
 export type SketchesAnswer = z.output<typeof sketchesAnswer>;
 
-const counter = whole.nullable().describe("Null while a shard or the topic can't be asked.");
+export const sourcesAnswer = z.object({
+  sources: z.array(
+    z.object({
+      name: z.string(),
+      reads: z
+        .array(z.array(z.string()).readonly())
+        .readonly()
+        .describe("The paths that its sketches read, name by name."),
+    }),
+  ),
+});
+export type SourcesAnswer = z.output<typeof sourcesAnswer>;
+
+const counter = natural.nullable().describe("Null while a shard or the topic can't be asked.");
+
+const dedupeCounter = z.int().nullable();
+
+const dedupeAnswer = z.object({
+  lag: dedupeCounter.describe("Offsets of the source, in all its regions, still to be routed."),
+  routedLag: dedupeCounter.describe("Records of the routed topic still to be judged."),
+  forwarded: dedupeCounter,
+  duplicate: dedupeCounter,
+  idless: dedupeCounter,
+  lost: dedupeCounter.describe("Source offsets that Kafka deleted before they were read."),
+  ids: dedupeCounter.describe("Ids held."),
+  lastLoss: z
+    .object({ noticedAt: z.iso.datetime(), cause: z.enum(["deleted", "recreated"]), detail: z.string() })
+    .optional()
+    .describe("The output lacks events, or is likely to."),
+  problems: z.array(z.string()).describe("Why some or all of the stage waits."),
+});
+export type DedupeAnswer = z.output<typeof dedupeAnswer>;
 
 export const statusAnswer = z.object({
   version: z.string(),
@@ -128,11 +160,11 @@ export const statusAnswer = z.object({
     z.string(),
     z.object({
       topic: z.string().nullable(),
-      partitions: whole.nullable(),
+      partitions: natural.nullable(),
       rejected: counter,
       tombstone: counter,
       lastRejection: z
-        .object({ partition: whole, offset: whole, noticedAt: time, reason: z.string() })
+        .object({ partition: natural, offset: natural, noticedAt: time, reason: z.string() })
         .optional()
         .describe("The topic's latest rejected record."),
       warning: z
@@ -147,7 +179,7 @@ export const statusAnswer = z.object({
     z.object({
       asOf: time.nullable().describe("Null until it has first caught up, and while a shard is down."),
       peers: peers.optional(),
-      lag: whole.nullable().describe("Offsets of the topic still to be read."),
+      lag: natural.nullable().describe("Offsets of the topic still to be read."),
       gap: gap.optional(),
       gaps,
       added: counter,
@@ -174,11 +206,11 @@ export const statusAnswer = z.object({
   dedupe: z.record(z.string(), dedupeAnswer).optional(),
   shards: z.array(
     z.object({
-      shard: whole,
+      shard: natural,
       owner: z.string().nullable().describe("The merger's URL; null when standalone or unowned."),
-      offset: whole.optional(),
-      checkpointOffset: whole.optional(),
-      memoryBytes: whole.optional(),
+      offset: natural.optional(),
+      checkpointOffset: natural.optional(),
+      memoryBytes: natural.optional(),
       error: z.string().optional(),
     }),
   ),

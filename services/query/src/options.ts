@@ -17,13 +17,13 @@ export interface QueryOptions {
   readonly sources: readonly SourceDefinition[];
   readonly sketches: readonly Sketch[];
   readonly shards: Shards;
-  /** Unset where nothing is kept, as in a scan. */
+  /** Unset when nothing is stored, as in `sketchd scan`. */
   readonly catalog?: Pick<Catalog, "noteWritten" | "declared">;
-  /** By source name; empty when standalone. */
+  /** The sources' topics, by source name. Empty when standalone. */
   readonly topics: ReadonlyMap<string, Pick<Source, "bounds" | "committed">>;
-  /** By the peer's name. */
+  /** The replicators' consumer groups, by peer name. */
   readonly replicators: ReadonlyMap<string, Pick<ConsumerGroup, "committed">>;
-  /** By the stage's name. */
+  /** The dedupe stages' consumer groups, by stage name. */
   readonly dedupes: ReadonlyMap<string, DedupeGroups>;
   readonly owners: Owners | undefined;
   readonly version: string;
@@ -31,7 +31,7 @@ export interface QueryOptions {
   readonly log: Logger;
 }
 
-/** All that a question or a write needs. */
+/** The options that a question or a write needs. */
 export type Cluster = Pick<QueryOptions, "layout" | "shards" | "catalog">;
 
 export function everyShard({ shards }: Layout): number[] {

@@ -1,7 +1,7 @@
 import type { FastifyPluginCallback } from "fastify";
 import { HTML, SCRIPT_HASH, STYLE_HASH } from "../../generated/console.ts";
 
-/** The page shows text that anyone who sends an event can choose, and holds a token. */
+/** A strict policy, since the page holds a token and shows text that any sender of events can choose. */
 const POLICY = [
   "default-src 'none'",
   `script-src ${SCRIPT_HASH}`,
@@ -22,7 +22,7 @@ const HEADERS = {
   "cache-control": "no-cache",
 };
 
-/** The page holds no data, so it needs no token: it asks for one when the API does. */
+/** The page itself holds no data, so it is served without a token. It asks for one when the API requires it. */
 export const consoleRoutes: FastifyPluginCallback = (app, _options, done) => {
   app.get("/", { schema: { hide: true }, config: { access: "public" } }, (_request, reply) =>
     reply.headers(HEADERS).send(HTML),

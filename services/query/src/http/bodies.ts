@@ -3,63 +3,63 @@ import { createGunzip } from "node:zlib";
 import { Semaphore } from "@sketchd/async";
 import { discard, LIMITS, SketchdError } from "@sketchd/core";
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
-import { badRequest, quote } from "../refusals.ts";
-import { Blocks } from "./blocks.ts";
+import { badRequest, quote } from "../errors.ts";
+import { PooledBody } from "./pooled-body.ts";
 
 const MiB = 2 ** 20;
 const GZIP_MAGIC = Buffer.of(0x1f, 0x8b);
 const GZIP_CHUNK_BYTES = 256 * 1024;
-/** Deflate can do no better. */
+/** The best compression ratio that deflate can reach. */
 const GZIP_RATIO_MAX = 1032;
 const IN_FLIGHT_MIB_MAX = 256;
 const WAITING_MAX = 1024;
-const SILENCE_MS_MAX = 60_000;
+const IDLE_TIMEOUT_MS = 60_000;
 
 function unsupported(problem: string): Error {
   return Object.assign(new Error(problem), { statusCode: 415 });
 }
 
-/** Makes a scope's routes take bodies of these media types and of at most `limitBytes`, which `parse` gets whole. */
+/** Makes a scope's routes accept only these media types, up to `limitBytes`. `parse` gets the whole body. */
 export function acceptOnly(
   scope: FastifyInstance,
   mediaTypes: string[],
   limitBytes: number,
-  parse: (body: Blocks, request: FastifyRequest) => unknown,
+  parse: (body: PooledBody, request: FastifyRequest) => unknown,
 ): void {
   scope.removeAllContentTypeParsers();
   scope.addContentTypeParser(mediaTypes, async (request: FastifyRequest) => {
     if (Number(request.headers["content-length"]) > limitBytes) throw tooLarge(limitBytes);
-    return parse(await readBlocks(request.raw, limitBytes, "was cut short"), request);
+    return parse(await readBody(request.raw, limitBytes, "was cut short"), request);
   });
   scope.addContentTypeParser("*", () =>
     Promise.reject(unsupported(`send this body as Content-Type: ${mediaTypes.join(" or ")}`)),
   );
   scope.addHook("onError", (_request, reply, _error, done) => {
-    // Closing on a client that is still sending would show it a broken pipe in place of the reason.
+    // Keep the connection open: a client that is still sending would see a broken pipe in place of the error.
     reply.removeHeader("connection");
     done();
   });
 }
 
-/** Fastify's own reader joins the chunks into fresh memory, which is a large part of what a posted event costs. */
-function readBlocks(stream: Readable, limitBytes: number, damage: string): Promise<Blocks> {
+/** Replaces Fastify's reader, whose copy into newly allocated memory is a large part of a posted event's cost. */
+function readBody(stream: Readable, limitBytes: number, failure: string): Promise<PooledBody> {
   return new Promise((resolve, reject) => {
-    const blocks = new Blocks();
+    const body = new PooledBody();
     stream.on("data", (chunk: Buffer) => {
-      if (blocks.byteLength + chunk.length <= limitBytes) {
-        blocks.append(chunk);
-        // Unless it shares its memory with the next.
+      if (body.byteLength + chunk.length <= limitBytes) {
+        body.append(chunk);
+        // Free the chunk, unless it shares its memory with the next one.
         if (chunk.length === chunk.buffer.byteLength) discard(chunk);
         return;
       }
-      // The rest of a request is read and dropped, after its room has gone to others.
+      // The rest of the request is read and dropped, so its buffers can be recycled at once.
       stream.removeAllListeners("data");
-      blocks.recycle();
+      body.recycle();
       reject(tooLarge(limitBytes));
     });
     finished(stream, (error) => {
-      if (error) reject(badRequest(`the body ${damage}: ${error.message}`));
-      else resolve(blocks);
+      if (error) reject(badRequest(`the body ${failure}: ${error.message}`));
+      else resolve(body);
     });
   });
 }
@@ -74,22 +74,22 @@ function isGzipped({ headers }: FastifyRequest): boolean {
   throw unsupported(`Content-Encoding may be gzip, but not ${quote(encoding)}`);
 }
 
-/** All of it before any is folded, so that a body that turns out damaged or too large changes nothing. */
-export async function unpack(body: Blocks, request: FastifyRequest): Promise<Blocks> {
+/** Decompresses the whole body before any is folded, so that a damaged or oversized body changes nothing. */
+export async function decompress(body: PooledBody, request: FastifyRequest): Promise<PooledBody> {
   if (!isGzipped(request)) {
     if (!body.chunks[0]?.subarray(0, GZIP_MAGIC.length).equals(GZIP_MAGIC)) return body;
     throw badRequest("the body is gzipped, so it needs the header Content-Encoding: gzip");
   }
   const gunzip = Readable.from(body.chunks).pipe(createGunzip({ chunkSize: GZIP_CHUNK_BYTES }));
-  return readBlocks(gunzip, LIMITS.requestBytes, "is not valid gzip").finally(() => gunzip.destroy());
+  return readBody(gunzip, LIMITS.requestBytes, "is not valid gzip").finally(() => gunzip.destroy());
 }
 
 /**
  * A hook that bounds the memory of bodies in flight. A request that doesn't fit waits with its body unread,
  * so TCP slows its sender.
  */
-export function admission(): (request: FastifyRequest, reply: FastifyReply) => Promise<void> {
-  const room = new Semaphore(IN_FLIGHT_MIB_MAX);
+export function limitBodiesInFlight(): (request: FastifyRequest, reply: FastifyReply) => Promise<void> {
+  const freeMib = new Semaphore(IN_FLIGHT_MIB_MAX);
   let waiting = 0;
   return async (request, reply) => {
     const sentBytes = Number(request.headers["content-length"] ?? Infinity);
@@ -97,10 +97,10 @@ export function admission(): (request: FastifyRequest, reply: FastifyReply) => P
     if (waiting >= WAITING_MAX)
       throw new SketchdError("unavailable", "too many posts are waiting; send fewer at once");
     waiting++;
-    const [, release] = await room.acquire(Math.max(1, Math.ceil(mostBytes / MiB)));
+    const [, release] = await freeMib.acquire(Math.max(1, Math.ceil(mostBytes / MiB)));
     waiting--;
     finished(reply.raw, release);
-    // A sender that stalls would hold its room for ever.
-    request.raw.setTimeout(SILENCE_MS_MAX);
+    // Without a timeout, a sender that stalls would hold its share of the memory for ever.
+    request.raw.setTimeout(IDLE_TIMEOUT_MS);
   };
 }

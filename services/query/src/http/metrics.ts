@@ -3,7 +3,7 @@ import { Histogram, type Registry } from "prom-client";
 
 const BUCKETS_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30];
 
-/** Times the API's routes that are added to `app` after this. A label is a route's pattern, never a request's path. */
+/** Times the API routes that are added to `app` later. The label is a route's pattern, never a request's path. */
 export function measureRequests(app: FastifyInstance, registry: Registry): void {
   const durations = new Histogram({
     name: "sketchd_http_request_duration_seconds",
@@ -12,7 +12,7 @@ export function measureRequests(app: FastifyInstance, registry: Registry): void 
     buckets: BUCKETS_SECONDS,
     registers: [registry],
   });
-  // A series starts at zero, or a rate would miss its first requests.
+  // Start each series at zero, or `rate()` would miss its first requests.
   app.addHook("onRoute", ({ url: route }) => {
     if (isApi(route)) durations.zero({ route, status: 200 });
   });

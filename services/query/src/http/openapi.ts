@@ -13,21 +13,21 @@ const problem = z.object({
   detail: z.string().describe("The cause and the fix, for people."),
 });
 
-function refusal(description: string): object {
+function errorResponse(description: string): object {
   return { description, content: { "application/problem+json": { schema: problem } } };
 }
 
-export const REFUSALS = {
-  "4xx": refusal("The request must change."),
-  503: refusal("It can't be answered whole just now. Try again after `Retry-After` seconds."),
+export const ERROR_RESPONSES = {
+  "4xx": errorResponse("The request must change."),
+  503: errorResponse("It can't be answered whole just now. Try again after `Retry-After` seconds."),
 };
 
-export const QUESTION_REFUSALS = {
-  409: refusal("The range touches a gap, or nothing of it is retained. `partial` gives what there is."),
-  ...REFUSALS,
+export const QUESTION_ERROR_RESPONSES = {
+  409: errorResponse("The range touches a gap, or nothing of it is retained. `partial` gives what there is."),
+  ...ERROR_RESPONSES,
 };
 
-/** Serves the description of the routes that are added to `app` after this. */
+/** Serves the OpenAPI document for the routes that are added to `app` later. */
 export async function serveOpenApi(app: FastifyInstance, version: string): Promise<void> {
   const description = "Distinct counts and seen-before lookups over event streams.";
   await app.register(swagger, {
@@ -35,7 +35,7 @@ export async function serveOpenApi(app: FastifyInstance, version: string): Promi
       openapi: "3.1.0",
       info: { title: "sketchd", description, version },
       components: { securitySchemes: { token: { type: "http", scheme: "bearer" } } },
-      // None is needed where `auth` is not configured.
+      // The empty entry says that no token is needed when `auth` is not configured.
       security: [{ token: [] }, {}],
     },
     transform: jsonSchemaTransform,

@@ -1,6 +1,6 @@
 import fc from "fast-check";
+import { parseJson } from "../questions/json.ts";
 import { sketchOf } from "../testing/sketches.ts";
-import { parseJson } from "./json.ts";
 import {
   containsBody,
   containsParameters,

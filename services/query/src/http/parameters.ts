@@ -1,18 +1,17 @@
-// What users send, and how it becomes a question.
+// The schemas of query strings and request bodies, and their conversion into questions.
 import { LIMITS, parseDuration, type Sketch } from "@sketchd/core";
-import { numberKey, numberValue } from "@sketchd/fold";
-import { LosslessNumber } from "lossless-json";
+import { numberValue } from "@sketchd/fold";
 import { z } from "zod";
+import { badRequest, findNamed, quote } from "../errors.ts";
 import { type Comparison, OPERATIONS } from "../questions/compare.ts";
-import type { ContainsQuestion, Key } from "../questions/contains.ts";
+import type { ContainsQuestion } from "../questions/contains.ts";
 import type { CountQuestion } from "../questions/count.ts";
+import { key, keyOf, number, parseKeys, scalar } from "../questions/keys.ts";
 import type { Question, Tolerance } from "../questions/shard-results.ts";
-import { badRequest, findNamed, quote } from "../refusals.ts";
 import { parseTime } from "../questions/time/instants.ts";
-import { DAY_MS, parseZone } from "../questions/time/zones.ts";
 import { parseStep } from "../questions/time/steps.ts";
+import { DAY_MS, parseZone } from "../questions/time/zones.ts";
 import type { Where } from "../questions/where.ts";
-import { parseJson } from "./json.ts";
 
 const WHERE_PREFIX = "where.";
 const WHERE = "where.FIELD";
@@ -34,7 +33,7 @@ function single<Value>(
 const repeatable = z.preprocess((value) => [value ?? []].flat(), z.array(z.string()));
 const duration = single("a duration such as 2s or 7d", parseDuration);
 
-// Times stay text until a whole question is read, so that all its relative times share one `now`.
+// Times stay text until the whole question is read, so that all its relative times share one `now`.
 const TIME =
   "ISO 8601 (without an offset, in `tz` or else UTC), epoch milliseconds, `now`, or relative such as `-24h`.";
 const time = z.string("give it once, as a time");
@@ -116,16 +115,10 @@ export const mergeParameters = z.strictObject({
   at: time.optional().describe(`A time in the cell's window, for a sketch that has windows. ${TIME}`),
 });
 
-const number = z.instanceof(LosslessNumber).meta({ type: "number" });
-const scalar = z.union([z.string(), number, z.boolean()], "expected a string, a number or a boolean");
-const key = z.union(
-  [...scalar.options, z.array(scalar)],
-  "expected a string, a number, a boolean or a list of them",
-);
 const groupValue = z.union([...scalar.options, z.null()]);
 const jsonTime = z.union([z.string(), number], "expected a time").optional().describe(TIME);
 
-const cellChoice = z.strictObject({
+const cellSelector = z.strictObject({
   where: z
     .record(
       z.string(),
@@ -144,7 +137,7 @@ const tolerance = z.strictObject({
 
 export const containsBody = z.strictObject({
   keys: z.array(key).describe(`At most ${LIMITS.keysPerRequest}. A composite key is an array.`),
-  ...cellChoice.shape,
+  ...cellSelector.shape,
   ...tolerance.shape,
 });
 
@@ -153,15 +146,15 @@ export const compareBody = z.strictObject({
     .enum(OPERATIONS, `expected one of ${OPERATIONS.join(", ")}`)
     .describe("`subtract` is the first less the rest."),
   sets: z
-    .array(z.strictObject({ sketch: z.string("expected a sketch's name"), ...cellChoice.shape }))
+    .array(z.strictObject({ sketch: z.string("expected a sketch's name"), ...cellSelector.shape }))
     .min(2, "give at least two")
     .max(SETS_MAX, `give at most ${SETS_MAX}`)
     .describe("All of one type and precision; of type `hll`, three at most."),
   ...tolerance.shape,
 });
 
-/** Gathers the `where.*` parameters under one name, which a schema can describe. */
-export function gatherWhere(query: Record<string, string | string[]>): object {
+/** Collects the `where.*` parameters under one name, so that a schema can describe them. */
+export function collectWhere(query: Record<string, string | string[]>): object {
   const entries = Object.entries(query);
   const where = entries
     .filter(([name]) => name.startsWith(WHERE_PREFIX))
@@ -215,13 +208,6 @@ export function countQuestionOf(parameters: z.output<typeof countParameters>): C
   return { ...questionOf(parameters), by: [...new Set(by)], top, series };
 }
 
-function keyText(value: z.output<typeof scalar>): string {
-  if (typeof value !== "object") return String(value);
-  const text = numberKey(value.value);
-  if (text !== undefined) return text;
-  throw badRequest(`the number ${quote(value.value)} can't be a key: it must be whole, or given as a string`);
-}
-
 function groupText(value: z.output<typeof groupValue>): string | null {
   if (value === null) return null;
   if (typeof value !== "object") return String(value);
@@ -230,31 +216,21 @@ function groupText(value: z.output<typeof groupValue>): string | null {
   throw badRequest(`the number ${quote(value.value)} can't be a group's value`);
 }
 
-function keyOf(value: z.output<typeof key>): Key {
-  return Array.isArray(value) ? value.map(keyText) : keyText(value);
-}
-
-function compositeOf(text: string): Key {
-  const parts = z.array(scalar).safeParse(parseJson(text, `the composite key ${quote(text)}`));
-  if (parts.success) return keyOf(parts.data);
-  throw badRequest(`the composite key ${quote(text)} is not a JSON array of strings, numbers and booleans`);
-}
-
 export function lookupOfParameters(
   sketch: Sketch,
   parameters: z.output<typeof containsParameters>,
 ): ContainsQuestion {
-  const keys = sketch.key.length > 1 ? parameters.key.map(compositeOf) : parameters.key;
+  const keys = parseKeys(sketch, parameters.key);
   return { ...questionOf(parameters), keys };
 }
 
-function questionOfChoice({ where = {}, from, to }: z.output<typeof cellChoice>, now: number): Question {
+function questionOfSelector({ where = {}, from, to }: z.output<typeof cellSelector>, now: number): Question {
   const values = Object.entries(where).map(([field, each]) => [field, [each].flat().map(groupText)] as const);
   return questionOf({ from: from?.toString(), to: to?.toString(), [WHERE]: new Map(values) }, now);
 }
 
 export function lookupOfBody(body: z.output<typeof containsBody>): ContainsQuestion {
-  return { ...questionOfChoice(body, Date.now()), ...toleranceOf(body), keys: body.keys.map(keyOf) };
+  return { ...questionOfSelector(body, Date.now()), ...toleranceOf(body), keys: body.keys.map(keyOf) };
 }
 
 export function comparisonOf(
@@ -266,7 +242,7 @@ export function comparisonOf(
     op,
     sets: sets.map((set) => ({
       sketch: findNamed("sketch", sketches, set.sketch),
-      ...questionOfChoice(set, now),
+      ...questionOfSelector(set, now),
       ...toleranceOf(tolerated),
     })),
   };

@@ -2,32 +2,20 @@ import type { Sketch } from "@sketchd/core";
 import type { FastifyPluginCallbackZod } from "fastify-type-provider-zod";
 import { z } from "zod";
 import { compareAnswer, containsAnswer, countAnswer, sketchesAnswer, statusAnswer } from "../answers.ts";
+import { findNamed } from "../errors.ts";
+import type { QueryOptions } from "../options.ts";
 import { compare } from "../questions/compare.ts";
 import { contains } from "../questions/contains.ts";
 import { count } from "../questions/count.ts";
-import { exportUnion } from "../questions/exchange.ts";
-import type { QueryOptions } from "../options.ts";
-import { findNamed } from "../refusals.ts";
+import { exportUnion } from "../questions/export.ts";
+import { parseJson } from "../questions/json.ts";
 import { describeSketches } from "../status/sketches.ts";
 import { status } from "../status/status.ts";
 import { acceptOnly } from "./bodies.ts";
-import { parseJson } from "./json.ts";
-import { BYTES_TYPE, QUESTION_REFUSALS } from "./openapi.ts";
-import {
-  compareBody,
-  comparisonOf,
-  containsBody,
-  containsParameters,
-  countParameters,
-  countQuestionOf,
-  exportParameters,
-  lookupOfBody,
-  lookupOfParameters,
-  noParameters,
-  questionOf,
-} from "./parameters.ts";
+import { BYTES_TYPE, QUESTION_ERROR_RESPONSES } from "./openapi.ts";
+import * as requests from "./parameters.ts";
 
-/** Room for the most keys a request may have, at 80 bytes each. Parsed JSON takes many times its size. */
+/** Allows the most keys that a request may have, at 80 bytes each. Parsed JSON takes many times its size. */
 const LOOKUP_BYTES_MAX = 8 * 2 ** 20;
 
 const params = z.object({ name: z.string() });
@@ -49,10 +37,10 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
       operationId: "count",
       summary: "Count distinct keys",
       params,
-      querystring: countParameters,
-      response: { 200: countAnswer, ...QUESTION_REFUSALS },
+      querystring: requests.countParameters,
+      response: { 200: countAnswer, ...QUESTION_ERROR_RESPONSES },
     },
-    handler: ({ params, query }) => count(options, sketchOf(params), countQuestionOf(query)),
+    handler: ({ params, query }) => count(options, sketchOf(params), requests.countQuestionOf(query)),
   });
 
   app.get("/v1/sketches/:name/contains", {
@@ -60,12 +48,12 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
       operationId: "contains",
       summary: "Ask whether keys were seen",
       params,
-      querystring: containsParameters,
-      response: { 200: containsAnswer, ...QUESTION_REFUSALS },
+      querystring: requests.containsParameters,
+      response: { 200: containsAnswer, ...QUESTION_ERROR_RESPONSES },
     },
     handler: ({ params, query }) => {
       const sketch = sketchOf(params);
-      return contains(options, sketch, lookupOfParameters(sketch, query));
+      return contains(options, sketch, requests.lookupOfParameters(sketch, query));
     },
   });
 
@@ -75,11 +63,11 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
       operationId: "containsMany",
       summary: "Ask whether many keys were seen",
       params,
-      querystring: noParameters,
-      body: containsBody,
-      response: { 200: containsAnswer, ...QUESTION_REFUSALS },
+      querystring: requests.noParameters,
+      body: requests.containsBody,
+      response: { 200: containsAnswer, ...QUESTION_ERROR_RESPONSES },
     },
-    handler: ({ params, body }) => contains(options, sketchOf(params), lookupOfBody(body)),
+    handler: ({ params, body }) => contains(options, sketchOf(params), requests.lookupOfBody(body)),
   });
 
   app.post("/v1/compare", {
@@ -87,11 +75,11 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
     schema: {
       operationId: "compare",
       summary: "Count the union, intersection or difference of sets",
-      querystring: noParameters,
-      body: compareBody,
-      response: { 200: compareAnswer, ...QUESTION_REFUSALS },
+      querystring: requests.noParameters,
+      body: requests.compareBody,
+      response: { 200: compareAnswer, ...QUESTION_ERROR_RESPONSES },
     },
-    handler: ({ body }) => compare(options, comparisonOf(options.sketches, body)),
+    handler: ({ body }) => compare(options, requests.comparisonOf(options.sketches, body)),
   });
 
   app.get("/v1/sketches/:name/export", {
@@ -99,16 +87,13 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
       operationId: "export",
       summary: "Export the union of the matching cells",
       params,
-      querystring: exportParameters,
-      response: { 200: exported, ...QUESTION_REFUSALS },
+      querystring: requests.exportParameters,
+      response: { 200: exported, ...QUESTION_ERROR_RESPONSES },
     },
     handler: async ({ params, query }, reply) => {
-      const question = { ...questionOf(query), format: query.format };
-      const { bytes, complete, gaps, asOf, peers, gap } = await exportUnion(
-        options,
-        sketchOf(params),
-        question,
-      );
+      const question = { ...requests.questionOf(query), format: query.format };
+      const { bytes, ...freshness } = await exportUnion(options, sketchOf(params), question);
+      const { complete, gaps, asOf, peers, gap } = freshness;
       reply.header("sketchd-complete", String(complete));
       if (gaps) reply.header("sketchd-gaps", JSON.stringify(gaps));
       if (peers) reply.header("sketchd-peers", JSON.stringify(peers));
@@ -121,7 +106,7 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
     schema: {
       operationId: "sketches",
       summary: "List the sketches",
-      querystring: noParameters,
+      querystring: requests.noParameters,
       response: { 200: sketchesAnswer },
     },
     handler: () => describeSketches(options.sketches),
@@ -131,7 +116,7 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
     schema: {
       operationId: "status",
       summary: "Report on sources, sketches and shards, also while some are down",
-      querystring: noParameters,
+      querystring: requests.noParameters,
       response: { 200: statusAnswer },
     },
     handler: () => status(options),

@@ -1,17 +1,17 @@
 import type { FastifyPluginAsync } from "fastify";
 import { consoleRoutes } from "../console/routes.ts";
-import { measureRequests } from "./metrics.ts";
 import type { QueryOptions } from "../options.ts";
+import { measureRequests } from "./metrics.ts";
 import { serveOpenApi } from "./openapi.ts";
 import { readRoutes } from "./reads.ts";
 import { validatorOf } from "./validation.ts";
 import { eventRoutes, sketchRoutes } from "./writes.ts";
 
-/** The public HTTP API. Its parsers and validators stay within it. */
+/** The public HTTP API. Its parsers and validators apply only within this plugin. */
 export const queryRoutes: FastifyPluginAsync<QueryOptions> = async (app, options) => {
   measureRequests(app, options.registry);
   app.setValidatorCompiler(validatorOf);
-  // The compiler has checked answers against their schemas, so none is checked again as it is sent.
+  // TypeScript has checked the answers against their schemas, so they are not validated again at run time.
   app.setSerializerCompiler(() => (answer) => JSON.stringify(answer));
   await serveOpenApi(app, options.version);
   for (const routes of [readRoutes, eventRoutes, sketchRoutes]) await app.register(routes, options);

@@ -1,8 +1,8 @@
 import type { FastifySchemaCompiler } from "fastify";
 import { z } from "zod";
+import { badRequest, quote } from "../errors.ts";
 import type { CountQuestion } from "../questions/count.ts";
-import { badRequest, quote } from "../refusals.ts";
-import { countParameters, countQuestionOf, gatherWhere } from "./parameters.ts";
+import { collectWhere, countParameters, countQuestionOf } from "./parameters.ts";
 
 function explain(schema: z.ZodType, issue: z.core.$ZodIssue): string {
   if (issue.code !== "unrecognized_keys" || issue.path.length > 0 || !(schema instanceof z.ZodObject)) {
@@ -12,19 +12,20 @@ function explain(schema: z.ZodType, issue: z.core.$ZodIssue): string {
   return `unknown parameter ${quote(issue.keys[0] ?? "")}; this call takes ${known}`;
 }
 
-/** Checks one part of a request, and names its first fault. */
+/** Throws a `bad_request` that names the first invalid field. */
+function validate<Value>(schema: z.ZodType<Value>, data: unknown): Value {
+  const result = schema.safeParse(data);
+  if (result.success) return result.data;
+  throw badRequest(explain(schema, result.error.issues[0]!));
+}
+
 export const validatorOf: FastifySchemaCompiler<z.ZodType> =
   ({ schema, httpPart }) =>
-  (data: Record<string, string | string[]>) => {
-    const result = schema.safeParse(httpPart === "querystring" ? gatherWhere(data) : data);
-    const [issue] = result.error?.issues ?? [];
-    if (issue) throw badRequest(explain(schema, issue));
-    return { value: result.data };
-  };
+  (data: Record<string, string | string[]>) => ({
+    value: validate(schema, httpPart === "querystring" ? collectWhere(data) : data),
+  });
 
-/** From the parameters of a count, as text. */
+/** Builds a count question from its parameters, given as text. */
 export function readCountQuestion(parameters: Record<string, string | string[] | undefined>): CountQuestion {
-  const result = countParameters.safeParse(parameters);
-  if (result.success) return countQuestionOf(result.data);
-  throw badRequest(explain(countParameters, result.error.issues[0]!));
+  return countQuestionOf(validate(countParameters, parameters));
 }

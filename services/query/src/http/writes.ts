@@ -2,39 +2,26 @@ import { LIMITS } from "@sketchd/core";
 import { FILE_FORMATS, type FileFormat } from "@sketchd/formats";
 import type { FastifyPluginCallbackZod } from "fastify-type-provider-zod";
 import { z } from "zod";
+import { acceptAnswer, mergeAnswer, postAnswer, sourcesAnswer } from "../answers.ts";
+import { findNamed } from "../errors.ts";
 import { acceptGaps } from "../ingest/accept-gaps.ts";
-import { acceptAnswer, mergeAnswer, postAnswer } from "../answers.ts";
-import { merge } from "../questions/exchange.ts";
-import { Inbox } from "../ingest/event-ingester.ts";
+import { EventIngester } from "../ingest/event-ingester.ts";
+import { merge } from "../ingest/merge.ts";
 import type { QueryOptions } from "../options.ts";
-import { findNamed } from "../refusals.ts";
-import { Blocks } from "./blocks.ts";
-import { acceptOnly, admission, unpack } from "./bodies.ts";
-import { BYTES_TYPE, REFUSALS } from "./openapi.ts";
+import { acceptOnly, decompress, limitBodiesInFlight } from "./bodies.ts";
+import { BYTES_TYPE, ERROR_RESPONSES } from "./openapi.ts";
 import { mergeParameters, noParameters, timeOf, whereOf } from "./parameters.ts";
+import { PooledBody } from "./pooled-body.ts";
 
 const EVENT_TYPES = Object.keys(FILE_FORMATS);
 
-const sourcesAnswer = z.object({
-  sources: z.array(
-    z.object({
-      name: z.string(),
-      reads: z
-        .array(z.array(z.string()).readonly())
-        .readonly()
-        .describe("The paths that its sketches read, name by name."),
-    }),
-  ),
-});
-export type SourcesAnswer = z.output<typeof sourcesAnswer>;
-
-const blocks = z
-  .custom<Blocks>((body) => body instanceof Blocks, "there is none")
+const pooledBody = z
+  .custom<PooledBody>((body) => body instanceof PooledBody, "there is none")
   .meta({ type: "string", format: "binary" });
 
 export const eventRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
-  const inboxes = options.sources.map((source) => new Inbox(options, source));
-  acceptOnly(app, EVENT_TYPES, LIMITS.requestBytes, unpack);
+  const ingesters = options.sources.map((source) => new EventIngester(options, source));
+  acceptOnly(app, EVENT_TYPES, LIMITS.requestBytes, decompress);
 
   app.get("/v1/sources", {
     schema: {
@@ -43,7 +30,7 @@ export const eventRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
       querystring: noParameters,
       response: { 200: sourcesAnswer },
     },
-    handler: () => ({ sources: inboxes.map(({ name, members }) => ({ name, reads: members })) }),
+    handler: () => ({ sources: ingesters.map(({ name, members }) => ({ name, reads: members })) }),
   });
 
   app.post("/v1/sources/:source/events", {
@@ -55,14 +42,14 @@ export const eventRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
       consumes: EVENT_TYPES,
       params: z.object({ source: z.string() }),
       querystring: noParameters,
-      body: blocks,
-      response: { 200: postAnswer, ...REFUSALS },
+      body: pooledBody,
+      response: { 200: postAnswer, ...ERROR_RESPONSES },
     },
-    onRequest: admission(),
+    onRequest: limitBodiesInFlight(),
     handler: ({ params, body, mediaType }) => {
-      const inbox = findNamed("source", inboxes, params.source);
+      const ingester = findNamed("source", ingesters, params.source);
       const read = FILE_FORMATS[mediaType as FileFormat];
-      return inbox.post(read(body.chunks, inbox.members)).finally(() => body.recycle());
+      return ingester.post(read(body.chunks, ingester.members)).finally(() => body.recycle());
     },
   });
   done();
@@ -78,10 +65,10 @@ export const sketchRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, option
       consumes: [BYTES_TYPE],
       params: z.object({ name: z.string() }),
       querystring: mergeParameters,
-      body: blocks,
-      response: { 200: mergeAnswer, ...REFUSALS },
+      body: pooledBody,
+      response: { 200: mergeAnswer, ...ERROR_RESPONSES },
     },
-    onRequest: admission(),
+    onRequest: limitBodiesInFlight(),
     handler: ({ params, query, body }) =>
       merge(options, findNamed("sketch", options.sketches, params.name), {
         format: query.format,
@@ -98,7 +85,7 @@ export const sketchRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, option
       description: "The name `redis:keys` stands for the keys of Redis clients.",
       params: z.object({ name: z.string() }),
       querystring: noParameters,
-      response: { 200: acceptAnswer, ...REFUSALS },
+      response: { 200: acceptAnswer, ...ERROR_RESPONSES },
     },
     handler: ({ params }) => acceptGaps(options, params.name),
   });

@@ -1,11 +1,11 @@
 import { REDIS_KEYS } from "@sketchd/core";
 import type { AcceptAnswer } from "../answers.ts";
-import { gapsInStatus, showGap } from "../questions/gaps.ts";
+import { findNamed } from "../errors.ts";
 import { type Cluster, everyShard, type QueryOptions } from "../options.ts";
-import { findNamed } from "../refusals.ts";
+import { gapsInStatus, showGap } from "../questions/gaps.ts";
 import { write } from "./write.ts";
 
-/** Makes every shard forget the gaps of a sketch, or of the keys of Redis clients. */
+/** Makes every shard forget the gaps of a sketch, or of the Redis keys. */
 export async function acceptGaps(
   options: Cluster & Pick<QueryOptions, "sketches">,
   name: string,

@@ -18,24 +18,24 @@ import { type Cluster, everyShard, type QueryOptions } from "../options.ts";
 import { write } from "./write.ts";
 
 const ERRORS_MAX = 100;
-/** Arrays multiply keys by groups, so a small post can fold into much. It is checked after each run of lines. */
+/** Arrays multiply keys by groups, so a small post can fold into many cells. Checked after each chunk of lines. */
 const PENDING_BYTES_MAX = 32 * 2 ** 20;
 
 type Counts = Omit<PostAnswer, "sketches">;
 
-/** Takes the events that are posted to one source. */
-export class Inbox {
+/** Folds the events that are posted to one source into deltas, and writes those to the shards. */
+export class EventIngester {
   readonly name: string;
-  /** What a table needs columns for. */
+  /** The event fields that the sketches read. A CSV or TSV file needs a column for each. */
   readonly members: readonly Member[];
   readonly #cluster: Cluster;
   readonly #sketches: readonly Sketch[];
   readonly #source: SourceDefinition;
   readonly #log: Logger;
   readonly #metrics: EventMetrics;
-  /** Posts take turns at it, and leave it drained. */
+  /** Posts use the folder one at a time, under the lock, and each leaves it drained. */
   readonly #folder: EventFolder;
-  readonly #turn = new Mutex();
+  readonly #folderLock = new Mutex();
   readonly #startedAt = Date.now();
 
   constructor(
@@ -53,71 +53,62 @@ export class Inbox {
   }
 
   /** Resolves once the events are durable and visible. */
-  async post(runs: AsyncIterable<Lines>): Promise<PostAnswer> {
-    const riders = this.#sketches.map((sketch) => ({ sketch, tally: emptyTally() }));
+  async post(chunks: AsyncIterable<Lines>): Promise<PostAnswer> {
+    const tallies = this.#sketches.map((sketch) => ({ sketch, tally: emptyTally() }));
     const answer: Counts = { accepted: 0, rejected: 0, errors: [] };
     let byShard = new Map<number, SketchDelta[]>();
-    await this.#turn.runExclusive(() =>
-      this.#fold(runs, riders, answer).finally(() => (byShard = this.#folder.drain())),
+    await this.#folderLock.runExclusive(() =>
+      this.#fold(chunks, tallies, answer).finally(() => (byShard = this.#folder.drain())),
     );
 
-    if (riders.length > 0 && answer.accepted + answer.rejected > 0) {
-      // One shard takes the tallies, so that the shards' sum counts each event once.
-      const [[shard, deltas] = [0, []]] = byShard;
-      const tallies = riders.map(({ sketch, tally }) => ({
-        id: sketch.id,
-        type: sketch.type.name,
-        cells: [],
-        tally,
-      }));
-      byShard.set(shard, [...deltas, ...tallies]);
+    if (tallies.length > 0 && answer.accepted + answer.rejected > 0) {
+      // Only one shard gets the tallies, so that the sum over all shards counts each event once.
+      const [shard = 0] = byShard.keys();
+      for (const { sketch, tally } of tallies)
+        listAt(byShard, shard).push({ id: sketch.id, type: sketch.type.name, cells: [], tally });
     }
-    if (answer.accepted > 0) await this.#cluster.catalog?.noteWritten([postsTo(this.name)]);
-    const missed = answer.accepted > 0 ? this.#missedSketches() : [];
-    for (const shard of missed.length > 0 ? everyShard(this.#cluster.layout) : [])
-      listAt(byShard, shard).push(...missed);
+    if (answer.accepted > 0) {
+      await this.#cluster.catalog?.noteWritten([postsTo(this.name)]);
+      for (const gap of this.#gapsOfUnknownSketches())
+        for (const shard of everyShard(this.#cluster.layout)) listAt(byShard, shard).push(gap);
+    }
     await write(this.#cluster, byShard);
-    this.#metrics.count(this.#source, riders);
+    this.#metrics.count(this.#source, tallies);
 
-    const outcomes = riders.map(({ sketch, tally: { added, filtered, missingKey, badKey, expired } }) => {
+    const outcomes = tallies.map(({ sketch, tally: { added, filtered, missingKey, badKey, expired } }) => {
       return [sketch.name, { added, filtered, missingKey, badKey, expired }] as const;
     });
     return { ...answer, sketches: Object.fromEntries(outcomes) };
   }
 
-  /** Gaps for the source's stored sketches that this process lacks, as in a rollout or after one was taken out. */
-  #missedSketches(): SketchDelta[] {
+  /** Stored sketches that this process doesn't know, as in a rollout or after a removal, miss the post: a gap. */
+  #gapsOfUnknownSketches(): SketchDelta[] {
     const now = Date.now();
-    const lacking = (this.#cluster.catalog?.declared() ?? []).filter(
+    const unknown = (this.#cluster.catalog?.declared() ?? []).filter(
       ({ id, source }) => source === this.name && !this.#sketches.some((sketch) => sketch.id === id),
     );
-    if (lacking.length === 0) return [];
-    // With a time field, a posted event may be of any time.
+    // If the source has a time field, a posted event may have any timestamp.
     const from = this.#source.time ? -Infinity : this.#startedAt;
-    return lacking.map(({ id, type }) => ({
-      id,
-      type,
-      cells: [],
-      gaps: [ownGap("before_start", from, now + 1, now)],
-    }));
+    const gaps = [ownGap("before_start", from, now + 1, now)];
+    return unknown.map(({ id, type }) => ({ id, type, cells: [], gaps }));
   }
 
-  async #fold(runs: AsyncIterable<Lines>, riders: readonly SketchTally[], counts: Counts): Promise<void> {
+  async #fold(chunks: AsyncIterable<Lines>, tallies: readonly SketchTally[], counts: Counts): Promise<void> {
     const now = Date.now();
     let firstLine = 1;
-    for await (const { bytes, reasons } of runs) {
+    for await (const { bytes, reasons } of chunks) {
       const onReject = (line: number, fault: string): void => {
         if (counts.errors.length === ERRORS_MAX) return;
         const reason = reasons?.get(line) ?? fault;
         counts.errors.push({ line, reason });
         this.#log.warn({ source: this.name, line, reason }, "rejected a posted event");
       };
-      const { accepted, rejected, lines } = this.#folder.foldLines(bytes, firstLine, riders, now, onReject);
+      const { accepted, rejected, lines } = this.#folder.foldLines(bytes, firstLine, tallies, now, onReject);
       counts.accepted += accepted;
       counts.rejected += rejected;
       firstLine += lines;
       if (this.#folder.pendingBytes > PENDING_BYTES_MAX) await write(this.#cluster, this.#folder.drain());
-      // Tables are slow to read, and heartbeats must get their turn.
+      // CSV and TSV are slow to parse, so yield to the event loop for Kafka's heartbeats.
       else if (reasons) await setImmediate();
     }
   }

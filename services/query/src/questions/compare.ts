@@ -1,50 +1,40 @@
-import { type CellState, describeChange, type Sketch } from "@sketchd/core";
+import { describeChange, type Sketch } from "@sketchd/core";
 import type { Estimate } from "@sketchd/sketch";
-import type { CompareAnswer } from "../answers.ts";
+import type { CompareAnswer, Covered } from "../answers.ts";
+import { badRequest } from "../errors.ts";
 import type { Cluster } from "../options.ts";
-import { freshnessOf, type Judged, type Question, unionOf } from "./shard-results.ts";
-import { badRequest } from "../refusals.ts";
 import { ZERO } from "./rows.ts";
+import { freshnessOf, type Question } from "./shard-results.ts";
 import { formatTime } from "./time/instants.ts";
 import { describeRange } from "./time/range.ts";
-import { gatherTotals, memoryBudget } from "./totals.ts";
+import { fetchUnion, memoryBudget } from "./unions.ts";
 
 export const OPERATIONS = ["union", "intersect", "subtract"] as const;
 type Operation = (typeof OPERATIONS)[number];
 
-/** The keys of the cells that a question matches. */
+/** The distinct keys in the cells that a question matches. */
 interface KeySet extends Question {
   readonly sketch: Sketch;
 }
 
 export interface Comparison {
   readonly op: Operation;
-  /** At least one. */
+  /** Never empty. */
   readonly sets: readonly KeySet[];
 }
 
-/** How many keys are in any of the sets, in all of them, or in the first alone. */
+/** Counts the keys that are in any of the sets, in all of them, or only in the first. */
 export async function compare(cluster: Cluster, { op, sets }: Comparison): Promise<CompareAnswer> {
-  const { type } = requireComparable(
-    op,
-    sets.map((set) => set.sketch),
-  );
-  const admit = memoryBudget();
-  const judged: Judged[] = [];
-  const states: (CellState | undefined)[] = [];
-  const described: CompareAnswer["sets"] = [];
-  // In turn, so that a question that is too large stops at the set that makes it so.
-  for (const set of sets) {
-    const gathered = await gatherTotals(cluster, set.sketch, set, admit);
-    const totals = gathered.parts.map((part) => part.total);
-    const state = unionOf(set.sketch, totals);
-    judged.push(gathered);
-    states.push(state);
-    described.push({
-      ...(state ? type.estimate!(state) : ZERO),
-      ...describeRange(set, gathered.coverage.range),
-    });
-  }
+  const { type } = requireComparable(op, sets);
+  const charge = memoryBudget();
+  const fetched = [];
+  // One set at a time, so that a question that is too large stops at the first set that exceeds the budget.
+  for (const set of sets) fetched.push(await fetchUnion(cluster, set.sketch, set, charge));
+  const states = fetched.map(({ union }) => union);
+  const described = fetched.map(({ union, coverage }, index) => ({
+    ...(union ? type.estimate!(union) : ZERO),
+    ...describeRange(sets[index]!, coverage.range),
+  }));
 
   const [first, ...rest] = states.filter((state) => state !== undefined);
   const isEmpty =
@@ -56,29 +46,23 @@ export async function compare(cluster: Cluster, { op, sets }: Comparison): Promi
     for (const state of rest) first.union(state);
     estimate = type.estimate!(first);
   }
-  const freshness = freshnessOf(cluster.layout, ...judged);
+  const freshness = freshnessOf(cluster.layout, ...fetched);
   return {
     ...estimate,
     exact: freshness.complete && (type.exact || isEmpty),
-    from: outermost(
-      described.map((set) => set.from),
-      Math.min,
-    ),
-    to: outermost(
-      described.map((set) => set.to),
-      Math.max,
-    ),
+    from: outermost(described, "from"),
+    to: outermost(described, "to"),
     ...freshness,
     sets: described,
   };
 }
 
-/** Returns the first, which stands for all. */
-function requireComparable(op: Operation, sketches: readonly Sketch[]): Sketch {
-  const first = sketches[0]!;
+/** Returns the first set's sketch, whose type and settings all the others share. */
+function requireComparable(op: Operation, sets: readonly KeySet[]): Sketch {
+  const first = sets[0]!.sketch;
   const shapeOf = ({ type, settings }: Sketch): string =>
     JSON.stringify({ type: type.name, ...type.signature(settings) });
-  for (const sketch of sketches) {
+  for (const { sketch } of sets) {
     const { name, type } = sketch;
     if (!type.overlap) throw badRequest(`sketch "${name}" is of type ${type.name}, which can't be compared`);
     const difference = describeChange(shapeOf(sketch), shapeOf(first));
@@ -86,12 +70,13 @@ function requireComparable(op: Operation, sketches: readonly Sketch[]): Sketch {
       throw badRequest(`sketch "${name}" can't be compared with "${first.name}": it has ${difference}`);
   }
   const { setsMax } = first.type.overlap!;
-  if (op === "union" || sketches.length <= setsMax) return first;
-  throw badRequest(`${op} takes at most ${setsMax} sets of type ${first.type.name}, not ${sketches.length}`);
+  if (op === "union" || sets.length <= setsMax) return first;
+  throw badRequest(`${op} takes at most ${setsMax} sets of type ${first.type.name}, not ${sets.length}`);
 }
 
-/** Null if any is unbounded. */
-function outermost(times: readonly (string | null)[], pick: (...times: number[]) => number): string | null {
-  const bounds = times.filter((time) => time !== null);
-  return bounds.length < times.length ? null : formatTime(pick(...bounds.map((time) => Date.parse(time))));
+/** The earliest `from` or the latest `to` of the ranges. Null if any of them is open at that end. */
+function outermost(ranges: readonly Covered[], end: keyof Covered): string | null {
+  const times = ranges.map((range) => Date.parse(range[end] ?? ""));
+  const time = end === "from" ? Math.min(...times) : Math.max(...times);
+  return Number.isNaN(time) ? null : formatTime(time);
 }

@@ -2,25 +2,17 @@ import { decodeGroup, type Sketch } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import type { Estimate } from "@sketchd/sketch";
 import type { CountAnswer } from "../answers.ts";
+import { badRequest } from "../errors.ts";
+import { type Cluster, everyShard } from "../options.ts";
 import type { Coverage } from "./coverage.ts";
 import { touches } from "./gaps.ts";
-import { type Cluster, everyShard } from "../options.ts";
-import {
-  asOfAll,
-  freshnessOf,
-  type Gathered,
-  gatherRetained,
-  type Question,
-  select,
-  unionOf,
-} from "./shard-results.ts";
-import { badRequest } from "../refusals.ts";
 import { arrangeRows, combineRows, ZERO } from "./rows.ts";
+import { earliestAsOf, fetchRetained, freshnessOf, type Question, select } from "./shard-results.ts";
 import { formatTime } from "./time/instants.ts";
 import { cover, describeRange, type Range, requireWindow } from "./time/range.ts";
 import { type Series, type Span, spansOf } from "./time/steps.ts";
-import { memoryBudget } from "./totals.ts";
-import { fieldIndex, filtersOf, nameValues, pinsOf, shardsOf } from "./where.ts";
+import { memoryBudget, unionOf } from "./unions.ts";
+import { fieldIndex, GroupSelector, nameValues } from "./where.ts";
 
 export interface CountQuestion extends Question {
   readonly by: readonly string[];
@@ -28,31 +20,27 @@ export interface CountQuestion extends Question {
   readonly series?: Series;
 }
 
-interface Counted extends Gathered {
-  readonly spans: readonly Span[];
-}
-
-/** How many distinct keys match, in total and by row. */
+/** Counts the distinct keys that match, in total and for each row. */
 export async function count(cluster: Cluster, sketch: Sketch, question: CountQuestion): Promise<CountAnswer> {
   const { by, top, series } = question;
   const estimate = estimatorOf(sketch);
   if (top !== undefined && by.length === 0) throw badRequest("top ranks groups, so it needs by");
 
-  const gathered = await gatherRetained(cluster, sketch, question, (floor) =>
-    gatherCounts(cluster, sketch, question, floor),
+  const fetched = await fetchRetained(cluster, sketch, question, (floor) =>
+    fetchCounts(cluster, sketch, question, floor),
   );
-  const { parts, spans, coverage } = gathered;
-  const total = estimate(parts.map((part) => part.total));
+  const { results, spans, coverage } = fetched;
+  const total = estimate(results.map((result) => result.total));
   const exact = coverage.complete && (sketch.type.exact || total.upper === 0);
   const answer = {
     ...total,
     exact,
     ...describeRange(question, coverage.range),
-    ...freshnessOf(cluster.layout, gathered),
+    ...freshnessOf(cluster.layout, fetched),
   };
   if (by.length === 0 && !series) return answer;
 
-  const rows = arrangeRows(await combineRows(parts, estimate, top), {
+  const rows = arrangeRows(await combineRows(results, estimate, top), {
     spans: spans.length,
     grouped: by.length > 0,
     top,
@@ -60,7 +48,7 @@ export async function count(cluster: Cluster, sketch: Sketch, question: CountQue
     trimEnd: question.to === undefined,
   });
   const starts = series ? spans.map(({ start }) => formatTime(start)) : [];
-  const asOf = asOfAll(parts);
+  const asOf = earliestAsOf(results);
   const partials = series ? spans.map((span) => isPartial(series, span, coverage, asOf)) : [];
   return {
     ...answer,
@@ -73,7 +61,7 @@ export async function count(cluster: Cluster, sketch: Sketch, question: CountQue
   };
 }
 
-/** Whether the range, a gap or the present cuts the time that a row stands for. */
+/** Whether the range, a gap or `asOf` cuts off some of the time that a row covers. */
 function isPartial({ rollingMs }: Series, span: Span, { range, gaps }: Coverage, asOf: number): boolean {
   const whole = { from: rollingMs === undefined ? span.start : span.from, to: span.end };
   if (rollingMs === undefined && whole.from < range.from) return true;
@@ -90,16 +78,16 @@ function estimatorOf(sketch: Sketch): (states: readonly Uint8Array[]) => Estimat
   };
 }
 
-async function gatherCounts(
+async function fetchCounts(
   cluster: Cluster,
   sketch: Sketch,
   question: CountQuestion,
   floor: number,
-): Promise<Counted> {
+): Promise<{ results: pb.ShardResult[]; spans: Span[] }> {
   const { series } = question;
   const range = cover(sketch, question, floor);
-  const pins = pinsOf(sketch, question.where);
-  const shards = shardsOf(sketch, pins, cluster.layout);
+  const selector = new GroupSelector(sketch, question.where);
+  const shards = selector.shards(cluster.layout);
   const by = question.by.map((field) => fieldIndex(sketch, field));
 
   let spans: Span[] = by.length > 0 ? [{ start: range.from, end: range.to, ...range }] : [];
@@ -107,33 +95,35 @@ async function gatherCounts(
   if (series) {
     const windowMs = requireWindow(sketch, "step");
     if (question.from === undefined || question.to === undefined) {
-      // Rolling rows run on past a group's last event, to an end that must not depend on which shard holds it.
+      // Probe the shards for their first and last windows. Rolling rows continue past a group's last event, so all
+      // shards are probed: where the rows end must not depend on which shard holds the group.
       const probed = series.rollingMs === undefined ? shards : everyShard(cluster.layout);
       probes = await Promise.all(probed.map((shard) => select(cluster, shard, sketch, range)));
     }
     spans = spansOf(sketch, series, closeEnds(question, range, probes, windowMs), floor);
   }
 
-  const rowIsOneGroup = pins.every((values, index) => values?.length === 1 || by.includes(index));
+  // A shard can estimate and rank its own rows (`finish`) if no row needs cells from another shard.
+  const rowIsOneGroup = selector.allowed.every((values, index) => values?.length === 1 || by.includes(index));
   const finish = shards.length === 1 || (sketch.type.storage.shardBy === "group" && rowIsOneGroup);
-  const unions = { filters: filtersOf(pins), by, spans, finish, top: finish ? question.top : 0 };
-  const admit = memoryBudget();
-  const parts = await Promise.all(
-    shards.map(async (shard) => admit(await select(cluster, shard, sketch, range, { unions }))),
+  const unions = { filters: selector.filters(), by, spans, finish, top: finish ? question.top : 0 };
+  const charge = memoryBudget();
+  const results = await Promise.all(
+    shards.map((shard) => select(cluster, shard, sketch, range, { unions }).then(charge)),
   );
-  // The probes fixed which steps there are, so the answer is no fresher than they are.
-  return { parts: [...probes, ...parts], spans };
+  // The probes decided which steps exist, so the answer's `asOf` must take them into account.
+  return { results: [...probes, ...results], spans };
 }
 
-/** Ends that were left out become those of the data. With no data the result is empty. */
+/** Replaces a missing `from` or `to` with the start or end of the data. With no data, the range is empty. */
 function closeEnds(
   question: Question,
   range: Range,
   probes: readonly pb.ShardResult[],
   windowMs: number,
 ): Range {
-  const first = Math.min(...probes.map((part) => part.firstWindow ?? Infinity));
-  const last = Math.max(...probes.map((part) => part.lastWindow ?? -Infinity));
+  const first = Math.min(...probes.map((result) => result.firstWindow ?? Infinity));
+  const last = Math.max(...probes.map((result) => result.lastWindow ?? -Infinity));
   return {
     from: question.from === undefined ? first : range.from,
     to: question.to === undefined ? last + windowMs : range.to,

@@ -1,7 +1,7 @@
 import { GAP_CAUSES, horizonAt } from "@sketchd/core";
 import fc from "fast-check";
-import { coverageOf } from "./coverage.ts";
 import { DAY, HOUR, sketchOf } from "../testing/sketches.ts";
+import { coverageOf } from "./coverage.ts";
 import { parseStep, spansOf } from "./time/steps.ts";
 
 const NOW = 100 * DAY;
@@ -16,9 +16,15 @@ const gapOf = (from, to, cause = "deleted", region = "") => ({
   offsets: 0,
   noticedAt: 0,
 });
-const judge = (scope, gaps = [], known = {}, of = sketch) =>
-  coverageOf(of, scope, { horizon: horizonAt(of, NOW), gaps, hasHeardAllPeers: true, now: NOW, ...known });
-const verdict = ({ refusal, complete }) => (refusal ? "refused" : complete ? "complete" : "incomplete");
+const coverageFor = (scope, gaps = [], shards = {}, of = sketch) =>
+  coverageOf(of, scope, {
+    horizon: horizonAt(of, NOW),
+    gaps,
+    hasAllPeerWatermarks: true,
+    now: NOW,
+    ...shards,
+  });
+const outcome = ({ error, complete }) => (error ? "refused" : complete ? "complete" : "incomplete");
 const listed = ({ gaps }) => gaps.map(({ from, to, cause }) => [from, to, cause]);
 const rolling = (rollingMs, zone = "UTC") => ({ step: parseStep("1d"), zone, rollingMs });
 
@@ -46,40 +52,40 @@ test.each([
   ["incomplete", "a from older than retain", { from: day(1) }, []],
   ["incomplete", "rolling rows that look back past retain", { from: day(72), series: rolling(day(7)) }, []],
 ])("%s: %s", (expected, _, scope, gaps) => {
-  expect(verdict(judge(scope, gaps))).toBe(expected);
+  expect(outcome(coverageFor(scope, gaps))).toBe(expected);
 });
 
 test("a from shrinks to the horizon or past an earlier retain's gap, and the cut part is listed", () => {
-  for (const [gaps, known, floor] of [
+  for (const [gaps, shards, floor] of [
     [[], {}, HORIZON],
     [[], { horizon: day(95) }, day(95)],
     [[dropped, hole], {}, day(90)],
   ]) {
-    const coverage = judge({ from: day(1) + 5 }, gaps, known);
-    expect([verdict(coverage), coverage.range.from]).toEqual(["incomplete", floor]);
+    const coverage = coverageFor({ from: day(1) + 5 }, gaps, shards);
+    expect([outcome(coverage), coverage.range.from]).toEqual(["incomplete", floor]);
     expect(listed(coverage)).toEqual([[day(1), floor, "expired"]]);
   }
 });
 
 test("with no from, all that is held is read, and a horizon later than retain's is a gap", () => {
-  const coverage = judge({}, [dropped], { horizon: day(85) });
-  expect([verdict(coverage), coverage.range.from]).toEqual(["incomplete", day(85)]);
+  const coverage = coverageFor({}, [dropped], { horizon: day(85) });
+  expect([outcome(coverage), coverage.range.from]).toEqual(["incomplete", day(85)]);
   expect(listed(coverage)).toEqual([[-Infinity, dropped.to, "expired"]]);
-  expect(listed(judge({}, [], { horizon: day(85) }))).toEqual([[-Infinity, day(85), "expired"]]);
+  expect(listed(coverageFor({}, [], { horizon: day(85) }))).toEqual([[-Infinity, day(85), "expired"]]);
 });
 
-test("a peer that has not been heard from leaves an answer incomplete", () => {
-  expect(verdict(judge({}, [], { hasHeardAllPeers: false }))).toBe("incomplete");
+test("a peer with no watermark yet leaves an answer incomplete", () => {
+  expect(outcome(coverageFor({}, [], { hasAllPeerWatermarks: false }))).toBe("incomplete");
 });
 
 test("every gap touches a sketch with no window, and no from is proposed", () => {
-  expect(verdict(judge({}, [head], {}, sketchOf()))).toBe("incomplete");
-  expect(judge({}, [hole], {}, sketchOf()).refusal.message).toContain("; ask with partial=true");
+  expect(outcome(coverageFor({}, [head], {}, sketchOf()))).toBe("incomplete");
+  expect(coverageFor({}, [hole], {}, sketchOf()).error.message).toContain("; ask with partial=true");
 });
 
-test("a refusal names the gap, its cause, its region and the ways on", () => {
-  const { refusal } = judge({ from: day(75) }, [gapOf(day(76), day(77)), { ...hole, region: "us" }]);
-  expect(refusal).toMatchObject({
+test("an error names the gap, its cause, its region and what to do", () => {
+  const { error } = coverageFor({ from: day(75) }, [gapOf(day(76), day(77)), { ...hole, region: "us" }]);
+  expect(error).toMatchObject({
     code: "incomplete",
     message:
       'sketch "visitors" lacks events of region us from 1970-03-22T00:00:00.010Z to 1970-03-22T23:59:59.990Z ' +
@@ -91,7 +97,7 @@ test("a refusal names the gap, its cause, its region and the ways on", () => {
 
 describe("for any range and gaps", () => {
   const time = fc.integer({ min: 60 * 48, max: 100 * 48 }).map((halves) => (halves * HOUR) / 2);
-  const stretch = fc.tuple(time, time).map((ends) => ends.sort((a, b) => a - b));
+  const range = fc.tuple(time, time).map((ends) => ends.sort((a, b) => a - b));
   const gap = fc
     .tuple(
       time,
@@ -111,7 +117,7 @@ describe("for any range and gaps", () => {
     .tuple(fc.constantFrom(HOUR, day(1), day(7)), fc.constantFrom("UTC", "America/New_York"))
     .map(([ms, zone]) => rolling(ms, zone));
   const scope = fc
-    .tuple(stretch, fc.boolean(), fc.boolean(), fc.option(series, { nil: undefined, freq: 2 }))
+    .tuple(range, fc.boolean(), fc.boolean(), fc.option(series, { nil: undefined, freq: 2 }))
     .map(([[from, to], hasFrom, hasTo, series]) => ({
       ...(hasFrom && { from }),
       ...(hasTo && { to }),
@@ -124,7 +130,7 @@ describe("for any range and gaps", () => {
       numRuns: 400,
     });
 
-  /** The slow twin: the start of each window that the total or a row stands for. */
+  /** The slow reference implementation: the start of each window that the total or a row covers. */
   function windowsAsked({ from, to = NOW + DAY, series }) {
     if (from === to) return [];
     let first = from === undefined ? HORIZON : Math.floor(from / HOUR) * HOUR;
@@ -135,25 +141,25 @@ describe("for any range and gaps", () => {
     return Array.from({ length: Math.ceil((to - first) / HOUR) }, (_, index) => first + index * HOUR);
   }
 
-  test("an answer is complete just if no window that it stands for is missing, and each of those is listed", () => {
+  test("an answer is complete exactly if none of its windows is missing, and lists each missing one", () => {
     check((scope, gaps, horizon) => {
       const isIn = (some) => (start) => some.some(({ from, to }) => from < start + HOUR && to > start);
       const missing = windowsAsked(scope).filter((start) => start < horizon || isIn(gaps)(start));
-      const coverage = judge(scope, gaps, { horizon });
+      const coverage = coverageFor(scope, gaps, { horizon });
       expect(coverage.complete).toBe(missing.length === 0);
       expect(missing.every(isIn(coverage.gaps))).toBe(true);
-      if (coverage.complete) expect(coverage.refusal).toBeUndefined();
+      if (coverage.complete) expect(coverage.error).toBeUndefined();
     });
   });
 
-  test("the from that a refusal proposes is answered, and whole", () => {
+  test("the from that an error suggests gets a complete answer", () => {
     check((scope, gaps, horizon) => {
-      const { refusal } = judge(scope, gaps, { horizon });
-      if (!refusal) return;
-      const from = Date.parse(/ from=(\S+),/.exec(refusal.message)[1]);
-      const to = refusal.message.includes("a later range") ? undefined : scope.to;
+      const { error } = coverageFor(scope, gaps, { horizon });
+      if (!error) return;
+      const from = Date.parse(/ from=(\S+),/.exec(error.message)[1]);
+      const to = error.message.includes("a later range") ? undefined : scope.to;
       expect(from).toBeLessThan(to ?? Infinity);
-      expect(verdict(judge({ ...scope, from, to }, gaps, { horizon }))).toBe("complete");
+      expect(outcome(coverageFor({ ...scope, from, to }, gaps, { horizon }))).toBe("complete");
     });
   });
 });

@@ -1,29 +1,29 @@
-// What a question's range covers, and whether its answer is complete. Every kind of question is judged here.
+// Decides, for every kind of question, what its range covers and whether its answer is complete.
 //
 //                  horizon   floor
 //   ──── gone ────────┼─ ─ ─ ─ ┼────────────▒▒▒▒▒▒──────────────▶ time
 //                      this region's         any other
 //                      `expired` gap         gap
 //
-// A range shrinks to the floor, and its answer is then incomplete. A range that touches any other gap is refused.
+// A range is cut at the floor, which makes its answer incomplete. A range that touches any other gap is an error.
 import { type Gap, horizonAt, mergeGaps, type Sketch, SketchdError } from "@sketchd/core";
 import { describeGap, showGap, touches, unexpired } from "./gaps.ts";
 import { formatTime } from "./time/instants.ts";
 import { type Bounds, cover, type Range } from "./time/range.ts";
 import { firstFromClearOf, lookBackOf, type Series } from "./time/steps.ts";
 
-/** The time that a question asks about. */
+/** The time range that a question asks about, and its steps. */
 export interface Scope extends Bounds {
   readonly series?: Series;
 }
 
-/** What the shards said of a sketch. */
-export interface Known {
-  /** Windows that start before this are gone: by `retain` when the question came, or on some shard. */
+/** What the shards' results say about a sketch's coverage. */
+export interface ShardsCoverage {
+  /** Windows that start before this have expired, either by `retain` when the question arrived or on some shard. */
   readonly horizon: number;
   readonly gaps: readonly Gap[];
-  readonly hasHeardAllPeers: boolean;
-  /** When the shards had all answered. */
+  readonly hasAllPeerWatermarks: boolean;
+  /** The time at which the last shard answered. */
   readonly now: number;
 }
 
@@ -34,59 +34,59 @@ export interface Coverage {
   readonly reach: number;
   readonly range: Range;
   readonly complete: boolean;
-  /** The times asked about whose events are missing. */
+  /** The parts of the requested range whose events are missing. */
   readonly gaps: readonly Gap[];
-  /** Set unless the answer may be given to a caller who didn't ask for a partial one. */
-  readonly refusal?: IncompleteError;
+  /** The error to throw, unless the caller asked for a partial answer. */
+  readonly error?: IncompleteError;
 }
 
 export class IncompleteError extends SketchdError {
-  /** The message without its ways on, which are in the terms of HTTP. */
+  /** The message without its advice, which applies only to HTTP. */
   readonly problem: string;
 
-  constructor(problem: string, waysOn: string) {
-    super("incomplete", `${problem}; ${waysOn}`);
+  constructor(problem: string, advice: string) {
+    super("incomplete", `${problem}; ${advice}`);
     this.problem = problem;
   }
 }
 
-export function coverageOf(sketch: Sketch, scope: Scope, known: Known): Coverage {
-  const { horizon, now } = known;
-  const isOpen = scope.from === undefined;
+export function coverageOf(sketch: Sketch, scope: Scope, shards: ShardsCoverage): Coverage {
+  const { horizon, now } = shards;
+  const hasNoFrom = scope.from === undefined;
   const asked = cover(sketch, scope, -Infinity);
   const isEmpty = asked.from === asked.to;
-  const reach = isOpen || isEmpty || !scope.series ? asked.from : lookBackOf(scope.series, asked.from);
+  const reach = hasNoFrom || isEmpty || !scope.series ? asked.from : lookBackOf(scope.series, asked.from);
 
-  const stored = unexpired(known.gaps, horizon);
-  // With no `from` nothing is cut off, so a filter still finds every key that it holds.
-  const cuts = isOpen ? [] : stored.filter(isOwnExpired).map(({ to }) => windowFrom(sketch, to));
+  const stored = unexpired(shards.gaps, horizon);
+  // With no `from`, nothing is cut off, so that a Bloom filter still finds every key that it holds.
+  const cuts = hasNoFrom ? [] : stored.filter(isOwnExpired).map(({ to }) => windowFrom(sketch, to));
   const floor = Math.max(horizon, ...cuts);
   const read = { from: Math.max(reach, floor), to: asked.to };
   const isGone = !isEmpty && asked.to <= floor;
 
-  // With no `from` the question is about what `retain` keeps, and a shard's horizon is later if that was raised.
-  const isCut = isGone || (!isEmpty && floor > (isOpen ? horizonAt(sketch, now) : reach));
+  // With no `from`, the question covers what `retain` keeps. If `retain` was raised, a shard's horizon is later.
+  const isCut = isGone || (!isEmpty && floor > (hasNoFrom ? horizonAt(sketch, now) : reach));
   const cut = { from: reach, to: Math.min(floor, asked.to), region: "", offsets: 0, noticedAt: now };
   const touched = stored.filter((gap) => touches(gap, read));
   const gaps = mergeGaps(isCut ? [{ ...cut, cause: "expired" }, ...touched] : touched);
 
-  const refusing = touched.filter(
-    (gap) => !(isOpen && (gap.cause === "before_start" || gap.cause === "expired")),
+  const blocking = touched.filter(
+    (gap) => !(hasNoFrom && (gap.cause === "before_start" || gap.cause === "expired")),
   );
   const coverage = {
     floor,
     reach,
     range: cover(sketch, scope, floor),
-    complete: gaps.length === 0 && known.hasHeardAllPeers,
+    complete: gaps.length === 0 && shards.hasAllPeerWatermarks,
     gaps,
   };
-  if (!isGone && refusing.length === 0) return coverage;
+  if (!isGone && blocking.length === 0) return coverage;
 
-  const ways = [...otherRange(sketch, scope, read, stored), "with partial=true for what there is"];
-  const ask = `ask ${ways.join(", or ")}`;
+  const alternatives = [...suggestRange(sketch, scope, read, stored), "with partial=true for what there is"];
+  const ask = `ask ${alternatives.join(", or ")}`;
   return {
     ...coverage,
-    refusal: isGone ? nothingRetained(sketch, floor, ask) : lacking(sketch, refusing, ask),
+    error: isGone ? expiredError(sketch, floor, ask) : gapError(sketch, blocking, ask),
   };
 }
 
@@ -94,17 +94,17 @@ function isOwnExpired({ cause, region }: Gap): boolean {
   return cause === "expired" && region === "";
 }
 
-/** The start of the first window that is wholly at or after `time`. A sketch with no window has none. */
+/** The start of the first window that lies wholly at or after `time`. Infinity for a sketch with no window. */
 function windowFrom({ windowMs }: Sketch, time: number): number {
   return windowMs === undefined ? Infinity : Math.ceil(time / windowMs) * windowMs;
 }
 
-function nothingRetained({ name }: Sketch, floor: number, ask: string): IncompleteError {
+function expiredError({ name }: Sketch, floor: number, ask: string): IncompleteError {
   const cause = `its events before ${formatTime(floor)} have expired`;
   return new IncompleteError(`sketch "${name}" retains nothing of that range, since ${cause}`, ask);
 }
 
-function lacking({ name }: Sketch, gaps: readonly Gap[], ask: string): IncompleteError {
+function gapError({ name }: Sketch, gaps: readonly Gap[], ask: string): IncompleteError {
   const others = gaps.length - 1;
   const more = others > 0 ? `, and has ${others} more ${others === 1 ? "gap" : "gaps"} in that range` : "";
   return new IncompleteError(
@@ -113,8 +113,8 @@ function lacking({ name }: Sketch, gaps: readonly Gap[], ask: string): Incomplet
   );
 }
 
-/** Names the earliest `from` that is answered: within the range if that can be, and otherwise after every gap. */
-function otherRange(sketch: Sketch, { series }: Scope, read: Range, gaps: readonly Gap[]): string[] {
+/** Suggests the earliest `from` that can be answered: within the range if possible, and otherwise after every gap. */
+function suggestRange(sketch: Sketch, { series }: Scope, read: Range, gaps: readonly Gap[]): string[] {
   if (sketch.windowMs === undefined) return [];
   const clearOf = (some: readonly Gap[]): number => {
     const time = windowFrom(sketch, Math.max(read.from, ...some.map(({ to }) => to)));

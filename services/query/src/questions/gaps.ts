@@ -1,4 +1,4 @@
-// Gaps as shards report them, and as answers show them.
+// Merges the gaps that shards report, and formats them for answers.
 import {
   type Gap,
   GAP_CAUSES,
@@ -13,12 +13,12 @@ import type { Freshness, ShownGap } from "../answers.ts";
 import { formatTime } from "./time/instants.ts";
 import type { Range } from "./time/range.ts";
 
-/** What one shard says of one sketch. */
-type Reported = { readonly gaps?: readonly pb.Gap.$Properties[] | null } | undefined;
+/** What a shard's result or status says about one sketch. Undefined if the shard is down, or lacks the sketch. */
+export type SketchReport = Pick<pb.SketchStatus.$Properties, "gaps" | "peers"> | undefined;
 
-/** Shards report the same gaps, though their ends may differ a little. */
-export function gapsIn(reports: readonly Reported[]): Gap[] {
-  // The generated types call nested fields optional; decoding gives every one its default.
+/** Merges the shards' gaps. All shards report the same gaps, though their ends may differ a little. */
+export function gapsIn(reports: readonly SketchReport[]): Gap[] {
+  // The generated types mark nested fields as optional, but decoding gives every field its default.
   return mergeGaps(reports.flatMap((report) => (report?.gaps ?? []) as Gap[]));
 }
 
@@ -26,7 +26,7 @@ export function unexpired(gaps: readonly Gap[], horizon: number): Gap[] {
   return gaps.filter(({ to }) => to > horizon);
 }
 
-/** The unexpired gaps of a sketch, or of the keys of Redis clients, by the shards' status. */
+/** The unexpired gaps of a sketch, or of the Redis keys, according to the shards' statuses. */
 export function gapsInStatus(
   shards: readonly (pb.ShardStatus | undefined)[],
   sketch: Sketch | typeof REDIS_KEYS,
@@ -45,14 +45,14 @@ export function showGap({ from, to, cause, region }: Gap): ShownGap {
   return { from: start, to: formatTime(to), cause, ...(region && { region }) };
 }
 
-/** Names the missing events and the cause, to follow "lacks". */
+/** Describes the missing events and the cause, as a phrase that follows "lacks". */
 export function describeGap({ from, to, cause, region }: ShownGap): string {
   const events = region ? `events of region ${region}` : "events";
   const when = from ? `from ${from} to ${to}` : `before ${to}`;
   return `${events} ${when} (${cause}: ${GAP_CAUSES[cause as GapCause]})`;
 }
 
-/** The source offsets that Kafka deleted unread, here and in other regions. */
+/** Sums the source offsets that Kafka deleted before they were read, in this region and in others. */
 export function deletedOffsetsOf(gaps: readonly Gap[]): Pick<Freshness, "gap"> {
   const counted = gaps.filter(({ offsets }) => offsets > 0);
   if (counted.length === 0) return {};

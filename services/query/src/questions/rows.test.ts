@@ -14,7 +14,7 @@ const arrange = (rows, options) =>
     ...options,
   });
 
-/** A state here is its keys, one byte each. */
+/** In these tests a state is a list of keys, one byte each. */
 function countBytes(states) {
   const count = new Set(states.flatMap((state) => [...state])).size;
   return { count, lower: count, upper: count };
@@ -30,7 +30,7 @@ test("top keeps the largest of each span, and zeros fill a span only that far", 
   expect(brief(arrange(rows, { spans: 3, top: 2 }))).toBe("0:c=3 0:b=2 1:b=0 1:c=0 2:d=9 2:b=0");
 });
 
-test("empty spans go only at open ends", () => {
+test("empty spans are trimmed only at open ends", () => {
   const rows = [row("[]", 1, 4), row("[]", 3, 5)];
   const counts = (options) =>
     arrange(rows, { spans: 5, grouped: false, ...options }).map(({ count }) => count);
@@ -54,13 +54,13 @@ test("how cells are spread over shards changes no row", async () => {
     state: fc.uint8Array({ minLength: 1, max: 20 }),
   });
   const property = fc.asyncProperty(fc.array(cell, { size: "medium" }), async (cells) => {
-    const parts = [0, 1, 2, 3].map(
+    const results = [0, 1, 2, 3].map(
       (shard) =>
         new pb.ShardResult({
           rows: cells.filter((each) => each.shard === shard).map((each) => new pb.Row(each)),
         }),
     );
-    const rows = await combineRows(parts, countBytes, undefined);
+    const rows = await combineRows(results, countBytes, undefined);
     expect(rows).toHaveLength(new Set(cells.map(({ group, span }) => `${group} ${span}`)).size);
     for (const { group, span, count } of rows) {
       const states = cells

@@ -1,9 +1,9 @@
-// From the shards' rows to the answer's: unioned, ranked and padded with zeros.
+// Turns the shards' rows into an answer's rows: unions them, ranks them and pads them with zeros.
 import { setImmediate } from "node:timers/promises";
 import { LIMITS, NO_GROUP } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import type { Estimate } from "@sketchd/sketch";
-import { badRequest } from "../refusals.ts";
+import { badRequest } from "../errors.ts";
 
 export interface Row extends Estimate {
   readonly group: string;
@@ -20,24 +20,24 @@ export interface Arrangement {
 }
 
 export const ZERO: Estimate = { count: 0, lower: 0, upper: 0 };
-const ROWS_PER_TURN = 500;
+const ROWS_PER_YIELD = 500;
 
-function requireRoom(rows: number): void {
+function requireRowLimit(rows: number): void {
   if (rows <= LIMITS.rowsPerAnswer) return;
   const problem = `the answer would have more than ${LIMITS.rowsPerAnswer} rows`;
   throw badRequest(`${problem}; keep fewer with top, where, a shorter range or a longer step`);
 }
 
-/** One row for each group and span. Rows that came as states are unioned across shards by `estimate`. */
+/** Returns one row for each group and span. `estimate` unions the rows that came as states from several shards. */
 export async function combineRows(
-  parts: readonly pb.ShardResult[],
+  results: readonly pb.ShardResult[],
   estimate: (states: readonly Uint8Array[]) => Estimate,
   top: number | undefined,
 ): Promise<Row[]> {
   const rows: Row[] = [];
   const unfinished = new Map<string, { group: string; span: number; states: Uint8Array[] }>();
-  for (const part of parts) {
-    for (const row of part.rows as pb.Row[]) {
+  for (const result of results) {
+    for (const row of result.rows as pb.Row[]) {
       const { group, span, state } = row;
       if (row.estimate) {
         const { count, lower, upper } = row.estimate as pb.Estimate;
@@ -50,11 +50,11 @@ export async function combineRows(
       }
     }
   }
-  if (top === undefined) requireRoom(rows.length + unfinished.size);
+  if (top === undefined) requireRowLimit(rows.length + unfinished.size);
   for (const { group, span, states } of unfinished.values()) {
     rows.push({ group, span, ...estimate(states) });
-    // Other requests are waiting for this thread.
-    if (rows.length % ROWS_PER_TURN === 0) await setImmediate();
+    // Yield to the event loop, so that other requests are served.
+    if (rows.length % ROWS_PER_YIELD === 0) await setImmediate();
   }
   return rows;
 }
@@ -63,7 +63,7 @@ function byRank(a: Row, b: Row): number {
   return b.count - a.count || (a.group < b.group ? -1 : 1);
 }
 
-/** Orders rows by span and rank, keeps each span's top, and gives the groups left a zero where they lack a row. */
+/** Orders rows by span and rank, keeps the top rows of each span, and adds zero rows for the groups that it lacks. */
 export function arrangeRows(rows: readonly Row[], arrangement: Arrangement): Row[] {
   const { spans, grouped, top, trimStart, trimEnd } = arrangement;
   const bySpan = Array.from({ length: spans }, (): Row[] => []);
@@ -76,7 +76,7 @@ export function arrangeRows(rows: readonly Row[], arrangement: Arrangement): Row
   const first = trimStart ? ranked.findIndex(filled) : 0;
   const last = trimEnd ? ranked.findLastIndex(filled) : spans - 1;
   if (first < 0) return [];
-  requireRoom((last - first + 1) * width);
+  requireRowLimit((last - first + 1) * width);
 
   return ranked.slice(first, last + 1).flatMap((each, index) => {
     const present = new Set(each.map((row) => row.group));

@@ -1,20 +1,20 @@
 import { horizonAt } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { freshnessOf, gatherRetained } from "./shard-results.ts";
 import { DAY, sketchOf } from "../testing/sketches.ts";
+import { fetchRetained, freshnessOf } from "./shard-results.ts";
 
 const sketch = sketchOf({ window: "1d", retain: "7d" });
 const where = new Map();
 const now = Date.now();
 const iso = (time) => new Date(time).toISOString();
 
-async function gather(parts, question = {}, peers = []) {
+async function fetchWith(results, question = {}, peers = []) {
   const layout = { peers };
-  const gathered = await gatherRetained({ layout }, sketch, { where, ...question }, async (floor) => ({
-    parts: parts.map((part) => new pb.ShardResult(part)),
+  const fetched = await fetchRetained({ layout }, sketch, { where, ...question }, async (floor) => ({
+    results: results.map((result) => new pb.ShardResult(result)),
     floor,
   }));
-  return { floor: gathered.floor, freshness: freshnessOf(layout, gathered) };
+  return { floor: fetched.floor, freshness: freshnessOf(layout, fetched) };
 }
 
 const deleted = (from, to, offsets, region = "") => ({
@@ -26,13 +26,13 @@ const deleted = (from, to, offsets, region = "") => ({
   noticedAt: 500,
 });
 
-test("an answer is as fresh as its stalest part, and sums the offsets of unexpired gaps, each once", async () => {
+test("an answer is as fresh as its stalest result, and sums the offsets of unexpired gaps, each once", async () => {
   const gaps = [
     deleted(0, 1, 100),
     deleted(now - 4 * DAY, now - 3 * DAY, 7),
     deleted(0, now - 3 * DAY, 2, "us"),
   ];
-  const { freshness } = await gather(
+  const { freshness } = await fetchWith(
     [
       { asOf: 2000, gaps },
       { asOf: 1000, gaps },
@@ -46,27 +46,27 @@ test("an answer is as fresh as its stalest part, and sums the offsets of unexpir
   });
 });
 
-test("a gap that any part knows refuses the whole, unless a partial answer will do", async () => {
-  const parts = [{ asOf: 1 }, { asOf: 1, gaps: [deleted(-Infinity, now, 0, "us")] }];
-  await expect(gather(parts)).rejects.toMatchObject({ code: "incomplete" });
-  expect((await gather(parts, { partial: true })).freshness).toEqual({
+test("a gap in any shard's result fails the question, unless it allows a partial answer", async () => {
+  const results = [{ asOf: 1 }, { asOf: 1, gaps: [deleted(-Infinity, now, 0, "us")] }];
+  await expect(fetchWith(results)).rejects.toMatchObject({ code: "incomplete" });
+  expect((await fetchWith(results, { partial: true })).freshness).toEqual({
     complete: false,
     gaps: [{ from: null, to: iso(now), cause: "deleted", region: "us" }],
     asOf: iso(1),
   });
 });
 
-test("one part that has not caught up refuses the whole, with its lag", async () => {
-  await expect(gather([{ asOf: 1000 }, { lag: 420 }], { partial: true })).rejects.toMatchObject({
+test("one shard that has not caught up fails the question, and the error gives its lag", async () => {
+  await expect(fetchWith([{ asOf: 1000 }, { lag: 420 }], { partial: true })).rejects.toMatchObject({
     code: "catching_up",
     message: expect.stringContaining("420 offsets"),
   });
 });
 
 test("maxLag refuses only a staler answer", async () => {
-  const parts = [{ asOf: Date.now() - DAY }];
-  await expect(gather(parts, { maxLagMs: 2000 })).rejects.toMatchObject({ code: "stale" });
-  await expect(gather(parts, { maxLagMs: 2 * DAY })).resolves.toHaveProperty("freshness.asOf");
+  const results = [{ asOf: Date.now() - DAY }];
+  await expect(fetchWith(results, { maxLagMs: 2000 })).rejects.toMatchObject({ code: "stale" });
+  await expect(fetchWith(results, { maxLagMs: 2 * DAY })).resolves.toHaveProperty("freshness.asOf");
 });
 
 test.each([
@@ -77,11 +77,11 @@ test.each([
   [undefined, { maxLagMs: DAY, maxPeerLagMs: Infinity }, false],
   [undefined, {}, false],
 ])("a peer as of %s, with %j, gives %j", async (asOf, question, expected) => {
-  const parts = [
+  const results = [
     { asOf: now, peers: { us: { asOf: now } } },
     { asOf: now, peers: asOf && { us: { asOf } } },
   ];
-  const asking = gather(parts, question, ["us"]);
+  const asking = fetchWith(results, question, ["us"]);
   if (typeof expected === "boolean") expect((await asking).freshness.complete).toBe(expected);
   else
     await expect(asking).rejects.toMatchObject({ code: "stale", message: expect.stringContaining(expected) });
@@ -89,7 +89,7 @@ test.each([
 
 test("a question is planned again from the horizon of a shard that has dropped more", async () => {
   const horizon = horizonAt(sketch, Date.now()) + 3 * DAY;
-  const { floor, freshness } = await gather([{ asOf: 1, horizon }, { asOf: 1 }]);
+  const { floor, freshness } = await fetchWith([{ asOf: 1, horizon }, { asOf: 1 }]);
   expect(floor).toBe(horizon);
   expect(freshness.gaps).toEqual([{ from: null, to: iso(horizon), cause: "expired" }]);
 });

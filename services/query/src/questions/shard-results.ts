@@ -1,6 +1,5 @@
-// Asking shards for their parts of an answer, and the checks that keep the whole from being silently low.
+// Fetches the shards' results for a question, and makes the checks that keep an answer from being silently low.
 import {
-  type CellState,
   FORMAT_VERSION,
   formatDuration,
   type Gap,
@@ -12,41 +11,37 @@ import {
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { Freshness } from "../answers.ts";
+import type { Cluster } from "../options.ts";
 import { type Coverage, coverageOf, type Scope } from "./coverage.ts";
 import { deletedOffsetsOf, gapsIn, showGap, unexpired } from "./gaps.ts";
-import type { Cluster } from "../options.ts";
-import { asOfPeer, heardUpTo, peersOf } from "./peers.ts";
+import { asOfPeer, peersOf, peerWatermark } from "./peers.ts";
 import { formatTime } from "./time/instants.ts";
 import type { Bounds, Range } from "./time/range.ts";
 import type { Where } from "./where.ts";
 
-/** What a caller will take as an answer. */
+/** How stale or incomplete an answer the caller accepts. */
 export interface Tolerance {
-  /** A staler answer is refused. */
+  /** An answer whose `asOf` is older than this is refused. */
   readonly maxLagMs?: number;
-  /** The same for peers, and `maxLagMs` unless it is set. */
+  /** The same limit for the peers' watermarks. Defaults to `maxLagMs`. */
   readonly maxPeerLagMs?: number;
-  /** Whether an incomplete answer is given where it would be refused. */
+  /** Whether to give an incomplete answer in place of an `incomplete` error. */
   readonly partial?: boolean;
 }
 
-/** What every question has. */
 export interface Question extends Bounds, Tolerance {
   readonly where: Where;
 }
 
-export interface Gathered {
-  readonly parts: readonly pb.ShardResult[];
-}
-
-/** Parts, and what is known of the whole that they make. */
-export interface Judged extends Gathered {
+/** Results that have passed the checks, with their coverage of the question's range. */
+export interface CheckedResults {
+  readonly results: readonly pb.ShardResult[];
   readonly coverage: Coverage;
   /** All of the sketch's gaps that have not expired, whatever the range. */
   readonly allGaps: readonly Gap[];
 }
 
-/** A horizon rises once a window, so a second plan all but always holds. */
+/** A horizon advances only once per window, so the second plan almost always holds. */
 const PLANS_MAX = 4;
 
 export async function select(
@@ -58,34 +53,35 @@ export async function select(
 ): Promise<pb.ShardResult> {
   const selection = new pb.Selection({ version: FORMAT_VERSION, sketchId: sketch.id, from, to, ...question });
   const unions = question?.unions;
-  // Only rows and exact sets can be large.
+  // Only rows and exact sets can be large. Other results are small enough to be batched.
   return shards.select(shard, selection, !unions || (sketch.type.storage.isBounded && !unions.spans?.length));
 }
 
 /**
- * Runs `gather` from the sketch's horizon, and refuses what the question doesn't tolerate. Only the parts tell
- * whether windows that were asked for are gone, as when `retain` was once shorter: then it runs again without them.
+ * Calls `fetch` from the sketch's horizon, and throws if the results are staler or less complete than the question
+ * allows. If they show that some windows are gone, as when `retain` was once shorter, fetches again without those.
  */
-export async function gatherRetained<Result extends Gathered>(
+export async function fetchRetained<Result extends Pick<CheckedResults, "results">>(
   { layout }: Cluster,
   sketch: Sketch,
   question: Question & Scope,
-  gather: (floor: number) => Promise<Result>,
-): Promise<Result & Judged> {
+  fetch: (floor: number) => Promise<Result>,
+): Promise<Result & CheckedResults> {
   const askedAt = Date.now();
   const retainedFrom = horizonAt(sketch, askedAt);
   let planned = retainedFrom;
   for (let plan = 0; plan < PLANS_MAX; plan++) {
-    const result = await gather(planned);
-    const { parts } = result;
-    requireFresh(layout, sketch, parts, askedAt, question);
-    const horizon = Math.max(retainedFrom, ...parts.map((part) => part.horizon));
-    const gaps = unexpired(gapsIn(parts), horizon);
-    const hasHeardAllPeers = layout.peers.every((peer) => heardUpTo(peer, parts) > -Infinity);
-    const coverage = coverageOf(sketch, question, { horizon, gaps, hasHeardAllPeers, now: Date.now() });
-    if (coverage.refusal && !question.partial) throw coverage.refusal;
+    const fetched = await fetch(planned);
+    const { results } = fetched;
+    requireFresh(layout, sketch, results, askedAt, question);
+    const horizon = Math.max(retainedFrom, ...results.map((result) => result.horizon));
+    const gaps = unexpired(gapsIn(results), horizon);
+    const hasAllPeerWatermarks = layout.peers.every((peer) => peerWatermark(peer, results) > -Infinity);
+    const coverage = coverageOf(sketch, question, { horizon, gaps, hasAllPeerWatermarks, now: Date.now() });
+    if (coverage.error && !question.partial) throw coverage.error;
     const { floor, reach } = coverage;
-    if (floor === planned || reach >= Math.max(floor, planned)) return { ...result, coverage, allGaps: gaps };
+    if (floor === planned || reach >= Math.max(floor, planned))
+      return { ...fetched, coverage, allGaps: gaps };
     planned = floor;
   }
   const problem = `windows of sketch "${sketch.name}" kept expiring while they were read`;
@@ -95,13 +91,13 @@ export async function gatherRetained<Result extends Gathered>(
 function requireFresh(
   { peers }: Layout,
   { name }: Sketch,
-  parts: readonly pb.ShardResult[],
+  results: readonly pb.ShardResult[],
   now: number,
   { maxLagMs = Infinity, maxPeerLagMs }: Tolerance,
 ): void {
-  const asOf = asOfAll(parts);
+  const asOf = earliestAsOf(results);
   if (asOf === -Infinity) {
-    const lag = Math.max(...parts.map((part) => part.lag));
+    const lag = Math.max(...results.map((result) => result.lag));
     const problem = `sketch "${name}" has not yet caught up with its topic`;
     throw new SketchdError("catching_up", `${problem}: ${lag} offsets to go when last sampled`);
   }
@@ -110,12 +106,12 @@ function requireFresh(
     throw new SketchdError("stale", `${problem}, which is more than maxLag=${formatDuration(maxLagMs)} ago`);
   }
   const peerLagMs = maxPeerLagMs ?? maxLagMs;
-  const late = peers.find((peer) => now - heardUpTo(peer, parts) > peerLagMs);
+  const late = peers.find((peer) => now - peerWatermark(peer, results) > peerLagMs);
   if (late === undefined) return;
   const bound = `${maxPeerLagMs === undefined ? "maxLag" : "maxPeerLag"}=${formatDuration(peerLagMs)}`;
-  const heard = asOfPeer(late, parts);
-  const problem = heard
-    ? `has the events of region ${late} only up to ${heard}, which is more than ${bound} ago`
+  const peerAsOf = asOfPeer(late, results);
+  const problem = peerAsOf
+    ? `has the events of region ${late} only up to ${peerAsOf}, which is more than ${bound} ago`
     : `has not yet heard from region ${late}, so it can't meet ${bound}`;
   throw new SketchdError(
     "stale",
@@ -123,35 +119,24 @@ function requireFresh(
   );
 }
 
-/** -Infinity if any part has not caught up. */
-export function asOfAll(parts: readonly pb.ShardResult[]): number {
-  return Math.min(...parts.map((part) => part.asOf ?? -Infinity));
+/** Returns -Infinity if any shard has not yet caught up with its topic. */
+export function earliestAsOf(results: readonly pb.ShardResult[]): number {
+  return Math.min(...results.map((result) => result.asOf ?? -Infinity));
 }
 
-/** What an answer that is made of these says of itself. */
-export function freshnessOf(layout: Layout, ...all: readonly Judged[]): Freshness {
-  const parts = all.flatMap((each) => each.parts);
+/** The fields in which an answer says how fresh and how complete it is. */
+export function freshnessOf(layout: Layout, ...all: readonly CheckedResults[]): Freshness {
+  const results = all.flatMap((each) => each.results);
   const complete = all.every(({ coverage }) => coverage.complete);
-  // Sets of one sketch, or of one source, have lost the same offsets.
+  // Not a sum, since compared sets of one sketch or one source have lost the same offsets.
   const [mostDeleted] = all
     .map(({ allGaps }) => deletedOffsetsOf(allGaps))
     .sort((a, b) => (b.gap?.offsets ?? 0) - (a.gap?.offsets ?? 0));
   return {
     complete,
     ...(!complete && { gaps: mergeGaps(all.flatMap(({ coverage }) => coverage.gaps)).map(showGap) }),
-    asOf: formatTime(asOfAll(parts)),
-    ...peersOf(layout, parts),
+    asOf: formatTime(earliestAsOf(results)),
+    ...peersOf(layout, results),
     ...mostDeleted,
   };
-}
-
-/** Nothing if all are empty, as a part's total is where no cell matched. */
-export function unionOf({ type }: Sketch, encoded: readonly Uint8Array[]): CellState | undefined {
-  let union: CellState | undefined;
-  for (const bytes of encoded) {
-    if (bytes.length === 0) continue;
-    if (union) union.union(bytes);
-    else union = type.decode(bytes);
-  }
-  return union;
 }

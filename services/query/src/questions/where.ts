@@ -1,15 +1,12 @@
 import { encodeGroup, type GroupValues, type Layout, shardOfGroup, type Sketch } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
+import { badRequest, quote } from "../errors.ts";
 import { everyShard } from "../options.ts";
-import { badRequest, quote } from "../refusals.ts";
 
 /** The values that some of a sketch's `by` fields may have. Null selects the group where a field is missing. */
 export type Where = ReadonlyMap<string, GroupValues>;
 
-/** For each of a sketch's `by` fields, in order: its distinct allowed values, or nothing if all are. */
-export type Pins = readonly (GroupValues | undefined)[];
-
-/** Past this many groups nearly every shard holds one, so finding out which isn't worth the hashing. */
+/** With more groups than this, nearly every shard holds one, so hashing them to find out isn't worthwhile. */
 const ROUTED_GROUPS_MAX = 1000;
 
 export function fieldIndex({ name, by }: Sketch, field: string): number {
@@ -19,44 +16,54 @@ export function fieldIndex({ name, by }: Sketch, field: string): number {
   throw badRequest(`sketch "${name}" is not grouped by ${quote(field)}, ${fields}`);
 }
 
-export function pinsOf(sketch: Sketch, where: Where): Pins {
-  const pins = sketch.by.map((): GroupValues | undefined => undefined);
-  for (const [field, values] of where) pins[fieldIndex(sketch, field)] = [...new Set(values)];
-  return pins;
-}
+/** The groups of a sketch that a `where` matches. */
+export class GroupSelector {
+  /** For each of the sketch's `by` fields, in order: its distinct allowed values, or undefined if any is allowed. */
+  readonly allowed: (GroupValues | undefined)[];
+  readonly #sketch: Sketch;
 
-export function requireAllPinned(sketch: Sketch, pins: Pins, call: string): void {
-  const open = sketch.by.find((_, index) => !pins[index])?.name;
-  if (open === undefined) return;
-  const problem = `${call} needs a value for every field that sketch "${sketch.name}" is grouped by`;
-  throw badRequest(`${problem}; add where.${open}=VALUE or missing=${open}`);
-}
+  constructor(sketch: Sketch, where: Where) {
+    this.#sketch = sketch;
+    this.allowed = sketch.by.map(() => undefined);
+    for (const [field, values] of where) this.allowed[fieldIndex(sketch, field)] = [...new Set(values)];
+  }
 
-/** Infinite unless every field is pinned. */
-export function countGroups(pins: Pins): number {
-  return pins.reduce((product, values) => product * (values?.length ?? Infinity), 1);
-}
+  requireEveryField(call: string): void {
+    const { name, by } = this.#sketch;
+    const open = by.find((_, index) => !this.allowed[index])?.name;
+    if (open === undefined) return;
+    const problem = `${call} needs a value for every field that sketch "${name}" is grouped by`;
+    throw badRequest(`${problem}; add where.${open}=VALUE or missing=${open}`);
+  }
 
-/** Every combination of the pinned values. */
-export function groupsOf(pins: Pins): GroupValues[] {
-  return pins.reduce<GroupValues[]>(
-    (groups, values = []) => groups.flatMap((group) => values.map((value) => [...group, value])),
-    [[]],
-  );
-}
+  /** The number of matching groups, which is infinite unless every field is restricted. */
+  count(): number {
+    return this.allowed.reduce((product, values) => product * (values?.length ?? Infinity), 1);
+  }
 
-/** The shards that may hold a matching cell. */
-export function shardsOf(sketch: Sketch, pins: Pins, layout: Layout): number[] {
-  if (sketch.type.storage.shardBy === "key" || countGroups(pins) > ROUTED_GROUPS_MAX)
-    return everyShard(layout);
-  return [...new Set(groupsOf(pins).map((group) => shardOfGroup(sketch, encodeGroup(group), layout.shards)))];
-}
+  /** Every combination of the allowed values. */
+  groups(): GroupValues[] {
+    return this.allowed.reduce<GroupValues[]>(
+      (groups, values = []) => groups.flatMap((group) => values.map((value) => [...group, value])),
+      [[]],
+    );
+  }
 
-export function filtersOf(pins: Pins): pb.GroupFilter.$Properties[] {
-  return pins.map((values = []) => ({
-    values: values.filter((value) => value !== null),
-    missing: values.includes(null),
-  }));
+  /** The shards that may hold a matching cell. */
+  shards(layout: Layout): number[] {
+    const sketch = this.#sketch;
+    if (sketch.type.storage.shardBy === "key" || this.count() > ROUTED_GROUPS_MAX) return everyShard(layout);
+    return [
+      ...new Set(this.groups().map((group) => shardOfGroup(sketch, encodeGroup(group), layout.shards))),
+    ];
+  }
+
+  filters(): pb.GroupFilter.$Properties[] {
+    return this.allowed.map((values = []) => ({
+      values: values.filter((value) => value !== null),
+      missing: values.includes(null),
+    }));
+  }
 }
 
 export function nameValues(fields: readonly string[], values: GroupValues): Record<string, string | null> {

@@ -9,14 +9,14 @@ import { RequestParser } from "./parser.ts";
 import { encodeReply } from "./replies.ts";
 import { type Call, replying, Session } from "./session.ts";
 
-/** Bounds the replies that are made before it is seen whether the client reads them. */
-const CALLS_PER_ROUND = 2048;
+/** Limits how many replies are produced before checking that the client reads them. */
+const CALLS_PER_BATCH = 2048;
 /** Closing a socket that has unread bytes resets it, and the client may then lose its last replies. */
 const LINGER_MS = 2000;
 
 /**
- * Serves one client in rounds. A round starts all the calls that have arrived, so that they share one request
- * to each shard, and then replies to them in order. What arrives meanwhile makes the next.
+ * Serves one client in batches. All the calls that have arrived start together, so that they share one request to each
+ * shard, and their replies are written in order. Calls that arrive meanwhile form the next batch.
  */
 export class Connection {
   readonly #parser = new RequestParser();
@@ -25,7 +25,7 @@ export class Connection {
   readonly #client: Client;
   readonly #session: Session;
   readonly #log: Logger;
-  /** No further request is taken. */
+  /** Once this is set, no further request is read. */
   #isEnding = false;
 
   constructor(socket: Socket, client: Client, log: Logger) {
@@ -35,18 +35,21 @@ export class Connection {
     this.#log = log;
     for (const event of ["readable", "end", "drain", "close"])
       socket.on(event, () => this.#notifier.notify());
-    socket.on("timeout", () => this.#giveUp());
+    socket.on("timeout", () => this.#dropStalledClient());
   }
 
   async serve(): Promise<void> {
     const socket = this.#socket;
-    const stranger = setTimeout(() => this.#client.right ?? this.stop(), REDIS_LIMITS.strangerMs).unref();
+    const authTimeout = setTimeout(
+      () => this.#client.right ?? this.stop(),
+      REDIS_LIMITS.unauthenticatedMs,
+    ).unref();
     while (!this.#isEnding && !socket.destroyed) {
       const chunk = socket.read() as Buffer | null;
       if (chunk) {
         this.#parser.push(chunk);
-        for (const round of roundsOf(this.#arrivedCalls())) await this.#play(round);
-        this.#isEnding ||= !this.#client.right && socket.bytesRead > REDIS_LIMITS.strangerBytes;
+        for (const batch of batchesOf(this.#arrivedCalls())) await this.#runBatch(batch);
+        this.#isEnding ||= !this.#client.right && socket.bytesRead > REDIS_LIMITS.unauthenticatedBytes;
       } else if (socket.readableEnded) {
         break;
       } else {
@@ -54,11 +57,11 @@ export class Connection {
         await this.#notifier.until(() => mayGoOn() || this.#isEnding);
       }
     }
-    clearTimeout(stranger);
+    clearTimeout(authTimeout);
     hangUp(socket);
   }
 
-  /** The calls under way still get their replies. */
+  /** Stops reading requests. The calls in flight still get their replies. */
   stop(): void {
     this.#isEnding = true;
     this.#notifier.notify();
@@ -81,25 +84,25 @@ export class Connection {
     }
   }
 
-  async #play(round: readonly Call[]): Promise<void> {
+  async #runBatch(batch: readonly Call[]): Promise<void> {
     const socket = this.#socket;
-    const replies = await Promise.all(round.map((call) => this.#start(call)));
+    const replies = await Promise.all(batch.map((call) => this.#start(call)));
     if (socket.writable) socket.write(replies.join(""), "latin1");
     if (socket.writableLength > REDIS_LIMITS.unreadReplyBytes) await this.#drain();
-    // A round that is answered from memory waits for nothing, and would keep other clients waiting.
-    if (round.length === CALLS_PER_ROUND) await setImmediate();
+    // A batch that is answered from memory never waits, so yield to the event loop for other clients.
+    if (batch.length === CALLS_PER_BATCH) await setImmediate();
   }
 
-  /** A client that sends all before it reads would wait for us as we wait for it. */
+  /** Waits with a timeout, since a client that sends everything before it reads would deadlock with the server. */
   async #drain(): Promise<void> {
     const socket = this.#socket;
-    // Unlike `writableLength`, this timeout sees the progress within one large write.
+    // Unlike `writableLength`, the socket's timeout notices progress within one large write.
     socket.setTimeout(REDIS_LIMITS.stalledMs);
     await this.#notifier.until(() => socket.writableLength === 0 || socket.destroyed);
     socket.setTimeout(0);
   }
 
-  #giveUp(): void {
+  #dropStalledClient(): void {
     const limit = `${REDIS_LIMITS.unreadReplyBytes} bytes`;
     this.#log.warn(
       {},
@@ -113,15 +116,15 @@ export class Connection {
     let { protocol } = this.#client;
     try {
       const reply = call.run();
-      // Before the wait: HELLO replies in its new protocol, and a later one may run meanwhile.
+      // Read the protocol before the await: HELLO replies in its new protocol, and a later HELLO may run meanwhile.
       ({ protocol } = this.#client);
       return encodeReply(await reply, protocol);
     } catch (error) {
-      return encodeReply(this.#refusal(error, call), protocol);
+      return encodeReply(this.#errorReply(error, call), protocol);
     }
   }
 
-  #refusal(error: unknown, { writes }: Call): RedisError {
+  #errorReply(error: unknown, { writes }: Call): RedisError {
     const reply = replyFor(error, writes);
     if (reply) return reply;
     this.#log.error({ err: error }, "a Redis command failed");
@@ -129,19 +132,19 @@ export class Connection {
   }
 }
 
-/** A barrier has a round to itself. */
-function* roundsOf(calls: Iterable<Call>): Generator<Call[]> {
-  let round: Call[] = [];
+/** Splits calls into batches. A barrier gets a batch of its own. */
+function* batchesOf(calls: Iterable<Call>): Generator<Call[]> {
+  let batch: Call[] = [];
   for (const call of calls) {
-    if (call.isBarrier && round.length > 0) yield round.splice(0);
-    if (round.push(call) < CALLS_PER_ROUND && !call.isBarrier) continue;
-    yield round;
-    round = [];
+    if (call.isBarrier && batch.length > 0) yield batch.splice(0);
+    if (batch.push(call) < CALLS_PER_BATCH && !call.isBarrier) continue;
+    yield batch;
+    batch = [];
   }
-  if (round.length > 0) yield round;
+  if (batch.length > 0) yield batch;
 }
 
-/** Sends what has been written, and ignores whatever else comes. */
+/** Flushes what has been written and closes the socket, discarding any further input. */
 export function hangUp(socket: Socket): void {
   socket.removeAllListeners("readable").on("data", () => undefined);
   socket.end(() => setTimeout(() => socket.destroy(), LINGER_MS).unref());

@@ -1,13 +1,13 @@
 import { HttpRequestError, ProtocolError } from "./errors.ts";
 
-/** A request line, or either of the two signs that Redis goes by. */
+/** Matches an HTTP request line, or either of the two prefixes by which Redis itself detects HTTP. */
 const HTTP = /^(?:[^ ]+ [^ ]+ HTTP\/\d(?:\.\d)?\r?$|POST |Host:)/i;
 
-/** Plain characters, perhaps followed by a quoted part, which must end the word. Not `\s`: 0xA0 is part of UTF-8. */
+/** Plain characters, then optionally a quoted part that ends the word. `\s` would match 0xA0, a UTF-8 byte. */
 const WORD = /([^ \t\r"']*)(?:"((?:\\.|[^"\\])*)"|'((?:\\'|\\(?!')|[^'\\])*)')?(?:[ \t\r]+|$)/sy;
 const ESCAPES: Record<string, string> = { n: "\n", r: "\r", t: "\t", b: "\b", a: "\x07" };
 
-/** The words of a line in which each character is a byte, quoted as in redis-cli. */
+/** Splits a latin1 line (one character per byte) into words, with redis-cli's quoting rules. */
 export function splitInline(line: string): Buffer[] {
   if (HTTP.test(line)) throw new HttpRequestError();
   const words: Buffer[] = [];

@@ -2,22 +2,22 @@ import { LIMITS } from "@sketchd/core";
 
 /** docs/reference/limits.md lists them for users. */
 export const REDIS_LIMITS = {
-  /** Of one command. */
+  /** The most words (a name and its arguments) in one command. */
   words: 128 * 1024,
-  /** Of those words together. */
+  /** The most bytes in all the words of one command. */
   wordBytes: LIMITS.requestBytes,
-  /** Of all between MULTI and EXEC. */
+  /** The most bytes queued between MULTI and EXEC. */
   queuedBytes: 128 * 1024 * 1024,
-  /** What a queued word counts for beside its own bytes: the objects that hold it. */
+  /** The overhead that is counted for each queued word, for the objects that hold it. */
   queuedWordBytes: 128,
   lineBytes: 64 * 1024,
-  /** Past this, a client's commands wait. Generous, since redis-py sends a whole pipeline before it reads. */
+  /** A client's commands wait while more is unread. Generous, as redis-py sends a whole pipeline before it reads. */
   unreadReplyBytes: 32 * 1024 * 1024,
-  /** A client that is past that, and reads nothing for this long, is taken to be waiting for us. */
+  /** A client that is over that limit and reads nothing for this long is considered deadlocked. */
   stalledMs: 5000,
-  /** What a client may send before it has given a token, where one is needed. */
-  strangerBytes: 64 * 1024,
-  /** And how long it may keep its place. */
-  strangerMs: 30_000,
+  /** How much a client may send before it authenticates, when tokens are required. */
+  unauthenticatedBytes: 64 * 1024,
+  /** How long a client may stay connected before it authenticates. */
+  unauthenticatedMs: 30_000,
   connections: 10_000,
 } as const;

@@ -9,7 +9,7 @@ const frame = (words) =>
 const hex = (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`;
 const inline = (words) => `${words.map((word) => `"${word.replace(/[^a-z]/gs, hex)}"`).join(" ")}\r\n`;
 
-/** Words are read only at the end, so that one which was overwritten shows. */
+/** Words are converted only at the end, so that the test notices one that was overwritten. */
 function parse(text, cuts = []) {
   const parser = new RequestParser();
   const requests = [];
@@ -59,7 +59,7 @@ test("a stream that is cut short gives its whole requests, and nothing of the la
   );
 });
 
-test("damage spares the requests before it, is refused as such, and reads the same however it is split", () => {
+test("damaged input gives the requests before it and then a protocol error, however it is split", () => {
   const damage = fc.record({
     at: fc.nat(),
     removed: fc.nat(3),
@@ -104,7 +104,7 @@ test.each([
   ['a "b\r\n', "unbalanced quotes"],
   ["a 'b'c\r\n", "unbalanced quotes"],
   [`a '${"\\'".repeat(30_000)}\r\n`, "unbalanced quotes"],
-])("refusal %#", (text, problem) => {
+])("protocol error %#", (text, problem) => {
   const { requests, error } = parse(text);
   expect(requests).toEqual([]);
   expect(error.message).toContain(problem);
@@ -117,7 +117,7 @@ test.each(["GET /k HTTP/1.1", "POST / HTTP/1.0", "DELETE /k HTTP/1.1", "PRI * HT
   },
 );
 
-test("a trickle is not copied over and over", () => {
+test("input that arrives in small chunks is not copied over and over", () => {
   const words = ["x".repeat(200_000), "y"];
   const text = bytes(frame(words));
   const parser = new RequestParser();

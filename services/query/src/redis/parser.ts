@@ -1,4 +1,4 @@
-// A client's bytes in, its requests out. A request is a list of words, in either of two forms:
+// Parses a client's bytes into requests. A request is a list of words, in either of two forms:
 //
 //   *2 CRLF  $7 CRLF PFCOUNT CRLF  $1 CRLF k CRLF      as libraries send it
 //   PFCOUNT k CRLF                                     inline, as people type it
@@ -11,20 +11,20 @@ const [CR, LF, STAR, DOLLAR, ZERO] = Buffer.from("\r\n*$0");
 /** The command's name comes first. */
 export type Request = readonly [Buffer, ...Buffer[]];
 
-/** Looks at each byte once, however they are split, and allocates nothing for a length that is only claimed. */
+/** Reads each byte once, however the input is split, and never allocates for a length that a client merely claims. */
 export class RequestParser {
-  /** Words are views of it, so bytes in it are never overwritten. */
+  /** Parsed words are views of this buffer, so its bytes are never overwritten. */
   #buffer: Buffer = Buffer.alloc(0);
   /** The unread bytes are [at, end). */
   #at = 0;
   #end = 0;
-  /** How many of them are known to hold no line's end. */
+  /** How many of the unread bytes are known to contain no LF. */
   #scanned = 0;
-  // Of the request under way.
+  // The state of the request that is being parsed.
   #words: Buffer[] = [];
   #wordsLeft = 0;
   #bytesLeft = 0;
-  /** Of the word whose header has been read. */
+  /** The length of the current word, once its header has been read. */
   #length: number | undefined;
 
   push(chunk: Buffer): void {
@@ -34,7 +34,7 @@ export class RequestParser {
       return;
     }
     if (this.#end + chunk.length > this.#buffer.length) {
-      // Doubling keeps the copies of a trickle linear.
+      // Doubling keeps the total copying linear when input arrives in small chunks.
       const grown = Buffer.allocUnsafe(2 * unread + chunk.length);
       this.#buffer.copy(grown, 0, this.#at, this.#end);
       [this.#buffer, this.#at, this.#end] = [grown, 0, unread];
@@ -42,7 +42,7 @@ export class RequestParser {
     this.#end += chunk.copy(this.#buffer, this.#end);
   }
 
-  /** Nothing until more has been pushed. Once it has thrown, the parser is of no use. */
+  /** Returns the next request, or undefined until more is pushed. The parser is unusable after it has thrown. */
   next(): Request | undefined {
     while (this.#wordsLeft === 0) {
       const start = this.#at;
@@ -67,7 +67,7 @@ export class RequestParser {
 
   #beginRequest(start: number, end: number): void {
     const count = this.#numberIn(start, end);
-    // Redis passes over a null array, as it does over an empty one.
+    // Redis skips a null array, as it does an empty one.
     if (count === undefined && this.#buffer.toString("latin1", start, end) === "-1\r") return;
     if (count === undefined) throw new ProtocolError("invalid multibulk length");
     if (count > REDIS_LIMITS.words) {
@@ -104,7 +104,7 @@ export class RequestParser {
     throw new ProtocolError(`invalid bulk length: a command may have ${REDIS_LIMITS.wordBytes} bytes`);
   }
 
-  /** Moves past a whole line, and returns where its LF is. */
+  /** Consumes a whole line, and returns the index of its LF. */
   #takeLine(): number | undefined {
     const stop = Math.min(this.#end, this.#at + REDIS_LIMITS.lineBytes);
     let at = this.#at + this.#scanned;
@@ -119,7 +119,7 @@ export class RequestParser {
     throw new ProtocolError(`too big inline request: a line may have ${REDIS_LIMITS.lineBytes} bytes`);
   }
 
-  /** Digits with no leading zero, and then a CR. */
+  /** Parses digits that have no leading zero and are followed by a CR. */
   #numberIn(start: number, end: number): number | undefined {
     const buffer = this.#buffer;
     const digits = end - 1 - start;

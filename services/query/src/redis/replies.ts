@@ -2,7 +2,7 @@ import { RedisError } from "./errors.ts";
 
 export type Protocol = 2 | 3;
 
-/** Sent as it is, in either protocol. */
+/** Text that is already encoded, and is the same in both protocols. */
 export class Frame {
   readonly text: string;
 
@@ -19,21 +19,21 @@ export function simple(text: string): Frame {
   return new Frame(`+${text}\r\n`);
 }
 
-/** The next `length` replies are its elements. */
+/** Starts an array whose elements are the next `length` replies. */
 export function arrayHeader(length: number): Frame {
   return new Frame(`*${length}\r\n`);
 }
 
 export const OK = simple("OK");
 
-/** Each character is a byte: strings join far faster than small buffers do. */
+/** Encodes to a latin1 string (one character per byte), since strings join far faster than small buffers. */
 export function encodeReply(reply: Reply, protocol: Protocol): string {
   if (typeof reply === "number") return `:${BigInt(reply)}\r\n`;
   if (typeof reply === "boolean")
     return protocol === 3 ? `#${reply ? "t" : "f"}\r\n` : `:${Number(reply)}\r\n`;
   if (reply === null) return protocol === 3 ? "_\r\n" : "$-1\r\n";
   if (reply instanceof Frame) return reply.text;
-  // A client's own words are in some messages, and a line break there would forge a reply.
+  // Some messages quote the client's input, in which a line break would forge a reply.
   if (reply instanceof RedisError) return `-${bytesOf(reply.message).replace(/[\r\n]/g, " ")}\r\n`;
   if (typeof reply === "string" || reply instanceof Uint8Array) {
     const bytes = bytesOf(reply);

@@ -1,4 +1,4 @@
-// What a real installation can't be made to do on cue. The rest is in test/e2e/redis*.test.ts.
+// Cases that a real installation can't produce on demand. The other tests are in test/e2e/redis*.test.ts.
 import { once } from "node:events";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
@@ -46,7 +46,7 @@ test.each([
   ["unavailable", "-TRYAGAIN"],
   ["uncertain", "-UNCERTAIN"],
 ])(
-  "a shard that is %s fails only its own keys, and no write is said not to have happened if it may",
+  "a shard that is %s fails only its own keys, and a write that may have happened is reported as uncertain",
   async (code, word) => {
     const socket = await open({
       async execute(shard, commands) {
@@ -108,10 +108,10 @@ test("keys that a shard refuses as incomplete get a plain error", async () => {
 test.each([
   ["has not caught up", {}, /^-TRYAGAIN .* has not yet caught up/],
   ["has a gap", { asOf: 1, gaps: [gapOf("deleted")] }, /^-ERR .* lacks events .*deleted.*sketchd accept/],
-])("a configured sketch that %s gives no low answer", async (_, coverage, refusal) => {
+])("a configured sketch that %s gives no low answer", async (_, coverage, error) => {
   const socket = await openConfigured(coverage);
   const lines = ["PFCOUNT hll", "PFCOUNT hll a", "GET hll", "PFMERGE a hll", "BF.EXISTS bloom x"];
-  expect(await converse(socket, lines)).toEqual(lines.map(() => expect.stringMatching(refusal)));
+  expect(await converse(socket, lines)).toEqual(lines.map(() => expect.stringMatching(error)));
 });
 
 test("a client that does not read is not served until it does", async () => {
@@ -126,8 +126,8 @@ test("a client that does not read is not served until it does", async () => {
   });
   socket.end("GET k\r\n".repeat(total));
   await until(() => served * replyBytes > REDIS_LIMITS.unreadReplyBytes, "the replies to pile up");
-  // Unchecked, it would start another round in each turn.
-  for (let turn = 0; turn < 100; turn++) await setImmediate();
+  // Without backpressure, the server would start another batch in each iteration of the event loop.
+  for (let iteration = 0; iteration < 100; iteration++) await setImmediate();
   expect(served).toBeLessThan(total * 0.7);
 
   let received = 0;
@@ -157,7 +157,7 @@ test("a write past the budget for filters gets OOM, and its neighbours their rep
   expect(await converse(socket, ["BF.ADD k x", "DEL k"])).toEqual([expect.stringMatching(/^-OOM /), ":1"]);
 });
 
-test("closing lets a command under way reply", async () => {
+test("closing lets a command in flight reply", async () => {
   let finish;
   const socket = await open({
     execute: (_shard, commands) => new Promise((resolve) => (finish = () => resolve(done(commands)))),

@@ -6,12 +6,12 @@ import { type Security, throttled } from "@sketchd/runtime";
 import type { QueryOptions } from "../options.ts";
 import type { Client } from "./commands/command.ts";
 import { Connection, hangUp } from "./connection.ts";
-import { KeyQueue } from "./key-queue.ts";
+import { KeyBatcher } from "./key-batcher.ts";
 import { REDIS_LIMITS } from "./limits.ts";
 
 const CLOSE_GRACE_MS = 2000;
 const HANDSHAKE_MS = 5000;
-/** So that a client which has vanished gives up its place. */
+/** TCP keep-alive frees the connection of a client that has vanished. */
 const KEEP_ALIVE_MS = 300_000;
 
 type RedisOptions = Pick<QueryOptions, "layout" | "shards" | "sketches" | "version" | "log"> &
@@ -19,15 +19,27 @@ type RedisOptions = Pick<QueryOptions, "layout" | "shards" | "sketches" | "versi
 
 export interface RedisServer {
   readonly port: number;
-  /** Gives the commands under way a moment to finish. */
+  /** Gives the commands in flight a moment to finish. */
   close(): Promise<void>;
 }
 
 /** Serves the Redis protocol. Port 0 takes any free one. */
 export async function listenRedis(options: RedisOptions, host: string, port: number): Promise<RedisServer> {
   const log = throttled(options.log);
-  const newClient = clientMaker(options);
   const connections = new Map<Socket, Connection>();
+  const sketches = new Map(options.sketches.map((sketch) => [sketch.name, sketch]));
+  let lastId = 0;
+  const newClient = (): Client => ({
+    id: ++lastId,
+    cluster: options,
+    version: options.version,
+    keys: new KeyBatcher(options),
+    sketchOf: (key) => sketches.get(key.toString("latin1")),
+    tokens: options.tokens,
+    right: options.tokens ? undefined : "write",
+    protocol: 2,
+    name: null,
+  });
 
   function accept(socket: Socket): void {
     // A client may vanish at any time, and "close" follows.
@@ -46,7 +58,7 @@ export async function listenRedis(options: RedisOptions, host: string, port: num
     });
   }
 
-  // Half open, so that a client that has sent all it has still gets its replies.
+  // Allow half-open sockets, so that a client that has finished sending still gets its replies.
   const settings = {
     allowHalfOpen: true,
     noDelay: true,
@@ -77,20 +89,4 @@ export async function listenRedis(options: RedisOptions, host: string, port: num
       clearTimeout(overdue);
     },
   };
-}
-
-function clientMaker(options: RedisOptions): () => Client {
-  const sketches = new Map(options.sketches.map((sketch) => [sketch.name, sketch]));
-  let lastId = 0;
-  return () => ({
-    id: ++lastId,
-    cluster: options,
-    version: options.version,
-    keys: new KeyQueue(options),
-    sketchOf: (key) => sketches.get(key.toString("latin1")),
-    tokens: options.tokens,
-    right: options.tokens ? undefined : "write",
-    protocol: 2,
-    name: null,
-  });
 }

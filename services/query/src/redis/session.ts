@@ -5,12 +5,12 @@ import { noAuth, RedisError, wrongArity } from "./errors.ts";
 import { REDIS_LIMITS } from "./limits.ts";
 import type { Request } from "./parser.ts";
 import { arrayHeader, OK, type Reply, simple } from "./replies.ts";
-import { lowerCase, shown } from "./words.ts";
+import { excerpt, lowerCase } from "./words.ts";
 
 const QUEUED = simple("QUEUED");
 const SHOWN_ARGUMENTS_MAX = 3;
 
-/** What gives one reply. */
+/** A unit of work that produces one reply. */
 export interface Call {
   readonly writes: boolean;
   readonly isBarrier: boolean;
@@ -20,27 +20,27 @@ export interface Call {
 interface Transaction {
   calls: Call[];
   bytes: number;
-  isRefused: boolean;
+  isAborted: boolean;
 }
 
-/** Decides what each of a connection's requests comes to. It runs none of them. */
+/** Turns a connection's requests into calls, checking their arguments and permissions. It runs none of them. */
 export class Session {
   hasQuit = false;
   readonly #client: Client;
-  /** Between MULTI and EXEC. */
+  /** Set between MULTI and EXEC. */
   #transaction: Transaction | undefined;
 
   constructor(client: Client) {
     this.#client = client;
   }
 
-  /** One call, but for EXEC: its array's header, and then the calls that were queued. */
+  /** Returns one call, except for EXEC, which gives its array header and then the calls that were queued. */
   callsFor(request: Request): Call[] {
     try {
       return this.#dispatch(request);
     } catch (error) {
       if (!(error instanceof RedisError)) throw error;
-      if (this.#transaction) Object.assign(this.#transaction, { calls: [], isRefused: true });
+      if (this.#transaction) Object.assign(this.#transaction, { calls: [], isAborted: true });
       return [replying(error)];
     }
   }
@@ -52,21 +52,21 @@ export class Session {
       return [replying(OK)];
     }
     const command = COMMANDS.get(name);
-    if (!this.#client.right && !command?.isOpen) throw noAuth();
+    if (!this.#client.right && !command?.needsNoAuth) throw noAuth();
     if (name === "multi" || name === "exec" || name === "discard") {
       if (args.length > 0) throw wrongArity(name);
       return name === "multi" ? this.#begin() : this.#finish(name);
     }
     if (!command) throw unknownCommand(request);
     if (args.length < command.arity[0] || args.length > command.arity[1]) throw wrongArity(name);
-    const call = this.#admit(command, args);
+    const call = this.#authorize(command, args);
     if (!this.#transaction) return [call];
     enqueue(this.#transaction, call, request);
     return [replying(QUEUED)];
   }
 
-  /** Whether this client, which is known by now, may run this command. */
-  #admit(command: Command, args: readonly Buffer[]): Call {
+  /** Returns the command's call, or throws if the client, which has authenticated, may not run it on these keys. */
+  #authorize(command: Command, args: readonly Buffer[]): Call {
     const client = this.#client;
     const { keys = 0, writes = 0 } = command;
     if (writes > 0 && client.right !== "write")
@@ -89,9 +89,9 @@ export class Session {
   }
 
   #begin(): Call[] {
-    // Not thrown, since in Redis it does not spoil the transaction.
+    // This error is returned rather than thrown, since in Redis it does not abort the transaction.
     if (this.#transaction) return [replying(new RedisError("ERR MULTI calls can not be nested"))];
-    this.#transaction = { calls: [], bytes: 0, isRefused: false };
+    this.#transaction = { calls: [], bytes: 0, isAborted: false };
     return [replying(OK)];
   }
 
@@ -100,7 +100,7 @@ export class Session {
     this.#transaction = undefined;
     if (!transaction) throw new RedisError(`ERR ${name.toUpperCase()} without MULTI`);
     if (name === "discard") return [replying(OK)];
-    if (transaction.isRefused)
+    if (transaction.isAborted)
       throw new RedisError("EXECABORT Transaction discarded because of previous errors.");
     return [replying(arrayHeader(transaction.calls.length)), ...transaction.calls];
   }
@@ -111,7 +111,7 @@ export function replying(reply: Reply): Call {
 }
 
 function enqueue(transaction: Transaction, call: Call, request: Request): void {
-  if (transaction.isRefused) return;
+  if (transaction.isAborted) return;
   const { queuedBytes, queuedWordBytes } = REDIS_LIMITS;
   for (const word of request) transaction.bytes += queuedWordBytes + word.length;
   if (transaction.bytes > queuedBytes) {
@@ -123,6 +123,8 @@ function enqueue(transaction: Transaction, call: Call, request: Request): void {
 }
 
 function unknownCommand([name, ...args]: Request): RedisError {
-  const start = args.slice(0, SHOWN_ARGUMENTS_MAX).map((word) => `'${shown(word)}' `);
-  return new RedisError(`ERR unknown command '${shown(name)}', with args beginning with: ${start.join("")}`);
+  const start = args.slice(0, SHOWN_ARGUMENTS_MAX).map((word) => `'${excerpt(word)}' `);
+  return new RedisError(
+    `ERR unknown command '${excerpt(name)}', with args beginning with: ${start.join("")}`,
+  );
 }

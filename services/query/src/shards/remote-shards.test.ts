@@ -19,7 +19,7 @@ const answering = (_request, response) => response.end(pb.ShardResult.encode({ a
 const refusing = (status, code) => (_request, response) =>
   response.writeHead(status).end(JSON.stringify({ code, detail: "not today" }));
 
-/** Each look-up finds shard 3 at the next of the URLs, and then at the last. */
+/** Each look-up finds shard 3 at the next of the URLs. After the last one, the shard stays there. */
 function clientOf(...urls) {
   const owners = { lookups: 0, locate: async () => new Map([[3, urls[owners.lookups++] ?? urls.at(-1)]]) };
   const shards = remoteShards(owners);
@@ -54,7 +54,7 @@ test("a slow call goes on while its merger answers others", async () => {
   expect(await clientOf(url).shards.select(3, selection)).toMatchObject({ asOf: 42 });
 });
 
-test("a fault of the question is passed on, not retried", async () => {
+test("an error in the request is passed on, not retried", async () => {
   const { shards, owners } = clientOf(await serve(refusing(400, "bad_request")));
   await expect(shards.select(3, selection)).rejects.toMatchObject({
     code: "bad_request",
@@ -63,7 +63,7 @@ test("a fault of the question is passed on, not retried", async () => {
   expect(owners.lookups).toBe(1);
 });
 
-test("a shard that stays away is named, with the reason", async () => {
+test("a shard that stays unavailable is named, with the reason", async () => {
   const url = await serve(refusing(503, "unavailable"));
   const { shards } = clientOf(url);
   await expect(shards.select(3, selection)).rejects.toMatchObject({
@@ -73,29 +73,29 @@ test("a shard that stays away is named, with the reason", async () => {
   await expect(shards.status(4)).rejects.toThrow("shard 4 is unavailable: no merger owns it");
 });
 
-describe("brief selections", () => {
+describe("batched selections", () => {
   async function selectAll(count, many) {
     const methods = [];
     const url = await serve(async (request, response) => {
       const [shard, method] = request.url.split("/").slice(-2);
       methods.push(method);
-      if (method === "select") response.end(partOf(Number(shard)));
+      if (method === "select") response.end(resultOf(Number(shard)));
       else many(pb.Selections.decode(await buffer(request)).shards, response);
     });
     const all = Array.from({ length: count }, (_, shard) => shard);
     const shards = remoteShards({ locate: async () => new Map(all.map((shard) => [shard, url])) });
     closers.push(() => shards.close());
     await shards.select(0, selection);
-    const parts = await Promise.all(all.map((shard) => shards.select(shard, selection, true)));
-    expect(parts.map(({ asOf }) => asOf)).toEqual(all);
+    const results = await Promise.all(all.map((shard) => shards.select(shard, selection, true)));
+    expect(results.map(({ asOf }) => asOf)).toEqual(all);
     return methods.slice(1);
   }
-  const partOf = (shard) => pb.ShardResult.encode({ asOf: shard }).finish();
+  const resultOf = (shard) => pb.ShardResult.encode({ asOf: shard }).finish();
 
   test("share calls, and a shard that gave nothing is asked alone", async () => {
     const methods = await selectAll(40, (shards, response) => {
-      const parts = shards.map((shard) => (shard === 7 ? new Uint8Array() : partOf(shard)));
-      response.end(pb.ShardResults.encode({ results: parts }).finish());
+      const results = shards.map((shard) => (shard === 7 ? new Uint8Array() : resultOf(shard)));
+      response.end(pb.ShardResults.encode({ results }).finish());
     });
     expect(methods.sort()).toEqual(["select", "selectMany", "selectMany"]);
   });
@@ -105,6 +105,64 @@ describe("brief selections", () => {
       refusing(404, "not_found")(undefined, response),
     );
     expect(methods).toEqual(["selectMany", "select", "select"]);
+  });
+});
+
+test("a slow question does not delay the batched selections of the next", async () => {
+  const url = await serve(async (request, response) => {
+    if (!request.url.endsWith("/selectMany")) return answering(request, response);
+    const { shards } = pb.Selections.decode(await buffer(request));
+    const results = shards.map(() => pb.ShardResult.encode({ asOf: 42 }).finish());
+    if (!shards.includes(0)) response.end(pb.ShardResults.encode({ results }).finish());
+  });
+  const shards = remoteShards({ locate: async () => new Map([0, 1, 2, 3].map((shard) => [shard, url])) });
+  closers.push(() => shards.close());
+  await shards.select(0, selection);
+  const ask = (some) => Promise.all(some.map((shard) => shards.select(shard, selection, true)));
+  // Both questions arrive in one iteration of the event loop.
+  setImmediate(() => void ask([0, 1]).catch(() => {}));
+  const quick = new Promise((resolve) => setImmediate(() => resolve(ask([2, 3]))));
+  expect(await quick).toMatchObject([{ asOf: 42 }, { asOf: 42 }]);
+});
+
+describe("commands on Redis keys", () => {
+  const commandOf = (verb) => [new pb.KeyCommand({ verb, key: Uint8Array.of(1) })];
+  const [read, write] = [pb.KeyCommand.Verb.HLL_COUNT, pb.KeyCommand.Verb.HLL_ADD].map(commandOf);
+
+  async function moving(oldUrl) {
+    const received = [];
+    const newUrl = await serve((request, response) => {
+      received.push(request.url);
+      response.end(pb.KeyResponse.encode({ replies: [{ done: true }] }).finish());
+    });
+    return { shards: clientOf(oldUrl, newUrl).shards, received };
+  }
+
+  test.each([
+    ["dies", (request) => request.socket.destroy()],
+    ["has an internal error", refusing(500, "internal")],
+    ["is behind a proxy that fails", (_request, response) => response.writeHead(502).end()],
+    ["is itself uncertain", refusing(503, "uncertain")],
+  ])("a write is not repeated when its merger %s", async (_how, old) => {
+    const { shards, received } = await moving(await serve(old));
+    await expect(shards.execute(3, write)).rejects.toMatchObject({ code: "uncertain", canRetry: false });
+    expect(received).toEqual([]);
+  });
+
+  test("a read is repeated when its merger dies", async () => {
+    const { shards } = await moving(await serve((request) => request.socket.destroy()));
+    expect(await shards.execute(3, read)).toMatchObject([{ done: true }]);
+  });
+
+  test("a write is repeated when its merger refused it, or refused the connection", async () => {
+    const refused = await moving(await serve(refusing(503, "unavailable")));
+    expect(await refused.shards.execute(3, write)).toMatchObject([{ done: true }]);
+
+    const url = await serve(answering);
+    const stop = closers.pop();
+    const stopped = await moving(url);
+    stop();
+    expect(await stopped.shards.execute(3, write)).toMatchObject([{ done: true }]);
   });
 });
 

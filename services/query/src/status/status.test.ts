@@ -1,7 +1,7 @@
 import { emptyTally, encodeWorkerCommit, positionAt, REDIS_KEYS, toMetadata } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { status } from "./status.ts";
 import { sketchOf } from "../testing/sketches.ts";
+import { status } from "./status.ts";
 
 const sketch = sketchOf();
 const cursor = { position: positionAt(0, 70), tally: { ...emptyTally(), added: 60, rejected: 4 } };
@@ -68,7 +68,7 @@ test("a peer is named once what was copied from it is old", async () => {
   });
 });
 
-test("what hangs is named, and no counter is given low", async () => {
+test("whatever hangs is named, and its counters are null rather than low", async () => {
   const answer = await ask(
     { status: (shard) => (shard === 1 ? never() : shardStatus(shard)) },
     { ...topic, bounds: never },

@@ -1,4 +1,3 @@
-import { withTimeout } from "@sketchd/async";
 import {
   addTally,
   type ConsumerGroup,
@@ -9,7 +8,6 @@ import {
   fromMetadata,
   hasCode,
   type Layout,
-  messageOf,
   type PartitionBounds,
   REDIS_KEYS,
   type Rejection,
@@ -23,22 +21,18 @@ import {
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { StatusAnswer } from "../answers.ts";
-import { dedupeStatus } from "./dedupe.ts";
-import { deletedOffsetsOf, gapsInStatus, showGap } from "../questions/gaps.ts";
 import { everyShard, type QueryOptions } from "../options.ts";
-import { asOfPeer, heardUpTo, peersOf } from "../questions/peers.ts";
+import { deletedOffsetsOf, gapsInStatus, showGap } from "../questions/gaps.ts";
+import { asOfPeer, peersOf, peerWatermark } from "../questions/peers.ts";
 import { formatTime } from "../questions/time/instants.ts";
+import { dedupeStatus } from "./dedupe.ts";
+import { report } from "./report.ts";
 
-/** Status is most wanted when something hangs. */
-const PATIENCE_MS = 1500;
-
-/** A healthy peer's `asOf` moves every two seconds. */
+/** A peer whose watermark is older than this is reported. A healthy peer's advances every two seconds. */
 const PEER_LAG_MS_MAX = 10_000;
 
-interface Report<Value> {
-  readonly value?: Value;
-  readonly error?: string;
-}
+/** The status of each shard, or undefined for one that can't be reached. */
+type ShardStatuses = readonly (pb.ShardStatus | undefined)[];
 
 interface Topic {
   readonly bounds: readonly PartitionBounds[];
@@ -46,18 +40,10 @@ interface Topic {
   readonly rejection?: Rejection & { readonly partition: number };
 }
 
-interface SketchReport {
+interface SketchSummary {
   readonly status: StatusAnswer["sketches"][string];
-  /** Unset if part of it is out of reach: a low counter would look like lost events. */
+  /** Unset if a shard or the topic can't be reached, since a low counter would look like lost events. */
   readonly tally: Tally | undefined;
-}
-
-async function report<Value>(who: string, work: Promise<Value>): Promise<Report<Value>> {
-  try {
-    return { value: await withTimeout(PATIENCE_MS, who, work) };
-  } catch (error) {
-    return { error: messageOf(error) };
-  }
 }
 
 async function readTopic({ topics }: QueryOptions, source: SourceDefinition): Promise<Topic> {
@@ -80,8 +66,8 @@ async function readTopic({ topics }: QueryOptions, source: SourceDefinition): Pr
   return { bounds, committed: decodeCommitted(committed), rejection };
 }
 
-/** What the replicators last said. */
-async function problemsOf(replicators: Pick<ConsumerGroup, "committed">): Promise<string[]> {
+/** The problems that a peer's replicators recorded in their latest commits. */
+async function replicatorProblems(replicators: Pick<ConsumerGroup, "committed">): Promise<string[]> {
   const { value, error } = await report("Kafka", replicators.committed());
   if (!value?.size) return [error ?? "no replicator has copied from it yet"];
   const commits = Array.from(value.values(), (text) =>
@@ -90,38 +76,33 @@ async function problemsOf(replicators: Pick<ConsumerGroup, "committed">): Promis
   return [...new Set(commits.flatMap(({ problems }) => problems))];
 }
 
-/** A replicator that can't reach its peer has nothing to say, so the age of what it brought must tell. */
-function latenessOf(
-  peer: string,
-  { sketches }: QueryOptions,
-  shards: readonly Report<pb.ShardStatus>[],
-): string[] {
-  const heard = sketches.map((sketch) => heardUpTo(peer, heldBy(shards, sketch)));
-  const asOf = Math.min(...heard.filter(Number.isFinite));
+/** A replicator that can't reach its peer reports nothing, so the age of the peer's watermark must show it. */
+function lagProblems(peer: string, sketches: readonly Sketch[], shards: ShardStatuses): string[] {
+  const watermarks = sketches.map((sketch) => peerWatermark(peer, statusesOf(shards, sketch)));
+  const asOf = Math.min(...watermarks.filter(Number.isFinite));
   if (Date.now() - asOf <= PEER_LAG_MS_MAX) return [];
   const problem = `it is unreachable or far behind: its events are in only up to ${formatTime(asOf)}`;
   return [`${problem}; check the link to it, the replicators here, and its own status`];
 }
 
-/** Never fails: what can't be reached is reported as such. */
+/** Never fails: whatever can't be reached is reported as an error within the answer. */
 export async function status(options: QueryOptions): Promise<StatusAnswer> {
   const { layout, sources, version } = options;
-  const [topics, shards, owners, dedupe, peers] = await Promise.all([
+  const [topics, shardReports, owners, dedupe, peers] = await Promise.all([
     Promise.all(sources.map((source) => report("Kafka", readTopic(options, source)))),
     Promise.all(everyShard(layout).map((shard) => report(`shard ${shard}`, options.shards.status(shard)))),
     options.owners && report("Kafka", options.owners.locate()),
-    dedupeStatus(options.dedupes, PATIENCE_MS),
-    Promise.all(
-      Array.from(options.replicators, async ([name, group]) => [name, await problemsOf(group)] as const),
-    ),
+    readEach(options.dedupes, dedupeStatus),
+    readEach(options.replicators, replicatorProblems),
   ]);
+  const shards = shardReports.map(({ value }) => value);
 
   const bySource = sources.map((source, index) => {
     const { value: topic, error } = topics[index] ?? {};
     const sketches = options.sketches
       .filter((sketch) => sketch.source.name === source.name)
-      .map((sketch) => ({ name: sketch.name, ...reportSketch(layout, sketch, topic, shards) }));
-    // Every sketch counts its source's rejects, and the one that has read most knows best.
+      .map((sketch) => ({ name: sketch.name, ...summarizeSketch(layout, sketch, topic, shards) }));
+    // Every sketch counts its source's rejected records, so take the count of the one that has read the most.
     const most = (outcome: keyof Tally): number | null =>
       sketches.some(({ tally }) => !tally)
         ? null
@@ -142,11 +123,8 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
     return { name: source.name, status, sketches };
   });
 
-  const held = options.sketches.flatMap((sketch) => heldBy(shards, sketch));
-  const redisGaps = gapsInStatus(
-    shards.map(({ value }) => value),
-    REDIS_KEYS,
-  );
+  const statuses = options.sketches.flatMap((sketch) => statusesOf(shards, sketch));
+  const redisGaps = gapsInStatus(shards, REDIS_KEYS);
   return {
     version,
     region: layout.region,
@@ -158,11 +136,14 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
     peers: Object.fromEntries(
       peers.map(([name, problems]) => [
         name,
-        { asOf: asOfPeer(name, held), problems: [...problems, ...latenessOf(name, options, shards)] },
+        {
+          asOf: asOfPeer(name, statuses),
+          problems: [...problems, ...lagProblems(name, options.sketches, shards)],
+        },
       ]),
     ),
-    dedupe,
-    shards: shards.map(({ value, error }, shard) => ({
+    dedupe: dedupe.length > 0 ? Object.fromEntries(dedupe) : undefined,
+    shards: shardReports.map(({ value, error }, shard) => ({
       shard,
       owner: owners?.value?.get(shard) ?? null,
       offset: value?.offset,
@@ -173,34 +154,37 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
   };
 }
 
-function heldBy(
-  shards: readonly Report<pb.ShardStatus>[],
-  sketch: Sketch,
-): (pb.SketchStatus.$Properties | undefined)[] {
-  return shards.map(({ value }) => value?.sketches.find(({ id }) => id === sketch.id));
+function readEach<From, To>(
+  map: ReadonlyMap<string, From>,
+  read: (value: From) => Promise<To>,
+): Promise<[string, To][]> {
+  return Promise.all(
+    Array.from(map, async ([name, value]): Promise<[string, To]> => [name, await read(value)]),
+  );
 }
 
-function reportSketch(
+function statusesOf(shards: ShardStatuses, sketch: Sketch): (pb.SketchStatus.$Properties | undefined)[] {
+  return shards.map((shard) => shard?.sketches.find(({ id }) => id === sketch.id));
+}
+
+function summarizeSketch(
   layout: Layout,
   sketch: Sketch,
   topic: Topic | undefined,
-  shards: readonly Report<pb.ShardStatus>[],
-): SketchReport {
-  const held = heldBy(shards, sketch);
-  const asOf = Math.min(...held.map((each) => each?.asOf ?? -Infinity));
-  const standing = topic && sourceProgressOf(sketch, topic.bounds, topic.committed);
+  shards: ShardStatuses,
+): SketchSummary {
+  const statuses = statusesOf(shards, sketch);
+  const asOf = Math.min(...statuses.map((each) => each?.asOf ?? -Infinity));
+  const progress = topic && sourceProgressOf(sketch, topic.bounds, topic.committed);
   const tally =
-    standing && shards.every(({ value }) => value)
-      ? held.reduce((sum, each) => addTally(sum, each?.posted), standing.tally)
+    progress && !shards.includes(undefined)
+      ? statuses.reduce((sum, each) => addTally(sum, each?.posted), progress.tally)
       : undefined;
-  const gaps = gapsInStatus(
-    shards.map(({ value }) => value),
-    sketch,
-  );
+  const gaps = gapsInStatus(shards, sketch);
   const status = {
     asOf: asOf === -Infinity ? null : formatTime(asOf),
-    ...peersOf(layout, held),
-    lag: standing?.lag ?? null,
+    ...peersOf(layout, statuses),
+    lag: progress?.lag ?? null,
     ...deletedOffsetsOf(gaps),
     gaps: gaps.map(showGap),
     added: tally?.added ?? null,
@@ -213,7 +197,7 @@ function reportSketch(
   return { status, tally };
 }
 
-/** What keeps events from all of a source's sketches. `tally` is of the one that has seen most. */
+/** Explains why no events reach a source's sketches. `tally` belongs to the sketch that has read the most. */
 function warningOf(
   source: SourceDefinition,
   { bounds, committed, rejection }: Topic,

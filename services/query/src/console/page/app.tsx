@@ -25,7 +25,7 @@ function Header({ children }: { children?: ComponentChildren }): VNode {
 function Console({ hasToken }: { hasToken: boolean }): VNode {
   const status = useLive("status", () => (signal) => get<StatusAnswer>("status", [], signal));
   const listed = useLive("sketches", () => (signal) => get<SketchesAnswer>("sketches", [], signal));
-  // Definitions are no answers: the controls stay through an outage, and each panel tells of it.
+  // Keep the last list of sketches through an outage, so that the controls stay. Each panel shows its own error.
   const sketches = useRef<readonly Sketch[] | undefined>(undefined);
   sketches.current = listed.value?.sketches ?? sketches.current;
   return (

@@ -1,10 +1,10 @@
-// The choice of a sketch, a range and filters, and the panels that the sketch can fill.
+// The controls for choosing a sketch, a range and filters, and the panels that suit the chosen sketch.
 import type { VNode } from "preact";
 import { useEffect } from "preact/hooks";
 import { Count } from "./count/count.tsx";
 import { Groups } from "./count/groups.tsx";
 import type { Sketch } from "./data/api.ts";
-import { type Choice, toggled, useView } from "./data/view.ts";
+import { EMPTY_VIEW, type PanelProps, toggled, useView, type ViewState } from "./data/view.ts";
 import { Lookup } from "./lookup/lookup.tsx";
 import { Empty, GroupValue, Notice } from "./panel.tsx";
 import { RangePicker } from "./range.tsx";
@@ -18,7 +18,7 @@ function describe({ type, source, window, retain }: Sketch): string {
   return parts.filter(Boolean).join(" · ");
 }
 
-function Filters({ view: { filters }, change }: Choice): VNode | null {
+function Filters({ view: { filters }, change }: ViewState): VNode | null {
   if (filters.length === 0) return null;
   return (
     <div class="filters" role="group" aria-label="Filters">
@@ -35,7 +35,7 @@ function Filters({ view: { filters }, change }: Choice): VNode | null {
   );
 }
 
-function Panels(props: Choice & { sketch: Sketch }): VNode {
+function Panels(props: PanelProps): VNode {
   const { questions, by } = props.sketch;
   return (
     <>
@@ -66,24 +66,15 @@ export function Explorer({ sketches }: { sketches: readonly Sketch[] }): VNode {
     );
   }
 
-  // A link must keep its meaning when another sketch comes to be the first.
-  const choice: Choice = { view, change: (changes) => change({ sketch: name, ...changes }) };
+  // Always put the sketch in the URL, so that a link keeps its meaning when another sketch becomes the first.
+  const viewState: ViewState = { view, change: (changes) => change({ sketch: name, ...changes }) };
   return (
     <>
       <div class="toolbar">
         <select
           aria-label="Sketch"
           value={sketch?.name ?? ""}
-          onChange={({ currentTarget }) =>
-            change({
-              sketch: currentTarget.value,
-              filters: [],
-              key: [],
-              range: undefined,
-              from: undefined,
-              to: undefined,
-            })
-          }
+          onChange={({ currentTarget }) => change({ ...EMPTY_VIEW, sketch: currentTarget.value })}
         >
           {!sketch && <option value="">Choose a sketch</option>}
           {sketches.map((each) => (
@@ -93,10 +84,10 @@ export function Explorer({ sketches }: { sketches: readonly Sketch[] }): VNode {
           ))}
         </select>
         {sketch && <span class="about">{describe(sketch)}</span>}
-        {sketch?.window && <RangePicker sketch={sketch} {...choice} />}
+        {sketch?.window && <RangePicker sketch={sketch} {...viewState} />}
       </div>
       {sketch ? (
-        <Panels key={name} sketch={sketch} {...choice} />
+        <Panels key={name} sketch={sketch} {...viewState} />
       ) : (
         <Notice tone="bad" title="No such sketch">
           This server has none named “{name}”.

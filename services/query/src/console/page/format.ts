@@ -1,4 +1,4 @@
-// Numbers and times as people read them. Times are in UTC, which windows align to.
+// Formats numbers and times for display. Times are in UTC, which windows align to.
 
 const LOCALE = "en-US";
 const TIME = new Intl.DateTimeFormat(LOCALE, {
@@ -15,7 +15,7 @@ const AGES = [
   [1000, "s"],
 ] as const;
 
-/** A null counter is out of reach, which is not the same as 0. */
+/** A null counter could not be fetched, which is not the same as 0. */
 export function formatNumber(number: number | null | undefined): string {
   return number == null ? "unknown" : Math.round(number).toLocaleString(LOCALE);
 }

@@ -28,17 +28,14 @@ export function describeGap({ from, to, cause, region }: ShownGap): string {
   return `${when} UTC${region ? `, in region ${region}` : ""}: ${CAUSES[cause] ?? cause}.`;
 }
 
-/** Stands beside a figure or a verdict. */
+/** The label beside a count or a lookup result that may lack events. */
 export function Incomplete(): VNode {
   return <mark class="incomplete">incomplete</mark>;
 }
 
-/** Whatever keeps an answer from being whole and current. */
-export function Caveats({
-  answer: { asOf, peers = {}, gap, gaps = [], complete, answeredAt },
-}: {
-  answer: Dated<Freshness>;
-}): VNode {
+/** Notices of everything that makes an answer incomplete or out of date. */
+export function Caveats({ answer }: { answer: Dated<Freshness> }): VNode {
+  const { asOf, peers = {}, gap, gaps = [], complete, answeredAt } = answer;
   const since = (time: string): string =>
     `Events after ${formatTime(time)} UTC (${formatAge(answeredAt - Date.parse(time))}) may be left out.`;
   return (

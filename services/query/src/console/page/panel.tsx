@@ -1,4 +1,4 @@
-// The frame of every answer, and the states that all of them share.
+// The frame around every answer, and the loading, empty and error states that all panels share.
 import type { ComponentChildren, VNode } from "preact";
 import type { Problem } from "./data/api.ts";
 import type { Live } from "./data/live.ts";

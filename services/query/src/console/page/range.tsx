@@ -1,13 +1,12 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { Sketch } from "./data/api.ts";
 import { ALL, presetsOf, rangeOf } from "./data/ranges.ts";
-import type { Choice } from "./data/view.ts";
+import type { PanelProps, ViewState } from "./data/view.ts";
 
 const BOUNDS = ["from", "to"] as const;
 
-/** A time with no offset is in UTC to the API, so an input's value goes as it is. */
-function Bounds({ view, change }: Choice): VNode {
+/** The API reads a time with no offset as UTC, so the inputs' values are sent unchanged. */
+function Bounds({ view, change }: ViewState): VNode {
   function submit(event: Event): void {
     event.preventDefault();
     const form = new FormData(event.target as HTMLFormElement);
@@ -27,7 +26,7 @@ function Bounds({ view, change }: Choice): VNode {
   );
 }
 
-export function RangePicker({ sketch, view, change }: Choice & { sketch: Sketch }): VNode {
+export function RangePicker({ sketch, view, change }: PanelProps): VNode {
   const [opened, setOpened] = useState(false);
   const range = rangeOf(sketch, view);
   const custom = opened || range === undefined;

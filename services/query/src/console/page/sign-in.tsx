@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
-import { offerToken } from "./data/token.ts";
+import { submitToken } from "./data/token.ts";
 import { Notice, Panel } from "./panel.tsx";
 
 export function SignIn({ refused }: { refused: boolean }): VNode {
@@ -9,7 +9,7 @@ export function SignIn({ refused }: { refused: boolean }): VNode {
 
   function submit(event: Event): void {
     event.preventDefault();
-    offerToken(input.current!.value.trim());
+    submitToken(input.current!.value.trim());
   }
   return (
     <Panel title="This server needs a token" kind="sign-in">
@@ -18,7 +18,7 @@ export function SignIn({ refused }: { refused: boolean }): VNode {
       <form class="fields" onSubmit={submit}>
         <label class="field">
           Token
-          {/* No header can carry other characters, and the request would fail as if the server were down. */}
+          {/* A header can carry only ASCII. With other text, fetch would fail as if the server were down. */}
           <input
             ref={input}
             type="password"

@@ -1,6 +1,6 @@
 import { type Sketch, windowOf } from "@sketchd/core";
 import type { Covered } from "../../answers.ts";
-import { badRequest } from "../../refusals.ts";
+import { badRequest } from "../../errors.ts";
 import { formatTime } from "./instants.ts";
 
 /** [from, to) as a user gave it. */

@@ -1,9 +1,9 @@
 import { formatDuration, LIMITS, parseDuration, type Sketch } from "@sketchd/core";
-import { badRequest } from "../../refusals.ts";
+import { badRequest } from "../../errors.ts";
 import { type Range, requireWindow } from "./range.ts";
 import { DAY_MS, dayOf, startOfDay } from "./zones.ts";
 
-/** Days, weeks and months follow a zone's calendar. Milliseconds align to the UTC epoch, as windows do. */
+/** Days, weeks and months follow a zone's calendar. Steps in milliseconds align to the epoch, as windows do. */
 export interface Step {
   readonly unit: "ms" | "d" | "w" | "mo";
   readonly size: number;
@@ -15,13 +15,13 @@ export interface Series {
   readonly rollingMs: number | undefined;
 }
 
-/** The time that one row covers, and the step that labels it. */
+/** The time that one row covers (`from`, `to`), and the step that labels the row (`start`, `end`). */
 export interface Span extends Range {
   readonly start: number;
   readonly end: number;
 }
 
-/** Numbers the steps. */
+/** Converts between times and step numbers. */
 interface Grid {
   indexOf(time: number): number;
   startOf(index: number): number;
@@ -61,18 +61,18 @@ function lookBack({ step, zone }: Series, end: number, rollingMs: number): numbe
   return startOfDay(zone, dayOf(zone, end) - rollingMs / DAY_MS);
 }
 
-/** The earliest time that a series which begins at `from` draws on. */
+/** The earliest time that a series beginning at `from` reads. Rolling rows look back before `from`. */
 export function lookBackOf(series: Series, from: number): number {
   if (series.rollingMs === undefined) return from;
   const grid = gridOf(series);
   return min(from, lookBack(series, grid.startOf(grid.indexOf(from) + 1), series.rollingMs));
 }
 
-/** The earliest `from` whose series draws on nothing before `time`. */
+/** The earliest `from` whose series reads nothing before `time`. */
 export function firstFromClearOf(series: Series, time: number): number {
   if (series.rollingMs === undefined) return time;
   const grid = gridOf(series);
-  // Two steps early, since calendar days differ in length.
+  // Start two steps early, since calendar days differ in length.
   for (let index = grid.indexOf(time + series.rollingMs) - 2; ; index++) {
     const from = max(time, grid.startOf(index));
     if (lookBackOf(series, from) >= time) return from;
@@ -83,7 +83,7 @@ function greatestDivisor(a: number, b: number): number {
   return b === 0 ? Math.abs(a) : greatestDivisor(b, a % b);
 }
 
-/** A window that forms these steps, on any date since the last zone went over to whole quarters of an hour. */
+/** A window length that divides these steps on any date since 1980, when all zones had quarter-hour offsets. */
 export function windowFor({ step, zone }: Series): number {
   if (step.unit === "ms") return step.size;
   const months = Array.from({ length: 4 * 60 }, (_, quarter) => Date.UTC(1980, 3 * quarter) / DAY_MS);
@@ -104,8 +104,8 @@ function requireWholeWindows(sketch: Sketch, { step, zone, rollingMs }: Series, 
 }
 
 /**
- * A span for each step that meets `range`, which is finite unless it is empty. A rolling row that would look
- * back past `horizon` is left out, since its count would be low.
+ * Returns a span for each step that overlaps `range`, which must be finite or empty. A rolling row that would look back
+ * past `horizon` is left out, since its count would be low.
  */
 export function spansOf(sketch: Sketch, series: Series, range: Range, horizon: number): Span[] {
   const grid = gridOf(series);

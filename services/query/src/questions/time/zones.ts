@@ -5,10 +5,10 @@ import { Temporal } from "temporal-polyfill";
 export const DAY_MS = 86_400_000;
 const EPOCH_DATE = new Temporal.PlainDate(1970, 1, 1);
 
-// Temporal takes tens of microseconds to find one, and a dashboard asks for the same hundreds again and again.
+// Temporal takes tens of microseconds to find a day's start, and dashboards ask for the same days again and again.
 const dayStarts = new LRUCache<string, number>({ max: 50_000 });
 
-/** The zone's usual spelling, if it exists. */
+/** Returns the zone's canonical spelling, or undefined if there is no such zone. */
 export function parseZone(text: string): string | undefined {
   try {
     return new Temporal.ZonedDateTime(0n, text).timeZoneId;

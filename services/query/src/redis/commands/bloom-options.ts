@@ -9,7 +9,7 @@ export const DEFAULT_FILTER = { capacity: 100, errorRate: 0.01, expansion: 2 } a
 
 const CAPACITY_MAX = 2 ** 30;
 const EXPANSION_MAX = 32_768;
-/** The least that a filter takes. Its 64-bit hashes collide far more often, so no lower rate would differ. */
+/** The lowest rate that a filter accepts. Its 64-bit hashes collide far more often, so a lower one gains nothing. */
 const ERROR_RATE_MIN = 1e-30;
 
 export function reservedFilterOf([rateWord, capacityWord, ...words]: readonly Buffer[]): Filter {
@@ -18,7 +18,7 @@ export function reservedFilterOf([rateWord, capacityWord, ...words]: readonly Bu
     "ERR bad error rate",
     "ERR error rate must be in the range (0.000000, 1.000000)",
   );
-  const capacity = wholeOf(capacityWord!, [1, CAPACITY_MAX], "ERR bad capacity", "capacity");
+  const capacity = integerIn(capacityWord!, [1, CAPACITY_MAX], "ERR bad capacity", "capacity");
   let expansion: number | undefined;
   let mayGrow = true;
   for (let at = 0; at < words.length; at++) {
@@ -26,7 +26,7 @@ export function reservedFilterOf([rateWord, capacityWord, ...words]: readonly Bu
     if (option === "nonscaling") mayGrow = false;
     else if (option !== "expansion") throw syntaxError();
     else if (++at === words.length) throw new RedisError("ERR no expansion");
-    else expansion = wholeOf(words[at]!, [0, EXPANSION_MAX], "ERR bad expansion", "expansion");
+    else expansion = integerIn(words[at]!, [0, EXPANSION_MAX], "ERR bad expansion", "expansion");
   }
   if (!mayGrow && expansion) throw new RedisError("Nonscaling filters cannot expand");
   return { errorRate, capacity, expansion: mayGrow ? (expansion ?? DEFAULT_FILTER.expansion) : 0 };
@@ -45,8 +45,8 @@ export function insertOptionsOf(words: readonly Buffer[]): { items: Buffer[]; fi
     if (option === "nocreate") mayCreate = false;
     else if (option === "nonscaling") mayGrow = false;
     else if (option === "error") given.errorRate = errorRateOf(next(), "Bad error rate");
-    else if (option === "capacity") given.capacity = wholeOf(next(), [1, CAPACITY_MAX], "Bad capacity");
-    else if (option === "expansion") given.expansion = wholeOf(next(), [0, EXPANSION_MAX], "Bad expansion");
+    else if (option === "capacity") given.capacity = integerIn(next(), [1, CAPACITY_MAX], "Bad capacity");
+    else if (option === "expansion") given.expansion = integerIn(next(), [0, EXPANSION_MAX], "Bad expansion");
     else throw new RedisError("Unknown argument received");
   }
   if (at === words.length) throw wrongArity("bf.insert");
@@ -57,15 +57,15 @@ export function insertOptionsOf(words: readonly Buffer[]): { items: Buffer[]; fi
   return { items: words.slice(at), filter: mayCreate ? { ...DEFAULT_FILTER, ...given } : undefined };
 }
 
-function errorRateOf(word: Buffer, refusal: string, outOfRange = refusal): number {
-  const rate = decimalOf(word, refusal);
+function errorRateOf(word: Buffer, message: string, outOfRange = message): number {
+  const rate = decimalOf(word, message);
   if (rate > 0 && rate < 1) return Math.max(rate, ERROR_RATE_MIN);
   throw new RedisError(outOfRange);
 }
 
-/** With a `name`, a number out of range has a refusal of its own. */
-function wholeOf(word: Buffer, [least, most]: [number, number], refusal: string, name?: string): number {
-  const number = Number(integerOf(word, refusal));
+/** If `name` is given, a number that is out of range gets its own error message. */
+function integerIn(word: Buffer, [least, most]: [number, number], message: string, name?: string): number {
+  const number = Number(integerOf(word, message));
   if (number >= least && number <= most) return number;
-  throw new RedisError(name ? `ERR ${name} must be in the range [${least}, ${most}]` : refusal);
+  throw new RedisError(name ? `ERR ${name} must be in the range [${least}, ${most}]` : message);
 }

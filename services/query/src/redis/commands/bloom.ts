@@ -1,8 +1,8 @@
-// RedisBloom's commands. Some of its errors lack the leading ERR, and so do these.
+// RedisBloom's commands. Some of RedisBloom's errors lack the leading ERR, and are copied here as they are.
 import { pb } from "@sketchd/proto";
-import { lookUp } from "../configured.ts";
+import { lookUp } from "../configured-sketches.ts";
 import { RedisError, wrongType } from "../errors.ts";
-import { ITEMS_PER_COMMAND } from "../key-queue.ts";
+import { ITEMS_PER_COMMAND } from "../key-batcher.ts";
 import { OK, type Reply, simple } from "../replies.ts";
 import { lowerCase } from "../words.ts";
 import { DEFAULT_FILTER, insertOptionsOf, reservedFilterOf } from "./bloom-options.ts";
@@ -10,7 +10,7 @@ import { ALL, type Client, type Commands } from "./command.ts";
 
 const { Verb } = pb.KeyCommand;
 
-/** By BF.INFO's option. */
+/** The fields of BF.INFO, by the option that selects each. */
 const INFO_FIELDS = new Map<string, { label: string; of(filter: pb.BloomInfo): Reply }>([
   ["capacity", { label: "Capacity", of: ({ capacity }) => capacity }],
   ["size", { label: "Size", of: ({ bytes }) => bytes }],
@@ -39,7 +39,7 @@ export const BLOOM_COMMANDS: Commands = {
   "bf.info": { arity: [1, 2], keys: 1, run: info },
 };
 
-function ofBloom(reply: pb.KeyReply): pb.KeyReply {
+function requireBloom(reply: pb.KeyReply): pb.KeyReply {
   if (reply.kind === pb.KeyKind.HLL) throw wrongType();
   return reply;
 }
@@ -50,7 +50,7 @@ function flagsOf({ data }: pb.KeyReply): boolean[] {
 
 async function reserve({ keys }: Client, [key, ...options]: readonly Buffer[]): Promise<Reply> {
   const reply = await keys.run({ verb: Verb.BLOOM_RESERVE, key: key!, filter: reservedFilterOf(options) });
-  if (ofBloom(reply).done) return OK;
+  if (requireBloom(reply).done) return OK;
   throw new RedisError("ERR item exists");
 }
 
@@ -63,43 +63,43 @@ function insert(client: Client, [key, ...words]: readonly Buffer[]): Promise<Rep
   return add(client, key!, items, filter);
 }
 
-/** With no `filter`, a missing key is not made. */
+/** If `filter` is undefined, a missing key is not created. */
 async function add(
   { keys }: Client,
   key: Buffer,
   items: readonly Buffer[],
   filter: pb.BloomInfo.$Properties | undefined,
 ): Promise<Reply[]> {
-  const parts: Reply[][] = [];
+  const flags: Reply[][] = [];
   let left = items.length;
   for (const reply of await keys.runOnItems({ verb: Verb.BLOOM_ADD, key, filter }, items)) {
-    if (!ofBloom(reply).done) throw new RedisError("ERR not found");
-    parts.push(flagsOf(reply));
+    if (!requireBloom(reply).done) throw new RedisError("ERR not found");
+    flags.push(flagsOf(reply));
     if (reply.data.length < Math.min(left, ITEMS_PER_COMMAND)) {
-      return [...parts.flat(), new RedisError("ERR non scaling filter is full")];
+      return [...flags.flat(), new RedisError("ERR non scaling filter is full")];
     }
     left -= reply.data.length;
   }
-  return parts.flat();
+  return flags.flat();
 }
 
 async function lookUpAll(client: Client, [key, ...items]: readonly Buffer[]): Promise<boolean[]> {
   const sketch = client.sketchOf(key!);
   if (sketch) return lookUp(client.cluster, sketch, items);
   const replies = await client.keys.runOnItems({ verb: Verb.BLOOM_LOOKUP, key: key! }, items);
-  return replies.map(ofBloom).flatMap(flagsOf);
+  return replies.map(requireBloom).flatMap(flagsOf);
 }
 
 async function filterOf(client: Client, key: Buffer): Promise<pb.BloomInfo | undefined> {
   const sketch = client.sketchOf(key);
   if (sketch)
     throw new RedisError(`ERR "${sketch.name}" is a configured sketch, which has no BF.CARD or BF.INFO`);
-  const { filter } = ofBloom(await client.keys.run({ verb: Verb.DESCRIBE, key }));
+  const { filter } = requireBloom(await client.keys.run({ verb: Verb.DESCRIBE, key }));
   return filter ? new pb.BloomInfo(filter) : undefined;
 }
 
 async function info(client: Client, [key, option]: readonly Buffer[]): Promise<Reply> {
-  // Before the wait, in which a later HELLO may run.
+  // Read the protocol before the await, during which a later HELLO may change it.
   const { protocol } = client;
   const filter = await filterOf(client, key!);
   if (!filter) throw new RedisError("ERR not found");

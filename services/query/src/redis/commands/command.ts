@@ -1,44 +1,44 @@
 import type { Sketch } from "@sketchd/core";
 import type { Right, Tokens } from "@sketchd/runtime";
 import type { Cluster } from "../../options.ts";
-import type { KeyQueue } from "../key-queue.ts";
+import type { KeyBatcher } from "../key-batcher.ts";
 import type { Protocol, Reply } from "../replies.ts";
 
-/** What a command may use and change: one for each connection. */
+/** The state of one connection, which commands may use and change. */
 export interface Client {
   readonly id: number;
   readonly cluster: Cluster;
   readonly version: string;
-  readonly keys: KeyQueue;
+  readonly keys: KeyBatcher;
   /** The configured sketch of this name, if there is one. */
   sketchOf(key: Buffer): Sketch | undefined;
-  /** Unset where none is needed. */
+  /** Unset when no token is required. */
   readonly tokens: Tokens | undefined;
-  /** Unset until it has given a token. */
+  /** Unset until the client has authenticated. */
   right: Right | undefined;
   protocol: Protocol;
   name: Buffer | null;
 }
 
 export interface Command {
-  /** The fewest and the most arguments, not counting its name. */
+  /** The minimum and maximum number of arguments, not counting the command's name. */
   readonly arity: readonly [number, number];
   /** How many of the first arguments are keys. None if unset. */
   readonly keys?: number;
   /** How many of the first arguments are keys that it may change. Unset for a command that only reads. */
   readonly writes?: number;
-  /** It is how a client gives its token. */
-  readonly isOpen?: true;
+  /** Set for the commands with which a client authenticates. */
+  readonly needsNoAuth?: true;
   /**
-   * Whether it must run alone, after the commands before it have finished. Any other command has to give
-   * `client.keys` all its work before its first `await`: that is what keeps a pipeline in order.
+   * Whether the command must run alone, after the commands before it have finished. Any other command must hand all its
+   * work to `client.keys` before its first `await`, which is what keeps a pipeline in order.
    */
   isBarrier?(args: readonly Buffer[]): boolean;
   run(client: Client, args: readonly Buffer[]): Reply | Promise<Reply>;
 }
 
-/** By name, in lower case. */
+/** Commands by their lower-case names. */
 export type Commands = Readonly<Record<string, Command>>;
 
-/** As `arity`'s second number, `keys` or `writes`. */
+/** Stands for "no limit" in `arity`, `keys` and `writes`. */
 export const ALL = Infinity;

@@ -1,10 +1,10 @@
-// What clients send to connect, and to see that they still are.
+// The commands that clients use to set up a connection and to check its health.
 import { noAuth, RedisError, wrongArity } from "../errors.ts";
 import { OK, type Reply, simple } from "../replies.ts";
-import { integerOf, lowerCase, shown } from "../words.ts";
+import { excerpt, integerOf, lowerCase } from "../words.ts";
 import { ALL, type Client, type Commands } from "./command.ts";
 
-/** The release whose replies these commands give. Clients choose their commands by it. */
+/** The Redis release whose replies are imitated. Clients choose their commands by this version. */
 const REDIS_VERSION = "7.0.0";
 const NAME_BYTES_MAX = 1024;
 const PONG = simple("PONG");
@@ -13,7 +13,7 @@ const CLIENT_SUBCOMMANDS: Commands = {
   id: { arity: [0, 0], run: ({ id }) => id },
   getname: { arity: [0, 0], run: ({ name }) => name },
   setname: { arity: [1, 1], run: (client, [name]) => ((client.name = nameOf(name!)), OK) },
-  // No command lists the clients, so there is no need to keep it.
+  // No command lists the clients, so their information is not stored.
   setinfo: { arity: [2, 2], run: () => OK },
 };
 
@@ -21,14 +21,14 @@ export const CONNECTION_COMMANDS: Commands = {
   ping: { arity: [0, 1], run: (_client, [message]) => message ?? PONG },
   echo: { arity: [1, 1], run: (_client, [message]) => message! },
   select: { arity: [1, 1], run: select },
-  // Barriers, since the commands after them are admitted by what they decide.
+  // AUTH and HELLO are barriers, since they decide which later commands are permitted.
   auth: {
     arity: [1, 2],
-    isOpen: true,
+    needsNoAuth: true,
     isBarrier: () => true,
     run: (client, args) => logIn(client, args.at(-1)!),
   },
-  hello: { arity: [0, ALL], isOpen: true, isBarrier: () => true, run: hello },
+  hello: { arity: [0, ALL], needsNoAuth: true, isBarrier: () => true, run: hello },
   client: { arity: [1, ALL], run: clientCommand },
   info: { arity: [0, ALL], run: info },
 };
@@ -49,8 +49,8 @@ function logIn(client: Client, token: Buffer): Reply {
 }
 
 function hello(client: Client, [version, ...options]: readonly Buffer[]): Reply {
-  const refusal = "ERR Protocol version is not an integer or out of range";
-  const protocol = version ? Number(integerOf(version, refusal)) : client.protocol;
+  const message = "ERR Protocol version is not an integer or out of range";
+  const protocol = version ? Number(integerOf(version, message)) : client.protocol;
   if (protocol !== 2 && protocol !== 3) throw new RedisError("NOPROTO unsupported protocol version");
   let { name } = client;
   for (let at = 0; at < options.length;) {
@@ -58,7 +58,7 @@ function hello(client: Client, [version, ...options]: readonly Buffer[]): Reply 
     const values = options.slice(at, (at += lowerCase(option) === "auth" ? 2 : 1));
     if (lowerCase(option) === "auth" && values[1]) logIn(client, values[1]);
     else if (lowerCase(option) === "setname" && values[0]) name = nameOf(values[0]);
-    else throw new RedisError(`ERR Syntax error in HELLO option '${shown(option)}'`);
+    else throw new RedisError(`ERR Syntax error in HELLO option '${excerpt(option)}'`);
   }
   if (!client.right) throw noAuth();
   [client.protocol, client.name] = [protocol, name];
@@ -80,7 +80,7 @@ function clientCommand(client: Client, [word, ...args]: readonly Buffer[]): Repl
   const subcommand = Object.hasOwn(CLIENT_SUBCOMMANDS, name) ? CLIENT_SUBCOMMANDS[name] : undefined;
   if (!subcommand) {
     const known = Object.keys(CLIENT_SUBCOMMANDS).join(", ").toUpperCase();
-    throw new RedisError(`ERR unknown subcommand '${shown(word!)}'. sketchd has CLIENT ${known}.`);
+    throw new RedisError(`ERR unknown subcommand '${excerpt(word!)}'. sketchd has CLIENT ${known}.`);
   }
   if (args.length !== subcommand.arity[0]) throw wrongArity(`client|${name}`);
   return subcommand.run(client, args);

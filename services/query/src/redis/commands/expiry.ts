@@ -1,7 +1,7 @@
 import { RedisError } from "../errors.ts";
 import { integerOf, isInt64 } from "../words.ts";
 
-/** The ways to give a time, by the names that SET has for them. */
+/** The ways to give an expiry time, named as SET's options are. */
 export const TIME_OPTIONS = {
   ex: { unitMs: 1000n, isRelative: true },
   px: { unitMs: 1n, isRelative: true },
@@ -11,7 +11,7 @@ export const TIME_OPTIONS = {
 
 export type TimeOption = keyof typeof TIME_OPTIONS;
 
-/** In epoch milliseconds. */
+/** Returns the expiry time in epoch milliseconds. */
 export function expiryOf(command: string, option: TimeOption, word: Buffer): number {
   const { unitMs, isRelative } = TIME_OPTIONS[option];
   const now = BigInt(Date.now());
@@ -20,6 +20,6 @@ export function expiryOf(command: string, option: TimeOption, word: Buffer): num
   if (!isInt64(ms) || !isInt64(time) || (command === "set" && ms <= 0n)) {
     throw new RedisError(`ERR invalid expire time in '${command}' command`);
   }
-  // What has passed here must have passed for a merger whose clock is behind, too.
+  // A past time becomes 0, so that it has also passed for a merger whose clock is behind.
   return time <= now ? 0 : Math.min(Number(time), Number.MAX_SAFE_INTEGER);
 }

@@ -1,18 +1,18 @@
 // HyperLogLog keys, which to Redis are strings.
 import { pb } from "@sketchd/proto";
 import { Hll, SketchError } from "@sketchd/sketch";
-import { countOf, redisValueOf } from "../configured.ts";
+import { countOf, redisValueOf } from "../configured-sketches.ts";
 import { RedisError, syntaxError, wrongType } from "../errors.ts";
 import { OK, type Reply } from "../replies.ts";
 import { lowerCase } from "../words.ts";
 import { ALL, type Client, type Commands } from "./command.ts";
-import { expiryOf, type TimeOption, TIME_OPTIONS } from "./expiry.ts";
+import { expiryOf, TIME_OPTIONS, type TimeOption } from "./expiry.ts";
 
 const { Verb, Condition } = pb.KeyCommand;
 
 /** Bounds the memory of a union of very many keys. */
 const KEYS_PER_READ = 256;
-/** A count of more keys runs alone, for the same reason. */
+/** A PFCOUNT of more keys than this runs alone, which also bounds memory. */
 const KEYS_PIPELINED = 4;
 
 export const HLL_COMMANDS: Commands = {
@@ -23,14 +23,14 @@ export const HLL_COMMANDS: Commands = {
   set: { arity: [2, ALL], keys: 1, writes: 1, run: set },
 };
 
-function ofHll(reply: pb.KeyReply): pb.KeyReply {
+function requireHll(reply: pb.KeyReply): pb.KeyReply {
   if (reply.kind === pb.KeyKind.BLOOM) throw wrongType();
   return reply;
 }
 
 async function add({ keys }: Client, [key, ...items]: readonly Buffer[]): Promise<Reply> {
   const replies = await keys.runOnItems({ verb: Verb.HLL_ADD, key: key! }, items);
-  return Number(replies.map(ofHll).some(({ done }) => done));
+  return Number(replies.map(requireHll).some(({ done }) => done));
 }
 
 async function count(client: Client, keys: readonly Buffer[]): Promise<Reply> {
@@ -38,12 +38,12 @@ async function count(client: Client, keys: readonly Buffer[]): Promise<Reply> {
   const key = keys[0]!;
   const sketch = client.sketchOf(key);
   if (sketch) return Math.round(await countOf(client.cluster, sketch));
-  return Math.round(ofHll(await client.keys.run({ verb: Verb.HLL_COUNT, key })).count);
+  return Math.round(requireHll(await client.keys.run({ verb: Verb.HLL_COUNT, key })).count);
 }
 
 async function merge(client: Client, [key, ...sources]: readonly Buffer[]): Promise<Reply> {
   const union = await unionOf(client, sources);
-  ofHll(await client.keys.run({ verb: Verb.HLL_MERGE, key: key!, data: union.encode() }));
+  requireHll(await client.keys.run({ verb: Verb.HLL_MERGE, key: key!, data: union.encode() }));
   return OK;
 }
 
@@ -61,7 +61,7 @@ async function unionOf(client: Client, keys: readonly Buffer[]): Promise<Hll> {
 }
 
 async function read({ keys }: Client, key: Buffer): Promise<Uint8Array | undefined> {
-  const { kind, data } = ofHll(await keys.run({ verb: Verb.HLL_READ, key }));
+  const { kind, data } = requireHll(await keys.run({ verb: Verb.HLL_READ, key }));
   return kind === pb.KeyKind.MISSING ? undefined : data;
 }
 
@@ -84,21 +84,21 @@ async function set({ keys }: Client, [key, value, ...options]: readonly Buffer[]
 
 function setOptionsOf(words: readonly Buffer[]): Pick<pb.KeyCommand.$Properties, "conditions" | "expiresAt"> {
   const conditions = new Set<pb.KeyCommand.Condition>();
-  const lifetimes = new Map<TimeOption | "keepttl", Buffer>();
+  const expiries = new Map<TimeOption | "keepttl", Buffer>();
   for (let at = 0; at < words.length; at++) {
     const option = lowerCase(words[at]!);
     if (option === "nx") conditions.add(Condition.IF_MISSING);
     else if (option === "xx") conditions.add(Condition.IF_PRESENT);
-    else if (option === "keepttl") lifetimes.set(option, words[at]!);
+    else if (option === "keepttl") expiries.set(option, words[at]!);
     else if (Object.hasOwn(TIME_OPTIONS, option) && ++at < words.length)
-      lifetimes.set(option as TimeOption, words[at]!);
+      expiries.set(option as TimeOption, words[at]!);
     else if (option === "get") throw new RedisError("ERR sketchd does not support SET's GET option");
     else throw syntaxError();
   }
-  if (conditions.size > 1 || lifetimes.size > 1) throw syntaxError();
+  if (conditions.size > 1 || expiries.size > 1) throw syntaxError();
 
   let expiresAt: number | undefined = Infinity;
-  for (const [option, word] of lifetimes)
+  for (const [option, word] of expiries)
     expiresAt = option === "keepttl" ? undefined : expiryOf("set", option, word);
   return { conditions: [...conditions], expiresAt };
 }

@@ -1,9 +1,9 @@
-// Commands for a key of either kind.
+// Commands that apply to both HyperLogLog and Bloom filter keys.
 import { hasCode, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { RedisError } from "../errors.ts";
 import { type Reply, simple } from "../replies.ts";
-import { lowerCase, shown } from "../words.ts";
+import { excerpt, lowerCase } from "../words.ts";
 import { ALL, type Client, type Command, type Commands } from "./command.ts";
 import { expiryOf, type TimeOption } from "./expiry.ts";
 
@@ -72,7 +72,7 @@ function expireConditionsOf(options: readonly Buffer[]): pb.KeyCommand.Condition
   const conditions = new Set<pb.KeyCommand.Condition>();
   for (const option of options) {
     const condition = EXPIRE_CONDITIONS.get(lowerCase(option));
-    if (condition === undefined) throw new RedisError(`ERR Unsupported option ${shown(option)}`);
+    if (condition === undefined) throw new RedisError(`ERR Unsupported option ${excerpt(option)}`);
     conditions.add(condition);
   }
   if (conditions.has(Condition.IF_PERSISTENT) && conditions.size > 1) {

@@ -1,13 +1,13 @@
 import { RedisError } from "../errors.ts";
 import { type Reply, simple } from "../replies.ts";
-import { lowerCase, shown } from "../words.ts";
+import { excerpt, lowerCase } from "../words.ts";
 import { BLOOM_COMMANDS } from "./bloom.ts";
 import { ALL, type Command } from "./command.ts";
 import { CONNECTION_COMMANDS } from "./connection.ts";
 import { HLL_COMMANDS } from "./hll.ts";
 import { KEY_COMMANDS } from "./keys.ts";
 
-/** Every command but MULTI, EXEC, DISCARD and QUIT, which are the session's. */
+/** Every command except MULTI, EXEC, DISCARD and QUIT, which `Session` handles. */
 export const COMMANDS: ReadonlyMap<string, Command> = new Map(
   Object.entries<Command>({
     ...HLL_COMMANDS,
@@ -18,11 +18,11 @@ export const COMMANDS: ReadonlyMap<string, Command> = new Map(
   }),
 );
 
-/** redis-cli asks for DOCS first. Refused, it uses its own help, and asks for the plain list. */
+/** redis-cli sends COMMAND DOCS first. When that fails, it uses its own help, and asks for the plain list. */
 function listCommands(subcommand: Buffer | undefined): Reply {
   if (subcommand && lowerCase(subcommand) === "count") return COMMANDS.size;
   if (subcommand)
-    throw new RedisError(`ERR unknown subcommand '${shown(subcommand)}'. sketchd has COMMAND COUNT.`);
+    throw new RedisError(`ERR unknown subcommand '${excerpt(subcommand)}'. sketchd has COMMAND COUNT.`);
   return Array.from(COMMANDS, ([name, { arity, keys = 0, writes }]) => {
     const [fewest, most] = arity;
     const flags = keys === 0 ? [] : [simple(writes ? "write" : "readonly")];

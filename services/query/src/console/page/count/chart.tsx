@@ -22,7 +22,7 @@ interface ChartProps {
   hasInterval: boolean;
 }
 
-/** To the keyboard and to screen readers it is a slider over its points. */
+/** For the keyboard and for screen readers, the chart is a slider over its points. */
 export function Chart({ points, gaps = [], caption, hasInterval }: ChartProps): VNode {
   const shaded = useRef(gaps);
   shaded.current = gaps;

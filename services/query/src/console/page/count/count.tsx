@@ -1,15 +1,14 @@
 import type { VNode } from "preact";
-import type { Sketch } from "../data/api.ts";
 import { useLive } from "../data/live.ts";
 import { rangeOf, rangeParameters } from "../data/ranges.ts";
-import { filterParameters, type View } from "../data/view.ts";
+import { filterParameters, type PanelProps } from "../data/view.ts";
 import { formatCovered, formatInterval, formatNumber, formatTime } from "../format.ts";
 import { Caveats, Incomplete } from "../freshness.tsx";
 import { Answer, Empty, Panel } from "../panel.tsx";
 import { Chart } from "./chart.tsx";
 import { type Series, seriesLoader } from "./series.ts";
 
-/** An incomplete answer is never exact, but an interval of one number would read as if it were. */
+/** An incomplete answer is never exact, but an interval with equal ends would suggest that it is. */
 function hasInterval({ exact, complete, lower, upper }: Series["answer"]): boolean {
   return !exact && (complete || lower < upper);
 }
@@ -37,9 +36,9 @@ function whyNothing({ complete }: Series["answer"], isNarrowed: boolean): string
   return isNarrowed ? "No event matches what you chose." : "It holds no event.";
 }
 
-export function Count({ sketch, view }: { sketch: Sketch; view: View }): VNode {
-  const cells = [...rangeParameters(sketch, view), ...filterParameters(view.filters)];
-  const live = useLive([sketch, cells], () => seriesLoader(sketch, cells, rangeOf(sketch, view)));
+export function Count({ sketch, view }: PanelProps): VNode {
+  const parameters = [...rangeParameters(sketch, view), ...filterParameters(view.filters)];
+  const live = useLive([sketch, parameters], () => seriesLoader(sketch, parameters, rangeOf(sketch, view)));
   return (
     <Panel title={`Distinct values of ${sketch.key.join(" + ")}`} kind="count">
       <Answer live={live}>
@@ -49,7 +48,7 @@ export function Count({ sketch, view }: { sketch: Sketch; view: View }): VNode {
             <Caveats answer={answer} />
             {answer.upper === 0 ? (
               <Empty title="Nothing counted">
-                {whyNothing(answer, cells.length > 0)} The pipeline, below, tells what became of events.
+                {whyNothing(answer, parameters.length > 0)} The pipeline, below, tells what became of events.
               </Empty>
             ) : (
               <Chart

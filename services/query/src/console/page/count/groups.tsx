@@ -1,16 +1,16 @@
 import type { VNode } from "preact";
-import { ask, type CountAnswer, type Parameter, type Sketch } from "../data/api.ts";
+import { ask, type CountAnswer, type Parameter } from "../data/api.ts";
 import { useLive } from "../data/live.ts";
 import { rangeParameters } from "../data/ranges.ts";
-import { type Choice, filterParameters, isChosen, toggled } from "../data/view.ts";
+import { filterParameters, isChosen, type PanelProps, toggled } from "../data/view.ts";
 import { formatInterval, formatNumber } from "../format.ts";
 import { Incomplete } from "../freshness.tsx";
 import { Answer, Empty, GroupValue, Panel } from "../panel.tsx";
 
 const TOP = 7;
 
-/** The largest groups of one field. Its own filters are left out, so that the others stay there to be chosen. */
-export function Groups({ sketch, field, view, change }: Choice & { sketch: Sketch; field: string }): VNode {
+/** The largest groups of one field. Filters on that field are ignored, so that its other values stay selectable. */
+export function Groups({ sketch, field, view, change }: PanelProps & { field: string }): VNode {
   const parameters: Parameter[] = [
     ...rangeParameters(sketch, view),
     ...filterParameters(view.filters.filter((filter) => filter.field !== field)),

@@ -8,7 +8,7 @@ const FONT = "12px Inter, system-ui, sans-serif";
 const DOTS_MAX = 40;
 const SLIVER_PX = 4;
 const [MINUTE, HOUR, DAY] = [60, 3600, 86_400];
-/** From a tick's least distance: its label, then what to show instead when the year, month or day changes. */
+/** Each row has a minimum tick spacing, the label, and the labels for where the year, month or day changes. */
 const TICKS = [
   [365 * DAY, "{YYYY}", null, null, null, null, null, null, 0],
   [28 * DAY, "{MMM}", "{MMM} {YYYY}", null, null, null, null, null, 0],
@@ -35,7 +35,7 @@ export function createPlot(
   onPoint: (index: number | undefined) => void,
   gaps: () => readonly ShownGap[],
 ): uPlot {
-  // Read at each draw, so that a change of colour scheme needs only a redraw.
+  // Colours are read at each draw, so that a change of colour scheme needs only a redraw.
   const colour = (name: string) => (): string => getComputedStyle(element).getPropertyValue(`--${name}`);
   const axis = { font: FONT, stroke: colour("muted"), ticks: { show: false } };
   const bound = { stroke: "transparent", points: { show: false } };
@@ -75,7 +75,7 @@ export function createPlot(
   return new uPlot(options, dataOf([]), element);
 }
 
-/** A gap that is short, or lies beyond the first or last point, still gets a sliver. */
+/** Shades the gaps. One that is short, or lies beyond the first or last point, still gets a thin strip. */
 function shade(plot: uPlot, gaps: readonly ShownGap[], fill: string): void {
   const { ctx, bbox } = plot;
   const sliver = SLIVER_PX * uPlot.pxRatio;
@@ -93,7 +93,7 @@ function shade(plot: uPlot, gaps: readonly ShownGap[], fill: string): void {
   ctx.restore();
 }
 
-/** uPlot would put years around a lone point. */
+/** The range of the x axis. Left alone, uPlot would show years around a single point. */
 function around(times: ArrayLike<number>, min: number, max: number): uPlot.Range.MinMax {
   const only = times.length === 1 ? times[0] : undefined;
   return only === undefined ? [min, max] : [only - 2 * MINUTE, only + 2 * MINUTE];

@@ -8,7 +8,7 @@ export interface Point {
   readonly count: number;
   readonly lower: number;
   readonly upper: number;
-  /** The range, a gap or the present cuts its step, so it may be lower than the whole step's count. */
+  /** The range, a gap or the present cuts this step short, so its count may be lower than the whole step's. */
   readonly partial: boolean;
 }
 
@@ -22,11 +22,11 @@ export interface Series {
 const CENTURY_MS = 36_500 * durationMs("1d");
 const SAMPLES_MAX = 900;
 
-/** With no windows there is no past to ask for, so the points are the totals that this page has seen. */
-function sampled(sketch: Sketch, cells: readonly Parameter[]): Load<Series> {
+/** A sketch with no window has no history to ask for, so the points are the totals that this page has seen. */
+function sampled(sketch: Sketch, parameters: readonly Parameter[]): Load<Series> {
   let points: Point[] = [];
   return async (signal) => {
-    const answer = await ask<CountAnswer>(sketch, "count", cells, signal);
+    const answer = await ask<CountAnswer>(sketch, "count", parameters, signal);
     const { count, lower, upper, asOf } = answer;
     const time = Date.parse(asOf);
     const earlier = points.filter((point) => point.time < time).slice(-SAMPLES_MAX);
@@ -42,13 +42,13 @@ function pointsOf({ rows = [] }: CountAnswer): Point[] {
 }
 
 /**
- * Only the server knows how long an open range is. So it starts with a step that suits the longest possible,
- * shortens it to suit the rows that come, and remembers it for the next time.
+ * Only the server knows how long an open range is. So the loader starts with a step that suits the longest possible
+ * range, shortens it to suit the rows that arrive, and remembers it for the next poll.
  */
 function stepped(
   sketch: Sketch,
   windowMs: number,
-  cells: readonly Parameter[],
+  parameters: readonly Parameter[],
   spanMs: number,
 ): Load<Series> {
   const longestMs = stepFor(windowMs, spanMs || (sketch.retain ? durationMs(sketch.retain) : CENTURY_MS));
@@ -58,7 +58,7 @@ function stepped(
     knownMs = longestMs;
     for (;;) {
       const step = durationText(stepMs);
-      const answer = await ask<CountAnswer>(sketch, "count", [...cells, ["step", step]], signal);
+      const answer = await ask<CountAnswer>(sketch, "count", [...parameters, ["step", step]], signal);
       const points = pointsOf(answer);
       const fittingMs = stepFor(windowMs, points.length * stepMs);
       if (points.length === 0 || fittingMs >= stepMs) {
@@ -71,7 +71,7 @@ function stepped(
 }
 
 /** `range` is a duration, if the range's length is known. */
-export function seriesLoader(sketch: Sketch, cells: readonly Parameter[], range = ""): Load<Series> {
-  if (!sketch.window) return sampled(sketch, cells);
-  return stepped(sketch, durationMs(sketch.window), cells, durationMs(range));
+export function seriesLoader(sketch: Sketch, parameters: readonly Parameter[], range = ""): Load<Series> {
+  if (!sketch.window) return sampled(sketch, parameters);
+  return stepped(sketch, durationMs(sketch.window), parameters, durationMs(range));
 }

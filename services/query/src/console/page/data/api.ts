@@ -1,22 +1,15 @@
-// The page's only way out: GET requests to the public API.
+// All of the page's network access: GET requests to the public API.
 import type { SketchesAnswer } from "../../../answers.ts";
 import { currentToken, demandToken } from "./token.ts";
 
-export type {
-  ContainsAnswer,
-  CountAnswer,
-  Freshness,
-  ShownGap,
-  SketchesAnswer,
-  StatusAnswer,
-} from "../../../answers.ts";
+export type * from "../../../answers.ts";
 export type Sketch = SketchesAnswer["sketches"][number];
 export type Parameter = readonly [name: string, value: string];
 
-/** With the server's time, since the browser's clock may be wrong by more than any lag worth showing. */
+/** An answer with the server's time, since the browser's clock may be off by more than any lag worth showing. */
 export type Dated<Answer> = Answer & { readonly answeredAt: number };
 
-const PATIENCE_MS = 20_000;
+const TIMEOUT_MS = 20_000;
 
 export class Problem extends Error {
   readonly code: string;
@@ -27,18 +20,15 @@ export class Problem extends Error {
   }
 }
 
-/** The page shows what there is, so whoever calls this must also show whether the answer is complete. */
+/** Asks with `partial=true`, so the caller must also show whether the answer is complete. */
 export function ask<Answer>(
   { name }: Sketch,
   question: Sketch["questions"][number],
   parameters: readonly Parameter[],
   signal: AbortSignal,
 ): Promise<Dated<Answer>> {
-  return get(
-    `sketches/${encodeURIComponent(name)}/${question}`,
-    [...parameters, ["partial", "true"]],
-    signal,
-  );
+  const path = `sketches/${encodeURIComponent(name)}/${question}`;
+  return get(path, [...parameters, ["partial", "true"]], signal);
 }
 
 export function queryOf(parameters: readonly Parameter[]): string {
@@ -52,21 +42,21 @@ export async function get<Answer>(
   signal: AbortSignal,
 ): Promise<Dated<Answer>> {
   const token = currentToken();
-  const timeout = AbortSignal.timeout(PATIENCE_MS);
-  // Relative, so that the page also works under a proxy's prefix.
+  const timeout = AbortSignal.timeout(TIMEOUT_MS);
+  // The URL is relative, so that the page also works under a proxy's path prefix.
   const response = await fetch(`v1/${path}${queryOf(parameters)}`, {
     headers: token ? { authorization: `Bearer ${token}` } : {},
     cache: "no-store",
     signal: AbortSignal.any([signal, timeout]),
   }).catch(() => {
     const detail = timeout.aborted
-      ? `no answer came in ${PATIENCE_MS / 1000} seconds`
+      ? `no answer came in ${TIMEOUT_MS / 1000} seconds`
       : "the connection failed";
     throw new Problem("unreachable", detail);
   });
   if (response.status === 401 && token === currentToken()) demandToken();
 
-  // A proxy's error page is no JSON.
+  // The body may not be JSON, as with a proxy's error page.
   const body: unknown = await response.json().catch(() => undefined);
   if (response.ok && body) {
     return { ...(body as Answer), answeredAt: Date.parse(response.headers.get("date") ?? "") || Date.now() };

@@ -1,8 +1,8 @@
-// Keeps an answer current by asking again, one request at a time.
+// Keeps an answer current by polling, one request at a time.
 import { useEffect, useState } from "preact/hooks";
 import { Problem } from "./api.ts";
 
-/** Neither is set while the first answer is awaited. A failure takes the last answer's place. */
+/** `value` and `problem` are both unset until the first response. A failure replaces the last value. */
 export interface Live<Value> {
   readonly value?: Value;
   readonly problem?: Problem;
@@ -14,9 +14,9 @@ export type Load<Value> = (signal: AbortSignal) => Promise<Value>;
 
 const INTERVAL_MS = 2000;
 const OVERDUE_MS = 3000;
-/** A costly question is asked less often, so that an open tab takes a small share of the server. */
-const REST_PER_WORK = 4;
-const REST_MS_MAX = 30_000;
+/** A slow question is polled less often, so that an open tab takes only a small share of the server's time. */
+const PAUSE_PER_REQUEST_TIME = 4;
+const PAUSE_MS_MAX = 30_000;
 
 function poll<Value>(load: Load<Value>, publish: (live: Live<Value>) => void): () => void {
   const stopped = new AbortController();
@@ -45,8 +45,8 @@ function poll<Value>(load: Load<Value>, publish: (live: Live<Value>) => void): (
     asking = false;
     if (signal.aborted) return;
     publish(latest);
-    const restMs = Math.min(REST_MS_MAX, REST_PER_WORK * (performance.now() - startedAt));
-    timer = setTimeout(() => void ask(), latest.problem ? INTERVAL_MS : Math.max(INTERVAL_MS, restMs));
+    const pauseMs = Math.min(PAUSE_MS_MAX, PAUSE_PER_REQUEST_TIME * (performance.now() - startedAt));
+    timer = setTimeout(() => void ask(), latest.problem ? INTERVAL_MS : Math.max(INTERVAL_MS, pauseMs));
   }
 
   document.addEventListener("visibilitychange", () => void ask(), { signal });
@@ -57,7 +57,7 @@ function poll<Value>(load: Load<Value>, publish: (live: Live<Value>) => void): (
   };
 }
 
-/** `question` stands for all that `start` depends on. An answer to an earlier question is never returned. */
+/** `question` must contain everything that `start` depends on. An earlier question's answer is never returned. */
 export function useLive<Value>(question: unknown, start: () => Load<Value>): Live<Value> {
   const key = JSON.stringify(question);
   const [held, setHeld] = useState<{ key: string; live: Live<Value> }>();

@@ -5,7 +5,7 @@ export type Access = "open" | "granted" | "needed" | "refused";
 
 const KEY = "sketchd.token";
 
-/** A browser that blocks storage throws at a touch of it. The token then lasts until a reload. */
+/** A browser that blocks storage throws on any access to it. The token then lasts only until a reload. */
 function withStorage<Result>(use: (storage: Storage) => Result): Result | undefined {
   try {
     return use(sessionStorage);
@@ -15,19 +15,19 @@ function withStorage<Result>(use: (storage: Storage) => Result): Result | undefi
 }
 
 let token = withStorage((storage) => storage.getItem(KEY)) ?? undefined;
-let announce: ((access: Access) => void) | undefined;
+let onAccessChange: ((access: Access) => void) | undefined;
 
 function store(next: string | undefined, access: Access): void {
   token = next;
   withStorage((storage) => (next ? storage.setItem(KEY, next) : storage.removeItem(KEY)));
-  announce?.(access);
+  onAccessChange?.(access);
 }
 
 export function currentToken(): string | undefined {
   return token;
 }
 
-export function offerToken(text: string): void {
+export function submitToken(text: string): void {
   store(text, "granted");
 }
 
@@ -41,6 +41,6 @@ export function demandToken(): void {
 
 export function useAccess(): Access {
   const [access, setAccess] = useState<Access>(token ? "granted" : "open");
-  useLayoutEffect(() => void (announce = setAccess), []);
+  useLayoutEffect(() => void (onAccessChange = setAccess), []);
   return access;
 }

@@ -1,6 +1,6 @@
-// What the user has chosen. It lives in the URL, under the API's own names where there are any.
+// What the user has chosen. It is stored in the URL, under the API's parameter names where those exist.
 import { useEffect, useState } from "preact/hooks";
-import { type Parameter, queryOf } from "./api.ts";
+import { type Parameter, queryOf, type Sketch } from "./api.ts";
 
 /** A null value selects the group where the field is missing. */
 export interface Filter {
@@ -10,7 +10,7 @@ export interface Filter {
 
 export interface View {
   readonly sketch?: string;
-  /** A duration back from now, or "all". `from` and `to` take its place. */
+  /** A duration back from now, or "all". `from` and `to` override it. */
   readonly range?: string;
   readonly from?: string;
   readonly to?: string;
@@ -19,13 +19,18 @@ export interface View {
   readonly key: readonly string[];
 }
 
-export interface Choice {
+export interface ViewState {
   readonly view: View;
   readonly change: (changes: Partial<View>) => void;
 }
 
+/** What a panel needs: the chosen sketch, and the view. */
+export type PanelProps = ViewState & { readonly sketch: Sketch };
+
 const WHERE = "where.";
 const SINGLES = ["sketch", "range", "from", "to"] as const;
+
+export const EMPTY_VIEW = parse("");
 
 function parse(search: string): View {
   const parameters = new URLSearchParams(search);
@@ -59,7 +64,7 @@ export function toggled(filters: readonly Filter[], filter: Filter): Filter[] {
     : [...filters, filter];
 }
 
-export function useView(): Choice {
+export function useView(): ViewState {
   const [search, setSearch] = useState(location.search);
   useEffect(() => {
     const follow = (): void => setSearch(location.search);

@@ -4,7 +4,7 @@ import { formatAge, formatNumber } from "../format.ts";
 import type { Finding } from "./findings.ts";
 import { Table } from "./table.tsx";
 
-/** Nothing undoes a loss, so after this long it is only in the table. */
+/** A loss is permanent, so its warning ends after this long. The table still shows it. */
 const LOSS_WARNS_MS = 7 * 86_400_000;
 
 export function dedupeFindings({ dedupe = {}, answeredAt }: Dated<StatusAnswer>): Finding[] {
@@ -21,7 +21,7 @@ export function dedupeFindings({ dedupe = {}, answeredAt }: Dated<StatusAnswer>)
 export function DedupeStages({ dedupe = {} }: Pick<StatusAnswer, "dedupe">): VNode {
   return (
     <Table
-      heads={["Dedupe stage", "Offsets to read", "Forwarded", "Copies", "With no id", "Offsets lost"]}
+      headings={["Dedupe stage", "Offsets to read", "Forwarded", "Copies", "With no id", "Offsets lost"]}
       rows={Object.entries(dedupe).map(([name, { lag, forwarded, duplicate, idless, lost, lastLoss }]) => [
         name,
         ...[lag, forwarded, duplicate, idless].map((count) => formatNumber(count)),

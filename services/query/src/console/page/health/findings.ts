@@ -1,4 +1,4 @@
-// What in a status needs a person's attention.
+// Finds the parts of a status that need an operator's attention.
 import type { Dated, StatusAnswer } from "../data/api.ts";
 import { formatAge } from "../format.ts";
 import { describeDeleted, describeGap, isBehind } from "../freshness.tsx";
@@ -30,7 +30,7 @@ export function findingsOf(status: Dated<StatusAnswer>): Finding[] {
     add("warn", `Source ${name}`, warning);
   }
   for (const [name, { asOf, gap, gaps, warning }] of Object.entries(sketches)) {
-    // A shard that is down leaves every sketch without a time, and has been named.
+    // A shard that is down makes every sketch's `asOf` null, and has already been reported above.
     if (down.length === 0)
       add("warn", `Sketch ${name}`, lateness(asOf, "is still catching up with its topic"));
     const missing = [...gaps.map(describeGap), ...(gap ? [describeDeleted(gap)] : [])];

@@ -10,7 +10,7 @@ import { Table } from "./table.tsx";
 
 type Status = Dated<StatusAnswer>;
 
-/** The counters that aren't 0, each before its name. */
+/** Lists the counters that aren't 0, each followed by its name. */
 function skipped(counters: Record<string, number | null>): string {
   const entries = Object.entries(counters);
   if (entries.some(([, count]) => count === null)) return formatNumber(null);
@@ -37,7 +37,7 @@ function Shards({ shards }: Pick<Status, "shards">): VNode {
         </span>
       </summary>
       <Table
-        heads={["Shard", "Merger", "Offset", "Checkpoint", "State"]}
+        headings={["Shard", "Merger", "Offset", "Checkpoint", "State"]}
         rows={shards.map(({ shard, owner, offset, checkpointOffset, memoryBytes = 0, error }) => [
           String(shard),
           owner ?? (error ? "none" : "this process"),
@@ -60,7 +60,7 @@ function Report({ status }: { status: Status }): VNode {
         </Notice>
       ))}
       <Table
-        heads={["Sketch", "As of", "Offsets to read", "Events added", "Skipped"]}
+        headings={["Sketch", "As of", "Offsets to read", "Events added", "Skipped"]}
         rows={Object.entries(sketches).map(
           ([name, { asOf, lag, added, filtered, missingKey, badKey, expired }]) => [
             name,
@@ -77,7 +77,7 @@ function Report({ status }: { status: Status }): VNode {
         )}
       />
       <Table
-        heads={["Source", "Topic", "Partitions", "Last rejection", "Skipped"]}
+        headings={["Source", "Topic", "Partitions", "Last rejection", "Skipped"]}
         rows={Object.entries(sources).map(
           ([name, { topic, partitions, rejected, tombstone, lastRejection: last }]) => [
             name,
@@ -89,7 +89,7 @@ function Report({ status }: { status: Status }): VNode {
         )}
       />
       <Table
-        heads={["Peer region", "Complete as of"]}
+        headings={["Peer region", "Complete as of"]}
         rows={Object.entries(peers).map(([name, { asOf }]) => [name, <Age asOf={asOf} now={answeredAt} />])}
       />
       <DedupeStages dedupe={status.dedupe} />
@@ -106,7 +106,7 @@ export function Health({ live }: { live: Live<Status> }): VNode {
   );
 }
 
-/** The pipeline in a word or two. */
+/** Summarizes the pipeline's health in a word or two. */
 export function HealthBadge({ live: { value, problem, outdated } }: { live: Live<Status> }): VNode {
   if (problem) return <span class="badge dot bad">No connection</span>;
   if (!value || outdated) return <span class="badge dot">Connecting…</span>;

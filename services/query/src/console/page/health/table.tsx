@@ -1,20 +1,20 @@
 import type { ComponentChildren, VNode } from "preact";
 
 interface Props {
-  heads: readonly string[];
+  headings: readonly string[];
   rows: readonly (readonly [name: string, ...cells: ComponentChildren[]])[];
 }
 
-/** Each cell carries its column's head, which a narrow screen shows beside it. */
-export function Table({ heads, rows }: Props): VNode | null {
+/** Each cell carries its column's heading, which a narrow screen shows beside it. */
+export function Table({ headings, rows }: Props): VNode | null {
   if (rows.length === 0) return null;
   return (
     <table>
       <thead>
         <tr>
-          {heads.map((head) => (
-            <th key={head} scope="col">
-              {head}
+          {headings.map((heading) => (
+            <th key={heading} scope="col">
+              {heading}
             </th>
           ))}
         </tr>
@@ -22,11 +22,11 @@ export function Table({ heads, rows }: Props): VNode | null {
       <tbody>
         {rows.map(([name, ...cells]) => (
           <tr key={name}>
-            <th scope="row" data-head={heads[0]}>
+            <th scope="row" data-head={headings[0]}>
               {name}
             </th>
             {cells.map((cell, index) => (
-              <td key={index} data-head={heads[index + 1]}>
+              <td key={index} data-head={headings[index + 1]}>
                 {cell}
               </td>
             ))}

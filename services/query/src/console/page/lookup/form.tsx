@@ -1,9 +1,9 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import type { Sketch } from "../data/api.ts";
-import type { Choice, Filter } from "../data/view.ts";
+import type { Filter, PanelProps } from "../data/view.ts";
 
-interface Draft {
+interface FormValues {
   readonly key: readonly string[];
   readonly filters: readonly Filter[];
 }
@@ -13,12 +13,13 @@ function needsGroup({ type }: Sketch): boolean {
   return type === "bloom";
 }
 
-export function LookupForm({ sketch, view, change }: Choice & { sketch: Sketch }): VNode {
-  // What is typed holds until the view changes under it.
+export function LookupForm({ sketch, view, change }: PanelProps): VNode {
+  // Edits are kept until the view changes, as when the user goes back or picks a filter.
   const basis = JSON.stringify([view.key, view.filters]);
-  const [edited, setEdited] = useState<{ basis: string; draft: Draft }>();
-  const { key, filters } = edited?.basis === basis ? edited.draft : view;
-  const edit = (changes: Partial<Draft>): void => setEdited({ basis, draft: { key, filters, ...changes } });
+  const [edited, setEdited] = useState<{ basis: string; values: FormValues }>();
+  const { key, filters } = edited?.basis === basis ? edited.values : view;
+  const edit = (changes: Partial<FormValues>): void =>
+    setEdited({ basis, values: { key, filters, ...changes } });
 
   const setPart = (index: number, text: string): void =>
     edit({ key: sketch.key.map((_, each) => (each === index ? text : (key[each] ?? ""))) });

@@ -1,45 +1,45 @@
-// Configured sketches, read by name. Each answer covers all groups and every retained window.
+// Redis clients can read configured sketches by name. Each answer covers all groups and every retained window.
 import { isUtf8 } from "node:buffer";
 import type { Sketch } from "@sketchd/core";
+import type { Cluster } from "../options.ts";
 import { contains } from "../questions/contains.ts";
 import { count } from "../questions/count.ts";
 import { IncompleteError } from "../questions/coverage.ts";
-import { exportUnion } from "../questions/exchange.ts";
-import { lookupOfParameters } from "../http/parameters.ts";
-import type { Cluster } from "../options.ts";
+import { exportUnion } from "../questions/export.ts";
+import { parseKeys } from "../questions/keys.ts";
 import { RedisError } from "./errors.ts";
 
 const EVERYTHING = { where: new Map() };
 
 export async function countOf(cluster: Cluster, sketch: Sketch): Promise<number> {
-  if (!sketch.type.estimate) throw cannot(sketch, "can't count");
-  return (await whole(sketch, count(cluster, sketch, { ...EVERYTHING, by: [] }))).count;
+  if (!sketch.type.estimate) throw wrongSketchType(sketch, "can't count");
+  return (await withRedisAdvice(sketch, count(cluster, sketch, { ...EVERYTHING, by: [] }))).count;
 }
 
 export async function redisValueOf(cluster: Cluster, sketch: Sketch): Promise<Uint8Array> {
-  if (!sketch.type.formats.has("redis")) throw cannot(sketch, "is no HyperLogLog");
-  return (await whole(sketch, exportUnion(cluster, sketch, { ...EVERYTHING, format: "redis" }))).bytes;
+  if (!sketch.type.formats.has("redis")) throw wrongSketchType(sketch, "is no HyperLogLog");
+  return (await withRedisAdvice(sketch, exportUnion(cluster, sketch, { ...EVERYTHING, format: "redis" })))
+    .bytes;
 }
 
 export async function lookUp(cluster: Cluster, sketch: Sketch, items: readonly Buffer[]): Promise<boolean[]> {
   const { name, type, by } = sketch;
-  if (!type.lookup) throw cannot(sketch, "can't look items up");
+  if (!type.lookup) throw wrongSketchType(sketch, "can't look items up");
   if (by.length > 0 && type.storage.shardBy === "key")
     throw new RedisError(`ERR sketch "${name}" has groups, so look items up over HTTP`);
-  // Decoding would turn it into another key, which is absent.
+  // Decoding invalid UTF-8 would give a different key, and so a false "absent".
   if (!items.every((item) => isUtf8(item)))
     throw new RedisError(`ERR an item of sketch "${name}" must be UTF-8`);
-  // As in a URL, a composite key is a JSON array.
-  const question = lookupOfParameters(sketch, { key: items.map((item) => item.toString()) });
-  return (await whole(sketch, contains(cluster, sketch, question))).present;
+  const question = { ...EVERYTHING, keys: parseKeys(sketch, items.map(String)) };
+  return (await withRedisAdvice(sketch, contains(cluster, sketch, question))).present;
 }
 
-function cannot({ name, type }: Sketch, problem: string): RedisError {
+function wrongSketchType({ name, type }: Sketch, problem: string): RedisError {
   return new RedisError(`WRONGTYPE sketch "${name}" is of type ${type.name}, which ${problem}`);
 }
 
-/** A Redis command has no way to ask for a partial answer, so the ways on are others than over HTTP. */
-async function whole<Answer>({ name }: Sketch, answer: Promise<Answer>): Promise<Answer> {
+/** A Redis command can't ask for a partial answer, so an `incomplete` error needs other advice than over HTTP. */
+async function withRedisAdvice<Answer>({ name }: Sketch, answer: Promise<Answer>): Promise<Answer> {
   try {
     return await answer;
   } catch (error) {

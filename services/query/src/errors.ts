@@ -6,7 +6,7 @@ export function badRequest(problem: string): SketchdError {
   return new SketchdError("bad_request", problem);
 }
 
-/** A user's text, fit for a one-line message. */
+/** Quotes and shortens a user's text for a one-line message. */
 export function quote(text: string): string {
   return JSON.stringify(text.length > QUOTED_CHARS_MAX ? `${text.slice(0, QUOTED_CHARS_MAX)}…` : text);
 }

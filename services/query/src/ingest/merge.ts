@@ -1,9 +1,7 @@
-// Sketches to and from other programs' formats.
 import {
   batchOfCell,
   type CellState,
   encodeGroup,
-  type ExchangeFormat,
   horizonAt,
   LIMITS,
   PIECE_BYTES,
@@ -13,57 +11,29 @@ import {
   windowOf,
 } from "@sketchd/core";
 import { SketchError } from "@sketchd/sketch";
-import type { Freshness, MergeAnswer } from "../answers.ts";
+import type { MergeAnswer } from "../answers.ts";
+import { badRequest } from "../errors.ts";
 import type { Cluster } from "../options.ts";
-import { freshnessOf, type Question, unionOf } from "./shard-results.ts";
-import { badRequest, quote } from "../refusals.ts";
-import { formatTime } from "./time/instants.ts";
-import { requireWindow } from "./time/range.ts";
-import { gatherTotals } from "./totals.ts";
-import { countGroups, groupsOf, nameValues, pinsOf, requireAllPinned, type Where } from "./where.ts";
-import { write } from "../ingest/write.ts";
+import { formatOf } from "../questions/export.ts";
+import { formatTime } from "../questions/time/instants.ts";
+import { requireWindow } from "../questions/time/range.ts";
+import { GroupSelector, nameValues, type Where } from "../questions/where.ts";
+import { write } from "./write.ts";
 
-export interface Import {
+interface MergeRequest {
   readonly format: string;
   readonly where: Where;
   readonly at?: number;
   readonly bytes: Uint8Array;
 }
 
-function formatOf({ name, type }: Sketch, wanted: string): ExchangeFormat<CellState, unknown> {
-  const format = type.formats.get(wanted);
-  if (format) return format;
-  const known = [...type.formats.keys()].join(", ") || "none";
-  throw badRequest(`sketch "${name}" has no format ${quote(wanted)}; type ${type.name} has ${known}`);
-}
-
-/** The union of the matching cells. */
-export async function exportUnion(
-  cluster: Cluster,
-  sketch: Sketch,
-  question: Question & { readonly format: string },
-): Promise<Freshness & { bytes: Uint8Array }> {
-  const format = formatOf(sketch, question.format);
-  const gathered = await gatherTotals(cluster, sketch, question);
-  const totals = gathered.parts.map((part) => part.total);
-  try {
-    return {
-      bytes: format.export(sketch, unionOf(sketch, totals)),
-      ...freshnessOf(cluster.layout, gathered),
-    };
-  } catch (cause) {
-    if (!(cause instanceof SketchError && cause.code === "too_large")) throw cause;
-    throw badRequest(`${cause.message}; narrow the export with where or a shorter range`);
-  }
-}
-
 /** Unions another program's sketch into one cell. */
-export async function merge(cluster: Cluster, sketch: Sketch, request: Import): Promise<MergeAnswer> {
+export async function merge(cluster: Cluster, sketch: Sketch, request: MergeRequest): Promise<MergeAnswer> {
   const format = formatOf(sketch, request.format);
-  const pins = pinsOf(sketch, request.where);
-  requireAllPinned(sketch, pins, "merge");
-  if (countGroups(pins) > 1) throw badRequest("merge writes one cell, so it takes one value for each field");
-  const [values = []] = groupsOf(pins);
+  const selector = new GroupSelector(sketch, request.where);
+  selector.requireEveryField("merge");
+  if (selector.count() > 1) throw badRequest("merge writes one cell, so it takes one value for each field");
+  const [values = []] = selector.groups();
   if (Buffer.byteLength(values.join("")) > LIMITS.groupBytes) {
     throw badRequest(`a group's values may take ${LIMITS.groupBytes} bytes together`);
   }

@@ -1,7 +1,7 @@
-// JSON whose numbers keep every digit: as doubles, 9007199254740993 would look up 9007199254740992.
+// Parses JSON without losing digits. As a double, the key 9007199254740993 would look up 9007199254740992.
 import { messageOf } from "@sketchd/core";
 import { parse } from "lossless-json";
-import { badRequest } from "../refusals.ts";
+import { badRequest } from "../errors.ts";
 
 function holdsNumber(value: unknown): boolean {
   if (typeof value !== "object" || value === null) return typeof value === "number";
