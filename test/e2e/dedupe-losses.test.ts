@@ -71,8 +71,13 @@ describeWith(["java", "kcat"], "a dedupe stage", () => {
         await until(async () => (await forwarded()).length >= numbers.length, "the output");
         expect(await forwarded()).toEqual(numbers);
       },
+      /** Waits for a problem that the stage itself reports. The query process's own are about reaching the stage. */
       problem: () =>
-        until(async () => (await status()).problems.find((each) => !/^no process/.test(each)), "a problem"),
+        until(
+          async () =>
+            (await status()).problems.find((each) => !/^(no process|Kafka did not answer)/.test(each)),
+          "a problem",
+        ),
       async trim(topic: string, partition = 0) {
         const ends = await admin.fetchTopicOffsets(topic);
         const offset = ends.find((each) => each.partition === partition).high;

@@ -4,7 +4,7 @@ import { Mutex } from "@sketchd/async";
 import kafkajs, { type Admin } from "kafkajs";
 import { startProxy } from "../kafka/proxy.ts";
 import { freePort, startKafka, until } from "../support/index.ts";
-import { PATIENCE_MS } from "./fleet.ts";
+import { WAIT_TIMEOUT_MS } from "./fleet.ts";
 
 export type Brokers = Awaited<ReturnType<typeof startBrokers>>;
 
@@ -34,7 +34,7 @@ export async function startBrokers(count: number) {
         await admin.disconnect();
       }
     }
-    return until(attempt, what, PATIENCE_MS);
+    return until(attempt, what, WAIT_TIMEOUT_MS);
   }
 
   /** The leader of the partition that `choose` picks, given the number of partitions. */

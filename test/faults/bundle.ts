@@ -15,7 +15,7 @@ export interface Patch {
   replace: string;
 }
 
-/** Else a light load would never reach the state topic. */
+/** Without this patch, a light load would never reach the state topic. */
 const EARLY_CHECKPOINTS: Patch = {
   file: "services/merger/src/shard/checkpoints.ts",
   find: "const REPLAY_BYTES_MIN = 64 * MiB;",

@@ -5,7 +5,7 @@ import type { Brokers } from "./brokers.ts";
 import type { Bundle } from "./bundle.ts";
 import { Checker } from "./checker.ts";
 import { PARTITIONS, SKETCHES, type Source, SOURCES } from "./events.ts";
-import { Fleet, type Node, PATIENCE_MS, type Role } from "./fleet.ts";
+import { Fleet, type Node, type Role, WAIT_TIMEOUT_MS } from "./fleet.ts";
 import { Load } from "./load.ts";
 import { Asker } from "./questions.ts";
 import type { Random } from "./random.ts";
@@ -102,7 +102,7 @@ export class Cluster extends Fleet {
           held.add(Object.assign(node, { reserved: true }));
         return held.size === all.length;
       };
-      await until(reserveRest, `every ${roles.join(" and ")} to be free`, PATIENCE_MS);
+      await until(reserveRest, `every ${roles.join(" and ")} to be free`, WAIT_TIMEOUT_MS);
       const result = await act([...held].filter(({ shouldRun }) => shouldRun));
       for (const node of held) node.reserved = false;
       return result;

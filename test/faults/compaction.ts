@@ -3,7 +3,7 @@ import { connectKafka } from "@sketchd/kafka";
 import kafkajs from "kafkajs";
 import { until } from "../support/index.ts";
 import type { Cluster } from "./cluster.ts";
-import { PATIENCE_MS } from "./fleet.ts";
+import { WAIT_TIMEOUT_MS } from "./fleet.ts";
 
 const EAGER_CLEANING = {
   "segment.ms": "2000",
@@ -16,15 +16,18 @@ const SILENT = { debug() {}, info() {}, warn() {}, error() {} };
 /** Makes Kafka compact the state topic eagerly from now on. Resolves once compaction has removed some records. */
 export async function compactState(cluster: Cluster): Promise<void> {
   const name = `${cluster.prefix}-state`;
-  const kafka = await until(() => connectKafka(cluster.config.kafka, SILENT), "Kafka", PATIENCE_MS);
+  const kafka = await until(() => connectKafka(cluster.config.kafka, SILENT), "Kafka", WAIT_TIMEOUT_MS);
   try {
     const state = kafka.source("state", name);
     const written = async () => (await state.bounds()).find(({ end }) => end > 0);
-    const { partition, end } = await until(written, "a checkpoint", PATIENCE_MS);
+    const { partition, end } = await until(written, "a checkpoint", WAIT_TIMEOUT_MS);
 
     async function countRecords(): Promise<number> {
       let records = 0;
-      for await (const batches of state.read(positionAt(partition, 0), AbortSignal.timeout(PATIENCE_MS))) {
+      for await (const batches of state.read(
+        positionAt(partition, 0),
+        AbortSignal.timeout(WAIT_TIMEOUT_MS),
+      )) {
         for (const { baseOffset, next, count } of batches) {
           if (baseOffset < end) records += count;
           if (next >= end) return records;
@@ -45,7 +48,7 @@ export async function compactState(cluster: Cluster): Promise<void> {
       const configEntries = settings.map(([name, value]) => ({ name, value }));
       return admin.alterConfigs({ validateOnly: false, resources: [{ ...resource, configEntries }] });
     });
-    await until(async () => (await countRecords()) < before, `${name} to lose records`, PATIENCE_MS);
+    await until(async () => (await countRecords()) < before, `${name} to lose records`, WAIT_TIMEOUT_MS);
   } finally {
     await kafka.close();
   }

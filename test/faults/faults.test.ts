@@ -23,7 +23,7 @@ describeWith(["java", "prlimit"], "on one broker behind a proxy", () => {
       }
 
       for (const [version, mutation] of Object.entries(controls)) {
-        test.concurrent(`${name} does no inject ${version}`, async () => {
+        test.concurrent(`${name} does no harm ${version}`, async () => {
           const { violations, failures } = await run(mutation);
           expect([...violations, ...failures]).toEqual([]);
         });

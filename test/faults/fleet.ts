@@ -9,7 +9,7 @@ import { buildBundle, type Bundle, type Patch } from "./bundle.ts";
 import type { Random } from "./random.ts";
 
 /** The timeout of every wait among faults. It must outlast two restarts of the only broker on a busy machine. */
-export const PATIENCE_MS = 300_000;
+export const WAIT_TIMEOUT_MS = 300_000;
 /** Without a pause, restarting processes would starve the broker that they are waiting for. */
 const RESTART_PAUSE_MS = 3000;
 
@@ -52,7 +52,7 @@ export class Node {
       startSketchd(this.role, { ...options, config: (this.config = this.fleet.config) }).catch((error) =>
         sleep(RESTART_PAUSE_MS).then(() => Promise.reject(error)),
       );
-    const run = await until(attempt, `a ${this.role} to start`, PATIENCE_MS);
+    const run = await until(attempt, `a ${this.role} to start`, WAIT_TIMEOUT_MS);
     this.runs.push(run);
     this.shouldRun = true;
     void run.exited.then((code) => {
@@ -81,7 +81,7 @@ export class Node {
     if (!trap) return void process.kill(this.process.pid, "SIGSTOP");
     const file = this.fleet.bundle.trapFile(this.process.pid, trap);
     writeFileSync(file, "");
-    await until(() => !existsSync(file), `a ${this.role} to pause ${trap}`, PATIENCE_MS);
+    await until(() => !existsSync(file), `a ${this.role} to pause ${trap}`, WAIT_TIMEOUT_MS);
   }
 
   resume(): void {
@@ -94,7 +94,7 @@ export class Node {
 
   /** Resolves once the process has logged `text`. By default, only lines after this call count. */
   async logs(text: string, from = this.process.logs.length): Promise<void> {
-    await until(() => this.hasLogged(text, from), `a ${this.role} to log "${text}"`, PATIENCE_MS);
+    await until(() => this.hasLogged(text, from), `a ${this.role} to log "${text}"`, WAIT_TIMEOUT_MS);
   }
 }
 
@@ -129,7 +129,7 @@ export abstract class Fleet {
       const free = this.running(role).filter(({ reserved }) => !reserved);
       return free.length > 0 ? Object.assign(random.pick(free), { reserved: true }) : undefined;
     };
-    return until(reserveFree, `a ${role} that no fault has reserved`, PATIENCE_MS);
+    return until(reserveFree, `a ${role} that no fault has reserved`, WAIT_TIMEOUT_MS);
   }
 
   countLogged(text: string): number {

@@ -4,7 +4,7 @@ import kafkajs, { type Producer } from "kafkajs";
 import { until } from "../support/index.ts";
 import type { Cluster } from "./cluster.ts";
 import { chunksOf, type Event, eventMaker, lineOf, type Source, SOURCES } from "./events.ts";
-import { PATIENCE_MS } from "./fleet.ts";
+import { WAIT_TIMEOUT_MS } from "./fleet.ts";
 import { call } from "./questions.ts";
 import type { Random } from "./random.ts";
 
@@ -61,7 +61,7 @@ export class Load {
   /** Resolves once the topics have acknowledged `count` events that were made after this call. */
   async sends(count: number): Promise<void> {
     const before = await this.whileIdle(async () => this.#produced);
-    await until(() => this.#produced >= before + count, `${count} more events`, PATIENCE_MS);
+    await until(() => this.#produced >= before + count, `${count} more events`, WAIT_TIMEOUT_MS);
   }
 
   /** Sends events to `clicks` again, each by the route (topic or post) that it first took. */
@@ -87,7 +87,7 @@ export class Load {
     const [{ via }] = events;
     const write = () => (via === "post" ? this.#post(events) : this.#produce(events, sources));
     const attempt = async () => (await write()) || void (await sleep(PAUSE_MS));
-    await until(attempt, `a write by ${via} to be acknowledged`, 2 * PATIENCE_MS);
+    await until(attempt, `a write by ${via} to be acknowledged`, 2 * WAIT_TIMEOUT_MS);
   }
 
   async #produce(events: readonly Event[], sources: readonly Source[]) {

@@ -4,7 +4,7 @@ import { outside } from "./checker.ts";
 import { type Cluster, ROLES } from "./cluster.ts";
 import { PARTITIONS, timeOf } from "./events.ts";
 import type { Fault } from "./faults.ts";
-import { PATIENCE_MS } from "./fleet.ts";
+import { WAIT_TIMEOUT_MS } from "./fleet.ts";
 import { addSketch, nameOfNext, planTrim, recreateInternalTopic, trimBehind } from "./operations.ts";
 import type { Random } from "./random.ts";
 
@@ -14,7 +14,7 @@ const SOME_EVENTS = 100;
 /** Checks every answer while it has its gaps, resends the lost events within those gaps, and accepts the gaps. */
 async function repairLoss(cluster: Cluster, sketches: readonly string[]): Promise<void> {
   const { asker, checker, load } = cluster;
-  await cluster.caughtUp(PATIENCE_MS);
+  await cluster.caughtUp(WAIT_TIMEOUT_MS);
   await asker.survey();
 
   async function completeStatus() {
@@ -25,18 +25,18 @@ async function repairLoss(cluster: Cluster, sketches: readonly string[]): Promis
       status
     );
   }
-  const status = await until(completeStatus, "the status of every shard", PATIENCE_MS);
+  const status = await until(completeStatus, "the status of every shard", WAIT_TIMEOUT_MS);
   const gapsOf = (name: string) => status.sketches[name].gaps ?? [];
   const outsideGaps = new Set(outside(sketches.flatMap(gapsOf), checker.events));
   // Events that are still in the topic are not resent: sketchd must read them again by itself.
   const gone = checker.events.filter(({ via, time }) => via === "post" || time < cluster.trimmedBefore);
   await load.resend(gone.filter((event) => !outsideGaps.has(event)));
-  await cluster.caughtUp(PATIENCE_MS);
+  await cluster.caughtUp(WAIT_TIMEOUT_MS);
 
   for (const name of sketches.filter((each) => gapsOf(each).length > 0)) {
     const accept = async () =>
       (await fetch(`${cluster.url()}/v1/sketches/${name}/gaps`, { method: "DELETE" })).ok;
-    await until(accept, `the gaps of ${name} to be accepted`, PATIENCE_MS);
+    await until(accept, `the gaps of ${name} to be accepted`, WAIT_TIMEOUT_MS);
   }
 }
 
@@ -70,7 +70,7 @@ async function loseUnread(cluster: Cluster, inject: () => Promise<void>): Promis
   const { load } = cluster;
   load.onTime = true;
   await load.sends(SOME_EVENTS);
-  await cluster.caughtUp(PATIENCE_MS);
+  await cluster.caughtUp(WAIT_TIMEOUT_MS);
   await whileWorkersPause(cluster, async () => {
     await load.sends(SOME_EVENTS);
     await inject();
@@ -82,13 +82,13 @@ async function loseUnread(cluster: Cluster, inject: () => Promise<void>): Promis
 /** Resolves once `clicks` has grown past these end offsets, so that offsets alone don't reveal the loss. */
 async function refilled({ brokers, topics }: Cluster, ends: readonly number[]): Promise<void> {
   const hasPassed = async () => (await brokers.ends(topics.clicks)).every((end, at) => end > ends[at]);
-  await until(hasPassed, "the topic to be as long as it was", PATIENCE_MS);
+  await until(hasPassed, "the topic to be as long as it was", WAIT_TIMEOUT_MS);
 }
 
 export const trimUnread: Fault<Cluster> = (cluster) =>
   lose(cluster, ["deleted"], () => loseUnread(cluster, async () => (await planTrim(cluster))()));
 
-export async function remakeSource(
+export async function recreateSource(
   cluster: Cluster,
   _random: Random,
   { refill = false } = {},
@@ -120,7 +120,7 @@ export const truncateSource: Fault<Cluster> = async (cluster, random) => {
     checker.events.length,
   ]);
   await load.sends(SOME_EVENTS);
-  await cluster.caughtUp(PATIENCE_MS);
+  await cluster.caughtUp(WAIT_TIMEOUT_MS);
 
   async function cutPower() {
     const ends = await brokers.ends(topics.clicks);
@@ -143,7 +143,7 @@ export const truncateSource: Fault<Cluster> = async (cluster, random) => {
   });
   await load.resend(cut);
   checker.acknowledged(cut);
-  await cluster.caughtUp(PATIENCE_MS);
+  await cluster.caughtUp(WAIT_TIMEOUT_MS);
   await cluster.asker.survey();
 };
 
@@ -173,7 +173,7 @@ const exclusively =
 export const LOSSES = {
   "recreate the deltas": exclusively(recreate("deltas")),
   "recreate the state": exclusively(recreate("state")),
-  "recreate the source": exclusively(remakeSource),
+  "recreate the source": exclusively(recreateSource),
   "trim unread events": exclusively(trimUnread),
   "truncate the source": exclusively(truncateSource),
   "add a sketch to a trimmed topic": exclusively(addSketchToTrimmed),

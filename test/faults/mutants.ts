@@ -2,26 +2,26 @@
 import { apiAt, until } from "../support/index.ts";
 import type { Patch } from "./bundle.ts";
 import { EVENTS_PER_WINDOW } from "./events.ts";
-import { PATIENCE_MS } from "./fleet.ts";
-import { remakeSource, trimUnread, truncateSource } from "./losses.ts";
+import { WAIT_TIMEOUT_MS } from "./fleet.ts";
+import { recreateSource, trimUnread, truncateSource } from "./losses.ts";
 import type { Schedule } from "./schedule.ts";
 
-/** With one shard, a zombie that rejoins gets nothing back. A hand-over would replay, and so repair, its damage. */
+/** With one shard, a zombie that rejoins is assigned nothing. A hand-over would replay the deltas and repair its damage. */
 export const AIMED_SIZE = { shards: 1, merger: 1, worker: 1, query: 1 };
 
 /** A stale checkpoint lands between two of the next owner's, and then the shard is restored from Kafka. */
 const zombieCheckpoint: Schedule = async (cluster, _random, onFault) => {
   const [zombie] = cluster.running("merger");
   const twoCheckpoints = (before = cluster.countLogged("checkpointed")) =>
-    until(() => cluster.countLogged("checkpointed") >= before + 2, "two more checkpoints", PATIENCE_MS);
+    until(() => cluster.countLogged("checkpointed") >= before + 2, "two more checkpoints", WAIT_TIMEOUT_MS);
   // A shard's first checkpoints may have no cells.
   await twoCheckpoints();
   await zombie.pause("before a checkpoint");
-  // If the heir's session lapsed by accident, it would replay from the zombie's offset, and so repair the damage.
+  // If the successor's session lapsed by accident, it would replay from the zombie's offset, and so repair the damage.
   cluster.bundle.prolongSessions();
-  // Once the zombie's cells have had their last keys, late ones too, the heir writes them for the last time.
+  // Once the zombie's cells have had their last keys, late ones too, the successor writes them for the last time.
   await Promise.all([cluster.add("merger"), cluster.load.sends(2 * EVENTS_PER_WINDOW)]);
-  await cluster.caughtUp(PATIENCE_MS);
+  await cluster.caughtUp(WAIT_TIMEOUT_MS);
   await twoCheckpoints();
   zombie.resume();
   await zombie.logs("released the shard");
@@ -40,8 +40,8 @@ const deathBeforePublishing: Schedule = async (cluster, _random, onFault) => {
   await worker.kill();
   // The merger has then seen events that no worker has read, and `asOf` must not have passed them.
   const lag = async () => (await apiAt(cluster.url()).status()).sketches.visitors.lag;
-  const before = await until(lag, "a lag", PATIENCE_MS);
-  await until(async () => (await lag()) > before + 200, "the lag to grow", PATIENCE_MS);
+  const before = await until(lag, "a lag", WAIT_TIMEOUT_MS);
+  await until(async () => (await lag()) > before + 200, "the lag to grow", WAIT_TIMEOUT_MS);
   await cluster.asker.survey();
   await worker.start();
   await cluster.caughtUp();
@@ -49,13 +49,13 @@ const deathBeforePublishing: Schedule = async (cluster, _random, onFault) => {
 };
 
 /** Kafka deletes a topic's commits with it, so only a worker that keeps its session goes on from its old offsets. */
-const sourceRemade: Schedule = async (cluster, random, onFault) => {
+const sourceRecreated: Schedule = async (cluster, random, onFault) => {
   const [worker] = cluster.running("worker");
   cluster.bundle.prolongSessions();
   await worker.stop();
   await worker.start();
-  await remakeSource(cluster, random, { refill: true });
-  onFault("remake the source");
+  await recreateSource(cluster, random, { refill: true });
+  onFault("recreate the source");
 };
 
 const sourceTruncated: Schedule = async (cluster, random, onFault) => {
@@ -125,8 +125,8 @@ export const AIMS: Aim[] = [
     },
   },
   {
-    name: "a source that is remade and refilled",
-    schedule: sourceRemade,
+    name: "a source that is recreated and refilled",
+    schedule: sourceRecreated,
     mutants: {
       // A topic's name stands in for its id everywhere but in the bytes of a fetch.
       "without the topic id": [
@@ -172,10 +172,10 @@ export const AIMS: Aim[] = [
     },
   },
   {
-    // The control of those three. One run saves two starts and two audits.
-    name: "a source that is remade, truncated and trimmed in turn",
+    // This is the control for the three mutants above. One run saves two starts and two audits.
+    name: "a source that is recreated, truncated and trimmed in turn",
     async schedule(...run) {
-      for (const schedule of [sourceRemade, sourceTruncated, unreadTrimmed]) await schedule(...run);
+      for (const schedule of [sourceRecreated, sourceTruncated, unreadTrimmed]) await schedule(...run);
     },
     killsBroker: true,
     controls: { "to the real code": [] },

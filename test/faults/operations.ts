@@ -6,7 +6,7 @@ import { flipBit, until } from "../support/index.ts";
 import { type Cluster, ROLES } from "./cluster.ts";
 import { FIRST_WINDOW, SMALL_CELLS, type Source, SOURCES, timeOf } from "./events.ts";
 import { type Fault, killOrStop, onNode } from "./faults.ts";
-import { type Node, PATIENCE_MS, type Role } from "./fleet.ts";
+import { type Node, type Role, WAIT_TIMEOUT_MS } from "./fleet.ts";
 
 /** A worker's positions reach the shards at most this long after it commits them. */
 const REPORTED_WITHIN_MS = 10_000;
@@ -24,7 +24,7 @@ async function rollOut(cluster: Cluster, roles: readonly Role[]): Promise<void> 
         const free = stale().find(({ reserved }) => !reserved);
         return free ? [Object.assign(free, { reserved: true })] : stale().length === 0 && [];
       };
-      const [node] = (await until(reserveNext, `a ${role} to restart`, PATIENCE_MS)) as Node[];
+      const [node] = (await until(reserveNext, `a ${role} to restart`, WAIT_TIMEOUT_MS)) as Node[];
       if (!node) return;
       await node.stop();
       await node.start();
@@ -60,7 +60,7 @@ export async function recreateInternalTopic(cluster: Cluster, nodes: Node[], suf
       await until(
         () => code !== undefined,
         `a ${node.role} to exit without its ${suffix} topic`,
-        PATIENCE_MS,
+        WAIT_TIMEOUT_MS,
       );
       if (code !== 1 || !node.hasLogged(`${prefix}-${suffix}`))
         cluster.crashes.push(
@@ -101,10 +101,10 @@ export async function planTrim(cluster: Cluster): Promise<() => Promise<void>> {
 
 export async function trimBehind(cluster: Cluster): Promise<void> {
   const trim = await planTrim(cluster);
-  await cluster.caughtUp(PATIENCE_MS);
+  await cluster.caughtUp(WAIT_TIMEOUT_MS);
   // Until the shards have the workers' reports, deleting the workers' consumer groups would leave a gap.
   await sleep(REPORTED_WITHIN_MS);
-  await cluster.caughtUp(PATIENCE_MS);
+  await cluster.caughtUp(WAIT_TIMEOUT_MS);
   await trim();
 }
 

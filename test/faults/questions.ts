@@ -3,7 +3,7 @@ import { sleep } from "@sketchd/async";
 import { until } from "../support/index.ts";
 import type { Checker } from "./checker.ts";
 import { chunksOf, type Event, PAGES, startOf } from "./events.ts";
-import { PATIENCE_MS } from "./fleet.ts";
+import { WAIT_TIMEOUT_MS } from "./fleet.ts";
 import type { Random } from "./random.ts";
 
 const TIMEOUT_MS = 30_000;
@@ -98,10 +98,10 @@ export class Asker {
     const { events } = this.checker;
     for (const sketch of ["visitors", ...this.added]) {
       for (const range of windowRangesOf(events))
-        await until(() => this.count({ sketch, ...range }), "a count", PATIENCE_MS);
+        await until(() => this.count({ sketch, ...range }), "a count", WAIT_TIMEOUT_MS);
     }
     for (const some of chunksOf(events, KEYS_PER_LOOKUP))
-      await until(() => this.contains(some, 1000), "a lookup", PATIENCE_MS);
+      await until(() => this.contains(some, 1000), "a lookup", WAIT_TIMEOUT_MS);
   }
 
   /** Asks as a client would: for a complete answer first, and for a partial one only after a 409. */

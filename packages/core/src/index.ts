@@ -24,7 +24,7 @@ export * from "./log/records.ts";
 export * from "./log/translate.ts";
 export type * from "./ports/dedupe.ts";
 export type * from "./ports/log.ts";
-export type * from "./ports/logger.ts";
+export * from "./ports/logger.ts";
 export type * from "./ports/ownership.ts";
 export type * from "./ports/peer.ts";
 export * from "./ports/shards.ts";

@@ -1,7 +1,6 @@
 import { ignoreUnavailable, retry, type Task, together } from "@sketchd/async";
-import type { Lease, Logger, SourceLease } from "@sketchd/core";
+import { type Lease, type Logger, type SourceLease, throttled } from "@sketchd/core";
 import { RoutedBatchWriter } from "@sketchd/fold";
-import { throttled } from "@sketchd/runtime";
 import { Forwarder } from "./forwarder/forwarder.ts";
 import { Reporter } from "./forwarder/reporter.ts";
 import type { ForwarderLag } from "./metrics.ts";

@@ -11,9 +11,9 @@ import {
   type Sketch,
   SketchdError,
   type Source,
+  throttled,
 } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import { throttled } from "@sketchd/runtime";
 import type { Registry } from "prom-client";
 import { checked } from "./checked.ts";
 import { MergerMetrics } from "./metrics.ts";

@@ -1,7 +1,7 @@
 export type * from "./answers.ts";
 export { queryRoutes } from "./http/routes.ts";
 export { readCountQuestion } from "./http/validation.ts";
-export { EventIngester as Inbox } from "./ingest/event-ingester.ts";
+export { EventIngester } from "./ingest/event-ingester.ts";
 export { count } from "./questions/count.ts";
 export { describeGap } from "./questions/gaps.ts";
 export { windowFor } from "./questions/time/steps.ts";

@@ -1,6 +1,5 @@
 import { ignoreUnavailable, Semaphore, sleep, together } from "@sketchd/async";
-import { SketchdError, type SourceLease } from "@sketchd/core";
-import { throttled } from "@sketchd/runtime";
+import { SketchdError, type SourceLease, throttled } from "@sketchd/core";
 import { SketchError } from "@sketchd/sketch";
 import type { Registry } from "prom-client";
 import { Copier, type CopierContext } from "./copier.ts";

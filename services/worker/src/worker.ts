@@ -25,9 +25,10 @@ import {
   type Source,
   type SourceDefinition,
   type SourceLease,
+  throttled,
 } from "@sketchd/core";
 import { EventFolder } from "@sketchd/fold";
-import { EventMetrics, throttled } from "@sketchd/runtime";
+import { EventMetrics } from "@sketchd/runtime";
 import type { Registry } from "prom-client";
 import { DeadLetterBuffer } from "./dead-letter-buffer.ts";
 import { Partition, type SketchCursor } from "./partition.ts";

@@ -6,7 +6,7 @@ import type { Admin } from "kafkajs";
 import { SESSION_TIMEOUT_MS } from "../../../packages/kafka/src/group/session.ts";
 import { flipBit, until } from "../../support/index.ts";
 import { CHECKPOINT_TRAPS, type Fault, kill, pause, scale, wipe } from "../faults.ts";
-import { type Node, PATIENCE_MS } from "../fleet.ts";
+import { type Node, WAIT_TIMEOUT_MS } from "../fleet.ts";
 import type { Stage } from "./stage.ts";
 
 /** Without this, concurrent runs that share the link would heal each other's outages. */
@@ -30,7 +30,7 @@ function onAllProcesses(end: (stage: Stage, nodes: Node[]) => Promise<void>): Fa
       return true;
     }
     while (!(await stage.outage.runExclusive(attempt)))
-      await until(() => stage.processFaults === 0, "the other faults", PATIENCE_MS);
+      await until(() => stage.processFaults === 0, "the other faults", WAIT_TIMEOUT_MS);
   };
 }
 
@@ -50,7 +50,7 @@ async function swapBrokers(admin: Admin, topics: string[]): Promise<void> {
   await until(
     async () => isDeepStrictEqual(await assignmentsOf((replicas) => replicas), wanted),
     "the move",
-    PATIENCE_MS,
+    WAIT_TIMEOUT_MS,
   );
 }
 
@@ -88,7 +88,7 @@ export const DEDUPE_FAULTS = {
     ];
     // A member that could not leave its consumer group stays in it until its session times out.
     for (const [{ topics }, group] of groups)
-      await until(() => topics.admin.deleteGroups([group]), `group ${group} to go`, PATIENCE_MS);
+      await until(() => topics.admin.deleteGroups([group]), `group ${group} to go`, WAIT_TIMEOUT_MS);
   }),
 
   "delete the routed topic": onAllProcesses(async (stage, nodes) => {

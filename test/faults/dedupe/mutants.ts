@@ -1,6 +1,6 @@
 import type { Patch } from "../bundle.ts";
 
-/** No mutant: the filter only spares lookups, so the output must be the same. */
+/** This is not a mutant: the filter only saves lookups, so the output must be the same without it. */
 export const ALWAYS_MAYBE: Patch = {
   file: "services/dedupe/src/forwarder/id-store.ts",
   find: "generation.filter.markPresent(hashes, maybe);",

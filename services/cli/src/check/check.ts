@@ -5,10 +5,11 @@ import {
   SketchdError,
   type Source,
   type SourceDefinition,
+  throttled,
 } from "@sketchd/core";
 import { decoded } from "@sketchd/formats";
 import { inspectKafka } from "@sketchd/kafka";
-import { type Config, throttled } from "@sketchd/runtime";
+import type { Config } from "@sketchd/runtime";
 import { printable } from "../client/text.ts";
 import { planOf } from "./plan.ts";
 import { configReport, sampleReport } from "./report.ts";

@@ -1,5 +1,5 @@
 import { type Field, formatDuration, listAt, type Sketch, SketchdError } from "@sketchd/core";
-import { count, type CountAnswer, Inbox, readCountQuestion, windowFor } from "@sketchd/query";
+import { count, type CountAnswer, EventIngester, readCountQuestion, windowFor } from "@sketchd/query";
 import { type Config, parseConfig } from "@sketchd/runtime";
 import type { Command } from "commander";
 import { collect, collectPair, type Pair, print } from "../client/flags.ts";
@@ -51,11 +51,11 @@ async function scan(paths: string[], flags: ScanFlags): Promise<void> {
   const [summary, found] = [new Summary(), new FieldsFound()];
   const answer = await withTemporaryPipeline(config, async (pipeline): Promise<CountAnswer> => {
     const sketch = pipeline.sketches[0]!;
-    const inbox = new Inbox(pipeline, { ...sketch.source, timeZone: tz });
+    const ingester = new EventIngester(pipeline, { ...sketch.source, timeZone: tz });
     await withProgress(paths, async (onRead) => {
       for (const path of paths) {
-        const events = found.watch(readEvents(path, inbox.members, onRead), fieldsOf(sketch));
-        summary.add(path, await inbox.post(events));
+        const events = found.watch(readEvents(path, ingester.members, onRead), fieldsOf(sketch));
+        summary.add(path, await ingester.post(events));
       }
     });
     requireFields(sketch, summary, found);

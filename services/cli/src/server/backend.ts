@@ -1,22 +1,23 @@
 // Opens the ports that the roles run on. Only this file knows whether sketchd runs on Kafka or standalone.
-import type {
-  DeadLetters,
-  DedupeDefinition,
-  DedupeGroups,
-  DedupePorts,
-  Log,
-  Logger,
-  OpenTable,
-  Owners,
-  Ownership,
-  Peer,
-  Source,
-  SourceDefinition,
-  Store,
+import {
+  type DeadLetters,
+  type DedupeDefinition,
+  type DedupeGroups,
+  type DedupePorts,
+  type Log,
+  type Logger,
+  type OpenTable,
+  type Owners,
+  type Ownership,
+  type Peer,
+  type Source,
+  type SourceDefinition,
+  type Store,
+  throttled,
 } from "@sketchd/core";
 import { decoded } from "@sketchd/formats";
 import { connectKafka } from "@sketchd/kafka";
-import { type Config, throttled } from "@sketchd/runtime";
+import type { Config } from "@sketchd/runtime";
 import {
   type Disk,
   localTables,

@@ -10,8 +10,8 @@ import {
   type Source,
   type SourceProgress,
   sourceProgressOf,
+  throttled,
 } from "@sketchd/core";
-import { throttled } from "@sketchd/runtime";
 import { Commits } from "./commits.ts";
 import { Timeline } from "./timeline.ts";
 

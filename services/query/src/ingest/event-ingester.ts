@@ -9,10 +9,11 @@ import {
   type Sketch,
   type SketchDelta,
   type SourceDefinition,
+  throttled,
 } from "@sketchd/core";
 import { EventFolder, type SketchTally } from "@sketchd/fold";
 import { type Lines, type Member, membersOf } from "@sketchd/formats";
-import { EventMetrics, throttled } from "@sketchd/runtime";
+import { EventMetrics } from "@sketchd/runtime";
 import type { PostAnswer } from "../answers.ts";
 import { type Cluster, everyShard, type QueryOptions } from "../options.ts";
 import { write } from "./write.ts";

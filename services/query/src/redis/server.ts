@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { createServer as createTlsServer } from "node:tls";
-import { messageOf, SketchdError } from "@sketchd/core";
-import { type Security, throttled } from "@sketchd/runtime";
+import { messageOf, SketchdError, throttled } from "@sketchd/core";
+import type { Security } from "@sketchd/runtime";
 import type { QueryOptions } from "../options.ts";
 import type { Client } from "./commands/command.ts";
 import { Connection, hangUp } from "./connection.ts";

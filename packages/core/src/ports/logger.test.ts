@@ -1,5 +1,5 @@
 import { jest } from "@jest/globals";
-import { throttled } from "./logging.ts";
+import { throttled } from "./logger.ts";
 
 afterEach(() => jest.useRealTimers());
 
