@@ -1,10 +1,10 @@
-// Compiles the calling package's assembly/index.ts, and writes it as a module so that loading it needs no I/O.
+// Compiles the calling package's assembly/index.ts, and embeds it in a module, so that loading it needs no I/O.
 import { mkdirSync, writeFileSync } from "node:fs";
 import asc from "assemblyscript/asc";
 
 const flags = "-O3 --noAssert --runtime stub --enable simd --uncheckedBehavior always --use abort=";
 
-/** Node 20 doesn't inline WebAssembly calls, and the compiler by itself inlines only the very smallest. */
+/** Node 20 doesn't inline WebAssembly calls, and by default the compiler inlines only the smallest functions. */
 class Inliner {
   afterCompile(module) {
     this.binaryen.setOptimizeLevel(3);

@@ -1,5 +1,3 @@
-// First, because the messages read this setting for their defaults as they load.
-import "./plain-numbers.ts";
-
+// This must load first, because it switches off Long, and the messages compute their defaults as they load.
+export { decodeExactly, encodeLarge, resolveWithoutMissingExtensions } from "./protobufjs.ts";
 export { sketchd as pb } from "../generated/messages.js";
-export { encodeLarge } from "./large.ts";

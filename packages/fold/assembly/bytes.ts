@@ -1,17 +1,17 @@
-// Memory is read a word or a vector at a time, so everything that holds text ends in slack.
+// Memory is read a word or a vector at a time, so every buffer that holds text has spare bytes at its end.
 
 const SLACK_BYTES = 32;
 
 /**
- * Bytes that grow at the end. The allocator frees nothing, so an address taken before the buffer moved still
- * reads what it did; growing fourfold keeps the abandoned blocks few, and room costs nothing until it is used.
+ * A growable buffer. The allocator never frees, so an address taken before the buffer moved still reads the old
+ * content. Growing fourfold keeps the abandoned blocks few, and spare capacity costs nothing until it is used.
  */
 export class Bytes {
   start: usize = heap.alloc(SLACK_BYTES);
   length: i32 = 0;
   private capacity: i32 = 0;
 
-  /** Adds `count` bytes of any content, and returns their address. */
+  /** Appends `count` uninitialized bytes, and returns their address. */
   extend(count: i32): usize {
     const length = this.length;
     if (count > this.capacity - length) this.grow(length + count);
@@ -19,7 +19,7 @@ export class Bytes {
     return this.start + length;
   }
 
-  /** Forgets the content, and returns the address of `count` bytes. */
+  /** Discards the content, and returns the address of `count` uninitialized bytes. */
   reset(count: i32): usize {
     this.length = 0;
     return this.extend(count);
@@ -31,14 +31,14 @@ export class Bytes {
   }
 }
 
-/** Texts that had to be rewritten, such as unescaped strings. Emptied for each event. */
+/** Holds text that had to be rewritten, such as unescaped strings. It is emptied for each event. */
 export const scratch = new Bytes();
 
 export function byteAt(at: usize): i32 {
   return load<u8>(at);
 }
 
-/** The `count` bytes at `at`, fewer than eight, as a word. */
+/** Reads the `count` bytes at `at`, which must be fewer than eight, as one word. */
 export function partialWord(at: usize, count: i32): u64 {
   return load<u64>(at) & (((<u64>1) << (<u64>count * 8)) - 1);
 }
@@ -52,13 +52,13 @@ export function equalBytes(a: usize, b: usize, length: i32): bool {
   return partialWord(a, length) == partialWord(b, length);
 }
 
-/** May write 15 bytes too many. For short texts it beats memory.copy, which leaves WebAssembly. */
-export function copyLoosely(to: usize, from: usize, length: i32): void {
+/** Copies, writing up to 15 bytes too many. For short text this beats memory.copy, which leaves WebAssembly. */
+export function copyWithOverrun(to: usize, from: usize, length: i32): void {
   for (let i = 0; i < length; i += 16) v128.store(to + i, v128.load(from + i));
 }
 
-/** A copy that lives as long as the kernel. */
-export function keep(start: usize, length: i32): usize {
+/** Returns a copy that lives as long as the kernel. */
+export function permanentCopy(start: usize, length: i32): usize {
   const copy = heap.alloc(length + SLACK_BYTES);
   memory.copy(copy, start, length);
   return copy;

@@ -1,16 +1,16 @@
-// Keys wait here as rows of (slot, hash), where a slot numbers a cell. Appending touches no state of any sketch,
-// so it stays in cache; a drain sorts the rows by slot, and hands over each cell's hashes side by side.
+// Folded keys are buffered here as rows of (slot, hash), where a slot is a cell's number. Appending a row touches no
+// sketch state, so it stays in the CPU cache. A drain sorts the rows by slot, and gives the host each cell's hashes.
 //
-// Cells are looked up many at a time, which is several times as quick. Until then a row has its cell's name.
+// Looking cells up in batches is several times as fast. Until its lookup, a row refers to its cell by name.
 
 import { Bytes } from "./bytes";
 import { Extractor } from "./extractor";
 import { onCell, onGroup } from "./host";
 import { addEntry, Entry, ENTRY_BYTES, Interner } from "./interner";
 
-/** Past this the groups are numbered afresh, and the host must work out their names and shards again. */
+/** Past this size the groups are renumbered from 0, and the host must compute their names and shards again. */
 const KNOWN_GROUPS_BYTES_MAX = 8 << 20;
-/** What their lookups fetch must stay in the cache until it is used. */
+/** The size of a lookup batch. The memory that a batch prefetches must stay in the CPU cache until it is used. */
 const NAMES_MAX = 128;
 const NONE = -1;
 
@@ -20,7 +20,7 @@ const SKETCH_BYTES = 2;
 
 class Row {
   hash: u64;
-  /** Until its name is looked up, where that is in `names`. */
+  /** The cell's slot. Until the lookup, this is the offset of the cell's name in `names`. */
   slot: i32;
 }
 
@@ -28,8 +28,8 @@ class Cell {
   window: f64;
   sketch: i32;
   group: i32;
-  /** During a drain: how many rows it has, and then where its next hash goes. */
-  cursor: i32;
+  /** Used during a drain: first the cell's number of rows, and then the index at which its next hash goes. */
+  end: i32;
 }
 
 const ROW_BYTES = <i32>offsetof<Row>();
@@ -42,13 +42,13 @@ const rows = new Bytes();
 const sorted = new Bytes();
 const ordering = new Bytes();
 
-/** The entries that await their lookup. */
+/** The cell names that wait for their lookup, as a list of entries. */
 const names = new Bytes();
 let nameCount = 0;
 const groupNames = new Bytes();
-/** The rows before this have slots. */
+/** The rows before this byte offset have been given their slots. */
 let slottedBytes = 0;
-/** By sketch, where its latest name is in `names`. */
+/** For each sketch, the offset of its latest cell name in `names`. */
 const latestNames: i32[] = [];
 
 /** Returns the new sketch's number. */
@@ -65,7 +65,7 @@ export function addRows(
   hashes: usize,
 ): void {
   let name = latestNames[sketch];
-  // With no groups, event after event goes to one cell.
+  // Without `by` fields, consecutive events of one window go to the same cell, and share its name.
   if (extractor.by.length > 0 || name == NONE || load<f64>(entryAt(names, name).text) != window)
     name = addName(sketch, window, extractor, combination);
 
@@ -102,7 +102,7 @@ function lookUpNames(): void {
   latestNames.fill(NONE);
 }
 
-/** Of the names that were given slots from `first` on. */
+/** Creates the cells of the names that were given slots from `first` on. */
 function openCells(first: i32): void {
   groupNames.length = 0;
   for (let slot = first, name = entryAt(names, 0); slot < slots.count; name = name.next) {
@@ -111,7 +111,7 @@ function openCells(first: i32): void {
     const cell = changetype<Cell>(cells.extend(CELL_BYTES));
     cell.window = load<f64>(name.text);
     cell.sketch = load<u16>(name.text + WINDOW_BYTES);
-    cell.cursor = 0;
+    cell.end = 0;
     addEntry(groupNames, name.text + WINDOW_BYTES, name.length - WINDOW_BYTES);
   }
 
@@ -134,8 +134,8 @@ export function drain(): void {
   const hashes = sortRows(order);
   for (let i = 0, start = 0; i < slots.count; i++) {
     const cell = cellAt(load<i32>(order + i * 4));
-    onCell(cell.sketch, cell.group, cell.window, hashes + start * 8, cell.cursor - start);
-    start = cell.cursor;
+    onCell(cell.sketch, cell.group, cell.window, hashes + start * 8, cell.end - start);
+    start = cell.end;
   }
   rows.length = cells.length = slottedBytes = 0;
   slots.clear();
@@ -143,8 +143,8 @@ export function drain(): void {
 }
 
 /**
- * The slots, in about the order of their groups' numbers. The host and the mergers then go through their memory
- * as they filled it, and not at random. A counting sort, into no more bins than there are cells.
+ * Returns the slots, roughly sorted by group number, so that the host and the mergers visit their memory in the order
+ * in which they filled it. This is a counting sort with no more bins than there are cells.
  */
 function orderByGroup(): usize {
   const count = slots.count;
@@ -169,22 +169,22 @@ function postIncrement(at: usize): i32 {
   return before;
 }
 
-/** A counting sort, into this order of slots. It leaves each cell's cursor at the end of its hashes. */
+/** Counting-sorts the hashes into the given order of slots. Leaves each cell's `end` just past its hashes. */
 function sortRows(order: usize): usize {
   const end = rows.start + rows.length;
-  for (let at = rows.start; at < end; at += ROW_BYTES) cellAt(changetype<Row>(at).slot).cursor++;
+  for (let at = rows.start; at < end; at += ROW_BYTES) cellAt(changetype<Row>(at).slot).end++;
   let total = 0;
   for (let i = 0; i < slots.count; i++) {
     const cell = cellAt(load<i32>(order + i * 4));
-    const count = cell.cursor;
-    cell.cursor = total;
+    const count = cell.end;
+    cell.end = total;
     total += count;
   }
   const hashes = sorted.reset(total * 8);
   for (let at = rows.start; at < end; at += ROW_BYTES) {
     const row = changetype<Row>(at);
     const cell = cellAt(row.slot);
-    store<u64>(hashes + cell.cursor++ * 8, row.hash);
+    store<u64>(hashes + cell.end++ * 8, row.hash);
   }
   return hashes;
 }

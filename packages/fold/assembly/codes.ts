@@ -1,7 +1,7 @@
-// Numbers that the kernel and its host both know. The host imports this file too, so it is plain TypeScript.
+// Constants that the kernel shares with its host. The host imports this file too, so it is plain TypeScript.
 
 /** Why an event was rejected. */
-export enum Fault {
+export enum Rejection {
   BadRecord,
   BadBatch,
   TooLarge,
@@ -16,7 +16,7 @@ export enum Fault {
   Untranslated,
 }
 
-/** Where in a record a path begins. */
+/** The part of a record in which a path begins. */
 export enum Root {
   Body,
   Headers,
@@ -24,17 +24,17 @@ export enum Root {
   Value,
 }
 
-export enum Test {
+export enum Operator {
   OneOf,
   Present,
   Prefixed,
   Containing,
 }
 
-/** In a group's bytes, each value follows its 16-bit length. This length stands for null. */
+/** In a serialized group, each value follows its 16-bit length. This length stands for null. */
 export const NULL_LENGTH = 0xffff;
 
-/** Where the fields of an event in a parcel begin. */
+/** The byte offsets of an event's fields in a routed batch. */
 export enum Packed {
   Offset = 0,
   Timestamp = 8,
@@ -44,5 +44,5 @@ export enum Packed {
   Id = 28,
 }
 
-/** In place of an id's length. */
+/** The id length of an event that has no id. */
 export const NO_ID = -1;

@@ -1,15 +1,15 @@
-// Decides what one sketch takes from the current event. It knows nothing of hashes, windows or cells.
+// Extracts one sketch's keys and groups from the current event. It knows nothing of hashes, windows or cells.
 
-import { Bytes, copyLoosely } from "./bytes";
+import { Bytes, copyWithOverrun } from "./bytes";
 import { NULL_LENGTH } from "./codes";
 import { Field } from "./fields";
-import { Filter } from "./filters";
+import { WhereClause } from "./where";
 import { eventBytes, groupBytes, keyBytes, keysPerEvent } from "./limits";
 import { isUtf8 } from "./utf8";
 import { Kind } from "./value";
 
-export enum Verdict {
-  Taken,
+export enum Outcome {
+  Extracted,
   Filtered,
   MissingKey,
   BadKey,
@@ -18,25 +18,25 @@ export enum Verdict {
 export class Extractor {
   readonly key: Field[] = [];
   readonly by: Field[] = [];
-  readonly where: Filter[] = [];
+  readonly where: WhereClause[] = [];
 
-  /** How many combinations the `key` fields' values, and the `by` fields', make in an event that is taken. */
+  /** After a successful `extract`, the number of combinations of the `key` fields' values, and of the `by` fields'. */
   keyCount: i32 = 0;
   groupCount: i32 = 0;
 
-  extract(): Verdict {
+  extract(): Outcome {
     for (let i = 0; i < this.where.length; i++) {
-      const filter = this.where[i];
-      if (filter.field.read().overflowed) return Verdict.BadKey;
-      if (!filter.passes()) return Verdict.Filtered;
+      const clause = this.where[i];
+      if (clause.field.read().overflowed) return Outcome.BadKey;
+      if (!clause.passes()) return Outcome.Filtered;
     }
 
-    // Counted in doubles, because products of array lengths overflow integers.
+    // The counts are doubles, because products of array lengths can overflow an integer.
     let keys: f64 = 1;
     let usable = true;
     for (let i = 0; i < this.key.length; i++) {
       const field = this.key[i].read();
-      if (field.count == 0) return Verdict.MissingKey;
+      if (field.count == 0) return Outcome.MissingKey;
       if (!canBeKey(field)) usable = false;
       keys *= field.count;
     }
@@ -50,13 +50,13 @@ export class Extractor {
       groups *= field.count + i32(field.hasNull);
     }
 
-    if (!usable || keys * groups > keysPerEvent || groups * longestGroup > eventBytes) return Verdict.BadKey;
+    if (!usable || keys * groups > keysPerEvent || groups * longestGroup > eventBytes) return Outcome.BadKey;
     this.keyCount = <i32>keys;
     this.groupCount = <i32>groups;
-    return Verdict.Taken;
+    return Outcome.Extracted;
   }
 
-  /** Appends one of the event's groups: each value after its length. */
+  /** Serializes one of the event's groups: each `by` value, prefixed with its length. */
   writeGroup(to: Bytes, combination: i32): void {
     for (let i = 0; i < this.by.length; i++) {
       const field = this.by[i];
@@ -72,7 +72,7 @@ export class Extractor {
         const value = field.at(choice);
         const at = to.extend(2 + value.length);
         store<u16>(at, value.length);
-        copyLoosely(at + 2, value.start, value.length);
+        copyWithOverrun(at + 2, value.start, value.length);
       }
     }
   }

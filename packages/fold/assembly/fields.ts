@@ -3,30 +3,30 @@ import { normalizeNumber } from "./json/numbers";
 import { nextElement } from "./json/scanner";
 import { unescape } from "./json/strings";
 import { eventBytes, keysPerEvent } from "./limits";
-import { Place } from "./places";
+import { PathNode } from "./paths";
 import { Kind, Value } from "./value";
 
 let currentEvent: u64 = 0;
 const element = new Value();
 
-/** Makes every field read its values anew. */
-export function forgetFields(): void {
+/** Makes every field read its values again, from the next event. */
+export function invalidateFields(): void {
   currentEvent++;
   scratch.length = 0;
 }
 
-/** The texts that an event holds at the first of some paths that is not null. Sketches share fields. */
+/** The values that an event has at the first of `paths` that is not null. Sketches share Field objects. */
 export class Field {
-  readonly paths: Place[] = [];
+  readonly paths: PathNode[] = [];
 
-  /** Of the values, which leave nulls out. */
+  /** The number of values, their kinds as a mask, and the greatest length. Nulls are not among the values. */
   count: i32 = 0;
   kinds: i32 = 0;
   longest: i32 = 0;
-  /** Also set where there is nothing else: a missing member, or an empty array. */
+  /** Whether the field holds a null. A missing member and an empty array count as null too. */
   hasNull: bool = false;
   isArray: bool = false;
-  /** An array was too large to read whole, so the values must not be used. */
+  /** Set if an array was too large to read in full. The values must then not be used. */
   overflowed: bool = false;
 
   private readonly values: Bytes = new Bytes();
@@ -36,7 +36,7 @@ export class Field {
     return changetype<Value>(this.values.start + index * offsetof<Value>());
   }
 
-  /** Brings the field up to the current event. */
+  /** Reads the field from the current event, unless that has been done already. */
   read(): Field {
     if (this.event != currentEvent) this.collect();
     return this;
@@ -47,10 +47,10 @@ export class Field {
     this.count = this.kinds = this.longest = this.values.length = 0;
     this.hasNull = this.isArray = this.overflowed = false;
     for (let i = 0; i < this.paths.length; i++) {
-      const place = this.paths[i];
-      if (place.value.kind == Kind.Null || !place.isCurrent) continue;
-      if (place.value.kind == Kind.Array) this.addElements(place.value.start);
-      else this.add(place.value);
+      const node = this.paths[i];
+      if (node.value.kind == Kind.Null || !node.isCurrent) continue;
+      if (node.value.kind == Kind.Array) this.addElements(node.value.start);
+      else this.add(node.value);
       break;
     }
     if (this.count == 0) this.hasNull = true;
@@ -62,7 +62,7 @@ export class Field {
     for (let at = nextElement(array, element); at != 0; at = nextElement(at, element)) {
       if (element.kind == Kind.Null) this.hasNull = true;
       else this.add(element);
-      // Written out, numbers such as 1e60000 can be far larger than their event.
+      // Written out in full, a number such as 1e60000 can be far larger than its event.
       this.overflowed = this.count > keysPerEvent || scratch.length - scratchBefore > eventBytes;
       if (this.overflowed) return;
     }

@@ -1,5 +1,5 @@
-// A key's hash is MurmurHash64A of its bytes. A composite's is that of its parts' hashes, side by side:
-// no other split gives the same input, and a long part is hashed once however many keys it is in.
+// A key's hash is MurmurHash64A of its bytes. A composite key's hash is the hash of its parts' concatenated hashes. So
+// ("ab", "c") differs from ("a", "bc"), and a long part is hashed once however many keys contain it.
 
 import { murmur64 } from "../../sketch/assembly/murmur";
 import { Bytes } from "./bytes";
@@ -9,7 +9,7 @@ const valueHashes = new Bytes();
 const compositeHashes = new Bytes();
 const parts = new Bytes();
 
-/** The address of the hashes of the extractor's `keyCount` keys. */
+/** Hashes the extractor's `keyCount` keys, and returns the address of the hashes. */
 export function hashKeys(extractor: Extractor): usize {
   valueHashes.length = 0;
   for (let i = 0; i < extractor.key.length; i++) {

@@ -1,20 +1,20 @@
 // The fold kernel. An event passes through it in this order:
 //
 //   records, lines   find the event in its framing
-//   events           check it (json/, which fills in places) and read its time
-//   extractor        for each sketch: fields, filters, and a verdict
+//   events           validate it (json/, which fills in the nodes of paths) and read its time
+//   extractor        for each sketch: read the fields, and test the `where` clauses
 //   sketches         hash the keys or read them as ids, and add them to cells
 //
-// For dedupe, records go to parcels in place of events, and meet the same scanner and extractor.
+// For dedupe, `records` passes events to `routed-batches`, which uses the same scanner and extractor.
 
 import { Bytes, scratch } from "./bytes";
 import { normalizeNumber, scanNumber } from "./json/numbers";
 import { Kind, Value } from "./value";
 
 export { drain, pendingBytes } from "./cells";
-export { begin, finish, latenessMs, ride, setTimeField } from "./events";
+export { begin, finish, latenessMs, includeSketch, setTimeField } from "./events";
 export { acceptedLines, foldLines } from "./lines";
-export { addIdField, drainParcels, packFor, setHome } from "./parcels";
+export { addIdField, drainRoutedBatches, startPacking, setSourcePartition } from "./routed-batches";
 export * from "./plan";
 export { foldRecords } from "./records";
 export { useZone } from "./time";
@@ -22,12 +22,12 @@ export { useZone } from "./time";
 const input = new Bytes();
 const number = new Value();
 
-/** Where the host may write `length` bytes, in place of those it wrote last. */
+/** Returns the address at which the host may write `length` bytes, replacing its previous input. */
 export function reserveInput(length: i32): usize {
   return input.reset(length);
 }
 
-/** The length of a literal's plain decimal, which is left at `numberStart`; 0 if it has none. */
+/** Normalizes a JSON number to a plain decimal at `numberStart`. Returns its length, or 0 if there is none. */
 export function readNumber(start: usize, length: i32): i32 {
   store<u8>(start + length, 0);
   if (scanNumber(start) != start + length) return 0;

@@ -1,14 +1,14 @@
-import { Bytes, copyLoosely, equalBytes, partialWord } from "./bytes";
+import { Bytes, copyWithOverrun, equalBytes, partialWord } from "./bytes";
 import { random } from "./host";
 
 const BUCKETS_MIN = 64;
 
-// Events choose the texts. With a hash that they could predict, they could put them all in one bucket.
+// The strings come from events. With a predictable hash, crafted events could put them all in one bucket.
 const SEED = randomWord();
 const FIRST_MULTIPLIER = randomWord() | 1;
 const SECOND_MULTIPLIER = randomWord() | 1;
 
-/** Followed by its text. */
+/** The header of a string, whose bytes follow it in memory. */
 export class Entry {
   hash: u32;
   id: i32;
@@ -18,7 +18,7 @@ export class Entry {
     return changetype<usize>(this) + ENTRY_BYTES;
   }
 
-  /** In a list, entries stand side by side. */
+  /** The entries of a list are adjacent in memory. */
   get next(): Entry {
     return changetype<Entry>(this.text + this.length);
   }
@@ -26,22 +26,22 @@ export class Entry {
 
 export const ENTRY_BYTES = <i32>offsetof<Entry>();
 
-/** Adds a copy of a text to a list of entries. */
+/** Appends a copy of a string to a list of entries. */
 export function addEntry(list: Bytes, start: usize, length: i32): Entry {
   const entry = changetype<Entry>(list.extend(ENTRY_BYTES + length));
   entry.length = length;
-  copyLoosely(entry.text, start, length);
+  copyWithOverrun(entry.text, start, length);
   return entry;
 }
 
-/** Numbers texts from 0, in the order of their first appearance. Open addressing, at most half full. */
+/** Numbers strings from 0, in order of first appearance. The table has open addressing and is at most half full. */
 export class Interner {
   count: i32 = 0;
   private readonly entries: Bytes = new Bytes();
-  /** The offset in `entries` of each text, just past its Entry; 0 in an empty bucket. */
+  /** Each bucket holds the offset in `entries` of a string's bytes, just past its Entry, or 0 if it is empty. */
   private readonly buckets: Bytes = new Bytes();
   private mask: u32 = 0;
-  /** Means nothing; it keeps the compiler from dropping the reads in `internAll`. */
+  /** This value is never read. Storing it keeps the compiler from dropping the prefetches in `internAll`. */
   private prefetched: i32 = 0;
 
   constructor() {
@@ -53,7 +53,7 @@ export class Interner {
   }
 
   clear(): void {
-    // The next round will likely have as many, and growing there by doubling would hash them all twice more.
+    // The table is likely to reach the same size again, and growing there by doubling would rehash each string twice.
     const bucketCount = max(BUCKETS_MIN, 2 << (32 - clz(this.count)));
     this.count = this.entries.length = 0;
     this.rebuild(bucketCount);
@@ -68,8 +68,8 @@ export class Interner {
   }
 
   /**
-   * Sets the ids of a short list of entries. A lookup misses the cache twice, so first it reads all the buckets,
-   * and then what they point to, in loops so short that the processor fetches many at once.
+   * Sets the ids of a short list of entries. A lookup misses the CPU cache twice, so this first prefetches all the
+   * buckets and then their entries, in loops so short that the processor overlaps the fetches.
    */
   internAll(first: Entry, count: i32): void {
     let read = 0;
@@ -96,7 +96,7 @@ export class Interner {
     return this.buckets.start + (index & this.mask) * 4;
   }
 
-  /** The bucket that holds the text, or the empty one where it belongs. */
+  /** Returns the bucket that holds the string, or the empty bucket where it belongs. */
   private bucketOf(hash: u32, start: usize, length: i32): usize {
     let index = hash;
     while (true) {
@@ -142,7 +142,7 @@ function hashOf(at: usize, length: i32): u32 {
   return <u32>mix(hash ^ partialWord(at, length));
 }
 
-/** Two rounds: after one, a flipped top bit would have the same effect whatever the multiplier. */
+/** Mixes in two rounds: after only one, a flipped top bit would have the same effect whatever the multiplier. */
 function mix(word: u64): u64 {
   word *= FIRST_MULTIPLIER;
   word = (word ^ (word >> 32)) * SECOND_MULTIPLIER;

@@ -2,14 +2,14 @@ import { isSpace, NEWLINE, RETURN } from "./ascii";
 import { byteAt, partialWord } from "./bytes";
 import { foldEvent } from "./events";
 import { eventBytes } from "./limits";
-import { headers, recordKey, recordValue } from "./places";
+import { headers, recordKey, recordValue } from "./paths";
 import { Kind } from "./value";
 
 const BYTE_ORDER_MARK: u64 = 0xbfbbef;
 
 let accepted = 0;
 
-/** Folds each line that is not blank, and returns how many lines there were. */
+/** Folds each line that is not blank, and returns the number of lines, including blank ones. */
 export function foldLines(start: usize, length: i32, firstLine: f64): i32 {
   const end = start + length;
   store<u8>(end, NEWLINE);
@@ -20,7 +20,7 @@ export function foldLines(start: usize, length: i32, firstLine: f64): i32 {
   let lines = 0;
   for (let at = start; at < end; lines++) {
     const newline = findNewline(at);
-    // On any line, since files get concatenated.
+    // A byte-order mark may start any line, since files get concatenated.
     if (partialWord(at, 3) == BYTE_ORDER_MARK) at += 3;
     const lineEnd = newline > at && byteAt(newline - 1) == RETURN ? newline - 1 : newline;
     recordValue.value.set(Kind.Raw, at, <i32>(lineEnd - at));
@@ -30,7 +30,7 @@ export function foldLines(start: usize, length: i32, firstLine: f64): i32 {
   return lines;
 }
 
-/** Of the last call to `foldLines`. */
+/** The number of lines that the last call to `foldLines` accepted. */
 export function acceptedLines(): i32 {
   return accepted;
 }
@@ -44,7 +44,7 @@ function findNewline(at: usize): usize {
 }
 
 function isBlank(at: usize, end: usize): bool {
-  // The host cuts an oversized line short, and an event may lie in what it left out.
+  // The host truncates an oversized line, and the part that it left out may hold an event.
   if (end - at > <usize>eventBytes) return false;
   while (at < end && isSpace(byteAt(at))) at++;
   return at == end;

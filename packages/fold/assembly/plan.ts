@@ -1,18 +1,18 @@
-// The host describes its sketches through these calls, once. It holds the objects as addresses.
+// The host describes its sketches through these calls, once. It refers to the objects by their addresses.
 
-import { Root, Test } from "./codes";
+import { Root, Operator } from "./codes";
 import { Field } from "./fields";
-import { Filter } from "./filters";
-import { body, headers, Place, recordKey, recordValue } from "./places";
+import { WhereClause } from "./where";
+import { body, headers, PathNode, recordKey, recordValue } from "./paths";
 import { Sketch } from "./sketches";
 
-export function rootPlace(root: Root): Place {
+export function rootNode(root: Root): PathNode {
   if (root == Root.Body) return body;
   if (root == Root.Headers) return headers;
   return root == Root.Key ? recordKey : recordValue;
 }
 
-export function childPlace(parent: Place, name: usize, length: i32): Place {
+export function childNode(parent: PathNode, name: usize, length: i32): PathNode {
   return parent.ensureChild(name, length);
 }
 
@@ -20,8 +20,8 @@ export function newField(): Field {
   return new Field();
 }
 
-export function addPath(field: Field, place: Place): void {
-  field.paths.push(place);
+export function addPath(field: Field, node: PathNode): void {
+  field.paths.push(node);
 }
 
 /** Sketches are numbered from 0, in the order of these calls. */
@@ -37,18 +37,18 @@ export function addByField(sketch: Sketch, field: Field): void {
   sketch.extractor.by.push(field);
 }
 
-export function addFilter(
+export function addWhere(
   sketch: Sketch,
   field: Field,
-  test: Test,
+  operator: Operator,
   negated: bool,
   matchesNull: bool,
-): Filter {
-  const filter = new Filter(field, test, negated, matchesNull);
-  sketch.extractor.where.push(filter);
-  return filter;
+): WhereClause {
+  const clause = new WhereClause(field, operator, negated, matchesNull);
+  sketch.extractor.where.push(clause);
+  return clause;
 }
 
-export function addOperand(filter: Filter, start: usize, length: i32): void {
-  filter.addOperand(start, length);
+export function addOperand(clause: WhereClause, start: usize, length: i32): void {
+  clause.addOperand(start, length);
 }

@@ -5,21 +5,21 @@
 //   header count | for each header: name length, name, value length, value
 
 import { byteAt } from "./bytes";
-import { Fault } from "./codes";
+import { Rejection } from "./codes";
 import { countTombstone, filledUp, foldEvent, reject } from "./events";
-import { isPacking, packEvent } from "./parcels";
-import { headers, recordKey, recordValue } from "./places";
+import { isPacking, packEvent } from "./routed-batches";
+import { headers, recordKey, recordValue } from "./paths";
 import { Kind, Value } from "./value";
 
 /** A Schema Registry serializer puts a zero byte and a 32-bit schema id before the JSON. */
 const REGISTRY_PREFIX_BYTES = 5;
 
-// No read passes `limit`. One that would sets `damaged`, and gives a harmless result.
-let cursor: usize = 0;
+// No read goes past `limit`. A read that would do so sets `damaged`, and returns a harmless value.
+let readAt: usize = 0;
 let limit: usize = 0;
 let damaged = false;
 
-/** Where the next record's translation is, if the batch has them: a 32-bit length, and that much JSON. */
+/** The address of the next record's translation, a 32-bit length and that much JSON; 0 if the batch has none. */
 let translations: usize = 0;
 
 const payload = new Value();
@@ -27,7 +27,7 @@ const json = new Value();
 const headerName = new Value();
 const unwanted = new Value();
 
-/** Returns the offset to go on from, early if it filled up. `appendTime` is NaN unless the broker stamps the records. */
+/** Returns the offset to resume at, early if the kernel filled up. `appendTime` is NaN without LogAppendTime. */
 export function foldRecords(
   start: usize,
   length: i32,
@@ -43,13 +43,13 @@ export function foldRecords(
   translations = isTranslated ? end : 0;
   let offset = baseOffset - 1;
   let seen = 0;
-  for (cursor = start; cursor < end && seen < count; cursor = limit) {
+  for (readAt = start; readAt < end && seen < count; readAt = limit) {
     limit = end;
     damaged = false;
     const recordLength = readVarint();
-    if (recordLength < 1 || recordLength > <i64>(end - cursor)) break;
-    limit = cursor + <usize>recordLength;
-    cursor++;
+    if (recordLength < 1 || recordLength > <i64>(end - readAt)) break;
+    limit = readAt + <usize>recordLength;
+    readAt++;
     const timestamp = baseTimestamp + <f64>readVarint();
     const ownOffset = baseOffset + <f64>readVarint();
     if (ownOffset <= offset || ownOffset >= nextOffset) damaged = true;
@@ -60,20 +60,20 @@ export function foldRecords(
     if (filledUp && seen < count) return offset + 1;
   }
 
-  // Past a wrong length, no later record can be found.
+  // After a wrong record length, no later record can be found.
   const firstLost = max(offset + 1, from);
   const lost = offset >= from ? count - seen : <i32>min<f64>(count - seen, nextOffset - firstLost);
-  if (lost > 0 || cursor < end) reject(firstLost, Fault.BadBatch, 0, max(lost, 1));
+  if (lost > 0 || readAt < end) reject(firstLost, Rejection.BadBatch, 0, max(lost, 1));
   return nextOffset;
 }
 
 function foldRecord(offset: f64, timestamp: f64): void {
-  const body = cursor;
+  const body = readAt;
   readBytes(recordKey.value);
   readBytes(payload);
   readHeaders();
-  if (damaged || cursor != limit) {
-    reject(offset, Fault.BadRecord);
+  if (damaged || readAt != limit) {
+    reject(offset, Rejection.BadRecord);
     return;
   }
   recordValue.value.set(payload.kind, payload.start, payload.length);
@@ -85,7 +85,7 @@ function foldRecord(offset: f64, timestamp: f64): void {
   const end = json.start + json.length;
   if (isPacking) packEvent(json.start, end, offset, timestamp, body, limit);
   else if (payload.kind == Kind.Null) countTombstone();
-  else if (json.kind == Kind.Null) reject(offset, Fault.Untranslated);
+  else if (json.kind == Kind.Null) reject(offset, Rejection.Untranslated);
   else foldEvent(translations == 0 ? payload.start : json.start, json.start, end, offset, timestamp);
 }
 
@@ -100,30 +100,30 @@ function readHeaders(): void {
   for (let left = readVarint(); left != 0 && !damaged; left--) {
     readBytes(headerName);
     if (headerName.kind == Kind.Null) damaged = true;
-    const place = headers.findChild(headerName.start, headerName.length);
-    if (place != null) place.visit();
-    readBytes(place != null ? place.value : unwanted);
+    const node = headers.findChild(headerName.start, headerName.length);
+    if (node != null) node.visit();
+    readBytes(node != null ? node.value : unwanted);
   }
 }
 
 function readBytes(value: Value): void {
   const length = readVarint();
-  if (length < -1 || length > <i64>(limit - cursor)) damaged = true;
+  if (length < -1 || length > <i64>(limit - readAt)) damaged = true;
   if (damaged || length == -1) {
-    value.set(Kind.Null, cursor, 0);
+    value.set(Kind.Null, readAt, 0);
   } else {
-    value.set(Kind.Raw, cursor, <i32>length);
-    cursor += <usize>length;
+    value.set(Kind.Raw, readAt, <i32>length);
+    readAt += <usize>length;
   }
 }
 
 function readVarint(): i64 {
   let zigzag: u64 = 0;
-  for (let at = cursor, shift: u64 = 0; at < limit && shift < 64; shift += 7) {
+  for (let at = readAt, shift: u64 = 0; at < limit && shift < 64; shift += 7) {
     const byte = byteAt(at++);
     zigzag |= (<u64>(byte & 0x7f)) << shift;
     if (byte < 0x80) {
-      cursor = at;
+      readAt = at;
       return (<i64>(zigzag >> 1)) ^ -(<i64>(zigzag & 1));
     }
   }

@@ -1,10 +1,10 @@
 import { addRows, addSketch } from "./cells";
-import { Extractor, Verdict } from "./extractor";
+import { Extractor, Outcome } from "./extractor";
 import { hashKeys } from "./hashes";
 import { onTally } from "./host";
 import { readIds } from "./ids";
 
-/** One sketch's share of folding, and its tally for the current call. */
+/** Folds events into one sketch, and keeps its tally for the current call. */
 export class Sketch {
   readonly extractor: Extractor = new Extractor();
   private readonly index: i32 = addSketch();
@@ -15,7 +15,7 @@ export class Sketch {
   private badKey: i32 = 0;
   private expired: i32 = 0;
 
-  /** `windowMs` is 0 for a sketch with no window. One that `keepsIds` has one key field, which is not hashed. */
+  /** `windowMs` is 0 for a sketch with no window. A sketch that `keepsIds` has one key field, which is not hashed. */
   constructor(
     private readonly windowMs: f64,
     private readonly keepsIds: bool,
@@ -27,19 +27,19 @@ export class Sketch {
   }
 
   fold(time: f64): void {
-    const verdict = this.extractor.extract();
-    const ids = this.keepsIds && verdict == Verdict.Taken ? readIds(this.extractor.key[0]) : 0;
+    const outcome = this.extractor.extract();
+    const ids = this.keepsIds && outcome == Outcome.Extracted ? readIds(this.extractor.key[0]) : 0;
     const window = this.windowMs == 0 ? 0 : floor(time / this.windowMs) * this.windowMs;
-    if (verdict == Verdict.Filtered) this.filtered++;
-    else if (verdict == Verdict.MissingKey) this.missingKey++;
-    else if (verdict == Verdict.BadKey || (this.keepsIds && ids == 0)) this.badKey++;
+    if (outcome == Outcome.Filtered) this.filtered++;
+    else if (outcome == Outcome.MissingKey) this.missingKey++;
+    else if (outcome == Outcome.BadKey || (this.keepsIds && ids == 0)) this.badKey++;
     else if (window < this.horizon) this.expired++;
     else this.add(window, this.keepsIds ? ids : hashKeys(this.extractor));
   }
 
-  report(rider: i32, rejected: i32, tombstone: i32): void {
+  report(index: i32, rejected: i32, tombstone: i32): void {
     onTally(
-      rider,
+      index,
       this.added,
       this.filtered,
       this.missingKey,

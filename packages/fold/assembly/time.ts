@@ -1,4 +1,4 @@
-// An event's time, in whole epoch milliseconds, rounded down. NaN where the text is no time.
+// Parses an event's time as whole epoch milliseconds, rounded down. The functions return NaN for an invalid time.
 
 import { CASE_BIT, COLON, COMMA, DOT, isDigit, LOWER_T, LOWER_Z, MINUS, PLUS, SPACE, ZERO } from "./ascii";
 import { byteAt } from "./bytes";
@@ -10,14 +10,14 @@ const DAY_MS = 86_400_000;
 /** A string of fewer digits is more likely a year or a date than a time before March 1973. */
 const EPOCH_TEXT_DIGITS_MIN = 9;
 
-// The date that was read last, which the next event is likely to share.
+// A cache of the last date that was parsed, which the next event is likely to share.
 let lastDateHead: u64 = 0;
 let lastDateTail: u64 = 0;
 let midnight: f64 = NaN;
 
 let hasZone = false;
 
-/** From now on the host converts the times that have no offset, which are otherwise in UTC. */
+/** Makes the host convert times that have no UTC offset. Without this call, they are read as UTC. */
 export function useZone(): void {
   hasZone = true;
 }
@@ -54,8 +54,8 @@ function parseEpoch(start: usize, end: usize, digitsMin: i32): f64 {
 }
 
 /**
- * A calendar date with an optional time and offset: 2026-03-01T10:00:00.123+01:00 or 20260301T100000Z.
- * It may read a few bytes past `end`, but then can't finish exactly there.
+ * Parses a calendar date with an optional time and offset: 2026-03-01T10:00:00.123+01:00 or 20260301T100000Z. It may
+ * read a few bytes past `end`, but it then can't finish exactly at `end`, and so returns NaN.
  */
 function parseIso(at: usize, end: usize): f64 {
   const dash = i32(byteAt(at + 4) == MINUS);
@@ -89,7 +89,7 @@ function parseDate(at: usize, dash: i32): f64 {
   return <f64>daysSinceEpoch(year, month, day) * DAY_MS;
 }
 
-/** The time that a clock shows on the date of `midnight`. `colon` is 1 where colons part the numbers, otherwise 0. */
+/** Parses a time of day on the date of `midnight`. `colon` is 1 if colons separate the numbers, and otherwise 0. */
 function parseClock(at: usize, end: usize, colon: i32): f64 {
   const hour = twoDigits(at);
   const minute = twoDigits(at + 2 + colon);
@@ -115,7 +115,7 @@ function parseClock(at: usize, end: usize, colon: i32): f64 {
   return at == end ? inZone(local) : local - parseOffset(at, end);
 }
 
-/** Z, +01, +0100 or +01:00. */
+/** Parses a UTC offset: Z, +01, +0100 or +01:00. */
 function parseOffset(at: usize, end: usize): f64 {
   const length = <i32>(end - at);
   const sign = byteAt(at);
@@ -128,7 +128,7 @@ function parseOffset(at: usize, end: usize): f64 {
   return (hours * 60 + minutes) * (sign == MINUS ? -MINUTE_MS : MINUTE_MS);
 }
 
-/** -1 unless both bytes are digits. */
+/** Returns -1 unless both bytes are digits. */
 function twoDigits(at: usize): i32 {
   const tens = <u32>(byteAt(at) - ZERO);
   const units = <u32>(byteAt(at + 1) - ZERO);

@@ -2,7 +2,7 @@
 
 import { byteAt } from "./bytes";
 
-/** The length of the character that starts with the non-ASCII byte at `at`, or 0 if it is malformed. */
+/** Returns the length of the character that starts with the non-ASCII byte at `at`, or 0 if it is malformed. */
 export function sequenceLength(at: usize): i32 {
   const lead = byteAt(at);
   const second = byteAt(at + 1);

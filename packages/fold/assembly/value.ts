@@ -1,23 +1,23 @@
-/** Each is one bit, so that a field can sum up all its values in a mask. */
+/** Each kind is one bit, so that a field can summarize its values in a mask. */
 export enum Kind {
   Null = 0,
   /** Valid UTF-8. */
   Text = 1,
   /** A record's key, value or header: any bytes. */
   Raw = 2,
-  /** A number's plain decimal. */
+  /** A number, normalized to a plain decimal. */
   Whole = 4,
   Fraction = 8,
-  /** Present, but with no text: an object, an array in an array, a number too long to write out. */
+  /** A value that has no text: an object, a nested array, or a number too long to write out. */
   Opaque = 16,
 
-  // As the scanner leaves them. A field turns them into the kinds above.
+  // Only the scanner produces these kinds. A field normalizes them to the kinds above.
   Escaped = 32,
   Number = 64,
   Array = 128,
 }
 
-/** A stretch of an event, or of the scratch buffer. */
+/** A typed range of bytes in an event, or in the scratch buffer. */
 export class Value {
   kind: Kind = Kind.Null;
   start: usize = 0;

@@ -1,4 +1,4 @@
-// Dates as people and spreadsheets write them in files. Only what can be read one way is taken.
+// Parses dates as people and spreadsheets write them in files. Only unambiguous dates are accepted.
 
 import type { FromLocal } from "./zone.ts";
 
@@ -10,13 +10,13 @@ const MINUTE_MS = 60_000;
 
 const CLOCK =
   /(?:^|[\sT:])(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?(?:\s*([ap])\.?m\b\.?)?(?:\s*(z\b|utc|gmt))?(?:\s*([+-])(\d\d)(?::?(\d\d))?)?/i;
-/** A weekday, the "at" before a clock, and the end of "1st". */
+/** Words to ignore: a weekday, the "at" before a time, and the suffix of "1st". */
 const FILLERS =
   /\b(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?\b|\bat\b|(?<=\d)(?:st|nd|rd|th)\b/gi;
-/** JavaScript puts it after the offset. */
+/** The zone name in parentheses that JavaScript's Date puts after the offset. */
 const ZONE_NAME = /(?<=[+-]\d{4}) \(.*\)$/;
 
-/** Epoch milliseconds, by way of `fromLocal` unless the text has an offset or says UTC. Undefined if it is no date. */
+/** Returns epoch milliseconds, or undefined for no date. `fromLocal` applies unless the text has an offset or UTC. */
 export function readDate(
   text: string,
   fromLocal: FromLocal = (local) => local,
@@ -24,10 +24,8 @@ export function readDate(
   if (text.length > TEXT_CHARS_MAX) return undefined;
   const plain = text.trim().replace(ZONE_NAME, "");
   const clock = CLOCK.exec(plain);
-  const [day, time] = [
-    readDay(plain.replace(CLOCK, " ").replace(FILLERS, "").trim()),
-    clock ? readClock(clock) : { ms: 0, isLocal: true },
-  ];
+  const day = readDay(plain.replace(CLOCK, " ").replace(FILLERS, "").trim());
+  const time = clock ? readClock(clock) : { ms: 0, isLocal: true };
   if (time === undefined) return undefined;
   if (typeof day !== "number") return day;
   return time.isLocal ? fromLocal(day + time.ms) : day + time.ms;
@@ -39,12 +37,12 @@ function readDay(text: string): number | "ambiguous" | undefined {
   const [first = "", second = "", third = ""] = parts;
   if (parts.length !== 3 || named === 2) return undefined;
   if (first.length === 4 && named !== 0) return midnightOf(first, second, third);
-  // With two digits, any of the three could be the year.
+  // Without a four-digit year, any of the three parts could be the year.
   if (third.length !== 4)
     return parts.every((part, at) => at === named || /^\d\d?$/.test(part)) ? "ambiguous" : undefined;
 
   const readings = new Set([midnightOf(third, second, first)]);
-  // Where dots part the numbers, the day comes first everywhere.
+  // Every locale that separates the numbers with dots puts the day first.
   if (!/^\d+\.\s*\d+\./.test(text)) readings.add(midnightOf(third, first, second));
   readings.delete(undefined);
   return readings.size > 1 ? "ambiguous" : [...readings][0];
@@ -64,21 +62,11 @@ function midnightOf(year: string, month: string, day: string): number | undefine
 }
 
 function readClock(match: RegExpExecArray): { ms: number; isLocal: boolean } | undefined {
-  const [
-    ,
-    hours,
-    minutes,
-    seconds = "0",
-    fraction = "",
-    half,
-    utc,
-    sign,
-    offsetHours = "0",
-    offsetMinutes = "0",
-  ] = match;
-  if (Number(hours) > (half ? 12 : 23) || Number(offsetHours) > 23) return undefined;
+  const [hours, minutes, seconds = "0", fraction = "", amOrPm] = match.slice(1);
+  const [utc, sign, offsetHours = "0", offsetMinutes = "0"] = match.slice(6);
+  if (Number(hours) > (amOrPm ? 12 : 23) || Number(offsetHours) > 23) return undefined;
   if ([minutes, seconds, offsetMinutes].some((part) => Number(part) > 59)) return undefined;
-  const hour = half ? (Number(hours) % 12) + (half.toLowerCase() === "p" ? 12 : 0) : Number(hours);
+  const hour = amOrPm ? (Number(hours) % 12) + (amOrPm.toLowerCase() === "p" ? 12 : 0) : Number(hours);
   const offset = (Number(offsetHours) * 60 + Number(offsetMinutes)) * (sign === "-" ? -1 : 1);
   const ms = Number(seconds) * 1000 + Number(fraction.padEnd(3, "0").slice(0, 3));
   return { ms: (hour * 60 + Number(minutes) - offset) * MINUTE_MS + ms, isLocal: !utc && !sign };

@@ -8,7 +8,7 @@ import { cellsOf, hexOf, LAYOUT, listing, NOW, Rig } from "./testing/rig.ts";
 const texts = (length: number, prefix = "") => Array.from({ length }, (_, i) => prefix + i);
 const by = [field("page")];
 
-test("a cell that is spread by group is what its type makes of its keys, on its group's shard", () => {
+test("a cell that is sharded by group is what its type makes of its keys, on its group's shard", () => {
   const sketch = sketchOf("hll", { by });
   const pages = texts(20, "/p");
   const rig = new Rig(sketch).lines(
@@ -24,7 +24,7 @@ test("a cell that is spread by group is what its type makes of its keys, on its 
 });
 
 test.each([[[]], [["/a"]], [[null]]])(
-  "keys that are spread are found on their shard, in group %j only",
+  "keys that are sharded by key are found on their shard, in group %j only",
   (group) => {
     const sketch = sketchOf("bloom", { by: group.length > 0 ? by : [] });
     const ids = texts(50);
@@ -53,7 +53,7 @@ test("many keys of one window travel in pieces that fit a delta", () => {
   );
 });
 
-test("keys reach their own cells, however sketches, groups and windows take turns", () => {
+test("keys reach their own cells, however sketches, groups and windows interleave", () => {
   const [grouped, whole] = [
     listing({ name: "grouped", by, windowMs: 1000 }),
     listing({ name: "whole", windowMs: 1000 }),
@@ -69,7 +69,7 @@ test("keys reach their own cells, however sketches, groups and windows take turn
       round.map((event) => ({ value: JSON.stringify(event), timestampDelta: event.window - NOW })),
       { baseTimestamp: NOW },
     );
-    rig.folder.foldBatch(batch, 0, rig.riders, NOW, rig.onReject);
+    rig.folder.foldBatch(batch, 0, rig.tallies, NOW, rig.onReject);
     const deltas = rig.folder.drain();
     for (const sketch of [grouped, whole]) {
       const found = cellsOf(deltas, sketch).flatMap(({ window, group, state }) =>
@@ -84,14 +84,14 @@ test("keys reach their own cells, however sketches, groups and windows take turn
   }
 });
 
-test("only the riders of a call are given its events", () => {
+test("only the sketches of a call are given its events", () => {
   const rig = new Rig(listing({ name: "first" }), listing({ name: "second" }));
-  for (const rider of [...rig.riders, ...rig.riders.toReversed()]) {
-    rig.folder.foldLines(Buffer.from(`{"id":"${rider.sketch.name}"}`), 1, [rider], NOW, rig.onReject);
-    if (rider.tally.added === 1 && rider === rig.riders[1]) rig.folder.drain();
+  for (const entry of [...rig.tallies, ...rig.tallies.toReversed()]) {
+    rig.folder.foldLines(Buffer.from(`{"id":"${entry.sketch.name}"}`), 1, [entry], NOW, rig.onReject);
+    if (entry.tally.added === 1 && entry === rig.tallies[1]) rig.folder.drain();
   }
   const deltas = rig.folder.drain();
-  for (const { sketch, tally } of rig.riders) {
+  for (const { sketch, tally } of rig.tallies) {
     expect(tally.added).toBe(2);
     expect(cellsOf(deltas, sketch).map(({ state }) => hexOf(state))).toEqual([
       hexOf(hashKeys([sketch.name])),
@@ -108,7 +108,7 @@ test("pending bytes grow with the keys, and a drain takes everything", () => {
   expect(rig.folder.drain().size).toBe(0);
 });
 
-test("a call that fills the kernel is condensed as it goes, and loses nothing", () => {
+test("a call that fills the kernel is drained as it goes, and loses nothing", () => {
   const sketch = sketchOf("hll", { key: [field("a"), field("b")], by });
   const pages = texts(60, "/p");
   const rig = new Rig(sketch).lines(
@@ -120,14 +120,14 @@ test("a call that fills the kernel is condensed as it goes, and loses nothing", 
   expect(new Set(cells.map(({ state }) => Buffer.from(state).toString("base64"))).size).toBe(1);
 });
 
-test("a batch that unfolds into much is folded in parts, and each event counts once", () => {
+test("a batch that expands greatly is folded in parts, and each event counts once", () => {
   const rig = new Rig(sketchOf("bloom", { key: [field("a"), field("b")] }));
   const batch = batchOf(
     texts(70).map((n) => ({ value: JSON.stringify({ a: texts(300, n), b: texts(300) }) })),
   );
   const stops = [];
   for (let at = batch.baseOffset; at < batch.next; rig.folder.drain()) {
-    stops.push((at = rig.folder.foldBatch(batch, at, rig.riders, NOW, rig.onReject)));
+    stops.push((at = rig.folder.foldBatch(batch, at, rig.tallies, NOW, rig.onReject)));
     expect(rig.folder.pendingBytes).toBeLessThan(40e6);
   }
   expect([stops.length, rig.outcomes]).toEqual([3, { added: 70 }]);

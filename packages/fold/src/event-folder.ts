@@ -13,9 +13,9 @@ import {
   type Tally,
 } from "@sketchd/core";
 import { NULL_LENGTH } from "../assembly/codes.ts";
+import { DeltaBuilder } from "./delta-builder.ts";
 import { type Address, Kernel, type Listener } from "./kernel.ts";
-import { Notices } from "./notices.ts";
-import { Outbox } from "./outbox.ts";
+import { PendingCoverage } from "./pending-coverage.ts";
 import { Plan } from "./plan.ts";
 import { reasonFor } from "./reasons.ts";
 
@@ -23,10 +23,10 @@ const NEWLINE = 0x0a;
 const NO_TIMESTAMP = -1;
 /** Lines are copied into the kernel in slices that stay in the processor's cache. */
 const SLICE_BYTES = 64 * 1024;
-/** Enough of a line to show that it is too long, even less a byte-order mark and a carriage return. */
+/** Enough of a line to show that it is too long, even without its byte-order mark and carriage return. */
 const LINE_BYTES_MAX = LIMITS.eventBytes + 8;
 
-/** A sketch that takes part in a call. Its tally is added to in place. */
+/** A sketch that takes part in a call, with the tally that the call updates in place. */
 export interface SketchTally {
   readonly sketch: Sketch;
   readonly tally: Tally;
@@ -35,41 +35,47 @@ export interface SketchTally {
 export interface LineCounts {
   accepted: number;
   rejected: number;
-  /** Blank ones too. */
+  /** The number of lines, including blank ones. */
   lines: number;
 }
 
-type OnReject = (position: number, reason: string) => void;
+type OnReject = (location: number, reason: string) => void;
 
-/** Folds the events of one source into deltas. Make one and keep it: each holds a kernel of its own. */
+/** The state of the `foldBatch` or `foldLines` call that is in progress. */
+interface Call {
+  readonly tallies: readonly SketchTally[];
+  readonly now: number;
+  readonly onReject: OnReject;
+  /** Why a record could not be translated to JSON, by offset. */
+  readonly reasons: ReadonlyMap<number, string> | undefined;
+  rejected: number;
+}
+
+/** Folds the events of one source into deltas. Reuse an instance, since each has its own kernel. */
 export class EventFolder {
   readonly #kernel: Kernel;
-  /** Each sketch's object in the kernel, by name. */
+  /** The address of each sketch's object in the kernel, by sketch name. */
   readonly #addresses = new Map<string, Address>();
-  readonly #outboxes: readonly Outbox[];
-  // By the kernel's group numbers, which outlast a drain. An object for each would cost every cell a cache miss.
+  readonly #builders: readonly DeltaBuilder[];
+  // Indexed by the kernel's group numbers, which survive a drain. Group objects would cost each cell a cache miss.
   readonly #groupNames: string[] = [];
   readonly #groupHashes: number[] = [];
-  readonly #notices = new Notices();
+  readonly #coverage = new PendingCoverage();
   readonly #shards: number;
-
-  // Of the current call.
-  #now = 0;
-  #riders: readonly SketchTally[] = [];
-  #onReject: OnReject | undefined;
-  #rejections = 0;
+  #call!: Call;
 
   constructor(sketches: readonly Sketch[], source: SourceDefinition, layout: Layout) {
     this.#shards = layout.shards;
-    this.#outboxes = sketches.map((sketch) => new Outbox(sketch, layout));
+    this.#builders = sketches.map((sketch) => new DeltaBuilder(sketch, layout));
     const listener: Partial<Listener> = {
-      onReject: (position, fault, byte) => {
-        this.#rejections++;
-        this.#onReject?.(position, reasonFor(fault, byte, source));
+      onReject: (location, rejection, byte) => {
+        const call = this.#call;
+        call.rejected++;
+        call.onReject(location, call.reasons?.get(location) ?? reasonFor(rejection, byte, source));
       },
-      onTally: (rider, added, filtered, missingKey, badKey, expired, rejected, tombstone) => {
-        const { sketch, tally } = this.#riders[rider]!;
-        if (expired > 0) this.#notices.noteExpired(sketch, this.#now);
+      onTally: (index, added, filtered, missingKey, badKey, expired, rejected, tombstone) => {
+        const { sketch, tally } = this.#call.tallies[index]!;
+        if (expired > 0) this.#coverage.noteExpired(sketch, this.#call.now);
         tally.added += added;
         tally.filtered += filtered;
         tally.missingKey += missingKey;
@@ -89,7 +95,7 @@ export class EventFolder {
         const hashes = this.#kernel.words(start, 2 * count);
         const low = this.#groupHashes[2 * group]!;
         const high = this.#groupHashes[2 * group + 1]!;
-        this.#outboxes[sketch]!.add(window, this.#groupNames[group]!, low, high, hashes);
+        this.#builders[sketch]!.add(window, this.#groupNames[group]!, low, high, hashes);
       },
     };
     this.#kernel = new Kernel(listener, source.timeZone);
@@ -100,31 +106,24 @@ export class EventFolder {
   }
 
   /**
-   * Folds the records at offsets from `from` on, for these riders only, and returns the offset to go on from.
-   * That is short of the batch's end if it unfolds into so much that the caller should drain first.
-   * `previousTimestamp` is that of the partition's records before these, by which events may be late.
+   * Folds the records from offset `from` on into the sketches of `tallies`, and returns the offset to resume at. That
+   * is before the batch's end if the batch expands so much that the caller should drain first. `previousTimestamp` is
+   * the timestamp of the partition's earlier records, against which lateness is measured.
    */
   foldBatch(
     batch: RecordBatch,
     from: number,
-    riders: readonly SketchTally[],
+    tallies: readonly SketchTally[],
     now: number,
     onReject: OnReject,
     previousTimestamp = NO_TIMESTAMP,
   ): number {
     if (batch.count === 0) return batch.next;
-    const reasons = batch.translation?.reasons;
-    this.#begin(
-      riders,
-      now,
-      false,
-      (offset, reason) => onReject(offset, reasons?.get(offset) ?? reason),
-      previousTimestamp,
-    );
-    const reached = this.#kernel.walk(batch, from);
+    this.#begin(tallies, now, onReject, batch, previousTimestamp);
+    const reached = this.#kernel.readBatch(batch, from);
     this.#kernel.exports.finish();
     const latenessMs = this.#kernel.exports.latenessMs();
-    for (const { sketch } of riders) this.#notices.noteLateness(sketch, latenessMs);
+    for (const { sketch } of tallies) this.#coverage.noteLateness(sketch, latenessMs);
     return reached;
   }
 
@@ -132,12 +131,12 @@ export class EventFolder {
   foldLines(
     bytes: Uint8Array,
     firstLine: number,
-    riders: readonly SketchTally[],
+    tallies: readonly SketchTally[],
     now: number,
     onReject: OnReject,
   ): LineCounts {
     const { exports } = this.#kernel;
-    this.#begin(riders, now, true, onReject);
+    this.#begin(tallies, now, onReject);
     let lines = 0;
     let accepted = 0;
     for (const slice of slicesOf(bytes)) {
@@ -145,41 +144,39 @@ export class EventFolder {
       accepted += exports.acceptedLines();
     }
     exports.finish();
-    return { accepted, rejected: this.#rejections, lines };
+    return { accepted, rejected: this.#call.rejected, lines };
   }
 
-  /** Memory held by what has been folded since the last drain. Callers drain by time and by this. */
+  /** The memory held by what has been folded since the last drain. Callers drain on a timer, and when this is large. */
   get pendingBytes(): number {
     let bytes = this.#kernel.exports.pendingBytes();
-    for (const outbox of this.#outboxes) bytes += outbox.byteLength;
+    for (const builder of this.#builders) bytes += builder.byteLength;
     return bytes;
   }
 
-  /** Takes everything folded so far, by shard. A window and group may come as several cells. */
+  /** Removes and returns everything folded so far, by shard. One window and group may come as several cells. */
   drain(): Map<number, SketchDelta[]> {
     this.#kernel.exports.drain();
     const deltas = new Map<number, SketchDelta[]>();
-    for (const outbox of this.#outboxes) outbox.moveTo(deltas);
-    this.#notices.moveTo(deltas, this.#shards);
+    for (const builder of this.#builders) builder.drainTo(deltas);
+    this.#coverage.drainTo(deltas, this.#shards);
     return deltas;
   }
 
+  /** Starts a call, which folds lines unless it has a `batch`. */
   #begin(
-    riders: readonly SketchTally[],
+    tallies: readonly SketchTally[],
     now: number,
-    ofFile: boolean,
     onReject: OnReject,
+    batch?: RecordBatch,
     previousTimestamp = NO_TIMESTAMP,
   ): void {
-    this.#now = now;
-    this.#riders = riders;
-    this.#onReject = onReject;
-    this.#rejections = 0;
-    this.#kernel.exports.begin(now, ofFile, previousTimestamp);
-    for (const { sketch } of riders) {
+    this.#call = { tallies, now, onReject, reasons: batch?.translation?.reasons, rejected: 0 };
+    this.#kernel.exports.begin(now, !batch, previousTimestamp);
+    for (const { sketch } of tallies) {
       const address = this.#addresses.get(sketch.name);
-      assert(address !== undefined, "a rider must be one of the folder's sketches");
-      this.#kernel.exports.ride(address, horizonAt(sketch, now));
+      assert(address !== undefined, "a tally must belong to one of the folder's sketches");
+      this.#kernel.exports.includeSketch(address, horizonAt(sketch, now));
     }
   }
 
@@ -194,7 +191,7 @@ export class EventFolder {
   }
 }
 
-/** Whole lines, but for the last of a slice, which is cut short if it is far too long. */
+/** Yields slices of whole lines. The last line of a slice is truncated if it is far over the size limit. */
 function* slicesOf(bytes: Uint8Array): Generator<Uint8Array> {
   for (let start = 0; start < bytes.length;) {
     const end = bytes.indexOf(NEWLINE, start + SLICE_BYTES) + 1 || bytes.length;

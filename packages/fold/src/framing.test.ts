@@ -14,7 +14,7 @@ describe("Kafka records", () => {
       batchOf(records, { baseOffset: 2 ** 40 }),
     );
     expect(rig.outcomes).toEqual({ added: 2, rejected: 2, tombstone: 1 });
-    expect(rig.riders[1].tally).toEqual(rig.riders[0].tally);
+    expect(rig.tallies[1].tally).toEqual(rig.tallies[0].tally);
     expect(rig.rejects.map(([offset]) => offset - 2 ** 40)).toEqual([1, 3]);
   });
 
@@ -84,7 +84,7 @@ describe("lines", () => {
   test("a byte-order mark, CRLF, blank lines and no final newline are fine", () => {
     const rig = new Rig(listing());
     const bytes = Buffer.from('\ufeff{"id":1}\r\n\r\n \t\n{"id":\n2}\n{"id":3}');
-    const counts = rig.folder.foldLines(bytes, 11, rig.riders, NOW, rig.onReject);
+    const counts = rig.folder.foldLines(bytes, 11, rig.tallies, NOW, rig.onReject);
     expect(counts).toEqual({ accepted: 2, rejected: 2, lines: 6 });
     expect(rig.rejects.map(([line]) => line)).toEqual([14, 15]);
     expect(rig.hashes()).toEqual(hexOf(hashKeys(["1", "3"])));

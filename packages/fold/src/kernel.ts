@@ -1,11 +1,11 @@
 import { randomInt } from "node:crypto";
 import { LIMITS, type RecordBatch } from "@sketchd/core";
-import type { Fault, Root, Test } from "../assembly/codes.ts";
+import type { Operator, Rejection, Root } from "../assembly/codes.ts";
 import { KERNEL_BASE64 } from "../generated/kernel.ts";
 import { readDate } from "./dates.ts";
 import { fromLocalIn } from "./zone.ts";
 
-/** A place in the kernel's memory: of bytes, or of one of its objects. */
+/** An address in the kernel's memory, either of bytes or of one of its objects. */
 export type Address = number;
 
 /** What assembly/index.ts exports. */
@@ -13,20 +13,26 @@ interface Exports {
   readonly memory: { readonly buffer: ArrayBuffer };
   reserveInput(length: number): Address;
 
-  rootPlace(root: Root): Address;
-  childPlace(parent: Address, name: Address, length: number): Address;
+  rootNode(root: Root): Address;
+  childNode(parent: Address, name: Address, length: number): Address;
   newField(): Address;
-  addPath(field: Address, place: Address): void;
+  addPath(field: Address, node: Address): void;
   setTimeField(field: Address): void;
   useZone(): void;
   newSketch(windowMs: number, keepsIds: boolean): Address;
   addKeyField(sketch: Address, field: Address): void;
   addByField(sketch: Address, field: Address): void;
-  addFilter(sketch: Address, field: Address, test: Test, negated: boolean, matchesNull: boolean): Address;
-  addOperand(filter: Address, start: Address, length: number): void;
+  addWhere(
+    sketch: Address,
+    field: Address,
+    operator: Operator,
+    negated: boolean,
+    matchesNull: boolean,
+  ): Address;
+  addOperand(clause: Address, start: Address, length: number): void;
 
-  begin(now: number, ofFile: boolean, previousTimestamp: number): void;
-  ride(sketch: Address, horizon: number): void;
+  begin(now: number, fromFile: boolean, previousTimestamp: number): void;
+  includeSketch(sketch: Address, horizon: number): void;
   foldRecords(
     start: Address,
     length: number,
@@ -36,7 +42,7 @@ interface Exports {
     from: number,
     baseTimestamp: number,
     appendTime: number,
-    /** The translation follows the records. */
+    /** Whether the records are followed in memory by their JSON translations. */
     isTranslated: boolean,
   ): number;
   foldLines(start: Address, length: number, firstLine: number): number;
@@ -46,23 +52,23 @@ interface Exports {
   pendingBytes(): number;
   drain(): void;
 
-  /** An `order` of 0 is none. */
-  packFor(shards: number, order: Address): void;
+  /** `order` is the address of a field, or 0 for none. */
+  startPacking(shards: number, order: Address): void;
   addIdField(field: Address): void;
-  setHome(partition: number): void;
-  drainParcels(): void;
+  setSourcePartition(partition: number): void;
+  drainRoutedBatches(): void;
 
   readNumber(start: Address, length: number): number;
   numberStart(): Address;
 }
 
-/** What the kernel reports. Addresses are good until the listener returns. */
+/** The kernel's callbacks. An address is valid only until the callback returns. */
 export interface Listener {
-  /** `position` is an offset or a line; `byte` counts from 1 within the event. */
-  onReject(position: number, fault: Fault, byte: number): void;
-  /** At `finish`, for each rider in the order given. */
+  /** `location` is an offset or a line number. `byte` counts from 1 within the event. */
+  onReject(location: number, rejection: Rejection, byte: number): void;
+  /** Called by `finish` for each sketch of the call. `index` counts the calls to `includeSketch`. */
   onTally(
-    rider: number,
+    index: number,
     added: number,
     filtered: number,
     missingKey: number,
@@ -71,34 +77,34 @@ export interface Listener {
     rejected: number,
     tombstone: number,
   ): void;
-  /** Introduces a group, before any cell of it. Numbers count up, and now and then start again from 0. */
+  /** Announces a group before any of its cells. Group numbers count up, and occasionally restart from 0. */
   onGroup(group: number, sketch: number, start: Address, length: number): void;
-  /** During `drain`, or while folding if the kernel fills up. */
+  /** Called during `drain`, or while folding if the kernel fills up. */
   onCell(sketch: number, group: number, window: number, hashes: Address, count: number): void;
-  /** During `drainParcels`, or while packing if one is full. */
-  onParcel(shard: number, start: Address, length: number): void;
+  /** Called during `drainRoutedBatches`, or while packing if a batch is full. */
+  onRoutedBatch(shard: number, start: Address, length: number): void;
 }
 
 const compiled = new WebAssembly.Module(Buffer.from(KERNEL_BASE64, "base64"));
 
-const SILENCE: Listener = { onReject() {}, onTally() {}, onGroup() {}, onCell() {}, onParcel() {} };
+const NO_LISTENER: Listener = { onReject() {}, onTally() {}, onGroup() {}, onCell() {}, onRoutedBatch() {} };
 
-/** Upper case, because lower case depends on context: a sigma changes at the end of a word. */
+/** Folds to upper case, because lower case depends on context: a sigma changes at the end of a word. */
 export function foldCase(text: string): string {
   return text.toUpperCase();
 }
 
-/** One instance of the kernel, with a memory of its own. */
+/** One instance of the WebAssembly kernel, with its own memory. */
 export class Kernel {
   readonly exports: Exports;
   #bytes = Buffer.alloc(0);
   #memory = new ArrayBuffer(0);
 
-  /** Times with no offset are in `timeZone`, or else in UTC. */
+  /** Times that have no UTC offset are read in `timeZone`, or in UTC by default. */
   constructor(listener: Partial<Listener> = {}, timeZone?: string) {
     const fromLocal = timeZone === undefined ? (local: number) => local : fromLocalIn(timeZone);
     const host = {
-      ...SILENCE,
+      ...NO_LISTENER,
       ...listener,
       fromLocal,
       readDate: (text: Address, length: number) => {
@@ -113,7 +119,7 @@ export class Kernel {
     if (timeZone !== undefined) this.exports.useZone();
   }
 
-  // When the memory grows, views of it become empty.
+  // When the memory grows, existing views of it become empty, and must be recreated.
   get bytes(): Buffer {
     if (this.#bytes.length === 0) {
       this.#memory = this.exports.memory.buffer;
@@ -123,19 +129,19 @@ export class Kernel {
   }
 
   words(start: Address, count: number): Uint32Array {
-    // A kept buffer, since asking the memory or a view for it is a call into V8.
+    // The ArrayBuffer is cached, since getting it from the memory or from a view is a call into V8.
     return new Uint32Array(this.#bytes.length > 0 ? this.#memory : this.bytes.buffer, start, count);
   }
 
-  /** Copies bytes in, over those loaded before. */
+  /** Copies bytes into the kernel, replacing those that were loaded before. */
   load(bytes: Uint8Array): Address {
     const start = this.exports.reserveInput(bytes.length);
     this.bytes.set(bytes, start);
     return start;
   }
 
-  /** Walks a batch's records from the offset `from` on, and returns the offset to go on from. */
-  walk(batch: RecordBatch, from: number): number {
+  /** Folds or packs a batch's records from the offset `from` on, and returns the offset to resume at. */
+  readBatch(batch: RecordBatch, from: number): number {
     const { records, count, baseOffset, next, baseTimestamp, appendTime = NaN, translation } = batch;
     const start = this.load(translation ? Buffer.concat([records, translation.json]) : records);
     return this.exports.foldRecords(

@@ -195,7 +195,7 @@ describe("limits", () => {
     );
     expect(rig.outcomes).toEqual({ added: 4, rejected: 4 });
     expect(rig.rejects).toEqual(
-      [2, 3, 12, 13].map((position) => [position, "the event is larger than 16 MiB"]),
+      [2, 3, 12, 13].map((location) => [location, "the event is larger than 16 MiB"]),
     );
   });
 });

@@ -7,16 +7,16 @@ const ID = /^(0|[1-9]\d{0,19})$/;
 const ID_MAX = 2n ** 64n - 1n;
 const QUOTED_CHARS_MAX = 40;
 
-/** The hashes that folding gives these keys in this group. An array is a composite's parts. */
+/** Returns the hashes that folding gives these keys in this group. An array holds a composite key's parts. */
 export function lookupHashes(sketch: Sketch, group: GroupValues, keys: readonly Key[]): Hashes {
   const parts = sketch.key.length;
-  // A key of another shape can't have been added, and "absent" would hide the mistake.
+  // A key of another shape can't have been added, and answering "absent" would hide the mistake.
   if (keys.some((key) => (typeof key === "string" ? 1 : key.length) !== parts)) {
     const names = sketch.key.map(({ name }) => name).join(", ");
     const shape = parts === 1 ? "a single value" : `an array of ${parts} values (${names})`;
     throw new SketchdError("bad_request", `a key of sketch "${sketch.name}" is ${shape}`);
   }
-  // `flat` alone would take longer than the hashing.
+  // Avoid `flat` where possible: it takes longer than the hashing.
   const texts = keys.every((key) => typeof key === "string") ? keys : keys.flat();
   if (sketch.type.keys === "ids") return idsOf(texts.map((key) => idOf(sketch, key)));
   const partHashes = hashKeys(texts);
@@ -27,7 +27,7 @@ export function lookupHashes(sketch: Sketch, group: GroupValues, keys: readonly 
   return hashes;
 }
 
-/** As assembly/ids.ts does. */
+/** Parses an id by the same rules as assembly/ids.ts. */
 function idOf({ name }: Sketch, key: string): bigint {
   if (ID.test(key) && BigInt(key) <= ID_MAX) return BigInt(key);
   const quoted = JSON.stringify(key.length > QUOTED_CHARS_MAX ? `${key.slice(0, QUOTED_CHARS_MAX)}…` : key);
@@ -35,7 +35,7 @@ function idOf({ name }: Sketch, key: string): bigint {
   throw new SketchdError("bad_request", `a key of sketch "${name}" is ${shape}, and ${quoted} is not`);
 }
 
-/** As assembly/hashes.ts does: the hash of the parts' hashes. */
+/** Hashes each composite key's part hashes together, as assembly/hashes.ts does. */
 function hashComposites({ buffer, byteOffset, length }: Hashes, parts: number): Hashes {
   const keyBytes = parts * 8;
   const keyAt = (_: unknown, i: number): Uint8Array =>

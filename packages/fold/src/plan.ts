@@ -1,11 +1,13 @@
 import type { Condition, DedupeDefinition, Field, Path, SketchDefinition } from "@sketchd/core";
-import { Root, Test } from "../assembly/codes.ts";
+import { Operator, Root } from "../assembly/codes.ts";
 import { type Address, foldCase, type Kernel } from "./kernel.ts";
 
-/** Builds the kernel's picture of what to read from each event. */
+const ROOTS = { body: Root.Body, header: Root.Headers, key: Root.Key, value: Root.Value };
+
+/** Tells the kernel what to read from each event. */
 export class Plan {
   readonly #kernel: Kernel;
-  /** By their paths, so that sketches which share a field read it once. */
+  /** The fields' addresses by their paths, so that a field which sketches share is read only once. */
   readonly #fields = new Map<string, Address>();
 
   constructor(kernel: Kernel) {
@@ -16,8 +18,8 @@ export class Plan {
     this.#kernel.exports.setTimeField(this.#field(field));
   }
 
-  packFor({ key, order }: Pick<DedupeDefinition, "key" | "order">, shards: number): void {
-    this.#kernel.exports.packFor(shards, order ? this.#field(order) : 0);
+  startPacking({ key, order }: Pick<DedupeDefinition, "key" | "order">, shards: number): void {
+    this.#kernel.exports.startPacking(shards, order ? this.#field(order) : 0);
     for (const field of key) this.#kernel.exports.addIdField(this.#field(field));
   }
 
@@ -27,10 +29,10 @@ export class Plan {
     for (const field of key) exports.addKeyField(sketch, this.#field(field));
     for (const field of by) exports.addByField(sketch, this.#field(field));
     for (const { field, condition } of where) {
-      const { test, operands, negated = false } = flatten(condition);
-      const filter = exports.addFilter(sketch, this.#field(field), test, negated, operands.includes(null));
+      const { operator, operands, negated = false } = flatten(condition);
+      const clause = exports.addWhere(sketch, this.#field(field), operator, negated, operands.includes(null));
       for (const operand of operands) {
-        if (operand !== null) exports.addOperand(filter, ...this.#kernel.loadText(operand));
+        if (operand !== null) exports.addOperand(clause, ...this.#kernel.loadText(operand));
       }
     }
     return sketch;
@@ -41,36 +43,23 @@ export class Plan {
     let field = this.#fields.get(id);
     if (field === undefined) {
       field = this.#kernel.exports.newField();
-      for (const path of paths) this.#kernel.exports.addPath(field, this.#place(path));
+      for (const path of paths) this.#kernel.exports.addPath(field, this.#node(path));
       this.#fields.set(id, field);
     }
     return field;
   }
 
-  #place(path: Path): Address {
+  #node(path: Path): Address {
     const { exports } = this.#kernel;
-    const [root, ...names] = stepsOf(path);
-    let place = exports.rootPlace(root);
-    for (const name of names) place = exports.childPlace(place, ...this.#kernel.loadText(name));
-    return place;
-  }
-}
-
-function stepsOf(path: Path): [Root, ...string[]] {
-  switch (path.in) {
-    case "body":
-      return [Root.Body, ...path.names];
-    case "header":
-      return [Root.Headers, path.name];
-    case "key":
-      return [Root.Key];
-    case "value":
-      return [Root.Value];
+    const names = path.in === "body" ? path.names : path.in === "header" ? [path.name] : [];
+    let node = exports.rootNode(ROOTS[path.in]);
+    for (const name of names) node = exports.childNode(node, ...this.#kernel.loadText(name));
+    return node;
   }
 }
 
 interface FlatCondition {
-  readonly test: Test;
+  readonly operator: Operator;
   readonly operands: readonly (string | null)[];
   readonly negated?: boolean;
 }
@@ -78,13 +67,13 @@ interface FlatCondition {
 function flatten(condition: Condition): FlatCondition {
   switch (condition.is) {
     case "oneOf":
-      return { test: Test.OneOf, operands: condition.values };
+      return { operator: Operator.OneOf, operands: condition.values };
     case "present":
-      return { test: Test.Present, operands: [] };
+      return { operator: Operator.Present, operands: [] };
     case "prefixed":
-      return { test: Test.Prefixed, operands: [condition.text] };
+      return { operator: Operator.Prefixed, operands: [condition.text] };
     case "containing":
-      return { test: Test.Containing, operands: [foldCase(condition.text)] };
+      return { operator: Operator.Containing, operands: [foldCase(condition.text)] };
     case "not": {
       const inner = flatten(condition.condition);
       return { ...inner, negated: !inner.negated };

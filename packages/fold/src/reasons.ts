@@ -1,33 +1,33 @@
 import { formatDuration, LIMITS, type SourceDefinition } from "@sketchd/core";
-import { Fault } from "../assembly/codes.ts";
+import { Rejection } from "../assembly/codes.ts";
 
-/** Why an event was rejected. It never quotes the event, which may hold what must not reach a log. */
-export function reasonFor(fault: Fault, byte: number, { time }: SourceDefinition): string {
+/** Describes why an event was rejected. It never quotes the event, which may hold data that must not be logged. */
+export function reasonFor(rejection: Rejection, byte: number, { time }: SourceDefinition): string {
   const clock = time ? `the time field "${time.name}"` : "the record's timestamp";
-  switch (fault) {
-    case Fault.BadRecord:
+  switch (rejection) {
+    case Rejection.BadRecord:
       return "the Kafka record is damaged";
-    case Fault.BadBatch:
+    case Rejection.BadBatch:
       return "the Kafka batch is damaged from this record to its end";
-    case Fault.TooLarge:
+    case Rejection.TooLarge:
       return `the event is larger than ${LIMITS.eventBytes / 2 ** 20} MiB`;
-    case Fault.BadSyntax:
+    case Rejection.BadSyntax:
       return `invalid JSON: unexpected character at byte ${byte}`;
-    case Fault.CutShort:
+    case Rejection.CutShort:
       return `invalid JSON: unexpected end at byte ${byte}`;
-    case Fault.BadUtf8:
+    case Rejection.BadUtf8:
       return `invalid UTF-8 at byte ${byte}`;
-    case Fault.TooDeep:
+    case Rejection.TooDeep:
       return `the JSON is nested deeper than ${LIMITS.eventDepth} levels at byte ${byte}`;
-    case Fault.NoTime:
+    case Rejection.NoTime:
       return `${clock} is missing or null`;
-    case Fault.BadTime:
+    case Rejection.BadTime:
       return `${clock} is neither ISO 8601 nor an epoch number`;
-    case Fault.AmbiguousTime:
+    case Rejection.AmbiguousTime:
       return `${clock} is ambiguous: it could be read as more than one date; write it as YYYY-MM-DD`;
-    case Fault.Untranslated:
+    case Rejection.Untranslated:
       return "the record's value can't be decoded";
-    case Fault.FutureTime:
+    case Rejection.FutureTime:
       return `${clock} is more than ${formatDuration(LIMITS.aheadMs)} in the future`;
   }
 }

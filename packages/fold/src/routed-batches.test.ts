@@ -7,17 +7,17 @@ import { batchOf, type TestRecord } from "./testing/records.ts";
 const SHARDS = 5;
 
 function pack(records: TestRecord[], { key = ["id"], order = undefined, from = 0 } = {}) {
-  const packer = new RoutedBatchWriter(
+  const writer = new RoutedBatchWriter(
     { key: key.map((each) => field(each)), order: order && field(order) },
     SHARDS,
   );
-  expect(packer.pack(batchOf(records, { baseTimestamp: 1000 }), 3, from)).toBeUndefined();
-  const events = [...packer.drain()].flatMap(([shard, parcels]) =>
-    parcels
+  expect(writer.pack(batchOf(records, { baseTimestamp: 1000 }), 3, from)).toBeUndefined();
+  const events = [...writer.drain()].flatMap(([shard, batches]) =>
+    batches
       .flatMap(unpackEvents)
       .map((event) => ({ shard, id: event.id, offset: event.offset, ...event.toRecord() })),
   );
-  expect(packer.drain().size).toBe(0);
+  expect(writer.drain().size).toBe(0);
   return events.sort((a, b) => a.offset - b.offset);
 }
 
@@ -54,7 +54,7 @@ test("records pass whole, with their offsets and timestamps, from the offset ask
   );
 });
 
-test("one key is one id, however it is spelt, and copies meet in one shard", () => {
+test("one key is one id, however it is spelt, and duplicates meet in one shard", () => {
   const events = pack(
     ['{"id":42}', '{"id":"42","x":1}', '{"id":4.2e1}', '{"id":"\\u00342"}'].map((value) => ({ value })),
   );
@@ -122,11 +122,11 @@ test("the output partition is the one that Kafka's own partitioner gives the ord
   );
 });
 
-test("a shard's events stay in order across parcels", () => {
-  const packer = new RoutedBatchWriter({ key: [field("id")], order: field("$key") }, SHARDS);
-  packer.pack(batchOf(Array(3000).fill({ key: "k", value: "x".repeat(300) })), 0, 0);
-  const [parcels] = packer.drain().values();
-  expect(parcels.length).toBeGreaterThan(2);
-  expect(parcels.map(lastOffsetIn)).toEqual(parcels.map((each) => unpackEvents(each).at(-1).offset));
-  expect(parcels.flatMap(unpackEvents).map(({ offset }) => offset)).toEqual([...Array(3000).keys()]);
+test("a shard's events stay in order across routed batches", () => {
+  const writer = new RoutedBatchWriter({ key: [field("id")], order: field("$key") }, SHARDS);
+  writer.pack(batchOf(Array(3000).fill({ key: "k", value: "x".repeat(300) })), 0, 0);
+  const [batches] = writer.drain().values();
+  expect(batches.length).toBeGreaterThan(2);
+  expect(batches.map(lastOffsetIn)).toEqual(batches.map((each) => unpackEvents(each).at(-1).offset));
+  expect(batches.flatMap(unpackEvents).map(({ offset }) => offset)).toEqual([...Array(3000).keys()]);
 });

@@ -1,81 +1,81 @@
-// A parcel's events lie end to end, with little-endian numbers:
+// A routed batch is a sequence of events, each in this format, with little-endian numbers:
 //
 //   offset (f64) | timestamp (f64) | spread (i32) | id length (i32, -1 for none) | body length (i32) | id | body
 //
-// where the body is the record's key, value and headers, as Kafka had them.
+// The body is the record's key, value and headers, in Kafka's format. `spread` picks the record's output partition.
 import { type DedupeDefinition, listAt, type OutputRecord, type RecordBatch } from "@sketchd/core";
 import { NO_ID, Packed } from "../assembly/codes.ts";
 import { Kernel } from "./kernel.ts";
 import { Plan } from "./plan.ts";
 
-/** Reads its fields from the parcel when asked: thousands wait at once, and each object that they keep costs. */
+/** An event in a routed batch. Fields are read on demand, since thousands of events are in memory at once. */
 export class PackedEvent {
-  /** Its bytes, one character each. Unset if the event has none that can be read. */
+  /** The id's bytes as a Latin-1 string. Undefined if the event has no readable id. */
   readonly id: string | undefined;
-  readonly #parcel: DataView;
+  readonly #batch: DataView;
   readonly #at: number;
 
-  constructor(parcel: DataView, at: number, id: string | undefined) {
-    this.#parcel = parcel;
+  constructor(batch: DataView, at: number, id: string | undefined) {
+    this.#batch = batch;
     this.#at = at;
     this.id = id;
   }
 
-  /** In its source partition. */
+  /** The event's offset in its source partition. */
   get offset(): number {
-    return this.#parcel.getFloat64(this.#at + Packed.Offset, true);
+    return this.#batch.getFloat64(this.#at + Packed.Offset, true);
   }
 
   get timestamp(): number {
-    return this.#parcel.getFloat64(this.#at + Packed.Timestamp, true);
+    return this.#batch.getFloat64(this.#at + Packed.Timestamp, true);
   }
 
-  /** Its body is a view of the parcel. */
+  /** The record's body is a view of the routed batch. */
   toRecord(): OutputRecord {
-    const parcel = this.#parcel;
-    const bodyAt = parcel.byteOffset + this.#at + Packed.Id + (this.id?.length ?? 0);
+    const batch = this.#batch;
+    const bodyAt = batch.byteOffset + this.#at + Packed.Id + (this.id?.length ?? 0);
     return {
-      spread: parcel.getInt32(this.#at + Packed.Spread, true),
+      spread: batch.getInt32(this.#at + Packed.Spread, true),
       timestamp: this.timestamp,
-      body: new Uint8Array(parcel.buffer, bodyAt, parcel.getUint32(this.#at + Packed.BodyLength, true)),
+      body: new Uint8Array(batch.buffer, bodyAt, batch.getUint32(this.#at + Packed.BodyLength, true)),
     };
   }
 }
 
-/** Sorts records into parcels by shard, so that copies meet. Make one and keep it: each holds a kernel of its own. */
+/** Packs records by shard, so that duplicates reach the same one. Reuse an instance, since each has its own kernel. */
 export class RoutedBatchWriter {
   readonly #kernel: Kernel;
-  #parcels = new Map<number, Uint8Array[]>();
+  #batches = new Map<number, Uint8Array[]>();
   #damagedAt: number | undefined;
 
   constructor(definition: Pick<DedupeDefinition, "key" | "order">, shards: number) {
     this.#kernel = new Kernel({
       onReject: (offset) => (this.#damagedAt ??= offset),
-      onParcel: (shard, start, length) => {
-        listAt(this.#parcels, shard).push(Buffer.copyBytesFrom(this.#kernel.bytes, start, length));
+      onRoutedBatch: (shard, start, length) => {
+        listAt(this.#batches, shard).push(Buffer.copyBytesFrom(this.#kernel.bytes, start, length));
       },
     });
-    new Plan(this.#kernel).packFor(definition, shards);
+    new Plan(this.#kernel).startPacking(definition, shards);
   }
 
-  /** Packs the records at offsets from `from` on. Returns the offset of the first that is no Kafka record, if any. */
+  /** Packs the records from offset `from` on. Returns the offset of the first damaged record, if there is one. */
   pack(batch: RecordBatch, partition: number, from: number): number | undefined {
     this.#damagedAt = undefined;
-    this.#kernel.exports.setHome(partition);
-    if (batch.count > 0) this.#kernel.walk(batch, from);
+    this.#kernel.exports.setSourcePartition(partition);
+    if (batch.count > 0) this.#kernel.readBatch(batch, from);
     return this.#damagedAt;
   }
 
-  /** Takes all that was packed: each shard's events, in order. */
+  /** Removes and returns each shard's routed batches, in order. */
   drain(): Map<number, Uint8Array[]> {
-    this.#kernel.exports.drainParcels();
-    const parcels = this.#parcels;
-    this.#parcels = new Map();
-    return parcels;
+    this.#kernel.exports.drainRoutedBatches();
+    const batches = this.#batches;
+    this.#batches = new Map();
+    return batches;
   }
 }
 
-/** The offset of the last of these events, which are one at least. */
+/** Returns the offset of the last event of a routed batch, which must not be empty. */
 export function lastOffsetIn(events: Uint8Array): number {
   const view = new DataView(events.buffer, events.byteOffset, events.length);
   for (let at = 0; ;) {

@@ -97,7 +97,7 @@ test("the scanner accepts what JSON.parse accepts, and extracts what it reads", 
   const seen = new Map<string, number>();
   fc.assert(
     fc.property(events, (bytes) => {
-      for (const rider of rig.riders) rider.tally = emptyTally();
+      for (const entry of rig.tallies) entry.tally = emptyTally();
       const deltas = rig.batch(batchOf([{ value: bytes }])).folder.drain();
       const event = parseEvent(bytes);
 
@@ -113,7 +113,7 @@ test("the scanner accepts what JSON.parse accepts, and extracts what it reads", 
               );
         return { tally: { ...emptyTally(), [outcome]: 1 }, cells: [...new Set(cells)].sort() };
       });
-      const actual = rig.riders.map(({ sketch, tally }) => ({
+      const actual = rig.tallies.map(({ sketch, tally }) => ({
         tally,
         cells: cellsOf(deltas, sketch)
           .map(({ group, state }) => `${group} ${hexOf(state)}`)
@@ -128,7 +128,7 @@ test("the scanner accepts what JSON.parse accepts, and extracts what it reads", 
   }
 });
 
-test("UTF-8 is judged as Node judges it, at every boundary of the encoding", () => {
+test("UTF-8 is validated as Node validates it, at every boundary of the encoding", () => {
   const edges = [0x22, 0x7f, 0x80, 0x8f, 0x90, 0x9f, 0xa0, 0xbf, 0xc0];
   const leads = [0x80, 0xc1, 0xc2, 0xdf, 0xe0, 0xe1, 0xed, 0xef, 0xf0, 0xf1, 0xf4, 0xf5];
   const tails = [[], [0x7f], [0x80], [0xbf, 0x80], [0x80, 0xc0], [0xc0, 0x80]];

@@ -3,10 +3,10 @@ import { Temporal } from "temporal-polyfill";
 
 const DAY_MS = 86_400_000;
 
-/** Takes a local time, in milliseconds from 1970-01-01T00:00 on the zone's clocks, to epoch milliseconds. */
+/** Converts a local time, in milliseconds since 1970-01-01T00:00 on the zone's clocks, to epoch milliseconds. */
 export type FromLocal = (local: number) => number;
 
-/** The offsets of one local day, in milliseconds. No zone changes its clocks twice in a day. */
+/** The UTC offsets of one local day, in milliseconds. No zone changes its clocks twice in a day. */
 interface Day {
   readonly before: number;
   /** The first local time that has the offset `after`. */
@@ -15,8 +15,8 @@ interface Day {
 }
 
 /**
- * A repeated local time is its first occurrence, and a skipped one moves forward by the skip, as in Temporal.
- * Temporal takes tens of microseconds for a time, so it is asked only about each new day.
+ * As in Temporal, a repeated local time means its first occurrence, and a skipped one moves forward by the skip.
+ * Temporal takes tens of microseconds per conversion, so its offsets are cached for each day.
  */
 export function fromLocalIn(zone: string): FromLocal {
   const days = new LRUCache<number, Day>({ max: 50_000, memoMethod: (day) => offsetsOn(zone, day) });

@@ -1,4 +1,4 @@
-export { decoded } from "./decoded.ts";
+export { decoded } from "./source/decoded.ts";
 export { FILE_FORMATS, type FileFormat, formatOf, NDJSON_TYPE } from "./files/formats.ts";
 export { columnOf, listNames } from "./files/header.ts";
 export { type Lines, type Member, membersOf } from "./files/lines.ts";

@@ -1,4 +1,4 @@
-// Bloom layers, sixteen bytes at a time. Lengths are multiples of 16.
+// Operations on a Bloom layer's bits, sixteen bytes at a time. Lengths are multiples of 16.
 
 export function orBits(target: usize, source: usize, length: usize): void {
   for (let at: usize = 0; at < length; at += 16) {

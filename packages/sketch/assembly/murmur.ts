@@ -13,7 +13,7 @@ export function murmur64(start: usize, length: i32): u64 {
     hash = (hash ^ (word * MULTIPLIER)) * MULTIPLIER;
   }
   const tailBits = (<u64>(length & 7)) << 3;
-  // Reads a whole word and masks it, so callers keep 7 readable bytes past the key.
+  // This reads a whole word and masks it, so callers must leave 7 readable bytes after the key.
   if (tailBits != 0) hash = (hash ^ (load<u64>(tail) & (((<u64>1) << tailBits) - 1))) * MULTIPLIER;
   hash = (hash ^ (hash >> SHIFT)) * MULTIPLIER;
   return hash ^ (hash >> SHIFT);

@@ -1,8 +1,8 @@
-// UltraLogLog registers, sixteen at a time. src/hll/registers.ts draws one. Lengths are multiples of 16.
+// Operations on UltraLogLog registers (see src/hll/registers.ts), sixteen at a time. Lengths are multiples of 16.
 
 /**
  * The larger register keeps its rank, and takes from the smaller whatever falls within its two history bits.
- * `(larger | 3) - smaller` is four times the gap between their ranks, plus 3 less the smaller's history,
+ * `(larger | 3) - smaller` is four times the gap between their ranks, plus 3 minus the smaller's history bits,
  * so one table lookup finds those bits. An index past the table gives 0, as a gap of 4 or more should.
  */
 export function unionRegisters(target: usize, source: usize, length: usize): void {
@@ -14,21 +14,21 @@ export function unionRegisters(target: usize, source: usize, length: usize): voi
     const larger = i8x16.max_u(ours, theirs);
     const smaller = i8x16.min_u(ours, theirs);
     const index = i8x16.sub(v128.or(larger, i8x16.splat(3)), smaller);
-    // An empty register has not seen a rank 0: send its index past the table.
+    // An empty register has no rank to contribute, so its index is sent past the table.
     const isEmpty = i8x16.eq(smaller, i8x16.splat(0));
     v128.store(target + at, v128.or(larger, i8x16.swizzle(inherited, v128.or(index, isEmpty))));
   }
 }
 
-/** No rank is above `rankMax`, and no history bit stands for a rank below 1. */
+/** Checks that no rank is above `rankMax`, and that no history bit stands for a rank below 1. */
 export function areRegistersLegal(start: usize, length: usize, rankMax: i32): bool {
   //                       rank 0      rank 1      rank 2      rank 3
   const impossible = i8x16(0, 1, 1, 1, 0, 1, 1, 1, 0, 1, 0, 1, 0, 0, 0, 0);
   const largest = i8x16.splat(<i8>((rankMax << 2) | 3));
-  let faults = i8x16.splat(0);
+  let illegal = i8x16.splat(0);
   for (let at: usize = 0; at < length; at += 16) {
     const registers = v128.load(start + at);
-    faults = v128.or(faults, v128.or(i8x16.swizzle(impossible, registers), i8x16.gt_u(registers, largest)));
+    illegal = v128.or(illegal, v128.or(i8x16.swizzle(impossible, registers), i8x16.gt_u(registers, largest)));
   }
-  return !v128.any_true(faults);
+  return !v128.any_true(illegal);
 }

@@ -1,11 +1,11 @@
 // Sorting for sparse tokens. A radix sort takes linear time whatever the keys are.
 
-/** Below this, clearing and summing the buckets costs more than comparing. */
+/** With fewer values than this, clearing and summing the buckets costs more than an insertion sort. */
 const RADIX_COUNT_MIN = 40;
 const BUCKETS_BYTES: usize = 256 * 4;
 const buckets = memory.data(<i32>BUCKETS_BYTES, 16);
 
-/** Sorts signed 32-bit values, drops repeats, and returns how many are left. Needs as much room again after them. */
+/** Sorts signed 32-bit values, drops duplicates, and returns how many remain. Uses equal space after the values. */
 export function sortDistinct(start: usize, count: i32): i32 {
   if (count == 0) return 0;
   const bytes = (<usize>count) << 2;
@@ -56,8 +56,8 @@ function sortByDigit(from: usize, to: usize, bytes: usize, shift: i32): void {
   for (let at = from; at < from + bytes; at += 4) {
     const value = load<i32>(at);
     const bucket = bucketOf(value, shift);
-    const place = load<usize>(bucket);
-    store<i32>(place, value);
-    store<usize>(bucket, place + 4);
+    const target = load<usize>(bucket);
+    store<i32>(target, value);
+    store<usize>(bucket, target + 4);
   }
 }

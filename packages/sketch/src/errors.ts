@@ -1,6 +1,6 @@
 type SketchErrorCode = "damaged" | "incompatible" | "bad_option" | "too_large";
 
-/** Bytes that are no sketch, sketches that can't be combined, or a value or size out of range. Nothing has changed. */
+/** Reports invalid bytes, incompatible sketches, or a value or size out of range. No sketch has been modified. */
 export class SketchError extends Error {
   override readonly name = "SketchError";
   readonly code: SketchErrorCode;

@@ -6,12 +6,12 @@ export type Hashes = Uint32Array;
 /** A string stands for its UTF-8. */
 export type Key = string | Uint8Array;
 
-/** From their little-endian bytes. A copy, since those need not be aligned. */
+/** Reads hashes from little-endian bytes. It copies them, since the bytes need not be aligned. */
 export function hashesFrom(bytes: Uint8Array): Hashes {
   return new Uint32Array(new Uint8Array(bytes).buffer);
 }
 
-/** MurmurHash64A with Redis's seed: the one hash that every sketch is made from. */
+/** Hashes keys with MurmurHash64A and Redis's seed, the one hash function that all sketches use. */
 export function hashKeys(keys: readonly Key[]): Hashes {
   const hashes = new Uint32Array(2 * keys.length);
   for (let i = 0; i < keys.length; i++) hashInto(hashes, 2 * i, keys[i]!);

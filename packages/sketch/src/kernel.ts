@@ -1,5 +1,5 @@
-// The bridge to assembly/. Sketches live in JavaScript's memory, where they are collected like anything else;
-// each call copies its operands into the kernel's scratch space, and its result back.
+// The bindings for assembly/. Sketches live on JavaScript's heap, where they are garbage-collected. Each call copies
+// its operands into the kernel's scratch space, and its result back.
 import { KERNEL_BASE64 } from "../generated/kernel.ts";
 
 interface Kernel {
@@ -9,8 +9,8 @@ interface Kernel {
   sortDistinct: (start: number, count: number) => number;
   unionRegisters: (target: number, source: number, length: number) => void;
   areRegistersLegal: (start: number, length: number, rankMax: number) => number;
-  findSpots: (
-    spots: number,
+  findBlockProbes: (
+    probes: number,
     hashes: number,
     count: number,
     seed: number,
@@ -21,8 +21,8 @@ interface Kernel {
   countBits: (start: number, length: number) => number;
 }
 
-/** A spot is the first word of a Bloom block, then two words with a byte for each lane. */
-export const SPOT_WORDS = 3;
+/** A block probe is three words: the index of a Bloom block's first word, then a byte for each of its eight lanes. */
+export const PROBE_WORDS = 3;
 
 const PAGE_BYTES = 65_536;
 /** Layers pass through in pieces that stay in the processor's cache. */
@@ -53,13 +53,13 @@ export function hashInto(hashes: Uint32Array, at: number, key: string | Uint8Arr
   hashes[at + 1] = scratchWords[1]!;
 }
 
-/** Room to put `count` values for `sortDistinct`, good until any other call into the kernel. */
+/** Returns space for `count` values for `sortDistinct`. It is valid until any other call into the kernel. */
 export function sortingSpace(count: number): Int32Array {
   reserve(count * 8);
   return scratchWords;
 }
 
-/** Sorts the first values of the sorting space, drops repeats, and returns how many are left. */
+/** Sorts the first `count` values of the sorting space, drops duplicates, and returns how many are left. */
 export function sortDistinct(count: number): number {
   return count < 2 ? count : kernel.sortDistinct(START, count);
 }
@@ -83,19 +83,19 @@ export function areRegistersLegal(registers: Uint8Array, rankMax: number): boole
   return kernel.areRegistersLegal(START, registers.length, rankMax) === 1;
 }
 
-/** The spots of the hashes from `start` to before `end`, good until any other call into the kernel. */
-export function findSpots(
+/** Returns the block probes of the hashes in [start, end). They are valid until any other call into the kernel. */
+export function findBlockProbes(
   hashes: Uint32Array,
   start: number,
   end: number,
   layer: { readonly seed: number; readonly blocks: number; readonly blocksPerKey: number },
 ): Int32Array {
   const count = end - start;
-  const hashesAt = count * layer.blocksPerKey * SPOT_WORDS;
+  const hashesAt = count * layer.blocksPerKey * PROBE_WORDS;
   reserve(4 * hashesAt + 8 * count);
   const words = scratchWords;
   for (let i = 0; i < 2 * count; i++) words[hashesAt + i] = hashes[2 * start + i]!;
-  kernel.findSpots(START, START + 4 * hashesAt, count, layer.seed, layer.blocks, layer.blocksPerKey);
+  kernel.findBlockProbes(START, START + 4 * hashesAt, count, layer.seed, layer.blocks, layer.blocksPerKey);
   return words;
 }
 

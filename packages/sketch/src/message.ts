@@ -23,7 +23,7 @@ export function readMessage<Message extends Decoded>(
   return message;
 }
 
-/** Protobuf skips what it doesn't know, and so one wrong tag would turn a full sketch into an empty one. */
+/** Protobuf normally skips unknown fields, and so one corrupted tag would turn a full sketch into an empty one. */
 export function refuseUnknownFields(what: string, message: Decoded): void {
   if (message.$unknowns) throw damaged(what, "it has a field that this version doesn't know");
 }

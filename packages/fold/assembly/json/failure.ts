@@ -1,14 +1,14 @@
-// Every scanning function returns the address after what it read, or FAILED once it has noted why here.
+// Every scanning function returns the address after what it read, or FAILED after recording the reason here.
 
-import { Fault } from "../codes";
+import { Rejection } from "../codes";
 
 export const FAILED: usize = 0;
 
-export let failure = Fault.BadSyntax;
+export let failure = Rejection.BadSyntax;
 export let failedAt: usize = 0;
 
-export function fail(at: usize, fault: Fault = Fault.BadSyntax): usize {
-  failure = fault;
+export function fail(at: usize, rejection: Rejection = Rejection.BadSyntax): usize {
+  failure = rejection;
   failedAt = at;
   return FAILED;
 }

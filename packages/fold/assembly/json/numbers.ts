@@ -1,4 +1,4 @@
-// Numbers are only ever text here: a double would merge neighbouring 64-bit ids.
+// Numbers are handled as text only, because a double would merge neighbouring 64-bit ids.
 
 import { CASE_BIT, DOT, isDigit, LOWER_E, MINUS, PLUS, ZERO } from "../ascii";
 import { byteAt, scratch } from "../bytes";
@@ -6,7 +6,7 @@ import { keyBytes } from "../limits";
 import { Kind, Value } from "../value";
 import { fail } from "./failure";
 
-/** No event has digits enough to bring a larger exponent back within the limit on keys. */
+/** Exponents are capped here. No event has enough digits to bring a larger one back within the key size limit. */
 const EXPONENT_MAX = 100_000_000;
 
 export function scanNumber(at: usize): usize {
@@ -22,7 +22,7 @@ export function scanNumber(at: usize): usize {
   return isDigit(byteAt(at)) ? skipDigits(at) : fail(at);
 }
 
-/** Turns a checked literal into its one plain decimal: 4.20e1 into 42, 15e-1 into 1.5, -0 into 0. */
+/** Rewrites a validated literal as its canonical plain decimal: 4.20e1 as 42, 15e-1 as 1.5, -0 as 0. */
 export function normalizeNumber(value: Value): void {
   const end = value.start + value.length;
   const digits = skipSign(value.start);

@@ -1,5 +1,5 @@
-// A validating JSON scanner (RFC 8259). It builds nothing: it notes where the wanted members' values lie.
-// Nothing checks for the end of the input. A zero byte is put there, which is legal nowhere in JSON.
+// A validating JSON scanner (RFC 8259). It builds no objects, and only records where the wanted members' values are. It
+// needs no bounds checks, because a zero byte, which is illegal everywhere in JSON, is put at the end of the input.
 
 import {
   CLOSE_BRACE,
@@ -16,23 +16,23 @@ import {
   SPACE,
 } from "../ascii";
 import { byteAt, scratch } from "../bytes";
-import { Fault } from "../codes";
+import { Rejection } from "../codes";
 import { eventDepth } from "../limits";
-import { Place } from "../places";
+import { PathNode } from "../paths";
 import { Kind, Value } from "../value";
 import { fail, FAILED, failedAt } from "./failure";
 import { scanNumber } from "./numbers";
 import { scanName, scanString, unescape, wasEscaped } from "./strings";
 
-// As little-endian words.
+// The literals' bytes, as little-endian words.
 const TRUE: u32 = 0x65757274;
 const NULL: u32 = 0x6c6c756e;
 const ALSE: u32 = 0x65736c61;
 
 let namesSeen = 0;
 
-/** Whether the bytes are one JSON value. Fills in the places below `root`. */
-export function scanDocument(start: usize, end: usize, root: Place): bool {
+/** Returns whether the bytes are one JSON value, and fills in the path nodes below `root`. */
+export function scanDocument(start: usize, end: usize, root: PathNode): bool {
   const displaced = byteAt(end);
   store<u8>(end, 0);
   root.visit();
@@ -42,15 +42,15 @@ export function scanDocument(start: usize, end: usize, root: Place): bool {
     at = skipSpace(at);
     if (at != end) fail(at);
   } else if (failedAt == end) {
-    fail(end, Fault.CutShort);
+    fail(end, Rejection.CutShort);
   }
   store<u8>(end, displaced);
   return at == end;
 }
 
 /**
- * Reads the next element of a checked array into `value`. `at` is the array's start, or what the last call
- * returned. Returns 0 when none is left.
+ * Reads the next element of a validated array into `value`. `at` is the array's start, or what the previous call
+ * returned. Returns 0 when no element is left.
  */
 export function nextElement(at: usize, value: Value): usize {
   if (byteAt(at) == CLOSE_BRACKET) return 0;
@@ -61,9 +61,9 @@ export function nextElement(at: usize, value: Value): usize {
   return skipSpace(end);
 }
 
-function scanValue(at: usize, place: Place | null, depth: i32): usize {
+function scanValue(at: usize, node: PathNode | null, depth: i32): usize {
   const first = byteAt(at);
-  if (first == OPEN_BRACE) return scanObject(at, place, depth + 1);
+  if (first == OPEN_BRACE) return scanObject(at, node, depth + 1);
   if (first == OPEN_BRACKET) return scanArray(at, depth + 1);
   if (first == QUOTE) return scanString(at);
   if (load<u32>(at) == TRUE || load<u32>(at) == NULL) return at + 4;
@@ -71,8 +71,8 @@ function scanValue(at: usize, place: Place | null, depth: i32): usize {
   return scanNumber(at);
 }
 
-function scanObject(at: usize, place: Place | null, depth: i32): usize {
-  if (depth > eventDepth) return fail(at, Fault.TooDeep);
+function scanObject(at: usize, node: PathNode | null, depth: i32): usize {
+  if (depth > eventDepth) return fail(at, Rejection.TooDeep);
   at = skipSpace(at + 1);
   if (byteAt(at) == CLOSE_BRACE) return at + 1;
   while (true) {
@@ -80,13 +80,13 @@ function scanObject(at: usize, place: Place | null, depth: i32): usize {
     const name = at + 1;
     at = scanName(at, namesSeen++);
     if (at == FAILED) return FAILED;
-    const member = place != null ? findMember(place, name, at - 1) : null;
+    const member = node != null ? findMember(node, name, at - 1) : null;
     if (member != null) member.visit();
 
     at = skipSpace(at);
     if (byteAt(at) != COLON) return fail(at);
     const start = skipSpace(at + 1);
-    // Most values are strings, and this spares them a call.
+    // Most values are strings, and this saves a call for them.
     at = byteAt(start) == QUOTE ? scanString(start) : scanValue(start, member, depth);
     if (at == FAILED) return FAILED;
     if (member != null) describe(member.value, start, at);
@@ -98,7 +98,7 @@ function scanObject(at: usize, place: Place | null, depth: i32): usize {
 }
 
 function scanArray(at: usize, depth: i32): usize {
-  if (depth > eventDepth) return fail(at, Fault.TooDeep);
+  if (depth > eventDepth) return fail(at, Rejection.TooDeep);
   at = skipSpace(at + 1);
   if (byteAt(at) == CLOSE_BRACKET) return at + 1;
   while (true) {
@@ -110,17 +110,17 @@ function scanArray(at: usize, depth: i32): usize {
   }
 }
 
-function findMember(place: Place, name: usize, end: usize): Place | null {
+function findMember(node: PathNode, name: usize, end: usize): PathNode | null {
   let length = <i32>(end - name);
   if (wasEscaped) {
     const plain = scratch.reset(length);
     length = unescape(plain, name, end);
     name = plain;
   }
-  return place.findChild(name, length);
+  return node.findChild(name, length);
 }
 
-/** Notes what the value that was just scanned is. */
+/** Records the kind and extent of the value that was just scanned. */
 function describe(value: Value, start: usize, end: usize): void {
   const first = byteAt(start);
   const length = <i32>(end - start);
@@ -132,7 +132,7 @@ function describe(value: Value, start: usize, end: usize): void {
 }
 
 function skipSpace(at: usize): usize {
-  // Events seldom hold any, and entering a loop costs a stack check.
+  // Events seldom contain whitespace, and entering a loop costs a stack check.
   if (byteAt(at) > SPACE) return at;
   while (isSpace(byteAt(at))) at++;
   return at;

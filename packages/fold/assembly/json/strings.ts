@@ -18,7 +18,7 @@ import {
   ZERO,
 } from "../ascii";
 import { byteAt } from "../bytes";
-import { Fault } from "../codes";
+import { Rejection } from "../codes";
 import { sequenceLength, writeUtf8 } from "../utf8";
 import { fail } from "./failure";
 
@@ -26,10 +26,10 @@ const REPLACEMENT_CHARACTER = 0xfffd;
 const NAMES_REMEMBERED = 256;
 const NAME_LENGTHS = memory.data(NAMES_REMEMBERED);
 
-/** Whether the string scanned last held an escape. */
+/** Whether the most recently scanned string contained an escape. */
 export let wasEscaped = false;
 
-/** Checks the string whose opening quote is at `at`. */
+/** Validates the string whose opening quote is at `at`. */
 export function scanString(at: usize): usize {
   wasEscaped = false;
   at = skipPlainText(at + 1);
@@ -37,8 +37,8 @@ export function scanString(at: usize): usize {
 }
 
 /**
- * As `scanString`, for an event's `nth` member name. It guesses that the name is as long as in the last event:
- * the processor then runs ahead with the guess, where it would have waited for the search.
+ * Like `scanString`, for an event's `nth` member name. It guesses that the name is as long as in the previous event, so
+ * that the processor can run ahead speculatively instead of waiting for the search.
  */
 export function scanName(at: usize, nth: i32): usize {
   const memo = NAME_LENGTHS + (nth & (NAMES_REMEMBERED - 1));
@@ -60,12 +60,12 @@ function skipPlainText(at: usize): usize {
   }
 }
 
-/** A bit for each quote, backslash, control character and non-ASCII byte among the next sixteen. */
+/** Returns a bit for each quote, backslash, control character and non-ASCII byte among the next sixteen. */
 function findSpecials(at: usize): i32 {
   const bytes = v128.load(at);
   const quotes = i8x16.eq(bytes, i8x16.splat(<i8>QUOTE));
   const backslashes = i8x16.eq(bytes, i8x16.splat(<i8>BACKSLASH));
-  // Compared with their sign, non-ASCII bytes are below the space too.
+  // In a signed comparison, non-ASCII bytes are below the space too.
   const others = i8x16.lt_s(bytes, i8x16.splat(<i8>SPACE));
   return i8x16.bitmask(v128.or(v128.or(quotes, backslashes), others));
 }
@@ -74,7 +74,7 @@ function scanRestOfString(at: usize): usize {
   for (let byte = byteAt(at); byte != QUOTE; byte = byteAt(at)) {
     if (byte >= 0x80) {
       const length = sequenceLength(at);
-      if (length == 0) return fail(at, Fault.BadUtf8);
+      if (length == 0) return fail(at, Rejection.BadUtf8);
       at += length;
     } else if (byte == BACKSLASH) {
       if (escapedUnit(at) < 0) return fail(at + 1);
@@ -89,7 +89,7 @@ function scanRestOfString(at: usize): usize {
   return at + 1;
 }
 
-/** Writes the UTF-8 of a checked string's content, which is never longer, and returns its length. */
+/** Writes a validated string's content as unescaped UTF-8, which is never longer, and returns its length. */
 export function unescape(to: usize, at: usize, end: usize): i32 {
   const start = to;
   while (at < end) {
@@ -114,7 +114,7 @@ function escapeLength(backslash: usize): i32 {
   return byteAt(backslash + 1) == LOWER_U ? 6 : 2;
 }
 
-/** The UTF-16 code unit that an escape stands for; negative if it is malformed. */
+/** Returns the UTF-16 code unit that an escape stands for, or a negative number if the escape is malformed. */
 function escapedUnit(backslash: usize): i32 {
   const letter = byteAt(backslash + 1);
   if (letter == QUOTE || letter == BACKSLASH || letter == SLASH) return letter;

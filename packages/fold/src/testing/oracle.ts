@@ -1,4 +1,4 @@
-// The slow and obvious twin of the kernel: JSON.parse, BigInt and arrays.
+// A slow and obvious reference implementation of the kernel, built on JSON.parse, BigInt and arrays.
 import { isUtf8 } from "node:buffer";
 import { type Condition, type Field, type GroupValues, LIMITS, type Sketch } from "@sketchd/core";
 
@@ -9,7 +9,7 @@ class Numeral {
 
 const STRING_OR_NUMBER = /"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*/gs;
 
-/** Undefined if JSON.parse refuses the event. Names and strings come back behind an "s". */
+/** Returns undefined if JSON.parse refuses the event. Member names in the result are prefixed with "s". */
 export function parseEvent(bytes: Buffer): unknown {
   if (!isUtf8(bytes)) return undefined;
   const text = bytes.toString();

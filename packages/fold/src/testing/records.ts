@@ -6,7 +6,7 @@ export interface TestRecord {
   value: Data;
   key?: Data;
   headers?: [string, Data][];
-  /** Both count from the batch's base. The offset defaults to the record's index. */
+  /** Both deltas count from the batch's base. The offset delta defaults to the record's index. */
   timestampDelta?: number;
   offsetDelta?: number;
 }

@@ -14,13 +14,13 @@ export const NOW = Date.parse("2026-03-01T12:00:00Z");
 export const LAYOUT = { region: "local", peers: [], shards: 4 };
 
 /** A sketch whose cells are just their hashes, so that a test sees exactly what was extracted. */
-export function listing(changes: Partial<Sketch> = {}, spread: "group" | "key" = "group"): Sketch {
+export function listing(changes: Partial<Sketch> = {}, shardBy: "group" | "key" = "group"): Sketch {
   const sketch = sketchOf("hll", changes);
   const fold = (_sketch: unknown, _layout: unknown, hashes: Hashes) => new Uint8Array(hashes.slice().buffer);
-  return { ...sketch, type: { ...sketch.type, spread, fold } };
+  return { ...sketch, type: { ...sketch.type, storage: { ...sketch.type.storage, shardBy }, fold } };
 }
 
-/** Sorted, without repeats. */
+/** Returns the distinct hashes in hex, sorted. */
 export function hexOf(hashes: Hashes | Uint8Array): string[] {
   const hex = Buffer.from(hashes.buffer, hashes.byteOffset, hashes.byteLength).toString("hex");
   return [...new Set(hex.match(/.{16}/g))].sort();
@@ -29,43 +29,43 @@ export function hexOf(hashes: Hashes | Uint8Array): string[] {
 export function cellsOf(deltas: Map<number, SketchDelta[]>, sketch: Sketch) {
   const cells: { shard: number; window: number; group: string; state: Uint8Array }[] = [];
   for (const [shard, sketches] of deltas) {
-    for (const run of sketches.flatMap(({ id, cells }) => (id === sketch.id ? cells : [])))
-      forEachCell(run, (group, state) => cells.push({ shard, window: run.window, group, state }));
+    for (const batch of sketches.flatMap(({ id, cells }) => (id === sketch.id ? cells : [])))
+      forEachCell(batch, (group, state) => cells.push({ shard, window: batch.window, group, state }));
   }
   return cells;
 }
 
-/** A folder that all its sketches ride, and a record of what it rejects. */
+/** An EventFolder that folds into all its sketches, and a record of what it rejects. */
 export class Rig {
   readonly folder: EventFolder;
-  readonly riders;
-  readonly rejects: [position: number, reason: string][] = [];
-  readonly onReject = (position: number, reason: string) => void this.rejects.push([position, reason]);
+  readonly tallies;
+  readonly rejects: [location: number, reason: string][] = [];
+  readonly onReject = (location: number, reason: string) => void this.rejects.push([location, reason]);
 
   constructor(...sketches: [Sketch, ...Sketch[]]) {
     this.folder = new EventFolder(sketches, sketches[0].source, LAYOUT);
-    this.riders = sketches.map((sketch) => ({ sketch, tally: emptyTally() }));
+    this.tallies = sketches.map((sketch) => ({ sketch, tally: emptyTally() }));
   }
 
   lines(...lines: (string | Buffer)[]): this {
     const bytes = Buffer.concat(lines.flatMap((line) => [Buffer.from(line), Buffer.from("\n")]));
-    this.folder.foldLines(bytes, 1, this.riders, NOW, this.onReject);
+    this.folder.foldLines(bytes, 1, this.tallies, NOW, this.onReject);
     return this;
   }
 
   batch(batch: RecordBatch, from = 0): this {
-    this.folder.foldBatch(batch, from, this.riders, NOW, this.onReject);
+    this.folder.foldBatch(batch, from, this.tallies, NOW, this.onReject);
     return this;
   }
 
-  /** The first sketch's counters, but for those at zero. */
+  /** The first sketch's counters that are not zero. */
   get outcomes(): Partial<Tally> {
-    return Object.fromEntries(Object.entries(this.riders[0].tally).filter(([, count]) => count > 0));
+    return Object.fromEntries(Object.entries(this.tallies[0].tally).filter(([, count]) => count > 0));
   }
 
   /** Drains, and gives the first sketch's cells. */
   cells() {
-    return cellsOf(this.folder.drain(), this.riders[0].sketch);
+    return cellsOf(this.folder.drain(), this.tallies[0].sketch);
   }
 
   hashes(): string[] {

@@ -1,7 +1,7 @@
 import avro from "avsc";
 import fc from "fast-check";
 import { bigLong } from "../../../../test/support/avro.ts";
-import { Undecodable } from "../decoder.ts";
+import { Undecodable } from "../decoding/decoder.ts";
 import { avroDecoder } from "./decoder.ts";
 import { parseAvro } from "./schema.ts";
 
@@ -52,7 +52,7 @@ test.each([
   [logical("long", "local-timestamp-millis"), 0n, '"1970-01-01T00:00:00.000"'],
   [logical("long", "timestamp-micros"), 9223372036854775807n, '"9223372036854775807000ns"'],
   [logical("long", "unheard-of"), 7n, "7"],
-])("%j, case %#, has one spelling", async (schema, value, json) => {
+])("%j, case %#, has one canonical JSON", async (schema, value, json) => {
   expect((await decoderOf(schema))(encode(schema, value))).toBe(json);
 });
 

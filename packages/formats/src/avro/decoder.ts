@@ -1,25 +1,25 @@
-// Avro's binary encoding, straight to JSON. avsc understands the schema, but its readers are not used: they believe
-// any array length, and turn broken UTF-8 into U+FFFD.
+// Decodes Avro's binary encoding straight to JSON. avsc parses the schema, but its readers are not used, because they
+// trust any array length, and turn invalid UTF-8 into U+FFFD.
 import type { Type, types } from "avsc";
-import { Cursor } from "../cursor.ts";
-import { checkDepth, checkSize, type Decoder, Undecodable } from "../decoder.ts";
-import * as values from "../values.ts";
+import { ByteReader } from "../decoding/byte-reader.ts";
+import { checkDepth, checkSize, type Decoder, Undecodable } from "../decoding/decoder.ts";
+import * as values from "../decoding/values.ts";
 import type { AvroSchema, Logical } from "./schema.ts";
 
-/** An item takes a byte at least, unless it is a null or an empty record. A value may have this many of those. */
+/** An item takes at least a byte, unless it is a null or an empty record. A value may have this many empty items. */
 const EMPTY_ITEMS_MAX = 1024;
 const UUID_BYTES = 16;
 const TIMESTAMP = /^(local-)?timestamp-(millis|micros|nanos)$/;
 const NANOS_PER: Record<string, bigint> = { millis: values.NANOS_PER_MS, micros: 1000n, nanos: 1n };
 
-class Input extends Cursor {
+class Input extends ByteReader {
   itemsLeft = this.left + EMPTY_ITEMS_MAX;
 }
 
 type Read = (input: Input, depth: number) => string;
 
-export function avroDecoder({ type, logical }: AvroSchema): Decoder {
-  const read = new Compiler(logical).readerOf(type);
+export function avroDecoder(schema: AvroSchema): Decoder {
+  const read = compile(schema);
   return (bytes) => {
     const input = new Input(bytes);
     const json = read(input, 0);
@@ -28,16 +28,13 @@ export function avroDecoder({ type, logical }: AvroSchema): Decoder {
   };
 }
 
-class Compiler {
-  readonly #logical: AvroSchema["logical"];
-  readonly #records = new Map<Type, Read>();
+/** Compiles a schema into nested functions, each of which reads one value and returns its JSON. */
+function compile(schema: AvroSchema): Read {
+  const records = new Map<Type, Read>();
+  return readerOf(schema.type);
 
-  constructor(logical: AvroSchema["logical"]) {
-    this.#logical = logical;
-  }
-
-  readerOf(type: Type): Read {
-    const logical = this.#logical.get(type) ?? {};
+  function readerOf(type: Type): Read {
+    const logical = schema.logical.get(type) ?? {};
     switch (type.typeName) {
       case "null":
         return () => "null";
@@ -63,24 +60,24 @@ class Compiler {
         return (input) => chosen(symbols, input.int(), "an enum");
       }
       case "union:wrapped": {
-        const branches = (type as types.WrappedUnionType).types.map((branch) => this.readerOf(branch));
+        const branches = (type as types.WrappedUnionType).types.map((branch) => readerOf(branch));
         return (input, depth) => chosen(branches, input.int(), "a union")(input, depth);
       }
       case "array": {
-        const item = this.readerOf((type as types.ArrayType).itemsType);
+        const item = readerOf((type as types.ArrayType).itemsType);
         return (input, depth) => `[${readItems(input, depth, item)}]`;
       }
       case "map": {
-        const value = this.readerOf((type as types.MapType).valuesType as Type);
+        const value = readerOf((type as types.MapType).valuesType as Type);
         const entry: Read = (input, depth) => `${readString(input)}:${value(input, depth)}`;
         return (input, depth) => `{${readItems(input, depth, entry)}}`;
       }
       default:
-        return this.#records.get(type) ?? this.#recordReader(type as types.RecordType);
+        return records.get(type) ?? recordReader(type as types.RecordType);
     }
   }
 
-  #recordReader(type: types.RecordType): Read {
+  function recordReader(type: types.RecordType): Read {
     const fields: { prefix: string; read: Read }[] = [];
     const reader: Read = (input, depth) => {
       checkDepth(depth);
@@ -88,11 +85,11 @@ class Compiler {
       for (const { prefix, read } of fields) checkSize((json += prefix + read(input, depth + 1)));
       return `${json}}`;
     };
-    // Before its fields, which may refer to it.
-    this.#records.set(type, reader);
+    // Register the record before compiling its fields, which may refer to it.
+    records.set(type, reader);
     for (const field of type.fields) {
       const prefix = `${fields.length > 0 ? "," : ""}${JSON.stringify(field.name)}:`;
-      fields.push({ prefix, read: this.readerOf(field.type) });
+      fields.push({ prefix, read: readerOf(field.type) });
     }
     return reader;
   }
@@ -120,11 +117,11 @@ function bytesReader({ logicalType, scale = 0 }: Logical, size: number | undefin
   if (logicalType === "decimal" && Number.isSafeInteger(scale)) {
     return (input) => values.decimalJson(take(input), Number(scale));
   }
-  const spell = logicalType === "uuid" && size === UUID_BYTES ? values.uuidJson : values.bytesJson;
-  return (input) => spell(take(input));
+  const writeJson = logicalType === "uuid" && size === UUID_BYTES ? values.uuidJson : values.bytesJson;
+  return (input) => writeJson(take(input));
 }
 
-/** Items come in counted blocks, up to an empty one. A negative count has the block's size after it. */
+/** Items come in counted blocks, ending with an empty block. A negative count is followed by the block's size. */
 function readItems(input: Input, depth: number, read: Read): string {
   checkDepth(depth);
   let json = "";

@@ -1,6 +1,6 @@
 import type { Schema, Type } from "avsc";
 
-/** What a schema says of a type beyond its encoding. */
+/** The attributes of a type that give its logical type. */
 export interface Logical {
   readonly logicalType?: unknown;
   readonly scale?: unknown;
@@ -11,7 +11,7 @@ export interface AvroSchema {
   readonly logical: ReadonlyMap<Type, Logical>;
 }
 
-/** `references` define the names that the schema uses, each after those that it needs itself. */
+/** `references` are the schemas that define the names which this one uses, with dependencies first. */
 export async function parseAvro(text: string, references: Iterable<string>): Promise<AvroSchema> {
   const { default: avro } = await import("avsc");
   const logical = new Map<Type, Logical>();
@@ -20,7 +20,7 @@ export async function parseAvro(text: string, references: Iterable<string>): Pro
 
   const typeHook = (schema: Schema, options: object): Type | undefined => {
     if (typeof schema !== "object" || Array.isArray(schema) || plain.has(schema)) return undefined;
-    // Defaults play no part in reading with the writer's schema, and avsc refuses some that a registry takes.
+    // Defaults are dropped: reading with the writer's schema needs none, and avsc refuses some that a registry accepts.
     const copy: Record<string, unknown> = { ...schema, default: undefined };
     const fields = copy.fields as Record<string, unknown>[] | undefined;
     copy.fields = fields?.map(({ name, type }) => ({ name, type }));

@@ -7,7 +7,7 @@ type Reader = (chunks: Chunks, members: readonly Member[]) => AsyncIterable<Line
 
 export const NDJSON_TYPE = "application/x-ndjson";
 
-/** The formats of files and posts, by media type. */
+/** The readers of files and HTTP posts, by media type. */
 export const FILE_FORMATS = {
   [NDJSON_TYPE]: readNdjson,
   "application/json": readJson,
@@ -17,14 +17,14 @@ export const FILE_FORMATS = {
 
 export type FileFormat = keyof typeof FILE_FORMATS;
 
-/** The format of a file with this name and start. Where only whole lines are read, any text is lines. */
+/** Guesses a file's format from its name and start. If no JSON member is read, any text is read as plain lines. */
 export function formatOf(name: string, start: string, members: readonly Member[]): FileFormat {
   const extension = /\.(\w+)(\.gz)?$/.exec(name.toLowerCase())?.[1];
   if (extension === "csv") return "text/csv";
   if (extension === "tsv") return "text/tab-separated-values";
   if (members.length === 0) return NDJSON_TYPE;
   const text = start.trimStart();
-  // An object is taken for NDJSON unless it is spread over lines: there, a broken event can't swallow the next.
+  // An object is read as NDJSON unless it spans lines, because in NDJSON a broken event can't swallow the next.
   if (/^(\[|\{\s*\n)/.test(text)) return "application/json";
   return text.startsWith("{") || extension?.includes("json") ? NDJSON_TYPE : "text/csv";
 }

@@ -1,5 +1,5 @@
-// A table's header is the row that names the fields which are wanted. That also tells its separator, and which
-// rows above it are only a title.
+// Finds a table's header, which is the row that names the wanted fields. That also determines the separator, and which
+// rows above the header are only a title.
 import { SketchdError } from "@sketchd/core";
 import { parse } from "csv-parse/sync";
 import type { Member } from "./lines.ts";
@@ -9,13 +9,13 @@ const NAME_LINES_MAX = 8;
 const NAMES_LISTED_MAX = 40;
 
 export interface Header {
-  /** Where it ends, counted from 1. */
+  /** The line on which the header ends, counted from 1. */
   readonly line: number;
   readonly delimiter: string;
   readonly names: readonly string[];
 }
 
-/** Searches the start of a file. Of separators that serve equally, as with one column, the first is taken. */
+/** Searches the start of a file. If several separators fit equally well, as with one column, the first is used. */
 export function findHeader(start: string, delimiters: readonly string[], members: readonly Member[]): Header {
   if (members.length === 0)
     throw new SketchdError("bad_request", "a table has columns, and no field that is read names one");
@@ -29,7 +29,7 @@ export function findHeader(start: string, delimiters: readonly string[], members
   const wanted = new Set(members.map((member) => member.join(".").toLowerCase()));
   const matches = ({ names }: Header): number =>
     new Set(names.map((name) => name.toLowerCase()).filter((name) => wanted.has(name))).size;
-  // A title may be a field's name, but stands alone.
+  // A title may equal a field's name, so a row with several cells wins a tie.
   const header = best(rows, (row) => matches(row) && 2 * matches(row) + Number(filled(row) > 1));
   if (header) return header;
 
@@ -42,7 +42,7 @@ export function findHeader(start: string, delimiters: readonly string[], members
   );
 }
 
-/** The column of a member, which is named by its dotted path in any letter case; -1 if there is none. */
+/** Returns the index of the column that is named by a member's dotted path, in any letter case, or -1. */
 export function columnOf({ names }: Pick<Header, "names">, member: Member): number {
   const wanted = member.join(".");
   const alike = names.filter((name) => name.toLowerCase() === wanted.toLowerCase());
@@ -64,7 +64,7 @@ export function listNames(names: readonly string[], separator = ", "): string {
   return (listed.join(separator) || "none") + (names.length > NAMES_LISTED_MAX ? ", …" : "");
 }
 
-/** A name may have line breaks within its quotes. */
+/** Returns the line after the row that starts at `first`. A quoted name may contain line breaks. */
 function endOfRow(lines: readonly string[], first: number): number {
   let quotes = 0;
   const more = lines
@@ -78,7 +78,7 @@ function cellsOf(text: string, delimiter: string): string[] {
   return (parse(text, options)[0] ?? []).map((cell) => cell.trim());
 }
 
-/** The first with the highest score, if that is above 0. */
+/** Returns the first row with the highest score, if that score is above 0. */
 function best(rows: readonly Header[], score: (row: Header) => number): Header | undefined {
   const scores = rows.map(score);
   const highest = Math.max(...scores);

@@ -1,14 +1,14 @@
-// Finds where the events of a JSON file begin and end. Whether each is valid is left to the scanner.
+// Finds where the events of a JSON file begin and end. The kernel's scanner validates them later.
 import { LIMITS } from "@sketchd/core";
 import { type Chunks, type Lines, LineWriter, NEWLINE, TOO_LARGE } from "./lines.ts";
 
 const [SPACE, QUOTE, COMMA, BACKSLASH] = [0x20, 0x22, 0x2c, 0x5c];
 const [OPEN_BRACKET, CLOSE_BRACKET, OPEN_BRACE, CLOSE_BRACE] = [0x5b, 0x5d, 0x7b, 0x7d];
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
-/** As illegal within a string as a newline is. */
+/** Replaces a newline within a string. It is just as illegal there, so the event is still rejected. */
 const NUL = 0;
 
-/** An array of events, or events one after another. Each becomes a line, so a line's number is its event's. */
+/** Reads an array of events, or concatenated events. Each becomes one line, so line numbers count events. */
 export async function* readJson(chunks: Chunks): AsyncGenerator<Lines> {
   const splitter = new Splitter();
   for await (const chunk of chunks) yield splitter.read(Buffer.from(chunk));
@@ -18,14 +18,14 @@ export async function* readJson(chunks: Chunks): AsyncGenerator<Lines> {
 class Splitter {
   readonly #writer = new LineWriter();
   #inArray = false;
-  /** Set within an event: its bytes in earlier chunks. */
+  /** The bytes of the current event so far. Undefined between events. */
   #parts: Buffer[] | undefined;
   #bytes = 0;
   #depth = 0;
   #inString = false;
   #escaped = false;
 
-  /** It overwrites the newlines within events. */
+  /** Overwrites the newlines within events, in `chunk` itself. */
   read(chunk: Buffer): Lines {
     for (let at = 0; at < chunk.length;) {
       if (!this.#parts && !this.#begins(chunk[at]!)) {
@@ -49,7 +49,7 @@ class Splitter {
     return this.#writer.take();
   }
 
-  /** Takes a byte between events, unless it is the first of one. */
+  /** Handles a byte between events, and returns whether it starts an event. */
   #begins(byte: number): boolean {
     if (byte <= SPACE || byte === COMMA || BYTE_ORDER_MARK.includes(byte)) return false;
     if (byte === (this.#inArray ? CLOSE_BRACKET : OPEN_BRACKET)) {

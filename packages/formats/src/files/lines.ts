@@ -2,10 +2,10 @@ import { LIMITS, type Path, type SketchDefinition, type SourceDefinition } from 
 
 export type Chunks = AsyncIterable<Buffer> | Iterable<Buffer>;
 
-/** Whole lines of NDJSON, which is what every file is turned into. Their numbers run on from one to the next. */
+/** Whole lines of NDJSON, which every file is converted to. Line numbers continue from one batch to the next. */
 export interface Lines {
   readonly bytes: Buffer;
-  /** By line, from 1: why what stood there is no event. The line is then one that the scanner rejects. */
+  /** Why the input at a line (counted from 1) is not an event. That line holds a placeholder that gets rejected. */
   readonly reasons?: ReadonlyMap<number, string>;
   /** The names of a table's columns. */
   readonly header?: readonly string[];
@@ -17,7 +17,7 @@ export type Member = readonly string[];
 export const NEWLINE = 0x0a;
 export const TOO_LARGE = `the event is larger than ${LIMITS.eventBytes / 2 ** 20} MiB`;
 
-/** Gathers the lines that one chunk of a file turns into. */
+/** Collects the lines that one chunk of a file is converted to. */
 export class LineWriter {
   /** How many lines have been written in all. */
   count = 0;
@@ -45,7 +45,7 @@ export class LineWriter {
   }
 }
 
-/** All that a source's sketches read of an event's JSON. */
+/** Returns the distinct JSON paths that a source and its sketches read. */
 export function membersOf(source: SourceDefinition, sketches: readonly SketchDefinition[]): Member[] {
   const fields = sketches.flatMap(({ key, by, where }) => [
     ...key,

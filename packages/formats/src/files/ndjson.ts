@@ -1,12 +1,12 @@
 import { LIMITS } from "@sketchd/core";
 import { type Chunks, type Lines, NEWLINE } from "./lines.ts";
 
-/** So that a caller can stop between two runs: arrays can make a short one fold into much. */
-const RUN_BYTES = 256 * 1024;
+/** Lines are yielded in batches of about this size, so that a caller can pause: arrays can expand a batch greatly. */
+const BATCH_BYTES = 256 * 1024;
 /** Enough of a line for the scanner to see that it is too long. */
 const LINE_BYTES_MAX = LIMITS.eventBytes + 8;
 
-/** Cuts at newlines. Only lines that span chunks are copied. */
+/** Splits the chunks at newlines. Only lines that span chunks are copied. */
 export async function* readNdjson(chunks: Chunks): AsyncGenerator<Lines> {
   let unfinished: Buffer[] = [];
   let unfinishedBytes = 0;
@@ -19,7 +19,7 @@ export async function* readNdjson(chunks: Chunks): AsyncGenerator<Lines> {
       [unfinished, unfinishedBytes] = [[], 0];
     }
     while (start < wholeEnd) {
-      const end = chunk.indexOf(NEWLINE, start + RUN_BYTES) + 1 || wholeEnd;
+      const end = chunk.indexOf(NEWLINE, start + BATCH_BYTES) + 1 || wholeEnd;
       yield { bytes: chunk.subarray(start, end) };
       start = end;
     }

@@ -1,6 +1,6 @@
 import type { Chunks } from "./lines.ts";
 
-/** At least `bytes` of the start, if there are so many, and all the chunks again, with that start as the first. */
+/** Returns at least the first `bytes` bytes, if there are that many, and the whole stream with those as one chunk. */
 export async function peek(chunks: Chunks, bytes: number): Promise<[Buffer, AsyncIterable<Buffer>]> {
   const rest = (async function* (): AsyncGenerator<Buffer, undefined> {
     yield* chunks;

@@ -7,9 +7,9 @@ import { type Chunks, type Lines, LineWriter, type Member } from "./lines.ts";
 import { peek } from "./peek.ts";
 
 const START_BYTES = 256 * 1024;
-/** A row of one letter becomes a line many times as long. */
+/** The parser gets this much at a time, because a very short row becomes a JSON line many times as long. */
 const STEP_BYTES = 64 * 1024;
-/** How a spreadsheet saves a long number that it has already rounded. */
+/** Matches a long number that a spreadsheet has rounded and saved in scientific notation. */
 const ROUNDED = /^\d([.,]\d+)?E\+(1[1-9]|[2-9]\d)$/;
 
 export async function* readTable(
@@ -24,30 +24,30 @@ export async function* readTable(
   const parser = parse({
     delimiter: header.delimiter,
     record_delimiter: ["\r\n", "\n", "\r"],
-    // Its `rtrim` can't go on after a cell such as `"Weird" Al`.
+    // csv-parse's `rtrim` fails on a cell such as `"Weird" Al`, so `trimmed` does that job.
     ltrim: true,
     raw: true,
     relax_quotes: true,
     relax_column_count: true,
     max_record_size: LIMITS.eventBytes,
     skip_records_with_error: true,
-    on_skip: () => void rows.giveUp(),
+    on_skip: () => void rows.fail(),
     on_record: (row: unknown, { lines }) => void rows.add(row as RawRow, lines),
   }).resume();
 
-  for await (const chunk of after(header.line, whole)) {
+  for await (const chunk of skipLines(header.line, whole)) {
     for (let at = 0; at < chunk.length; at += STEP_BYTES) {
       await new Promise((resolve) => parser.write(chunk.subarray(at, at + STEP_BYTES), resolve));
       yield rows.take();
-      if (rows.isLost) return;
+      if (rows.hasFailed) return;
     }
   }
   await new Promise((resolve) => parser.end(resolve));
   yield rows.take();
 }
 
-/** Leaves out the first lines, which are within the first chunk. A quote in a title must not swallow the table. */
-async function* after(lines: number, chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+/** Skips the first lines, which are in the first chunk, so that a quote in a title can't swallow the table. */
+async function* skipLines(lines: number, chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   let skipped: RegExp | undefined = new RegExp(`^(?:[^\\r\\n]*(?:\\r\\n|\\n|\\r|$)){${lines}}`);
   for await (const chunk of chunks) {
     yield skipped ? chunk.subarray(skipped.exec(chunk.toString("latin1"))![0].length) : chunk;
@@ -60,7 +60,7 @@ interface RawRow {
   readonly raw: string;
 }
 
-/** Without the spaces after its cells, but for those within quotes. */
+/** Returns a row's cells without their trailing spaces, except for spaces within quotes. */
 function trimmed({ record, raw }: RawRow): string[] {
   return record.map((cell) => {
     const text = cell.trimEnd();
@@ -70,13 +70,13 @@ function trimmed({ record, raw }: RawRow): string[] {
 }
 
 class RowWriter {
-  /** The parser can't find the next row. */
-  isLost = false;
+  /** Set once the parser can't find the next row. */
+  hasFailed = false;
   readonly #writer = new LineWriter();
   readonly #members: readonly Member[];
   #header: Header;
   #columns: readonly number[] = [];
-  #toJson = objectOf([]);
+  #toJson = jsonWriterOf([]);
   /** The header's names in lower case, sorted. */
   readonly #nameSet: readonly string[];
 
@@ -84,25 +84,25 @@ class RowWriter {
     this.#members = members;
     this.#header = header;
     this.#nameSet = nameSetOf(header.names);
-    this.#arrange(header.names);
+    this.#useHeader(header.names);
   }
 
   /** `line` counts from the header. */
   add(row: RawRow, line: number): void {
     const cells = trimmed(row);
-    if (this.isLost || cells.every((cell) => cell === "")) return;
-    // Tables that were joined repeat their header, perhaps in another order.
-    if (this.#isHeader(cells)) return this.#arrange(cells.map((cell) => cell.trim()));
+    if (this.hasFailed || cells.every((cell) => cell === "")) return;
+    // Concatenated tables repeat their header, perhaps with the columns in another order.
+    if (this.#isHeader(cells)) return this.#useHeader(cells.map((cell) => cell.trim()));
     this.#moveTo(line);
-    const fault = this.#strayQuoteIn(row) ?? this.#faultOf(cells);
-    if (fault) this.#writer.reject(fault);
+    const problem = this.#strayQuoteIn(row) ?? this.#problemWith(cells);
+    if (problem) this.#writer.reject(problem);
     else this.#writer.write(this.#toJson(cells));
   }
 
-  /** With quotes and cell counts relaxed, the parser has only this to complain of. */
-  giveUp(): void {
-    if (this.isLost) return;
-    this.isLost = true;
+  /** Handles a parser error. With quotes and cell counts relaxed, only the two named here are possible. */
+  fail(): void {
+    if (this.hasFailed) return;
+    this.hasFailed = true;
     this.#writer.reject(
       `a quote is not closed, or a row is over ${LIMITS.eventBytes / 2 ** 20} MiB; nothing from here on was read`,
     );
@@ -112,23 +112,23 @@ class RowWriter {
     return { ...this.#writer.take(), header: this.#header.names };
   }
 
-  #arrange(names: readonly string[]): void {
+  #useHeader(names: readonly string[]): void {
     const wanted = this.#members
       .map((member) => ({ member, column: columnOf({ names }, member) }))
       .filter(({ column }) => column >= 0);
     this.#header = { ...this.#header, names };
     this.#columns = wanted.map(({ column }) => column);
-    this.#toJson = objectOf(wanted);
+    this.#toJson = jsonWriterOf(wanted);
   }
 
-  /** With one column, it could as well be a value. */
+  /** Whether a row repeats the header. With a single column it never does, since the cell could be a value. */
   #isHeader(cells: readonly string[]): boolean {
     const names = this.#nameSet;
     const mayBe = names.length > 1 && names.includes(cells.find(Boolean)!.trim().toLowerCase());
     return mayBe && nameSetOf(cells).join("\n") === names.join("\n");
   }
 
-  /** Relaxed, any later quote closes a cell, and the rows between would vanish into it. */
+  /** Detects an unclosed quote. The relaxed parser lets any later quote close it, and would lose the rows between. */
   #strayQuoteIn({ record, raw }: RawRow): string | undefined {
     if (!record.some((cell) => /[\r\n]/.test(cell))) return undefined;
     try {
@@ -144,7 +144,7 @@ class RowWriter {
     while (this.#writer.count < this.#header.line + line - 1) this.#writer.write("");
   }
 
-  #faultOf(cells: readonly string[]): string | undefined {
+  #problemWith(cells: readonly string[]): string | undefined {
     const { names } = this.#header;
     if (cells.length > names.length && cells.slice(names.length).some(Boolean)) {
       return `the row has ${cells.length} cells, and the header ${names.length}; a cell with the separator in it needs quotes`;
@@ -167,8 +167,8 @@ function nameSetOf(cells: readonly string[]): string[] {
     .sort();
 }
 
-/** What writes a row's cells as a JSON object that has each at its member's path. An empty cell is null. */
-function objectOf(
+/** Returns a function that writes a row as JSON, with each cell at its member's path. An empty cell is null. */
+function jsonWriterOf(
   wanted: readonly { member: Member; column: number }[],
 ): (cells: readonly string[]) => string {
   const writers = [...new Set(wanted.map(({ member }) => member[0]))].map((name) => {
@@ -178,7 +178,7 @@ function objectOf(
     const column = below.find(({ member }) => member.length === 0)?.column;
     const value =
       column === undefined
-        ? objectOf(below)
+        ? jsonWriterOf(below)
         : (cells: readonly string[]): string => JSON.stringify(cells[column] || null);
     const label = `${JSON.stringify(name)}:`;
     return (cells: readonly string[]): string => label + value(cells);

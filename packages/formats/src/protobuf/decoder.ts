@@ -1,11 +1,11 @@
+import { decodeExactly } from "@sketchd/proto";
 import type protobuf from "protobufjs";
-import { Cursor } from "../cursor.ts";
-import { type Decoder, Undecodable } from "../decoder.ts";
+import { ByteReader } from "../decoding/byte-reader.ts";
+import { type Decoder, Undecodable } from "../decoding/decoder.ts";
 import { messageJson } from "./json.ts";
-import { exactReader } from "./reader.ts";
 import { messagesIn } from "./schema.ts";
 
-/** For values that are one message and nothing else. */
+/** Decodes values that are one bare message. */
 export function plainDecoder(type: protobuf.Type): Decoder {
   return (bytes) => {
     // No message starts with a zero, since no field has that number.
@@ -15,28 +15,21 @@ export function plainDecoder(type: protobuf.Type): Decoder {
   };
 }
 
-/** For values that first say which of a file's messages they are: a count, and an index for each level of nesting. */
+/** Decodes values that start with Confluent's message indexes: a count, then an index for each level of nesting. */
 export function indexedDecoder(messages: readonly protobuf.Type[]): Decoder {
   return (bytes) => {
-    const cursor = new Cursor(bytes);
-    const levels = cursor.int();
+    const reader = new ByteReader(bytes);
+    const levels = reader.int();
     // A lone zero is short for the first message.
-    let type = levels < 0 ? undefined : messages[levels === 0 ? 0 : cursor.int()];
-    for (let level = 1; type && level < levels; level++) type = messagesIn(type)[cursor.int()];
+    let type = levels < 0 ? undefined : messages[levels === 0 ? 0 : reader.int()];
+    for (let level = 1; type && level < levels; level++) type = messagesIn(type)[reader.int()];
     if (!type) throw new Undecodable("its indexes name no message");
-    return decode(type, cursor.take(cursor.left));
+    return decode(type, reader.take(reader.left));
   };
 }
 
 function decode(type: protobuf.Type, bytes: Buffer): string {
-  let message;
-  try {
-    message = type.decode(Object.assign(exactReader(bytes), { discardUnknown: false }));
-  } catch (cause) {
-    if (cause instanceof Undecodable) throw cause;
-    // The library's own words may quote the bytes.
-    const isDeep = cause instanceof Error && cause.message.includes("depth");
-    throw new Undecodable(isDeep ? "it nests too deeply" : `it is no ${type.fullName.slice(1)}`, { cause });
-  }
+  const message = decodeExactly(type, bytes);
+  if (typeof message === "string") throw new Undecodable(message);
   return messageJson(message, type);
 }

@@ -3,10 +3,10 @@ import { dirname, join } from "node:path";
 import type protobuf from "protobufjs";
 import { messagesIn, parseProto } from "./schema.ts";
 
-/** The top-level messages of a .proto file. */
+/** Reads a .proto file, and returns its top-level messages. */
 export function readProto(path: string): protobuf.Type[] {
   return parseProto(readFileSync(path, "utf8"), (name) => {
-    // Imports start from the root of a tree of files, which is the file's folder or one above it.
+    // Import paths are relative to the root of a source tree, which is the file's folder or one above it.
     for (let folder = dirname(path); ; folder = dirname(folder)) {
       if (existsSync(join(folder, name))) return readFileSync(join(folder, name), "utf8");
       if (folder === dirname(folder)) return undefined;
@@ -14,7 +14,7 @@ export function readProto(path: string): protobuf.Type[] {
   });
 }
 
-/** The message of that name, with or without its package. With no name, the only one that is no part of another. */
+/** Finds a message by name, with or without its package. The default is the only message that no other contains. */
 export function chooseMessage(messages: protobuf.Type[], name: string | undefined): protobuf.Type {
   const all = messages.flatMap(withNested);
   const isPart = (message: protobuf.Type): boolean =>

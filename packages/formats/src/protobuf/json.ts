@@ -1,18 +1,19 @@
-// A decoded message as JSON. Unlike Protobuf's own JSON mapping, names stay as the schema writes them.
+// Writes a decoded message as JSON. Unlike in Protobuf's own JSON mapping, names stay as the schema has them.
 import protobuf from "protobufjs";
-import { checkDepth, checkSize, Undecodable } from "../decoder.ts";
-import * as values from "../values.ts";
+import { checkDepth, checkSize, Undecodable } from "../decoding/decoder.ts";
+import * as values from "../decoding/values.ts";
 
 type Message = Record<string, unknown>;
-type Spell = (message: Message, type: protobuf.Type, depth: number) => string;
+type WriteJson = (message: Message, type: protobuf.Type, depth: number) => string;
 
-const soleField: Spell = (message, type, depth) => fieldJson(message, type.fieldsArray[0]!, depth) ?? "null";
+const soleField: WriteJson = (message, type, depth) =>
+  fieldJson(message, type.fieldsArray[0]!, depth) ?? "null";
 
 const WRAPPED = ["Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes"];
 
-/** Messages that stand for one value. */
-const WELL_KNOWN = new Map<string, Spell>([
-  ...WRAPPED.map((name): [string, Spell] => [`.google.protobuf.${name}Value`, soleField]),
+/** The well-known message types that stand for a single JSON value. */
+const WELL_KNOWN = new Map<string, WriteJson>([
+  ...WRAPPED.map((name): [string, WriteJson] => [`.google.protobuf.${name}Value`, soleField]),
   [".google.protobuf.Struct", soleField],
   [".google.protobuf.ListValue", soleField],
   [
@@ -38,8 +39,8 @@ const WELL_KNOWN = new Map<string, Spell>([
 export function messageJson(message: Message, type: protobuf.Type, depth = 0): string {
   checkDepth(depth);
   refuseMismatch(message, type);
-  const spell = WELL_KNOWN.get(type.fullName);
-  if (spell) return spell(message, type, depth);
+  const writeJson = WELL_KNOWN.get(type.fullName);
+  if (writeJson) return writeJson(message, type, depth);
   let json = "";
   for (const field of type.fieldsArray) {
     const value = fieldJson(message, field, depth + 1);
@@ -48,11 +49,11 @@ export function messageJson(message: Message, type: protobuf.Type, depth = 0): s
   return `{${json}}`;
 }
 
-/** The library takes a field of the wrong type for an unknown one. Read as its default, all its values would be one key. */
+/** protobufjs takes a field of the wrong wire type as unknown. Read as its default, all values would be one key. */
 function refuseMismatch({ $unknowns = [] }: Message, type: protobuf.Type): void {
   for (const unknown of $unknowns as Uint8Array[]) {
     const field = type.fieldsById[protobuf.Reader.create(unknown).uint32() >>> 3];
-    // A closed enum's new values are unknown too.
+    // New values of a closed enum are unknown fields too, and are allowed.
     if (field && !(field.resolvedType instanceof protobuf.Enum)) {
       throw new Undecodable(
         `its field ${field.id} is not the ${field.type} that ${field.fullName.slice(1)} is`,
@@ -61,7 +62,7 @@ function refuseMismatch({ $unknowns = [] }: Message, type: protobuf.Type): void 
   }
 }
 
-/** Undefined for a field that is unset. A plain proto3 field can't be: its default is simply never sent. */
+/** Returns undefined for an unset field. A plain proto3 field is never unset: its default is just not sent. */
 function fieldJson(message: Message, field: protobuf.Field, depth: number): string | undefined {
   const { resolvedType: type } = field;
   const value = Object.hasOwn(message, field.name) ? message[field.name] : undefined;
@@ -72,7 +73,7 @@ function fieldJson(message: Message, field: protobuf.Field, depth: number): stri
   }
   if (field.repeated) {
     const items = (value ?? []) as Message[];
-    // A registry may spell a map as what it is on the wire: a list of entries.
+    // A registry may declare a map in its wire form, as a repeated entry message.
     if (type instanceof protobuf.Type && type.options?.map_entry === true) {
       return `{${joined(items, (entry) => entryJson(entry, type, depth + 1))}}`;
     }
@@ -107,13 +108,13 @@ function valueJson(value: unknown, { type, resolvedType }: protobuf.Field, depth
   }
 }
 
-function joined<Item>(items: readonly Item[], spell: (item: Item) => string): string {
+function joined<Item>(items: readonly Item[], writeJson: (item: Item) => string): string {
   let json = "";
-  for (const item of items) checkSize((json += (json && ",") + spell(item)));
+  for (const item of items) checkSize((json += (json && ",") + writeJson(item)));
   return json;
 }
 
-/** The default of bytes is an empty array. */
+/** protobufjs's default for a bytes field is an empty array, not a Buffer. */
 function bufferOf(value: unknown): Buffer {
   return Buffer.isBuffer(value) ? value : Buffer.alloc(0);
 }

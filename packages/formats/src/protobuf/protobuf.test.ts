@@ -1,7 +1,5 @@
-// Sets protobufjs to round 64-bit integers, as it is in every sketchd process.
-import "@sketchd/core";
 import fc from "fast-check";
-import { Undecodable } from "../decoder.ts";
+import { Undecodable } from "../decoding/decoder.ts";
 import { indexedDecoder, plainDecoder } from "./decoder.ts";
 import { parseProto } from "./schema.ts";
 

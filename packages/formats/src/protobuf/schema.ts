@@ -1,6 +1,7 @@
+import { resolveWithoutMissingExtensions } from "@sketchd/proto";
 import protobuf from "protobufjs";
 
-/** A registry has these built in, so schemas import them with no reference. protobufjs has google/protobuf's. */
+/** Registries have these files built in, so schemas import them with no reference. protobufjs has google/protobuf/*. */
 const BUILT_IN = new Map(
   Object.entries({
     "confluent/type/decimal": "message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
@@ -17,8 +18,8 @@ const BUILT_IN = new Map(
 );
 
 /**
- * The file's own top-level messages, in its order. An import that can't be found matters only if a field needs it:
- * many bring nothing but options.
+ * Parses a .proto file, and returns its own top-level messages in order. A missing import is an error only if a field
+ * needs it, since many imports declare nothing but options.
  */
 export function parseProto(text: string, imported: (name: string) => string | undefined): protobuf.Type[] {
   const root = new protobuf.Root();
@@ -39,10 +40,9 @@ export function parseProto(text: string, imported: (name: string) => string | un
     else if (source !== undefined) parse(source);
     else missing.push(name);
   }
-  // Extensions of messages that are absent: declarations of options.
-  root.deferred.length = 0;
   try {
-    root.resolveAll();
+    // Extensions of missing messages only declare options.
+    resolveWithoutMissingExtensions(root);
   } catch (cause) {
     if (missing.length === 0 || !(cause instanceof Error)) throw cause;
     throw new Error(`${cause.message}; these imports were not found: ${missing.join(", ")}`, { cause });

@@ -10,8 +10,8 @@ const seeded = (numRuns: number) => ({ seed: 5, numRuns });
 const stride = (start: bigint, count: number, step = 1) =>
   Array.from({ length: count }, (_, i) => (start + BigInt(i * step)) & MAX);
 
-/** Stretches that meet, on both sides of the edges of containers, buckets and signs, as lists and as bits. */
-const stretch = fc
+/** Ranges of ids that overlap, on both sides of the edges of containers, buckets and signs, as lists and as bitsets. */
+const range = fc
   .tuple(
     fc.constantFrom(0n, 2n ** 16n, 2n ** 31n, 2n ** 32n, 2n ** 53n, 2n ** 63n),
     fc.constantFrom(0n, 3n, 4000n),
@@ -20,9 +20,7 @@ const stretch = fc
   )
   .map(([edge, back, count, step]) => stride(edge - back, count, step));
 const scattered = fc.array(fc.bigInt(0n, MAX));
-const someIds = fc
-  .array(fc.oneof(stretch, stretch, scattered), { maxLength: 3 })
-  .map((lists) => lists.flat());
+const someIds = fc.array(fc.oneof(range, range, scattered), { maxLength: 3 }).map((lists) => lists.flat());
 
 function bitmapOf(ids: Iterable<bigint>): Bitmap {
   return Bitmap.decode(Bitmap.encodeIds(idsOf([...ids])));
@@ -118,7 +116,7 @@ test("a random id takes under 8 bytes, and an id in a row about a bit", () => {
 
 const samples = [[], [5n], [...stride(0n, 9, 3), MAX], [...stride(2n ** 40n, 4100), 7n]].map(bitmapOf);
 
-test("damaged bytes are refused, or are the one spelling of some set", () => {
+test("damaged bytes are refused, or are the canonical serialization of some set", () => {
   fc.assert(
     fc.property(damageTo(samples.map((each) => each.encode())), (bytes) => {
       const target = bitmapOf([1n]);

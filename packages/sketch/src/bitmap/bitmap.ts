@@ -1,14 +1,14 @@
 // An exact set of unsigned 64-bit ids, after Chambi, Lemire, Kaser and Godin, "Better bitmap performance with
 // Roaring bitmaps" (2016).
 //
-// A bitmap is a few sequences of containers (containers.ts) that never change, each over twice as long as the next.
-// A union adds one and merges those of like length, so an id is copied about log n times however the ids arrive.
-// Merged into one, they depend only on the set: the same ids give the same bytes.
+// A bitmap is a few immutable sequences of containers (containers.ts), each over twice as long as the next. A union
+// adds a sequence and merges those of similar length, so an id is copied about log n times however the ids arrive.
+// Merged into one, the sequences depend only on the set: the same ids give the same bytes.
 import { pb } from "@sketchd/proto";
 import { damaged } from "../errors.ts";
 import { readMessage } from "../message.ts";
 import { combine, DIFFERENCE, hasLow, INTERSECTION, UNION } from "./combine.ts";
-import { checkSequence, Cursor, END, KEY_BITS, Writer } from "./containers.ts";
+import { checkSequence, END, KEY_BITS, SequenceReader, SequenceWriter } from "./containers.ts";
 import { type Ids, idsOf, keyOf, sequenceOf } from "./ids.ts";
 import { readRoaring, writeRoaring } from "./roaring-format.ts";
 
@@ -16,24 +16,24 @@ const { floor } = Math;
 
 const LAYOUT = 1;
 const NOTHING = new Uint8Array();
-/** What V8 spends on a bitmap's objects, and on each sequence's. */
+/** The memory that V8 uses for a bitmap's objects, and for each sequence's. */
 const OVERHEAD_BYTES = 64;
 const SEQUENCE_OVERHEAD_BYTES = 200;
 const BRANCH_BITS = 4;
 
 export class Bitmap {
-  /** How many ways `divide` cuts. */
+  /** The most parts that `divide` returns. */
   static readonly BRANCHES = 2 ** BRANCH_BITS;
 
-  /** Longest first. Other bitmaps may hold the same ones. */
+  /** The sequences, longest first. They may be shared with other bitmaps. */
   #sequences: Uint8Array[] = [];
 
-  /** The encoding of a bitmap of just these ids. */
+  /** Serializes a bitmap of just these ids. */
   static encodeIds(ids: Ids): Uint8Array {
     return write(sequenceOf(ids));
   }
 
-  /** Checks the bytes, and keeps no view of them. */
+  /** Validates and copies the bytes. */
   static decode(bytes: Uint8Array): Bitmap {
     return Bitmap.#of(read(bytes));
   }
@@ -43,7 +43,7 @@ export class Bitmap {
     return Bitmap.#of(readRoaring(bytes, bytesMax));
   }
 
-  /** Where `divide` puts an id: its hex digit at `depth`, from the top. */
+  /** The part in which `divide` puts an id: the id's hex digit at `depth`, counted from the top. */
   static branchOf(low: number, high: number, depth: number): number {
     return floor(keyOf(low, high) / keysPerBranch(depth)) % Bitmap.BRANCHES;
   }
@@ -54,7 +54,7 @@ export class Bitmap {
     return bitmap;
   }
 
-  /** About how much memory it holds. */
+  /** Roughly how much memory the bitmap holds. */
   get byteLength(): number {
     let bytes = OVERHEAD_BYTES;
     for (const { length } of this.#sequences) bytes += SEQUENCE_OVERHEAD_BYTES + length;
@@ -75,73 +75,74 @@ export class Bitmap {
     return present[0] === 1;
   }
 
-  /** Sets a 1 for each id that it holds, and clears none. */
+  /** Sets `present[i]` to 1 if the bitmap has the i-th id. It never clears an entry. */
   markPresent(ids: Ids, present: Uint8Array): void {
     for (const sequence of this.#sequences) {
       for (let i = 0; i < present.length; i++) {
         const low = ids[2 * i]!;
         const key = keyOf(low, ids[2 * i + 1]!);
-        const cursor = new Cursor(sequence);
-        cursor.seek(key);
-        if (cursor.key === key && hasLow(cursor, low & 0xffff)) present[i] = 1;
+        const reader = new SequenceReader(sequence);
+        reader.seek(key);
+        if (reader.key === key && hasLow(reader, low & 0xffff)) present[i] = 1;
       }
     }
   }
 
   count(): number {
     let count = 0;
-    for (const cursor = new Cursor(this.#whole()); cursor.key < END; cursor.next()) count += cursor.count;
+    for (const reader = new SequenceReader(this.#merged()); reader.key < END; reader.next())
+      count += reader.count;
     return count;
   }
 
-  /** Adds the ids of another bitmap, or of its encoding. That stays as it was, whatever becomes of this. */
+  /** Adds the ids of another bitmap, which may be serialized. Later changes to this bitmap don't affect the other. */
   union(other: Bitmap | Uint8Array): void {
     if (!(other instanceof Bitmap)) this.#push(read(other));
     else if (other !== this) for (const sequence of other.#sequences) this.#push(sequence);
   }
 
-  /** The ids that both have. Where one is far smaller, most of the other is skipped. */
+  /** Returns the ids that both bitmaps have. If one is far smaller, most of the other is skipped. */
   intersection(other: Bitmap): Bitmap {
-    const [ours, shared] = [this.#whole(), new Bitmap()];
+    const [ours, shared] = [this.#merged(), new Bitmap()];
     for (const theirs of other.#sequences) shared.#push(combine(ours, theirs, INTERSECTION));
     return shared;
   }
 
-  /** The ids that the other lacks. */
+  /** Returns the ids of this bitmap that the other lacks. */
   difference(other: Bitmap): Bitmap {
-    return Bitmap.#of(combine(this.#whole(), other.#whole(), DIFFERENCE));
+    return Bitmap.#of(combine(this.#merged(), other.#merged(), DIFFERENCE));
   }
 
-  /** Cuts ids that share their first `depth` hex digits by the next one. At depth 11, a part is one container. */
+  /** Splits ids that share their first `depth` hex digits by the next digit. At depth 11, a part is one container. */
   divide(depth: number): Map<number, Bitmap> {
     const [parts, keys] = [new Map<number, Bitmap>(), keysPerBranch(depth)];
-    for (const cursor = new Cursor(this.#whole()); cursor.key < END;) {
-      const [branch, writer] = [floor(cursor.key / keys), new Writer()];
-      writer.take(cursor, (branch + 1) * keys);
+    for (const reader = new SequenceReader(this.#merged()); reader.key < END;) {
+      const [branch, writer] = [floor(reader.key / keys), new SequenceWriter()];
+      writer.take(reader, (branch + 1) * keys);
       parts.set(branch % Bitmap.BRANCHES, Bitmap.#of(writer.finish()));
     }
-    // Small ids share many digits, and a copy for each would add up.
-    if (parts.size === 1) for (const part of parts.values()) part.#sequences = [this.#whole()];
+    // Small ids share many leading digits, so share the sequence instead of keeping a copy for each depth.
+    if (parts.size === 1) for (const part of parts.values()) part.#sequences = [this.#merged()];
     return parts;
   }
 
   encode(): Uint8Array {
-    return write(this.#whole());
+    return write(this.#merged());
   }
 
-  /** Encodings whose union is this bitmap. Each may pass `pieceBytes` by one container, which is 8 KiB. */
+  /** Serializes the bitmap in pieces, whose union is the whole. Each may exceed `pieceBytes` by a container (8 KiB). */
   *encodePieces(pieceBytes: number): Generator<Uint8Array> {
-    const cursor = new Cursor(this.#whole());
+    const reader = new SequenceReader(this.#merged());
     do {
-      const writer = new Writer();
-      while (cursor.key < END && writer.length < pieceBytes) writer.take(cursor, cursor.key + 1);
+      const writer = new SequenceWriter();
+      while (reader.key < END && writer.length < pieceBytes) writer.take(reader, reader.key + 1);
       yield write(writer.finish());
-    } while (cursor.key < END);
+    } while (reader.key < END);
   }
 
-  /** The portable 64-bit Roaring format, unless that would take over `bytesMax`. */
+  /** Writes the portable 64-bit Roaring format, unless that would take over `bytesMax`. */
   toRoaring(bytesMax = Infinity): Uint8Array {
-    return writeRoaring(this.#whole(), bytesMax);
+    return writeRoaring(this.#merged(), bytesMax);
   }
 
   #push(sequence: Uint8Array): void {
@@ -152,7 +153,7 @@ export class Bitmap {
     sequences.push(sequence);
   }
 
-  #whole(): Uint8Array {
+  #merged(): Uint8Array {
     const sequences = this.#sequences;
     while (sequences.length > 1) sequences.push(combine(sequences.pop()!, sequences.pop()!, UNION));
     return sequences[0] ?? NOTHING;

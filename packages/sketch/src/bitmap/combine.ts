@@ -1,8 +1,8 @@
 // Union, intersection and difference of two sequences of containers, in one pass over both.
 import { countBits } from "../kernel.ts";
-import { BITSET_BYTES, Cursor, END, LIST_IDS_MAX, lowAt, Writer } from "./containers.ts";
+import { BITSET_BYTES, END, LIST_IDS_MAX, lowAt, SequenceReader, SequenceWriter } from "./containers.ts";
 
-/** Which ids to keep: those of the first alone, of both, and of the second alone. */
+/** Which ids to keep: those only in the first sequence, those in both, and those only in the second. */
 interface Keep {
   readonly first: boolean;
   readonly both: boolean;
@@ -22,8 +22,8 @@ const firstWords = new Int32Array(firstBits.buffer);
 const secondWords = new Int32Array(secondBits.buffer);
 
 export function combine(first: Uint8Array, second: Uint8Array, keep: Keep): Uint8Array {
-  const writer = new Writer((keep.first ? first.length : 0) + (keep.second ? second.length : 0));
-  const [a, b] = [new Cursor(first), new Cursor(second)];
+  const writer = new SequenceWriter((keep.first ? first.length : 0) + (keep.second ? second.length : 0));
+  const [a, b] = [new SequenceReader(first), new SequenceReader(second)];
   while (a.key < END && b.key < END) {
     if (a.key < b.key) {
       if (keep.first) writer.take(a, b.key);
@@ -43,7 +43,7 @@ export function combine(first: Uint8Array, second: Uint8Array, keep: Keep): Uint
   return writer.finish();
 }
 
-function combineLists(a: Cursor, b: Cursor, keep: Keep, writer: Writer): void {
+function combineLists(a: SequenceReader, b: SequenceReader, keep: Keep, writer: SequenceWriter): void {
   let count = 0;
   for (let i = a.start, j = b.start; i < a.end || j < b.end;) {
     const x = i < a.end ? lowAt(a.bytes, i) : 0x10000;
@@ -55,7 +55,7 @@ function combineLists(a: Cursor, b: Cursor, keep: Keep, writer: Writer): void {
   writer.addList(a.key, lows, count);
 }
 
-function combineBits(a: Cursor, b: Cursor, keep: Keep, writer: Writer): void {
+function combineBits(a: SequenceReader, b: SequenceReader, keep: Keep, writer: SequenceWriter): void {
   loadBits(a, firstBits);
   loadBits(b, secondBits);
   const [first, both, second] = [keep.first ? -1 : 0, keep.both ? -1 : 0, keep.second ? -1 : 0];
@@ -69,7 +69,7 @@ function combineBits(a: Cursor, b: Cursor, keep: Keep, writer: Writer): void {
   else writer.addList(a.key, lows, listBits(firstWords, lows));
 }
 
-function loadBits({ bytes, count, start, end }: Cursor, bits: Uint8Array): void {
+function loadBits({ bytes, count, start, end }: SequenceReader, bits: Uint8Array): void {
   if (count > LIST_IDS_MAX) return bits.set(bytes.subarray(start, end));
   bits.fill(0);
   for (let at = start; at < end; at += 2) {
@@ -87,8 +87,8 @@ function listBits(words: Int32Array, into: Uint16Array): number {
   return count;
 }
 
-/** Whether the cursor's container has an id with these low 16 bits. */
-export function hasLow({ bytes, count, start }: Cursor, low: number): boolean {
+/** Whether the reader's current container has an id with these low 16 bits. */
+export function hasLow({ bytes, count, start }: SequenceReader, low: number): boolean {
   if (count > LIST_IDS_MAX) return (bytes[start + (low >> 3)]! & (1 << (low & 7))) !== 0;
   let below = 0;
   for (let above = count; above - below > 1;) {

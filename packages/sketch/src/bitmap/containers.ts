@@ -7,36 +7,36 @@
 //
 // The ids 5, 7 and 131,073 are   01 02 05 00 07 00   02 01 00
 //
-// Roaring's own format spends 22 bytes on an id that is alone in its high 32 bits, as random ids are, and its
-// libraries an object or two. Here such an id takes 9 bytes at most, and 7 among a million others.
+// Roaring's own format spends 22 bytes on an id that shares its high 32 bits with no other, as is usual for random ids,
+// and its libraries add an object or two. Here such an id takes 9 bytes at most, and 7 among a million others.
 import { damaged } from "../errors.ts";
 import { countBits } from "../kernel.ts";
 
 const { floor } = Math;
 
 export const KEY_BITS = 48;
-/** The key of a cursor that is past the last container. */
+/** The key of a reader that is past the last container. */
 export const END = 2 ** KEY_BITS;
 export const CONTAINER_IDS = 65_536;
 export const BITSET_BYTES = CONTAINER_IDS / 8;
-/** With more ids than this, bits are smaller. */
+/** With more ids than this, a bitset is smaller than a list. */
 export const LIST_IDS_MAX = 4096;
 
 const HEAD_BYTES_MAX = 10;
-/** Below this, a loop is quicker than making a view to copy from. */
+/** Up to this length, copying in a loop is faster than creating a view to copy from. */
 const SHORT_BYTES = 48;
-const CONTAINERS_PER_MARK = 16;
-const UNMARKED_BYTES_MAX = 256;
+const INDEX_INTERVAL = 16;
+const UNINDEXED_BYTES_MAX = 256;
 const EXACT_FIT_BYTES_MAX = 65_536;
 
-/** Places to start reading from: every so many containers' keys, and where the next begins. */
-interface Marks {
+/** A sparse index of a sequence: the key and the end offset of one container in every few. */
+interface SkipIndex {
   readonly keys: Float64Array;
   readonly ends: Uint32Array;
 }
 
-/** Made when a sequence is first searched. Sequences never change. */
-const marksBySequence = new WeakMap<Uint8Array, Marks>();
+/** An index is built when its sequence is first searched, and stays valid because sequences are immutable. */
+const skipIndexes = new WeakMap<Uint8Array, SkipIndex>();
 
 export function bytesFor(count: number): number {
   return count > LIST_IDS_MAX ? BITSET_BYTES : 2 * count;
@@ -46,12 +46,12 @@ export function lowAt(bytes: Uint8Array, at: number): number {
   return bytes[at]! | (bytes[at + 1]! << 8);
 }
 
-/** Stands on one container of a sequence. */
-export class Cursor {
+/** Iterates over the containers of a sequence. Its fields describe the current container. */
+export class SequenceReader {
   readonly bytes: Uint8Array;
   key = -1;
   count = 0;
-  /** Of its ids, in `bytes`. */
+  /** The range of the container's ids in `bytes`. */
   start = 0;
   end = 0;
 
@@ -72,16 +72,16 @@ export class Cursor {
     this.end += bytesFor(this.count);
   }
 
-  /** Moves on to the first container with this key or a higher one. */
+  /** Advances to the first container with this key or a higher one. */
   seek(key: number): void {
     for (let steps = 0; this.key < key; steps++) {
-      if (steps === CONTAINERS_PER_MARK && this.bytes.length > UNMARKED_BYTES_MAX) this.#jumpTowards(key);
+      if (steps === INDEX_INTERVAL && this.bytes.length > UNINDEXED_BYTES_MAX) this.#jumpTowards(key);
       this.next();
     }
   }
 
   #jumpTowards(key: number): void {
-    const { keys, ends } = marksOf(this.bytes);
+    const { keys, ends } = skipIndexOf(this.bytes);
     let below = 0;
     for (let above = keys.length; above - below > 1;) {
       const middle = (below + above) >>> 1;
@@ -103,22 +103,22 @@ export class Cursor {
   }
 }
 
-function marksOf(sequence: Uint8Array): Marks {
-  let marks = marksBySequence.get(sequence);
-  if (marks) return marks;
+function skipIndexOf(sequence: Uint8Array): SkipIndex {
+  let index = skipIndexes.get(sequence);
+  if (index) return index;
   const [keys, ends]: [number[], number[]] = [[], []];
-  for (let cursor = new Cursor(sequence), i = 0; cursor.key < END; cursor.next()) {
-    if (i++ % CONTAINERS_PER_MARK !== 0) continue;
-    keys.push(cursor.key);
-    ends.push(cursor.end);
+  for (let reader = new SequenceReader(sequence), i = 0; reader.key < END; reader.next()) {
+    if (i++ % INDEX_INTERVAL !== 0) continue;
+    keys.push(reader.key);
+    ends.push(reader.end);
   }
-  marks = { keys: new Float64Array(keys), ends: new Uint32Array(ends) };
-  marksBySequence.set(sequence, marks);
-  return marks;
+  index = { keys: new Float64Array(keys), ends: new Uint32Array(ends) };
+  skipIndexes.set(sequence, index);
+  return index;
 }
 
-/** Makes a sequence from containers, which must come by ascending key. */
-export class Writer {
+/** Builds a sequence from containers, which must be added in ascending key order. */
+export class SequenceWriter {
   length = 0;
   #bytes: Uint8Array;
   #key = -1;
@@ -127,7 +127,7 @@ export class Writer {
     this.#bytes = new Uint8Array(expectedBytes + HEAD_BYTES_MAX);
   }
 
-  /** `lows` ascend. */
+  /** Adds a container, given the low 16 bits of its ids in ascending order. */
   addList(key: number, lows: Uint16Array, count: number): void {
     if (count === 0) return;
     this.#head(key, count, bytesFor(count));
@@ -143,24 +143,24 @@ export class Writer {
     this.length += bytesFor(count);
   }
 
-  /** A container whose ids are in their stored form at `start`. */
+  /** Adds a container whose ids are already serialized, at `start` in `source`. */
   addStored(key: number, count: number, source: Uint8Array, start: number): void {
     this.#head(key, count, bytesFor(count));
     this.#append(source, start, start + bytesFor(count));
   }
 
-  /** Moves the cursor past its container and the further ones below `limit`, and adds them. */
-  take(cursor: Cursor, limit: number): void {
-    const { key, count, start, bytes } = cursor;
-    // Nothing can follow, so the last key needn't be found.
-    if (limit === END) cursor.end = bytes.length;
+  /** Copies the reader's container and the next ones with keys below `limit`, and advances the reader past them. */
+  take(reader: SequenceReader, limit: number): void {
+    const { key, count, start, bytes } = reader;
+    // No container can be added after these, so there is no need to find the last key.
+    if (limit === END) reader.end = bytes.length;
     let last, end;
     do {
-      last = cursor.key;
-      end = cursor.end;
-      cursor.next();
-    } while (cursor.key < limit);
-    // Only the first head depends on what went before.
+      last = reader.key;
+      end = reader.end;
+      reader.next();
+    } while (reader.key < limit);
+    // Only the first container's header depends on the preceding key. The rest is copied unchanged.
     this.#head(key, count, end - start);
     this.#append(bytes, start, end);
     this.#key = last;
@@ -197,7 +197,7 @@ export class Writer {
   }
 }
 
-/** Whether the stored form at `start` holds just `count` ids. */
+/** Whether the serialized container at `start` holds exactly `count` ids. */
 export function holdsExactly(count: number, bytes: Uint8Array, start: number): boolean {
   const end = start + bytesFor(count);
   if (end > bytes.length) return false;
@@ -206,18 +206,18 @@ export function holdsExactly(count: number, bytes: Uint8Array, start: number): b
   return true;
 }
 
-/** Refuses all but the one spelling that a set has. */
+/** Throws unless the bytes are the canonical serialization of some set. */
 export function checkSequence(bytes: Uint8Array): void {
-  const cursor = new Cursor(bytes);
-  for (let head = 0, last = -1; head < bytes.length; cursor.next()) {
-    const { key, count, start } = cursor;
+  const reader = new SequenceReader(bytes);
+  for (let head = 0, last = -1; head < bytes.length; reader.next()) {
+    const { key, count, start } = reader;
     const headBytes = varintBytes(2 * (key - last - 1)) + (count > 1 ? varintBytes(count) : 0);
     if (!(key < END && count >= 1 && count <= CONTAINER_IDS && start - head === headBytes))
       throw damaged("bitmap", "a container's head is malformed");
     if (!holdsExactly(count, bytes, start))
       throw damaged("bitmap", "a container doesn't hold the ids that it claims");
     last = key;
-    head = cursor.end;
+    head = reader.end;
   }
 }
 

@@ -1,6 +1,6 @@
 import { SketchError } from "../errors.ts";
 import { sortDistinct, sortingSpace } from "../kernel.ts";
-import { CONTAINER_IDS, Writer } from "./containers.ts";
+import { CONTAINER_IDS, SequenceWriter } from "./containers.ts";
 
 /** Unsigned 64-bit integers, each as its low half and then its high half. */
 export type Ids = Uint32Array;
@@ -19,10 +19,10 @@ export function keyOf(low: number, high: number): number {
   return high * CONTAINER_IDS + (low >>> 16);
 }
 
-/** The containers of these ids, which may repeat and come in any order. */
+/** Builds the sequence of containers for these ids, which may repeat and come in any order. */
 export function sequenceOf(ids: Ids): Uint8Array {
   const sorted = sort(ids);
-  const writer = new Writer(4 * sorted.length);
+  const writer = new SequenceWriter(4 * sorted.length);
   for (let i = 0; i < sorted.length;) {
     const key = keyOf(sorted[i]!, sorted[i + 1]!);
     let count = 0;
@@ -42,7 +42,7 @@ function sort(ids: Ids): Ids {
   for (let i = 3; i < ids.length; i += 2) {
     if (ids[i] !== ids[1]) return new Uint32Array(new BigUint64Array(sorted.buffer).sort().buffer);
   }
-  // Ids from a counter share their high half, and the kernel's radix sort is several times as quick.
+  // These ids share their high half, as those from a counter do, so the kernel's much faster radix sort applies.
   const space = sortingSpace(count);
   for (let i = 0; i < count; i++) space[i] = ids[2 * i]! ^ SIGN_BIT;
   const distinct = sortDistinct(count);

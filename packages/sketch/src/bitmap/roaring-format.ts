@@ -9,17 +9,17 @@
 //     for each       u32 where it starts, from the cookie; left out with runs and fewer than 4 containers
 //     for each       its ids as containers.ts has them, or u16 how many runs and their u16 start and length less 1
 //
-// Runs are read but never written, so a set has one spelling.
+// Run containers are read but never written, so that each set has one serialization.
 import { damaged, SketchError } from "../errors.ts";
 import {
   BITSET_BYTES,
   bytesFor,
   CONTAINER_IDS,
-  Cursor,
   END,
   holdsExactly,
   LIST_IDS_MAX,
-  Writer,
+  SequenceReader,
+  SequenceWriter,
 } from "./containers.ts";
 
 const { floor } = Math;
@@ -37,7 +37,7 @@ const CONTAINER_HEAD_BYTES = 8;
 const lows = new Uint16Array(LIST_IDS_MAX);
 const bits = new Uint8Array(BITSET_BYTES);
 
-function bucketOf({ key }: Cursor): number {
+function bucketOf({ key }: SequenceReader): number {
   return floor(key / KEYS_PER_BUCKET);
 }
 
@@ -47,10 +47,10 @@ function tooLarge(problem: string, bytesMax: number): SketchError {
 
 export function writeRoaring(sequence: Uint8Array, bytesMax: number): Uint8Array {
   let [length, buckets] = [COUNT_BYTES, 0];
-  for (let cursor = new Cursor(sequence), bucket = -1; cursor.key < END; cursor.next()) {
-    if (bucketOf(cursor) !== bucket) buckets++;
-    bucket = bucketOf(cursor);
-    length += CONTAINER_HEAD_BYTES + bytesFor(cursor.count);
+  for (let reader = new SequenceReader(sequence), bucket = -1; reader.key < END; reader.next()) {
+    if (bucketOf(reader) !== bucket) buckets++;
+    bucket = bucketOf(reader);
+    length += CONTAINER_HEAD_BYTES + bytesFor(reader.count);
   }
   length += buckets * (HIGH_BYTES + COOKIE_AND_SIZE_BYTES);
   if (length > bytesMax) throw tooLarge("in Roaring's format, these ids would take", bytesMax);
@@ -58,28 +58,28 @@ export function writeRoaring(sequence: Uint8Array, bytesMax: number): Uint8Array
   const bytes = new Uint8Array(length);
   const view = new DataView(bytes.buffer);
   view.setBigUint64(0, BigInt(buckets), true);
-  const [cursor, scout] = [new Cursor(sequence), new Cursor(sequence)];
-  for (let at = COUNT_BYTES; cursor.key < END;) {
-    const bucket = bucketOf(cursor);
+  const [reader, lookahead] = [new SequenceReader(sequence), new SequenceReader(sequence)];
+  for (let at = COUNT_BYTES; reader.key < END;) {
+    const bucket = bucketOf(reader);
     let size = 0;
-    for (; bucketOf(scout) === bucket; scout.next()) size++;
+    for (; bucketOf(lookahead) === bucket; lookahead.next()) size++;
     const cookie = at + HIGH_BYTES;
     const heads = cookie + COOKIE_AND_SIZE_BYTES;
     view.setUint32(at, bucket, true);
     view.setUint32(cookie, PLAIN_COOKIE, true);
     view.setUint32(cookie + 4, size, true);
     at = heads + size * CONTAINER_HEAD_BYTES;
-    for (let i = 0; i < size; i++, cursor.next()) {
-      view.setUint16(heads + 4 * i, cursor.key - bucket * KEYS_PER_BUCKET, true);
-      view.setUint16(heads + 4 * i + 2, cursor.count - 1, true);
+    for (let i = 0; i < size; i++, reader.next()) {
+      view.setUint16(heads + 4 * i, reader.key - bucket * KEYS_PER_BUCKET, true);
+      view.setUint16(heads + 4 * i + 2, reader.count - 1, true);
       view.setUint32(heads + 4 * (size + i), at - cookie, true);
-      for (let from = cursor.start; from < cursor.end;) bytes[at++] = sequence[from++]!;
+      for (let from = reader.start; from < reader.end;) bytes[at++] = sequence[from++]!;
     }
   }
   return bytes;
 }
 
-/** A few bytes of runs can stand for very many ids, so the result is held to `bytesMax`. */
+/** A few bytes of runs can stand for very many ids, so the result is limited to `bytesMax`. */
 export function readRoaring(bytes: Uint8Array, bytesMax: number): Uint8Array {
   return new RoaringReader(bytes, bytesMax).read();
 }
@@ -94,7 +94,7 @@ class RoaringReader {
   readonly #bytes: Uint8Array;
   readonly #view: DataView;
   readonly #bytesMax: number;
-  readonly #writer = new Writer();
+  readonly #writer = new SequenceWriter();
   #at = 0;
 
   constructor(bytes: Uint8Array, bytesMax: number) {

@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { Bloom, hashKeys } from "../index.ts";
 import { fingerprint, sketchError } from "../testing/bytes.ts";
 import { numberedKeys, randomHashes } from "../testing/random.ts";
-import { bloomTrial, countPresent, settle } from "../testing/trials.ts";
+import { addAsDelta, bloomTrial, countPresent } from "../testing/trials.ts";
 
 const SMALL = { capacity: 100, errorRate: 0.01 };
 const POOL = randomHashes(7, 30_000);
@@ -11,7 +11,7 @@ const ABSENT = randomHashes(8, 400_000);
 
 const stateOf = (filter) => fingerprint(filter.encode());
 const layersOf = (filter) => pb.Bloom.decode(filter.encode()).layers;
-const filled = (options, hashes, lineage?) => settle(new Bloom(options), options, hashes, lineage);
+const filled = (options, hashes, lineage?) => addAsDelta(new Bloom(options), options, hashes, lineage);
 
 function unionOf(first, ...rest) {
   const union = Bloom.decode(first.encode());
@@ -64,13 +64,13 @@ describe("growth", () => {
     const hashes = POOL.subarray(0, 2 * count);
     const filter = filled(SMALL, hashes);
     const before = [stateOf(filter), filter.byteLength];
-    for (const lineage of ["trial", "trial", "another"]) settle(filter, SMALL, hashes, lineage);
+    for (const lineage of ["trial", "trial", "another"]) addAsDelta(filter, SMALL, hashes, lineage);
     expect([stateOf(filter), filter.byteLength]).toEqual(before);
   });
 
   test("how keys are batched doesn't show, so a replay rebuilds the same layers", () => {
     const filter = new Bloom(SMALL);
-    for (let at = 0; at < POOL.length; at += 74) settle(filter, SMALL, POOL.subarray(at, at + 74));
+    for (let at = 0; at < POOL.length; at += 74) addAsDelta(filter, SMALL, POOL.subarray(at, at + 74));
     expect(layersOf(filter).length).toBeGreaterThan(1);
     expect(stateOf(filter)).toBe(stateOf(filled(SMALL, POOL)));
   });
@@ -131,7 +131,7 @@ describe("union", () => {
         for (const { filter } of parts) union.union(filter, lineage);
         union.union(union, lineage);
         for (const { hashes } of parts) expect(countPresent(union, hashes)).toBe(hashes.length / 2);
-        settle(union, SMALL, ABSENT.subarray(0, 4000), "a");
+        addAsDelta(union, SMALL, ABSENT.subarray(0, 4000), "a");
         expect(parts.map(({ filter }) => stateOf(filter))).toEqual(before);
       }),
       { seed: 1, numRuns: 60 },
@@ -159,7 +159,7 @@ describe("union", () => {
   test("keeps the stricter rate and the larger capacity, and closes a layer that is too full for them", () => {
     const filter = filled({ capacity: 5000, errorRate: 0.1 }, POOL.subarray(0, 20_000));
     const rateBefore = filter.measuredErrorRate();
-    settle(filter, { capacity: 10, errorRate: 1e-6 }, POOL);
+    addAsDelta(filter, { capacity: 10, errorRate: 1e-6 }, POOL);
     expect(pb.Bloom.decode(filter.encode())).toMatchObject({ capacity: 5000, errorRate: 1e-6 });
     expect(filter.measuredErrorRate() - rateBefore).toBeLessThan(1e-6);
   });

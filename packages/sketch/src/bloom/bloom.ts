@@ -1,87 +1,106 @@
 // "Seen before?", with no false negatives, for any number of keys: a Bloom filter that grows by layers, after
 // Almeida, Baquero, Preguiça and Hutchison, "Scalable Bloom Filters" (2007).
 //
-//   loose hashes     9f03..  41c7..  e2b8..                     a few keys, or keys on their way to a merger
+//   sparse hashes    9f03..  41c7..  e2b8..                     a few keys, or keys on their way to a merger
 //   lineage "a"      [ full ] [   full   ] [  open . . . . ]    levels 0, 1, 2
-//   lineage "b"      [ open ]                                   came in a union
+//   lineage "b"      [ open ]                                   added by a union
 //
-// A key is present if any part holds it. ORing two full layers would multiply their error rate, so each writer
-// has a *lineage*, and sets bits only in the layers of that name. A union ORs the copies of one layer, of which
-// one is only an earlier state of the other, and keeps the rest side by side.
+// A key is present if any part holds it. ORing two full layers would multiply their error rate, so each writer has a
+// *lineage*: a name for its own series of layers, which are the only ones in which it sets bits. A union ORs two copies
+// of the same layer, since one is only an earlier state of the other, and keeps all other layers side by side.
 import { randomUUID } from "node:crypto";
 import { SketchError } from "../errors.ts";
 import { type Hashes, hashKeys, type Key } from "../hash.ts";
-import { type Parts, readBloom, writeBloom, writePieces } from "./encoding.ts";
+import { type Contents, readBloom, writeBloom, writePieces } from "./encoding.ts";
 import { HashSet } from "./hash-set.ts";
-import { Layer, nameOf, type Stretch } from "./layer.ts";
-import { type BloomOptions, faultOf } from "./options.ts";
+import { Layer, type LayerSlice, nameOf } from "./layer.ts";
+import { type BloomOptions, problemWith } from "./options.ts";
 import { geometryOf, sameHashRate } from "./sizing.ts";
 
-/** What V8 spends on a filter's objects. */
+/** The memory that V8 uses for a filter's objects. */
 const OVERHEAD_BYTES = 640;
-/** Keys go through a layer in runs whose blocks stay in the cache from being fetched to being used. */
-const RUN_KEYS = 256;
+/** Keys go through a layer in batches small enough that their prefetched blocks stay in the CPU cache. */
+const BATCH_KEYS = 256;
 
 function checked({ capacity, errorRate }: BloomOptions): BloomOptions {
-  const fault = faultOf({ capacity, errorRate });
-  if (fault) throw new SketchError("bad_option", fault);
+  const problem = problemWith({ capacity, errorRate });
+  if (problem) throw new SketchError("bad_option", problem);
   return { capacity, errorRate };
 }
 
 /**
- * Loose hashes take about eight times the memory that a key takes in a layer. The floor matches the smallest
- * layer; the ceiling bounds the sort in `encode`.
+ * The most hashes to keep in sparse form, where a key takes about eight times the memory that it takes in a layer. The
+ * lower bound matches the smallest layer, and the upper bound limits the sort in `encode`.
  */
-function looseMax({ capacity }: BloomOptions): number {
+function sparseMax({ capacity }: BloomOptions): number {
   return Math.min(Math.max(capacity / 8, 1000), 65_000);
 }
 
 export class Bloom {
   #options: BloomOptions;
-  #loose = new HashSet();
+  #sparse = new HashSet();
   #layers: Layer[] = [];
-  /** Never encoded: two copies that went on writing to the same layers would overfill them in a union. */
-  #ownHistory: string | undefined;
+  /** The default lineage. It is never restored: two copies that wrote to the same layers would overfill their union. */
+  #ownLineage: string | undefined;
 
   constructor(options: BloomOptions) {
     this.#options = checked(options);
   }
 
-  /** The sparse form of just these hashes. Unlike `encode`, it spends no time on their order or on repeats. */
+  /** Serializes just these hashes in sparse form. Unlike `encode`, it doesn't sort them or remove duplicates. */
   static encodeHashes(options: BloomOptions, hashes: Hashes): Uint8Array {
     return writeBloom({ options: checked(options), hashes, layers: [] });
   }
 
-  /** Checks the bytes, and keeps no view of them. */
+  /** Validates and copies the bytes. */
   static decode(bytes: Uint8Array): Bloom {
     const { options, hashes, layers } = readBloom(bytes);
     const filter = new Bloom(options);
-    filter.#loose = new HashSet(hashes.slice());
+    filter.#sparse = new HashSet(hashes.slice());
     filter.#unionLayers(layers);
     return filter;
   }
 
-  /** About how much memory it holds. */
+  /** Roughly how much memory the filter holds. */
   get byteLength(): number {
-    return this.#layers.reduce((sum, { bits }) => sum + bits.length, OVERHEAD_BYTES + this.#loose.byteLength);
+    return this.#layers.reduce(
+      (sum, { bits }) => sum + bits.length,
+      OVERHEAD_BYTES + this.#sparse.byteLength,
+    );
   }
 
-  /** 0 while it holds its keys as hashes. */
+  /** The number of layers, which is 0 while the filter is sparse. */
   get layerCount(): number {
     return this.#layers.length;
   }
 
   /**
-   * Each lineage may use up `errorRate`, and each object makes up a lineage of its own. So name one to carry on
-   * with a filter that was saved and decoded, and let only one object at a time write under that name.
+   * Each lineage may use up `errorRate`, and by default each object has a random lineage of its own. To keep adding to
+   * a filter that was saved and decoded, name a lineage, and let only one object at a time write under that name.
    */
   add(key: Key, lineage?: string): void {
     this.addHashes(hashKeys([key]), lineage);
   }
 
-  /** As `add`, for many keys that are hashed already. */
-  addHashes(hashes: Hashes, lineage: string = (this.#ownHistory ??= randomUUID())): void {
-    this.#take(hashes, lineage);
+  /** Like `add`, for many keys that are already hashed. They stay sparse until a layer would be smaller. */
+  addHashes(hashes: Hashes, lineage: string = (this.#ownLineage ??= randomUUID())): void {
+    const sparse = this.#sparse;
+    const count = hashes.length / 2;
+    let key = 0;
+    if (!this.#newestOf(lineage)) {
+      const present = new Uint8Array(count);
+      this.#markInLayers(hashes, 0, count, present);
+      const sizeMax = sparseMax(this.#options);
+      for (; key < count && sparse.size <= sizeMax; key++) {
+        if (present[key] === 0) sparse.add(hashes[2 * key]!, hashes[2 * key + 1]!);
+      }
+      if (sparse.size <= sizeMax) return;
+    }
+    if (sparse.size > 0) {
+      this.#addToLayers(sparse.hashes, 0, lineage);
+      this.#sparse = new HashSet();
+    }
+    this.#addToLayers(hashes, key, lineage);
   }
 
   has(key: Key): boolean {
@@ -90,113 +109,92 @@ export class Bloom {
     return present[0] === 1;
   }
 
-  /** Sets `present[i]` to 1 if it holds the i-th hash. It never clears one, so several filters can share an array. */
+  /** Sets `present[i]` to 1 if the filter has the i-th hash. It clears none, so several filters can share an array. */
   markPresent(hashes: Hashes, present: Uint8Array): void {
     const count = hashes.length / 2;
-    this.#markHeld(hashes, 0, count, present);
-    if (this.#loose.size === 0) return;
+    this.#markInLayers(hashes, 0, count, present);
+    if (this.#sparse.size === 0) return;
     for (let key = 0; key < count; key++) {
-      if (this.#loose.has(hashes[2 * key]!, hashes[2 * key + 1]!)) present[key] = 1;
+      if (this.#sparse.has(hashes[2 * key]!, hashes[2 * key + 1]!)) present[key] = 1;
     }
   }
 
   /**
-   * Adds the keys of another filter, or of its encoding. That stays as it was, and shares no memory with this.
-   * With a `lineage`, loose hashes settle into that lineage's layers. Without one they stay loose, and the
-   * order of unions never shows.
+   * Adds the keys of another filter, which may be serialized. The other is not modified, and shares no memory with this
+   * one. With a `lineage`, its sparse hashes are added as by `addHashes`. Without one they stay sparse, and the result
+   * doesn't depend on the order of unions.
    */
   union(filter: Bloom | Uint8Array, lineage?: string): void {
     const { options, hashes, layers } =
-      filter instanceof Bloom ? filter.#parts(filter.#loose.hashes) : readBloom(filter);
+      filter instanceof Bloom ? filter.#contents(filter.#sparse.hashes) : readBloom(filter);
     this.#options = {
       capacity: Math.max(this.#options.capacity, options.capacity),
       errorRate: Math.min(this.#options.errorRate, options.errorRate),
     };
     if (layers.length > 0) this.#unionLayers(layers);
-    if (lineage !== undefined) this.#take(hashes, lineage);
-    else for (let i = 0; i < hashes.length; i += 2) this.#loose.add(hashes[i]!, hashes[i + 1]!);
+    if (lineage !== undefined) this.addHashes(hashes, lineage);
+    else for (let i = 0; i < hashes.length; i += 2) this.#sparse.add(hashes[i]!, hashes[i + 1]!);
   }
 
-  /** How often it takes an absent key for present, going by the bits that are set now. */
+  /** The false-positive rate, computed from the bits that are currently set. */
   measuredErrorRate(): number {
-    // Not 1 less the product of the complements: that would round a tiny rate to 0.
-    let rate = sameHashRate(this.#loose.size);
+    // Computing 1 minus the product of the complements would round a tiny rate to 0.
+    let rate = sameHashRate(this.#sparse.size);
     for (const layer of this.#layers) rate += (1 - rate) * layer.measuredErrorRate();
     return rate;
   }
 
   encode(): Uint8Array {
-    return writeBloom(this.#parts(this.#loose.sorted()));
+    return writeBloom(this.#contents(this.#sparse.sorted()));
   }
 
-  /** For channels that limit a message's size: encodings of about `pieceBytes` at most, whose union is this filter. */
+  /** Serializes the filter in pieces of about `pieceBytes` at most, whose union is the whole filter. */
   encodePieces(pieceBytes: number): Iterable<Uint8Array> {
-    return writePieces(this.#parts(this.#loose.sorted()), pieceBytes);
+    return writePieces(this.#contents(this.#sparse.sorted()), pieceBytes);
   }
 
-  #parts(hashes: Hashes): Parts {
+  #contents(hashes: Hashes): Contents {
     const layers = this.#layers.toSorted((a, b) => (a.name < b.name ? -1 : 1));
     return { options: this.#options, hashes, layers };
   }
 
-  #markHeld(hashes: Hashes, start: number, end: number, held: Uint8Array, except?: Layer): void {
+  #markInLayers(hashes: Hashes, start: number, end: number, present: Uint8Array, except?: Layer): void {
     for (const layer of this.#layers) {
       if (layer === except) continue;
-      for (let run = start; run < end; run += RUN_KEYS)
-        layer.markHeld(hashes, run, Math.min(run + RUN_KEYS, end), held);
+      for (let first = start; first < end; first += BATCH_KEYS)
+        layer.markPresent(hashes, first, Math.min(first + BATCH_KEYS, end), present);
     }
   }
 
-  #unionLayers(theirs: readonly Stretch[]): void {
+  #unionLayers(theirs: readonly LayerSlice[]): void {
     const byName = new Map(this.#layers.map((layer) => [layer.name, layer]));
-    for (const stretch of theirs) {
-      const ours = byName.get(nameOf(stretch)) ?? new Layer(stretch.lineage, stretch.level, stretch);
-      ours.or(stretch);
+    for (const slice of theirs) {
+      const ours = byName.get(nameOf(slice)) ?? new Layer(slice.lineage, slice.level, slice);
+      ours.or(slice);
       byName.set(ours.name, ours);
     }
     this.#layers = [...byName.values()];
   }
 
-  /** Keeps hashes loose until that stops being the smaller form, and from then on settles them. */
-  #take(hashes: Hashes, lineage: string): void {
-    const loose = this.#loose;
-    const count = hashes.length / 2;
-    let key = 0;
-    if (!this.#newestOf(lineage)) {
-      const held = new Uint8Array(count);
-      this.#markHeld(hashes, 0, count, held);
-      const sizeMax = looseMax(this.#options);
-      for (; key < count && loose.size <= sizeMax; key++) {
-        if (held[key] === 0) loose.add(hashes[2 * key]!, hashes[2 * key + 1]!);
-      }
-      if (loose.size <= sizeMax) return;
-    }
-    if (loose.size > 0) {
-      this.#settle(loose.hashes, 0, lineage);
-      this.#loose = new HashSet();
-    }
-    this.#settle(hashes, key, lineage);
-  }
-
   /**
-   * Skips a key that another layer holds, so that keys sent again take no memory. That "holds" may be a false
-   * positive, and then nothing else records the key. This is safe only because a layer never loses a bit and
-   * never leaves its filter: whatever drops or rebuilds a single layer would cause false negatives.
+   * Skips a key that another layer holds, so that replayed keys take no memory. That match may be a false positive, and
+   * then nothing else records the key. This is safe only because a layer never loses a bit and never leaves its filter:
+   * dropping or rebuilding a single layer would cause false negatives.
    */
-  #settle(hashes: Hashes, start: number, lineage: string): void {
+  #addToLayers(hashes: Hashes, start: number, lineage: string): void {
     const { errorRate } = this.#options;
     const count = hashes.length / 2;
-    const held = new Uint8Array(count);
+    const present = new Uint8Array(count);
     let newest = this.#newestOf(lineage);
     for (let key = start; key < count;) {
-      const end = Math.min(key + RUN_KEYS, count);
+      const end = Math.min(key + BATCH_KEYS, count);
       let open = newest?.isFull(errorRate) ? undefined : newest;
-      // Adding to the open layer changes nothing if it holds the key, so it need not be asked.
-      this.#markHeld(hashes, key, end, held, open);
-      if (!open && held.subarray(key, end).includes(0)) {
+      // Adding a key that the open layer already holds changes nothing, so that layer need not be checked.
+      this.#markInLayers(hashes, key, end, present, open);
+      if (!open && present.subarray(key, end).includes(0)) {
         open = newest = this.#grow(lineage, newest ? newest.level + 1 : 0);
       }
-      key = open ? open.add(hashes, key, end, held, errorRate) : end;
+      key = open ? open.add(hashes, key, end, present, errorRate) : end;
     }
   }
 

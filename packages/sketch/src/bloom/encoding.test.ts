@@ -4,10 +4,10 @@ import { Bloom, hashKeys, Hll } from "../index.ts";
 import { damageTo, fingerprint, sketchError, unlessDamaged } from "../testing/bytes.ts";
 import { bloomBitsOf, fromHashes } from "../testing/oracles.ts";
 import { numberedKeys, randomHashes } from "../testing/random.ts";
-import { countPresent, settle } from "../testing/trials.ts";
+import { addAsDelta, countPresent } from "../testing/trials.ts";
 
 const OPTIONS = { capacity: 100, errorRate: 0.01 };
-const encoded = (hashes, options = OPTIONS) => settle(new Bloom(options), options, hashes).encode();
+const encoded = (hashes, options = OPTIONS) => addAsDelta(new Bloom(options), options, hashes).encode();
 
 test.each([0.01, 1e-9])(
   "a layer has just the bits that the oracle gives its keys, at rate %d",

@@ -2,25 +2,25 @@ import { encodeLarge, pb } from "@sketchd/proto";
 import { damaged } from "../errors.ts";
 import { type Hashes, hashesFrom } from "../hash.ts";
 import { readMessage, refuseUnknownFields } from "../message.ts";
-import { nameOf, type Stretch } from "./layer.ts";
-import { type BloomOptions, faultOf } from "./options.ts";
+import { type LayerSlice, nameOf } from "./layer.ts";
+import { type BloomOptions, problemWith } from "./options.ts";
 import { BLOCK_BYTES, BLOCKS_MAX, BLOCKS_MIN, BLOCKS_PER_KEY_MAX } from "./sizing.ts";
 
 const WHAT = "Bloom filter";
-/** A lineage would hold terabytes before it came to this. */
+/** A lineage would hold terabytes before it reached this level. */
 const LEVEL_MAX = 65_535;
 const LAYER_FRAMING_BYTES = 64;
 
-/** Has room for those of a delta. */
+/** A reusable, aligned buffer that is large enough for the hashes of a delta. */
 const hashesRead = new Uint8Array(512 * 1024);
 
-export interface Parts {
+export interface Contents {
   readonly options: BloomOptions;
   readonly hashes: Hashes;
-  readonly layers: readonly Stretch[];
+  readonly layers: readonly LayerSlice[];
 }
 
-export function writeBloom({ options: { capacity, errorRate }, hashes, layers }: Parts): Uint8Array {
+export function writeBloom({ options: { capacity, errorRate }, hashes, layers }: Contents): Uint8Array {
   const message = {
     hashes: new Uint8Array(hashes.buffer, hashes.byteOffset, hashes.byteLength),
     layers: layers.map(({ lineage, level, bits, blocksPerKey, blocks, firstBlock }) => {
@@ -37,8 +37,11 @@ export function writeBloom({ options: { capacity, errorRate }, hashes, layers }:
   return encodeLarge(pb.Bloom, message, hashes.byteLength + layerBytes);
 }
 
-/** Messages of about `pieceBytes` at most, whose union is the whole. */
-export function* writePieces({ options, hashes, layers }: Parts, pieceBytes: number): Generator<Uint8Array> {
+/** Yields messages of about `pieceBytes` at most, whose union is the whole filter. */
+export function* writePieces(
+  { options, hashes, layers }: Contents,
+  pieceBytes: number,
+): Generator<Uint8Array> {
   const words = 2 * Math.ceil(pieceBytes / 8);
   for (let at = 0; at < hashes.length; at += words) {
     yield writeBloom({ options, hashes: hashes.subarray(at, at + words), layers: [] });
@@ -52,12 +55,12 @@ export function* writePieces({ options, hashes, layers }: Parts, pieceBytes: num
   }
 }
 
-/** Checks everything. The hashes are good until the next call, and the layers' bits are views of `bytes`. */
-export function readBloom(bytes: Uint8Array): Parts {
+/** Parses and validates a filter. Its hashes are valid until the next call, and its bits are views of `bytes`. */
+export function readBloom(bytes: Uint8Array): Contents {
   const message = readMessage(WHAT, pb.Bloom, bytes);
   const options = { capacity: message.capacity, errorRate: message.errorRate };
-  const fault = faultOf(options);
-  if (fault) throw damaged(WHAT, fault);
+  const problem = problemWith(options);
+  if (problem) throw damaged(WHAT, problem);
   if (message.hashes.length % 8 !== 0) throw damaged(WHAT, "its last hash is cut short");
   const layers = (message.layers as pb.BloomLayer[]).map(readLayer);
   if (new Set(layers.map(nameOf)).size < layers.length) throw damaged(WHAT, "a layer comes twice");
@@ -70,7 +73,7 @@ function aligned(bytes: Uint8Array): Hashes {
   return new Uint32Array(hashesRead.buffer, 0, bytes.length / 4);
 }
 
-function readLayer(layer: pb.BloomLayer): Stretch {
+function readLayer(layer: pb.BloomLayer): LayerSlice {
   refuseUnknownFields(WHAT, layer);
   const { lineage, level, bits, blocksPerKey, firstBlock } = layer;
   const given = bits.length / BLOCK_BYTES;

@@ -7,7 +7,7 @@ const NO_SLOTS = new Int32Array(0);
 
 const { imul } = Math;
 
-/** MurmurHash3's finalizer: one-to-one on 32 bits, and each bit that goes in moves every bit that comes out. */
+/** MurmurHash3's finalizer: a bijection on 32 bits, in which each input bit affects every output bit. */
 function remix(word: number): number {
   word = imul(word ^ (word >>> 16), 0x85ebca6b);
   word = imul(word ^ (word >>> 13), 0xc2b2ae35);
@@ -15,22 +15,22 @@ function remix(word: number): number {
 }
 
 /**
- * The sparse form: whole hashes, in a list. A delta is only ever read from end to end, so the table that finds
- * a hash in the list is built when something first asks.
+ * A filter's sparse form: a list of whole hashes. A delta is only ever read from end to end, so the hash table that
+ * indexes the list is built on first use.
  */
 export class HashSet {
   #list: Hashes;
   #size: number;
-  /** Open addressing, at most half full. A slot holds 1 more than a place in the list, or 0. */
+  /** The hash table: open addressing, at most half full. A slot holds an index into the list plus 1, or 0 if empty. */
   #slots = NO_SLOTS;
 
-  /** Takes over `hashes`. */
+  /** Takes ownership of `hashes`. */
   constructor(hashes: Hashes = new Uint32Array(0)) {
     this.#list = hashes;
     this.#size = hashes.length / 2;
   }
 
-  /** Counts repeats among the constructor's hashes until the table is built. */
+  /** The number of hashes. Until the table is built, this includes duplicates among the constructor's hashes. */
   get size(): number {
     return this.#size;
   }
@@ -39,7 +39,7 @@ export class HashSet {
     return this.#list.byteLength + this.#slots.byteLength;
   }
 
-  /** A view, good until the next call. */
+  /** A view of the hashes, valid until the next call. */
   get hashes(): Hashes {
     return this.#list.subarray(0, 2 * this.#size);
   }
@@ -60,7 +60,7 @@ export class HashSet {
     if (2 * this.#size === this.#list.length) this.#rebuild();
   }
 
-  /** A copy in ascending order, without repeats. */
+  /** Returns a copy of the hashes in ascending order, without duplicates. */
   sorted(): Hashes {
     if (this.#size > 0 && this.#slots === NO_SLOTS) this.#rebuild();
     const copy = this.hashes.slice();
@@ -68,7 +68,7 @@ export class HashSet {
     return copy;
   }
 
-  /** The slot that holds the hash, or else the empty one where it belongs. */
+  /** Returns the slot that holds the hash, or else the empty slot where it belongs. */
   #slotOf(low: number, high: number): number {
     const mask = this.#slots.length - 1;
     for (let slot = remix(remix(low ^ SECRET) ^ high) & mask; ; slot = (slot + 1) & mask) {
@@ -77,7 +77,7 @@ export class HashSet {
     }
   }
 
-  /** Makes room for the next power of two above the size. */
+  /** Rebuilds the table, with room for the next power of two above the size. */
   #rebuild(): void {
     const { hashes } = this;
     const room = 2 ** (32 - Math.clz32(this.#size));

@@ -4,17 +4,17 @@
 //   lane       0          1          2                7
 //   block  [ ..1..... | ......1. | 1....... | ... | ....1... ]     8 lanes of 64 bits, little-endian
 //
-// Blocks and bits come from remixing the key's hash with the layer's own seed. Taken straight from the hash they
-// would be alike in all layers, and alike among the keys that the same hash had routed to one shard.
+// The choice within one block is a *block probe*. Probes come from remixing the key's hash with the layer's own seed.
+// Taken straight from the hash, they would be correlated across layers, and among the keys routed to one shard.
 import { type Hashes, hashKeys } from "../hash.ts";
-import { countBits, findSpots, orBits, SPOT_WORDS } from "../kernel.ts";
+import { countBits, findBlockProbes, orBits, PROBE_WORDS } from "../kernel.ts";
 import { BLOCK_BYTES, fillMax, type Geometry, rateAtFill } from "./sizing.ts";
 
 const WORDS_PER_BLOCK = BLOCK_BYTES / 4;
 const HALF_BLOCK = WORDS_PER_BLOCK / 2;
 
 /** Some or all of a layer's bits. */
-export interface Stretch extends Geometry {
+export interface LayerSlice extends Geometry {
   readonly lineage: string;
   readonly level: number;
   readonly firstBlock: number;
@@ -22,14 +22,14 @@ export interface Stretch extends Geometry {
 }
 
 /**
- * Layers of one name put a key in the same bits, so they can be ORed. It includes the geometry because a lineage
- * that is replayed under other options makes the same level anew, and both must then be kept.
+ * Layers with the same name map a key to the same bits, so they can be ORed. The name includes the geometry, because a
+ * lineage that is replayed with other options recreates a level in another size, and both must then be kept.
  */
-export function nameOf({ level, blocks, blocksPerKey, lineage }: Stretch): string {
+export function nameOf({ level, blocks, blocksPerKey, lineage }: LayerSlice): string {
   return `${level} ${blocks} ${blocksPerKey} ${lineage}`;
 }
 
-export class Layer implements Stretch {
+export class Layer implements LayerSlice {
   readonly firstBlock = 0;
   readonly lineage: string;
   readonly level: number;
@@ -39,9 +39,9 @@ export class Layer implements Stretch {
   readonly seed: number;
   readonly bits: Uint8Array;
   readonly #words: Int32Array;
-  /** Fullness is measured: a count of inserts would go wrong with every repeat and every union. */
+  /** Fullness is measured in set bits, because a count of inserts would go wrong with every duplicate and union. */
   #setBits = 0;
-  /** Means nothing; it keeps the compiler from dropping the reads in `#prefetch`. */
+  /** This value is never used. Storing it keeps the compiler from dropping the reads in `#prefetch`. */
   private prefetched = 0;
   #limit = { errorRate: NaN, setBits: 0 };
   #measured = { setBits: 0, errorRate: 0 };
@@ -57,8 +57,8 @@ export class Layer implements Stretch {
     this.seed = hashKeys([this.name])[0]! | 0;
   }
 
-  /** Takes in bits of a layer of the same name. */
-  or({ firstBlock, bits }: Stretch): void {
+  /** ORs in a slice of a layer that has the same name. */
+  or({ firstBlock, bits }: LayerSlice): void {
     const ours = this.bits.subarray(firstBlock * BLOCK_BYTES).subarray(0, bits.length);
     if (this.#setBits === 0) {
       ours.set(bits);
@@ -81,38 +81,38 @@ export class Layer implements Stretch {
     return this.#measured.errorRate;
   }
 
-  /** Adds the keys from `start` to before `end` that aren't `held`. Returns where it stopped, early if it filled up. */
-  add(hashes: Hashes, start: number, end: number, held: Uint8Array, errorRate: number): number {
+  /** Adds the keys in [start, end) that aren't `present`. Returns where it stopped, which is early if it filled up. */
+  add(hashes: Hashes, start: number, end: number, present: Uint8Array, errorRate: number): number {
     const words = this.#words;
     const setBitsMax = this.#setBitsMax(errorRate);
-    const spots = findSpots(hashes, start, end, this);
-    const keyWords = this.blocksPerKey * SPOT_WORDS;
-    this.#prefetch(spots, (end - start) * keyWords, SPOT_WORDS);
+    const probes = findBlockProbes(hashes, start, end, this);
+    const keyWords = this.blocksPerKey * PROBE_WORDS;
+    this.#prefetch(probes, (end - start) * keyWords, PROBE_WORDS);
     let setBits = this.#setBits;
     let key = start;
     for (let first = 0; key < end && setBits < setBitsMax; key++, first += keyWords) {
-      if (held[key] === 1) continue;
-      for (let spot = first; spot < first + keyWords; spot += SPOT_WORDS) {
-        const block = spots[spot]!;
+      if (present[key] === 1) continue;
+      for (let probe = first; probe < first + keyWords; probe += PROBE_WORDS) {
+        const block = probes[probe]!;
         setBits +=
-          setFour(words, block, spots[spot + 1]!) + setFour(words, block + HALF_BLOCK, spots[spot + 2]!);
+          setFour(words, block, probes[probe + 1]!) + setFour(words, block + HALF_BLOCK, probes[probe + 2]!);
       }
     }
     this.#setBits = setBits;
     return key;
   }
 
-  /** Sets `held` to 1 for each of the keys from `start` to before `end` that it holds. */
-  markHeld(hashes: Hashes, start: number, end: number, held: Uint8Array): void {
+  /** Sets `present` to 1 for each key in [start, end) that the layer holds. */
+  markPresent(hashes: Hashes, start: number, end: number, present: Uint8Array): void {
     const words = this.#words;
-    const spots = findSpots(hashes, start, end, this);
-    const keyWords = this.blocksPerKey * SPOT_WORDS;
-    // Only first blocks: few absent keys get past theirs.
-    this.#prefetch(spots, (end - start) * keyWords, keyWords);
+    const probes = findBlockProbes(hashes, start, end, this);
+    const keyWords = this.blocksPerKey * PROBE_WORDS;
+    // Prefetch only each key's first block, since few absent keys get past it.
+    this.#prefetch(probes, (end - start) * keyWords, keyWords);
     for (let key = start, first = 0; key < end; key++, first += keyWords) {
-      let spot = first;
-      while (spot < first + keyWords && hasSpot(words, spots, spot)) spot += SPOT_WORDS;
-      if (spot === first + keyWords) held[key] = 1;
+      let probe = first;
+      while (probe < first + keyWords && hasProbe(words, probes, probe)) probe += PROBE_WORDS;
+      if (probe === first + keyWords) present[key] = 1;
     }
   }
 
@@ -125,19 +125,19 @@ export class Layer implements Stretch {
   }
 
   /** Reads blocks in a loop so short that the processor fetches many at once, instead of waiting for each. */
-  #prefetch(spots: Int32Array, end: number, step: number): void {
+  #prefetch(probes: Int32Array, end: number, step: number): void {
     const words = this.#words;
     let read = 0;
     // JavaScript can't align an array, so a block may straddle two cache lines.
-    for (let spot = 0; spot < end; spot += step)
-      read ^= words[spots[spot]!]! ^ words[spots[spot]! + WORDS_PER_BLOCK - 1]!;
+    for (let probe = 0; probe < end; probe += step)
+      read ^= words[probes[probe]!]! ^ words[probes[probe]! + WORDS_PER_BLOCK - 1]!;
     this.prefetched ^= read;
   }
 }
 
-function hasSpot(words: Int32Array, spots: Int32Array, spot: number): boolean {
-  const block = spots[spot]!;
-  return hasFour(words, block, spots[spot + 1]!) && hasFour(words, block + HALF_BLOCK, spots[spot + 2]!);
+function hasProbe(words: Int32Array, probes: Int32Array, probe: number): boolean {
+  const block = probes[probe]!;
+  return hasFour(words, block, probes[probe + 1]!) && hasFour(words, block + HALF_BLOCK, probes[probe + 2]!);
 }
 
 // Each byte of `picks` serves one of four lanes: its bit 5 picks a word, and its bits 0 to 4 a bit of that word.
@@ -160,7 +160,7 @@ function setOne(words: Int32Array, lane: number, pick: number): number {
   return (~word >> pick) & 1;
 }
 
-/** Reads all four, since a branch on each would be mispredicted half the time. */
+/** Reads all four bits, since a branch on each would be mispredicted half the time. */
 function hasFour(words: Int32Array, start: number, picks: number): boolean {
   const all =
     getOne(words, start, picks) &

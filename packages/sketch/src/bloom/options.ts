@@ -1,15 +1,15 @@
 export interface BloomOptions {
-  /** How many keys to expect. Only a hint: with more the filter grows, and keeps its error rate. */
+  /** How many keys to expect. This is only a hint: with more keys the filter grows, and keeps its error rate. */
   readonly capacity: number;
-  /** The most often that the layers of one lineage, together, take an absent key for present. */
+  /** The highest false-positive rate that the layers of one lineage may have together. */
   readonly errorRate: number;
 }
 
-/** Far below what 64-bit hashes can tell apart; it bounds the blocks that a key needs. */
+/** This is far below the collision rate of 64-bit hashes. It only bounds the number of blocks per key. */
 const ERROR_RATE_MIN = 1e-30;
 
-/** What is wrong with the options, if anything. */
-export function faultOf({ capacity, errorRate }: BloomOptions): string | undefined {
+/** Describes what is wrong with the options, if anything. */
+export function problemWith({ capacity, errorRate }: BloomOptions): string | undefined {
   if (!Number.isSafeInteger(capacity) || capacity < 1) {
     return `capacity must be a whole number from 1 to 2^53 - 1, not ${capacity}`;
   }

@@ -4,8 +4,8 @@
 // promises a rate that a blocked filter misses. The model here is that of Putze, Sanders and Singler, "Cache-,
 // Hash- and Space-Efficient Bloom Filters" (2007): the keys in a block are Poisson, `load` on average.
 //
-// The unevenness costs more the lower the rate: at 1e-13, one block a key would take several times the classic
-// size. So a key may use several blocks, each of which then has only a mild rate to keep.
+// The lower the rate, the more this unevenness costs: at 1e-13, one block per key would take several times the classic
+// size. So a key may use several blocks, each of which then needs only a moderate rate.
 import type { BloomOptions } from "./options.ts";
 
 const LANES = 8;
@@ -14,19 +14,19 @@ export const BLOCK_BYTES = (LANES * LANE_BITS) / 8;
 export const BLOCKS_PER_KEY_MAX = 16;
 
 const MiB = 1024 * 1024;
-/** With fewer blocks, a layer's own rate strays too far from the model's. */
+/** With fewer blocks, a layer's actual rate deviates too far from the model's. */
 export const BLOCKS_MIN = 256;
-/** A hint alone never allocates more than `first`. Layers double from there, as keys prove the need. */
+/** The `capacity` hint alone never allocates more than `first`. Later layers double in size as keys arrive. */
 export const LAYER_BYTES_MAX = { first: 32 * MiB, any: 256 * MiB } as const;
 const FIRST_BLOCKS_MAX = LAYER_BYTES_MAX.first / BLOCK_BYTES;
 export const BLOCKS_MAX = LAYER_BYTES_MAX.any / BLOCK_BYTES;
-/** Keeps a filter that gets just its capacity, spread a little unevenly over shards, from opening a second layer. */
+/** Keeps a filter that gets exactly its capacity, spread a little unevenly over shards, within one layer. */
 const HEADROOM = 1.1;
-/** Leaves room for the straying that remains. */
+/** Layers aim for this share of their error rate, to allow for the remaining deviation from the model. */
 const SAFETY = 0.85;
-/** A second block is a second cache miss, so it has to save this share of the memory; a third, half that. */
+/** A second block costs a second cache miss, so it must save this share of the memory, and a third half as much. */
 const SAVING_MIN = 0.2;
-/** Here a block's rate is 1 for all purposes, and exp(-load) does not yet underflow. */
+/** At this load a block's false-positive rate is practically 1, and exp(-load) does not yet underflow. */
 const LOAD_MAX = 700;
 
 export interface Geometry {
@@ -47,7 +47,7 @@ function blockRate(load: number): number {
   return Math.min(rate, 1);
 }
 
-/** The highest load that keeps a rate, by bisection. */
+/** Finds, by bisection, the highest load at which the false-positive rate is within `rate`. */
 function loadAt(rate: number, blocksPerKey: number): number {
   let load = 0;
   for (let step = LOAD_MAX / 2; step > 1e-4; step /= 2) {
@@ -56,7 +56,7 @@ function loadAt(rate: number, blocksPerKey: number): number {
   return load;
 }
 
-/** The shares 1/2, 1/6, 1/12, ... sum to 1, and shrink so slowly that late layers need few more bits a key. */
+/** A level's error budget. The shares 1/2, 1/6, 1/12... sum to 1, and fall so slowly that late layers stay compact. */
 function rateOfLevel(errorRate: number, level: number): number {
   return (SAFETY * errorRate) / ((level + 1) * (level + 2));
 }
@@ -88,7 +88,7 @@ export function rateAtFill(fill: number, { blocks, blocksPerKey }: Geometry): nu
   return Math.min(blockRate(load) ** blocksPerKey + sameHashRate(keys), 1);
 }
 
-/** The chance that an absent key has the very hash of one of these keys. No number of bits lowers it. */
+/** The chance that an absent key has the same hash as one of `keys` keys. No number of bits lowers it. */
 export function sameHashRate(keys: number): number {
   return keys / 2 ** 64;
 }

@@ -10,7 +10,7 @@ const WHAT = "HLL sketch";
 const TOKENS_TAG = (1 << 3) | 2;
 const PRECISION_TAG = (4 << 3) | 0;
 
-/** What a sketch holds: `count` tokens, or else registers. */
+/** A sketch's state: either `count` tokens, or registers. */
 export interface Contents {
   readonly precision: number;
   readonly tokens: Tokens;
@@ -22,8 +22,8 @@ export interface Contents {
 const tokensRead = new Int32Array(tokensMax(PRECISION_MAX));
 
 /**
- * The message of sketch.proto, written by hand: a worker writes one for every cell of every flush, and for a
- * few tokens the generated writer costs several times as much. A test holds the two to the same bytes.
+ * Writes sketch.proto's Hll message by hand: a worker writes one for every cell of every flush, and for a few
+ * tokens the generated writer costs several times as much. A test checks that both give the same bytes.
  *
  *   0a | length, as a varint | the tokens, little-endian | 20 | precision
  */
@@ -56,7 +56,7 @@ export function writeDense(precision: number, registers: Uint8Array, imported: b
   return encodeLarge(pb.Hll, { registers, imported, precision }, registers.length);
 }
 
-/** Reads just what `writeSparse` writes, which a merger meets for every cell. It builds no message or array. */
+/** A fast path for exactly what `writeSparse` writes, which a merger reads for every cell. It allocates no array. */
 function readSparse(bytes: Uint8Array): Contents | undefined {
   const end = bytes.length - 2;
   if (bytes[0] !== TOKENS_TAG || bytes[end] !== PRECISION_TAG || bytes[end + 1]! >= 0x80) return undefined;
@@ -73,17 +73,12 @@ function readSparse(bytes: Uint8Array): Contents | undefined {
 }
 
 function readAny(bytes: Uint8Array): Contents {
-  const { precision, tokens, registers, imported } = readMessage(WHAT, pb.Hll, bytes);
-  return {
-    precision,
-    tokens,
-    count: tokens.length,
-    registers: registers.length > 0 ? registers : undefined,
-    imported,
-  };
+  const { precision, tokens, registers: dense, imported } = readMessage(WHAT, pb.Hll, bytes);
+  const registers = dense.length > 0 ? dense : undefined;
+  return { precision, tokens, count: tokens.length, registers, imported };
 }
 
-/** Contents that some set of keys could have made. Tokens are good until the next call; registers are a view of `bytes`. */
+/** Parses and validates a sketch. Its tokens are valid until the next call, and its registers are a view of `bytes`. */
 export function readHll(bytes: Uint8Array): Contents {
   const contents = readSparse(bytes) ?? readAny(bytes);
   const { precision, tokens, count, registers, imported } = contents;

@@ -1,16 +1,16 @@
-// From state to a count and its interval.
+// Estimates a count, and its confidence interval, from a sketch's state.
 //
-// Let each register have had a Poisson number of keys, `load` on average. Rank r then turns up in a register with
-// probability 1 - exp(-load * chance(r)), independently of other ranks. A register tells of some ranks that they
-// were seen and of others that they weren't, so the log-likelihood of all registers is
+// Assume that each register has had a Poisson number of keys, `load` on average. Rank r then occurs in a register with
+// probability 1 - exp(-load * chance(r)), independently of other ranks. A register shows that some ranks were seen and
+// that others were not, so the log-likelihood of all registers is
 //
 //   -load * unseen + sum over r of seen[r] * log(1 - exp(-load * chance(r)))
 //
-// and the estimate is the load at its peak (Ertl, "UltraLogLog", 2023).
+// and the estimate is the load that maximizes it (Ertl, "UltraLogLog", 2023).
 import { HISTORY_BITS, rankMax } from "./registers.ts";
 import { COLLISION_CHANCE } from "./tokens.ts";
 
-/** Whole numbers. The truth lies from `lower` to `upper` 95% of the time. */
+/** A count and its 95% confidence interval, as whole numbers. */
 export interface Estimate {
   readonly count: number;
   readonly lower: number;
@@ -18,20 +18,20 @@ export interface Estimate {
 }
 
 interface Evidence {
-  /** The summed chances of the ranks that are known not to have come. */
+  /** The sum of the probabilities of the ranks that are known not to have occurred. */
   readonly unseen: number;
-  /** For each rank that is known to have come: its chance, and in how many registers. */
+  /** For each rank that is known to have occurred: its probability, and the number of registers that saw it. */
   readonly seen: readonly { readonly chance: number; readonly times: number }[];
 }
 
 const TAIL = 0.025;
 export const STANDARD_ERRORS = 1.96;
-/** The peak lies high by this much, over the number of registers. */
+/** The maximum-likelihood estimate is too high by this fraction, divided by the number of registers. */
 const PEAK_BIAS = 0.48;
 /** Registers at their highest rank make the estimate infinite. */
 const COUNT_MAX = Number.MAX_SAFE_INTEGER;
 
-/** Every token is a key for certain. A Poisson number of further keys hide behind the tokens of others. */
+/** Each token is at least one key. The number of further keys whose tokens collide with these is Poisson. */
 export function estimateFromTokens(tokens: number): Estimate {
   const hiddenMean = (COLLISION_CHANCE * tokens * (tokens - 1)) / 2;
   let hiddenMax = 0;
@@ -48,7 +48,7 @@ export function estimateFromRegisters(registers: Uint8Array, precision: number):
   return { count: whole(count), lower: whole(count - margin), upper: whole(count + margin) };
 }
 
-/** Not rounded, and from `historyBits` of each register's two. */
+/** The unrounded maximum-likelihood count, using `historyBits` of each register's two history bits. */
 export function likeliestCount(registers: Uint8Array, precision: number, historyBits: number): number {
   const evidence = gather(registers, precision, historyBits);
   return Math.min(countFrom(evidence, registers.length), COUNT_MAX);
@@ -58,17 +58,17 @@ function countFrom(evidence: Evidence, registers: number): number {
   return (registers * likeliestLoad(evidence)) / (1 + PEAK_BIAS / registers);
 }
 
-/** The interval around a whole count that was made from the ranks alone. */
+/** Adds the confidence interval to a whole count that was estimated from the ranks alone. */
 export function estimateAround(count: number, registers: Uint8Array, precision: number): Estimate {
   const evidence = gather(registers, precision, 0);
-  // Rounded outwards: such a count can be small, and already off by half a key.
+  // The margin is rounded up, since such a count can be small, and is already off by up to half a key.
   const margin = Math.ceil(marginOf(count, registers.length, evidence));
-  const lower = Math.min(Math.max(count - margin, sightings(evidence)), count);
+  const lower = Math.min(Math.max(count - margin, ranksSeen(evidence)), count);
   return { count: whole(count), lower: whole(lower), upper: whole(count + margin) };
 }
 
-/** Each took a key of its own. */
-function sightings({ seen }: Evidence): number {
+/** The number of ranks that were seen in all registers. Each needed a key, so this is a lower bound on the count. */
+function ranksSeen({ seen }: Evidence): number {
   return seen.reduce((sum, { times }) => sum + times, 0);
 }
 
@@ -81,7 +81,7 @@ function gather(registers: Uint8Array, precision: number, historyBits: number): 
   for (let i = 0; i < registers.length; i++) histogram[registers[i]!]!++;
 
   const top = rankMax(precision);
-  // The top rank takes all that is left, which makes it as likely as the one below.
+  // The top rank takes all the remaining probability, which makes it as likely as the rank below.
   const ranks = Array.from({ length: top + 1 }, (_, rank) => ({
     chance: 2 ** -Math.min(rank, top - 1),
     times: 0,
@@ -101,14 +101,14 @@ function gather(registers: Uint8Array, precision: number, historyBits: number): 
 }
 
 /**
- * Newton's method on the likelihood's slope times the load. That product is convex and falls, so from
- * the left of the root every step stays on the left. The first guess is the step from a load of 0.
+ * Newton's method on the likelihood's slope times the load. That product is convex and decreasing, so from the left of
+ * the root every step stays on the left. The first guess is the step from a load of 0.
  */
 function likeliestLoad(evidence: Evidence): number {
   const { unseen, seen } = evidence;
   if (unseen === 0) return Infinity;
   let load =
-    sightings(evidence) / seen.reduce((sum, { chance, times }) => sum + (times * chance) / 2, unseen);
+    ranksSeen(evidence) / seen.reduce((sum, { chance, times }) => sum + (times * chance) / 2, unseen);
   for (let step = load; step > load * 1e-12; load += step) {
     let value = -load * unseen;
     let fall = unseen;
@@ -124,8 +124,9 @@ function likeliestLoad(evidence: Evidence): number {
 }
 
 /**
- * The sharper the peak, the smaller the variance. The Poisson model also lets the number of keys itself vary,
- * by a variance of `count`; left in, that would make the interval several times too wide for small counts.
+ * Half the interval's width: the sharper the likelihood's peak, the smaller the variance. The Poisson model also lets
+ * the number of keys vary, with a variance of `count`. Unless subtracted, that makes small counts' intervals far too
+ * wide.
  */
 function marginOf(count: number, registers: number, { seen }: Evidence): number {
   if (count === 0 || count >= COUNT_MAX) return 0;

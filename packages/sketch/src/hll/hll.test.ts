@@ -27,8 +27,8 @@ function unionOf(...sketches) {
   return union;
 }
 
-/** Overlapping stretches of one pool: empty, tiny, around the change of form at precision 10, and dense. */
-const stretch = fc
+/** Overlapping slices of one pool: empty, tiny, around the change of form at precision 10, and dense. */
+const slice = fc
   .tuple(
     fc.nat(400),
     fc.oneof(fc.constant(0), fc.nat(20), fc.integer({ min: 100, max: 300 }), fc.nat(11_000)),
@@ -38,7 +38,7 @@ const stretch = fc
 describe("union", () => {
   test("is commutative, associative and idempotent, imported sketches included", () => {
     const sketch = fc
-      .tuple(stretch, fc.nat(3))
+      .tuple(slice, fc.nat(3))
       .map(([hashes, origin]) =>
         origin === 0 ? Hll.fromRedis(ofHashes(hashes).toRedis()) : ofHashes(hashes),
       );
@@ -54,7 +54,7 @@ describe("union", () => {
 
   test("splitting, encoding and replaying a stream changes nothing", () => {
     fc.assert(
-      fc.property(fc.array(stretch, { minLength: 1, maxLength: 6 }), (parts) => {
+      fc.property(fc.array(slice, { minLength: 1, maxLength: 6 }), (parts) => {
         const [merged, ...rest] = [...parts.toReversed(), ...parts].map((part) =>
           Hll.decode(Hll.encodeHashes(10, part)),
         );

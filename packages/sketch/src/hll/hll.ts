@@ -6,9 +6,9 @@
 import { SketchError } from "../errors.ts";
 import { type Hashes, hashKeys, type Key } from "../hash.ts";
 import { sortDistinct, sortingSpace, unionRegisters } from "../kernel.ts";
-import { readHll, writeDense, writeImportedSparse, writeSparse } from "./encoding.ts";
+import { type Contents, readHll, writeDense, writeImportedSparse, writeSparse } from "./encoding.ts";
 import { type Estimate, estimateAround, estimateFromRegisters, estimateFromTokens } from "./estimate.ts";
-import { type Overlap, overlapOfRegisters, overlapOfTokens, within } from "./overlap.ts";
+import { clampOverlap, type Overlap, overlapOfRegisters, overlapOfTokens } from "./overlap.ts";
 import { countAsRedis } from "./redis-count.ts";
 import { readRedis, REDIS_PRECISION, writeRedis } from "./redis-format.ts";
 import {
@@ -21,29 +21,29 @@ import {
 } from "./registers.ts";
 import { isPrecision, PRECISION_MAX, PRECISION_MIN, tokenOf, type Tokens, tokensMax } from "./tokens.ts";
 
-/** Unsorted tokens that even the smallest list may hold. */
+/** The number of unsorted tokens that even the smallest list may hold. */
 const UNSORTED_MIN = 16;
 /** V8 keeps a typed array this small inside its object, which makes it cheap. */
 const ROOM_MIN = 16;
-/** For more hashes than this, building the registers is quicker than reading the tokens for each. */
+/** For more hashes than this, building the registers is faster than scanning the tokens for each hash. */
 const SCANS_MAX = 8;
 const NO_TOKENS = new Int32Array();
-/** What V8 spends on a sketch's objects. */
+/** The memory that V8 uses for a sketch's objects. */
 const OVERHEAD_BYTES = 256;
 
 export class Hll {
-  /** Each further sketch doubles the terms of an intersection, and adds their errors. */
+  /** The most sketches in an overlap. Each further one doubles the terms of an intersection, and adds their errors. */
   static readonly OVERLAP_SKETCHES_MAX = 3;
 
   readonly precision: number;
-  /** Not a plain array: a merger grows very many at once, and the collector would copy them all. */
+  /** A typed array, because a merger grows very many at once, and the garbage collector would copy plain arrays. */
   #tokens = NO_TOKENS;
   #count = 0;
   /** How many tokens there were when they were last sorted. Later ones follow in any order, and may repeat. */
   #sorted = 0;
-  /** Once set, there are no tokens. */
+  /** The dense form. Once it is set, there are no tokens. */
   #registers: Uint8Array | undefined;
-  /** Some ranks came from Redis, without history bits. Read as if those were zero, the count would be far too low. */
+  /** Set if some ranks came from Redis, which has no history bits. Reading those as zero would undercount badly. */
   #imported = false;
 
   /** Each step up in precision doubles the size and divides the error by √2. Redis's is 14. */
@@ -55,11 +55,11 @@ export class Hll {
     this.precision = precision;
   }
 
-  /** The encoding of a sketch of just these hashes. */
+  /** Serializes a sketch of just these hashes. */
   static encodeHashes(precision: number, hashes: Hashes): Uint8Array {
     const count = hashes.length / 2;
     if (isPrecision(precision) && count <= tokensMax(precision)) {
-      // Certain to be sparse, as nearly every cell of a flush is, so it needs no sketch.
+      // The result is certain to be sparse, like nearly every cell of a flush, so no Hll object is needed.
       const tokens = sortingSpace(count);
       for (let i = 0; i < count; i++) tokens[i] = tokenOf(hashes[2 * i]! | 0, hashes[2 * i + 1]! | 0);
       return writeSparse(precision, tokens, sortDistinct(count));
@@ -69,7 +69,7 @@ export class Hll {
     return sketch.encode();
   }
 
-  /** Checks the bytes, and keeps no view of them. */
+  /** Validates and copies the bytes. */
   static decode(bytes: Uint8Array): Hll {
     const { precision, tokens, count, registers, imported } = readHll(bytes);
     const sketch = new Hll(precision);
@@ -80,19 +80,19 @@ export class Hll {
     return sketch;
   }
 
-  /** Reads what GET returns for a HyperLogLog key. It, and any union with it, counts as PFCOUNT does. */
+  /** Reads what Redis's GET returns for a HyperLogLog. The result, and any union with it, counts as PFCOUNT does. */
   static fromRedis(value: Uint8Array): Hll {
     const ranks = readRedis(value);
     const sketch = new Hll(REDIS_PRECISION);
     const used = ranks.reduce((sum, rank) => sum + Math.sign(rank), 0);
     if (used > tokensMax(REDIS_PRECISION)) sketch.#registers = ranks.map((rank) => rank << HISTORY_BITS);
     else sketch.addHashes(hashesOfRanks(ranks, REDIS_PRECISION));
-    // An empty value lacks no history, and need not cost the sketches that it joins their accuracy.
+    // An empty value is missing no history bits, so it need not reduce the accuracy of a union.
     sketch.#imported = used > 0;
     return sketch;
   }
 
-  /** About how much memory it holds. */
+  /** Roughly how much memory the sketch holds. */
   get byteLength(): number {
     return OVERHEAD_BYTES + (this.#registers?.length ?? 4 * this.#tokens.length);
   }
@@ -106,90 +106,23 @@ export class Hll {
     for (; i < hashes.length && !this.#registers; i += 2) {
       this.#makeRoom(1);
       this.#tokens[this.#count++] = tokenOf(hashes[i]! | 0, hashes[i + 1]! | 0);
-      this.#tidyIfDue();
+      this.#normalizeIfDue();
     }
     if (this.#registers) addHashesFrom(i, hashes, this.#registers, this.precision);
   }
 
-  /** Whether any of these would raise a register's rank, which is what Redis's PFADD reports. */
+  /** Whether adding these hashes would raise a register's rank, which is what Redis's PFADD reports. */
   wouldRaise(hashes: Hashes): boolean {
     if (!this.#registers && hashes.length / 2 <= SCANS_MAX)
       return raisesAnyToken(hashes, this.#tokens, this.#count, this.precision);
-    return raisesAny(hashes, this.#registers ?? this.#tokensAsRegisters(), this.precision);
+    return raisesAny(hashes, this.#asRegisters(), this.precision);
   }
 
-  /** Adds the keys of another sketch, or of its encoding. That stays as it was, and shares no memory with this. */
+  /** Adds the keys of another sketch, which may be serialized. The other is not modified, and no memory is shared. */
   union(other: Hll | Uint8Array): void {
-    if (other instanceof Hll) {
-      if (other !== this)
-        this.#join(other.precision, other.#tokens, other.#count, other.#registers, other.#imported);
-    } else {
-      const { precision, tokens, count, registers, imported } = readHll(other);
-      this.#join(precision, tokens, count, registers, imported);
-    }
-  }
-
-  estimate(): Estimate {
-    this.#tidy();
-    if (!this.#registers && !this.#imported) return estimateFromTokens(this.#count);
-    const registers = this.#registers ?? this.#tokensAsRegisters();
-    if (this.#imported) return estimateAround(countAsRedis(registers), registers, this.precision);
-    return estimateFromRegisters(registers, this.precision);
-  }
-
-  /** How many of its keys all the others have too. */
-  estimateIntersection(...others: Hll[]): Estimate {
-    const wholes = [this, ...others].map((each) => each.estimate());
-    return within(this.#overlap("intersect", others), wholes);
-  }
-
-  /** How many of its keys none of the others has. */
-  estimateDifference(...others: Hll[]): Estimate {
-    return within(this.#overlap("subtract", others), [this.estimate()]);
-  }
-
-  encode(): Uint8Array {
-    this.#tidy();
-    if (this.#registers) return writeDense(this.precision, this.#registers, this.#imported);
-    if (this.#imported) return writeImportedSparse(this.precision, this.#tokens.subarray(0, this.#count));
-    return writeSparse(this.precision, this.#tokens, this.#count);
-  }
-
-  /** A value for Redis's SET, with the very registers that PFADD would have set for the same keys. */
-  toRedis(): Uint8Array {
-    if (this.precision !== REDIS_PRECISION) {
-      const problem = `Redis's format has precision ${REDIS_PRECISION}, and this sketch has ${this.precision}`;
-      throw new SketchError("incompatible", problem);
-    }
-    const registers = this.#registers ?? this.#tokensAsRegisters();
-    return writeRedis(registers.map((register) => register >> HISTORY_BITS));
-  }
-
-  #overlap(overlap: Overlap, others: readonly Hll[]): Estimate {
-    const [{ precision }, all] = [this, [this, ...others]];
-    if (others.length === 0 || all.length > Hll.OVERLAP_SKETCHES_MAX) {
-      const range = `2 to ${Hll.OVERLAP_SKETCHES_MAX} sketches`;
-      throw new SketchError("bad_option", `an overlap is of ${range}, not ${all.length}`);
-    }
-    if (others.some((other) => other.precision !== precision))
-      throw new SketchError("incompatible", "sketches of different precisions can't be compared");
-    for (const each of all) each.#tidy();
-    if (all.every((each) => !each.#registers && !each.#imported)) {
-      const tokens = all.map((each) => each.#tokens.subarray(0, each.#count));
-      return overlapOfTokens(overlap, tokens);
-    }
-    const registers = all.map((each) => each.#registers ?? each.#tokensAsRegisters());
-    const historyBits = all.some((each) => each.#imported) ? 0 : HISTORY_BITS;
-    return overlapOfRegisters(overlap, registers, precision, historyBits);
-  }
-
-  #join(
-    precision: number,
-    tokens: Tokens,
-    count: number,
-    registers: Uint8Array | undefined,
-    imported: boolean,
-  ): void {
+    if (other === this) return;
+    const { precision, tokens, count, registers, imported } =
+      other instanceof Hll ? other.#contents() : readHll(other);
     if (precision !== this.precision) {
       const problem = `a sketch of precision ${precision} can't join one of precision ${this.precision}`;
       throw new SketchError("incompatible", problem);
@@ -201,8 +134,66 @@ export class Hll {
       addTokens(this.#registers, precision, tokens, count);
     } else {
       this.#addTokens(tokens, count);
-      this.#tidyIfDue();
+      this.#normalizeIfDue();
     }
+  }
+
+  estimate(): Estimate {
+    this.#normalize();
+    if (!this.#registers && !this.#imported) return estimateFromTokens(this.#count);
+    const registers = this.#asRegisters();
+    if (this.#imported) return estimateAround(countAsRedis(registers), registers, this.precision);
+    return estimateFromRegisters(registers, this.precision);
+  }
+
+  /** Estimates how many of this sketch's keys are in all the others too. */
+  estimateIntersection(...others: Hll[]): Estimate {
+    const wholes = [this, ...others].map((each) => each.estimate());
+    return clampOverlap(this.#overlap("intersect", others), wholes);
+  }
+
+  /** Estimates how many of this sketch's keys are in none of the others. */
+  estimateDifference(...others: Hll[]): Estimate {
+    return clampOverlap(this.#overlap("subtract", others), [this.estimate()]);
+  }
+
+  encode(): Uint8Array {
+    this.#normalize();
+    if (this.#registers) return writeDense(this.precision, this.#registers, this.#imported);
+    if (this.#imported) return writeImportedSparse(this.precision, this.#tokens.subarray(0, this.#count));
+    return writeSparse(this.precision, this.#tokens, this.#count);
+  }
+
+  /** Returns a value for Redis's SET, with exactly the registers that PFADD would have set for the same keys. */
+  toRedis(): Uint8Array {
+    if (this.precision !== REDIS_PRECISION) {
+      const problem = `Redis's format has precision ${REDIS_PRECISION}, and this sketch has ${this.precision}`;
+      throw new SketchError("incompatible", problem);
+    }
+    return writeRedis(this.#asRegisters().map((register) => register >> HISTORY_BITS));
+  }
+
+  #overlap(overlap: Overlap, others: readonly Hll[]): Estimate {
+    const [{ precision }, all] = [this, [this, ...others]];
+    if (others.length === 0 || all.length > Hll.OVERLAP_SKETCHES_MAX) {
+      const range = `2 to ${Hll.OVERLAP_SKETCHES_MAX} sketches`;
+      throw new SketchError("bad_option", `an overlap is of ${range}, not ${all.length}`);
+    }
+    if (others.some((other) => other.precision !== precision))
+      throw new SketchError("incompatible", "sketches of different precisions can't be compared");
+    for (const each of all) each.#normalize();
+    if (all.every((each) => !each.#registers && !each.#imported)) {
+      const tokens = all.map((each) => each.#tokens.subarray(0, each.#count));
+      return overlapOfTokens(overlap, tokens);
+    }
+    const registers = all.map((each) => each.#asRegisters());
+    const historyBits = all.some((each) => each.#imported) ? 0 : HISTORY_BITS;
+    return overlapOfRegisters(overlap, registers, precision, historyBits);
+  }
+
+  #contents(): Contents {
+    const [tokens, count, registers] = [this.#tokens, this.#count, this.#registers];
+    return { precision: this.precision, tokens, count, registers, imported: this.#imported };
   }
 
   #addTokens(tokens: Tokens, count: number): void {
@@ -219,13 +210,13 @@ export class Hll {
     if (this.#count > 0) this.#tokens.set(tokens);
   }
 
-  /** Waiting until the list has doubled keeps the cost of sorting constant for each token that comes. */
-  #tidyIfDue(): void {
-    if (this.#count > 2 * this.#sorted + UNSORTED_MIN) this.#tidy();
+  /** Sorting only when the list has doubled keeps the amortized cost per token constant. */
+  #normalizeIfDue(): void {
+    if (this.#count > 2 * this.#sorted + UNSORTED_MIN) this.#normalize();
   }
 
-  /** Brings the state into the one form that its keys have. */
-  #tidy(): void {
+  /** Brings the state into its canonical form: sorted distinct tokens, or registers if the tokens are too many. */
+  #normalize(): void {
     const [tokens, count] = [this.#tokens, this.#count];
     if (this.#sorted === count) return;
     const space = sortingSpace(count);
@@ -236,13 +227,15 @@ export class Hll {
   }
 
   #densify(): Uint8Array {
-    this.#registers = this.#tokensAsRegisters();
+    this.#registers = this.#asRegisters();
     this.#tokens = NO_TOKENS;
     this.#sorted = this.#count = 0;
     return this.#registers;
   }
 
-  #tokensAsRegisters(): Uint8Array {
+  /** Returns the registers of a dense sketch, or builds those that a sparse sketch would have. */
+  #asRegisters(): Uint8Array {
+    if (this.#registers) return this.#registers;
     const registers = new Uint8Array(1 << this.precision);
     addTokens(registers, this.precision, this.#tokens, this.#count);
     return registers;

@@ -1,4 +1,4 @@
-// How many keys some sketches share, or how many of one's keys the others lack.
+// Estimates intersections and differences: how many keys some sketches share, or how many only the first has.
 //
 // Sketches can only be unioned, so the answer is a sum of unions with signs: |A ∩ B| = |A| + |B| - |A ∪ B|.
 // Their errors mostly cancel, because the same keys land in the same registers. Adding up the terms' own margins
@@ -9,7 +9,7 @@ import { type Estimate, estimateFromTokens, likeliestCount, STANDARD_ERRORS } fr
 import { rankMax } from "./registers.ts";
 import type { Tokens } from "./tokens.ts";
 
-/** Some of the sketches, as a bit for each. */
+/** A subset of the sketches, as a bit mask. */
 type Members = number;
 type Term = readonly [union: Members, sign: number];
 
@@ -29,7 +29,7 @@ function termsOf(overlap: Overlap, sketches: number): Term[] {
   return terms.slice(1);
 }
 
-/** Tokens can be matched one by one. Only two keys that share a token make that wrong, and by one at most. */
+/** Matches the tokens one by one. The result is exact, except that each token collision may change it by one. */
 export function overlapOfTokens(overlap: Overlap, sketches: readonly Tokens[]): Estimate {
   const holders = new Map<number, Members>();
   for (const [index, tokens] of sketches.entries()) {
@@ -43,7 +43,7 @@ export function overlapOfTokens(overlap: Overlap, sketches: readonly Tokens[]): 
   return { count, lower: count - hidden, upper: count + hidden };
 }
 
-/** Every term is read in the same way, with `historyBits` of each register, or their errors would not cancel. */
+/** Every term must be estimated with the same number of `historyBits`, or the errors would not cancel. */
 export function overlapOfRegisters(
   overlap: Overlap,
   sketches: readonly Uint8Array[],
@@ -58,7 +58,7 @@ export function overlapOfRegisters(
   });
   const noise = (keys: number): number => variancePerKey(keys, precision, historyBits);
 
-  // Each shared key adds to both errors. For a set within another, this is the variance of the smaller.
+  // Each shared key adds to both errors. If one set contains the other, this is the variance of the smaller.
   function covariance(a: Members, b: Members): number {
     const [x, y, both] = [sizes[a]!, sizes[b]!, sizes[a | b]!];
     const shared = Math.min(x + y - both, x, y);
@@ -71,8 +71,8 @@ export function overlapOfRegisters(
     count += sign * sizes[a]!;
     for (const [b, otherSign] of terms) variance += sign * otherSign * covariance(a, b);
   }
-  // In a large sketch most keys change no register, and one that does stands for `step` keys. A few such changes
-  // are a Poisson count, and none at all is no proof of no keys: hence the score interval for such a count.
+  // In a large sketch most keys change no register, and a key that does stands for `step` keys. A few such changes are
+  // a Poisson count, and seeing none doesn't prove that there are no keys, so this is the score interval.
   const step = 2 * noise(sizes.at(-1)!);
   const slack = (STANDARD_ERRORS * step) / 2;
   const margin = STANDARD_ERRORS * (slack + Math.sqrt(Math.max(variance, 0) + slack ** 2));
@@ -80,8 +80,8 @@ export function overlapOfRegisters(
 }
 
 /**
- * The variance of a count of so many keys, over their number, from the expected curvature of the likelihood in
- * estimate.ts. A register tells of a rank unless one more than `historyBits` higher has come.
+ * The variance of an estimate of `keys` keys, divided by `keys`, from the expected curvature of the likelihood in
+ * estimate.ts. A register shows whether a rank was seen unless a rank more than `historyBits` higher has occurred.
  */
 function variancePerKey(keys: number, precision: number, historyBits: number): number {
   if (keys < 1) return 0;
@@ -94,8 +94,8 @@ function variancePerKey(keys: number, precision: number, historyBits: number): n
   return Math.max(load / information - 1, 0);
 }
 
-/** An overlap is never negative, nor larger than any of the sets that it is part of. */
-export function within(estimate: Estimate, wholes: readonly Estimate[]): Estimate {
+/** Clamps an overlap, which is never negative, nor larger than any of the sets that contain it. */
+export function clampOverlap(estimate: Estimate, wholes: readonly Estimate[]): Estimate {
   const clamp = (end: keyof Estimate): number =>
     Math.max(Math.min(estimate[end], ...wholes.map((whole) => whole[end])), 0);
   return { count: clamp("count"), lower: clamp("lower"), upper: clamp("upper") };

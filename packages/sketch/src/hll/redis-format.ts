@@ -38,7 +38,7 @@ export function writeRedis(ranks: Uint8Array): Uint8Array {
   return value;
 }
 
-/** The ranks of a value. Its cached count is ignored. */
+/** Returns the rank in each of the value's registers. The cached count is ignored. */
 export function readRedis(value: Uint8Array): Uint8Array {
   if (value.length < HEADER_BYTES || !MAGIC.equals(value.subarray(0, MAGIC.length))) {
     throw damaged(WHAT, 'it must start with a 16-byte "HYLL" header');
@@ -49,7 +49,7 @@ export function readRedis(value: Uint8Array): Uint8Array {
   throw damaged(WHAT, `its encoding is ${encoding}, neither dense (0) nor sparse (1)`);
 }
 
-/** Nothing, where Redis would go dense. */
+/** Returns the sparse encoding, or undefined where Redis would use the dense one. */
 function packRuns(ranks: Uint8Array): number[] | undefined {
   const body: number[] = [];
   for (let at = 0, run; at < REGISTERS; at += run) {

@@ -6,8 +6,8 @@
 //
 // Ranks 3, 5 and 4 arrive:   000011 00  ->  000101 01  ->  000101 11
 //
-// The upper six bits are HyperLogLog's register, and so Redis's. The two history bits fill a byte that it
-// would leave idle, and take a quarter off the error.
+// The upper six bits are HyperLogLog's register, and so Redis's. The two *history bits* record whether the next two
+// lower ranks were seen. They use bits that HyperLogLog would leave idle, and reduce the error by a quarter.
 import type { Hashes } from "../hash.ts";
 import { rankOf, tokenOf, type Tokens } from "./tokens.ts";
 
@@ -22,14 +22,14 @@ function withRank(register: number, rank: number): number {
   const highest = register >> HISTORY_BITS;
   const gap = rank - highest;
   if (gap > 0) {
-    // The old rank becomes history too: 0b100 stands for it.
+    // The old highest rank becomes a history bit too: 0b100 stands for it.
     const history = highest === 0 || gap > HISTORY_BITS ? 0 : (0b100 | (register & 0b11)) >> gap;
     return (rank << HISTORY_BITS) | history;
   }
   return gap < -HISTORY_BITS ? register : register | ((0b100 >> -gap) & 0b11);
 }
 
-/** Looked up by rank and register: whether a rank is news is just what a processor can't predict. */
+/** `withRank` as a table, by rank and register, because the processor can't predict that function's branches. */
 const WITH_RANK = Uint8Array.from({ length: 64 << 8 }, (_, index) => withRank(index & 0xff, index >> 8));
 
 function addToken(registers: Uint8Array, precision: number, token: number): void {
@@ -55,7 +55,7 @@ export function raisesAny(hashes: Hashes, registers: Uint8Array, precision: numb
   return false;
 }
 
-/** As `raisesAny`, for a sketch that has no registers. It reads all the tokens for each hash. */
+/** Like `raisesAny`, for a sparse sketch. It scans all the tokens for each hash. */
 export function raisesAnyToken(
   hashes: Hashes,
   tokens: Int32Array,
@@ -74,7 +74,7 @@ export function raisesAnyToken(
   return false;
 }
 
-/** For each register that has a rank, the least hash that gives it. */
+/** Returns, for each register that has a rank, the smallest hash that gives it that rank. */
 export function hashesOfRanks(ranks: Uint8Array, precision: number): Hashes {
   const words: number[] = [];
   for (let index = 0; index < ranks.length; index++) {

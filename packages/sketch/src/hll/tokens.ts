@@ -2,7 +2,7 @@
 // The idea is that of Heule, Nunkesser and Hall, "HyperLogLog in Practice" (2013).
 //
 // Redis takes a key's register from the low bits of its hash, and its rank from the first 1 above them.
-// For 255 hashes in 256 there is a 1 in bits 24 to 31, so the low half alone settles both, and is the token:
+// For 255 hashes in 256 there is a 1 in bits 24 to 31, so the low half alone determines both, and is the token:
 //
 //    31      24 23                                 0
 //   [ not zero |     the rest of the low half       ]
@@ -12,8 +12,8 @@
 //    31      24 23    18 17                        0
 //   [ 00000000 | zeros  |  bits 0 to 17 of the hash ]
 //
-// Counting zeros in every token would be simpler, but keys would share tokens twenty times as often, and a
-// count that must be a whole number would then run measurably low.
+// Counting zeros in every token would be simpler, but tokens would collide twenty times as often, and the count, which
+// must be a whole number, would then be measurably low.
 //
 // Tokens are signed, because V8 keeps signed 32-bit integers unboxed in a plain array.
 
@@ -54,7 +54,7 @@ export function rankOf(token: number, precision: number): number {
   return PRECISION_MAX - precision + (token >>> PRECISION_MAX) + 1;
 }
 
-/** Each is the token of some hash, and they ascend. */
+/** Checks that each token could come from some hash, and that the tokens ascend. */
 export function areTokensLegal(tokens: Tokens, count: number): boolean {
   for (let i = 0; i < count; i++) {
     const token = tokens[i]!;

@@ -12,8 +12,8 @@ export function sketchError(code: string, message: RegExp = /./) {
 
 /** One of the samples with a few bytes changed, mostly near the ends where the headers are, and perhaps cut short. */
 export function damageTo(samples: Uint8Array[]) {
-  const place = fc.oneof(fc.integer({ min: -24, max: 24 }), fc.nat());
-  const edits = fc.array(fc.tuple(place, fc.nat(255)), { minLength: 1, maxLength: 3 });
+  const index = fc.oneof(fc.integer({ min: -24, max: 24 }), fc.nat());
+  const edits = fc.array(fc.tuple(index, fc.nat(255)), { minLength: 1, maxLength: 3 });
   return fc
     .tuple(fc.nat(samples.length - 1), edits, fc.nat(), fc.nat(4))
     .map(([which, changes, end, cut]) => {

@@ -1,4 +1,4 @@
-// Slow and obvious twins of the fast code, on BigInt.
+// Slow and obvious reference implementations of the fast code, using BigInt.
 
 const wrap = (value: bigint) => BigInt.asUintN(64, value);
 
@@ -47,13 +47,13 @@ export function registersOf(hashes: readonly bigint[], precision: number): Uint8
 }
 
 /** The numbers of the bits that a hash sets in a Bloom layer. */
-export function bloomBitsOf(hash: bigint, { history, level, blocks, blocksPerKey }): number[] {
+export function bloomBitsOf(hash: bigint, { lineage, level, blocks, blocksPerKey }): number[] {
   const remix = (word: bigint) => {
     word = wrap((word ^ (word >> 30n)) * 0xbf58476d1ce4e5b9n);
     word = wrap((word ^ (word >> 27n)) * 0x94d049bb133111ebn);
     return word ^ (word >> 31n);
   };
-  const seed = BigInt.asUintN(32, murmur64(Buffer.from(`${level} ${blocks} ${blocksPerKey} ${history}`)));
+  const seed = BigInt.asUintN(32, murmur64(Buffer.from(`${level} ${blocks} ${blocksPerKey} ${lineage}`)));
   let state = hash ^ remix(seed);
   const next = () => remix((state = wrap(state + 0x9e3779b97f4a7c15n)));
   return Array.from({ length: blocksPerKey }).flatMap(() => {

@@ -1,6 +1,6 @@
 const { imul } = Math;
 
-/** A seeded stream of hashes: xoshiro128** (Blackman and Vigna), which owes nothing to the code under test. */
+/** A seeded stream of hashes: xoshiro128** (Blackman and Vigna), which is independent of the code under test. */
 export function hashStream(seed: number): (count: number, into?: Uint32Array) => Uint32Array {
   const state = Int32Array.of(0x243f6a88, 0x85a308d3, 0x13198a2e, seed);
   const next = (count: number, into = new Uint32Array(2 * count)) => {

@@ -44,16 +44,21 @@ export function countPresent(filter: Bloom, hashes: Uint32Array): number {
   return present.reduce((sum, one) => sum + one, 0);
 }
 
-/** As a merger does it. */
-export function settle(filter: Bloom, options: BloomOptions, hashes: Uint32Array, history = "trial"): Bloom {
-  filter.union(Bloom.decode(Bloom.encodeHashes(options, hashes)), history);
+/** Adds hashes the way a merger does: as a serialized sparse filter. */
+export function addAsDelta(
+  filter: Bloom,
+  options: BloomOptions,
+  hashes: Uint32Array,
+  lineage = "trial",
+): Bloom {
+  filter.union(Bloom.decode(Bloom.encodeHashes(options, hashes)), lineage);
   return filter;
 }
 
 /** Fills a filter, then looks up every key that it was given, and `probes` that it wasn't. */
 export function bloomTrial(options: BloomOptions, keys: number, probes: number) {
   const filter = new Bloom(options);
-  inBatches(hashStream(1), keys, (hashes) => settle(filter, options, hashes));
+  inBatches(hashStream(1), keys, (hashes) => addAsDelta(filter, options, hashes));
   let falseNegatives = keys;
   let falsePositives = 0;
   inBatches(hashStream(1), keys, (hashes) => (falseNegatives -= countPresent(filter, hashes)));

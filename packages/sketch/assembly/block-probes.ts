@@ -1,4 +1,4 @@
-// Where keys fall in a Bloom layer. src/bloom/layer.ts draws a block.
+// Computes which bits of a Bloom layer a key uses. src/bloom/layer.ts shows the layout of a block.
 
 /** 2^64 over the golden ratio. With `remix` it makes SplitMix64 (Steele, Lea and Flood, 2014). */
 const STEP: u64 = 0x9e3779b97f4a7c15;
@@ -9,9 +9,9 @@ function remix(word: u64): u64 {
   return word ^ (word >> 31);
 }
 
-/** For each hash in turn, writes `blocksPerKey` spots: a block's first 32-bit word, and a random byte for each lane. */
-export function findSpots(
-  spots: usize,
+/** Writes `blocksPerKey` probes per hash: the index of a block's first 32-bit word, and a random byte per lane. */
+export function findBlockProbes(
+  probes: usize,
   hashes: usize,
   count: i32,
   seed: u32,
@@ -21,11 +21,11 @@ export function findSpots(
   const offset = remix(<u64>seed);
   for (let key = 0; key < count; key++, hashes += 8) {
     let state = load<u64>(hashes) ^ offset;
-    for (let i = 0; i < blocksPerKey; i++, spots += 12) {
+    for (let i = 0; i < blocksPerKey; i++, probes += 12) {
       state += STEP;
-      store<u32>(spots, <u32>(((remix(state) >> 32) * <u64>blocks) >> 32) * 16);
+      store<u32>(probes, <u32>(((remix(state) >> 32) * <u64>blocks) >> 32) * 16);
       state += STEP;
-      store<u64>(spots + 4, remix(state));
+      store<u64>(probes + 4, remix(state));
     }
   }
 }

@@ -1,15 +1,15 @@
-// Avro and Protobuf become JSON here, so that one key extractor serves every format.
+// Avro and Protobuf are translated to JSON here, so that one key extractor serves every format.
 import { ignoreUnavailable, retry } from "@sketchd/async";
 import { type Format, LIMITS, type Logger, type Source } from "@sketchd/core";
-import { type Decoder, Undecodable } from "./decoder.ts";
-import { FRAMING_BYTES, schemaIdOf } from "./framing.ts";
-import { plainDecoder } from "./protobuf/decoder.ts";
-import { chooseMessage, readProto } from "./protobuf/file.ts";
-import { type Resolved, Schemas } from "./schemas.ts";
+import { type Decoder, Undecodable } from "../decoding/decoder.ts";
+import { plainDecoder } from "../protobuf/decoder.ts";
+import { chooseMessage, readProto } from "../protobuf/file.ts";
+import { FRAMING_BYTES, schemaIdOf } from "../registry/framing.ts";
+import { type Resolved, SchemaCache } from "../registry/schema-cache.ts";
 import type { ToJson } from "./slices.ts";
-import { type Prepare, TranslatedSource } from "./source.ts";
+import { type Prepare, translatedSource } from "./translated-source.ts";
 
-/** The source, with batches that the key extractor can read. */
+/** Wraps a source, if its format needs it, so that its batches carry JSON for the key extractor. */
 export async function decoded(
   source: Source,
   of: { name: string; format: Format },
@@ -18,20 +18,20 @@ export async function decoded(
   const { name, registry, proto, message } = of.format;
   if (name === "json" || name === "text") return source;
   if (registry) {
-    const { Registry } = await import("./registry.ts");
-    const schemas = new Schemas(new Registry(registry), name, source);
-    return new TranslatedSource(source, byRegistry(schemas, of.name, log));
+    const { RegistryClient } = await import("../registry/client.ts");
+    const schemas = new SchemaCache(new RegistryClient(registry), name, source);
+    return translatedSource(source, byRegistry(schemas, of.name, log));
   }
   const decoder = plainDecoder(chooseMessage(readProto(proto!), message));
   const toJson: ToJson = (value) => attempt(decoder, value, "as Protobuf");
-  return new TranslatedSource(source, () => ({ toJson }));
+  return translatedSource(source, () => ({ toJson }));
 }
 
-function byRegistry(schemas: Schemas, source: string, log: Logger): Prepare {
+function byRegistry(schemas: SchemaCache, source: string, log: Logger): Prepare {
   return (records) => {
-    // The batch keeps its own decoders, whatever the cache drops meanwhile.
+    // The batch keeps its own references to its decoders, in case the cache evicts them.
     const resolved: Resolved = new Map();
-    const open = schemas.lookUp(records, resolved);
+    const pending = schemas.lookUp(records, resolved);
     const toJson: ToJson = (value) => {
       const id = schemaIdOf(value);
       const found = id === undefined ? undefined : resolved.get(id);
@@ -40,7 +40,7 @@ function byRegistry(schemas: Schemas, source: string, log: Logger): Prepare {
       return found ?? { reason: "the value is not in Schema Registry framing" };
     };
     const wait = (partition: number, signal: AbortSignal): Promise<void> =>
-      retry(() => schemas.resolve(open, resolved, signal), {
+      retry(() => schemas.resolve(pending, resolved, signal), {
         signal,
         onRetry: ({ message: reason }) =>
           log.warn(
@@ -48,7 +48,7 @@ function byRegistry(schemas: Schemas, source: string, log: Logger): Prepare {
             "the partition waits for a schema",
           ),
       }).catch(ignoreUnavailable);
-    return { toJson, wait: open.size > 0 ? wait : undefined };
+    return { toJson, wait: pending.size > 0 ? wait : undefined };
   };
 }
 
@@ -57,7 +57,7 @@ function attempt(decoder: Decoder, value: Uint8Array, how: string): ReturnType<T
   try {
     return decoder(Buffer.from(value.buffer, value.byteOffset, value.length));
   } catch (error) {
-    // A schema may give a well-known name to a message of its own. No record may end the process.
+    // Other errors occur if a schema gives a well-known name to its own message. No record may crash the process.
     const problem = error instanceof Undecodable ? error.message : "it does not fit the schema";
     return { reason: `the value can't be read ${how}: ${problem}` };
   }

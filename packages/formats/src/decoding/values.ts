@@ -1,24 +1,24 @@
-// The one JSON spelling of each value that JSON has no type for. All formats share it, and so share their keys.
+// The canonical JSON for values that JSON has no type for. All formats use it, so equal values give equal keys.
 import { Undecodable } from "./decoder.ts";
 
 export const NANOS_PER_MS = 1_000_000n;
 export const NANOS_PER_SECOND = 1_000_000_000n;
 const DAY_MS = 86_400_000;
 const DATE_MS_MAX = 8.64e15;
-/** Writing out digits takes more than linear time. This is room for 2,400 of them. */
+/** Converting to decimal takes more than linear time. This limit allows 2,400 digits. */
 const DECIMAL_BYTES_MAX = 1024;
 
 export function bytesJson(bytes: Buffer): string {
   return `"${bytes.toString("base64")}"`;
 }
 
-/** A whole number keeps every digit: 2^60 would otherwise print as, and meet, another 64-bit integer. */
+/** A whole number keeps every digit. Otherwise 2^60 would print as, and collide with, another 64-bit integer. */
 export function doubleJson(value: number): string {
   if (!Number.isFinite(value)) return `"${value}"`;
   return Number.isInteger(value) ? BigInt(value).toString() : String(value);
 }
 
-/** The fewest digits that tell it from other floats: 0.1, where widening would give 0.10000000149011612. */
+/** Uses the fewest digits that identify the float: 0.1, where widening to a double gives 0.10000000149011612. */
 export function floatJson(value: number): string {
   if (!Number.isFinite(value) || Number.isInteger(value)) return doubleJson(value);
   for (let digits = 6; ; digits++) {
@@ -27,7 +27,7 @@ export function floatJson(value: number): string {
   }
 }
 
-/** Of a big-endian two's complement integer. The key extractor turns 150e-2 into 1.5. */
+/** `unscaled` is a big-endian two's complement integer. The key extractor normalizes 150e-2 to 1.5. */
 export function decimalJson(unscaled: Buffer, scale: number): string {
   if (unscaled.length > DECIMAL_BYTES_MAX) throw new Undecodable("a decimal has too many digits");
   return `${BigInt.asIntN(8 * unscaled.length, BigInt(`0x0${unscaled.toString("hex")}`))}e${-scale}`;
@@ -37,8 +37,8 @@ export function uuidJson(bytes: Buffer): string {
   return `"${bytes.toString("hex").replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-")}"`;
 }
 
-// Databases write "infinity" as the largest integer. That must neither cost the event nor pass for an epoch time,
-// so what lies beyond the calendar becomes a number with its unit.
+// Databases write "infinity" as the largest integer. That must neither reject the event nor be read as an epoch time,
+// so a date or instant outside the calendar's range becomes a string of the number and its unit.
 
 export function dateJson(epochDays: number): string {
   const ms = epochDays * DAY_MS;
@@ -46,7 +46,7 @@ export function dateJson(epochDays: number): string {
   return `"${new Date(ms).toISOString().slice(0, -"T00:00:00.000Z".length)}"`;
 }
 
-/** ISO 8601 with 3, 6 or 9 decimals, as few as hold the instant, whatever unit it was stored in. */
+/** Writes ISO 8601 with 3, 6 or 9 decimals: the fewest that hold the instant, whatever unit it was stored in. */
 export function instantJson(epochNanos: bigint, zone: "Z" | "" = "Z"): string {
   const nanos = ((epochNanos % NANOS_PER_MS) + NANOS_PER_MS) % NANOS_PER_MS;
   const ms = Number((epochNanos - nanos) / NANOS_PER_MS);

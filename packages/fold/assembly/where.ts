@@ -1,35 +1,35 @@
 import { toUpper } from "./ascii";
-import { byteAt, equalBytes, keep } from "./bytes";
-import { Test } from "./codes";
+import { byteAt, equalBytes, permanentCopy } from "./bytes";
+import { Operator } from "./codes";
 import { Field } from "./fields";
 import { contains } from "./host";
 import { Interner } from "./interner";
 import { Kind, Value } from "./value";
 
 /** One condition of a sketch's `where`. */
-export class Filter {
+export class WhereClause {
   private readonly choices: Interner = new Interner();
-  /** The prefix, or in upper case the text to look for. */
+  /** The prefix to match, or the substring to search for, which is in upper case. */
   private text: usize = 0;
   private textLength: i32 = 0;
 
   constructor(
     readonly field: Field,
-    private readonly test: Test,
+    private readonly operator: Operator,
     private readonly negated: bool,
     private readonly matchesNull: bool,
   ) {}
 
   addOperand(start: usize, length: i32): void {
-    if (this.test == Test.OneOf) {
+    if (this.operator == Operator.OneOf) {
       this.choices.intern(start, length);
     } else {
-      this.text = keep(start, length);
+      this.text = permanentCopy(start, length);
       this.textLength = length;
     }
   }
 
-  /** The field must have been read. */
+  /** Whether the current event meets the condition. The field must have been read. */
   passes(): bool {
     const field = this.field;
     let matched = this.matchesNull && field.hasNull;
@@ -38,10 +38,10 @@ export class Filter {
   }
 
   private matches(value: Value): bool {
-    if (this.test == Test.Present) return true;
+    if (this.operator == Operator.Present) return true;
     if (value.kind == Kind.Opaque) return false;
-    if (this.test == Test.OneOf) return this.choices.has(value.start, value.length);
-    if (this.test == Test.Containing) return this.isWithin(value);
+    if (this.operator == Operator.OneOf) return this.choices.has(value.start, value.length);
+    if (this.operator == Operator.Containing) return this.isWithin(value);
     return value.length >= this.textLength && equalBytes(value.start, this.text, this.textLength);
   }
 

@@ -4,8 +4,8 @@ import { Undecodable } from "./decoder.ts";
 /** Seven bytes of a varint hold 49 bits, which a double keeps exactly. */
 const EXACT_WEIGHT = 2 ** 49;
 
-/** Reads bytes and zigzag varints, and never past the end. */
-export class Cursor {
+/** Reads bytes and zigzag varints from a buffer. Reading past its end throws `Undecodable`. */
+export class ByteReader {
   readonly #bytes: Buffer;
   #at = 0;
 
@@ -28,7 +28,7 @@ export class Cursor {
     return this.#bytes.subarray(this.#at, (this.#at += length));
   }
 
-  /** Bytes that aren't UTF-8 would all become U+FFFD, and so one key. */
+  /** Refuses invalid UTF-8, which would all decode to U+FFFD, so that different keys would become one. */
   text(length: number): string {
     const bytes = this.take(length);
     const text = bytes.toString();
@@ -36,14 +36,14 @@ export class Cursor {
     return text;
   }
 
-  /** A count, an index or a 32-bit integer. */
+  /** Reads a count, an index or a 32-bit integer. */
   int(): number {
     const value = this.long();
     if (typeof value === "number" && value === (value | 0)) return value;
     throw new Undecodable("a count or an int has more than 32 bits");
   }
 
-  /** A bigint only where it is large. */
+  /** Reads a 64-bit integer. It returns a bigint only if the value is large. */
   long(): number | bigint {
     let low = 0;
     for (let weight = 1; weight < EXACT_WEIGHT; weight *= 128) {

@@ -1,7 +1,7 @@
 import { positionAt, recordsOf } from "@sketchd/core";
-import { framed, startRegistry } from "../../../test/support/registry.ts";
-import { until } from "../../../test/support/until.ts";
-import { batchOf } from "../../fold/src/testing/records.ts";
+import { framed, startRegistry } from "../../../../test/support/registry.ts";
+import { until } from "../../../../test/support/until.ts";
+import { batchOf } from "../../../fold/src/testing/records.ts";
 import { decoded } from "./decoded.ts";
 
 const PASSWORD = "s3/cr@t%";
@@ -175,7 +175,7 @@ test("a batch may use more schemas than the cache holds", async () => {
   expect(registry.requests).toHaveLength(1011);
 });
 
-test("batches are taken one by one, and one that unfolds into much comes in slices, none lost", async () => {
+test("batches are taken one by one, and one that expands greatly comes in slices, none lost", async () => {
   const name = "n".repeat(100_000);
   const id = registry.register({ type: "record", name: "R", fields: [{ name, type: "int" }] });
   const values = Array.from({ length: 150 }, (_, n) => (n % 7 === 0 ? null : int(id, n % 64)));

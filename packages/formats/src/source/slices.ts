@@ -1,11 +1,11 @@
 import { type RecordBatch, type StoredRecord, translate } from "@sketchd/core";
 
-/** A batch's JSON can be any number of times its size, so it is handed on in slices of about this much. */
+/** A batch's JSON can be many times the size of the batch, so it is yielded in slices of about this size. */
 const SLICE_CHARACTERS = 4 * 1024 * 1024;
 
 export type ToJson = (value: Uint8Array) => string | { readonly reason: string };
 
-/** The batch, translated as it is taken. Records before `from` aren't decoded, and no slice ends before it. */
+/** Translates a batch lazily, in slices. Records before `from` aren't decoded, and no slice ends before `from`. */
 export function* translatedSlices(
   batch: RecordBatch,
   records: readonly StoredRecord[],

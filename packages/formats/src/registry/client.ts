@@ -4,33 +4,33 @@ import { Agent, request } from "undici";
 import { z } from "zod";
 
 const TIMEOUT_MS = 10_000;
-const ANSWER_BYTES_MAX = 16 * 1024 * 1024;
+const RESPONSE_BYTES_MAX = 16 * 1024 * 1024;
 const REFERENCES_MAX = 1000;
 const SCHEMA_NOT_FOUND = 40403;
 
-const stored = z.object({
+const schemaResponse = z.object({
   schema: z.string(),
   schemaType: z.string().nullish(),
   references: z.array(z.object({ name: z.string(), subject: z.string(), version: z.int() })).nullish(),
 });
-const refusal = z.object({ error_code: z.int() });
+const errorResponse = z.object({ error_code: z.int() });
 
 export interface RegisteredSchema {
   /** AVRO, PROTOBUF or JSON. */
   readonly type: string;
   readonly text: string;
-  /** All that it refers to, directly or not, by name. Each comes after those that it needs. */
+  /** The schemas that this one refers to, directly or not, by name. Dependencies come first. */
   readonly references: ReadonlyMap<string, string>;
 }
 
-interface Answer {
+interface JsonResponse {
   readonly status: number;
   readonly body: unknown;
 }
 
-/** Reads from Confluent's Schema Registry API. Every failure is `unavailable`, and quotes nothing that was sent or received. */
-export class Registry {
-  /** Without credentials. */
+/** A client of Confluent's Schema Registry API. Every failure is `unavailable`, and quotes no request or response. */
+export class RegistryClient {
+  /** The registry's URL, without credentials. */
   readonly url: string;
   readonly #headers: Record<string, string> = {
     accept: "application/vnd.schemaregistry.v1+json, application/json",
@@ -38,7 +38,7 @@ export class Registry {
   readonly #agent = new Agent({
     headersTimeout: TIMEOUT_MS,
     bodyTimeout: TIMEOUT_MS,
-    maxResponseSize: ANSWER_BYTES_MAX,
+    maxResponseSize: RESPONSE_BYTES_MAX,
   });
 
   constructor(url: string) {
@@ -50,22 +50,25 @@ export class Registry {
     }
   }
 
-  /** Undefined only if a registry says that it has no such schema. Any web server can answer 404. */
+  /** Returns undefined only for the registry's own "schema not found" error, since any web server can answer 404. */
   async schema(id: number, signal: AbortSignal): Promise<RegisteredSchema | undefined> {
-    const answer = await this.#get(`/schemas/ids/${id}`, signal);
-    if (answer.status === 404 && refusal.safeParse(answer.body).data?.error_code === SCHEMA_NOT_FOUND) {
+    const response = await this.#get(`/schemas/ids/${id}`, signal);
+    if (
+      response.status === 404 &&
+      errorResponse.safeParse(response.body).data?.error_code === SCHEMA_NOT_FOUND
+    ) {
       return undefined;
     }
-    const schema = this.#parse(answer, `schema ${id}`);
+    const schema = this.#parse(response, `schema ${id}`);
 
     const references = new Map<string, string>();
     const seen = new Set<string>();
-    const follow = async (from: z.output<typeof stored>): Promise<void> => {
+    const follow = async (from: z.output<typeof schemaResponse>): Promise<void> => {
       for (const { name, subject, version } of from.references ?? []) {
         if (seen.has(name)) continue;
         if (seen.add(name).size > REFERENCES_MAX)
           throw this.#failure(`gives schema ${id} too many references`);
-        // Old records still need a version that was soft-deleted.
+        // Old records may still need a version that was soft-deleted.
         const path = `/subjects/${encodeURIComponent(subject)}/versions/${version}?deleted=true`;
         const referenced = this.#parse(await this.#get(path, signal), `a reference of schema ${id}`);
         await follow(referenced);
@@ -76,7 +79,7 @@ export class Registry {
     return { type: schema.schemaType ?? "AVRO", text: schema.schema, references };
   }
 
-  async #get(path: string, signal: AbortSignal): Promise<Answer> {
+  async #get(path: string, signal: AbortSignal): Promise<JsonResponse> {
     try {
       const options = { headers: this.#headers, dispatcher: this.#agent, signal };
       const { statusCode, body } = await request(this.url + path, options);
@@ -87,8 +90,8 @@ export class Registry {
     }
   }
 
-  #parse({ status, body }: Answer, what: string): z.output<typeof stored> {
-    const { data } = stored.safeParse(body);
+  #parse({ status, body }: JsonResponse, what: string): z.output<typeof schemaResponse> {
+    const { data } = schemaResponse.safeParse(body);
     if (status === 200 && data) return data;
     if (status === 401 || status === 403) {
       const problem = this.#headers.authorization ? "refuses the credentials" : "wants a user and password";

@@ -1,25 +1,25 @@
-// The paths that any sketch reads form trees, and reading an event leaves its values in their nodes.
+// The paths that the sketches read form trees. Scanning an event leaves its values in the trees' nodes.
 
-import { equalBytes, keep, partialWord } from "./bytes";
+import { equalBytes, permanentCopy, partialWord } from "./bytes";
 import { Value } from "./value";
 
-/** So much of a name is compared as one word. */
+/** This many leading bytes of a name are compared as one word. */
 const HEAD_BYTES = 7;
 
-/** Counts visits, so that nothing has to be cleared between events. */
+/** A logical clock that counts visits, so that no node has to be cleared between events. */
 let clock: u64 = 0;
 
-export class Place {
+export class PathNode {
   readonly value: Value = new Value();
   private visitedAt: u64 = 0;
-  private firstChild: Place | null = null;
-  private nextSibling: Place | null = null;
-  /** A bit for the length, modulo 64, of each child's name. It turns most other names away at once. */
+  private firstChild: PathNode | null = null;
+  private nextSibling: PathNode | null = null;
+  /** A bit for the length, modulo 64, of each child's name. It rules out most other names at once. */
   private nameLengths: u64 = 0;
   private nameHead: u64 = 0;
 
   constructor(
-    private readonly parent: Place | null = null,
+    private readonly parent: PathNode | null = null,
     private readonly name: usize = 0,
     private readonly nameLength: i32 = 0,
   ) {}
@@ -28,7 +28,7 @@ export class Place {
     return this.firstChild != null;
   }
 
-  /** Makes all that was found below this place stale, as a new event or a repeated name must. */
+  /** Invalidates the values below this node, as a new event or a repeated member name requires. */
   visit(): void {
     this.visitedAt = ++clock;
   }
@@ -44,7 +44,7 @@ export class Place {
     return true;
   }
 
-  findChild(name: usize, length: i32): Place | null {
+  findChild(name: usize, length: i32): PathNode | null {
     if (((this.nameLengths >> length) & 1) == 0) return null;
     const head = headOf(name, length);
     let child = this.firstChild;
@@ -57,10 +57,10 @@ export class Place {
     return null;
   }
 
-  ensureChild(name: usize, length: i32): Place {
+  ensureChild(name: usize, length: i32): PathNode {
     const known = this.findChild(name, length);
     if (known != null) return known;
-    const child = new Place(this, keep(name, length), length);
+    const child = new PathNode(this, permanentCopy(name, length), length);
     child.nameHead = headOf(name, length);
     child.nextSibling = this.firstChild;
     this.firstChild = child;
@@ -73,7 +73,7 @@ function headOf(name: usize, length: i32): u64 {
   return partialWord(name, min(length, HEAD_BYTES));
 }
 
-export const body = new Place();
-export const headers = new Place();
-export const recordKey = new Place();
-export const recordValue = new Place();
+export const body = new PathNode();
+export const headers = new PathNode();
+export const recordKey = new PathNode();
+export const recordValue = new PathNode();

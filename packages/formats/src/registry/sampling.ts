@@ -1,0 +1,53 @@
+import { onAbort } from "@sketchd/async";
+import { hasCode, type Position, positionAt, recordsOf, type Source } from "@sketchd/core";
+import { schemaIdOf } from "./framing.ts";
+
+const PARTITIONS_MAX = 16;
+const RECORDS_PER_SAMPLE = 100;
+const IDS_MAX = 16;
+/** A sample needs a timeout, because a read waits indefinitely behind an open transaction. */
+const TIMEOUT_MS = 5000;
+
+/** The schema ids that are most common among the first and last records of the topic's largest partitions. */
+export async function commonSchemaIds(source: Source, signal: AbortSignal): Promise<number[]> {
+  const bounds = await source.bounds().catch((error: unknown) => {
+    if (hasCode(error, "not_found")) return [];
+    throw error;
+  });
+  const largest = bounds
+    .filter(({ start, end }) => end > start)
+    .sort((a, b) => b.end - b.start - (a.end - a.start))
+    .slice(0, PARTITIONS_MAX);
+
+  const counts = new Map<number, number>();
+  for (const { partition, start, end } of largest) {
+    for (const from of new Set([start, Math.max(start, end - RECORDS_PER_SAMPLE)])) {
+      const to = Math.min(from + RECORDS_PER_SAMPLE, end);
+      const ids = await sample(source, positionAt(partition, from), to, signal);
+      for (const id of ids) counts.set(id, (counts.get(id) ?? 0) + 1);
+    }
+  }
+  return [...counts.keys()].sort((a, b) => counts.get(b)! - counts.get(a)!).slice(0, IDS_MAX);
+}
+
+async function sample(source: Source, from: Position, to: number, signal: AbortSignal): Promise<number[]> {
+  if (signal.aborted) return [];
+  const stop = new AbortController();
+  const stopListening = onAbort([signal, AbortSignal.timeout(TIMEOUT_MS)], () => stop.abort());
+  const ids: number[] = [];
+  try {
+    // A sample may take several fetches, since a fetch stops at the end of a log segment.
+    for await (const batches of source.read(from, stop.signal)) {
+      for (const batch of batches) {
+        for (const { value } of recordsOf(batch)) {
+          const id = schemaIdOf(value);
+          if (id !== undefined) ids.push(id);
+        }
+        if (batch.next >= to) return ids;
+      }
+    }
+    return ids;
+  } finally {
+    stopListening();
+  }
+}
