@@ -1,10 +1,17 @@
-import { recordsOf, positionAt } from "@sketchd/core";
-import type { RecordBatch, Source, SourceLease, Ownership, Lease } from "@sketchd/core";
+import { aborted } from "@sketchd/async";
+import {
+  type Lease,
+  type Ownership,
+  positionAt,
+  type RecordBatch,
+  recordsOf,
+  type Source,
+  type SourceLease,
+} from "@sketchd/core";
 import { connectKafka, type KafkaSettings } from "@sketchd/kafka";
-import { aborted } from "../ports/implementations.ts";
 import { sharedKafka, uniqueName } from "../support/index.ts";
 
-/** Undoes, after each test and in reverse order, what the test passed to the function that this returns. */
+/** Returns a function that registers clean-up steps. They run after each test, in reverse order. */
 export function cleanUps() {
   const steps: (() => unknown)[] = [];
   afterEach(async () => {
@@ -51,7 +58,7 @@ export function member<Held extends Lease = SourceLease>(
   }, stopping.signal);
   running.catch(() => {});
   return {
-    /** Every lease that it was ever given. */
+    /** Every lease that the member was ever given. */
     leases,
     running,
     working: () =>

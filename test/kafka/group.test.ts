@@ -2,7 +2,7 @@ import type { SourceLease } from "@sketchd/core";
 import { describeWith, uniqueName, until } from "../support/index.ts";
 import { cleanUps, connect, member } from "./fixtures.ts";
 
-describeWith(["kafka"], "a group", () => {
+describeWith(["kafka"], "a consumer group", () => {
   const atEnd = cleanUps();
 
   async function processes(count: number) {
@@ -19,11 +19,11 @@ describeWith(["kafka"], "a group", () => {
     let mayFinish = false;
     const first = member(source(one), async (lease) => {
       draining.push(lease);
-      await until(() => mayFinish, "leave to finish");
+      await until(() => mayFinish, "permission to finish");
     });
     await until(() => first.working().length === 4, "all partitions");
 
-    // Commits and confirmations must ride out both rounds.
+    // Commits and confirmations must survive both rebalances.
     let rebalancing = true;
     const kept = first.leases.find(({ partition }) => partition === 0)!;
     const steady = (async () => {
@@ -54,7 +54,7 @@ describeWith(["kafka"], "a group", () => {
     await second.stop();
   });
 
-  test("keeps its leases and its map through a round that waits for a dead member", async () => {
+  test("keeps its leases and its map through a rebalance that waits for a dead member", async () => {
     const [one, two, three, query] = await processes(4);
     const locate = async () =>
       [...(await query.owners.locate())]
@@ -68,7 +68,7 @@ describeWith(["kafka"], "a group", () => {
     const doomed = member(two.shardOwnership("b"));
     await until(async () => (await locate()) === "aabb", "two owners");
 
-    // With its connections closed it can't say that it leaves.
+    // With its connections closed, the member can't send LeaveGroup.
     await two.close();
     await expect(doomed.running).rejects.toMatchObject({ code: "unavailable" });
     const kept = survivor.leases.filter(({ signal }) => !signal.aborted);

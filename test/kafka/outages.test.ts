@@ -40,7 +40,7 @@ describeWith(["kafka", "java"], "behind a faulty network", () => {
     expect(warned("unreadable batch")).toEqual([expect.stringContaining("offset 1, its checksum is wrong")]);
   });
 
-  test("a checkpoint whose answers are cut off is stored once", async () => {
+  test("a checkpoint whose responses are cut off is stored once", async () => {
     const disk = await openDisk(tempDir());
     const owner = member(kafka.shardOwnership("a"));
     atEnd(() => disk.close());
@@ -48,14 +48,14 @@ describeWith(["kafka", "java"], "behind a faulty network", () => {
     const lease = await until(() => owner.leases[0], "the shard");
     const table = await (await kafka.tables(() => disk.store("mirror")))(lease);
 
-    // The answers to adding the partition and to each produce request name the topic.
-    let answers = 0;
+    // The responses to AddPartitionsToTxn and to each Produce name the topic.
+    let responses = 0;
     proxy.tamper = (chunk) => {
-      if (chunk.includes(`${kafka.prefix}-state`) && ++answers === 3) proxy.cut();
+      if (chunk.includes(`${kafka.prefix}-state`) && ++responses === 3) proxy.cut();
     };
     const rows = ["a", "b", "c"].map((key) => [key, Buffer.alloc(500_000)] as const);
     await table.commit(rows, positionAt(0, 1));
-    expect(answers).toBeGreaterThan(3);
+    expect(responses).toBeGreaterThan(3);
     const { batches } = await readUpTo(kafka.source("state", `${kafka.prefix}-state`), 0, 5);
     expect(batches.map(({ count }) => count)).toEqual([1, 1, 2, 0]);
     await lease.confirm();
@@ -64,7 +64,7 @@ describeWith(["kafka", "java"], "behind a faulty network", () => {
 
   test("silence ends leases and fails appends; afterwards the member rejoins and the reader goes on", async () => {
     let mayFinish = false;
-    const owner = member(kafka.shardOwnership("a"), () => until(() => mayFinish, "leave to finish"));
+    const owner = member(kafka.shardOwnership("a"), () => until(() => mayFinish, "permission to finish"));
     atEnd(owner.stop);
     const lease = await until(() => owner.leases[0], "the shard");
     await append("before");
@@ -72,7 +72,7 @@ describeWith(["kafka", "java"], "behind a faulty network", () => {
 
     proxy.silent = true;
     await expect(append("lost")).rejects.toMatchObject({ code: "unavailable" });
-    await until(() => lease.signal.aborted, "the session to lapse");
+    await until(() => lease.signal.aborted, "the session to expire");
     expect(lease.held()).toBe(false);
 
     proxy.silent = false;
@@ -104,7 +104,7 @@ describeWith(["kafka", "java"], "behind a faulty network", () => {
     expect(await outcomes).toMatchObject(calls.map(() => ({ reason: { code: "unavailable" } })));
   });
 
-  test("a deleted topic isn't created again, and one made anew is read from its start", async () => {
+  test("a deleted topic isn't created again, and a recreated one is read from its start", async () => {
     const topics = await connectTopics(cluster.brokers);
     const topic = await topics.create(1);
     await topics.send(topic, [{ value: "old" }]);

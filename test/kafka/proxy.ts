@@ -9,7 +9,7 @@ export async function startProxy(port: number, target: number) {
     silent: false,
     /** While set, new connections are closed at once. */
     refusing: false,
-    /** Passed on so far, in both directions together. */
+    /** The bytes forwarded so far, in both directions together. */
     bytes: 0,
     /** Sees what the broker sends, and may change it in place. */
     tamper: undefined as ((chunk: Buffer) => void) | undefined,

@@ -128,7 +128,7 @@ describeWith(["java"], "a secured Kafka", () => {
       await until(async () => (await admin.describeAcls(acl)).resources.length > 0, "an ACL");
   }
 
-  /** The last line of a role that does not start. */
+  /** Starts a role that is expected to fail, and returns its last line of errors. */
   async function refusalOf(config: object, role = "query") {
     const args = [role, "--port", "0", "--log-level", "debug", "--config", configFile(config)];
     const { code, stdout, stderr } = await runSketchd(args);
@@ -183,7 +183,7 @@ describeWith(["java"], "a secured Kafka", () => {
     const checkpoint = await checkpointOf(first);
     expect(await first.stop()).toBe(0);
 
-    // On an empty disk, so from the state topics.
+    // The disk is empty, so this process restores from the state topics.
     const second = await start("serve", { config: eu });
     await apiAt(second.url).post("clicks", [{ user: "d" }]);
     await counts(second, 4);
@@ -194,7 +194,7 @@ describeWith(["java"], "a secured Kafka", () => {
     expect(JSON.stringify(status)).not.toMatch(/"error"|denies|ACL/);
     await until(async () => (await offsetsOf("eu-dedupe-own-routed")).low > "0", "a trimmed topic");
 
-    // Without the requests with which a process tries its ACLs.
+    // Leaves out the requests with which a process probes its ACLs.
     const used = () => broker.decisions().filter((line) => !/for (Heartbeat|EndTxn)$/.test(line));
     const unused = (lines: string[]) =>
       plan.acls.filter(({ principal, operation, resourceName, resourcePatternType }) => {
@@ -225,7 +225,7 @@ describeWith(["java"], "a secured Kafka", () => {
     ];
     const [ofWorker, ofPeer] = [named(/workers/), named(/^far-state$/)];
     const withheld = [...ofStart, ...ofWorker, ...ofPeer];
-    // Enough to find the coordinator, and no more.
+    // Describe is enough to find the coordinator, and no more.
     const describing = [ofStart[0], ...ofWorker].map((acl) => ({
       ...acl,
       operation: AclOperationTypes.DESCRIBE,
@@ -256,7 +256,7 @@ describeWith(["java"], "a secured Kafka", () => {
     const { problem } = await until(() => server.logs.find((line) => line.problem), "the peer's problem");
     expect(problem).toContain("The Kafka of peers.us denies Read on topic far-state.");
 
-    // An ACL that goes later stops nothing, and is named too.
+    // An ACL that is removed later doesn't stop the process, and is reported too.
     const { topic } = config.sources.clicks;
     const ofSource = named(new RegExp(topic));
     const api = apiAt(server.url);
@@ -305,7 +305,7 @@ describeWith(["java"], "a secured Kafka", () => {
     await apply({ acls });
     const client = new Client(cluster, topic);
     const poll = { maxWaitMs: SHORT_SESSION_MS / 20, maxBytes: 1 };
-    // Two askers, so that a request is in flight whenever the connection is replaced. None is retried.
+    // Two loops keep a request in flight whenever the connection is replaced. No request is retried.
     async function keepAsking() {
       for (let asked = 0; asked < 20; asked++)
         expect((await fetchOnce(client, 0, 0, poll)).bytes).toHaveLength(0);

@@ -5,19 +5,19 @@ import { Client } from "../../packages/kafka/src/client/client.ts";
 import { Cluster } from "../../packages/kafka/src/client/cluster.ts";
 import { splitBatches } from "../../packages/kafka/src/records/decode.ts";
 import { connectTopics, describeWith, sharedKafka, uniqueName, until } from "../support/index.ts";
-import { fetchOnce } from "../support/kafka/fetch.ts";
 import { produceWithJava } from "../support/java-producer.ts";
+import { fetchOnce } from "../support/kafka/fetch.ts";
 import { cleanUps, connect, member, readUpTo } from "./fixtures.ts";
 
 const CODECS = ["none", "gzip", "snappy", "lz4", "zstd"];
 
-/** As stored, since a producer may quietly leave a batch uncompressed. */
+/** The codecs of the stored batches, since a producer may quietly leave a batch uncompressed. */
 async function codecsIn(topic: string) {
   const cluster = new Cluster(sharedKafka().brokers, { ...console, debug() {} });
   const client = new Client(cluster, topic);
   const fetched = await fetchOnce(client, 0, 0, { maxWaitMs: 0, maxBytes: 1e6 });
   cluster.close();
-  return splitBatches(fetched, 0).batches.map(({ codec }) => codec);
+  return splitBatches(fetched, 0, "").batches.map(({ codec }) => codec);
 }
 
 describeWith(["kafka"], "a source", () => {
@@ -151,7 +151,7 @@ describeWith(["kafka"], "a source", () => {
     expect(await source.bounds()).toMatchObject([{ partition: 0, start: 3, end: 4 }]);
   });
 
-  test("waits at an intact batch that unpacks past the bound, and says so", async () => {
+  test("waits at an intact batch that decompresses past the bound, and says so", async () => {
     const { topic, source, send } = await newSource();
     await send("a");
     const producer = topics.kafka.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner });

@@ -1,7 +1,7 @@
 import { Catalog, positionAt, REDIS_KEYS } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
 import { parseConfig } from "@sketchd/runtime";
 import { openDisk, openLocalLog } from "@sketchd/store";
-import { pb } from "@sketchd/proto";
 import { tempDir, uniqueName, until } from "../support/index.ts";
 
 let disk, log;
@@ -23,7 +23,7 @@ test("an id is stored, so it never changes", async () => {
   expect(await declare({ visitors: VISITORS })).toEqual(["FVzDjUmnW6"]);
 });
 
-test("another spelling of the same meaning, or another retain, keeps the id", async () => {
+test("another spelling of the same definition, or another retain, keeps the id", async () => {
   const ids = await declare({ visitors: VISITORS });
   const respelt = {
     ...VISITORS,
@@ -36,7 +36,7 @@ test("another spelling of the same meaning, or another retain, keeps the id", as
   expect(await declare({ visitors: respelt }, { fields: { who: "user" } })).toEqual(ids);
 });
 
-test("another meaning or shard count is refused, with the difference and the fix", async () => {
+test("another signature or shard count is refused, with the difference and the fix", async () => {
   await declare({ visitors: VISITORS });
   await expect(declare({ visitors: { ...VISITORS, window: "30m" } })).rejects.toThrow(
     /"visitors" is stored with window "1h", not "30m"; .*sketchd drop visitors --yes/,
@@ -47,7 +47,7 @@ test("another meaning or shard count is refused, with the difference and the fix
   await expect(declare({ visitors: VISITORS }, { shards: 8 })).rejects.toThrow("set kafka.shards back to 4");
 });
 
-test("of processes that start together with different meanings, exactly one wins", async () => {
+test("of processes that start together with different signatures, exactly one wins", async () => {
   const starts = ["1h", "2h", "3h"].map((window) => declare({ visitors: { ...VISITORS, window } }));
   const outcomes = (await Promise.allSettled(starts)).map(({ status }) => status);
   expect(outcomes.sort()).toEqual(["fulfilled", "rejected", "rejected"]);
@@ -93,7 +93,7 @@ test("a shorter retain needs retainWas, which may then stay", async () => {
   expect(await storedRetainMs(id)).toBeUndefined();
 });
 
-test("where retain implied the window, a refusal gives all the lines that mend it", async () => {
+test("where retain implied the window, a refusal gives all the lines that fix it", async () => {
   const implied = (retain, more) => keeping(retain, { window: undefined, ...more });
   const ids = await declare(implied("730d"));
   await expect(declare(implied("24m"))).rejects.toThrow('add "retainWas: 730d" and "window: 104d" to');

@@ -1,3 +1,4 @@
+import { aborted } from "@sketchd/async";
 import type { Lease, Log, OpenTable, Ownership } from "@sketchd/core";
 import { connectKafka } from "@sketchd/kafka";
 import { localTables, openDisk, openLocalLog, soleOwnership } from "@sketchd/store";
@@ -12,7 +13,7 @@ interface Ports {
   close(): Promise<void>;
 }
 
-/** Starts one process's ports on empty storage; called again after `close`, on what they left. */
+/** Starts one process's ports: first on empty storage, and after a `close` on what the last ones stored. */
 type Start = () => Promise<Ports>;
 
 function local(): Start {
@@ -91,8 +92,4 @@ export async function withLeases<Result>(ownership: Ownership, use: (leases: Lea
     stop.abort();
     await running;
   }
-}
-
-export async function aborted(signal: AbortSignal): Promise<void> {
-  if (!signal.aborted) await new Promise((resolve) => signal.addEventListener("abort", resolve));
 }

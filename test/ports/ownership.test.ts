@@ -1,6 +1,7 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
+import { aborted } from "@sketchd/async";
 import { until } from "../support/index.ts";
-import { aborted, describeEach, PARTITIONS, withLeases } from "./implementations.ts";
+import { describeEach, PARTITIONS, withLeases } from "./implementations.ts";
 
 describeEach("Ownership", (subject) => {
   test("gives a process that is alone every partition, until it stops", async () => {
@@ -26,7 +27,7 @@ describeEach("Ownership", (subject) => {
       started++;
       await aborted(lease.signal);
       await lease.confirm();
-      await nextTurn();
+      await setImmediate();
       heldAtEnd.push(lease.held());
     }, stop.signal);
     await until(() => started === PARTITIONS, "every partition's work to start");
@@ -44,7 +45,7 @@ describeEach("Ownership", (subject) => {
       await until(() => started === PARTITIONS, "every partition's work to start");
       if (partition === 1) throw failure;
       await aborted(signal);
-      await nextTurn();
+      await setImmediate();
       finished.push(partition);
     }, new AbortController().signal);
     await expect(running).rejects.toBe(failure);

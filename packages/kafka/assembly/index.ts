@@ -1,4 +1,4 @@
-// LZ4's block format (lz4_Block_format.md). A block is a row of sequences, of which the last stops after its literals:
+// LZ4's block format (lz4_Block_format.md). A block is a series of sequences, of which the last stops after its literals:
 //
 //   token | more literal length | literals | distance (2 bytes) | more match length
 //
@@ -7,7 +7,7 @@
 const MATCH_MIN: usize = 4;
 const DAMAGED: usize = 0;
 
-/** Where the length that was read last ended. */
+/** The address after the length that `readMoreLength` read last. */
 let afterLength: usize = 0;
 
 export function scratchStart(): usize {
@@ -15,10 +15,10 @@ export function scratchStart(): usize {
 }
 
 /**
- * Unpacks [at, end) to `to`, and returns where the result ends, or 0 if the block is damaged. Matches may reach back
- * to `first`. It may touch 16 bytes past `end` and `limit`.
+ * Decompresses [at, end) to `to`, and returns where the result ends, or 0 if the block is damaged. Matches may reach
+ * back to `first`. It may touch 16 bytes past `end` and `limit`.
  */
-export function unpackBlock(at: usize, end: usize, first: usize, to: usize, limit: usize): usize {
+export function decompressBlock(at: usize, end: usize, first: usize, to: usize, limit: usize): usize {
   while (at < end) {
     const token = <usize>load<u8>(at++);
     let literals = token >> 4;
@@ -27,7 +27,7 @@ export function unpackBlock(at: usize, end: usize, first: usize, to: usize, limi
       at = afterLength;
     }
     if (at + literals > end || to + literals > limit) return DAMAGED;
-    copyLoosely(to, at, literals);
+    wildCopy(to, at, literals);
     at += literals;
     to += literals;
     if (at == end) return to;
@@ -41,8 +41,8 @@ export function unpackBlock(at: usize, end: usize, first: usize, to: usize, limi
     }
     length += MATCH_MIN;
     if (distance == 0 || distance > to - first || to + length > limit) return DAMAGED;
-    // A match may overlap what it writes, which is how a run is spelled.
-    if (distance >= 16) copyLoosely(to, to - distance, length);
+    // A match may overlap its own output, which is how LZ4 encodes a repeated pattern.
+    if (distance >= 16) wildCopy(to, to - distance, length);
     else for (let i: usize = 0; i < length; i++) store<u8>(to + i, load<u8>(to + i - distance));
     to += length;
   }
@@ -57,7 +57,8 @@ function readMoreLength(at: usize, end: usize): usize {
   return sum + load<u8>(at);
 }
 
-function copyLoosely(to: usize, from: usize, length: usize): void {
+/** Copies 16 bytes at a time, so it may write past `to + length`. */
+function wildCopy(to: usize, from: usize, length: usize): void {
   v128.store(to, v128.load(from));
   for (let i: usize = 16; i < length; i += 16) v128.store(to + i, v128.load(from + i));
 }

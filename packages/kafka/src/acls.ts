@@ -1,12 +1,12 @@
-// The ACLs that each job needs. `check --plan` prints them, and a process tries them before it starts the job.
+// The ACLs that each job needs. `check --plan` prints them, and a process probes them before it starts the job.
 import { SketchdError } from "@sketchd/core";
-import { Client, type Patience } from "./client/client.ts";
+import { Client, type RetryPolicy } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
-import { isDenial, refusalOf } from "./client/errors.ts";
-import { Mismatch } from "./client/security.ts";
+import { KafkaError } from "./client/errors.ts";
+import { SecurityMismatch } from "./client/security.ts";
 import { type InternalTopic, type Operation, topicNames } from "./topics.ts";
 
-/** Kafka's codes. Describe comes with Read, Write or Delete, so it is never asked for. */
+/** Kafka's codes for ACL operations. Read, Write and Delete imply Describe, so it is never required on its own. */
 const CODES = { Read: 3, Write: 4, Create: 5, Delete: 6, Describe: 8, DescribeConfigs: 10 };
 
 export interface Acl {
@@ -24,7 +24,7 @@ export function toConsume(topic: string, groupId: string): Acl[] {
   return [toRead("topic", topic), toRead("group", groupId)];
 }
 
-/** DescribeConfigs is for checking its settings. */
+/** DescribeConfigs is needed to verify the topic's settings. */
 export function toUse({ name, operations, isTable }: InternalTopic): Acl[] {
   const topic: Acl = { resource: "topic", name, operations: [...operations, "DescribeConfigs"] };
   return isTable
@@ -32,61 +32,56 @@ export function toUse({ name, operations, isTable }: InternalTopic): Acl[] {
     : [topic];
 }
 
-/** In the peer's cluster. */
+/** The ACLs that a replicator needs in the peer's cluster. */
 export function toReplicate(prefix: string): Acl[] {
   return Object.values(topicNames(prefix)).map((name) => toRead("topic", name));
 }
 
-/** Rejects with `bad_config` and all of `acls` that are missing. It changes nothing in the cluster. */
+/** Rejects with `bad_config`, listing every ACL that is missing. It changes nothing in the cluster. */
 export async function requireAcls(
   cluster: Cluster,
   acls: readonly Acl[],
-  patience: Patience & { signal?: AbortSignal },
+  policy: RetryPolicy & { signal?: AbortSignal },
 ): Promise<void> {
-  const client = new Client(cluster, "", patience.signal);
+  const client = new Client(cluster, "", policy.signal);
   const describe = async (acl: Acl): Promise<string[]> => {
-    const lacking = await lackingOf(client, acl);
+    const denied = await deniedOperations(client, acl);
     const name = acl.resource === "transactional-id" ? `${acl.name}*` : acl.name;
-    return lacking.length > 0 ? [`${lacking.join(", ")} on ${acl.resource} ${name}`] : [];
+    return denied.length > 0 ? [`${denied.join(", ")} on ${acl.resource} ${name}`] : [];
   };
   const attempt = async (): Promise<void> => {
     const missing = await Promise.all(acls.map(describe)).catch((error: unknown) => {
-      throw error instanceof Mismatch ? new SketchdError("bad_config", error.message) : error;
+      throw error instanceof SecurityMismatch ? new SketchdError("bad_config", error.message) : error;
     });
     if (missing.flat().length === 0) return;
     const problem = `${cluster.isPeer ? `The Kafka of ${cluster.security.section}` : "Kafka"} denies`;
     const fix = `"sketchd check --plan" prints the commands that add the ACLs`;
     throw new SketchdError("bad_config", `${problem} ${missing.flat().join("; ")}. ${fix}`);
   };
-  try {
-    await client.retry(`reach ${cluster.security.section}.brokers`, attempt, patience);
-  } finally {
-    client.close();
-  }
+  const what = `reach ${cluster.security.section}.brokers`;
+  await client.retry(what, attempt, policy).finally(() => client.close());
 }
 
-async function lackingOf(client: Client, { resource, name, operations }: Acl): Promise<readonly Operation[]> {
-  const { guide } = client.cluster;
+async function deniedOperations(client: Client, acl: Acl): Promise<readonly Operation[]> {
+  const { resource, name, operations } = acl;
+  const broker = client.cluster.metadataBroker;
   try {
     if (resource === "topic") {
-      const { operations: bits } = await client.send(guide, "Metadata", {
-        topic: name,
-        withOperations: true,
-      });
+      const bits = (await client.send(broker, "Metadata", { topic: name, withOperations: true })).operations;
       const allows = (operation: keyof typeof CODES): boolean => (bits & (1 << CODES[operation])) !== 0;
-      // It has just been described, so a broker that leaves that out keeps no such list.
+      // Describe has just succeeded, so a broker that omits it doesn't report authorized operations at all.
       return allows("Describe") ? operations.filter((operation) => !allows(operation)) : [];
     }
-    // Any broker looks at the ACLs first, and only then finds that there is no such member or producer.
+    // A broker checks the ACLs first, and only then finds that there is no such member or producer.
     if (resource === "group") {
-      await client.send(guide, "Heartbeat", { groupId: name, memberId: "nobody", groupGenerationId: -1 });
+      await client.send(broker, "Heartbeat", { groupId: name, memberId: "nobody", groupGenerationId: -1 });
     } else {
       const nobody = { transactionalId: `${name}0`, producerId: "-1", producerEpoch: -1 };
-      await client.send(guide, "EndTxn", { ...nobody, transactionResult: false });
+      await client.send(broker, "EndTxn", { ...nobody, transactionResult: false });
     }
   } catch (error) {
-    if (isDenial(error)) return operations;
-    if (!refusalOf(error)) throw error;
+    if (!(error instanceof KafkaError)) throw error;
+    if (error.isDenied) return operations;
   }
   return [];
 }

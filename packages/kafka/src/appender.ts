@@ -1,26 +1,24 @@
-import { discard } from "@sketchd/core";
-import { Batcher } from "./client/batcher.ts";
-import { BRIEFLY, Client } from "./client/client.ts";
+import { Batcher } from "@sketchd/async";
+import { discard, listAt } from "@sketchd/core";
+import { Client, SHORT_RETRY } from "./client/client.ts";
 import { type Cluster, nameOf } from "./client/cluster.ts";
-import { check } from "./client/errors.ts";
 import type { Address } from "./client/messages.ts";
+import { produce } from "./client/produce.ts";
 import { BATCH_BYTES, encodeBatch, intoBatches, type NewRecord, sizeOf } from "./records/encode.ts";
 
 const REQUEST_BYTES = 4 * 1024 * 1024;
 
-/** Records of one append that fit a batch. */
-interface Parcel {
+/** Records of one append that fit in a record batch. Small ones for the same partition are merged when sent. */
+interface ProduceBatch {
   readonly partition: number;
   readonly records: readonly NewRecord[];
 }
-
-type Receipts = Map<Parcel, { errorCode: number; next: number }>;
 
 /** A producer that isn't idempotent. Each broker has its own queue, so a slow one holds up no other. */
 export class Appender {
   readonly #client: Client;
   readonly #valueBytesMax: number | undefined;
-  readonly #queues = new Map<string, Batcher<Parcel, Receipts>>();
+  readonly #queues = new Map<string, Batcher<ProduceBatch, number | Error>>();
 
   constructor(cluster: Cluster, topic: string, valueBytesMax?: number) {
     this.#valueBytesMax = valueBytesMax;
@@ -29,70 +27,59 @@ export class Appender {
 
   /** Resolves with the offset after the last value. */
   async append(partition: number, values: readonly Uint8Array[]): Promise<number> {
+    const all = values.map((value) => ({ value }));
     let next = 0;
-    // All are split first, so that one which is too large stops the others too.
-    for (const records of [
-      ...intoBatches(
-        values.map((value) => ({ value })),
-        this.#valueBytesMax,
-      ),
-    ]) {
-      const deliver = (): Promise<number> => this.#deliver({ partition, records });
-      next = await this.#client.retry(`append to topic ${this.#client.topic}`, deliver, BRIEFLY);
+    // Splitting comes first, so that nothing is sent if any value is too large.
+    for (const records of [...intoBatches(all, this.#valueBytesMax)]) {
+      const attempt = (): Promise<number> => this.#enqueue({ partition, records });
+      next = await this.#client.retry(`append to topic ${this.#client.topic}`, attempt, SHORT_RETRY);
     }
     return next;
   }
 
-  async #deliver(parcel: Parcel): Promise<number> {
-    const leader = await this.#client.leader(parcel.partition);
-    const queue =
-      this.#queues.get(nameOf(leader)) ?? new Batcher((parcels) => this.#produce(leader, parcels));
+  async #enqueue(batch: ProduceBatch): Promise<number> {
+    const leader = await this.#client.leader(batch.partition);
+    const queue = this.#queues.get(nameOf(leader)) ?? new Batcher((batches) => this.#flush(leader, batches));
     this.#queues.set(nameOf(leader), queue);
-    const receipt = (await queue.add(parcel)).get(parcel);
-    if (!receipt) throw new Error("the broker left a partition out of its answer");
-    check(receipt.errorCode);
-    return receipt.next;
+    const result = await queue.add(batch);
+    if (result instanceof Error) throw result;
+    return result;
   }
 
-  async #produce(leader: Address, parcels: readonly Parcel[]): Promise<Receipts> {
-    const receipts: Receipts = new Map();
-    for (const request of intoRequests(parcels)) {
-      const batches = [...request].map(([partition, batch]) => ({
+  /** Resolves with the offset after each batch, or its partition's error. */
+  async #flush(leader: Address, batches: readonly ProduceBatch[]): Promise<(number | Error)[]> {
+    const results = new Map<ProduceBatch, number | Error>();
+    for (const request of intoRequests(batches)) {
+      const encoded = Array.from(request, ([partition, merged]) => ({
         partition,
-        bytes: encodeBatch(batch.parcels.flatMap((parcel) => parcel.records)),
+        bytes: encodeBatch(merged.flatMap(({ records }) => records)),
       }));
-      const produce = { transactionalId: null, topic: this.#client.topic, batches };
-      const { topics } = await this.#client.send(leader, "Produce", produce);
-      for (const { bytes } of batches) discard(bytes);
-      for (const { partition, errorCode, baseOffset } of topics.flatMap((topic) => topic.partitions)) {
-        let next = Number(baseOffset);
-        for (const parcel of request.get(partition)?.parcels ?? []) {
-          receipts.set(parcel, { errorCode, next: (next += parcel.records.length) });
-        }
+      const baseOffsets = await produce(this.#client, leader, encoded);
+      for (const [index, { partition, bytes }] of encoded.entries()) {
+        discard(bytes);
+        let next = baseOffsets[index]!;
+        for (const batch of request.get(partition)!)
+          results.set(batch, next instanceof Error ? next : (next += batch.records.length));
       }
     }
-    return receipts;
+    return batches.map((batch) => results.get(batch)!);
   }
 }
 
-/** A request may hold one batch for each partition. */
-function* intoRequests(
-  parcels: readonly Parcel[],
-): Generator<Map<number, { parcels: Parcel[]; bytes: number }>> {
-  let request = new Map<number, { parcels: Parcel[]; bytes: number }>();
+/** Groups batches by request and partition. A request holds one record batch for each partition, so those must fit. */
+function* intoRequests(batches: readonly ProduceBatch[]): Generator<Map<number, ProduceBatch[]>> {
+  let request = new Map<number, ProduceBatch[]>();
+  let partitionBytes: number[] = [];
   let requestBytes = 0;
-  for (const parcel of parcels) {
-    const bytes = sizeOf(parcel.records);
-    const batchBytes = request.get(parcel.partition)?.bytes ?? 0;
-    if (request.size > 0 && (batchBytes + bytes > BATCH_BYTES || requestBytes + bytes > REQUEST_BYTES)) {
+  for (const batch of batches) {
+    const bytes = sizeOf(batch.records);
+    const mergedBytes = (partitionBytes[batch.partition] ?? 0) + bytes;
+    if (request.size > 0 && (mergedBytes > BATCH_BYTES || requestBytes + bytes > REQUEST_BYTES)) {
       yield request;
-      request = new Map();
-      requestBytes = 0;
+      [request, partitionBytes, requestBytes] = [new Map<number, ProduceBatch[]>(), [], 0];
     }
-    const batch = request.get(parcel.partition) ?? { parcels: [], bytes: 0 };
-    request.set(parcel.partition, batch);
-    batch.parcels.push(parcel);
-    batch.bytes += bytes;
+    listAt(request, batch.partition).push(batch);
+    partitionBytes[batch.partition] = (partitionBytes[batch.partition] ?? 0) + bytes;
     requestBytes += bytes;
   }
   yield request;

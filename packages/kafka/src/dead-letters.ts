@@ -1,15 +1,16 @@
 import { type DeadLetter, type DeadLetters, listAt, type OutputRecord } from "@sketchd/core";
 import { Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
-import { check, reasonOf } from "./client/errors.ts";
+import { reasonOf } from "./client/errors.ts";
+import { produceOne } from "./client/produce.ts";
 import { BATCH_BYTES, encodeBatch, intoBatches, sizeOf } from "./records/encode.ts";
 import { onlyHeaders, withHeaders } from "./records/headers.ts";
 import { AT } from "./records/layout.ts";
 import { keptAgeMaxMs } from "./retention.ts";
-import { PASSING_BYTES_MAX, settingsOf } from "./topics.ts";
+import { FORWARDED_BYTES_MAX, settingsOf } from "./topics.ts";
 
 const NO_TIMESTAMP = -1;
-/** The broker judges a timestamp by its own clock, a little later. */
+/** The broker checks a timestamp against its own clock, and a little later. */
 const CLOCK_SLACK_MS = 60_000;
 
 interface Origin {
@@ -17,19 +18,19 @@ interface Origin {
   readonly topic: string;
 }
 
-/** What the topic takes. One that its user made may take less than the source's topic did. */
-interface Allowance {
+/** The sizes and timestamps that the topic accepts. A topic that the user created may be stricter than the source. */
+interface TopicLimits {
   readonly bytes: number;
   readonly pastMs: number;
   readonly futureMs: number;
 }
 
-/** A record that the topic would refuse is made to fit, since it would otherwise hold up its partition for good. */
+/** Writes dead letters. A record that the topic would reject is altered to fit, or it would block its partition. */
 export class KafkaDeadLetters implements DeadLetters {
   readonly #client: Client;
   readonly #origin: Origin;
   readonly #ensureTopic: () => Promise<unknown>;
-  #allowance: Allowance | undefined;
+  #limits: TopicLimits | undefined;
 
   constructor(cluster: Cluster, topic: string, origin: Origin, ensureTopic: () => Promise<unknown>) {
     this.#client = new Client(cluster, topic);
@@ -41,46 +42,40 @@ export class KafkaDeadLetters implements DeadLetters {
     const byOrigin = new Map<number, DeadLetter[]>();
     for (const letter of letters) listAt(byOrigin, letter.partition).push(letter);
     const what = `write dead letters to topic ${this.#client.topic}, which holds up source ${this.#origin.source}`;
-    for (const [partition, own] of byOrigin) {
-      // A batch at a time, so that one which keeps failing doesn't repeat those before it.
-      for (let sent = 0; sent < own.length;) {
+    for (const [partition, pending] of byOrigin) {
+      // Each batch is retried on its own, so that a failing one doesn't duplicate those before it.
+      for (let sent = 0; sent < pending.length;) {
         const attempt = (): Promise<number> =>
-          this.#sendBatch(partition, own.slice(sent)).catch((cause: unknown) => {
-            // The topic may be gone, or changed. Whatever is wrong, an operator can mend it while this waits.
-            this.#allowance = undefined;
+          this.#sendBatch(partition, pending.slice(sent)).catch((cause: unknown) => {
+            // The topic may have been deleted or reconfigured. An operator can fix any of that, so even a SketchdError
+            // is retried.
+            this.#limits = undefined;
             throw new Error(reasonOf(cause), { cause });
           });
-        sent += await this.#client.retry(what, attempt, { when: () => !signal.aborted });
+        sent += await this.#client.retry(what, attempt, { retryIf: () => !signal.aborted });
       }
     }
   }
 
-  /** Sends as many as fit a batch, and tells how many. */
+  /** Sends as many letters as fit in one batch, and returns their number. */
   async #sendBatch(origin: number, letters: readonly DeadLetter[]): Promise<number> {
     const client = this.#client;
-    const allowance = (this.#allowance ??= await this.#lookUp());
+    const limits = (this.#limits ??= await this.#fetchLimits());
     const partition = origin % (await client.describe()).leaders.length;
-    const batchBytes = Math.min(allowance.bytes, BATCH_BYTES);
-    const [batch = []] = intoBatches(this.#recordsOf(letters, allowance), undefined, batchBytes);
-    const { topics } = await client.send(await client.leader(partition), "Produce", {
-      transactionalId: null,
-      topic: client.topic,
-      batches: [{ partition, bytes: encodeBatch(batch) }],
-    });
-    const receipt = topics[0]?.partitions[0];
-    if (!receipt) throw new Error("the broker left the partition out of its answer");
-    check(receipt.errorCode);
+    const batchBytes = Math.min(limits.bytes, BATCH_BYTES);
+    const [batch = []] = intoBatches(this.#recordsOf(letters, limits), undefined, batchBytes);
+    await produceOne(client, { partition, bytes: encodeBatch(batch) });
     return batch.length;
   }
 
-  async #lookUp(): Promise<Allowance> {
+  async #fetchLimits(): Promise<TopicLimits> {
     if (!(await this.#client.find())) await this.#ensureTopic();
     const settings = await settingsOf(this.#client);
     const least = (...names: string[]): number =>
       Math.min(...names.map((name) => Number(settings[name] ?? Infinity)));
     const eitherWay = "message.timestamp.difference.max.ms";
     return {
-      bytes: Math.min(least("max.message.bytes", "segment.bytes"), PASSING_BYTES_MAX) - AT.records,
+      bytes: Math.min(least("max.message.bytes", "segment.bytes"), FORWARDED_BYTES_MAX) - AT.records,
       pastMs: Math.min(
         least("message.timestamp.before.max.ms", eitherWay) - CLOCK_SLACK_MS,
         keptAgeMaxMs(settings),
@@ -89,9 +84,9 @@ export class KafkaDeadLetters implements DeadLetters {
     };
   }
 
-  *#recordsOf(letters: readonly DeadLetter[], allowance: Allowance): Generator<OutputRecord> {
+  *#recordsOf(letters: readonly DeadLetter[], limits: TopicLimits): Generator<OutputRecord> {
     const now = Date.now();
-    const [earliest, latest] = [Math.max(0, now - allowance.pastMs), now + allowance.futureMs];
+    const [earliest, latest] = [Math.max(0, now - limits.pastMs), now + limits.futureMs];
     for (const { partition, offset, reason, timestamp: own, body: original } of letters) {
       const headers = {
         "sketchd.reason": reason,
@@ -104,12 +99,12 @@ export class KafkaDeadLetters implements DeadLetters {
       const timestamp = own === NO_TIMESTAMP || (own >= earliest && own <= latest) ? own : now;
       const body = withHeaders(original, headers);
       const record = body && { spread: partition, timestamp, body };
-      if (record && sizeOf([record]) <= allowance.bytes) {
+      if (record && sizeOf([record]) <= limits.bytes) {
         yield record;
         continue;
       }
       const omitted = body
-        ? `the record has ${body.length} bytes with its headers, and the topic takes ${allowance.bytes}`
+        ? `the record has ${body.length} bytes with its headers, and the topic takes ${limits.bytes}`
         : "the record is damaged";
       const subject = `A dead letter in topic ${this.#client.topic} has only its origin`;
       this.#client.cluster.warn(subject, `at offset ${offset} of partition ${partition}, ${omitted}`);

@@ -17,18 +17,18 @@ import {
   type Store,
 } from "@sketchd/core";
 import { requireAcls, toRead, toUse } from "./acls.ts";
-import { BRIEFLY, Client } from "./client/client.ts";
+import { Client, SHORT_RETRY } from "./client/client.ts";
 import { Cluster } from "./client/cluster.ts";
-import { isDenial, refusalOf } from "./client/errors.ts";
+import { KafkaError } from "./client/errors.ts";
 import type { Address } from "./client/messages.ts";
-import { Mismatch } from "./client/security.ts";
+import { SecurityMismatch } from "./client/security.ts";
 import { KafkaDeadLetters } from "./dead-letters.ts";
 import { runMember } from "./group/member.ts";
 import { GROUPS } from "./group/names.ts";
 import { groupOwners } from "./group/owners.ts";
 import { KafkaLog } from "./log.ts";
 import { kafkaPeer } from "./peer.ts";
-import type { KafkaSettings, Location } from "./settings.ts";
+import type { ClusterLocation, KafkaSettings } from "./settings.ts";
 import { KafkaSource } from "./source.ts";
 import { requireMirrorOf, type StateTopic } from "./table/mirror.ts";
 import { openTable } from "./table/table.ts";
@@ -37,10 +37,10 @@ import {
   deadLetterTopic,
   dedupeTopics,
   ensureTopic,
+  FORWARDED_BYTES_MAX,
   type InternalTopic,
   internalTopics,
-  PASSING_BYTES_MAX,
-  SET_UP,
+  SETUP_RETRY,
   topicNames,
 } from "./topics.ts";
 
@@ -48,60 +48,58 @@ export { planKafka } from "./plan.ts";
 export { headersOf } from "./records/headers.ts";
 export type { KafkaSettings } from "./settings.ts";
 
-const FIRST_CONTACT = { withinMs: 6000 };
+const CONNECT_RETRY = { withinMs: 6000 };
 /** Checkpointed deltas stay this long, for readers other than their merger. */
 const DELTAS_KEPT_MS = 24 * 3_600_000;
 const DESTINATION_CHARS = 10;
 
+type MirrorOf = (shard: number) => Store;
+
 export interface KafkaPorts {
-  /** Names the deltas and state topics by their ids. A commit that says "this is published" is void under another. */
+  /** A hash of the deltas and state topics' ids. A worker's commit is void under another destination. */
   destination: string;
   /** Rejects once an internal topic has been deleted, and returns when `signal` aborts. */
   watchTopics(signal: AbortSignal): Promise<void>;
-  /** One partition a shard. Releasing is cheap, and trims what is also a day old. */
+  /** One partition for each shard. `release` is cheap, and trims only records that are also a day old. */
   deltas: Log;
   /** One partition, kept for ever. */
   catalog: Log;
   /** The topic is never created: `run` waits for it, and picks up partitions that are added to it. */
   source(name: string, topic: string): Source;
-  /** Creates or checks the topic that takes what source `name` rejects of its own. */
+  /** Creates or verifies the topic `deadLetter`, which takes the events that source `name` rejects from `topic`. */
   deadLetters(name: string, topic: string, deadLetter: string): Promise<DeadLetters>;
   shardOwnership(advertise: string): Ownership;
   owners: Owners;
-  /** Refuses mirrors of another state topic. */
-  tables(mirrorOf: (shard: number) => Store): Promise<OpenTable>;
-  /** By region. None is reached until it is used. */
+  /** Rejects if any mirror was built from another state topic. */
+  tables(mirrorOf: MirrorOf): Promise<OpenTable>;
+  /** The peers, by region. None is contacted until it is used. */
   peers: ReadonlyMap<string, Peer>;
-  /** For looking at a stage. It creates nothing, and connects only when asked something. */
+  /** For inspecting a dedupe stage. It creates nothing, and connects only on first use. */
   dedupeGroups(definition: DedupeDefinition, region: string): DedupeGroups;
-  /** Creates or checks the stage's topics, its output included. `region` is this one's name. */
-  dedupe(
-    definition: DedupeDefinition,
-    region: string,
-    mirrorOf: (shard: number) => Store,
-  ): Promise<DedupePorts>;
-  /** Prompt, also with the brokers gone. Pending calls reject with `unavailable`. */
+  /** Creates or verifies the stage's topics, including its output. `region` is the local region's name. */
+  dedupe(definition: DedupeDefinition, region: string, mirrorOf: MirrorOf): Promise<DedupePorts>;
+  /** Returns promptly, even with the brokers down. Pending calls reject with `unavailable`. */
   close(): Promise<void>;
 }
 
-/** Reaches the cluster, tries the ACLs that every role needs, and creates or checks the internal topics. */
+/** Connects to the cluster, probes the ACLs that every role needs, and creates or verifies the internal topics. */
 export async function connectKafka(settings: KafkaSettings, log: Logger): Promise<KafkaPorts> {
   const { prefix, shards } = settings;
   const cluster = new Cluster(settings.brokers, log, settings);
   const { deltas, state, catalog } = internalTopics(prefix, shards);
   const [peers, clusters] = [new Map<string, Peer>(), new Map<string, Cluster>()];
   for (const [name, peer] of settings.peers ?? []) {
-    const theirs = new Cluster(peer.brokers, log, peer, name);
+    const peerCluster = new Cluster(peer.brokers, log, peer, name);
     const replicators = new KafkaSource(cluster, deltas.name, GROUPS.replicators(prefix, name));
-    clusters.set(name, theirs);
-    peers.set(name, kafkaPeer(theirs, peer.prefix, replicators));
+    clusters.set(name, peerCluster);
+    peers.set(name, kafkaPeer(peerCluster, peer.prefix, replicators));
   }
   const mergers = { groupId: GROUPS.mergers(prefix), topic: deltas.name };
   const ids = new Map<string, string>();
   const ensureInternal = async (topic: InternalTopic): Promise<void> =>
     void ids.set(topic.name, await ensureTopic(cluster, topic, settings));
   const idOf = ({ name }: InternalTopic): string => ids.get(name)!;
-  const mirrored = async (topic: InternalTopic, mirrorOf: (shard: number) => Store): Promise<StateTopic> => {
+  const verifyMirrors = async (topic: InternalTopic, mirrorOf: MirrorOf): Promise<StateTopic> => {
     const found = { name: topic.name, id: idOf(topic) };
     for (let shard = 0; shard < shards; shard++) await requireMirrorOf(found, shard, mirrorOf(shard));
     return found;
@@ -109,8 +107,8 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
   try {
     await reach(cluster, deltas.name);
     const acls = [...[deltas, state, catalog].flatMap(toUse), toRead("group", mergers.groupId)];
-    await requireAcls(cluster, acls, SET_UP);
-    // In turn, so that a wrong shard count is refused before it shapes another topic.
+    await requireAcls(cluster, acls, SETUP_RETRY);
+    // One at a time, so that a wrong shard count is refused before another topic is created with it.
     for (const topic of [deltas, state, catalog]) await ensureInternal(topic);
   } catch (error) {
     cluster.close();
@@ -136,11 +134,11 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
     watchTopics: (signal) => watchTopicIds(cluster, ids, signal),
     deltas: new KafkaLog(cluster, deltas.name, { keepMs: DELTAS_KEPT_MS, topicId: idOf(deltas) }),
     catalog: new KafkaLog(cluster, catalog.name, { topicId: idOf(catalog) }),
-    source: (name, topic) => workersSource(cluster, prefix, name, topic),
+    source: (name, topic) => new KafkaSource(cluster, topic, GROUPS.workers(prefix, name)),
     async deadLetters(source, topic, deadLetter) {
       const letters = deadLetterTopic(deadLetter, shards);
       const ensure = (): Promise<string> => ensureTopic(cluster, letters, settings);
-      await requireAcls(cluster, toUse(letters), SET_UP);
+      await requireAcls(cluster, toUse(letters), SETUP_RETRY);
       await ensure();
       return new KafkaDeadLetters(cluster, deadLetter, { source, topic }, ensure);
     },
@@ -149,7 +147,7 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
     }),
     owners: groupOwners(cluster, mergers),
     async tables(mirrorOf) {
-      const stateTopic = await mirrored(state, mirrorOf);
+      const stateTopic = await verifyMirrors(state, mirrorOf);
       return (lease) => openTable(cluster, stateTopic, lease, mirrorOf(lease.partition));
     },
     peers,
@@ -157,16 +155,16 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
     async dedupe(definition, region, mirrorOf) {
       const { name, output } = definition;
       const topics = dedupeTopics(prefix, name, shards, output);
-      await requireAcls(cluster, Object.values(topics).flatMap(toUse), SET_UP);
+      await requireAcls(cluster, Object.values(topics).flatMap(toUse), SETUP_RETRY);
       for (const each of [topics.routed, topics.state]) await ensureInternal(each);
       await ensureTopic(cluster, topics.output, settings);
-      const stateTopic = await mirrored(topics.state, mirrorOf);
+      const stateTopic = await verifyMirrors(topics.state, mirrorOf);
       return {
         ...dedupeGroups(definition, region),
         stateId: stateTopic.id,
         routed: new KafkaLog(cluster, topics.routed.name, {
           keepMs: 0,
-          valueBytesMax: PASSING_BYTES_MAX,
+          valueBytesMax: FORWARDED_BYTES_MAX,
           topicId: idOf(topics.routed),
         }),
         openTable: (lease) => openTable(cluster, stateTopic, lease, mirrorOf(lease.partition), output),
@@ -179,58 +177,50 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
 export interface Inspection extends Pick<KafkaPorts, "source"> {
   /** Rejects with `unavailable` if no broker answers. */
   reach(): Promise<void>;
-  /** Unset if its topic is yet to be made. Asks each broker once, and rejects with `unavailable` if none answers. */
+  /** Undefined if the topic doesn't exist yet. Tries each broker once, and rejects with `unavailable` if all fail. */
   catalog(): Promise<LogReader | undefined>;
   close(): void;
 }
 
-/** For looking at sources and the catalog. It creates nothing, and connects only when asked something. */
-export function inspectKafka(location: Location, log: Logger): Inspection {
+/** For inspecting sources and the catalog. It creates nothing, and connects only on first use. */
+export function inspectKafka(location: ClusterLocation, log: Logger): Inspection {
   const { brokers, prefix } = location;
   const cluster = new Cluster(brokers, log, location);
   return {
-    source: (name, topic) => workersSource(cluster, prefix, name, topic),
+    source: (name, topic) => new KafkaSource(cluster, topic, GROUPS.workers(prefix, name)),
     reach: () => reach(cluster, topicNames(prefix).deltas),
     async catalog() {
       const topic = topicNames(prefix).catalog;
       await reach(cluster, topic, { withinMs: 0 });
-      await requireAcls(cluster, [toRead("topic", topic)], BRIEFLY);
+      await requireAcls(cluster, [toRead("topic", topic)], SHORT_RETRY);
       const client = new Client(cluster, topic);
-      const found = await client.retry(`look up topic ${topic}`, client.metadata, BRIEFLY);
+      const found = await client.retry(`look up topic ${topic}`, client.metadata, SHORT_RETRY);
       return found.topic && new KafkaLog(cluster, topic);
     },
     close: () => cluster.close(),
   };
 }
 
-function workersSource(cluster: Cluster, prefix: string, name: string, topic: string): Source {
-  return new KafkaSource(cluster, topic, GROUPS.workers(prefix, name));
-}
-
-/** Asks all seeds at once, so that silent ones cost no time. */
-async function reach(cluster: Cluster, topic: string, patience = FIRST_CONTACT): Promise<void> {
+/** Contacts all seed brokers at once, so that unresponsive ones cost no time. */
+async function reach(cluster: Cluster, topic: string, policy = CONNECT_RETRY): Promise<void> {
   const client = new Client(cluster, topic);
   const ask = async (seed: Address): Promise<Address> => {
     await client.send(seed, "Metadata", { topic }).catch((error: unknown) => {
-      // An answer all the same. What is missing is told in full later.
-      if (isDenial(error)) return;
-      if (error instanceof Mismatch)
+      if (error instanceof SecurityMismatch)
         throw new SketchdError("bad_config", `Can't connect to Kafka at ${error.message}`);
-      const refusal = refusalOf(error);
-      if (!refusal) throw error;
-      throw new SketchdError("bad_config", `Kafka refuses topic ${topic} (${refusal}); check kafka.prefix`);
+      if (!(error instanceof KafkaError)) throw error;
+      // A denial still shows that the broker is reachable. `requireAcls` lists all missing ACLs later.
+      if (error.isDenied) return;
+      const problem = `Kafka refuses topic ${topic} (${error.type})`;
+      throw new SketchdError("bad_config", `${problem}; check kafka.prefix`);
     });
     return seed;
   };
   const askAll = (): Promise<Address> =>
     Promise.any(cluster.seeds.map(ask)).catch(({ errors }: { errors: unknown[] }) => {
-      throw (
-        errors.find((error) => error instanceof SketchdError) ?? new Error(errors.map(messageOf).join("; "))
-      );
+      const fatal = errors.find((error) => error instanceof SketchdError);
+      throw fatal ?? new Error(errors.map(messageOf).join("; "));
     });
-  try {
-    cluster.learn(await client.retry("reach any of kafka.brokers", askAll, patience), []);
-  } finally {
-    client.close();
-  }
+  const responder = client.retry("reach any of kafka.brokers", askAll, policy);
+  cluster.updateBrokers(await responder.finally(() => client.close()), []);
 }

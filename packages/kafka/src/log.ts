@@ -10,7 +10,7 @@ import {
   recordsOf,
 } from "@sketchd/core";
 import { Appender } from "./appender.ts";
-import { BRIEFLY, Client } from "./client/client.ts";
+import { Client, SHORT_RETRY } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
 import { REPLICATION_TIMEOUT_MS } from "./client/codecs.ts";
 import { check, reasonOf } from "./client/errors.ts";
@@ -23,7 +23,7 @@ import { requireSameTopic } from "./topic-ids.ts";
 const TRIM_EVERY_MS = 60_000;
 
 interface LogSettings {
-  /** Released records stay until they are this old. By default for ever. */
+  /** Released records are trimmed once they are this old. By default they never are. */
   readonly keepMs?: number;
   readonly valueBytesMax?: number;
   /** Reading fails if the topic has another id. */
@@ -39,11 +39,8 @@ export class KafkaLog implements Log {
   readonly #client: Client;
   readonly #trimmedAt = new Map<number, number>();
 
-  constructor(
-    cluster: Cluster,
-    topic: string,
-    { keepMs = Infinity, valueBytesMax, topicId = "" }: LogSettings = {},
-  ) {
+  constructor(cluster: Cluster, topic: string, settings: LogSettings = {}) {
+    const { keepMs = Infinity, valueBytesMax, topicId = "" } = settings;
     this.#cluster = cluster;
     this.#topic = topic;
     this.#keepMs = keepMs;
@@ -59,8 +56,8 @@ export class KafkaLog implements Log {
 
   async *read(from: Position, signal: AbortSignal, options?: ReadOptions): AsyncGenerator<LogSlice> {
     const keptFor = options?.transient ? "fetch" : undefined;
-    const reading = { topic: this.#topic, signal, topicId: this.id, keptFor } as const;
-    for await (const batches of PartitionReader.read(this.#cluster, from, reading)) {
+    const readerOptions = { topic: this.#topic, signal, topicId: this.id, keptFor } as const;
+    for await (const batches of PartitionReader.read(this.#cluster, from, readerOptions)) {
       const records: LogRecord[] = [];
       let next: Position | undefined;
       for (const batch of batches) {
@@ -80,7 +77,7 @@ export class KafkaLog implements Log {
       await this.#describe();
       return findDiscontinuity(this.#client, position);
     };
-    return this.#client.retry(`verify a position in topic ${this.#topic}`, find, BRIEFLY);
+    return this.#client.retry(`verify a position in topic ${this.#topic}`, find, SHORT_RETRY);
   }
 
   ends(partitions: readonly number[]): Promise<number[]> {
@@ -90,10 +87,10 @@ export class KafkaLog implements Log {
       await confirmTopic(this.#client, topic);
       return ends.map(({ offset }) => offset);
     };
-    return this.#client.retry(`find the end of topic ${this.#topic}`, ask, BRIEFLY);
+    return this.#client.retry(`find the end of topic ${this.#topic}`, ask, SHORT_RETRY);
   }
 
-  /** Never rejects: what one call leaves, a later one trims. */
+  /** Never rejects, since a later call trims whatever this one fails to. */
   async release(position: Position): Promise<void> {
     const { partition, offset } = position;
     const now = performance.now();
@@ -101,10 +98,10 @@ export class KafkaLog implements Log {
       return;
     this.#trimmedAt.set(partition, now);
 
-    // Deleting waits for the replicas, and would hold up `ends` on a shared connection.
+    // DeleteRecords waits for the replicas, and would block `ends` on a shared connection.
     const client = new Client(this.#cluster, this.#topic);
     try {
-      // After a truncation, or in a topic that was created again, the offset would delete records that are unread.
+      // After a truncation, or in a recreated topic, this offset would delete unread records.
       if (await findDiscontinuity(client, position)) return;
       const firstKept = await offsetAt(client, partition, Date.now() - this.#keepMs);
       const before = firstKept < 0 ? offset : Math.min(offset, firstKept);

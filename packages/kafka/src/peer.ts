@@ -7,15 +7,15 @@ import {
   type TableSlice,
 } from "@sketchd/core";
 import { requireAcls, toReplicate } from "./acls.ts";
-import { BRIEFLY, Client } from "./client/client.ts";
+import { Client, SHORT_RETRY } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
 import type { Topic } from "./client/messages.ts";
 import { END, offsetAt } from "./client/offsets.ts";
 import { KafkaLog } from "./log.ts";
-import { readHistory } from "./table/history.ts";
+import { readChangelog } from "./table/changelog.ts";
 import { topicNames } from "./topics.ts";
 
-/** The installation under `prefix` in another region's cluster. Nothing connects until it is asked. */
+/** The installation under `prefix` in another region's cluster. It connects only on first use. */
 export function kafkaPeer(cluster: Cluster, prefix: string, replicators: ConsumerGroup): Peer {
   const names = topicNames(prefix);
   const client = new Client(cluster, names.deltas);
@@ -30,13 +30,11 @@ export function kafkaPeer(cluster: Cluster, prefix: string, replicators: Consume
   });
 
   async function find(): Promise<Installation> {
-    if (!known) await requireAcls(cluster, toReplicate(prefix), BRIEFLY);
-    const { topic } = await client.retry(`look up topic ${names.deltas}`, client.metadata, BRIEFLY);
+    if (!known) await requireAcls(cluster, toReplicate(prefix), SHORT_RETRY);
+    const { topic } = await client.retry(`look up topic ${names.deltas}`, client.metadata, SHORT_RETRY);
     if (!topic) {
-      throw new SketchdError(
-        "not_found",
-        `it has no topic ${names.deltas}; start sketchd there, or check the prefix`,
-      );
+      const problem = `it has no topic ${names.deltas}; start sketchd there, or check the prefix`;
+      throw new SketchdError("not_found", problem);
     }
     if (known?.id !== topic.id) known = installationOf(topic);
     return known;
@@ -46,19 +44,21 @@ export function kafkaPeer(cluster: Cluster, prefix: string, replicators: Consume
 }
 
 /**
- * The owner goes on committing, and Kafka may compact away a row that a later commit replaces. So this stops
- * only where the partition ends at that very moment, which is also between two transactions.
+ * Reads a peer's changelog. The shard's owner keeps committing, and compaction may remove a row that a later commit
+ * replaces. So reading stops only at the partition's current end, which is also between two transactions.
  */
 async function* replay(client: Client, partition: number): AsyncGenerator<TableSlice> {
   const findEnd = (): Promise<number> =>
-    client.retry(`find the end of topic ${client.topic}`, () => offsetAt(client, partition, END), BRIEFLY);
+    client.retry(
+      `find the end of topic ${client.topic}`,
+      () => offsetAt(client, partition, END),
+      SHORT_RETRY,
+    );
   try {
     let end = await findEnd();
     if (end === 0) return;
-    for await (const slice of readHistory(client, {
-      state: positionAt(partition),
-      input: positionAt(partition),
-    })) {
+    const start = positionAt(partition);
+    for await (const slice of readChangelog(client, { state: start, input: start })) {
       yield slice;
       const { offset } = slice.next;
       if (offset >= end && offset >= (end = await findEnd())) return;

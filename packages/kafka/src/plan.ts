@@ -3,7 +3,7 @@ import { X509Certificate } from "node:crypto";
 import type { DedupeDefinition, SourceDefinition } from "@sketchd/core";
 import { type Acl, toConsume, toRead, toReplicate, toUse } from "./acls.ts";
 import { GROUPS } from "./group/names.ts";
-import type { KafkaSettings, Location } from "./settings.ts";
+import type { ClusterLocation, KafkaSettings } from "./settings.ts";
 import { shellLine } from "./shell.ts";
 import {
   creationArguments,
@@ -16,7 +16,7 @@ import {
 
 interface Jobs {
   readonly region: string;
-  /** Those that workers read. */
+  /** The sources that workers read. */
   readonly sources: readonly SourceDefinition[];
   readonly dedupes: readonly DedupeDefinition[];
 }
@@ -83,34 +83,29 @@ function topicsOf({ prefix, shards }: KafkaSettings, { sources, dedupes }: Jobs)
   return all.filter((topic, at) => all.findIndex(({ name }) => name === topic.name) === at);
 }
 
-function isSecured({ ssl, sasl }: Location): boolean {
+function isSecured({ ssl, sasl }: ClusterLocation): boolean {
   return Boolean(ssl ?? sasl);
 }
 
-function adminArguments(location: Location, file: string): string[] {
-  return [
-    "--bootstrap-server",
-    location.brokers.join(),
-    ...(isSecured(location) ? ["--command-config", file] : []),
-  ];
+function adminArguments(location: ClusterLocation, file: string): string[] {
+  const config = isSecured(location) ? ["--command-config", file] : [];
+  return ["--bootstrap-server", location.brokers.join(), ...config];
 }
 
-/** As a broker names a client unless it has rules for that. */
-function principalOf({ ssl, sasl }: Location): string {
+/** The principal that a broker derives for this client, unless the broker has its own mapping rules. */
+function principalOf({ ssl, sasl }: ClusterLocation): string {
   if (sasl) return `User:${sasl.username}`;
   if (!ssl?.cert) return "User:ANONYMOUS";
   return `User:${new X509Certificate(ssl.cert).subject.split("\n").reverse().join()}`;
 }
 
-/** One for each resource, though several jobs may use it. */
+/** Returns one command for each resource, though several jobs may use it. */
 function aclCommands(acls: readonly Acl[], admin: readonly string[], principal: string): string[] {
   const merged = new Map<string, Acl>();
   for (const acl of acls) {
     const key = `${acl.resource} ${acl.name}`;
-    merged.set(key, {
-      ...acl,
-      operations: [...new Set([...(merged.get(key)?.operations ?? []), ...acl.operations])],
-    });
+    const operations = new Set([...(merged.get(key)?.operations ?? []), ...acl.operations]);
+    merged.set(key, { ...acl, operations: [...operations] });
   }
   return Array.from(merged.values(), ({ resource, name, operations }) =>
     shellLine([

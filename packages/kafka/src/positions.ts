@@ -1,4 +1,4 @@
-// Whether a position still names a place in its partition. Every reader of Kafka relies on this one check.
+// Checks that a position is still valid in its partition (KIP-320). Every reader of Kafka relies on this check.
 import { type Beginning, type Discontinuity, type Position, UNKNOWN_EPOCH } from "@sketchd/core";
 import type { Client } from "./client/client.ts";
 import { confirmTopic, END, offsetAt, recordAt, START } from "./client/offsets.ts";
@@ -26,7 +26,7 @@ export async function findDiscontinuity(client: Client, from: Position): Promise
 
   const divergence = await findDivergence(client, from);
   const start = await offsetAt(client, partition, START);
-  // Kafka names no point of divergence below its start, though the true one may lie there.
+  // Kafka reports no divergence below the log start offset, though the true one may lie there.
   if (divergence && divergence.offset <= start) return toBeginning("truncated");
   if (divergence) {
     await confirmTopic(client, { id: topicId });
@@ -38,14 +38,15 @@ export async function findDiscontinuity(client: Client, from: Position): Promise
   return undefined;
 }
 
-/** Where the leader's log parts from the one that was read up to `position`, if that is before it. */
+/** Returns where the leader's log diverges from the log that was read, if that is before `position`. */
 async function findDivergence(client: Client, position: Position): Promise<Position | undefined> {
   const { partition, epoch } = position;
   const leader = await client.leader(partition);
   if (epoch === UNKNOWN_EPOCH || epoch === leader.epoch) return undefined;
   const request = { topic: client.topic, partition, leaderEpoch: leader.epoch, epoch };
   const end = await client.send(leader, "OffsetForLeaderEpoch", request);
-  // A leader names no end for an epoch after its own, as when Kafka was restored from a backup.
+  // A leader also returns no end offset for an epoch after its own, as after a restore from a backup. That case is a
+  // truncation.
   if (end.offset < 0 && epoch < leader.epoch) return undefined;
   return end.offset < position.offset ? { topicId: leader.topicId, partition, ...end } : undefined;
 }

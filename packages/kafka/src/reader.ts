@@ -2,76 +2,79 @@ import { setImmediate } from "node:timers/promises";
 import { discard, messageOf, type Position, type RecordBatch } from "@sketchd/core";
 import { Client, type Leader, REQUEST_TIMEOUT_MS } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
-import { refusalOf } from "./client/errors.ts";
+import { ERRORS, kafkaErrorOf } from "./client/errors.ts";
 import { findDiscontinuity } from "./positions.ts";
-import { CODECS, loadZstd, unpack } from "./records/codecs.ts";
-import { emptyBatch, type PackedBatch, splitBatches } from "./records/decode.ts";
+import { CODECS, decompress, loadZstd } from "./records/codecs.ts";
+import { emptyBatch, type RawBatch, splitBatches } from "./records/decode.ts";
 import { requireSameTopic } from "./topic-ids.ts";
 
-/** A stream holds two fetches at most. A larger batch still comes whole. */
-const FETCH_BYTES = 2 * 1024 * 1024;
-const LONG_POLL_MS = 10_000;
+/** A reader holds two fetches at most. A batch larger than `maxBytes` still arrives whole. */
+const FETCH_LIMITS = { maxBytes: 2 * 1024 * 1024, maxWaitMs: 10_000 };
 
-interface Reading {
+interface ReaderOptions {
   readonly topic: string;
   readonly signal: AbortSignal;
   /** If set, reading fails once the topic has another id. */
   readonly topicId?: string;
-  /** If set, the bytes of a batch are freed once the caller takes the next of these. */
+  /** If set, a batch's bytes are freed once the caller takes the next batch, or the next fetch. */
   readonly keptFor?: "batch" | "fetch";
 }
 
 interface Fetch {
-  readonly batches: readonly PackedBatch[];
-  /** The position after them. */
+  readonly batches: readonly RawBatch[];
+  /** The position after the batches. */
   readonly next: Position;
 }
 
 /** Follows the committed records of one partition, on a connection of its own. */
 export class PartitionReader {
   readonly #cluster: Cluster;
-  readonly #reading: Reading;
+  readonly #options: ReaderOptions;
   #client: Client;
-  /** After the last batch that was taken. */
+  /** The position after the last batch that the caller took. */
   #position: Position;
-  /** The leader under which the position was last found to be in the log. */
+  /** The leader under which the position was last validated. */
   #verifiedUnder: Leader | undefined;
-  /** Intact, yet it wouldn't unpack. Trying again would only burn time and memory. */
-  #stuck: { batch: PackedBatch; damage: string } | undefined;
+  /** A poison pill: a batch with a valid checksum that failed to decompress. Trying again would only waste time. */
+  #poison: { crc: number; damage: string } | undefined;
 
-  static read(cluster: Cluster, from: Position, reading: Reading): AsyncIterable<Iterable<RecordBatch>> {
-    return { [Symbol.asyncIterator]: () => new PartitionReader(cluster, from, reading).#follow() };
+  static read(
+    cluster: Cluster,
+    from: Position,
+    options: ReaderOptions,
+  ): AsyncIterable<Iterable<RecordBatch>> {
+    return { [Symbol.asyncIterator]: () => new PartitionReader(cluster, from, options).#follow() };
   }
 
-  private constructor(cluster: Cluster, from: Position, reading: Reading) {
+  private constructor(cluster: Cluster, from: Position, options: ReaderOptions) {
     this.#cluster = cluster;
-    this.#reading = reading;
+    this.#options = options;
     this.#position = from;
-    this.#client = new Client(cluster, reading.topic, reading.signal);
+    this.#client = new Client(cluster, options.topic, options.signal);
   }
 
   async *#follow(): AsyncGenerator<Iterable<RecordBatch>> {
-    const { topic, signal, keptFor } = this.#reading;
+    const { topic, signal, keptFor } = this.#options;
     try {
-      let ahead = this.#fetch(this.#position);
+      let prefetch = this.#fetch(this.#position);
       while (!signal.aborted) {
-        const { batches, next } = await ahead;
-        ahead = this.#fetch(next);
+        const { batches, next } = await prefetch;
+        prefetch = this.#fetch(next);
         if (batches.length === 0) continue;
-        // Lets that request out, so that the broker works while the caller does.
+        // Lets the prefetch be sent, so that the broker works while the caller does.
         await setImmediate();
         const taken = { count: 0 };
-        if (!signal.aborted) yield this.#take(next.topicId, batches, taken);
-        // They are all views of one response.
+        if (!signal.aborted) yield this.#take(batches, taken);
+        // All batches are views of one response buffer.
         const response = batches.find(({ records }) => records.length > 0)?.records;
         if (keptFor && response) discard(response);
 
         if (taken.count < batches.length) {
-          // The fetch in flight would skip the batches that were left, and may be in for a long poll.
+          // The prefetch would skip the batches that the caller left, and may be waiting in a long poll.
           this.#client.close();
           this.#client = new Client(this.#cluster, topic, signal);
           this.#verifiedUnder = undefined;
-          ahead = this.#fetch(this.#position);
+          prefetch = this.#fetch(this.#position);
         }
       }
     } catch (error) {
@@ -81,40 +84,27 @@ export class PartitionReader {
     }
   }
 
-  *#take(topicId: string, batches: readonly PackedBatch[], taken: { count: number }): Generator<RecordBatch> {
+  *#take(batches: readonly RawBatch[], taken: { count: number }): Generator<RecordBatch> {
     const { partition } = this.#position;
     for (const batch of batches) {
-      const { epoch, baseOffset, next, count, baseTimestamp, maxTimestamp, appendTime, discontinuity } =
-        batch;
       let records: Uint8Array;
       try {
-        records = unpack(batch.codec, batch.records);
+        records = decompress(batch.codec, batch.records);
       } catch (error) {
-        this.#stuck = { batch, damage: messageOf(error) };
+        this.#poison = { crc: batch.crc, damage: messageOf(error) };
         return;
       }
-      this.#position = { topicId, partition, offset: next, epoch };
+      this.#position = { topicId: batch.topicId, partition, offset: batch.next, epoch: batch.epoch };
       taken.count++;
-      yield {
-        topicId,
-        epoch,
-        baseOffset,
-        next,
-        count,
-        records,
-        baseTimestamp,
-        maxTimestamp,
-        appendTime,
-        discontinuity,
-      };
-      if (this.#reading.keptFor === "batch" && records !== batch.records) discard(records);
+      yield { ...batch, records };
+      if (this.#options.keptFor === "batch" && records !== batch.records) discard(records);
     }
   }
 
   #fetch(from: Position): Promise<Fetch> {
     const client = this.#client;
     const fetched = client.retry(`read topic ${client.topic}`, () => this.#fetchOnce(client, from));
-    // Nobody awaits it yet, and if the stream ends first nobody will.
+    // Prevents an unhandled rejection: nobody awaits a prefetch yet, and if reading stops first nobody will.
     fetched.catch(() => {});
     return fetched;
   }
@@ -123,39 +113,32 @@ export class PartitionReader {
     const { partition, offset } = from;
     const leader = await client.leader(partition);
     const { topicId, epoch: leaderEpoch } = leader;
-    requireSameTopic(client.topic, this.#reading.topicId || topicId, topicId);
+    requireSameTopic(client.topic, this.#options.topicId || topicId, topicId);
 
-    // A log is truncated only between leader epochs, and a leader refuses a fetch that names another than its own.
+    // A log is truncated only between leader epochs, and a leader rejects a fetch with another epoch than its own.
     if (this.#verifiedUnder?.epoch !== leaderEpoch || this.#verifiedUnder.topicId !== topicId) {
       const discontinuity = await findDiscontinuity(client, from);
       if (discontinuity) {
         const { to } = discontinuity;
-        const batch = emptyBatch({ baseOffset: to.offset, next: to.offset, epoch: to.epoch });
+        const batch = emptyBatch({ ...to, baseOffset: to.offset, next: to.offset });
         return { batches: [{ ...batch, discontinuity }], next: to };
       }
       this.#verifiedUnder = leader;
     }
 
-    const request = {
-      topicId,
-      partition,
-      leaderEpoch,
-      offset,
-      maxWaitMs: LONG_POLL_MS,
-      maxBytes: FETCH_BYTES,
-    };
+    const request = { topicId, partition, leaderEpoch, offset, ...FETCH_LIMITS };
     const fetched = await client
-      .send(leader, "Fetch", request, LONG_POLL_MS + REQUEST_TIMEOUT_MS)
+      .send(leader, "Fetch", request, request.maxWaitMs + REQUEST_TIMEOUT_MS)
       .catch((error: unknown) => {
-        if (refusalOf(error) === "OFFSET_OUT_OF_RANGE") this.#verifiedUnder = undefined;
+        if (kafkaErrorOf(error)?.code === ERRORS.OFFSET_OUT_OF_RANGE) this.#verifiedUnder = undefined;
         throw error;
       });
 
-    const { batches, damage } = splitBatches(fetched, offset);
+    const { batches, damage } = splitBatches(fetched, offset, topicId);
     const [first, last] = [batches[0], batches.at(-1)];
     if (!first && damage) this.#refuse(offset, damage);
-    if (this.#stuck && first?.crc === this.#stuck.batch.crc) this.#refuse(offset, this.#stuck.damage);
-    // The batches before it are good, and the next fetch begins with it.
+    if (this.#poison && first?.crc === this.#poison.crc) this.#refuse(offset, this.#poison.damage);
+    // The batches before the damaged one are good, and the next fetch begins with the damaged one.
     if (damage) this.#report(last?.next ?? offset, damage);
     if (batches.some(({ codec }) => codec === CODECS.zstd)) await loadZstd();
     return {
@@ -165,11 +148,9 @@ export class PartitionReader {
   }
 
   #report(offset: number, damage: string): void {
-    const where = `Partition ${this.#position.partition} of topic ${this.#reading.topic}`;
-    this.#cluster.warn(
-      `${where} has an unreadable batch, and waits for it`,
-      `at offset ${offset}, ${damage}`,
-    );
+    const where = `Partition ${this.#position.partition} of topic ${this.#options.topic}`;
+    const detail = `at offset ${offset}, ${damage}`;
+    this.#cluster.warn(`${where} has an unreadable batch, and waits for it`, detail);
   }
 
   #refuse(offset: number, damage: string): never {

@@ -1,16 +1,16 @@
 import type { SecuritySettings } from "./client/security.ts";
 
-/** Of an installation: this region's, or a peer's. */
-export interface Location extends SecuritySettings {
+/** Where an installation's topics are: this region's, or a peer's. */
+export interface ClusterLocation extends SecuritySettings {
   brokers: string[];
   prefix: string;
 }
 
-export interface KafkaSettings extends Location {
+export interface KafkaSettings extends ClusterLocation {
   shards: number;
-  /** By region. */
-  peers?: ReadonlyMap<string, Location>;
-  /** Of the topics that this creates. By default 3, or the number of brokers if that is less. */
+  /** The peers' clusters, by region. */
+  peers?: ReadonlyMap<string, ClusterLocation>;
+  /** The replication factor of new topics. By default 3, or the number of brokers if that is less. */
   replicationFactor?: number | undefined;
   /** By default true. */
   createTopics?: boolean;

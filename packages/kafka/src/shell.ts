@@ -1,4 +1,4 @@
-/** One line that a POSIX shell splits into just these words. */
+/** Quotes `words` as one command line for a POSIX shell. */
 export function shellLine(words: readonly (string | number)[]): string {
   const quoted = (word: string): string =>
     /^[\w.,:=/@-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;

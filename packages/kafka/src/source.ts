@@ -11,7 +11,7 @@ import {
   type SourceLease,
 } from "@sketchd/core";
 import { requireAcls, toConsume } from "./acls.ts";
-import { BRIEFLY, Client } from "./client/client.ts";
+import { Client, SHORT_RETRY } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
 import { confirmTopic, END, listOffsets, START } from "./client/offsets.ts";
 import { runMember } from "./group/member.ts";
@@ -52,21 +52,18 @@ export class KafkaSource implements Source {
   findDiscontinuity(position: Position): Promise<Discontinuity | undefined> {
     const client = this.#client;
     const find = (): Promise<Discontinuity | undefined> => findDiscontinuity(client, position);
-    return client.retry(`verify a position in topic ${client.topic}`, find, BRIEFLY);
+    return client.retry(`verify a position in topic ${client.topic}`, find, SHORT_RETRY);
   }
 
   beginning(partition: number): Promise<Beginning> {
     const client = this.#client;
     const find = (): Promise<Beginning> => findBeginning(client, partition);
-    return client.retry(`find the beginning of topic ${client.topic}`, find, BRIEFLY);
+    return client.retry(`find the beginning of topic ${client.topic}`, find, SHORT_RETRY);
   }
 
   bounds(): Promise<PartitionBounds[]> {
-    return this.#client.retry(
-      `find the offsets of topic ${this.#client.topic}`,
-      () => this.#bounds(),
-      BRIEFLY,
-    );
+    const what = `find the offsets of topic ${this.#client.topic}`;
+    return this.#client.retry(what, () => this.#bounds(), SHORT_RETRY);
   }
 
   async #bounds(): Promise<PartitionBounds[]> {
@@ -85,7 +82,7 @@ export class KafkaSource implements Source {
     }
     const listed = await listOffsets(client, topic, partitions, END, partitions.length);
     const ends = listed.map(({ offset }) => offset);
-    // An idle topic is spared this request, since another topic would hardly have the same ends so soon.
+    // An idle topic skips this request, since a recreated topic would hardly reach the same end offsets so soon.
     if (isStale || ends.join() !== this.#lastEnds) await confirmTopic(client, topic);
     [this.#starts, this.#lastEnds] = [starts, ends.join()];
     return ends.map((end, partition) => ({
@@ -98,17 +95,18 @@ export class KafkaSource implements Source {
   }
 
   committed(): Promise<ReadonlyMap<number, string>> {
-    return this.#client.retry(`read the offsets of group ${this.#groupId}`, () => this.#committed(), BRIEFLY);
+    return this.#client.retry(
+      `read the offsets of group ${this.#groupId}`,
+      () => this.#committed(),
+      SHORT_RETRY,
+    );
   }
 
   async #committed(): Promise<ReadonlyMap<number, string>> {
-    const client = this.#client;
-    const coordinator = await client.coordinator("group", this.#groupId);
-    // No topics means all of the group's, which spares asking how many partitions there are.
-    const { responses } = await client.send(coordinator, "OffsetFetch", {
-      groupId: this.#groupId,
-      topics: [],
-    });
+    const [client, groupId] = [this.#client, this.#groupId];
+    const coordinator = await client.coordinator("group", groupId);
+    // An empty list asks for all of the group's topics, which saves looking up the partitions.
+    const { responses } = await client.send(coordinator, "OffsetFetch", { groupId, topics: [] });
     const partitions = responses.find(({ topic }) => topic === client.topic)?.partitions ?? [];
     return new Map(
       partitions.flatMap(({ partition, metadata }) => (metadata ? [[partition, metadata]] : [])),

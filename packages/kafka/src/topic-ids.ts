@@ -1,5 +1,5 @@
-// A process works with the internal topics that it found at its start. If one is deleted, the process ends, and the
-// next start, which creates and checks the topics, is the one way back.
+// A process keeps the internal topics that it found at its start. If one is deleted, the process exits, and the next
+// start recovers by creating and verifying the topics.
 import { sleep } from "@sketchd/async";
 import { SketchdError } from "@sketchd/core";
 import { Client } from "./client/client.ts";
@@ -21,10 +21,10 @@ export async function watchTopicIds(
 ): Promise<void> {
   const client = new Client(cluster, "", signal);
   const missed = new Set<string>();
-  const look = async (): Promise<void> => {
+  const verify = async (): Promise<void> => {
     for (const [name, id] of ids) {
-      const { topic } = await client.send(cluster.guide, "Metadata", { topic: name });
-      // One broker may not have heard of a new topic yet, so a single miss proves nothing.
+      const { topic } = await client.send(cluster.metadataBroker, "Metadata", { topic: name });
+      // One broker's metadata may not have a new topic yet, so a single miss proves nothing.
       if (topic?.id === id) missed.delete(name);
       else if (missed.has(name) || topic) requireSameTopic(name, id, topic?.id);
       else missed.add(name);
@@ -32,7 +32,7 @@ export async function watchTopicIds(
   };
   try {
     for (await sleep(WATCH_EVERY_MS, signal); !signal.aborted; await sleep(WATCH_EVERY_MS, signal))
-      await client.retry("look up the internal topics", look);
+      await client.retry("look up the internal topics", verify);
   } catch (error) {
     if (!signal.aborted) throw error;
   } finally {

@@ -2,42 +2,40 @@ import { SketchdError } from "@sketchd/core";
 import { Client } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
 import { REPLICATION_TIMEOUT_MS } from "./client/codecs.ts";
-import { check } from "./client/errors.ts";
+import { errorFor, ERRORS } from "./client/errors.ts";
 import type { KafkaSettings } from "./settings.ts";
 import { shellLine } from "./shell.ts";
 
 const DAY_MS = 24 * 3_600_000;
 const MiB = 1024 * 1024;
-/** Of a record that passes through a dedupe stage, or to a dead-letter topic. A broker takes requests of up to 100 MiB. */
-export const PASSING_BYTES_MAX = 64 * MiB;
+/** The largest record that passes through dedupe or to a dead-letter topic. Brokers take requests of up to 100 MiB. */
+export const FORWARDED_BYTES_MAX = 64 * MiB;
 export const REPLICAS_DEFAULT = 3;
-export const SET_UP = { withinMs: 20_000 };
+export const SETUP_RETRY = { withinMs: 20_000 };
 const TOPIC_RESOURCE = 2;
-const TOPIC_ALREADY_EXISTS = 36;
-const NOT_AUTHORIZED = [29, 31];
-/** A bad name, number or setting: asking again won't help. */
-const REFUSED_FOR_GOOD = [17, 37, 38, 40, 44];
 
-type Settings = Readonly<Record<string, string>>;
+export type TopicConfig = Readonly<Record<string, string>>;
+
+type TopicRole = "deltas" | "state" | "catalog";
 
 export type Operation = "Read" | "Write" | "Create" | "Delete" | "DescribeConfigs";
 
 export interface InternalTopic {
   readonly name: string;
   readonly partitions: number;
-  /** It is the user's, who may give it any number of partitions. */
+  /** The topic belongs to the user, who may give it any number of partitions. */
   readonly isOutput?: true;
-  /** It is written in transactions, whose ids start with its name. */
+  /** The topic is written in transactions, whose transactional ids start with its name. */
   readonly isTable?: true;
-  /** What sketchd does with its records. Trimming takes Delete. */
+  /** The ACL operations that sketchd needs on the topic. Trimming needs Delete. */
   readonly operations: readonly Operation[];
-  /** Any other value loses data, or gives wrong answers. */
-  readonly required: Settings;
-  /** Given to a new topic; an operator may change them. */
-  readonly initial: Settings;
+  /** Settings that are verified at every start, because other values lose data or give wrong answers. */
+  readonly required: TopicConfig;
+  /** Settings for a new topic, which an operator may change later. */
+  readonly initial: TopicConfig;
 }
 
-/** Also for the user's topics: their records keep old timestamps, which the broker's retention would delete at once. */
+/** Output topics get this too: their records keep old timestamps, so default retention would delete them at once. */
 const NO_RETENTION = { "cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1" };
 const LOG_SETTINGS = { ...NO_RETENTION, "message.timestamp.type": "LogAppendTime" };
 
@@ -45,10 +43,12 @@ const LOG_SETTINGS = { ...NO_RETENTION, "message.timestamp.type": "LogAppendTime
 const SMALL_SEGMENTS = { "segment.bytes": String(128 * MiB), "segment.ms": String(DAY_MS) };
 
 /** For topics that whole events pass through. */
-const LARGE_RECORDS = { "max.message.bytes": String(PASSING_BYTES_MAX + MiB) };
+const LARGE_RECORDS = { "max.message.bytes": String(FORWARDED_BYTES_MAX + MiB) };
 const ANY_TIMESTAMP = { "message.timestamp.after.max.ms": String(2n ** 63n - 1n) };
+const OUTPUT_SETTINGS = { ...LARGE_RECORDS, ...ANY_TIMESTAMP, ...NO_RETENTION };
+const CREATE_TIME = { "message.timestamp.type": "CreateTime" };
 
-export function topicNames(prefix: string): Record<"deltas" | "state" | "catalog", string> {
+export function topicNames(prefix: string): Record<TopicRole, string> {
   return { deltas: `${prefix}-deltas`, state: `${prefix}-state`, catalog: `${prefix}-catalog` };
 }
 
@@ -58,10 +58,7 @@ function stateTopic(name: string, partitions: number, tombstonesKeptMs: number):
   return { name, partitions, isTable: true, operations: ["Read", "Write"], required, initial };
 }
 
-export function internalTopics(
-  prefix: string,
-  shards: number,
-): Record<"deltas" | "state" | "catalog", InternalTopic> {
+export function internalTopics(prefix: string, shards: number): Record<TopicRole, InternalTopic> {
   const { deltas, state, catalog } = topicNames(prefix);
   return {
     deltas: {
@@ -89,7 +86,6 @@ export function dedupeTopics(
   output: string,
 ): Record<"routed" | "state" | "output", InternalTopic> {
   const stem = `${prefix}-dedupe-${stage}`;
-  const keepsTimestamps = { "message.timestamp.type": "CreateTime" };
   return {
     routed: {
       name: `${stem}-routed`,
@@ -98,33 +94,28 @@ export function dedupeTopics(
       required: LOG_SETTINGS,
       initial: { ...SMALL_SEGMENTS, ...LARGE_RECORDS },
     },
-    // Every id leaves a tombstone, so they go sooner than a merger's.
+    // Every id leaves a tombstone, so tombstones are kept for less time than in the mergers' state topic.
     state: stateTopic(`${stem}-state`, partitions, DAY_MS),
     output: {
       name: output,
       partitions,
       isOutput: true,
       operations: ["Write"],
-      required: keepsTimestamps,
-      initial: { ...LARGE_RECORDS, ...ANY_TIMESTAMP, ...NO_RETENTION },
+      required: CREATE_TIME,
+      initial: OUTPUT_SETTINGS,
     },
   };
 }
 
-/** Compaction would refuse letters with no key, and drop all but the last of those that share one. */
+/** The topic can't be compacted: that would reject records with no key, and drop records that share one. */
 export function deadLetterTopic(name: string, partitions: number): InternalTopic {
-  const initial = {
-    ...LARGE_RECORDS,
-    ...ANY_TIMESTAMP,
-    ...NO_RETENTION,
-    "message.timestamp.type": "CreateTime",
-  };
+  const initial = { ...OUTPUT_SETTINGS, ...CREATE_TIME };
   const required = { "cleanup.policy": "delete" };
   return { name, partitions, isOutput: true, operations: ["Write"], required, initial };
 }
 
-/** Creates a topic unless it exists, and checks it either way: another process may have won the race. Returns its id. */
-export async function ensureTopic(
+/** Creates a missing topic, and verifies it either way, since another process may have won the race. Returns its id. */
+export function ensureTopic(
   cluster: Cluster,
   topic: InternalTopic,
   { replicationFactor, createTopics = true }: Pick<KafkaSettings, "replicationFactor" | "createTopics"> = {},
@@ -139,21 +130,17 @@ export async function ensureTopic(
     verify(topic, leaders.length, await settingsOf(client));
     return id;
   };
-  try {
-    return await client.retry(`set up topic ${topic.name}`, attempt, SET_UP);
-  } finally {
-    client.close();
-  }
+  return client.retry(`set up topic ${topic.name}`, attempt, SETUP_RETRY).finally(() => client.close());
 }
 
-export async function settingsOf(client: Client): Promise<Settings> {
-  const { resources } = await client.send(client.cluster.guide, "DescribeConfigs", {
+export async function settingsOf(client: Client): Promise<TopicConfig> {
+  const { resources } = await client.send(client.cluster.metadataBroker, "DescribeConfigs", {
     resources: [{ type: TOPIC_RESOURCE, name: client.topic }],
   });
   return Object.fromEntries(resources[0].configEntries.map((entry) => [entry.configName, entry.configValue]));
 }
 
-/** For kafka-topics.sh. */
+/** The arguments with which kafka-topics.sh creates the topic. */
 export function creationArguments(topic: InternalTopic, replicationFactor: number): (string | number)[] {
   const settings = Object.entries(newSettings(topic, replicationFactor));
   return [
@@ -163,21 +150,16 @@ export function creationArguments(topic: InternalTopic, replicationFactor: numbe
   ];
 }
 
-function refuseMissing(topic: InternalTopic, replicationFactor: number): never {
-  const words = [
-    "kafka-topics.sh",
-    "--bootstrap-server",
-    "BROKER",
-    ...creationArguments(topic, replicationFactor),
-  ];
+function refuseMissing(topic: InternalTopic, replicas: number): never {
+  const command = `kafka-topics.sh --bootstrap-server BROKER ${shellLine(creationArguments(topic, replicas))}`;
   const problem = `Topic ${topic.name} does not exist, and kafka.createTopics is false`;
-  const fix = `"sketchd check --plan" prints the commands for all topics, and this one is ${shellLine(words)}`;
+  const fix = `"sketchd check --plan" prints the commands for all topics, and this one is ${command}`;
   throw new SketchdError("bad_config", `${problem}; ${fix}`);
 }
 
-function newSettings(topic: InternalTopic, replicationFactor: number): Settings {
+function newSettings(topic: InternalTopic, replicationFactor: number): TopicConfig {
   return {
-    // With three replicas or more, an acknowledged write outlives a broker, and writing goes on without one.
+    // With three replicas or more, losing one broker neither loses an acknowledged write nor stops writing.
     "min.insync.replicas": replicationFactor >= 3 ? "2" : "1",
     "unclean.leader.election.enable": "false",
     "compression.type": "producer",
@@ -190,32 +172,28 @@ function newSettings(topic: InternalTopic, replicationFactor: number): Settings 
 async function create(client: Client, topic: InternalTopic, replicationFactor: number): Promise<void> {
   const settings = newSettings(topic, replicationFactor);
   const configEntries = Object.entries(settings).map(([name, value]) => ({ name, value }));
-  const { topicErrors } = await client.send(client.cluster.guide, "CreateTopics", {
+  const { topicErrors } = await client.send(client.cluster.metadataBroker, "CreateTopics", {
     timeout: REPLICATION_TIMEOUT_MS,
     topics: [{ topic: topic.name, numPartitions: topic.partitions, replicationFactor, configEntries }],
   });
   const [{ errorCode, errorMessage }] = topicErrors;
-  if (errorCode === TOPIC_ALREADY_EXISTS) return;
-  if (NOT_AUTHORIZED.includes(errorCode)) {
+  if (errorCode === ERRORS.TOPIC_ALREADY_EXISTS) return;
+  const error = errorCode === 0 ? undefined : errorFor(errorCode);
+  if (error?.isDenied) {
     const fix = `"sketchd check --plan" prints the commands that create it, or add the ACL`;
     throw new SketchdError("bad_config", `Kafka denies Create on topic ${topic.name}. ${fix}`);
   }
-  if (REFUSED_FOR_GOOD.includes(errorCode)) {
+  if (error?.isInvalid) {
     const asked = `${topic.partitions} partitions and kafka.replicationFactor ${replicationFactor}`;
-    throw new SketchdError(
-      "bad_config",
-      `Kafka won't create topic ${topic.name} with ${asked}: ${errorMessage}`,
-    );
+    const problem = `Kafka won't create topic ${topic.name} with ${asked}: ${errorMessage}`;
+    throw new SketchdError("bad_config", problem);
   }
-  check(errorCode);
+  if (error) throw error;
   client.cluster.log.info({ partitions: topic.partitions, replicationFactor }, `Created topic ${topic.name}`);
 }
 
-function verify(
-  { name, partitions, isOutput, required }: InternalTopic,
-  found: number,
-  settings: Settings,
-): void {
+function verify(topic: InternalTopic, found: number, settings: TopicConfig): void {
+  const { name, partitions, isOutput, required } = topic;
   if (found !== partitions && !isOutput) {
     const fix = name.endsWith("-deltas") ? `set kafka.shards to ${found}, or start` : "start";
     const problem = `Topic ${name} has ${found} partitions and needs ${partitions}`;
@@ -223,7 +201,7 @@ function verify(
   }
   const wrong = Object.keys(required).filter((setting) => settings[setting] !== required[setting]);
   if (wrong.length === 0) return;
-  const list = (values: Settings): string =>
+  const list = (values: TopicConfig): string =>
     wrong.map((setting) => `${setting}=${values[setting]}`).join(",");
   const fix = `kafka-configs.sh --bootstrap-server BROKER --alter --topic ${name} --add-config ${list(required)}`;
   throw new SketchdError("bad_config", `Topic ${name} has ${list(settings)}; fix it with ${fix}`);

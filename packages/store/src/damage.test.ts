@@ -53,7 +53,7 @@ beforeAll(async () => {
   }
 });
 
-/** Demands right contents, or a refusal that names the file, changes nothing, and lasts. */
+/** Expects the right contents, or a refusal that names the file and changes nothing. */
 async function outcomeOf(directory, name) {
   const before = bytesOf(directory);
   const opened = await openDisk(directory).catch((error) => error);
@@ -70,14 +70,14 @@ async function outcomeOf(directory, name) {
 }
 
 describe("a closed directory gives right contents or a refusal", () => {
-  /** Harms a copy of each file in each of the ways that `harmsOf` gives for its size. */
-  async function sweep(harmsOf) {
+  /** Corrupts a copy of each file in each of the ways that `corruptionsOf` gives for its size. */
+  async function sweep(corruptionsOf) {
     const refused = new Set();
     let directory = copyOf(original);
     for (const name of filesOf(original)) {
       const bytes = readFileSync(fileIn(original, name));
-      for (const harm of harmsOf(bytes.length)) {
-        harm(fileIn(directory, name));
+      for (const corrupt of corruptionsOf(bytes.length)) {
+        corrupt(fileIn(directory, name));
         if ((await outcomeOf(directory, name)) === "right") directory = copyOf(original);
         else refused.add(name);
         writeFileSync(fileIn(directory, name), bytes);
@@ -175,7 +175,7 @@ describe("a journal", () => {
 });
 
 describe("damage while the directory is open", () => {
-  async function expectCondemned(disk, directory, finding) {
+  async function expectMarkedDamaged(disk, directory, finding) {
     const store = disk.store("rows");
     for (const call of [
       () => store.get(["a"]),
@@ -201,15 +201,15 @@ describe("damage while the directory is open", () => {
     const disk = await openDisk(directory);
     const name = flipBitOf(directory, "key005 of round 1");
     await expect(read(disk)).rejects.toThrow(name);
-    await expectCondemned(disk, directory, name);
+    await expectMarkedDamaged(disk, directory, name);
   });
 
-  test("is found unasked, also where it hides a row", async () => {
+  test("is found by the scrub, also where it hides a row", async () => {
     const directory = copyOf(original);
     const disk = await openDisk(directory);
     const name = flipBitOf(directory, "rows\0key0");
     await until(() => disk.failed.aborted, "the scrub");
-    await expectCondemned(disk, directory, name);
+    await expectMarkedDamaged(disk, directory, name);
   });
 
   test("is found in a row whose block has a sound checksum", async () => {
@@ -219,7 +219,7 @@ describe("damage while the directory is open", () => {
     await level.close();
     const disk = await openDisk(directory);
     await expect(disk.store("rows").get(["key001"])).rejects.toThrow("a row fails its checksum");
-    await expectCondemned(disk, directory, "a row fails its checksum");
+    await expectMarkedDamaged(disk, directory, "a row fails its checksum");
   });
 
   test("fails the write that goes to a journal that is gone", async () => {
@@ -277,7 +277,7 @@ test("a directory of format 1 opens whole, wherever a crash interrupts its migra
   const migrated = copyOf(directory);
   await (await openDisk(migrated)).close();
 
-  // The journal holds the whole migration, so each of its beginnings is what some crash would have left.
+  // The journal holds the whole migration, so each prefix of it is what some crash would have left.
   const journal = lastFile(migrated, ".log");
   const { size } = statSync(fileIn(migrated, journal));
   for (const length of [0, 100, size * 0.5, size * 0.9, size - 1, size]) {

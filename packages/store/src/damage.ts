@@ -6,21 +6,21 @@ export const FOLDER = "leveldb";
 const DAMAGED = "DAMAGED";
 const MISSING = "is missing";
 
-/** Stored bytes are not those that were written. */
+/** Corruption: the stored bytes differ from those that were written. */
 export class Damage extends Error {
   override readonly name = "Damage";
   readonly isMissing: boolean;
 
-  /** `file` is in LevelDB's folder. */
+  /** `file` is relative to LevelDB's folder. */
   constructor(file: string, problem: string) {
     super(`${join(FOLDER, file)} ${problem}`);
     this.isMissing = problem === MISSING;
   }
 }
 
-/** Makes damage that was found while running last, since a compaction may erase the evidence. */
+/** Records damage that was found while running, since a compaction may erase the evidence before the next start. */
 export async function recordDamage(folder: string, damage: Damage): Promise<void> {
-  // A disk that takes no write takes no compaction either.
+  // A failure is harmless: a disk that rejects this write can't complete a compaction either.
   await writeFile(join(folder, DAMAGED), `${damage.message}\n`, { flush: true }).catch(() => {});
 }
 
@@ -29,22 +29,21 @@ export async function recordedDamage(folder: string): Promise<Damage | undefined
   return text === undefined ? undefined : new Damage(DAMAGED, `records an earlier finding (${text.trim()})`);
 }
 
-/** A handler for the failure to read a file that must exist. */
+/** A `catch` handler for reading a file that must exist. It reports a missing file as damage. */
 export function ifMissing(file: string): (error: unknown) => never {
   return (error) => {
-    throw isAbsence(error) ? new Damage(file, MISSING) : error;
+    throw isNotFound(error) ? new Damage(file, MISSING) : error;
   };
 }
 
-export async function unlessMissing<Result>(reading: Promise<Result>): Promise<Result | undefined> {
-  try {
-    return await reading;
-  } catch (error) {
-    if (isAbsence(error)) return undefined;
-    throw error;
-  }
+/** Resolves with undefined if the file that is being read doesn't exist. */
+export function unlessMissing<Result>(reading: Promise<Result>): Promise<Result | undefined> {
+  return reading.catch((error: unknown) => {
+    if (!isNotFound(error)) throw error;
+    return undefined;
+  });
 }
 
-function isAbsence(error: unknown): boolean {
+function isNotFound(error: unknown): boolean {
   return (error as { code?: string }).code === "ENOENT";
 }

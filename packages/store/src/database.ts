@@ -6,14 +6,14 @@ import { type Level, PAGE_BYTES, PAGE_ROWS } from "./leveldb/open.ts";
 import { findDamagedTable, scrub } from "./leveldb/scrub.ts";
 import { verifiedValue, withChecksum } from "./row-checksum.ts";
 
-/** A batch never gives memory back, so one that has held more than this is left to the collector. */
+/** A batch never releases its memory, so one that has held more than this is not reused. */
 const KEPT_BATCH_BYTES = 32 * 1024 * 1024;
 
 /**
- * A chained batch, by the methods that classic-level implements for abstract-level. The public ones build objects
- * for each row, which is most of a write's cost, and allow one write only. A used batch keeps its native copy of the
- * rows until a full garbage collection, and V8 doesn't know that it is there, so one batch serves many writes.
- * The library doesn't promise that this works, which is why its version is pinned.
+ * The private methods of classic-level's chained batch. The public ones build objects for each row, which is most of a
+ * write's cost, and allow only one write. A used batch keeps its native copy of the rows until a full garbage
+ * collection, and V8 doesn't count that memory, so one batch is reused for many writes. The library doesn't promise
+ * that this works, which is why its version is pinned.
  */
 interface Batch {
   _put(key: string, value: Uint8Array): void;
@@ -23,8 +23,8 @@ interface Batch {
   close(): Promise<void>;
 }
 
-/** What the errors of a database say. */
-export interface Wording {
+/** What a database needs to word its errors. */
+export interface ErrorTexts {
   readonly directory: string;
   describe(damage: Damage): string;
 }
@@ -36,29 +36,31 @@ export interface Wording {
 export class Database {
   readonly #level: Level;
   readonly #acknowledged: AcknowledgedFile;
-  readonly #wording: Wording;
+  readonly #texts: ErrorTexts;
   readonly #writes = new Mutex();
   readonly #closing = new AbortController();
   readonly #failure = new AbortController();
   readonly failed = this.#failure.signal;
   readonly #scrubbing: Promise<unknown>;
   #batch: Batch | undefined;
-  /** Set as soon as damage is found. It resolves when that is recorded. */
+  /** Set as soon as damage is found. It resolves once the damage is recorded on disk. */
   #damaged: Promise<SketchdError> | undefined;
 
-  constructor(level: Level, acknowledged: AcknowledgedFile, wording: Wording) {
+  constructor(level: Level, acknowledged: AcknowledgedFile, texts: ErrorTexts) {
     this.#level = level;
     this.#acknowledged = acknowledged;
-    this.#wording = wording;
-    this.#scrubbing = scrub(level, this.#closing.signal).then((damage) => damage && this.#condemn(damage));
+    this.#texts = texts;
+    this.#scrubbing = scrub(level, this.#closing.signal).then(
+      (damage) => damage && this.#markDamaged(damage),
+    );
   }
 
   async get(prefix: string, keys: readonly string[]): Promise<(Uint8Array | undefined)[]> {
     try {
-      const whole = keys.map((key) => prefix + key);
-      const rows: (Uint8Array | undefined)[] = await this.#level.getMany(whole);
+      const fullKeys = keys.map((key) => prefix + key);
+      const rows: (Uint8Array | undefined)[] = await this.#level.getMany(fullKeys);
       if (this.#damaged) throw await this.#damaged;
-      return rows.map((row, at) => row && valueOf(whole[at]!, row));
+      return rows.map((row, at) => row && valueOf(fullKeys[at]!, row));
     } catch (cause) {
       throw await this.#readFailure(cause);
     }
@@ -80,16 +82,16 @@ export class Database {
   }
 
   write(prefix: string, changes: Iterable<Change>): Promise<void> {
-    // A write that fails, as on a full disk, may leave a torn record in LevelDB's journal. LevelDB would accept
-    // later writes behind it, and its recovery would then drop them. So none may follow, or overlap, a failure.
+    // A failed write, as on a full disk, may leave a torn record in LevelDB's journal. LevelDB would accept later
+    // writes behind it, and its recovery would then drop them. So writes are serialized, and stop after a failure.
     return this.#writes.runExclusive(async () => {
       await this.#damaged;
       this.failed.throwIfAborted();
       try {
         await this.#writeBatch(prefix, changes);
       } catch (cause) {
-        if (isDamage(cause)) throw await this.#condemn(cause);
-        const problem = `can't write to the data directory ${this.#wording.directory}: ${messageOf(cause)}`;
+        if (isDamage(cause)) throw await this.#markDamaged(cause);
+        const problem = `can't write to the data directory ${this.#texts.directory}: ${messageOf(cause)}`;
         this.#failure.abort(
           new SketchdError("unavailable", `${problem}; mend that, then restart sketchd`, { cause }),
         );
@@ -102,10 +104,8 @@ export class Database {
   async clear(from: string, to: string): Promise<void> {
     const options = { gte: from, lt: to, highWaterMarkBytes: PAGE_BYTES };
     for await (const keys of this.#pages(() => this.#level.keys(options))) {
-      await this.write(
-        "",
-        keys.map((key) => [key, undefined]),
-      );
+      const deletes = keys.map((key): Change => [key, undefined]);
+      await this.write("", deletes);
     }
   }
 
@@ -120,14 +120,14 @@ export class Database {
   }
 
   async #writeBatch(prefix: string, changes: Iterable<Change>): Promise<void> {
-    // The batch doesn't check, and would write to freed memory.
+    // The batch's private methods don't check this, and would write to freed memory.
     if (this.#level.status !== "open") throw new Error("Database is not open");
     const batch = (this.#batch ??= this.#level.batch() as unknown as Batch);
     let bytes = 0;
     for (const [key, value] of changes) {
-      const whole = prefix + key;
-      if (value) batch._put(whole, withChecksum(whole, value));
-      else batch._del(whole);
+      const fullKey = prefix + key;
+      if (value) batch._put(fullKey, withChecksum(fullKey, value));
+      else batch._del(fullKey);
       bytes += key.length + (value?.length ?? 0);
     }
     await batch._write({ sync: true });
@@ -158,12 +158,12 @@ export class Database {
   }
 
   async #readFailure(cause: unknown): Promise<SketchdError> {
-    if (this.#damaged || isDamage(cause)) return this.#condemn(cause);
-    const problem = `can't read the data directory ${this.#wording.directory}: ${messageOf(cause)}`;
+    if (this.#damaged || isDamage(cause)) return this.#markDamaged(cause);
+    const problem = `can't read the data directory ${this.#texts.directory}: ${messageOf(cause)}`;
     return new SketchdError("unavailable", problem, { cause });
   }
 
-  #condemn(cause: unknown): Promise<SketchdError> {
+  #markDamaged(cause: unknown): Promise<SketchdError> {
     return (this.#damaged ??= this.#recordAndFail(cause));
   }
 
@@ -174,7 +174,7 @@ export class Database {
     // Neither a row nor LevelDB's error names the file. The search fails only if the database has been closed.
     const table = damage !== cause && (await findDamagedTable(this.#level).catch(() => undefined));
     if (table) await recordDamage(folder, (damage = table));
-    const error = new SketchdError("unavailable", this.#wording.describe(damage), { cause });
+    const error = new SketchdError("unavailable", this.#texts.describe(damage), { cause });
     this.#failure.abort(error);
     return error;
   }

@@ -2,18 +2,18 @@ import { rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { type Logger, messageOf, SketchdError, type Store } from "@sketchd/core";
 import { Damage, FOLDER } from "./damage.ts";
-import { Database, type Wording } from "./database.ts";
+import { Database, type ErrorTexts } from "./database.ts";
 import { upgradeFormat } from "./format.ts";
 import { AcknowledgedFile } from "./leveldb/acknowledged.ts";
 import { openLevel } from "./leveldb/open.ts";
 
-/** The data directory. While it is open, no other process can open it. */
+/** The data directory. It is locked against other processes while it is open. */
 export interface Disk {
   /** The rows kept under a name such as "mirror/3". Stores of different names share no row. */
   store(name: string): Store;
-  /** Aborts, with the error as its reason, when a write has failed or damage is found. No later write is taken. */
+  /** Aborts, with the error as its reason, when a write has failed or damage is found. Later writes are rejected. */
   readonly failed: AbortSignal;
-  /** Waits for the writes already asked for. */
+  /** Waits for pending writes. */
   close(): Promise<void>;
 }
 
@@ -24,38 +24,41 @@ const SET_ASIDE = `${FOLDER}.damaged`;
  * unwritable, or from a newer release.
  */
 export async function openDisk(directory: string, log?: Logger): Promise<Disk> {
-  const wording = wordingOf(directory, "restore the directory from a backup, or move it away to start empty");
+  const texts = errorTextsFor(
+    directory,
+    "restore the directory from a backup, or move it away to start empty",
+  );
   try {
-    return await open(wording, log);
+    return await open(texts, log);
   } catch (error) {
-    throw refusal(wording, error);
+    throw openError(texts, error);
   }
 }
 
-/** The same for a directory of mirrors, but a damaged one is set aside, and the disk opens empty. */
+/** Like `openDisk`, for a directory of mirrors. A damaged one is set aside, and the disk opens empty. */
 export async function openMirrorDisk(directory: string, log: Logger): Promise<Disk> {
-  const wording = wordingOf(directory, "restart sketchd, which will rebuild it from Kafka");
+  const texts = errorTextsFor(directory, "restart sketchd, which will rebuild it from Kafka");
   try {
-    return await open(wording, log).catch(async (error: unknown) => {
+    return await open(texts, log).catch(async (error: unknown) => {
       if (!(error instanceof Damage)) throw error;
-      // The copy is kept, since it is the last if Kafka has lost the state. One rename leaves no half-cleared store.
+      // The files are kept, in case Kafka has lost the state. One rename can't leave a half-cleared store.
       const aside = join(directory, SET_ASIDE);
       await rm(aside, { recursive: true, force: true });
       await rename(join(directory, FOLDER), aside);
       const outcome = `rebuilding it from Kafka; the damaged files are in ${aside}, which you can delete`;
-      log.warn({ directory }, wordingOf(directory, outcome).describe(error));
-      return open(wording, log);
+      log.warn({ directory }, errorTextsFor(directory, outcome).describe(error));
+      return open(texts, log);
     });
   } catch (error) {
-    throw refusal(wording, error);
+    throw openError(texts, error);
   }
 }
 
-async function open(wording: Wording, log: Logger | undefined): Promise<Disk> {
-  const level = await openLevel(join(wording.directory, FOLDER));
+async function open(texts: ErrorTexts, log: Logger | undefined): Promise<Disk> {
+  const level = await openLevel(join(texts.directory, FOLDER));
   try {
-    await upgradeFormat(level, wording.directory, log);
-    const database = new Database(level, await AcknowledgedFile.open(level.location), wording);
+    await upgradeFormat(level, texts.directory, log);
+    const database = new Database(level, await AcknowledgedFile.open(level.location), texts);
     return {
       store: (name) => storeIn(database, name),
       failed: database.failed,
@@ -67,17 +70,17 @@ async function open(wording: Wording, log: Logger | undefined): Promise<Disk> {
   }
 }
 
-function wordingOf(directory: string, wayOn: string): Wording {
+function errorTextsFor(directory: string, remedy: string): ErrorTexts {
   return {
     directory,
-    describe: (damage) => `the data directory ${directory} is damaged: ${damage.message}; ${wayOn}`,
+    describe: (damage) => `the data directory ${directory} is damaged: ${damage.message}; ${remedy}`,
   };
 }
 
-function refusal(wording: Wording, cause: unknown): SketchdError {
+function openError(texts: ErrorTexts, cause: unknown): SketchdError {
   if (cause instanceof SketchdError) return cause;
-  if (cause instanceof Damage) return new SketchdError("unreadable", wording.describe(cause), { cause });
-  const what = `the data directory ${wording.directory}`;
+  if (cause instanceof Damage) return new SketchdError("unreadable", texts.describe(cause), { cause });
+  const what = `the data directory ${texts.directory}`;
   const problem =
     (cause as { code?: string }).code === "LEVEL_LOCKED"
       ? `${what} is in use by another process; give each its own --data-dir`

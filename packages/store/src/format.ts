@@ -4,23 +4,23 @@ import { pb } from "@sketchd/proto";
 import { type Level, PAGE_BYTES, PAGE_ROWS } from "./leveldb/open.ts";
 import { withChecksum } from "./row-checksum.ts";
 
-// A store's keys have a zero byte, and these have none. They have no row checksum, so that any release can read them.
+// These keys can't clash with a store's, which contain a zero byte. They have no checksum, so any release can read
+// them.
 const FORMAT_KEY = "format";
-/** Present during a migration. Rows up to the key that it holds have their checksums, and later ones don't. */
+/** This row exists during a migration. Rows up to the key that it holds have their checksums, and later ones don't. */
 const MIGRATED_KEY = "migrated";
 
 const put = (key: string, value: Uint8Array) => ({ type: "put", key, value }) as const;
 
-/** Brings the directory to this release's format, and refuses one of a newer release. A crash may interrupt it. */
+/** Migrates the directory to this release's format, and refuses a newer one. It resumes safely after a crash. */
 export async function upgradeFormat(level: Level, directory: string, log: Logger | undefined): Promise<void> {
   const stored = await level.get(FORMAT_KEY);
   const version = stored && decodeVersioned(pb.DiskFormat, stored, `the data directory ${directory}`).version;
   if (version !== FORMAT_VERSION) {
     // The version rises before any row changes, so that an older release never takes a checksum for data.
     const format = put(FORMAT_KEY, pb.DiskFormat.encode({ version: FORMAT_VERSION }).finish());
-    await level.batch(version === 1 ? [format, put(MIGRATED_KEY, Buffer.alloc(0))] : [format], {
-      sync: true,
-    });
+    const rows = version === 1 ? [format, put(MIGRATED_KEY, Buffer.alloc(0))] : [format];
+    await level.batch(rows, { sync: true });
   }
   const migrated = await level.get(MIGRATED_KEY);
   if (!migrated) return;
@@ -30,7 +30,7 @@ export async function upgradeFormat(level: Level, directory: string, log: Logger
 
 async function addChecksums(level: Level, after: string): Promise<void> {
   for (let last = after; ;) {
-    // An iterator for each page, since one that stayed open would keep every old table on disk.
+    // Each page gets a new iterator, since one that stayed open would keep every old table file on disk.
     const iterator = level.iterator({ gt: last, highWaterMarkBytes: PAGE_BYTES });
     const page = await iterator.nextv(PAGE_ROWS).finally(() => iterator.close());
     if (page.length === 0) return level.del(MIGRATED_KEY, { sync: true });

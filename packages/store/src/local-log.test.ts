@@ -1,8 +1,8 @@
-import { SketchdError, positionAt } from "@sketchd/core";
+import { positionAt, SketchdError } from "@sketchd/core";
 import { tempDir } from "@sketchd/test/support";
 import { openDisk, openLocalLog } from "./index.ts";
 
-// What every Log must do is in test/ports. This is what the local one does besides.
+// The tests for every Log are in test/ports. These cover what is specific to the local one.
 
 const values = (...texts) => texts.map((text) => Buffer.from(text));
 

@@ -3,7 +3,7 @@
 //   record/{partition}/{offset, in 14 hex digits}   LocalRecord
 //   span/{partition}                                LocalSpan
 import { EventEmitter, once } from "node:events";
-import { Mutex } from "@sketchd/async";
+import { Batcher, Mutex } from "@sketchd/async";
 import {
   type Change,
   type Log,
@@ -22,17 +22,12 @@ const WAITING_BYTES_MAX = 256 * 1024 * 1024;
 const SLICE_BYTES_MAX = 4 * 1024 * 1024;
 const DELETES_PER_WRITE = 10_000;
 
+type Values = readonly Uint8Array[];
+
+/** The offsets [start, end) that a partition holds. */
 interface Span {
   readonly start: number;
   readonly end: number;
-}
-
-/** Appends that will go to disk in one write. */
-interface Group {
-  readonly values: Uint8Array[];
-  bytes: number;
-  /** Gives the offset of the first value. */
-  readonly written: Promise<number>;
 }
 
 /** The log of a standalone process. It must be the store's only user. */
@@ -55,7 +50,7 @@ export async function openLocalLog(store: Store): Promise<Log> {
     id: "",
     append: (id, values) => partition(id).append(values),
     read: (from, signal) => partition(from.partition).read(from.offset, signal),
-    // A local log shares its store with the table, so records that are missing mean damage, which reading refuses.
+    // A local log shares its disk with the table, so missing records mean damage, and `read` fails on them.
     findDiscontinuity: () => Promise.resolve(undefined),
     ends: (ids) => Promise.resolve(ids.map((id) => partition(id).end)),
     release: ({ partition: id, offset }) => partition(id).release(offset),
@@ -66,10 +61,16 @@ class Partition {
   readonly #store: Store;
   readonly #id: number;
   readonly #writes = new Mutex();
+  /** Group commit: concurrent appends share one synced write. */
+  readonly #appends = new Batcher((appends: readonly Values[]) => {
+    this.#waitingBytes = 0;
+    return this.#writes.runExclusive(() => this.#writeAppends(appends));
+  });
   readonly #events = new EventEmitter().setMaxListeners(0);
-  /** Changes only after the disk has, so that no reader sees a record that a crash could take back. */
+  /** Updated only after the write is synced, so that no reader sees a record that a crash could undo. */
   #span: Span;
-  #waiting: Group | undefined;
+  /** The size of the appends that wait for the next write. */
+  #waitingBytes = 0;
 
   constructor(store: Store, id: number, span: Span) {
     this.#store = store;
@@ -81,17 +82,12 @@ class Partition {
     return this.#span.end;
   }
 
-  async append(values: readonly Uint8Array[]): Promise<number> {
-    const group = (this.#waiting ??= this.#newGroup());
-    if (group.bytes >= WAITING_BYTES_MAX) {
+  async append(values: Values): Promise<number> {
+    if (this.#waitingBytes >= WAITING_BYTES_MAX) {
       throw new SketchdError("unavailable", "the data directory's disk can't keep up with the writes");
     }
-    for (const value of values) {
-      group.values.push(value);
-      group.bytes += value.length;
-    }
-    const count = group.values.length;
-    return (await group.written) + count;
+    for (const value of values) this.#waitingBytes += value.length;
+    return this.#appends.add(values);
   }
 
   async *read(from: number, signal: AbortSignal): AsyncIterable<LogSlice> {
@@ -116,25 +112,20 @@ class Partition {
     }
   }
 
-  /** The group gathers appends until the write before it is done. */
-  #newGroup(): Group {
-    const values: Uint8Array[] = [];
-    const written = this.#writes.runExclusive(async () => {
-      this.#waiting = undefined;
-      const { start, end } = this.#span;
-      const appendTime = Date.now();
-      const rows = values.map((value) => encodeLarge(pb.LocalRecord, { appendTime, value }, value.length));
-      const next = end + rows.length;
-      await this.#write(
-        rows.map((row, at) => [this.#key(end + at), row]),
-        { start, end: next },
-      );
-      const isSmall = rows.reduce((bytes, row) => bytes + row.length, 0) <= SLICE_BYTES_MAX;
-      const records = isSmall ? rows.map((row, at) => recordOf(end + at, row)) : undefined;
-      this.#events.emit("append", records && { records, next: positionAt(this.#id, next) });
-      return end;
-    });
-    return { values, bytes: 0, written };
+  /** Resolves with the offset after each append. */
+  async #writeAppends(appends: readonly Values[]): Promise<number[]> {
+    const { start, end } = this.#span;
+    const appendTime = Date.now();
+    const rows = appends
+      .flat()
+      .map((value) => encodeLarge(pb.LocalRecord, { appendTime, value }, value.length));
+    const changes = rows.map((row, at): Change => [this.#key(end + at), row]);
+    await this.#write(changes, { start, end: end + rows.length });
+    const isSmall = rows.reduce((bytes, row) => bytes + row.length, 0) <= SLICE_BYTES_MAX;
+    const records = isSmall ? rows.map((row, at) => recordOf(end + at, row)) : undefined;
+    this.#events.emit("append", records && { records, next: positionAt(this.#id, this.end) });
+    let next = end;
+    return appends.map((values) => (next += values.length));
   }
 
   async #write(changes: readonly Change[], span: Span): Promise<void> {
@@ -142,7 +133,7 @@ class Partition {
     this.#span = span;
   }
 
-  /** A reader that keeps up need not read back from the disk. Unset if it must, or if `signal` aborts. */
+  /** Gives a caught-up reader the next write from memory. Undefined if that write is large, or if `signal` aborts. */
   #nextWritten(signal: AbortSignal): Promise<LogSlice | undefined> {
     return once(this.#events, "append", { signal }).then(
       ([slice]) => slice as LogSlice | undefined,
@@ -150,24 +141,24 @@ class Partition {
     );
   }
 
-  /** One page only: a range left open while the reader works would keep released records on disk. */
+  /** Reads one page only: an iterator left open while the reader works would keep released records on disk. */
   async #slice(from: number): Promise<LogSlice> {
-    if (from < this.#span.start || from > this.end) throw this.#lacks(from);
+    if (from < this.#span.start || from > this.end) throw this.#missingRecord(from);
     for await (const page of this.#store.range(this.#key(from), this.#key(this.end))) {
       const records = page.map(([key, bytes], at) => {
-        if (key !== this.#key(from + at)) throw this.#lacks(from + at);
+        if (key !== this.#key(from + at)) throw this.#missingRecord(from + at);
         return recordOf(from + at, bytes);
       });
       return { records, next: positionAt(this.#id, from + records.length) };
     }
-    throw this.#lacks(from);
+    throw this.#missingRecord(from);
   }
 
   #key(offset: number): string {
     return `record/${this.#id}/${offset.toString(16).padStart(14, "0")}`;
   }
 
-  #lacks(offset: number): SketchdError {
+  #missingRecord(offset: number): SketchdError {
     const { start, end } = this.#span;
     const log = `partition ${this.#id} of the local log (offsets ${start} to ${end})`;
     return new SketchdError("unreadable", `${log} has no record at offset ${offset}`);

@@ -15,11 +15,11 @@ import { pb } from "@sketchd/proto";
 const OFFSET_KEY = "#offset";
 const FIRST_KEY = "A";
 
-/** What the tables opened on one shard share. */
+/** The state that all tables opened on one shard share. */
 interface Shard {
-  /** Openings and commits take turns, so an opening sees the outcome of any commit still on its way. */
-  readonly turns: Mutex;
-  /** The only table that may commit. */
+  /** Serializes opens and commits, so that an open sees the outcome of any commit in flight. */
+  readonly mutex: Mutex;
+  /** The table that was opened last. Earlier ones are fenced. */
   current?: Table;
 }
 
@@ -28,9 +28,9 @@ export function localTables(storeOf: (shard: number) => Store): OpenTable {
   const shards = new Map<number, Shard>();
   return async (lease) => {
     await lease.confirm();
-    const shard = shards.get(lease.partition) ?? { turns: new Mutex() };
+    const shard = shards.get(lease.partition) ?? { mutex: new Mutex() };
     shards.set(lease.partition, shard);
-    return shard.turns.runExclusive(async () => {
+    return shard.mutex.runExclusive(async () => {
       const store = storeOf(lease.partition);
       const [row] = await store.get([OFFSET_KEY]);
       const offset = row ? pb.LocalOffset.decode(row).offset : 0;
@@ -60,7 +60,7 @@ class LocalTable implements Table {
   }
 
   commit(changes: Iterable<Change>, position: Position): Promise<void> {
-    return this.#shard.turns.runExclusive(async () => {
+    return this.#shard.mutex.runExclusive(async () => {
       if (this.#shard.current !== this) {
         throw new SketchdError("unavailable", "the shard's table was closed, or opened again since");
       }
@@ -73,9 +73,8 @@ class LocalTable implements Table {
   }
 
   close(): Promise<void> {
-    return this.#shard.turns.runExclusive(() => {
+    return this.#shard.mutex.runExclusive(() => {
       if (this.#shard.current === this) this.#shard.current = undefined;
-      return Promise.resolve();
     });
   }
 }

@@ -2,7 +2,7 @@
 import { crc32 } from "@node-rs/crc32";
 
 const CHECKSUM_BYTES = 4;
-/** A native call costs as much as this many bytes do in JavaScript, and most of dedupe's rows are smaller. */
+/** A native call costs as much as checksumming this many bytes in JavaScript. Most of dedupe's rows are smaller. */
 const NATIVE_FROM_BYTES = 64;
 const CRC_TABLE = Int32Array.from({ length: 256 }, (_, byte) => {
   let crc = byte;
@@ -12,7 +12,7 @@ const CRC_TABLE = Int32Array.from({ length: 256 }, (_, byte) => {
 
 const scratch = new Uint8Array(1024 * 1024);
 
-/** The row is valid until the next call. */
+/** The returned row is valid only until the next call. */
 export function withChecksum(key: string, value: Uint8Array): Uint8Array {
   const { length } = value;
   const size = length + CHECKSUM_BYTES;
@@ -23,7 +23,7 @@ export function withChecksum(key: string, value: Uint8Array): Uint8Array {
   return row;
 }
 
-/** The row's value. Unset if the row fails its checksum. */
+/** Returns the row's value, or undefined if the row fails its checksum. */
 export function verifiedValue(key: string, row: Uint8Array): Uint8Array | undefined {
   const length = row.length - CHECKSUM_BYTES;
   if (length < 0) return undefined;

@@ -1,23 +1,16 @@
-import { once } from "node:events";
-import { SketchdError, type Lease, type Ownership } from "@sketchd/core";
+import { aborted, type Task, together } from "@sketchd/async";
+import { type Lease, type Ownership, SketchdError } from "@sketchd/core";
 
 /** Gives every partition to this process. The lock on the data directory is what keeps others out. */
 export function soleOwnership(partitions: number): Ownership {
   return {
     async run(work, signal) {
       if (signal.aborted) return;
-      const failure = new AbortController();
-      const ending = AbortSignal.any([signal, failure.signal]);
-      const errors: unknown[] = [];
-      const ended = once(ending, "abort");
-      const works = Array.from({ length: partitions }, (_, partition) =>
-        hold(partition, ending, work).catch((error: unknown) => {
-          errors.push(error);
-          failure.abort();
-        }),
-      );
-      await Promise.all([ended, ...works]);
-      if (errors.length > 0) throw errors[0];
+      const tasks = Array.from({ length: partitions }, (_, partition): Task => async (stopping) => {
+        await hold(partition, stopping, work);
+        await aborted(stopping);
+      });
+      await together(signal, tasks);
     },
   };
 }

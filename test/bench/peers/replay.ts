@@ -3,15 +3,15 @@ import { Readable } from "node:stream";
 import { setTimeout } from "node:timers/promises";
 import { Client } from "../../../packages/kafka/src/client/client.ts";
 import { Cluster } from "../../../packages/kafka/src/client/cluster.ts";
-import { check } from "../../../packages/kafka/src/client/errors.ts";
+import { produceOne } from "../../../packages/kafka/src/client/produce.ts";
 import { AT } from "../../../packages/kafka/src/records/layout.ts";
+import { fetchOnce } from "../../support/kafka/fetch.ts";
 import { sum } from "./meter.ts";
 import type { Context } from "./section.ts";
 import { PARTITIONS, type Topic } from "./topics.ts";
-import { fetchOnce } from "../../support/kafka/fetch.ts";
 
 const FETCH_BYTES = 2 * 1024 * 1024;
-/** For each partition. Waiting for every acknowledgement in turn would cap the rate. */
+/** The writers for each partition. A single one would wait for every acknowledgement, which caps the rate. */
 const WRITERS = 3;
 const LOG = { debug() {}, info() {}, warn: console.error, error: console.error };
 
@@ -25,14 +25,14 @@ async function* batchesOf(client: Client, partition: number): AsyncGenerator<Buf
       const batch = bytes.subarray(0, size);
       bytes = bytes.subarray(size);
       fetchOffset += batch.readInt32BE(AT.count);
-      // As a producer sends it. The checksum leaves this field out.
+      // A producer sends a base offset of zero. The checksum doesn't cover this field.
       batch.writeBigInt64BE(0n, AT.baseOffset);
       yield batch;
     }
   }
 }
 
-/** Reads all of `from` into memory, so that the load needs no fetch. What it gives sends that at `rate` events a second. */
+/** Reads all of `from` into memory, and returns a function that sends it to a topic at `rate` events a second. */
 export async function prepareReplay({ brokers }: Context, from: Topic) {
   const cluster = new Cluster(brokers, LOG);
   const partitions = await Promise.all(
@@ -55,9 +55,7 @@ async function replay(cluster: Cluster, partitions: Buffer[][], to: string, rate
         const earlyMs = startedAt + (1000 * sent * PARTITIONS) / rate - performance.now();
         sent += bytes.readInt32BE(AT.count);
         if (earlyMs > 0) await setTimeout(earlyMs);
-        const request = { transactionalId: null, topic: to, batches: [{ partition, bytes }] };
-        const { topics } = await writer.send(await writer.leader(partition), "Produce", request);
-        check(topics[0].partitions[0].errorCode);
+        await produceOne(writer, { partition, bytes });
       }
     }
     await Promise.all(Array.from({ length: WRITERS }, () => write(new Client(cluster, to))));

@@ -1,18 +1,18 @@
 import { setMaxListeners } from "node:events";
-import { onAbort, singleFlight, sleep } from "@sketchd/async";
+import { onAbort, retry, singleFlight } from "@sketchd/async";
 import { SketchdError } from "@sketchd/core";
 import { type Cluster, nameOf } from "./cluster.ts";
-import { isDenial, reasonOf, refusalOf } from "./errors.ts";
+import { KafkaError, kafkaErrorOf, reasonOf } from "./errors.ts";
 import { Connection } from "./kafkajs.ts";
 import type { Address, Api, Metadata, RequestOf, ResponseOf, Topic } from "./messages.ts";
-import { Mismatch } from "./security.ts";
+import { SecurityMismatch } from "./security.ts";
 
 export const REQUEST_TIMEOUT_MS = 5000;
-/** For calls that someone waits on: long enough to try again after one request that timed out. */
-export const BRIEFLY = { withinMs: REQUEST_TIMEOUT_MS + 1000 };
+/** For calls that a caller waits on: long enough to retry after one request has timed out. */
+export const SHORT_RETRY = { withinMs: REQUEST_TIMEOUT_MS + 1000 };
 
-const BACKOFF_MS = { first: 25, most: 1000 };
-/** A leader that moves or a coordinator that loads is routine, and passes sooner than this. */
+const BACKOFF_MS = { first: 25, longest: 1000 };
+/** Failures are not logged for this long, since a leader change or a loading coordinator is routine. */
 const QUIET_MS = 2000;
 const COORDINATOR_TYPES = { group: 0, transaction: 1 };
 
@@ -27,26 +27,26 @@ export function leaderOf({ id, leaders, epochs }: Topic, partition: number): Lea
   return { ...address, topicId: id, epoch: epochs[partition]! };
 }
 
-export interface Patience {
-  /** No attempt begins later than this. By default they go on until the client closes. */
+export interface RetryPolicy {
+  /** No attempt begins later than this. By default, attempts continue until the client closes. */
   readonly withinMs?: number;
-  /** Whether to try again after this error. By default, after any. */
-  readonly when?: (error: unknown) => boolean;
+  /** By default every failure is retried, since fresh metadata or an operator may fix it. */
+  readonly retryIf?: (error: unknown) => boolean;
 }
 
 /**
- * Connections for one job on one topic, opened as needed. A broker serves a connection's requests in turn, so
- * jobs that must not wait for one another each have a client. Closing it ends all that it is doing.
+ * The connections for one job on one topic, opened as needed. A broker serves a connection's requests in order, so jobs
+ * that must not block one another each have their own client. Closing a client fails its pending requests.
  */
 export class Client {
   readonly cluster: Cluster;
   readonly topic: string;
   readonly #closing = new AbortController();
   readonly #connections = new Map<string, Connection>();
-  #known: Topic | undefined;
+  #topicMetadata: Topic | undefined;
   #coordinator: Address | undefined;
 
-  /** It closes with the cluster, or when `signal` aborts. */
+  /** The client closes with the cluster, or when `signal` aborts. */
   constructor(cluster: Cluster, topic: string, signal?: AbortSignal) {
     this.cluster = cluster;
     this.topic = topic;
@@ -76,23 +76,23 @@ export class Client {
     try {
       return await connection.send(api, request, timeoutMs);
     } catch (error) {
-      if (!refusalOf(error) && !this.closed.aborted) this.cluster.avoid(broker);
+      if (!(error instanceof KafkaError) && !this.closed.aborted) this.cluster.markFailed(broker);
       throw error;
     }
   }
 
-  /** Asks afresh. */
+  /** Fetches the topic's metadata, and caches it. */
   readonly metadata: () => Promise<Metadata> = singleFlight(async () => {
-    const { guide } = this.cluster;
-    const metadata = await this.send(guide, "Metadata", { topic: this.topic });
-    this.cluster.learn(guide, metadata.brokers);
-    this.#known = metadata.topic;
+    const broker = this.cluster.metadataBroker;
+    const metadata = await this.send(broker, "Metadata", { topic: this.topic });
+    this.cluster.updateBrokers(broker, metadata.brokers);
+    this.#topicMetadata = metadata.topic;
     return metadata;
   });
 
-  /** The topic as it was last seen, if no attempt has failed since. */
+  /** The topic's cached metadata, or undefined if the topic doesn't exist. A failed attempt clears the cache. */
   async find(): Promise<Topic | undefined> {
-    return this.#known ?? (await this.metadata()).topic;
+    return this.#topicMetadata ?? (await this.metadata()).topic;
   }
 
   async describe(): Promise<Topic> {
@@ -105,43 +105,41 @@ export class Client {
     return leaderOf(await this.describe(), partition);
   }
 
-  /** Of the one group or transactional id that this client works for. */
+  /** The result is cached, so a client must serve only one consumer group or transactional id. */
   async coordinator(type: keyof typeof COORDINATOR_TYPES, id: string): Promise<Address> {
     if (this.#coordinator) return this.#coordinator;
     const request = { groupId: id, coordinatorType: COORDINATOR_TYPES[type] };
-    const { coordinator } = await this.send(this.cluster.guide, "GroupCoordinator", request);
+    const { coordinator } = await this.send(this.cluster.metadataBroker, "GroupCoordinator", request);
     return (this.#coordinator = coordinator);
   }
 
   /**
-   * Repeats `attempt`, with leaders and coordinator looked up anew, and rejects with `unavailable` on giving up.
-   * A SketchdError is final. `what` completes "Can't …".
+   * Retries `attempt`, looking up the leaders and the coordinator again each time. A SketchdError is passed on at once.
+   * Giving up rejects with "Can't `what`", which is always `unavailable` with `canRetry`: the caller may restore its
+   * state and start over even where this request must not be repeated.
    */
-  async retry<Result>(
+  retry<Result>(
     what: string,
     attempt: () => Promise<Result>,
-    patience: Patience = {},
+    { withinMs = Infinity, retryIf = () => true }: RetryPolicy = {},
   ): Promise<Result> {
-    const { withinMs = Infinity, when = (): boolean => true } = patience;
-    const startedAt = performance.now();
-    for (let backoffMs = BACKOFF_MS.first; ; backoffMs = Math.min(2 * backoffMs, BACKOFF_MS.most)) {
-      try {
-        return await attempt();
-      } catch (cause) {
-        if (cause instanceof SketchdError) throw cause;
-        this.#known = this.#coordinator = undefined;
-        const spentMs = performance.now() - startedAt;
-        const isHopeless = withinMs !== Infinity && needsMending(cause);
-        if (this.closed.aborted || isHopeless || spentMs + backoffMs > withinMs || !when(cause)) {
-          throw new SketchdError("unavailable", `Can't ${what}: ${reasonOf(cause)}`, { cause });
-        }
-        // Those who give up tell their caller instead.
-        if (withinMs === Infinity && (spentMs > QUIET_MS || needsMending(cause))) {
-          this.cluster.warn(`Can't ${what}, and will keep trying`, reasonOf(cause));
-        }
-      }
-      await sleep(backoffMs * (0.5 + Math.random() / 2), this.closed);
-    }
+    const isBounded = withinMs !== Infinity;
+    const classify = (cause: unknown): never => {
+      const isFinal = cause instanceof SketchdError;
+      if (!isFinal) this.#topicMetadata = this.#coordinator = undefined;
+      const canRetry = !isFinal && !(isBounded && needsOperator(cause)) && retryIf(cause);
+      throw new SketchdError("unavailable", reasonOf(cause), { cause, canRetry });
+    };
+    const onRetry = ({ cause, message }: SketchdError, elapsedMs: number): void => {
+      // A bounded retry reports to its caller instead.
+      if (isBounded || (elapsedMs <= QUIET_MS && !needsOperator(cause))) return;
+      this.cluster.warn(`Can't ${what}, and will keep trying`, message);
+    };
+    const options = { signal: this.closed, withinMs, backoffMs: BACKOFF_MS, onRetry };
+    return retry(() => attempt().catch(classify), options).catch(({ cause, message }: SketchdError) => {
+      if (cause instanceof SketchdError) throw cause;
+      throw new SketchdError("unavailable", `Can't ${what}: ${message}`, { cause });
+    });
   }
 
   close(): void {
@@ -150,7 +148,7 @@ export class Client {
   }
 }
 
-/** Waiting a moment won't help: someone has to change a setting or an ACL. */
-function needsMending(error: unknown): boolean {
-  return error instanceof Mismatch || isDenial(error);
+/** Whether the failure will last until someone changes a setting or an ACL. */
+function needsOperator(error: unknown): boolean {
+  return error instanceof SecurityMismatch || kafkaErrorOf(error)?.isDenied === true;
 }

@@ -5,17 +5,17 @@ import { Security, type SecuritySettings } from "./security.ts";
 
 const WARN_EVERY_MS = 30_000;
 
-/** What a process's clients share: where the brokers are and how to connect, the log, and the signal that ends them all. */
+/** What all clients of one Kafka cluster share: the brokers, the security settings, the logger and a close signal. */
 export class Cluster {
   readonly log: Logger;
   readonly security: Security;
-  /** Another region's. Nothing about it stops this process. */
+  /** Whether the cluster is another region's. A peer's failures never stop this process. */
   readonly isPeer: boolean;
   readonly seeds: readonly Address[];
   readonly #closing = new AbortController();
   readonly #warnedAt = new Map<string, number>();
   #brokers: readonly Address[];
-  #guide: Address;
+  #metadataBroker: Address;
 
   constructor(brokers: readonly string[], log: Logger, settings: SecuritySettings = {}, peer?: string) {
     this.isPeer = peer !== undefined;
@@ -25,7 +25,7 @@ export class Cluster {
     this.seeds = this.#brokers = brokers.map((broker) => parseAddress(broker, setting));
     if (!this.seeds[0])
       throw new SketchdError("bad_config", `${setting} is empty; list at least one host:port`);
-    this.#guide = this.seeds[0];
+    this.#metadataBroker = this.seeds[0];
     setMaxListeners(0, this.closed);
   }
 
@@ -33,25 +33,25 @@ export class Cluster {
     return this.#closing.signal;
   }
 
-  /** The broker to ask about the others. */
-  get guide(): Address {
-    return this.#guide;
+  /** The broker that gets the requests which any broker can answer, such as Metadata. */
+  get metadataBroker(): Address {
+    return this.#metadataBroker;
   }
 
-  /** Notes a broker that answered, and the ones it knows. The seeds stay, in case all of those move. */
-  learn(guide: Address, brokers: readonly Address[]): void {
-    this.#guide = guide;
+  /** Records a broker that responded, and the brokers that it listed. The seeds stay, in case all of those move. */
+  updateBrokers(responder: Address, brokers: readonly Address[]): void {
+    this.#metadataBroker = responder;
     this.#brokers = [...new Map([...brokers, ...this.seeds].map((one) => [nameOf(one), one])).values()];
   }
 
-  /** Turns to the next broker, unless another client that saw this one fail has done so. */
-  avoid(broker: Address): void {
-    if (nameOf(broker) !== nameOf(this.#guide)) return;
+  /** Moves on to the next metadata broker, unless another client that saw this one fail already has. */
+  markFailed(broker: Address): void {
+    if (nameOf(broker) !== nameOf(this.#metadataBroker)) return;
     const index = this.#brokers.findIndex((one) => nameOf(one) === nameOf(broker));
-    this.#guide = this.#brokers[(index + 1) % this.#brokers.length] ?? broker;
+    this.#metadataBroker = this.#brokers[(index + 1) % this.#brokers.length] ?? broker;
   }
 
-  /** Logs at most one line for each `subject` in a while. */
+  /** Logs at most one line for each `subject` every `WARN_EVERY_MS`. */
   warn(subject: string, detail: string): void {
     const now = performance.now();
     if (now - (this.#warnedAt.get(subject) ?? -Infinity) < WARN_EVERY_MS) return;

@@ -1,16 +1,16 @@
-// The requests that kafkajs has no codec for, or none with topic ids and leader epochs.
+// Codecs for the requests that kafkajs lacks, or has only in versions without topic ids and leader epochs.
 import Decoder from "kafkajs/src/protocol/decoder.js";
 import Encoder from "kafkajs/src/protocol/encoder.js";
 import type { Exchange } from "kafkajs/src/protocol/requests/index.js";
-import { check, UNKNOWN_TOPIC_OR_PARTITION } from "./errors.ts";
+import { check, ERRORS } from "./errors.ts";
 import type { Address, Api, Fetched, Metadata, Produce, RequestOf, ResponseOf } from "./messages.ts";
 
-/** How long a broker waits for its replicas: less than a request may take, so that its own error arrives. */
+/** How long a broker waits for its replicas. It is below the request timeout, so that the broker's error arrives. */
 export const REPLICATION_TIMEOUT_MS = 4000;
 
 const NO_REPLICA = -1;
 const ISOLATION = { readUncommitted: 0, readCommitted: 1 };
-/** In the compact encoding, a length is one more than what it counts. */
+/** The compact encoding stores a length plus one. */
 const COMPACT = { empty: 1, one: 2 };
 const NO_TAGGED_FIELDS = 0;
 
@@ -34,14 +34,14 @@ function codec<Name extends Api>(
 
 function encodeMetadata({ topic, withOperations = false }: RequestOf<"Metadata">): Encoder {
   return new Encoder()
-    .writeUVarInt(0) // the header's tagged fields
-    .writeUVarInt(2) // an array of one
+    .writeUVarInt(NO_TAGGED_FIELDS)
+    .writeUVarInt(COMPACT.one)
     .writeBuffer(Buffer.alloc(16)) // by name, not by id
     .writeUVarIntString(topic)
-    .writeUVarInt(0)
-    .writeBoolean(false) // never create it
+    .writeUVarInt(NO_TAGGED_FIELDS)
+    .writeBoolean(false) // no auto-creation
     .writeBoolean(withOperations)
-    .writeUVarInt(0);
+    .writeUVarInt(NO_TAGGED_FIELDS);
 }
 
 function decodeMetadata(bytes: Buffer): Metadata {
@@ -61,7 +61,7 @@ function decodeMetadata(bytes: Buffer): Metadata {
   decoder.forward(4 + 1); // controller id, an array of one
 
   const errorCode = decoder.readInt16();
-  if (errorCode !== UNKNOWN_TOPIC_OR_PARTITION) check(errorCode);
+  if (errorCode !== ERRORS.UNKNOWN_TOPIC_OR_PARTITION) check(errorCode);
   decoder.readUVarIntString(); // name
   const id = decoder.readBytes(16)?.toString("base64url") ?? "";
   decoder.forward(1); // is internal
@@ -79,19 +79,13 @@ function decodeMetadata(bytes: Buffer): Metadata {
   return { brokers: [...brokers.values()], topic, operations: decoder.readInt32() };
 }
 
-function encodeFetch({
-  topicId,
-  partition,
-  leaderEpoch,
-  offset,
-  maxWaitMs,
-  maxBytes,
-}: RequestOf<"Fetch">): Encoder {
+function encodeFetch(request: RequestOf<"Fetch">): Encoder {
+  const { topicId, partition, leaderEpoch, offset, maxWaitMs, maxBytes } = request;
   return new Encoder()
     .writeUVarInt(NO_TAGGED_FIELDS)
     .writeInt32(NO_REPLICA)
     .writeInt32(maxWaitMs)
-    .writeInt32(1) // the fewest bytes to wait for
+    .writeInt32(1) // min bytes
     .writeInt32(maxBytes)
     .writeInt8(ISOLATION.readCommitted)
     .writeInt32(0) // no fetch session
@@ -112,7 +106,7 @@ function encodeFetch({
     .writeUVarInt(NO_TAGGED_FIELDS);
 }
 
-/** The answer to a fetch of one partition, with its batches left where they are. */
+/** Decodes the response to a fetch of one partition. The record batches are not copied. */
 function decodeFetch(bytes: Buffer): Fetched & { clientSideThrottleTime: number } {
   const decoder = new Decoder(bytes);
   const readLength = (): number => Math.max(0, decoder.readUVarInt() - 1);
@@ -161,12 +155,8 @@ function decodeListOffsets(bytes: Buffer): ResponseOf<"ListOffsets"> {
   return { clientSideThrottleTime, partitions };
 }
 
-function encodeEpochEnd({
-  topic,
-  partition,
-  leaderEpoch,
-  epoch,
-}: RequestOf<"OffsetForLeaderEpoch">): Encoder {
+function encodeEpochEnd(request: RequestOf<"OffsetForLeaderEpoch">): Encoder {
+  const { topic, partition, leaderEpoch, epoch } = request;
   return new Encoder()
     .writeInt32(NO_REPLICA)
     .writeInt32(1)
@@ -187,18 +177,18 @@ function decodeEpochEnd(bytes: Buffer): ResponseOf<"OffsetForLeaderEpoch"> {
   return { epoch: decoder.readInt32(), offset: Number(decoder.readInt64()) };
 }
 
-/** Takes finished batches: kafkajs would copy each record several times, and checksum it in JavaScript. */
+/** Takes encoded batches, because kafkajs would copy each record several times and checksum it in JavaScript. */
 export function encodeProduce({ transactionalId, topic, batches }: Produce): Buffer[] {
   const head = new Encoder()
     .writeString(transactionalId)
-    .writeInt16(-1) // acks from all replicas in sync
+    .writeInt16(-1) // acks=all
     .writeInt32(REPLICATION_TIMEOUT_MS)
     .writeInt32(1)
     .writeString(topic)
     .writeInt32(batches.length);
-  const labelled = batches.flatMap(({ partition, bytes }) => [
+  const parts = batches.flatMap(({ partition, bytes }) => [
     new Encoder(8).writeInt32(partition).writeInt32(bytes.length).buffer,
     bytes,
   ]);
-  return [head.buffer, ...labelled];
+  return [head.buffer, ...parts];
 }

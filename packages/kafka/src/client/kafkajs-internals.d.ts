@@ -38,7 +38,7 @@ declare module "kafkajs/src/consumer/assignerProtocol.js" {
 }
 
 declare module "kafkajs/src/protocol/error.js" {
-  const errors: { createErrorFromCode(code: number): Error };
+  const errors: { createErrorFromCode(code: number): Error & { code: number; type: string } };
   export default errors;
 }
 

@@ -1,7 +1,7 @@
 // A connection that takes its SASL authenticators and most protocol codecs from kafkajs.
 //
-// Its consumer, producer and admin client are left out. They retry on timers that nothing can cancel, rejoin
-// groups and renew producer epochs unasked, and build an object for every record that they fetch.
+// kafkajs's consumer, producer and admin client are not used. They retry on timers that nothing can cancel, rejoin
+// groups and renew producer epochs on their own, and build an object for every record that they fetch.
 import { sleep } from "@sketchd/async";
 import { type Logger, messageOf } from "@sketchd/core";
 import plain from "kafkajs/src/broker/saslAuthenticator/plain.js";
@@ -9,50 +9,48 @@ import scram256 from "kafkajs/src/broker/saslAuthenticator/scram256.js";
 import scram512 from "kafkajs/src/broker/saslAuthenticator/scram512.js";
 import assignerProtocol from "kafkajs/src/consumer/assignerProtocol.js";
 import protocol, { type Exchange } from "kafkajs/src/protocol/requests/index.js";
+import { BrokerSocket } from "./broker-socket.ts";
 import { encodeProduce, fetch, listOffsets, metadata, offsetForLeaderEpoch } from "./codecs.ts";
-import { check, refusalOf } from "./errors.ts";
+import { check, ERRORS, KafkaError } from "./errors.ts";
 import type { Address, Api, RequestOf, ResponseOf } from "./messages.ts";
-import { Mismatch, type Sasl, type Security } from "./security.ts";
-import { Wire } from "./wire.ts";
+import { type Sasl, type Security, SecurityMismatch } from "./security.ts";
 
 export const { MemberAssignment, MemberMetadata } = assignerProtocol;
 
-const UNSUPPORTED_SASL_MECHANISM = 33;
-const ILLEGAL_SASL_STATE = 34;
-const SASL_AUTHENTICATION_FAILED = 58;
-
 const AUTHENTICATORS = { plain, "scram-sha-256": scram256, "scram-sha-512": scram512 };
-/** A broker hangs up on a request that it reads after the SASL session's end. The rest is for those under way. */
+/** A broker disconnects once a SASL session has expired. The rest of the session is left for requests in flight. */
 const SESSION_SHARE_USED = 0.8;
 
-interface Surroundings {
+interface ConnectionOptions {
   readonly security: Security;
   readonly log: Logger;
   /** Closes the connection. */
   readonly signal: AbortSignal;
 }
 
-/** Requests to one broker, which answers them one at a time. Once broken it stays so. */
+/** An authenticated connection to one broker. A broken connection is never reopened. */
 export class Connection {
-  readonly #wire: Wire;
+  readonly #socket: BrokerSocket;
   readonly #signal: AbortSignal;
   readonly #ready: Promise<unknown>;
-  /** Of the requests in flight. They time silence, so that a slow link can still bring a large fetch. */
+  /** The timeouts of the requests in flight. Any received byte restarts them, so a large fetch survives a slow link. */
   readonly #timers = new Set<NodeJS.Timeout>();
   #usableUntil = Infinity;
   #throttledUntil = 0;
   #isRetired = false;
 
-  constructor(address: Address, surroundings: Surroundings) {
-    const { security, signal } = surroundings;
+  constructor(address: Address, options: ConnectionOptions) {
+    const { security, signal } = options;
     const { sasl } = security;
     this.#signal = signal;
-    this.#wire = new Wire(address, security, signal, () => this.#timers.forEach((timer) => timer.refresh()));
-    this.#ready = this.#wire.connected.then(() => sasl && this.#logIn(sasl, address, surroundings));
+    this.#socket = new BrokerSocket(address, security, signal, () =>
+      this.#timers.forEach((timer) => timer.refresh()),
+    );
+    this.#ready = this.#socket.connected.then(() => sasl && this.#logIn(sasl, address, options));
   }
 
   get usable(): boolean {
-    return this.#wire.isOpen && performance.now() < this.#usableUntil;
+    return this.#socket.isOpen && performance.now() < this.#usableUntil;
   }
 
   async send<Name extends Api>(
@@ -62,17 +60,16 @@ export class Connection {
   ): Promise<ResponseOf<Name>> {
     // A client over its quota is told how long the broker will ignore it (KIP-219).
     const throttleMs = Math.min(this.#throttledUntil - performance.now(), timeoutMs);
-    const timer = setTimeout(
-      () => this.#wire.close(new Error(`no answer in ${timeoutMs / 1000} s`)),
-      timeoutMs,
-    );
+    const timeOut = (): Error => this.#socket.close(new Error(`no answer in ${timeoutMs / 1000} s`));
+    const timer = setTimeout(timeOut, timeoutMs);
     this.#timers.add(timer);
     try {
       await this.#ready;
       if (throttleMs > 0) await sleep(throttleMs, this.#signal);
       return await this.#exchange(api, request);
     } catch (error) {
-      throw refusalOf(error) ? error : this.#wire.close(new Error(messageOf(error)));
+      if (isProtocolError(error)) throw new KafkaError(error);
+      throw this.#socket.close(new Error(messageOf(error)));
     } finally {
       clearTimeout(timer);
       this.#timers.delete(timer);
@@ -80,34 +77,33 @@ export class Connection {
     }
   }
 
-  /** Closes it once the requests in flight have their answers. */
+  /** Closes the connection once the requests in flight have their responses. */
   retire(): void {
     this.#isRetired = true;
-    if (this.#timers.size === 0) this.#wire.close(new Error("the connection was replaced"));
+    if (this.#timers.size === 0) this.#socket.close(new Error("the connection was replaced"));
   }
 
   async #exchange<Name extends Api>(api: Name, fields: RequestOf<Name>): Promise<ResponseOf<Name>> {
     const { request, response } = EXCHANGES[api](fields);
     const encoded = await request.encode();
     const body = Array.isArray(encoded) ? encoded : [encoded.buffer];
-    const decoded = await response.decode(
-      await this.#wire.exchange(request.apiKey, request.apiVersion, body),
-    );
+    const bytes = await this.#socket.exchange(request.apiKey, request.apiVersion, body);
+    const decoded = await response.decode(bytes);
     const { clientSideThrottleTime = 0 } = decoded as { clientSideThrottleTime?: number };
     if (clientSideThrottleTime > 0) this.#throttledUntil = performance.now() + clientSideThrottleTime;
     return response.parse(decoded);
   }
 
-  /** Once only. Logging in again would have to wait for the requests in flight, so a new connection does that. */
-  async #logIn(sasl: Sasl, address: Address, { security, log }: Surroundings): Promise<void> {
+  /** Runs once. Reauthenticating would have to wait for the requests in flight, so a new connection is used instead. */
+  async #logIn(sasl: Sasl, address: Address, { security, log }: ConnectionOptions): Promise<void> {
     const setting = `${security.section}.sasl`;
     const refuse = (problem: string): never => {
-      throw this.#wire.close(new Mismatch(problem));
+      throw this.#socket.close(new SecurityMismatch(problem));
     };
     const mechanism = sasl.mechanism.toUpperCase();
     const { errorCode, enabledMechanisms } = await this.#exchange("SaslHandshake", { mechanism });
-    if (errorCode === ILLEGAL_SASL_STATE) refuse(`the port has no SASL; remove ${setting}`);
-    if (errorCode === UNSUPPORTED_SASL_MECHANISM) {
+    if (errorCode === ERRORS.ILLEGAL_SASL_STATE) refuse(`the port has no SASL; remove ${setting}`);
+    if (errorCode === ERRORS.UNSUPPORTED_SASL_MECHANISM) {
       const offered = enabledMechanisms.join(", ").toLowerCase();
       refuse(`${setting}.mechanism is ${sasl.mechanism}, and the port takes only ${offered}`);
     }
@@ -119,7 +115,7 @@ export class Connection {
       saslAuthenticate: async ({ request, response }) => {
         const sentAt = performance.now();
         const answer = await this.#exchange("SaslAuthenticate", { authBytes: await request.encode() });
-        if (answer.errorCode === SASL_AUTHENTICATION_FAILED)
+        if (answer.errorCode === ERRORS.SASL_AUTHENTICATION_FAILED)
           refuse(`it refuses the username or password in ${setting} (${mechanism})`);
         check(answer.errorCode);
         const sessionMs = Number(answer.sessionLifetimeMs);
@@ -129,6 +125,11 @@ export class Connection {
     });
     await authenticator.authenticate();
   }
+}
+
+/** An error code from a broker, whether kafkajs's codecs threw it or sketchd's own did. */
+function isProtocolError(error: unknown): error is Error & { code: number; type: string } {
+  return error instanceof Error && "type" in error;
 }
 
 function loggerFor(log: Logger): object {
@@ -142,34 +143,38 @@ const unchecked = (decoded: unknown): unknown => decoded;
 
 /** Kafka 4 accepts all these versions, so none is negotiated. */
 const EXCHANGES: { [Name in Api]: ExchangeFor<RequestOf<Name>> } = {
-  SaslHandshake: stock("SaslHandshake", 1, { parse: unchecked }),
-  SaslAuthenticate: stock("SaslAuthenticate", 1, { parse: unchecked }),
+  SaslHandshake: kafkajsCodec("SaslHandshake", 1, { parse: unchecked }),
+  SaslAuthenticate: kafkajsCodec("SaslAuthenticate", 1, { parse: unchecked }),
   Metadata: metadata,
-  GroupCoordinator: stock("GroupCoordinator", 2),
+  GroupCoordinator: kafkajsCodec("GroupCoordinator", 2),
   Fetch: fetch,
   Produce: (produce) => {
-    const { request, response } = stock("Produce", 7, { parse: unchecked })({});
+    const { request, response } = kafkajsCodec("Produce", 7, { parse: unchecked })({});
     return { request: { ...request, encode: () => encodeProduce(produce) }, response };
   },
   ListOffsets: listOffsets,
   OffsetForLeaderEpoch: offsetForLeaderEpoch,
-  DeleteRecords: stock("DeleteRecords", 1, { parse: unchecked }),
-  JoinGroup: stock("JoinGroup", 5, { parse: unchecked }),
-  SyncGroup: stock("SyncGroup", 3),
-  Heartbeat: stock("Heartbeat", 3),
-  LeaveGroup: stock("LeaveGroup", 3),
-  OffsetCommit: stock("OffsetCommit", 5, { parse: unchecked }),
-  OffsetFetch: stock("OffsetFetch", 4),
-  DescribeGroups: stock("DescribeGroups", 2),
-  InitProducerId: stock("InitProducerId", 1),
-  AddPartitionsToTxn: stock("AddPartitionsToTxn", 1),
-  EndTxn: stock("EndTxn", 1),
-  CreateTopics: stock("CreateTopics", 3, { parse: unchecked }),
-  DescribeConfigs: stock("DescribeConfigs", 2),
+  DeleteRecords: kafkajsCodec("DeleteRecords", 1, { parse: unchecked }),
+  JoinGroup: kafkajsCodec("JoinGroup", 5, { parse: unchecked }),
+  SyncGroup: kafkajsCodec("SyncGroup", 3),
+  Heartbeat: kafkajsCodec("Heartbeat", 3),
+  LeaveGroup: kafkajsCodec("LeaveGroup", 3),
+  OffsetCommit: kafkajsCodec("OffsetCommit", 5, { parse: unchecked }),
+  OffsetFetch: kafkajsCodec("OffsetFetch", 4),
+  DescribeGroups: kafkajsCodec("DescribeGroups", 2),
+  InitProducerId: kafkajsCodec("InitProducerId", 1),
+  AddPartitionsToTxn: kafkajsCodec("AddPartitionsToTxn", 1),
+  EndTxn: kafkajsCodec("EndTxn", 1),
+  CreateTopics: kafkajsCodec("CreateTopics", 3, { parse: unchecked }),
+  DescribeConfigs: kafkajsCodec("DescribeConfigs", 2),
 };
 
-/** kafkajs's own codec. Its `parse` throws at the first error code; where that is replaced, the caller checks. */
-function stock(api: Api, version: number, changes?: Partial<Exchange["response"]>): ExchangeFor<object> {
+/** kafkajs's `parse` throws at the first error code. Where `changes` replaces it, the caller checks the codes. */
+function kafkajsCodec(
+  api: Api,
+  version: number,
+  changes?: Partial<Exchange["response"]>,
+): ExchangeFor<object> {
   const build = protocol.requests[api].protocol({ version });
   return (fields) => {
     const { request, response } = build(fields);

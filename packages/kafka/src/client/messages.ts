@@ -1,4 +1,4 @@
-/** The Kafka requests that sketchd sends, in the shapes that their codecs give them. kafkajs gives 64-bit numbers as text. */
+/** The requests that sketchd sends, and their responses. kafkajs represents 64-bit numbers as strings. */
 export interface Messages {
   SaslHandshake: Message<{ mechanism: string }, { errorCode: number; enabledMechanisms: string[] }>;
   SaslAuthenticate: Message<
@@ -9,24 +9,24 @@ export interface Messages {
   Metadata: Message<{ topic: string; withOperations?: boolean }, Metadata>;
   GroupCoordinator: Message<{ groupId: string; coordinatorType: number }, { coordinator: Address }>;
 
-  Fetch: Message<Led & { topicId: string; offset: number; maxWaitMs: number; maxBytes: number }, Fetched>;
-  Produce: Message<
-    Produce,
-    { topics: { partitions: { partition: number; errorCode: number; baseOffset: string }[] }[] }
-  >;
+  Fetch: Message<FetchRequest, Fetched>;
+  Produce: Message<Produce, { topics: { partitions: (PartitionResult & { baseOffset: string })[] }[] }>;
   ListOffsets: Message<
-    { topic: string; timestamp: number; partitions: readonly Led[] },
-    { clientSideThrottleTime: number; partitions: (Listed & { partition: number; errorCode: number })[] }
+    { topic: string; timestamp: number; partitions: readonly PartitionEpoch[] },
+    { clientSideThrottleTime: number; partitions: (PartitionResult & ListedOffset)[] }
   >;
-  /** The latest epoch that the leader has up to the one asked for, and the offset at which it ends. */
-  OffsetForLeaderEpoch: Message<Led & { topic: string; epoch: number }, { epoch: number; offset: number }>;
+  /** Returns the leader's latest epoch that is no later than `epoch`, and that epoch's end offset. */
+  OffsetForLeaderEpoch: Message<
+    PartitionEpoch & { topic: string; epoch: number },
+    { epoch: number; offset: number }
+  >;
   DeleteRecords: Message<
     { timeout: number } & Topics<{ offset: number }>,
     { topics: [{ partitions: [{ errorCode: number }] }] }
   >;
 
   JoinGroup: Message<
-    Omit<Member, "groupGenerationId"> & {
+    MemberId & {
       sessionTimeout: number;
       rebalanceTimeout: number;
       protocolType: string;
@@ -35,17 +35,17 @@ export interface Messages {
     Joined
   >;
   SyncGroup: Message<
-    Omit<Member, "groupGenerationId"> & {
+    MemberId & {
       generationId: number;
       groupAssignment: { memberId: string; memberAssignment: Buffer }[];
     },
     { memberAssignment: Buffer }
   >;
   Heartbeat: Message<Member, unknown>;
-  LeaveGroup: Message<Omit<Member, "groupGenerationId">, unknown>;
+  LeaveGroup: Message<MemberId, unknown>;
   OffsetCommit: Message<
     Member & Topics<{ offset: number; metadata: string }>,
-    { responses: { partitions: { partition: number; errorCode: number }[] }[] }
+    { responses: { partitions: PartitionResult[] }[] }
   >;
   OffsetFetch: Message<
     { groupId: string; topics: [] },
@@ -86,14 +86,17 @@ interface Topics<Fields> {
   topics: [{ topic: string; partitions: ({ partition: number } & Fields)[] }];
 }
 
-/** A partition, and the epoch of the leader that is asked. A broker that has another epoch refuses. */
-export interface Led {
+type FetchRequest = PartitionEpoch & { topicId: string; offset: number; maxWaitMs: number; maxBytes: number };
+type PartitionResult = { partition: number; errorCode: number };
+
+/** A partition and its current leader epoch. A broker with another epoch rejects the request. */
+export interface PartitionEpoch {
   readonly partition: number;
   readonly leaderEpoch: number;
 }
 
 /** A record that ListOffsets found. All three are -1 if there is none. */
-export interface Listed {
+export interface ListedOffset {
   readonly offset: number;
   readonly timestamp: number;
   readonly epoch: number;
@@ -106,15 +109,15 @@ export interface Address {
 
 export interface Metadata {
   readonly brokers: readonly Address[];
-  /** Missing if there is no such topic. */
+  /** Undefined if the topic doesn't exist. */
   readonly topic: Topic | undefined;
-  /** If asked for, a bit for each operation that this user may do on the topic, even one that is missing. */
+  /** With `withOperations`, a bit for each operation that this user is authorized for, even on a missing topic. */
   readonly operations: number;
 }
 
 export interface Topic {
   readonly id: string;
-  /** By partition. One may have no leader for a while. */
+  /** The leaders, by partition. A partition may have none for a while. */
   readonly leaders: readonly (Address | undefined)[];
   /** The leader epochs, by partition. */
   readonly epochs: readonly number[];
@@ -129,13 +132,21 @@ export interface Fetched {
 export interface Produce {
   readonly transactionalId: string | null;
   readonly topic: string;
-  /** At most one for each partition. */
-  readonly batches: readonly { readonly partition: number; readonly bytes: Buffer }[];
+  /** At most one batch for each partition. */
+  readonly batches: readonly PartitionData[];
 }
 
-export interface Member {
+export interface PartitionData {
+  readonly partition: number;
+  readonly bytes: Buffer;
+}
+
+interface MemberId {
   readonly groupId: string;
   readonly memberId: string;
+}
+
+export interface Member extends MemberId {
   readonly groupGenerationId: number;
 }
 

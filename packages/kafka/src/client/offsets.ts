@@ -1,16 +1,16 @@
-import { UNKNOWN_EPOCH } from "@sketchd/core";
-import { type Client, type Leader, leaderOf } from "./client.ts";
+import { listAt, UNKNOWN_EPOCH } from "@sketchd/core";
+import { type Client, leaderOf } from "./client.ts";
 import { nameOf } from "./cluster.ts";
-import { check, UNKNOWN_TOPIC_OR_PARTITION } from "./errors.ts";
-import type { Led, Listed, Topic } from "./messages.ts";
+import { check, ERRORS } from "./errors.ts";
+import type { ListedOffset, PartitionEpoch, Topic } from "./messages.ts";
 
-/** In place of a timestamp: the high watermark, and the first offset that is kept. */
+/** Special timestamps that ask for the high watermark and the log start offset. */
 export const END = -1;
 export const START = -2;
 
 /**
- * For each partition, the first record at or after `timestamp`. It takes one request for each leader.
- * It fails if any of them knows the partition `absent`, which shows that the topic grew without a request more.
+ * Finds each partition's first record at or after `timestamp`, with one request for each leader. It fails if a leader
+ * knows the partition `absent`, which detects added partitions without a Metadata request.
  */
 export async function listOffsets(
   client: Client,
@@ -18,26 +18,22 @@ export async function listOffsets(
   partitions: readonly number[],
   timestamp: number,
   absent?: number,
-): Promise<Listed[]> {
+): Promise<ListedOffset[]> {
   const probe = absent === undefined ? [] : [{ partition: absent, leaderEpoch: UNKNOWN_EPOCH }];
-  const byLeader = new Map<string, { leader: Leader; led: Led[] }>();
+  const byLeader = new Map<string, PartitionEpoch[]>();
   for (const partition of new Set(partitions)) {
     const leader = leaderOf(topic, partition);
-    const share = byLeader.get(nameOf(leader)) ?? { leader, led: [...probe] };
-    share.led.push({ partition, leaderEpoch: leader.epoch });
-    byLeader.set(nameOf(leader), share);
+    listAt(byLeader, nameOf(leader)).push({ partition, leaderEpoch: leader.epoch });
   }
 
-  const found = new Map<number, Listed>();
-  const ask = async ({ leader, led }: { leader: Leader; led: Led[] }): Promise<void> => {
-    const answer = await client.send(leader, "ListOffsets", {
-      topic: client.topic,
-      timestamp,
-      partitions: led,
-    });
-    for (const { partition, errorCode, ...listed } of answer.partitions) {
+  const found = new Map<number, ListedOffset>();
+  const ask = async (led: PartitionEpoch[]): Promise<void> => {
+    const request = { topic: client.topic, timestamp, partitions: [...probe, ...led] };
+    const response = await client.send(leaderOf(topic, led[0]!.partition), "ListOffsets", request);
+    for (const { partition, errorCode, ...listed } of response.partitions) {
       if (partition !== absent) check(errorCode);
-      else if (errorCode !== UNKNOWN_TOPIC_OR_PARTITION) throw new Error("the topic has new partitions");
+      else if (errorCode !== ERRORS.UNKNOWN_TOPIC_OR_PARTITION)
+        throw new Error("the topic has new partitions");
       found.set(partition, listed);
     }
   };
@@ -45,7 +41,7 @@ export async function listOffsets(
   return partitions.map((partition) => found.get(partition)!);
 }
 
-export async function recordAt(client: Client, partition: number, timestamp: number): Promise<Listed> {
+export async function recordAt(client: Client, partition: number, timestamp: number): Promise<ListedOffset> {
   const [listed] = await listOffsets(client, await client.describe(), [partition], timestamp);
   return listed!;
 }
@@ -54,7 +50,7 @@ export async function offsetAt(client: Client, partition: number, timestamp: num
   return (await recordAt(client, partition, timestamp)).offset;
 }
 
-/** ListOffsets names a topic and not its id, so its answers count only if the id is the same afterwards. */
+/** ListOffsets takes a topic's name and not its id, so its results are valid only if the id is unchanged afterwards. */
 export async function confirmTopic(client: Client, { id }: Pick<Topic, "id">): Promise<void> {
   const { topic } = await client.metadata();
   if (topic?.id !== id) throw new Error("the topic was deleted meanwhile");

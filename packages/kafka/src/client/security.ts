@@ -1,4 +1,4 @@
-// How the connections to one cluster are secured, and what their failures say about the settings.
+// TLS and SASL settings for one cluster, and the diagnosis of connection failures that wrong settings cause.
 import { connect, isIP, type OnReadOpts, type Socket } from "node:net";
 import { connect as connectTls, createSecureContext, type SecureContext, TLSSocket } from "node:tls";
 import { messageOf } from "@sketchd/core";
@@ -11,13 +11,13 @@ export interface Sasl {
 }
 
 export interface SecuritySettings {
-  /** In PEM. With no `ca`, Node's own authorities are trusted. */
+  /** PEM contents. With no `ca`, Node's own certificate authorities are trusted. */
   readonly ssl?: Readonly<Partial<Record<"ca" | "cert" | "key", string | Buffer>>> | undefined;
   readonly sasl?: Sasl | undefined;
 }
 
-/** The settings and the broker disagree. That stops a start; a running process waits for someone to mend it. */
-export class Mismatch extends Error {}
+/** The security settings don't match the broker's. That fails a start; a running process retries until it is fixed. */
+export class SecurityMismatch extends Error {}
 
 const TLS_ALERT = Buffer.from([0x15, 0x03]);
 const HANG_UPS = ["ECONNRESET", "EPIPE"];
@@ -43,28 +43,28 @@ export class Security {
   }
 
   /** A TLS port answers plain text with an alert, which would pass for the start of a huge response. */
-  checkFirstBytes(bytes: Buffer): Mismatch | undefined {
+  checkFirstBytes(bytes: Buffer): SecurityMismatch | undefined {
     if (this.#tls || !bytes.subarray(0, TLS_ALERT.length).equals(TLS_ALERT)) return undefined;
-    return new Mismatch(`the port speaks TLS; set ${this.section}.ssl`);
+    return new SecurityMismatch(`the port speaks TLS; set ${this.section}.ssl`);
   }
 
-  /** For a socket that ended, or failed with `error`, before any answer. Unset if the settings play no part. */
+  /** Explains why a socket ended or failed before any response. Undefined if the settings can't be the cause. */
   explain(socket: Socket, error?: NodeJS.ErrnoException): Error | undefined {
     const { section } = this;
     const code = error?.code ?? "";
     if (code === "ERR_TLS_CERT_ALTNAME_INVALID")
-      return new Mismatch(`its certificate is for another host (${messageOf(error).trim()})`);
+      return new SecurityMismatch(`its certificate is for another host (${messageOf(error).trim()})`);
     if (socket instanceof TLSSocket && socket.authorizationError) {
       const fix = `${section}.ssl.ca names the authority to trust`;
-      return new Mismatch(`its certificate is not trusted (${messageOf(error)}); ${fix}`);
+      return new SecurityMismatch(`its certificate is not trusted (${messageOf(error)}); ${fix}`);
     }
     if (/^ERR_SSL_.*ALERT.*(CERTIFICATE|UNKNOWN_CA)/.test(code)) {
       const fix = `set ${section}.ssl.cert and key`;
-      return new Mismatch(`it wants a client certificate that it trusts (${code}); ${fix}`);
+      return new SecurityMismatch(`it wants a client certificate that it trusts (${code}); ${fix}`);
     }
     if (error && !HANG_UPS.includes(code)) return undefined;
 
-    // A broker that is stopping does the same, and so does a proxy with none behind it: these are no Mismatch.
+    // A stopping broker also hangs up, and so does a proxy with no broker behind it, so these are not mismatches.
     if (socket instanceof TLSSocket && !socket.authorized)
       return new Error(`it hung up during the TLS handshake; if the port has no TLS, remove ${section}.ssl`);
     const wanted = [

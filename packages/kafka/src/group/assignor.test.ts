@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { assign, type Claims } from "./assignor.ts";
+import { assign, type MemberPartitions } from "./assignor.ts";
 
 const SEEDED = { seed: 1, numRuns: 1000 };
 const upTo = (count: number) => [...Array(count).keys()];
@@ -21,7 +21,7 @@ const groups = fc
     })),
   }));
 
-const nextRound = (shares: number[][], count: number) =>
+const nextRebalance = (shares: number[][], count: number) =>
   assign(
     shares.map((owned) => ({ owned, former: owned })),
     count,
@@ -31,7 +31,7 @@ test("never gives a partition to one member while another claims it, even if cla
   const partitions = fc.uniqueArray(fc.nat(12));
   const members = fc.array(fc.record({ owned: partitions, former: partitions }), { minLength: 1 });
   fc.assert(
-    fc.property(members, fc.nat(12), (members: Claims[], count) => {
+    fc.property(members, fc.nat(12), (members: MemberPartitions[], count) => {
       const shares = assign(members, count);
       expect(new Set(shares.flat()).size).toBe(shares.flat().length);
       shares.forEach((share, index) => {
@@ -43,16 +43,16 @@ test("never gives a partition to one member while another claims it, even if cla
   );
 });
 
-test("is complete and even after a second round, which takes nothing away, and then stays put", () => {
+test("is complete and even after a second rebalance, which takes nothing away, and then stays put", () => {
   fc.assert(
     fc.property(groups, ({ members, count }) => {
       const first = assign(members, count);
-      const second = nextRound(first, count);
+      const second = nextRebalance(first, count);
       expect(ascending(second.flat())).toEqual(upTo(count));
       const sizes = second.map((share) => share.length);
       expect(Math.max(...sizes) - Math.min(...sizes)).toBeLessThanOrEqual(1);
       first.forEach((share, index) => expect(second[index]).toEqual(expect.arrayContaining(share)));
-      expect(nextRound(second, count)).toEqual(second.map(ascending));
+      expect(nextRebalance(second, count)).toEqual(second.map(ascending));
     }),
     SEEDED,
   );
@@ -73,7 +73,7 @@ test("revokes no more than an even share requires", () => {
   );
 });
 
-test("gives members their former partitions back after all have lapsed", () => {
+test("gives members their former partitions back after all sessions have expired", () => {
   const formers = [[3], [4, 0], [1, 2]];
   const members = formers.map((former) => ({ owned: [], former }));
   expect(assign(members, 5)).toEqual(formers);

@@ -1,16 +1,16 @@
-export interface Claims {
+export interface MemberPartitions {
   /** Partitions that the member still works on. */
   readonly owned: readonly number[];
-  /** Partitions that it would like back. */
+  /** The member's previous assignment, which it gets back where possible. */
   readonly former: readonly number[];
 }
 
 /**
- * Shares partitions evenly and moves as few as it can; the result has one list for each member, in order.
- * A partition that must move goes to nobody in this round. Its owner sees it missing, lets go and joins again,
- * and the next round hands it out. So no partition is given to one member while another works on it.
+ * A cooperative sticky assignor: it balances partitions and moves as few as it can. Returns one list for each member,
+ * in order. A partition that must move goes to nobody in this rebalance. Its owner sees it missing, releases it and
+ * rejoins, and the next rebalance assigns it. So no member gets a partition while another still works on it.
  */
-export function assign(members: readonly Claims[], partitionCount: number): number[][] {
+export function assign(members: readonly MemberPartitions[], partitionCount: number): number[][] {
   const owners = new Map<number, number>();
   for (const partition of members.flatMap(({ owned }) => owned)) {
     owners.set(partition, (owners.get(partition) ?? 0) + 1);
@@ -24,11 +24,11 @@ export function assign(members: readonly Claims[], partitionCount: number): numb
     quota: Math.floor(partitionCount / members.length),
   }));
 
-  // The odd partitions go to those who would otherwise have to give one up.
-  const richestFirst = shares.toSorted(
+  // The remainder goes to the members that would otherwise have to give up a partition.
+  const largestFirst = shares.toSorted(
     (a, b) => b.partitions.length - a.partitions.length || b.wanted.length - a.wanted.length,
   );
-  for (const share of richestFirst.slice(0, partitionCount % members.length)) share.quota++;
+  for (const share of largestFirst.slice(0, partitionCount % members.length)) share.quota++;
 
   const fill = ({ partitions, quota }: (typeof shares)[number], offered: Iterable<number>): void => {
     for (const partition of offered) {

@@ -1,13 +1,18 @@
+import { Batcher } from "@sketchd/async";
 import { faultPoint, SketchdError } from "@sketchd/core";
-import { Batcher } from "../client/batcher.ts";
 import { Client, REQUEST_TIMEOUT_MS } from "../client/client.ts";
-import { check, refusalOf } from "../client/errors.ts";
+import { check, ERRORS, kafkaErrorOf } from "../client/errors.ts";
 import type { Membership } from "./membership.ts";
 import { SESSION_TIMEOUT_MS } from "./session.ts";
 
-/** Commits are refused until a round's leader has answered, or has been dead for a session. */
+/** During a rebalance, commits are rejected until the group's leader has synced or its session has expired. */
 const WITHIN_MS = SESSION_TIMEOUT_MS + REQUEST_TIMEOUT_MS;
-const REFUSED_FOR_GOOD = /TOO_LARGE|OFFSET_SIZE|AUTHORIZATION|UNKNOWN_TOPIC/;
+
+/** Errors such as ILLEGAL_GENERATION are retried as well, since the next attempt uses the member's new generation. */
+function retryIf(error: unknown): boolean {
+  const { isInvalid, code } = kafkaErrorOf(error) ?? {};
+  return !isInvalid && code !== ERRORS.UNKNOWN_TOPIC_OR_PARTITION;
+}
 
 interface Commit {
   readonly partition: number;
@@ -16,14 +21,14 @@ interface Commit {
   readonly held: () => boolean;
 }
 
-/** Commits offsets under the member's generation, on a connection where they hold up no heartbeat. */
+/** Commits offsets under the member's generation, on its own connection so that heartbeats never wait. */
 export class Committer {
   readonly #membership: Membership;
   readonly #client: Client;
   readonly #batcher = new Batcher((commits: readonly Commit[]) => this.#send(commits));
 
   constructor(membership: Membership) {
-    const { cluster, topic, closed } = membership.beats;
+    const { cluster, topic, closed } = membership.heartbeatClient;
     this.#membership = membership;
     this.#client = new Client(cluster, topic, closed);
   }
@@ -31,28 +36,27 @@ export class Committer {
   commit(commit: Commit): Promise<void> {
     const what = `commit partition ${commit.partition} of topic ${this.#client.topic}`;
     const attempt = async (): Promise<void> => {
-      const errorCode = commit.held() ? (await this.#batcher.add(commit)).get(commit.partition) : undefined;
+      const errorCode = commit.held() ? await this.#batcher.add(commit) : undefined;
       if (errorCode === undefined)
         throw new SketchdError("unavailable", `Can't ${what}: it is no longer ours`);
       check(errorCode);
     };
-    const when = (error: unknown): boolean => !REFUSED_FOR_GOOD.test(refusalOf(error) ?? "");
-    return this.#client.retry(what, attempt, { withinMs: WITHIN_MS, when });
+    return this.#client.retry(what, attempt, { withinMs: WITHIN_MS, retryIf });
   }
 
-  /** Resolves with the error code of each partition that was sent. */
-  async #send(commits: readonly Commit[]): Promise<Map<number, number>> {
+  /** Resolves with each commit's error code, or undefined if its partition was not sent. */
+  async #send(commits: readonly Commit[]): Promise<(number | undefined)[]> {
     const coordinator = await this.#client.coordinator("group", this.#membership.identity.groupId);
-    // Checked in the same breath as the generation is read: a lost lease must not commit under a later one.
+    // Nothing is awaited between this check and reading the generation: a lost lease must not commit under a later one.
     const latest = new Map(commits.filter(({ held }) => held()).map((commit) => [commit.partition, commit]));
-    if (latest.size === 0) return new Map();
+    if (latest.size === 0) return commits.map(() => undefined);
     faultPoint("before committing");
     const { responses } = await this.#client.send(coordinator, "OffsetCommit", {
       ...this.#membership.identity,
       topics: [{ topic: this.#client.topic, partitions: [...latest.values()] }],
     });
-    return new Map(
-      responses.flatMap(({ partitions }) => partitions.map((one) => [one.partition, one.errorCode])),
-    );
+    const results = responses.flatMap(({ partitions }) => partitions);
+    const errorCodes = new Map(results.map(({ partition, errorCode }) => [partition, errorCode]));
+    return commits.map(({ partition }) => errorCodes.get(partition));
   }
 }

@@ -1,11 +1,11 @@
-// A lease's life:
+// The states of a lease:
 //
 //   working ──revoked, or stopping──► draining ──work returns──► released
-//      └──────────session lapsed─────────┴─────► lost: not held, though its work may still be running
+//      └──────────session expired────────┴─────► lost: not held, though its work may still be running
 //
 // Every join claims the leases that are working or draining, and the assignor gives a claimed partition to
-// nobody else. Leases begin only between a round and the next join. So while the session lives, no other member
-// has any of them.
+// nobody else. Leases begin only between a rebalance and the next join. So while the session is live, no other
+// member has any of them.
 import { aborted, onAbort, sleep } from "@sketchd/async";
 import { SketchdError, type SourceLease } from "@sketchd/core";
 import { Client } from "../client/client.ts";
@@ -14,7 +14,7 @@ import { Committer } from "./committer.ts";
 import { Membership } from "./membership.ts";
 import { encodeSubscription, type Group } from "./protocol.ts";
 
-/** Also how soon a member hears of a rebalance. */
+/** This is also how soon a member learns of a rebalance. */
 const HEARTBEAT_EVERY_MS = 1000;
 const WATCH_EVERY_MS = { present: 5000, missing: 1000 };
 
@@ -42,11 +42,11 @@ class Member {
   readonly #committer: Committer;
   /** The leases that are working or draining. */
   readonly #leases = new Map<number, AbortController>();
-  /** The end of each partition's latest work, lost leases included. */
+  /** Resolves, for each partition, when its latest work has returned, even if that lease was lost. */
   readonly #finished = new Map<number, Promise<void>>();
   readonly #stopping = new AbortController();
   /** Aborts when it is time to join again. */
-  #round = new AbortController();
+  #rejoin = new AbortController();
   #assigned: readonly number[] = [];
   #failure: { error: unknown } | undefined;
 
@@ -55,8 +55,8 @@ class Member {
     this.#settings = settings;
     this.#work = work;
     this.#membership = new Membership(cluster, settings, {
-      rebalance: () => this.#round.abort(),
-      lapse: (reason) => this.#lose(reason),
+      rebalance: () => this.#rejoin.abort(),
+      lost: (reason) => this.#onLost(reason),
     });
     this.#committer = new Committer(this.#membership);
   }
@@ -67,8 +67,8 @@ class Member {
       if (!signal.aborted) this.#fail(closed);
       this.#stop();
     });
-    const { closed } = this.#membership.beats;
-    const loops = [this.#keepJoined(closed), this.#keepBeating(closed), this.#watchTopic(closed)].map(
+    const { closed } = this.#membership.heartbeatClient;
+    const loops = [this.#keepJoined(closed), this.#sendHeartbeats(closed), this.#watchTopic(closed)].map(
       (loop) =>
         loop.catch((error: unknown) => {
           if (!closed.aborted) this.#fail(error);
@@ -77,10 +77,10 @@ class Member {
 
     await aborted(this.#stopping.signal);
     stopListening();
-    // The loops go on meanwhile: draining work needs its session, and the group must not wait for it.
+    // The loops keep running meanwhile: draining work needs the session, and a rebalance must not wait for it.
     await Promise.all(this.#finished.values());
     const left = this.#membership.leave();
-    this.#round.abort();
+    this.#rejoin.abort();
     await Promise.all([left, ...loops]);
     if (this.#failure) throw this.#failure.error;
   }
@@ -88,19 +88,19 @@ class Member {
   async #keepJoined(closed: AbortSignal): Promise<void> {
     const { groupId, topic, url } = this.#settings;
     while (!closed.aborted) {
-      await this.#membership.rounds.retry(`join group ${groupId}`, async () => {
-        this.#round = new AbortController();
-        const claims = { owned: [...this.#leases.keys()], former: this.#assigned, url };
-        this.#accept(await this.#membership.join(encodeSubscription(topic, claims)));
+      await this.#membership.joinClient.retry(`join group ${groupId}`, async () => {
+        this.#rejoin = new AbortController();
+        const subscription = { owned: [...this.#leases.keys()], former: this.#assigned, url };
+        this.#onAssigned(await this.#membership.join(encodeSubscription(topic, subscription)));
       });
-      await aborted(this.#round.signal);
+      await aborted(this.#rejoin.signal);
     }
   }
 
-  async #keepBeating(closed: AbortSignal): Promise<void> {
+  async #sendHeartbeats(closed: AbortSignal): Promise<void> {
     const what = `reach the coordinator of group ${this.#settings.groupId}`;
     while (!closed.aborted) {
-      await this.#membership.beats.retry(what, () => this.#membership.beat());
+      await this.#membership.heartbeatClient.retry(what, () => this.#membership.heartbeat());
       await sleep(HEARTBEAT_EVERY_MS, closed);
     }
   }
@@ -109,25 +109,24 @@ class Member {
   async #watchTopic(closed: AbortSignal): Promise<void> {
     const client = new Client(this.#cluster, this.#settings.topic, closed);
     while (!closed.aborted) {
-      const { sharedOut } = this.#membership;
+      const { partitionCount } = this.#membership;
       const { topic } = await client.retry(`look up topic ${client.topic}`, client.metadata);
       if (!topic) this.#cluster.warn(`Topic ${client.topic} does not exist`, "waiting for it to be created");
-      const changed = sharedOut !== undefined && sharedOut !== (topic?.leaders.length ?? 0);
-      if (changed && sharedOut === this.#membership.sharedOut) this.#round.abort();
+      const changed = partitionCount !== undefined && partitionCount !== (topic?.leaders.length ?? 0);
+      if (changed && partitionCount === this.#membership.partitionCount) this.#rejoin.abort();
       await sleep(topic ? WATCH_EVERY_MS.present : WATCH_EVERY_MS.missing, closed);
     }
   }
 
-  #accept(partitions: readonly number[]): void {
+  #onAssigned(partitions: readonly number[]): void {
+    const { groupId, topic } = this.#settings;
     if (partitions.length !== this.#leases.size || partitions.some((one) => !this.#leases.has(one))) {
-      const fields = { group: this.#settings.groupId, partitions };
-      this.#cluster.log.info(
-        fields,
-        `Assigned ${partitions.length} partitions of topic ${this.#settings.topic}`,
-      );
+      const fields = { group: groupId, partitions };
+      this.#cluster.log.info(fields, `Assigned ${partitions.length} partitions of topic ${topic}`);
     }
     this.#assigned = partitions;
-    for (const [partition, ending] of this.#leases) if (!partitions.includes(partition)) ending.abort();
+    for (const [partition, revocation] of this.#leases)
+      if (!partitions.includes(partition)) revocation.abort();
     if (this.#stopping.signal.aborted) return;
     for (const partition of partitions) {
       if (!this.#leases.has(partition)) this.#finished.set(partition, this.#hold(partition));
@@ -135,13 +134,13 @@ class Member {
   }
 
   async #hold(partition: number): Promise<void> {
-    const ending = new AbortController();
-    this.#leases.set(partition, ending);
-    const claimed = (): boolean => this.#leases.get(partition) === ending;
+    const revocation = new AbortController();
+    this.#leases.set(partition, revocation);
+    const claimed = (): boolean => this.#leases.get(partition) === revocation;
     const held = (): boolean => claimed() && this.#membership.session.live();
     const lease: SourceLease = {
       partition,
-      signal: ending.signal,
+      signal: revocation.signal,
       held,
       confirm: () => this.#confirm(partition, held),
       commit: (offset, metadata) => this.#committer.commit({ partition, offset, metadata, held }),
@@ -150,41 +149,38 @@ class Member {
     // The work of a lost lease on this partition may still be using its mirror.
     await this.#finished.get(partition);
     try {
-      if (!ending.signal.aborted) await this.#work(lease);
+      if (!revocation.signal.aborted) await this.#work(lease);
     } catch (error) {
       this.#fail(error);
     }
-    // Work that returns unasked would otherwise be given the partition back at once, over and over.
-    await aborted(ending.signal);
+    // Work that returns early keeps its lease, or the partition would be reassigned to it over and over.
+    await aborted(revocation.signal);
 
     if (!claimed()) return;
     this.#leases.delete(partition);
-    // One round hands over all that was revoked together, and leaving hands over everything.
+    // One rebalance hands over all partitions that were revoked together, and leaving hands over everything.
     const draining = [...this.#leases.values()].some(({ signal }) => signal.aborted);
-    if (!draining && !this.#stopping.signal.aborted) this.#round.abort();
+    if (!draining && !this.#stopping.signal.aborted) this.#rejoin.abort();
   }
 
   #confirm(partition: number, held: () => boolean): Promise<void> {
     const what = `confirm partition ${partition} of topic ${this.#settings.topic}`;
-    return this.#membership.beats.retry(what, async () => {
-      const heard = held() && (await this.#membership.beat());
+    return this.#membership.heartbeatClient.retry(what, async () => {
+      const isCurrent = held() && (await this.#membership.heartbeat());
       if (!held()) throw new SketchdError("unavailable", `Can't ${what}: it is no longer ours`);
-      if (!heard) throw new Error("the group is between generations");
+      if (!isCurrent) throw new Error("the group is between generations");
     });
   }
 
-  #lose(reason: string): void {
+  #onLost(reason: string): void {
     const lost = [...this.#leases.values()];
     if (lost.length > 0) {
-      const fields = { partitions: [...this.#leases.keys()] };
-      this.#cluster.log.warn(
-        fields,
-        `This member of group ${this.#settings.groupId} lost its partitions: ${reason}`,
-      );
+      const message = `This member of group ${this.#settings.groupId} lost its partitions: ${reason}`;
+      this.#cluster.log.warn({ partitions: [...this.#leases.keys()] }, message);
     }
     this.#leases.clear();
-    for (const ending of lost) ending.abort();
-    this.#round.abort();
+    for (const revocation of lost) revocation.abort();
+    this.#rejoin.abort();
   }
 
   #fail(error: unknown): void {
@@ -194,6 +190,6 @@ class Member {
 
   #stop(): void {
     this.#stopping.abort();
-    for (const ending of this.#leases.values()) ending.abort();
+    for (const revocation of this.#leases.values()) revocation.abort();
   }
 }

@@ -1,46 +1,48 @@
 import type { SketchdError } from "@sketchd/core";
 import { Client, REQUEST_TIMEOUT_MS } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
-import { check, refusalOf } from "../client/errors.ts";
+import { check, ERRORS, kafkaErrorOf } from "../client/errors.ts";
 import type { Address, Joined, Member, RequestOf } from "../client/messages.ts";
 import { assign } from "./assignor.ts";
 import { decodeAssignment, decodeSubscription, encodeAssignment, type Group, PROTOCOL } from "./protocol.ts";
 import { REBALANCE_TIMEOUT_MS, Session, SESSION_TIMEOUT_MS } from "./session.ts";
 
 const HEARTBEAT_TIMEOUT_MS = 3000;
-/** A round can wait a whole session for a dead member. */
-const ROUND_TIMEOUT_MS = SESSION_TIMEOUT_MS + REQUEST_TIMEOUT_MS;
+/** A rebalance can wait a whole session for a dead member. */
+const JOIN_TIMEOUT_MS = SESSION_TIMEOUT_MS + REQUEST_TIMEOUT_MS;
 const LEAVE_WITHIN_MS = 1000;
-const MEMBER_ID_REQUIRED = 79;
 const NO_GENERATION = -1;
+const { ILLEGAL_GENERATION, REBALANCE_IN_PROGRESS, UNKNOWN_MEMBER_ID } = ERRORS;
+
+const isEviction = (error: unknown): boolean => kafkaErrorOf(error)?.code === UNKNOWN_MEMBER_ID;
 
 interface Listener {
   /** The group wants this member to join again. */
   rebalance(): void;
-  /** Its partitions may have gone to others. */
-  lapse(reason: string): void;
+  /** The member's partitions may have been assigned to others. */
+  lost(reason: string): void;
 }
 
-/** One member's side of Kafka's classic group protocol. It knows nothing of the work. */
+/** One member's side of Kafka's classic group protocol. Leases and their work are in member.ts. */
 export class Membership {
-  /** A join blocks its connection for the whole round, and the session must be renewed meanwhile. */
-  readonly rounds: Client;
-  readonly beats: Client;
+  /** A join blocks its connection for the whole rebalance, so heartbeats need another. */
+  readonly joinClient: Client;
+  readonly heartbeatClient: Client;
   readonly session: Session;
-  /** If this member leads the group, how many partitions it shared out. */
-  sharedOut: number | undefined;
+  /** The number of partitions that this member assigned, if it is the group's leader. */
+  partitionCount: number | undefined;
 
   readonly #group: Group;
   readonly #listener: Listener;
   #memberId = "";
   #generation = NO_GENERATION;
-  /** From sending a join until its assignment arrives. */
+  /** True from sending a join until its assignment arrives. */
   #joining = true;
 
   constructor(cluster: Cluster, group: Group, listener: Listener) {
-    this.rounds = new Client(cluster, group.topic);
-    this.beats = new Client(cluster, group.topic);
-    this.session = new Session(() => listener.lapse("its session ran out"));
+    this.joinClient = new Client(cluster, group.topic);
+    this.heartbeatClient = new Client(cluster, group.topic);
+    this.session = new Session(() => listener.lost("its session ran out"));
     this.#group = group;
     this.#listener = listener;
   }
@@ -49,84 +51,84 @@ export class Membership {
     return { groupId: this.#group.groupId, memberId: this.#memberId, groupGenerationId: this.#generation };
   }
 
-  /** Takes part in one round, and resolves with this member's partitions and a live session. */
+  /** Takes part in one rebalance. Resolves with this member's partitions, once its session is live. */
   async join(subscription: Buffer): Promise<number[]> {
     const { groupId, topic } = this.#group;
-    const coordinator = await this.rounds.coordinator("group", groupId);
+    const coordinator = await this.joinClient.coordinator("group", groupId);
     this.#joining = true;
     try {
       const sentAt = performance.now();
-      const joined = await this.#enter(coordinator, subscription);
+      const joined = await this.#joinGroup(coordinator, subscription);
       const { memberId, generationId } = joined;
       this.#memberId = memberId;
       this.#generation = generationId;
-      this.session.settled(sentAt);
+      this.session.confirmStable(sentAt);
 
-      this.sharedOut = undefined;
-      const groupAssignment = joined.leaderId === memberId ? await this.#shareOut(joined) : [];
+      this.partitionCount = undefined;
+      const groupAssignment = joined.leaderId === memberId ? await this.#assignPartitions(joined) : [];
       const sync = { groupId, memberId, generationId, groupAssignment };
-      const { memberAssignment } = await this.rounds.send(coordinator, "SyncGroup", sync, ROUND_TIMEOUT_MS);
+      const synced = await this.joinClient.send(coordinator, "SyncGroup", sync, JOIN_TIMEOUT_MS);
       this.#joining = false;
 
-      // Syncing doesn't always renew the session, and its answer may have waited out a pause of this process.
-      const confirmed = (await this.beat(this.rounds)) && this.session.live();
+      // SyncGroup doesn't always renew the session, and its response may be stale if this process was paused.
+      const confirmed = (await this.heartbeat(this.joinClient)) && this.session.live();
       if (!confirmed) throw new Error("the group moved on during the round");
-      return decodeAssignment(topic, memberAssignment);
+      return decodeAssignment(topic, synced.memberAssignment);
     } catch (error) {
-      if (refusalOf(error) === "UNKNOWN_MEMBER_ID") this.#dropped();
+      if (isEviction(error)) this.#onEvicted();
       throw error;
     }
   }
 
-  /** Sends a heartbeat, and says whether the coordinator took it as one from a current member. */
-  async beat(client = this.beats): Promise<boolean> {
+  /** Sends a heartbeat, and returns whether the coordinator accepted it as a current member's. */
+  async heartbeat(client = this.heartbeatClient): Promise<boolean> {
     if (this.#generation === NO_GENERATION) return false;
     const coordinator = await client.coordinator("group", this.#group.groupId);
     const sent = this.identity;
     const wasJoining = this.#joining;
     const sentAt = performance.now();
-    let refusal: string | undefined;
+    let errorCode = 0;
     try {
       await client.send(coordinator, "Heartbeat", sent, HEARTBEAT_TIMEOUT_MS);
     } catch (error) {
-      refusal = refusalOf(error);
-      if (!["REBALANCE_IN_PROGRESS", "ILLEGAL_GENERATION", "UNKNOWN_MEMBER_ID"].includes(refusal ?? ""))
-        throw error;
+      errorCode = kafkaErrorOf(error)?.code ?? 0;
+      if (![REBALANCE_IN_PROGRESS, ILLEGAL_GENERATION, UNKNOWN_MEMBER_ID].includes(errorCode)) throw error;
     }
 
     if (sent.memberId !== this.#memberId || sent.groupGenerationId === NO_GENERATION) return false;
-    if (refusal === "UNKNOWN_MEMBER_ID") {
-      this.#dropped();
+    if (errorCode === UNKNOWN_MEMBER_ID) {
+      this.#onEvicted();
       return false;
     }
-    // During a join of our own, neither refusal is news.
-    if (refusal && !this.#joining && sent.groupGenerationId === this.#generation) this.#listener.rebalance();
-    if (refusal === "ILLEGAL_GENERATION") return false;
-    if (!refusal && !wasJoining) this.session.settled(sentAt);
-    this.session.heard(sentAt);
+    // While this member is joining, both REBALANCE_IN_PROGRESS and ILLEGAL_GENERATION are expected.
+    if (errorCode && !this.#joining && sent.groupGenerationId === this.#generation)
+      this.#listener.rebalance();
+    if (errorCode === ILLEGAL_GENERATION) return false;
+    if (!errorCode && !wasJoining) this.session.confirmStable(sentAt);
+    this.session.confirmHeartbeat(sentAt);
     return true;
   }
 
-  /** Spares the others the wait for this member's session, if the coordinator can be told quickly. */
+  /** Tries briefly to leave the group, so that the others needn't wait for this member's session to expire. */
   async leave(): Promise<void> {
     const { groupId, memberId } = this.identity;
     this.#memberId = "";
-    this.rounds.close();
-    this.beats.close();
+    this.joinClient.close();
+    this.heartbeatClient.close();
     this.session.end();
     if (!memberId) return;
 
-    const { cluster, topic } = this.beats;
+    const { cluster, topic } = this.heartbeatClient;
     const client = new Client(cluster, topic, AbortSignal.timeout(LEAVE_WITHIN_MS));
-    const tell = async (): Promise<unknown> =>
+    const send = async (): Promise<unknown> =>
       client.send(await client.coordinator("group", groupId), "LeaveGroup", { groupId, memberId });
     await client
-      .retry(`leave group ${groupId}`, tell, { when: (error) => refusalOf(error) !== "UNKNOWN_MEMBER_ID" })
+      .retry(`leave group ${groupId}`, send, { retryIf: (error) => !isEviction(error) })
       .catch((error: SketchdError) => cluster.log.debug({}, error.message));
     client.close();
   }
 
-  async #enter(coordinator: Address, metadata: Buffer): Promise<Joined> {
+  async #joinGroup(coordinator: Address, metadata: Buffer): Promise<Joined> {
     const request = {
       groupId: this.#group.groupId,
       memberId: this.#memberId,
@@ -135,31 +137,31 @@ export class Membership {
       protocolType: PROTOCOL.type,
       groupProtocols: [{ name: PROTOCOL.name, metadata }],
     };
-    const joined = await this.rounds.send(coordinator, "JoinGroup", request, ROUND_TIMEOUT_MS);
-    if (joined.errorCode === MEMBER_ID_REQUIRED) {
-      // Kept at once, so that a retry or a leave names this member rather than abandon it in the group.
+    const joined = await this.joinClient.send(coordinator, "JoinGroup", request, JOIN_TIMEOUT_MS);
+    if (joined.errorCode === ERRORS.MEMBER_ID_REQUIRED) {
+      // The id is stored at once, so that a retry or a leave uses it and no abandoned member stays in the group.
       this.#memberId = joined.memberId;
-      return this.#enter(coordinator, metadata);
+      return this.#joinGroup(coordinator, metadata);
     }
     check(joined.errorCode);
     return joined;
   }
 
-  async #shareOut({ members }: Joined): Promise<RequestOf<"SyncGroup">["groupAssignment"]> {
-    const { topic } = await this.rounds.metadata();
-    this.sharedOut = topic?.leaders.length ?? 0;
-    const claims = members.map(({ memberMetadata }) => decodeSubscription(memberMetadata));
-    const shares = assign(claims, this.sharedOut);
+  async #assignPartitions({ members }: Joined): Promise<RequestOf<"SyncGroup">["groupAssignment"]> {
+    const { topic } = await this.joinClient.metadata();
+    this.partitionCount = topic?.leaders.length ?? 0;
+    const subscriptions = members.map(({ memberMetadata }) => decodeSubscription(memberMetadata));
+    const shares = assign(subscriptions, this.partitionCount);
     return members.map(({ memberId }, index) => ({
       memberId,
       memberAssignment: encodeAssignment(this.#group.topic, shares[index] ?? []),
     }));
   }
 
-  #dropped(): void {
+  #onEvicted(): void {
     this.#memberId = "";
     this.#generation = NO_GENERATION;
     this.session.end();
-    this.#listener.lapse("the coordinator dropped it");
+    this.#listener.lost("the coordinator dropped it");
   }
 }

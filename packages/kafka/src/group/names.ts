@@ -3,7 +3,7 @@ export const GROUPS = {
   mergers: (prefix: string): string => `${prefix}-mergers`,
   workers: (prefix: string, source: string): string => `${prefix}-workers-${source}`,
   replicators: (prefix: string, peer: string): string => `${prefix}-replicators-${peer}`,
-  /** It is in the input's cluster, where other regions' stages may have the same prefix and name. */
+  /** This group is in the input's cluster, where other regions' stages may have the same prefix and name. */
   routers: (prefix: string, stage: string, region: string): string =>
     `${prefix}-dedupe-${stage}-routers-${region}`,
   forwarders: (prefix: string, stage: string): string => `${prefix}-dedupe-${stage}-forwarders`,

@@ -1,11 +1,11 @@
 import { singleFlight } from "@sketchd/async";
 import { hasCode, type Owners } from "@sketchd/core";
-import { BRIEFLY, Client } from "../client/client.ts";
+import { Client, SHORT_RETRY } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
 import { decodeAssignment, decodeSubscription, type Group } from "./protocol.ts";
 
-/** With a map to fall back on, a question shouldn't wait for a new coordinator. */
-const HASTILY = { withinMs: 200 };
+/** When the last known owners can be used instead, a question shouldn't wait for a new coordinator. */
+const FALLBACK_RETRY = { withinMs: 200 };
 
 export function groupOwners(cluster: Cluster, { groupId, topic }: Group): Owners {
   const client = new Client(cluster, topic);
@@ -27,7 +27,8 @@ export function groupOwners(cluster: Cluster, { groupId, topic }: Group): Owners
 
   async function locate(): Promise<ReadonlyMap<number, string>> {
     try {
-      await client.retry(`find the members of group ${groupId}`, refresh, known.size > 0 ? HASTILY : BRIEFLY);
+      const policy = known.size > 0 ? FALLBACK_RETRY : SHORT_RETRY;
+      await client.retry(`find the members of group ${groupId}`, refresh, policy);
     } catch (error) {
       // A stale map is safe: a merger refuses the shards that it doesn't hold.
       if (known.size === 0 || client.closed.aborted || !hasCode(error, "unavailable")) throw error;

@@ -2,7 +2,7 @@
 import { decodeVersioned, FORMAT_VERSION } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { MemberAssignment, MemberMetadata } from "../client/kafkajs.ts";
-import type { Claims } from "./assignor.ts";
+import type { MemberPartitions } from "./assignor.ts";
 
 export const PROTOCOL = { type: "consumer", name: "sketchd-sticky" };
 
@@ -11,7 +11,7 @@ export interface Group {
   readonly topic: string;
 }
 
-interface Subscription extends Claims {
+interface Subscription extends MemberPartitions {
   readonly url: string;
 }
 

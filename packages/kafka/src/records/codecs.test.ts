@@ -2,7 +2,7 @@ import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { compressFrameSync } from "lz4-napi";
 import { compressSync } from "snappy";
-import { CODECS, loadZstd, unpack, UNPACKED_BYTES_MAX } from "./codecs.ts";
+import { CODECS, decompress, DECOMPRESSED_BYTES_MAX, loadZstd } from "./codecs.ts";
 
 beforeAll(loadZstd);
 
@@ -22,27 +22,29 @@ const zeros = {
 };
 
 describe.each(["gzip", "snappy", "lz4", "zstd"] as const)("%s", (name) => {
-  test("unpacks a batch, and refuses one that would pass the bound", () => {
-    expect(Buffer.alloc(2 ** 20).equals(unpack(CODECS[name], zeros[name](2 ** 20)))).toBe(true);
-    expect(() => unpack(CODECS[name], zeros[name](UNPACKED_BYTES_MAX + 1))).toThrow(`${UNPACKED_BYTES_MAX}`);
+  test("decompresses a batch, and refuses one that would pass the bound", () => {
+    expect(Buffer.alloc(2 ** 20).equals(decompress(CODECS[name], zeros[name](2 ** 20)))).toBe(true);
+    expect(() => decompress(CODECS[name], zeros[name](DECOMPRESSED_BYTES_MAX + 1))).toThrow(
+      `${DECOMPRESSED_BYTES_MAX}`,
+    );
   });
 
   test("throws at a batch that is cut short, and works afterwards", () => {
-    const packed = zeros[name](2 ** 18);
+    const compressed = zeros[name](2 ** 18);
     fc.assert(
-      fc.property(fc.integer({ min: 1, max: packed.length - 1 }), (length) => {
-        expect(() => unpack(CODECS[name], packed.subarray(0, length))).toThrow();
+      fc.property(fc.integer({ min: 1, max: compressed.length - 1 }), (length) => {
+        expect(() => decompress(CODECS[name], compressed.subarray(0, length))).toThrow();
       }),
       { seed: 1, numRuns: 30 },
     );
-    expect(unpack(CODECS[name], packed).length).toBe(2 ** 18);
+    expect(decompress(CODECS[name], compressed).length).toBe(2 ** 18);
   });
 
   test("throws at bytes of another format", () => {
-    expect(() => unpack(CODECS[name], Buffer.from("these bytes were never compressed"))).toThrow();
+    expect(() => decompress(CODECS[name], Buffer.from("these bytes were never compressed"))).toThrow();
   });
 });
 
 test("names a compression type that it doesn't know", () => {
-  expect(() => unpack(5, Buffer.from("x"))).toThrow("compression type 5");
+  expect(() => decompress(5, Buffer.from("x"))).toThrow("compression type 5");
 });

@@ -1,39 +1,40 @@
 import { gunzipSync } from "node:zlib";
 import { uncompressSync } from "snappy";
 import { ZSTDDecoder } from "zstddec/stream";
-import { unpackLz4 } from "./lz4.ts";
+import { decompressLz4 } from "./lz4.ts";
 
-/** Of one batch. A megabyte of zstd can stand for gigabytes. */
-export const UNPACKED_BYTES_MAX = 128 * 1024 * 1024;
+/** The limit for one batch, since a megabyte of zstd can decompress to gigabytes. */
+export const DECOMPRESSED_BYTES_MAX = 128 * 1024 * 1024;
 
 export const CODECS = { none: 0, gzip: 1, snappy: 2, lz4: 3, zstd: 4 } as const;
 
 const zstd = new ZSTDDecoder();
 
-/** Must have resolved before zstd is unpacked. */
+/** This must have resolved before any zstd batch is decompressed. */
 export function loadZstd(): Promise<void> {
   return zstd.init();
 }
 
-export function unpack(codec: number, packed: Uint8Array): Uint8Array {
-  if (codec === CODECS.none) return packed;
-  const bytes = Buffer.from(packed.buffer, packed.byteOffset, packed.length);
+export function decompress(codec: number, compressed: Uint8Array): Uint8Array {
+  if (codec === CODECS.none) return compressed;
+  const bytes = Buffer.from(compressed.buffer, compressed.byteOffset, compressed.length);
   switch (codec) {
     case CODECS.gzip:
-      return gunzipSync(bytes, { maxOutputLength: UNPACKED_BYTES_MAX, chunkSize: 64 * 1024 });
+      return gunzipSync(bytes, { maxOutputLength: DECOMPRESSED_BYTES_MAX, chunkSize: 64 * 1024 });
     case CODECS.snappy:
-      return unpackSnappy(bytes);
+      return decompressSnappy(bytes);
     case CODECS.lz4:
-      return unpackLz4(bytes, checkSize);
+      return decompressLz4(bytes, checkSize);
     case CODECS.zstd:
-      return unpackZstd(bytes);
+      return decompressZstd(bytes);
     default:
       throw new Error(`compression type ${codec} is unknown`);
   }
 }
 
 function checkSize(bytes: number): void {
-  if (bytes > UNPACKED_BYTES_MAX) throw new Error(`it unpacks to more than ${UNPACKED_BYTES_MAX} bytes`);
+  if (bytes > DECOMPRESSED_BYTES_MAX)
+    throw new Error(`it unpacks to more than ${DECOMPRESSED_BYTES_MAX} bytes`);
 }
 
 function join(parts: readonly Uint8Array[]): Uint8Array {
@@ -44,7 +45,7 @@ const XERIAL_MAGIC = Buffer.from("\x82SNAPPY\0", "latin1");
 const XERIAL_HEADER_BYTES = 16;
 
 /** librdkafka sends one raw block. Java sends a header, then blocks that each follow their length. */
-function unpackSnappy(bytes: Buffer): Uint8Array {
+function decompressSnappy(bytes: Buffer): Uint8Array {
   const blocks: Buffer[] = [];
   if (XERIAL_MAGIC.equals(bytes.subarray(0, XERIAL_MAGIC.length))) {
     for (let at = XERIAL_HEADER_BYTES; at < bytes.length;) {
@@ -59,7 +60,7 @@ function unpackSnappy(bytes: Buffer): Uint8Array {
   return join(blocks.map((block) => uncompressSync(block, { asBuffer: true }) as Buffer));
 }
 
-/** A block begins with its unpacked size, as a varint. */
+/** A block begins with its decompressed size, as a varint. */
 function snappySize(block: Buffer): number {
   let size = 0;
   for (let at = 0; at < 5; at++) {
@@ -73,7 +74,7 @@ function snappySize(block: Buffer): number {
 /** Each empty frame yields an empty part, but a damaged one yields them for ever. */
 const ZSTD_EMPTY_PARTS_MAX = 1000;
 
-function unpackZstd(bytes: Buffer): Uint8Array {
+function decompressZstd(bytes: Buffer): Uint8Array {
   const parts: Uint8Array[] = [];
   let size = 0;
   let empty = 0;

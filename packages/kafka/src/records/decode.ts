@@ -3,38 +3,34 @@ import { type RecordBatch, recordsOf } from "@sketchd/core";
 import type { Fetched } from "../client/messages.ts";
 import { AT, ATTRIBUTES, MAGIC } from "./layout.ts";
 
-type Batch = Omit<RecordBatch, "topicId">;
-
 /** A batch whose records are still compressed. */
-export interface PackedBatch extends Batch {
+export interface RawBatch extends RecordBatch {
   readonly codec: number;
   readonly crc: number;
 }
 
-interface Split {
-  readonly batches: PackedBatch[];
-  /** What is wrong with the batch after those, if anything. */
+interface SplitFetch {
+  readonly batches: RawBatch[];
+  /** What is wrong with the batch that follows `batches`, if anything. */
   readonly damage?: string;
 }
 
-const NO_RECORDS = new Uint8Array(0);
+const NO_RECORDS = { count: 0, records: new Uint8Array(0), codec: 0, crc: 0, discontinuity: undefined };
+const NO_TIMESTAMPS = { baseTimestamp: 0, maxTimestamp: 0, appendTime: undefined };
 
-/** Stands for offsets that hold nothing to read. */
-export function emptyBatch({
-  baseOffset,
-  next,
-  epoch,
-}: Pick<Batch, "baseOffset" | "next" | "epoch">): PackedBatch {
-  const nothing = { count: 0, records: NO_RECORDS, codec: 0, crc: 0 };
-  return { epoch, baseOffset, next, baseTimestamp: 0, maxTimestamp: 0, appendTime: undefined, ...nothing };
+type Offsets = Pick<RecordBatch, "topicId" | "epoch" | "baseOffset" | "next">;
+
+/** A placeholder for offsets that hold nothing to read. */
+export function emptyBatch({ topicId, epoch, baseOffset, next }: Offsets): RawBatch {
+  return { topicId, epoch, baseOffset, next, ...NO_TIMESTAMPS, ...NO_RECORDS };
 }
 
-/** Checks the whole batches of a fetch that began at `from`, and empties markers and aborted transactions. */
-export function splitBatches({ bytes, aborted }: Fetched, from: number): Split {
+/** Verifies the complete batches of a fetch from offset `from`, and empties markers and aborted transactions. */
+export function splitBatches({ bytes, aborted }: Fetched, from: number, topicId: string): SplitFetch {
   // The broker lists transactions in the order in which they ended.
   const upcoming = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
   const aborting = new Set<bigint>();
-  const batches: PackedBatch[] = [];
+  const batches: RawBatch[] = [];
 
   for (let at = 0; at + AT.leaderEpoch <= bytes.length;) {
     const size = AT.leaderEpoch + bytes.readUInt32BE(at + AT.length);
@@ -44,8 +40,8 @@ export function splitBatches({ bytes, aborted }: Fetched, from: number): Split {
     const damage = damageOf(stored);
     if (damage) return { batches, damage };
 
-    const batch = readHeader(stored);
-    // The checksum leaves the base offset out.
+    const batch = readHeader(stored, topicId);
+    // The checksum doesn't cover the base offset.
     if (batch.next <= from || batch.baseOffset < (batches.at(-1)?.next ?? 0)) {
       return { batches, damage: "its offset is out of order" };
     }
@@ -73,16 +69,17 @@ function damageOf(stored: Buffer): string | undefined {
   return undefined;
 }
 
-function readHeader(stored: Buffer): PackedBatch {
+function readHeader(stored: Buffer, topicId: string): RawBatch {
   const int64 = (at: number): number => stored.readInt32BE(at) * 2 ** 32 + stored.readUInt32BE(at + 4);
   const attributes = stored.readInt16BE(AT.attributes);
   const baseOffset = int64(AT.baseOffset);
   const count = stored.readInt32BE(AT.count);
   const maxTimestamp = int64(AT.maxTimestamp);
   return {
+    topicId,
     epoch: stored.readInt32BE(AT.leaderEpoch),
     baseOffset,
-    // Compaction removes records, even all of them, and leaves this as it was.
+    // Compaction removes records, even all of them, but keeps the last offset delta.
     next: baseOffset + stored.readInt32BE(AT.lastOffsetDelta) + 1,
     baseTimestamp: int64(AT.baseTimestamp),
     appendTime: attributes & ATTRIBUTES.appendTime ? maxTimestamp : undefined,
@@ -91,10 +88,11 @@ function readHeader(stored: Buffer): PackedBatch {
     records: stored.subarray(AT.records),
     codec: count > 0 ? attributes & ATTRIBUTES.codec : 0,
     crc: stored.readUInt32BE(AT.crc),
+    discontinuity: undefined,
   };
 }
 
 /** A marker's key is a version and a type, two bytes each. */
-function isAbort(marker: Batch): boolean {
+function isAbort(marker: RecordBatch): boolean {
   return recordsOf(marker)[0]?.key?.[3] === 0;
 }

@@ -2,22 +2,22 @@ import { crc32c } from "@node-rs/crc32";
 import { LIMITS, type OutputRecord, SketchdError } from "@sketchd/core";
 import { AT, ATTRIBUTES, MAGIC } from "./layout.ts";
 
-/** Of the records in one batch: with its header, still under Kafka's default limit of 1 MB. */
+/** The most bytes of records in one batch. With its header, the batch stays under Kafka's default limit of 1 MB. */
 export const BATCH_BYTES = 960_000;
-/** Attributes and header count, a timestamp delta, and four shorter varints. */
+/** A record's attributes and header count, its timestamp delta, and four shorter varints. */
 const RECORD_OVERHEAD_BYTES = 2 + 10 + 4 * 4;
 
 /** The largest double that is a 64-bit integer. */
 const TIMESTAMP_MAX = 2 ** 63 - 1024;
 
 interface KeyValue {
-  /** A string stands for its UTF-8. */
+  /** A string is encoded as UTF-8. */
   readonly key?: Uint8Array | string;
-  /** None makes a tombstone. */
+  /** Undefined makes a tombstone. */
   readonly value: Uint8Array | undefined;
 }
 
-/** One of sketchd's own, stamped as it is sent, or one that passes through. */
+/** One of sketchd's own records, which is timestamped when encoded, or a user's record that passes through. */
 export type NewRecord = KeyValue | OutputRecord;
 
 interface Transactional {
@@ -26,13 +26,13 @@ interface Transactional {
   readonly sequence: number;
 }
 
-/** A batch that has yet to be sealed. */
-export interface Draft {
+/** An encoded batch without its producer fields and checksum, which `seal` fills in. */
+export interface UnsealedBatch {
   readonly bytes: Buffer;
   readonly count: number;
 }
 
-/** An upper bound. */
+/** An upper bound on the records' encoded size. */
 export function sizeOf(records: readonly NewRecord[]): number {
   return records.reduce((bytes, record) => bytes + sizeOfOne(record), 0);
 }
@@ -45,13 +45,13 @@ function sizeOfOne(record: NewRecord): number {
   return RECORD_OVERHEAD_BYTES + keyBytes + (value?.length ?? 0);
 }
 
-/** Splits records into runs that each fit a batch. One that is larger than a batch stands alone. */
+/** Splits records into lists that each fit in a batch. A record that is larger than a batch gets one of its own. */
 export function* intoBatches(
   records: Iterable<NewRecord>,
   valueBytesMax: number = LIMITS.recordBytes,
   batchBytes = BATCH_BYTES,
 ): Generator<NewRecord[]> {
-  const run: NewRecord[] = [];
+  const batch: NewRecord[] = [];
   let bytes = 0;
   for (const record of records) {
     if ("value" in record && record.value && record.value.length > valueBytesMax) {
@@ -59,32 +59,35 @@ export function* intoBatches(
       throw new SketchdError("too_large", problem);
     }
     const size = sizeOfOne(record);
-    if (run.length > 0 && (bytes + size > batchBytes || areFarApart(run[0]!, record))) {
-      yield run.splice(0);
+    if (batch.length > 0 && (bytes + size > batchBytes || areFarApart(batch[0]!, record))) {
+      yield batch.splice(0);
       bytes = 0;
     }
-    run.push(record);
+    batch.push(record);
     bytes += size;
   }
-  if (run.length > 0) yield run.splice(0);
+  if (batch.length > 0) yield batch.splice(0);
 }
 
-/** As with a timestamp in nanoseconds. A double could not hold their distance exactly. */
+/** Whether a double can't hold the timestamp delta exactly, as when one timestamp is in nanoseconds. */
 function areFarApart(first: NewRecord, other: NewRecord): boolean {
   return "body" in first && "body" in other && Math.abs(other.timestamp - first.timestamp) > 2 ** 51;
 }
 
 export function encodeBatch(records: readonly NewRecord[]): Buffer {
-  return seal(draftBatch(records));
+  return seal(unsealedBatch(records));
 }
 
-/** Keeps no record while its caller sends a batch: thousands that outlive a wait are costly to collect. */
-export function* draftBatches(records: Iterable<NewRecord>, batchBytes?: number): Generator<Draft> {
-  for (const run of intoBatches(records, undefined, batchBytes)) yield draftBatch(run.splice(0));
+/** Holds no record while the caller sends a batch, since objects that survive a wait are costly to collect. */
+export function* unsealedBatches(
+  records: Iterable<NewRecord>,
+  batchBytes?: number,
+): Generator<UnsealedBatch> {
+  for (const batch of intoBatches(records, undefined, batchBytes)) yield unsealedBatch(batch.splice(0));
 }
 
-/** Uncompressed: sketches are close to random, and a topic can have the broker compress what passes through. */
-function draftBatch(records: readonly NewRecord[]): Draft {
+/** Doesn't compress: sketches are nearly random, and an output topic can have the broker compress its records. */
+function unsealedBatch(records: readonly NewRecord[]): UnsealedBatch {
   const bytes = Buffer.allocUnsafe(AT.records + sizeOf(records));
   const now = Date.now();
   const timestampOf = (record: NewRecord): number => ("body" in record ? record.timestamp : now);
@@ -102,13 +105,8 @@ function draftBatch(records: readonly NewRecord[]): Draft {
     } else {
       const keyLength = lengthOf(record.key);
       const valueLength = lengthOf(record.value);
-      at = writeHead(
-        bytes,
-        at,
-        index,
-        timestamp - baseTimestamp,
-        fieldBytes(keyLength) + fieldBytes(valueLength) + 1,
-      );
+      const bodyBytes = fieldBytes(keyLength) + fieldBytes(valueLength) + 1;
+      at = writeHead(bytes, at, index, timestamp - baseTimestamp, bodyBytes);
       at = writeField(bytes, at, record.key, keyLength);
       at = writeField(bytes, at, record.value, valueLength);
       bytes[at++] = 0; // headers
@@ -126,8 +124,8 @@ function draftBatch(records: readonly NewRecord[]): Draft {
   return { bytes: bytes.subarray(0, at), count: records.length };
 }
 
-/** Fills in who sends it, and the checksum. */
-export function seal({ bytes }: Draft, transaction?: Transactional): Buffer {
+/** Fills in the producer's id, epoch and sequence number, and the checksum. */
+export function seal({ bytes }: UnsealedBatch, transaction?: Transactional): Buffer {
   bytes.writeInt16BE(transaction ? ATTRIBUTES.transactional : 0, AT.attributes);
   bytes.writeBigInt64BE(BigInt(transaction?.producerId ?? -1), AT.producerId);
   bytes.writeInt16BE(transaction?.producerEpoch ?? -1, AT.producerEpoch);
@@ -136,18 +134,12 @@ export function seal({ bytes }: Draft, transaction?: Transactional): Buffer {
   return bytes;
 }
 
-// These write at `at`, and return where they ended.
+// The write functions write at `at`, and return the offset after what they wrote.
 
-function writeHead(
-  bytes: Buffer,
-  at: number,
-  index: number,
-  timestampDelta: number,
-  bodyBytes: number,
-): number {
-  at = writeVarint(bytes, at, 1 + varintBytes(timestampDelta) + varintBytes(index) + bodyBytes);
+function writeHead(bytes: Buffer, at: number, index: number, timeDelta: number, bodyBytes: number): number {
+  at = writeVarint(bytes, at, 1 + varintBytes(timeDelta) + varintBytes(index) + bodyBytes);
   bytes[at++] = 0; // attributes
-  return writeVarint(bytes, writeVarint(bytes, at, timestampDelta), index);
+  return writeVarint(bytes, writeVarint(bytes, at, timeDelta), index);
 }
 
 function writeField(bytes: Buffer, at: number, field: KeyValue["key"], length: number): number {
@@ -158,14 +150,14 @@ function writeField(bytes: Buffer, at: number, field: KeyValue["key"], length: n
   return at + length;
 }
 
-function writeVarint(bytes: Buffer, at: number, value: number): number {
+export function writeVarint(bytes: Buffer, at: number, value: number): number {
   let rest = zigzag(value);
   for (; rest > 0x7f; rest = Math.floor(rest / 128)) bytes[at++] = rest | 0x80;
   bytes[at] = rest;
   return at + 1;
 }
 
-/** In arithmetic, since the timestamps of one batch may lie more than 32 bits apart. */
+/** Avoids bit operators, since the timestamps of one batch may lie more than 32 bits apart. */
 function zigzag(value: number): number {
   return value < 0 ? -2 * value - 1 : 2 * value;
 }

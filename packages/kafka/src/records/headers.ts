@@ -1,28 +1,29 @@
-// The headers in a record's body: key, value, header count, and each header's name and value.
+// Reads and adds headers. A record's body is its key, its value, a header count, and each header's name and value.
 import { RecordCursor } from "@sketchd/core";
+import { writeVarint } from "./encode.ts";
 
 interface Headers {
   readonly names: string[];
-  /** Where their count begins, and where they do. */
+  /** The byte offsets of the header count and of the first header. */
   readonly countAt: number;
   readonly start: number;
 }
 
-/** Unset if the body is damaged. */
+/** Returns undefined if the body is damaged. */
 export function headersOf(body: Uint8Array): Headers | undefined {
-  const cursor = new RecordCursor(body);
-  cursor.field();
-  cursor.field();
-  const [countAt, count, start] = [cursor.at, cursor.varint(), cursor.at];
+  const reader = new RecordCursor(body);
+  reader.field();
+  reader.field();
+  const [countAt, count, start] = [reader.at, reader.varint(), reader.at];
   const names: string[] = [];
-  while (names.length < count && cursor.at < body.length) {
-    names.push(Buffer.from(cursor.field() ?? []).toString());
-    cursor.field();
+  while (names.length < count && reader.at < body.length) {
+    names.push(Buffer.from(reader.field() ?? []).toString());
+    reader.field();
   }
-  return names.length === count && cursor.at === body.length ? { names, countAt, start } : undefined;
+  return names.length === count && reader.at === body.length ? { names, countAt, start } : undefined;
 }
 
-/** The body with more headers after its own. Unset if it is damaged. */
+/** Returns the body with `more` after its own headers, or undefined if it is damaged. */
 export function withHeaders(
   body: Uint8Array,
   more: Readonly<Record<string, string>>,
@@ -38,15 +39,13 @@ export function withHeaders(
   ]);
 }
 
-/** With no key and no value. */
+/** Returns a body with these headers, a null key and a null value. */
 export function onlyHeaders(headers: Readonly<Record<string, string>>): Uint8Array {
   const NULL = 1;
   return withHeaders(Uint8Array.of(NULL, NULL, 0), headers)!;
 }
 
 function varintOf(length: number): Uint8Array {
-  const bytes: number[] = [];
-  let rest = 2 * length;
-  for (; rest > 0x7f; rest >>>= 7) bytes.push((rest & 0x7f) | 0x80);
-  return Uint8Array.of(...bytes, rest);
+  const bytes = Buffer.allocUnsafe(5);
+  return bytes.subarray(0, writeVarint(bytes, 0, length));
 }

@@ -8,11 +8,11 @@
 /** Where the header's big-endian fields begin. */
 export const AT = {
   baseOffset: 0,
-  /** Of all that follows it. */
+  /** The length of everything after this field. */
   length: 8,
   leaderEpoch: 12,
   magic: 16,
-  /** CRC-32C of all that follows it. */
+  /** The CRC-32C of everything after this field. */
   crc: 17,
   attributes: 21,
   lastOffsetDelta: 23,

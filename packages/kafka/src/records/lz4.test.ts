@@ -1,26 +1,26 @@
 import fc from "fast-check";
 import { compressFrameSync } from "lz4-napi";
-import { unpackLz4 } from "./lz4.ts";
+import { decompressLz4 } from "./lz4.ts";
 
-const unpack = (frame: Buffer) => Buffer.from(unpackLz4(frame, () => {}));
+const decompress = (frame: Buffer) => Buffer.from(decompressLz4(frame, () => {}));
 
-/** Stretches that repeat at every distance, and some that don't pack at all. */
+/** Bytes that repeat at every distance, and some that don't compress at all. */
 const texts = fc
   .array(fc.tuple(fc.uint8Array({ minLength: 1, maxLength: 400, size: "max" }), fc.nat(400)), {
     maxLength: 12,
   })
   .map((parts) => Buffer.concat(parts.map(([unit, more]) => Buffer.alloc(unit.length + more ** 2, unit))));
 
-/** With blocks of 64 KB that may refer to earlier ones. */
+/** A frame with blocks of 64 KB that may refer to earlier ones. */
 function frameOf(...blocks: number[][]) {
   const sized = blocks.flatMap((block) => [block.length, 0, 0, 0, ...block]);
   return Buffer.from([0x04, 0x22, 0x4d, 0x18, 0x40, 0x40, 0xc0, ...sized, 0, 0, 0, 0]);
 }
 
-test("unpacks what lz4_flex packed", () => {
+test("decompresses what lz4_flex compressed", () => {
   fc.assert(
     fc.property(texts, fc.boolean(), fc.boolean(), (text, blockChecksums, contentChecksum) =>
-      unpack(compressFrameSync(text, { blockChecksums, contentChecksum })).equals(text),
+      decompress(compressFrameSync(text, { blockChecksums, contentChecksum })).equals(text),
     ),
     { seed: 1 },
   );
@@ -28,9 +28,9 @@ test("unpacks what lz4_flex packed", () => {
 
 test("a match may reach into an earlier block, but not before the first", () => {
   const abcd = [0x40, ...Buffer.from("abcd")];
-  expect(`${unpack(frameOf(abcd, [0x02, 4, 0, 0x10, 33]))}`).toBe("abcdabcdab!");
+  expect(`${decompress(frameOf(abcd, [0x02, 4, 0, 0x10, 33]))}`).toBe("abcdabcdab!");
   for (const distance of [0, 5])
-    expect(() => unpack(frameOf(abcd, [0x02, distance, 0, 0x10, 33]))).toThrow("not valid LZ4");
+    expect(() => decompress(frameOf(abcd, [0x02, distance, 0, 0x10, 33]))).toThrow("not valid LZ4");
 });
 
 test.each([
@@ -39,7 +39,7 @@ test.each([
   ["ends within a distance", [0x10, 1, 1]],
   ["ends within a length", [0xf0, 255, 255]],
 ])("refuses a block that %s", (_what, block) => {
-  expect(() => unpack(frameOf(block))).toThrow("not valid LZ4");
+  expect(() => decompress(frameOf(block))).toThrow("not valid LZ4");
 });
 
 test("a damaged frame never gives more than its bound, nor bytes of an earlier frame", () => {
@@ -54,10 +54,10 @@ test("a damaged frame never gives more than its bound, nor bytes of an earlier f
       (hits) => {
         const frame = Buffer.from(sound);
         for (const [at, value] of hits) frame[at] = value;
-        unpack(secret);
+        decompress(secret);
         let [bound, result] = [0, new Uint8Array()];
         try {
-          result = unpackLz4(frame, (bytes) => (bound = bytes));
+          result = decompressLz4(frame, (bytes) => (bound = bytes));
         } catch (error) {
           expect(error.message).toMatch(/not valid LZ4|out of range/);
         }

@@ -3,54 +3,54 @@
 //
 //   magic | flags | block size | content size? | dictionary? | checksum | blocks | 0 | content checksum?
 //
-// Its checksums go unread: the batch's own has covered these bytes.
+// The frame's checksums are not verified, since the record batch's CRC covers the same bytes.
 import { KERNEL_BASE64 } from "../../generated/kernel.ts";
 
 interface Kernel {
   readonly memory: { readonly buffer: ArrayBuffer; grow(pages: number): number };
   scratchStart(): number;
-  unpackBlock(at: number, end: number, first: number, to: number, limit: number): number;
+  decompressBlock(at: number, end: number, first: number, to: number, limit: number): number;
 }
 
 const MAGIC = 0x184d2204;
 const FLAGS = { dictionary: 0x01, contentChecksum: 0x04, contentSize: 0x08, blockChecksums: 0x10 };
-/** In a block's size: its bytes are not packed. */
+/** This bit of a block's size says that the block is not compressed. */
 const STORED = 2 ** 31;
 const RATIO_MAX = 255;
 const SLACK_BYTES = 32;
 const PAGE_BYTES = 65_536;
-/** A kernel's memory never shrinks, so one that has grown past this is let go. */
+/** A kernel's memory never shrinks, so an instance that has grown past this is not reused. */
 const KEPT_BYTES_MAX = 16 * 1024 * 1024;
 
 const compiled = new WebAssembly.Module(Buffer.from(KERNEL_BASE64, "base64"));
-let kept: Kernel | undefined;
+let reusable: Kernel | undefined;
 
 interface Block {
   readonly start: number;
   readonly end: number;
   readonly isStored: boolean;
-  readonly unpackedBytesMax: number;
+  readonly outputBytesMax: number;
 }
 
-/** `checkSize` is given a bound on the result's size, before any memory is taken. */
-export function unpackLz4(frame: Buffer, checkSize: (bytes: number) => void): Uint8Array {
+/** `checkSize` gets an upper bound on the result's size, before any memory is allocated. */
+export function decompressLz4(frame: Buffer, checkSize: (bytes: number) => void): Uint8Array {
   const blocks = blocksOf(frame);
-  const bound = blocks.reduce((sum, block) => sum + block.unpackedBytesMax, 0);
+  const bound = blocks.reduce((sum, block) => sum + block.outputBytesMax, 0);
   checkSize(bound);
 
-  const kernel = kept ?? new WebAssembly.Instance<Kernel>(compiled).exports;
+  const kernel = reusable ?? new WebAssembly.Instance<Kernel>(compiled).exports;
   const input = kernel.scratchStart();
   const output = input + frame.length + SLACK_BYTES;
-  const lacking = output + bound + SLACK_BYTES - kernel.memory.buffer.byteLength;
-  if (lacking > 0) kernel.memory.grow(Math.ceil(lacking / PAGE_BYTES));
+  const missingBytes = output + bound + SLACK_BYTES - kernel.memory.buffer.byteLength;
+  if (missingBytes > 0) kernel.memory.grow(Math.ceil(missingBytes / PAGE_BYTES));
   const memory = Buffer.from(kernel.memory.buffer);
-  kept = memory.length > KEPT_BYTES_MAX ? undefined : kernel;
+  reusable = memory.length > KEPT_BYTES_MAX ? undefined : kernel;
 
   memory.set(frame, input);
   let to = output;
-  for (const { start, end, isStored, unpackedBytesMax } of blocks) {
+  for (const { start, end, isStored, outputBytesMax } of blocks) {
     if (isStored) to += frame.copy(memory, to, start, end);
-    else to = kernel.unpackBlock(input + start, input + end, output, to, to + unpackedBytesMax);
+    else to = kernel.decompressBlock(input + start, input + end, output, to, to + outputBytesMax);
     if (to === 0) throw notLz4();
   }
   if (frame[4]! & FLAGS.contentSize && Number(frame.readBigUInt64LE(6)) !== to - output) throw notLz4();
@@ -66,8 +66,8 @@ function blocksOf(frame: Buffer): Block[] {
   for (let header; (header = frame.readUInt32LE(at)) !== 0;) {
     const [start, size, isStored] = [at + 4, header % STORED, header >= STORED];
     if (size > blockBytesMax) throw notLz4();
-    const unpackedBytesMax = isStored ? size : Math.min(blockBytesMax, size * RATIO_MAX);
-    blocks.push({ start, end: start + size, isStored, unpackedBytesMax });
+    const outputBytesMax = isStored ? size : Math.min(blockBytesMax, size * RATIO_MAX);
+    blocks.push({ start, end: start + size, isStored, outputBytesMax });
     at = start + size + ifSet(FLAGS.blockChecksums, 4);
   }
   if (at + 4 + ifSet(FLAGS.contentChecksum, 4) > frame.length) throw notLz4();

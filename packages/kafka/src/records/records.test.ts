@@ -1,5 +1,5 @@
-import { recordsOf } from "@sketchd/core";
 import { crc32c } from "@node-rs/crc32";
+import { recordsOf } from "@sketchd/core";
 import fc from "fast-check";
 import { splitBatches } from "./decode.ts";
 import { BATCH_BYTES, encodeBatch, intoBatches } from "./encode.ts";
@@ -20,7 +20,7 @@ function batchAt(offset: number, ...values: string[]) {
   return batch;
 }
 
-const split = (bytes: Buffer, from = 0) => splitBatches({ bytes, aborted: [] }, from);
+const split = (bytes: Buffer, from = 0) => splitBatches({ bytes, aborted: [] }, from, "");
 
 test("records come back as they were encoded, with null apart from empty", () => {
   fc.assert(

@@ -1,5 +1,5 @@
-// A mirror is a Store with a position, and one invariant: applying the state topic from that position on gives
-// the table. Rows and position are written together, so a restore can stop anywhere and go on later.
+// A mirror is a table's local copy: a Store with a position. Its invariant is that applying the state topic from that
+// position gives the table. Rows and position are written atomically, so a restore can stop anywhere and resume.
 import { Semaphore } from "@sketchd/async";
 import {
   type Change,
@@ -16,13 +16,13 @@ import { END, offsetAt, START } from "../client/offsets.ts";
 import { findDiscontinuity } from "../positions.ts";
 import { requireSameTopic } from "../topic-ids.ts";
 import { settingsOf } from "../topics.ts";
-import { readHistory, type TablePositions } from "./history.ts";
+import { readChangelog, type TablePositions } from "./changelog.ts";
 
-/** It sorts before every row, so a `clear` that a crash cuts short has removed it first. */
+/** This key sorts before every row, so a `clear` that a crash interrupts has already removed it. */
 const POSITION_KEY = "!position";
 
-/** Small rows take ten times their bytes as objects, so only this many fetches of a process are unpacked at once. */
-const restoreSteps = new Semaphore(2);
+/** Small rows take ten times their size as objects, so a process decodes only this many fetches at once. */
+const restorePermits = new Semaphore(2);
 
 export interface StateTopic {
   readonly name: string;
@@ -34,40 +34,40 @@ export interface MirrorPosition extends TablePositions {
   readonly syncedAt: number;
 }
 
-/** A partition of the state topic at one moment. */
-interface Extent {
+/** The part of a state topic's partition that a restore must read. */
+interface RestorePlan {
   readonly topicId: string;
   readonly partition: number;
   /** The high watermark. The last stable offset may lag it, and stopping there could miss a commit. */
   readonly end: number;
-  readonly measuredAt: number;
-  /** The mirror's position, if the mirror can go on from it. */
+  readonly plannedAt: number;
+  /** The mirror's position, or undefined if the mirror must be rebuilt. */
   readonly resumeFrom: MirrorPosition | undefined;
 }
 
-/** Refuses a mirror that holds what Kafka no longer does, since it may be the last copy. */
-export async function measure(
+/** Refuses a mirror that holds data which Kafka has lost, since it may be the last copy. */
+export async function planRestore(
   client: Client,
   topic: StateTopic,
   partition: number,
   mirror: Store,
-): Promise<Extent> {
-  const measuredAt = Date.now();
+): Promise<RestorePlan> {
+  const plannedAt = Date.now();
   requireSameTopic(topic.name, topic.id, (await client.describe()).id);
   const stored = await requireMirrorOf(topic, partition, mirror);
-  const extent = { topicId: topic.id, partition, measuredAt, end: await offsetAt(client, partition, END) };
+  const plan = { topicId: topic.id, partition, plannedAt, end: await offsetAt(client, partition, END) };
 
   if (stored) {
     const discontinuity = await findDiscontinuity(client, stored.state);
     if (discontinuity?.cause === "truncated")
-      throw lastCopy(partition, `checkpoints that topic ${topic.name} has lost`, "Restore that topic");
-    // Half is left for the restore itself, and for clocks that differ.
+      throw lastCopyError(partition, `checkpoints that topic ${topic.name} has lost`, "Restore that topic");
+    // An older mirror may have missed tombstones. Half of their retention is left for the restore and clock skew.
     const ageMaxMs = Number((await settingsOf(client))["delete.retention.ms"]) / 2;
-    if (!discontinuity && Math.abs(measuredAt - stored.syncedAt) < ageMaxMs)
-      return { ...extent, resumeFrom: stored };
+    if (!discontinuity && Math.abs(plannedAt - stored.syncedAt) < ageMaxMs)
+      return { ...plan, resumeFrom: stored };
   }
 
-  // Compaction leaves the start alone, so only a cleanup policy of "delete" can have moved it.
+  // Compaction doesn't move the log start offset, so only a cleanup policy of "delete" can have moved it.
   const start = await offsetAt(client, partition, START);
   if (start > 0) {
     const problem = `Kafka has deleted the checkpoints before offset ${start} in partition ${partition} of topic ${topic.name}`;
@@ -80,10 +80,10 @@ export async function measure(
     const reason = "which is so old that it may have missed deletions";
     client.cluster.log.info({ shard: partition }, `Rebuilding the mirror of shard ${partition}, ${reason}`);
   }
-  return { ...extent, resumeFrom: undefined };
+  return { ...plan, resumeFrom: undefined };
 }
 
-/** The mirror's position, unless it has restored nothing. Refuses the mirror of another topic. */
+/** Returns the mirror's position, or undefined if it has restored nothing. Refuses the mirror of another topic. */
 export async function requireMirrorOf(
   topic: StateTopic,
   partition: number,
@@ -94,15 +94,13 @@ export async function requireMirrorOf(
   if (!position || position.state.offset === 0) return undefined;
   if (position.state.topicId === topic.id) return position;
   const contents = `the state of another Kafka, another kafka.prefix or an earlier topic ${topic.name}`;
-  throw lastCopy(partition, contents, "Correct kafka.brokers and kafka.prefix");
+  throw lastCopyError(partition, contents, "Correct kafka.brokers and kafka.prefix");
 }
 
-function lastCopy(shard: number, contents: string, fix: string): SketchdError {
+function lastCopyError(shard: number, contents: string, fix: string): SketchdError {
   const problem = `For shard ${shard}, the data directory holds ${contents}, and may be the last copy`;
-  return new SketchdError(
-    "unreadable",
-    `${problem}. ${fix}, or go on without it by giving another --data-dir`,
-  );
+  const otherFix = "go on without it by giving another --data-dir";
+  return new SketchdError("unreadable", `${problem}. ${fix}, or ${otherFix}`);
 }
 
 export function writeMirror(
@@ -118,21 +116,21 @@ function* withPosition(changes: Iterable<Change>, position: MirrorPosition): Gen
   yield [POSITION_KEY, pb.MirrorPosition.encode({ ...position, version: FORMAT_VERSION }).finish()];
 }
 
-/** Brings the mirror up to the end of `extent`, a fetch at a time. It gives up when `client` closes. */
-export async function restore(client: Client, extent: Extent, mirror: Store): Promise<MirrorPosition> {
-  const { topicId, partition, end, measuredAt, resumeFrom } = extent;
-  // Also with no position: there may be rows that an earlier `clear` didn't reach.
+/** Brings the mirror up to `plan.end`, one fetch at a time. Fails when `client` closes. */
+export async function restore(client: Client, plan: RestorePlan, mirror: Store): Promise<MirrorPosition> {
+  const { topicId, partition, end, plannedAt, resumeFrom } = plan;
+  // A mirror with no position is cleared too, since an interrupted `clear` may have left rows.
   if (!resumeFrom) await mirror.clear();
   const input = positionAt(partition);
-  let position = resumeFrom ?? { state: { ...input, topicId }, input, syncedAt: measuredAt };
+  let position = resumeFrom ?? { state: { ...input, topicId }, input, syncedAt: plannedAt };
   if (position.state.offset < end) {
-    for await (const slice of readHistory(client, position, restoreSteps)) {
+    for await (const slice of readChangelog(client, position, restorePermits)) {
       position = { ...position, state: slice.next, input: slice.position };
       await writeMirror(mirror, slice.changes, position);
       if (slice.next.offset >= end) break;
     }
   }
-  position = { ...position, syncedAt: measuredAt };
+  position = { ...position, syncedAt: plannedAt };
   await writeMirror(mirror, [], position);
   return position;
 }

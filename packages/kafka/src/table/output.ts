@@ -1,44 +1,46 @@
 import { formatDuration, type LazyList, type OutputRecord, SketchdError } from "@sketchd/core";
-import { BRIEFLY, type Client } from "../client/client.ts";
+import { type Client, SHORT_RETRY } from "../client/client.ts";
 import type { Topic } from "../client/messages.ts";
-import { BATCH_BYTES, draftBatches } from "../records/encode.ts";
+import { BATCH_BYTES, unsealedBatches } from "../records/encode.ts";
 import { AT } from "../records/layout.ts";
 import { keptAgeMaxMs } from "../retention.ts";
-import { settingsOf } from "../topics.ts";
-import type { Delivery } from "./producer.ts";
+import { settingsOf, type TopicConfig } from "../topics.ts";
+import type { PartitionWrite } from "./producer.ts";
 
-/** An operator may shorten the retention while a stage runs. */
+/** The topic's settings are cached only briefly, since an operator may shorten its retention while a stage runs. */
 const SETTINGS_KEPT_MS = 10_000;
 
-type Settings = Awaited<ReturnType<typeof settingsOf>>;
-
-/** The topic that a table's commits also write to. */
+/** A dedupe stage's output topic, which is written in the same transactions as its table. */
 export class Output {
   readonly #client: Client;
-  #settings: Settings = {};
+  #settings: TopicConfig = {};
   #askedAt = -Infinity;
 
   constructor(client: Client) {
     this.#client = client;
   }
 
-  /** Sorts records by partition. Throws `unavailable` if the topic's retention would soon delete one. */
-  async spread(output: LazyList<OutputRecord>): Promise<Delivery[]> {
+  /** Groups records by partition. Throws `unavailable` if the topic's retention would soon delete one. */
+  async partition(output: LazyList<OutputRecord>): Promise<PartitionWrite[]> {
     const client = this.#client;
-    const { leaders } = await client.retry(`look up topic ${client.topic}`, () => this.#lookUp(), BRIEFLY);
+    const { leaders } = await client.retry(
+      `look up topic ${client.topic}`,
+      () => this.#lookUp(),
+      SHORT_RETRY,
+    );
     const batchBytes = Math.min(Number(this.#settings["max.message.bytes"]) - AT.records, BATCH_BYTES);
     const earliest = Date.now() - keptAgeMaxMs(this.#settings);
     const byPartition: OutputRecord[][] = [];
     for (const record of output) {
-      // Kafka keeps a record with no timestamp by the time of its writing.
+      // For a record with no timestamp, retention counts from when it was written.
       if (record.timestamp >= 0 && record.timestamp < earliest) this.#refuse();
       (byPartition[record.spread % leaders.length] ??= []).push(record);
     }
-    // At once, so that the records are garbage before anything is awaited.
+    // Encoding eagerly lets the records be collected before anything is awaited.
     return byPartition.flatMap((records, partition) => ({
       client,
       partition,
-      drafts: [...draftBatches(records, batchBytes)],
+      batches: [...unsealedBatches(records, batchBytes)],
     }));
   }
 

@@ -17,16 +17,16 @@ import {
 import { pb } from "@sketchd/proto";
 import { Client } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
-import { draftBatches, type NewRecord } from "../records/encode.ts";
-import { OFFSET_KEY } from "./history.ts";
-import { measure, type MirrorPosition, restore, type StateTopic, writeMirror } from "./mirror.ts";
+import { type NewRecord, unsealedBatches } from "../records/encode.ts";
+import { OFFSET_KEY } from "./changelog.ts";
+import { type MirrorPosition, planRestore, restore, type StateTopic, writeMirror } from "./mirror.ts";
 import { Output } from "./output.ts";
 import { TransactionalProducer } from "./producer.ts";
 
-/** Rows begin with a letter, and the mirror's own key sorts before them. */
+/** Row keys begin with a letter, and the mirror's position key sorts before them. */
 const FIRST_ROW_KEY = "A";
 
-/** The one recovery path: for a shard just gained, and after any commit that failed. */
+/** Fences the previous owner and restores the mirror, both for a newly assigned shard and after a failed commit. */
 export async function openTable(
   cluster: Cluster,
   state: StateTopic,
@@ -43,21 +43,21 @@ export async function openTable(
   };
 
   try {
-    // Confirmed before every attempt, so that a former owner doesn't fence the present one.
+    // The lease is confirmed before every attempt, so that a former owner doesn't fence the current one.
     const producer = await client.retry(`take over a partition of topic ${topic}`, async () => {
       await confirm();
       return TransactionalProducer.fence(client, partition);
     });
-    const extent = await client.retry(`find the end of topic ${topic}`, () =>
-      measure(client, state, partition, mirror),
+    const plan = await client.retry(`find the end of topic ${topic}`, () =>
+      planRestore(client, state, partition, mirror),
     );
-    // A pause after that check may have let it do so all the same. If the shard is still ours now, any later
-    // owner fences after we did, and wins.
+    // A pause after that check could still let a former owner fence the current one. If the lease still holds now, any
+    // later owner fences after we did, and wins.
     await confirm();
-    const position = await restore(client, extent, mirror);
-    // What a later owner wrote during a long restore may have been read in part.
+    const position = await restore(client, plan, mirror);
+    // During a long restore, we may have read part of what a later owner wrote.
     await confirm();
-    // A client that outlives the lease's signal, for the last checkpoint of a hand-over.
+    // The table's client outlives the lease's signal, so that it can commit a last checkpoint during a handover.
     return new KafkaTable(new Client(cluster, topic), producer, mirror, position, outputTopic);
   } catch (error) {
     throw hasCode(error, "unreadable") ? error : unavailable(what, error);
@@ -82,10 +82,7 @@ class KafkaTable implements OutputTable {
     outputTopic?: string,
   ) {
     this.#client = client;
-    this.#output =
-      outputTopic === undefined
-        ? undefined
-        : new Output(new Client(client.cluster, outputTopic, client.closed));
+    if (outputTopic) this.#output = new Output(new Client(client.cluster, outputTopic, client.closed));
     this.#producer = producer;
     this.#mirror = mirror;
     this.#position = position;
@@ -122,20 +119,16 @@ class KafkaTable implements OutputTable {
     try {
       const syncedAt = Date.now();
       const { topicId, partition } = this.#position.state;
-      const rows = {
-        client: this.#client,
-        partition,
-        drafts: draftBatches(recordsFor(changes, input)),
-      };
-      const deliveries = output.length === 0 ? [] : await this.#output!.spread(output);
+      const rows = { client: this.#client, partition, batches: unsealedBatches(recordsFor(changes, input)) };
+      const outputWrites = output.length === 0 ? [] : await this.#output!.partition(output);
       faultPoint("before a checkpoint", input.offset !== this.position.offset);
-      const state = await this.#producer.commit(topicId, rows, deliveries);
+      const state = await this.#producer.commit(topicId, rows, outputWrites);
       const position = { state, input, syncedAt };
       faultPoint("before the mirror");
       await writeMirror(this.#mirror, changes, position);
       this.#position = position;
     } catch (error) {
-      // Kafka may hold the commit while the mirror doesn't. Only opening again can tell.
+      // Kafka may have the commit while the mirror doesn't. Only reopening the table can tell.
       this.#client.close();
       throw unavailable(`checkpoint shard ${this.#position.state.partition}`, error);
     }

@@ -1,5 +1,5 @@
-// A journal that has lost its last records looks like one whose last write a crash cut short. So a file beside it
-// says how far the acknowledged writes reach.
+// A journal (LevelDB's write-ahead log) that has lost its last records looks like one whose last write a crash cut
+// short. So a file beside it records how far the acknowledged writes reach.
 //
 //   ACKNOWLEDGED:  the journal's number (6)  its length (6)  CRC (4)
 //
@@ -20,7 +20,7 @@ interface JournalEnd {
   readonly bytes: number;
 }
 
-/** The numbers of the journals among the files, oldest first. */
+/** The numbers of the journals among these file names, oldest first. */
 export function journalsAmong(names: readonly string[]): number[] {
   return names
     .filter((name) => /^\d+\.log$/.test(name))
@@ -28,7 +28,7 @@ export function journalsAmong(names: readonly string[]): number[] {
     .sort((a, b) => a - b);
 }
 
-/** Unset if the file is missing or broken, which by itself loses no row. */
+/** Returns undefined if the file is missing or broken, which by itself loses no row. */
 export async function readAcknowledged(folder: string): Promise<JournalEnd | undefined> {
   const bytes = await unlessMissing(readFile(join(folder, ACKNOWLEDGED)));
   if (bytes?.length !== AT.end || crc32c(bytes.subarray(0, AT.crc)) !== bytes.readUInt32LE(AT.crc)) return;
@@ -76,7 +76,7 @@ export class AcknowledgedFile {
   }
 
   #endOf(journal: number): JournalEnd | undefined {
-    // LevelDB has the file open, so this needs no disk, and a turn in the thread pool would cost far more.
+    // LevelDB has the file open, so a stat needs no disk access, and going through the thread pool would cost more.
     const stats = statSync(join(this.#folder, fileName(journal, "log")), { throwIfNoEntry: false });
     return stats && { journal, bytes: stats.size };
   }

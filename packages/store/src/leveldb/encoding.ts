@@ -11,8 +11,8 @@ export function fileName(number: number, extension: "ldb" | "log"): string {
   return `${String(number).padStart(6, "0")}.${extension}`;
 }
 
-/** Past the end, it reads zeros. */
-export class Cursor {
+/** Reads varints. Past the end of its bytes, it reads zeros. */
+export class ByteReader {
   readonly #bytes: Uint8Array;
   #at = 0;
 

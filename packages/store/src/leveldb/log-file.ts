@@ -15,28 +15,28 @@ interface LogFile {
   readonly intactBytes: number;
 }
 
-/** Each record is synced before the next is begun, so a crash can spoil only the last. Any other is damage. */
+/** Each record is synced before the next begins, so a crash can tear only the last. Any other bad record is damage. */
 export function parseLogFile(name: string, bytes: Buffer): LogFile {
   const records: Buffer[][] = [];
   let fragments: Buffer[] = [];
   let intactBytes = 0;
-  let isSpoiled = false;
+  let isTorn = false;
   for (let block = 0; block < bytes.length; block += BLOCK_BYTES) {
     const blockEnd = Math.min(block + BLOCK_BYTES, bytes.length);
     for (let at = block, end; at + HEADER_BYTES <= blockEnd; at = end) {
       end = at + HEADER_BYTES + bytes.readUInt16LE(at + 4);
       if (end > blockEnd || maskedCrc(bytes.subarray(at + 6, end)) !== bytes.readUInt32LE(at)) {
-        // LevelDB's recovery would go on with the next block, and so leave a hole.
-        isSpoiled = true;
+        // LevelDB's recovery would continue with the next block, and so leave a hole.
+        isTorn = true;
         break;
       }
       const type = bytes[at + 6];
       if (type === TYPE.full || type === TYPE.first) {
-        if (isSpoiled) throw new Damage(name, `has a broken record at byte ${intactBytes}`);
+        if (isTorn) throw new Damage(name, `has a broken record at byte ${intactBytes}`);
         fragments = [];
       }
       fragments.push(bytes.subarray(at + HEADER_BYTES, end));
-      if (!isSpoiled && (type === TYPE.full || type === TYPE.last)) {
+      if (!isTorn && (type === TYPE.full || type === TYPE.last)) {
         records.push(fragments);
         intactBytes = end;
       }

@@ -1,6 +1,6 @@
 // The MANIFEST is a log of edits to the set of live files. An edit is a run of tagged fields (db/version_edit.cc).
 import { Damage } from "../damage.ts";
-import { Cursor, fileName } from "./encoding.ts";
+import { ByteReader, fileName } from "./encoding.ts";
 import { parseLogFile } from "./log-file.ts";
 import type { TableFile } from "./table-file.ts";
 
@@ -10,7 +10,7 @@ interface Manifest {
   readonly tables: readonly TableFile[];
   /** The number of the oldest journal whose writes are in no table yet. Zero before the first journal. */
   readonly firstJournal: number;
-  /** Whether it ends with a whole record. */
+  /** Whether the MANIFEST ends with a complete record. */
   readonly isIntact: boolean;
 }
 
@@ -19,10 +19,10 @@ export function parseManifest(name: string, bytes: Buffer): Manifest {
   const tables = new Map<number, TableFile>();
   let firstJournal: number | undefined;
   for (const fragments of records) {
-    const edit = new Cursor(Buffer.concat(fragments));
+    const edit = new ByteReader(Buffer.concat(fragments));
     while (!edit.done) {
       const tag = edit.varint();
-      // A length, a level or a number: every field starts with one.
+      // Every field starts with a varint: a length, a level or a file number.
       const first = edit.varint();
       if (tag === TAG.comparator) edit.skip(first);
       else if (tag === TAG.journal) firstJournal = first;

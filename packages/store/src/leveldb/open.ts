@@ -8,13 +8,13 @@ const MiB = 1024 * 1024;
 
 const LEVEL_OPTIONS = {
   valueEncoding: "view",
-  // Sketch bytes are mostly hashes.
+  // Sketch bytes are mostly hashes, which don't compress.
   compression: false,
-  // Serves only the tables that are not mapped, as on a 32-bit system.
+  // The cache serves only table files that are not memory-mapped, as on a 32-bit system.
   cacheSize: 64 * MiB,
   writeBufferSize: 16 * MiB,
-  // LevelDB maps each open table file, and what it reads there counts as resident. This is the least that it
-  // accepts: 64 tables, most of them of 2 MB. Its default would let 2 GB be mapped.
+  // LevelDB maps each open table file, and the pages that it reads count as resident memory. This is the lowest value
+  // that it accepts: 64 tables, most of them of 2 MB. Its default would let 2 GB be mapped.
   maxOpenFiles: 74,
 } as const;
 
@@ -24,14 +24,14 @@ export const PAGE_BYTES = 1 * MiB;
 
 export type Level = ClassicLevel<string, Uint8Array>;
 
-/** Creates the folder if need be. Throws Damage, and leaves the data as it is, unless all the files are sound. */
+/** Creates the folder if needed. If any file is damaged, throws Damage and leaves the data untouched. */
 export async function openLevel(folder: string): Promise<Level> {
   await mkdir(folder, { recursive: true });
   await checkUnlocked(folder);
   try {
     await verifyFolder(folder);
   } catch (error) {
-    // Files that another process has opened meanwhile, and is changing, only look damaged.
+    // If another process has opened the folder meanwhile, its changing files only look damaged.
     await checkUnlocked(folder);
     throw error;
   }
@@ -41,14 +41,14 @@ export async function openLevel(folder: string): Promise<Level> {
   } catch (error) {
     const cause = causeOf(error);
     if (cause.code !== "LEVEL_CORRUPTION") throw cause;
-    // Of the files that a recovery reads, LevelDB is stricter only with this one.
+    // The MANIFEST is the only file that LevelDB's recovery checks more strictly than `verifyFolder` does.
     throw new Damage(await currentManifest(folder), `is refused by LevelDB (${messageOf(cause)})`);
   }
   await syncFolder(folder);
   return level;
 }
 
-/** LevelDB doesn't sync its new CURRENT, and the old one beside the new journal would look damaged after a power cut. */
+/** LevelDB doesn't sync its new CURRENT. After a power cut, the old one beside the new journal would look damaged. */
 async function syncFolder(folder: string): Promise<void> {
   try {
     const handle = await open(folder);
@@ -58,7 +58,7 @@ async function syncFolder(folder: string): Promise<void> {
   }
 }
 
-/** With these options LevelDB takes its lock, and then fails before any recovery, whether the database exists or not. */
+/** With these options LevelDB takes its lock and then fails before any recovery, whether or not the database exists. */
 async function checkUnlocked(folder: string): Promise<void> {
   try {
     await new ClassicLevel(folder, { createIfMissing: false, errorIfExists: true }).open();

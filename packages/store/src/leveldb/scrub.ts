@@ -12,20 +12,18 @@ interface OpenLevel {
 }
 
 /**
- * Verifies an open database's tables over and over, at a bounded rate. A row's checksum can't tell of a row that is
- * no longer found, and a compaction would give a damaged block a new checksum. Unset when `signal` aborts.
+ * Verifies an open database's table files over and over, at a bounded rate. Row checksums can't reveal a row that is no
+ * longer found, and a compaction would give a damaged block a new checksum. Returns undefined when `signal` aborts.
  */
 export async function scrub(level: OpenLevel, signal: AbortSignal): Promise<Damage | undefined> {
-  const rest = (ms: number): Promise<void> => setTimeout(ms, undefined, { signal, ref: false });
+  // Unlike the shared `sleep`, this timer doesn't keep the process alive for as long as a database is open.
+  const pause = (ms: number): Promise<void> => setTimeout(ms, undefined, { signal, ref: false });
   const verifier = new TableVerifier(level.location);
   try {
     for (;;) {
-      await rest(BETWEEN_PASSES_MS);
-      for (const table of liveTables(level)) {
-        const damage = await damageOf(level, verifier, table);
-        if (damage) return damage;
-        await rest(table.size / SCRUB_BYTES_PER_MS);
-      }
+      await pause(BETWEEN_PASSES_MS);
+      const damage = await findDamagedTable(level, verifier, pause);
+      if (damage) return damage;
     }
   } catch (error) {
     if (signal.aborted) return undefined;
@@ -33,39 +31,26 @@ export async function scrub(level: OpenLevel, signal: AbortSignal): Promise<Dama
   }
 }
 
-/** One pass, at full speed. */
-export async function findDamagedTable(level: OpenLevel): Promise<Damage | undefined> {
-  const verifier = new TableVerifier(level.location);
+/** Makes one pass over the table files. Without `pause`, it runs at full speed. */
+export async function findDamagedTable(
+  level: OpenLevel,
+  verifier = new TableVerifier(level.location),
+  pause?: (ms: number) => Promise<void>,
+): Promise<Damage | undefined> {
   for (const table of liveTables(level)) {
-    const damage = await damageOf(level, verifier, table);
-    if (damage) return damage;
+    const error = await verifier.verify(table).catch((cause: unknown) => cause);
+    // Another error, such as a lack of file descriptors, says nothing about the table. The next pass tries again.
+    if (error instanceof Damage) {
+      const wasCompacted = error.isMissing && !liveTables(level).some(({ name }) => name === table.name);
+      if (!wasCompacted) return error;
+    }
+    await pause?.(table.size / SCRUB_BYTES_PER_MS);
   }
   return undefined;
 }
 
-async function damageOf(
-  level: OpenLevel,
-  verifier: TableVerifier,
-  table: TableFile,
-): Promise<Damage | undefined> {
-  try {
-    await verifier.verify(table);
-    return undefined;
-  } catch (error) {
-    // Another error, such as a lack of file descriptors, says nothing of the table. The next pass tries again.
-    if (!(error instanceof Damage)) return undefined;
-    const wasCompacted = error.isMissing && !liveTables(level).some(({ name }) => name === table.name);
-    return wasCompacted ? undefined : error;
-  }
-}
-
 /** The property has a line for each table, which starts " number:size[". */
 function liveTables(level: OpenLevel): TableFile[] {
-  return Array.from(
-    level.getProperty("leveldb.sstables").matchAll(/^ (\d+):(\d+)\[/gm),
-    ([, number, size]) => ({
-      name: fileName(Number(number), "ldb"),
-      size: Number(size),
-    }),
-  );
+  const lines = level.getProperty("leveldb.sstables").matchAll(/^ (\d+):(\d+)\[/gm);
+  return Array.from(lines, ([, id, size]) => ({ name: fileName(Number(id), "ldb"), size: Number(size) }));
 }

@@ -5,7 +5,7 @@
 import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
 import { Damage, ifMissing } from "../damage.ts";
-import { Cursor, maskedCrc } from "./encoding.ts";
+import { ByteReader, maskedCrc } from "./encoding.ts";
 
 const FOOTER_BYTES = 48;
 const MAGIC = 0xdb4775248b80fb57n;
@@ -22,10 +22,10 @@ interface Handle {
   readonly size: number;
 }
 
-/** Verifies the checksums that LevelDB writes, and that classic-level never has it read. One call at a time. */
+/** Verifies the block checksums that LevelDB writes and classic-level never checks. Calls must not overlap. */
 export class TableVerifier {
   readonly #folder: string;
-  /** Serves every read, since V8 would collect its whole heap for every few dozen MB of spent buffers. */
+  /** Every read reuses this buffer, since V8 would collect its whole heap for every few dozen MB of dead buffers. */
   #buffer = Buffer.alloc(0);
 
   constructor(folder: string) {
@@ -40,8 +40,8 @@ export class TableVerifier {
       const { size } = await file.stat();
       if (size !== table.size) throw new Damage(name, `has ${size} bytes, and ${table.size} were written`);
       const footer = await this.#read(file, size - FOOTER_BYTES, FOOTER_BYTES);
-      const cursor = new Cursor(footer);
-      const indexes = [handleAt(cursor), handleAt(cursor)];
+      const reader = new ByteReader(footer);
+      const indexes = [handleAt(reader), handleAt(reader)];
       const isInside = (index: Handle): boolean => index.offset + index.size + TRAILER_BYTES <= size;
       if (footer.readBigUInt64LE(FOOTER_BYTES - 8) !== MAGIC || !indexes.every(isInside)) {
         throw new Damage(name, "has a broken footer");
@@ -78,7 +78,7 @@ export class TableVerifier {
     }
   }
 
-  /** The bytes are valid until the next read. */
+  /** The returned bytes are valid only until the next read. */
   async #read(file: FileHandle, position: number, length: number): Promise<Buffer> {
     if (length > this.#buffer.length) this.#buffer = Buffer.allocUnsafeSlow(length);
     let filled = 0;
@@ -91,16 +91,16 @@ export class TableVerifier {
   }
 }
 
-function handleAt(cursor: Cursor): Handle {
-  return { offset: cursor.varint(), size: cursor.varint() };
+function handleAt(reader: ByteReader): Handle {
+  return { offset: reader.varint(), size: reader.varint() };
 }
 
-/** An index block is entries whose values are handles, then 4 bytes for each restart point, then their number. */
+/** An index block holds entries whose values are handles, then 4 bytes for each restart point, then their count. */
 function addHandles(index: Buffer, handles: Handle[]): void {
   const restarts = index.readUInt32LE(index.length - 4);
-  const entries = new Cursor(index.subarray(0, index.length - 4 * (restarts + 1)));
+  const entries = new ByteReader(index.subarray(0, index.length - 4 * (restarts + 1)));
   while (!entries.done) {
-    // The lengths of the key's shared start, of its rest, and of the value.
+    // An entry starts with three lengths: of the key's shared prefix, of the rest of the key, and of the value.
     entries.varint();
     const keyBytes = entries.varint();
     entries.varint();

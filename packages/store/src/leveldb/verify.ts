@@ -1,5 +1,5 @@
-// LevelDB's recovery drops damaged journal records in silence and then deletes the journal, and with no CURRENT it
-// deletes every table. So the files are verified before LevelDB sees them, and by reading only.
+// LevelDB's recovery silently drops damaged journal records and then deletes the journal, and with no CURRENT it
+// deletes every table. So the files are verified, read-only, before LevelDB opens them.
 import { readdir, readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Damage, ifMissing, recordedDamage, unlessMissing } from "../damage.ts";
@@ -25,7 +25,8 @@ export async function verifyFolder(folder: string): Promise<void> {
   const { tables, firstJournal, isIntact } = parseManifest(manifestName, await read(folder, manifestName));
   const needed = tables.map(({ name }) => name);
   if (firstJournal > 0) needed.push(fileName(firstJournal, "log"));
-  // A MANIFEST that has lost edits names files that those made obsolete. While they all exist, nothing is lost.
+  // A MANIFEST that has lost edits names files that those edits made obsolete. If they all still exist, no data is
+  // lost.
   const present = new Set(names);
   const missing = needed.find((name) => !present.has(name));
   if (missing) {
@@ -57,7 +58,7 @@ async function verifyJournals(folder: string, present: readonly number[], first:
       const problem = `is whole up to byte ${intactBytes}, and acknowledged writes reach byte ${acknowledged.bytes}`;
       throw new Damage(name, problem);
     }
-    // LevelDB leaves a journal for the next when it is full, or in a recovery, which makes it obsolete.
+    // LevelDB starts a new journal only when the old one is full, or in a recovery, which makes the old one obsolete.
     if (records.length === 0) empty ??= name;
     else if (empty) throw new Damage(empty, "has lost all its writes");
     for (const fragments of records) {

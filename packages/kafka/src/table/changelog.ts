@@ -1,4 +1,4 @@
-// Reads a partition of a state topic as changes to its table.
+// Reads a partition of a state topic, which is the changelog of one table.
 import { Semaphore } from "@sketchd/async";
 import {
   decodePosition,
@@ -15,36 +15,36 @@ import { pb } from "@sketchd/proto";
 import type { Client } from "../client/client.ts";
 import { PartitionReader } from "../reader.ts";
 
-/** The last record of each transaction. It is no row. */
+/** The key of each transaction's last record, which holds the input position and is not a row of the table. */
 export const OFFSET_KEY = "!offset";
 
 export interface TablePositions {
-  /** Where to go on in the state topic. */
+  /** The next position to read in the state topic. */
   readonly state: Position;
-  /** The position in the table's input that was last committed before there. */
+  /** The last input position that was committed before `state`. */
   readonly input: Position;
 }
 
-/** A fetch at a time, until the caller has enough. A turn lasts until it asks for the next. Throws `unavailable` when `client` closes. */
-export async function* readHistory(
+/**
+ * Yields the changes of one fetch at a time, until the caller stops. It holds one of `permits` until the caller asks
+ * for the next slice. Throws `unavailable` when `client` closes.
+ */
+export async function* readChangelog(
   client: Client,
   from: TablePositions,
-  turns = new Semaphore(1),
+  permits = new Semaphore(1),
 ): AsyncGenerator<TableSlice & { next: Position }> {
   const { cluster, topic, closed: signal } = client;
   let { state: next, input: position } = from;
   const { partition } = next;
   const text = new TextDecoder("utf-8", { ignoreBOM: true });
   for await (const batches of PartitionReader.read(cluster, next, { topic, signal })) {
-    const [, release] = await turns.acquire();
+    const [, release] = await permits.acquire();
     try {
       const changes = new Map<string, Uint8Array | undefined>();
       for (const batch of batches) {
-        if (batch.discontinuity)
-          throw new SketchdError(
-            "unavailable",
-            `In topic ${topic}, ${describeDiscontinuity(batch.discontinuity)}`,
-          );
+        const problem = batch.discontinuity && describeDiscontinuity(batch.discontinuity);
+        if (problem) throw new SketchdError("unavailable", `In topic ${topic}, ${problem}`);
         for (const { key, value } of recordsOf(batch)) changes.set(text.decode(key), value);
         next = positionAfter(batch, partition);
       }

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:net";
+import { BrokerSocket } from "./broker-socket.ts";
 import { Security } from "./security.ts";
-import { Wire } from "./wire.ts";
 
 test.each([
   ["HTTP", "HTTP/1.1 400 Bad Request\r\n\r\n"],
@@ -14,9 +14,14 @@ test.each([
   await once(server.listen(0, "127.0.0.1"), "listening");
   try {
     const address = { host: "127.0.0.1", port: server.address().port };
-    const wire = new Wire(address, new Security({}, "kafka"), new AbortController().signal, () => {});
-    await wire.connected;
-    await expect(wire.exchange(3, 12, [])).rejects.toThrow("its answer is not Kafka's");
+    const socket = new BrokerSocket(
+      address,
+      new Security({}, "kafka"),
+      new AbortController().signal,
+      () => {},
+    );
+    await socket.connected;
+    await expect(socket.exchange(3, 12, [])).rejects.toThrow("its answer is not Kafka's");
   } finally {
     server.close();
   }

@@ -5,12 +5,12 @@
 import type { Socket } from "node:net";
 import { onAbort } from "@sketchd/async";
 import type { Address } from "./messages.ts";
-import { Mismatch, type Security } from "./security.ts";
+import { type Security, SecurityMismatch } from "./security.ts";
 
 const CONNECT_TIMEOUT_MS = 3000;
 const CLIENT_ID = "sketchd";
 const HEADER_BYTES = 4 + 2 + 2 + 4 + 2 + CLIENT_ID.length;
-/** Another protocol's text, read as a size, is more than this. */
+/** Another protocol's text, misread as a size, exceeds this limit. */
 const RESPONSE_BYTES_MAX = 2 ** 29;
 
 interface Waiter<Result> {
@@ -19,27 +19,27 @@ interface Waiter<Result> {
 }
 
 /**
- * One socket to one broker. Once broken it stays so. It stands in for kafkajs's, which copies what it sends three
- * times, and receives in chunks that it then joins: here the system reads a response straight into its own buffer.
+ * A socket to one broker, which is never reopened. kafkajs's socket copies what it sends three times, and joins the
+ * chunks that it receives. Here the operating system reads each response straight into a buffer of its own.
  */
-export class Wire {
+export class BrokerSocket {
   readonly connected: Promise<void>;
   readonly #name: string;
   readonly #security: Security;
   readonly #onBytes: () => void;
   readonly #socket: Socket;
-  /** By correlation id. */
+  /** The requests that await a response, by correlation id. */
   readonly #inFlight = new Map<number, Waiter<Buffer>>();
   #connecting!: Waiter<void>;
   #correlationId = 0;
   #failure: Error | undefined;
   #hasAnswered = false;
   readonly #size = Buffer.alloc(4);
-  /** A size or a response. */
+  /** The buffer that is being read into: either `#size` or a response. */
   #filling = this.#size;
   #filled = 0;
 
-  /** `signal` closes it. `onBytes` is told of each sign of life. */
+  /** `signal` closes the socket. `onBytes` is called whenever bytes arrive. */
   constructor(address: Address, security: Security, signal: AbortSignal, onBytes: () => void) {
     this.#name = `${address.host}:${address.port}`;
     this.#security = security;
@@ -56,10 +56,8 @@ export class Wire {
       .open(address, reading, () => this.#connecting.resolve())
       .on("end", () => this.#ended())
       .on("error", (error) => this.#ended(error));
-    this.#socket.on(
-      "close",
-      onAbort([signal], () => this.close(new Error("the connection was closed"))),
-    );
+    const stopListening = onAbort([signal], () => this.close(new Error("the connection was closed")));
+    this.#socket.on("close", stopListening);
   }
 
   get isOpen(): boolean {
@@ -83,9 +81,9 @@ export class Wire {
     return new Promise((resolve, reject) => this.#inFlight.set(id, { resolve, reject }));
   }
 
-  /** Rejects whatever waits. Returns why it broke, which is the first reason that it was given. */
+  /** Rejects all pending requests. Returns the socket's failure, which is the first reason that it was closed with. */
   close(reason: Error): Error {
-    const Failure = reason instanceof Mismatch ? Mismatch : Error;
+    const Failure = reason instanceof SecurityMismatch ? SecurityMismatch : Error;
     this.#failure ??= new Failure(`${this.#name}: ${reason.message}`);
     this.#socket.destroy();
     for (const waiter of [this.#connecting, ...this.#inFlight.values()]) waiter.reject(this.#failure);
