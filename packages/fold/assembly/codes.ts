@@ -38,7 +38,7 @@ export const NULL_LENGTH = 0xffff;
 export enum Packed {
   Offset = 0,
   Timestamp = 8,
-  Spread = 16,
+  PartitionHash = 16,
   IdLength = 20,
   BodyLength = 24,
   Id = 28,

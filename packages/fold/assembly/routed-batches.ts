@@ -57,14 +57,15 @@ export function packEvent(
   const hasId = writeId(order);
   const routingHash = order != NONE ? order : hasId ? partitionHash(id.start, id.length) : sourcePartition;
   const key = recordKey.value;
-  const spread = order == NONE && key.kind != Kind.Null ? partitionHash(key.start, key.length) : routingHash;
+  const outputHash =
+    order == NONE && key.kind != Kind.Null ? partitionHash(key.start, key.length) : routingHash;
 
   const shard = routingHash % batches.length;
   const length = <i32>(end - start);
   const at = batches[shard].extend(Packed.Id + id.length + length);
   store<f64>(at + Packed.Offset, offset);
   store<f64>(at + Packed.Timestamp, timestamp);
-  store<i32>(at + Packed.Spread, spread);
+  store<i32>(at + Packed.PartitionHash, outputHash);
   store<i32>(at + Packed.IdLength, hasId ? id.length : NO_ID);
   store<i32>(at + Packed.BodyLength, length);
   copyWithOverrun(at + Packed.Id, id.start, id.length);

@@ -116,7 +116,7 @@ test("the output partition is the one that Kafka's own partitioner gives the ord
       });
       const [byField] = pack([{ key: "other", value: JSON.stringify({ id: 1, u: text }) }], { order: "u" });
       const [byKey] = pack([{ key: text, value: '{"id":1}' }]);
-      expect([byField.spread % 997, byKey.spread % 997]).toEqual([expected, expected]);
+      expect([byField.partitionHash % 997, byKey.partitionHash % 997]).toEqual([expected, expected]);
     }),
     { seed: 1 },
   );

@@ -1,8 +1,8 @@
 // A routed batch is a sequence of events, each in this format, with little-endian numbers:
 //
-//   offset (f64) | timestamp (f64) | spread (i32) | id length (i32, -1 for none) | body length (i32) | id | body
+//   offset (f64) | timestamp (f64) | partitionHash (i32) | id length (i32, -1 for none) | body length (i32) | id | body
 //
-// The body is the record's key, value and headers, in Kafka's format. `spread` picks the record's output partition.
+// The body is the record's key, value and headers, in Kafka's format. `partitionHash` picks the record's output partition.
 import { type DedupeDefinition, listAt, type OutputRecord, type RecordBatch } from "@sketchd/core";
 import { NO_ID, Packed } from "../assembly/codes.ts";
 import { Kernel } from "./kernel.ts";
@@ -35,7 +35,7 @@ export class PackedEvent {
     const batch = this.#batch;
     const bodyAt = batch.byteOffset + this.#at + Packed.Id + (this.id?.length ?? 0);
     return {
-      spread: batch.getInt32(this.#at + Packed.Spread, true),
+      partitionHash: batch.getInt32(this.#at + Packed.PartitionHash, true),
       timestamp: this.timestamp,
       body: new Uint8Array(batch.buffer, bodyAt, batch.getUint32(this.#at + Packed.BodyLength, true)),
     };

@@ -98,7 +98,7 @@ export class KafkaDeadLetters implements DeadLetters {
       };
       const timestamp = own === NO_TIMESTAMP || (own >= earliest && own <= latest) ? own : now;
       const body = withHeaders(original, headers);
-      const record = body && { spread: partition, timestamp, body };
+      const record = body && { partitionHash: partition, timestamp, body };
       if (record && sizeOf([record]) <= limits.bytes) {
         yield record;
         continue;
@@ -108,7 +108,11 @@ export class KafkaDeadLetters implements DeadLetters {
         : "the record is damaged";
       const subject = `A dead letter in topic ${this.#client.topic} has only its origin`;
       this.#client.cluster.warn(subject, `at offset ${offset} of partition ${partition}, ${omitted}`);
-      yield { spread: partition, timestamp, body: onlyHeaders({ ...headers, "sketchd.omitted": omitted }) };
+      yield {
+        partitionHash: partition,
+        timestamp,
+        body: onlyHeaders({ ...headers, "sketchd.omitted": omitted }),
+      };
     }
   }
 }

@@ -139,7 +139,7 @@ const dedupeCounter = z.int().nullable();
 
 const dedupeAnswer = z.object({
   lag: dedupeCounter.describe("Offsets of the source, in all its regions, still to be routed."),
-  routedLag: dedupeCounter.describe("Records of the routed topic still to be judged."),
+  routedLag: dedupeCounter.describe("Records of the routed topic still to be deduplicated."),
   forwarded: dedupeCounter,
   duplicate: dedupeCounter,
   idless: dedupeCounter,

@@ -34,7 +34,7 @@ export interface Table extends Rows {
 /** A record that passes through unchanged. */
 export interface OutputRecord {
   /** The record's partition is this number modulo the partition count. */
-  readonly spread: number;
+  readonly partitionHash: number;
   readonly timestamp: number;
   /** Key, value and headers, in Kafka's wire format. */
   readonly body: Uint8Array;

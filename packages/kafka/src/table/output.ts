@@ -34,7 +34,7 @@ export class Output {
     for (const record of output) {
       // For a record with no timestamp, retention counts from when it was written.
       if (record.timestamp >= 0 && record.timestamp < earliest) this.#refuse();
-      (byPartition[record.spread % leaders.length] ??= []).push(record);
+      (byPartition[record.partitionHash % leaders.length] ??= []).push(record);
     }
     // Encoding eagerly lets the records be collected before anything is awaited.
     return byPartition.flatMap((records, partition) => ({
