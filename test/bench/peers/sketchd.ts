@@ -2,17 +2,23 @@
 import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
+import { decodeDelta, hasCells, positionAt } from "@sketchd/core";
+import { Cluster } from "../../../packages/kafka/src/client/cluster.ts";
 import { GROUPS } from "../../../packages/kafka/src/group/names.ts";
+import { KafkaLog } from "../../../packages/kafka/src/log.ts";
+import { topicNames } from "../../../packages/kafka/src/topics.ts";
 import { apiAt, type Sketchd, startSketchd, tempDir, uniqueName, until } from "../../support/index.ts";
 import { CONFIG, HOUR_MS } from "../workload.ts";
 import { holdGroup } from "./gate.ts";
 import { type Cost, meter, sum, type Usage } from "./meter.ts";
 import type { Context } from "./section.ts";
-import { type Backlog, deleteTopics, type Topic, withAdmin } from "./topics.ts";
+import { type Backlog, deleteTopics, PARTITIONS, type Topic, withAdmin } from "./topics.ts";
 import type { Answers } from "./truth.ts";
 
 const TIMEOUT_MS = 600_000;
 const POLL_MS = 100;
+/** The most position reports that can follow the cells: one for each source and partition. */
+const REPORTS_MAX = 2 * PARTITIONS;
 
 /** Polls slowly, since answering costs CPU time. */
 export function eventually(condition: () => Promise<boolean>, what: string): Promise<boolean> {
@@ -73,7 +79,7 @@ export function withWarmSketchd<Value>(
     ]);
     try {
       const workers = await several("worker");
-      await checkpointed(query, ["warm-visitors", "warm-seen"], warmUp.events, size);
+      await checkpointed(context, { prefix, query, mergers }, ["warm-visitors", "warm-seen"], warmUp.events);
       return await body({ prefix, workers, mergers, query, open });
     } finally {
       await open();
@@ -82,18 +88,30 @@ export function withWarmSketchd<Value>(
 }
 
 /** A shard checkpoints when a sketch first catches up, so this needs no special setting. */
-function checkpointed(query: Sketchd, names: string[], events: number, mergers: number): Promise<boolean> {
-  return eventually(
-    async () => {
-      const { sketches, shards } = await apiAt(query.url).status();
-      return (
-        names.every((name) => sketches[name].asOf && sketches[name].added === events) &&
-        shards.every(({ offset, checkpointOffset, error }) => !error && offset === checkpointOffset) &&
-        new Set(shards.map(({ owner }) => owner)).size === mergers
-      );
-    },
-    `a checkpoint of all of ${names.join(" and ")}`,
-  );
+async function checkpointed(
+  { brokers }: Context,
+  { prefix, query, mergers }: Pick<Installation, "prefix" | "query" | "mergers">,
+  names: string[],
+  events: number,
+): Promise<void> {
+  const cluster = new Cluster(brokers, console);
+  const deltas = new KafkaLog(cluster, topicNames(prefix).deltas);
+  /** Workers report their positions after their last cells, and a report alone causes no checkpoint. */
+  async function isSaved({ shard, offset, checkpointOffset, error }): Promise<boolean> {
+    if (error || offset - checkpointOffset > REPORTS_MAX) return false;
+    if (offset === checkpointOffset) return true;
+    for await (const { records, next } of deltas.read(positionAt(shard, checkpointOffset), cluster.closed)) {
+      if (records.some(({ value }) => decodeDelta(value, "a delta").sketches.some(hasCells))) return false;
+      if (next.offset >= offset) return true;
+    }
+  }
+  async function isDone(): Promise<boolean> {
+    const { sketches, shards } = await apiAt(query.url).status();
+    if (!names.every((name) => sketches[name].asOf && sketches[name].added === events)) return false;
+    for (const shard of shards) if (!(await isSaved(shard))) return false;
+    return new Set(shards.map(({ owner }) => owner)).size === mergers.length;
+  }
+  await eventually(isDone, `a checkpoint of all of ${names.join(" and ")}`).finally(() => cluster.close());
 }
 
 export function answersOf({ url }: Sketchd): Answers {
@@ -134,7 +152,7 @@ export async function drain(
         await until(() => workers.some(isReading), "a worker to read the topic");
         const startedAt = performance.now();
         await eventually(async () => (await committed()) === events, "the workers' last commit");
-        await checkpointed(query, Object.keys(CONFIG.sketches), events, mergers.length);
+        await checkpointed(context, { prefix, query, mergers }, Object.keys(CONFIG.sketches), events);
         assert((await api.count("visitors", "where.page=/p/1")).count > 0);
         seconds = (performance.now() - startedAt) / 1000;
       });
