@@ -1,5 +1,6 @@
-// LZ4's frame format (lz4_Frame_format.md); assembly/ unpacks the blocks. The native libraries return memory that
-// only a garbage collection frees, and that cost more than the unpacking.
+// LZ4's frame format (lz4_Frame_format.md); assembly/ unpacks the blocks. lz4-napi returns memory that only a garbage
+// collection frees. With it, a worker in the pipeline benchmark peaks at 252 MB instead of 195 MB, and takes 6% more
+// CPU time (6M events, medians of 5 interleaved runs).
 //
 //   magic | flags | block size | content size? | dictionary? | checksum | blocks | 0 | content checksum?
 //
