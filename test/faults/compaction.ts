@@ -19,7 +19,7 @@ export async function compactState(cluster: Cluster): Promise<void> {
   const kafka = await until(() => connectKafka(cluster.config.kafka, SILENT), "Kafka", WAIT_TIMEOUT_MS);
   try {
     const state = kafka.source("state", name);
-    const written = async () => (await state.bounds()).find(({ end }) => end > 0);
+    const written = async () => (await state.bounds()).partitions.find(({ end }) => end > 0);
     const { partition, end } = await until(written, "a checkpoint", WAIT_TIMEOUT_MS);
 
     async function countRecords(): Promise<number> {

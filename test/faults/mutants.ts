@@ -118,7 +118,7 @@ export const AIMS: Aim[] = [
       "with an asOf that doesn't wait for workers": [
         {
           file: "services/merger/src/shard/freshness.ts",
-          find: "sourceProgressOf(each.sketch, sample.bounds, committed).isCaughtUp",
+          find: "sourceProgressOf(each.sketch, sample.partitions, committed).isCaughtUp",
           replace: "true",
         },
       ],
@@ -132,15 +132,22 @@ export const AIMS: Aim[] = [
       "without the topic id": [
         {
           file: CODECS,
-          find: "decoder.readUVarIntString(); // name",
-          replace: "const id = decoder.readUVarIntString();",
+          find: "const id = readTopicId(decoder);",
+          replace: "const id = name; (globalThis.topicIds ??= {})[name] = readTopicId(decoder);",
         },
         {
           file: CODECS,
-          find: 'const id = decoder.readBytes(16)?.toString("base64url") ?? "";',
-          replace: "(globalThis.topicIds ??= {})[id] = Buffer.from(decoder.readBytes(16));",
+          find: "const topicId = readTopicId(decoder);",
+          replace: "const real = readTopicId(decoder), topicId = globalThis.topicNames[real];",
         },
-        { file: CODECS, find: 'Buffer.from(topicId, "base64url")', replace: "globalThis.topicIds[topicId]" },
+        {
+          file: CODECS,
+          find: 'Buffer.from(run[0]!.topicId, "base64url")',
+          replace: `((name, id = globalThis.topicIds[name]) => {
+            (globalThis.topicNames ??= {})[id] = name;
+            return Buffer.from(id, "base64url");
+          })(run[0]!.topicId)`,
+        },
       ],
     },
   },

@@ -36,7 +36,11 @@ export async function connect(settings: Partial<KafkaSettings> = {}) {
 /** Reads partition 0 from `from` until the position is `end`. */
 export async function readUpTo(source: Source, from: number, end: number) {
   const batches: RecordBatch[] = [];
-  for await (const fetched of source.read(positionAt(0, from), new AbortController().signal)) {
+  for await (const fetched of source.read(
+    source.topics as string,
+    positionAt(0, from),
+    new AbortController().signal,
+  )) {
     for (const batch of fetched) batches.push(batch);
     if (batches.at(-1)?.next === end) break;
   }

@@ -1,4 +1,4 @@
-import type { SourceLease } from "@sketchd/core";
+import { partitionKey, type SourceLease } from "@sketchd/core";
 import { describeWith, uniqueName, until } from "../support/index.ts";
 import { cleanUps, connect, member } from "./fixtures.ts";
 
@@ -46,7 +46,7 @@ describeWith(["kafka"], "a consumer group", () => {
     expect(draining.map((lease) => lease.held())).toEqual([false, false]);
     await expect(draining[0].commit(6, "late")).rejects.toMatchObject({ code: "unavailable" });
     await expect(draining[0].confirm()).rejects.toMatchObject({ code: "unavailable" });
-    expect((await source(two).committed()).get(draining[0].partition)).toBe("last");
+    expect((await source(two).committed()).get(partitionKey(draining[0])).metadata).toBe("last");
 
     await first.stop();
     await until(() => second.working().length === 4, "the rest");

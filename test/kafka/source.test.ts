@@ -59,7 +59,9 @@ describeWith(["kafka"], "a source", () => {
   test("a transient read frees a fetch once the next is taken, and no sooner", async () => {
     const { source, send } = await newSource();
     await send(...lines);
-    const reading = source.read(positionAt(0, 0), new AbortController().signal, { transient: true });
+    const reading = source.read(source.topics, positionAt(0, 0), new AbortController().signal, {
+      transient: true,
+    });
     const fetches = reading[Symbol.asyncIterator]();
     const [first] = [...(await fetches.next()).value];
     await send("later");
@@ -130,7 +132,7 @@ describeWith(["kafka"], "a source", () => {
   test("reaches the high watermark when only a marker is left, and counts an open transaction in it", async () => {
     const { topic, source } = await newSource();
     const transaction = await (await transactionsOn(topic))("a");
-    expect(await source.bounds()).toMatchObject([{ partition: 0, start: 0, end: 1 }]);
+    expect((await source.bounds()).partitions).toMatchObject([{ partition: 0, start: 0, end: 1 }]);
     await transaction.commit();
     expect((await readUpTo(source, 1, 2)).batches).toMatchObject([
       { count: 0, next: 2, discontinuity: undefined },
@@ -148,7 +150,7 @@ describeWith(["kafka"], "a source", () => {
       { count: 1, discontinuity: undefined },
     ]);
     expect(values).toEqual(["d"]);
-    expect(await source.bounds()).toMatchObject([{ partition: 0, start: 3, end: 4 }]);
+    expect((await source.bounds()).partitions).toMatchObject([{ partition: 0, start: 3, end: 4 }]);
   });
 
   test("waits at an intact batch that decompresses past the bound, and says so", async () => {
@@ -184,7 +186,7 @@ describeWith(["kafka"], "a source", () => {
     const { source, send } = await newSource();
     for (const value of ["a", "b", "c"]) await send(value);
     const taken = [];
-    for await (const [first] of source.read(positionAt(0, 0), new AbortController().signal)) {
+    for await (const [first] of source.read(source.topics, positionAt(0, 0), new AbortController().signal)) {
       if (taken.push(first.baseOffset) === 3) break;
     }
     expect(taken).toEqual([0, 1, 2]);
@@ -195,13 +197,13 @@ describeWith(["kafka"], "a source", () => {
     const worker = member(source);
     atEnd(worker.stop);
     await until(() => worker.working().length === 1, "the first partition");
-    expect(await source.bounds()).toHaveLength(1);
+    expect((await source.bounds()).partitions).toHaveLength(1);
 
     await topics.admin.createPartitions({ topicPartitions: [{ topic, count: 2 }] });
     const partitions = async () =>
       (await topics.admin.fetchTopicMetadata({ topics: [topic] })).topics[0].partitions;
     await until(async () => (await partitions()).length === 2, "the new partition");
-    expect(await source.bounds()).toHaveLength(2);
+    expect((await source.bounds()).partitions).toHaveLength(2);
     await until(() => worker.working().length === 2, "a lease on it");
     expect(worker.leases).toHaveLength(2);
   });
@@ -226,7 +228,11 @@ describeWith(["kafka"], "a source", () => {
     const [first, second] = worker.leases;
     const outcomes = await Promise.allSettled([first.commit(7, "seven"), second.commit(8, "x".repeat(5000))]);
     expect(outcomes).toMatchObject([{ status: "fulfilled" }, { reason: { code: "unavailable" } }]);
-    expect(await source.committed()).toEqual(new Map([[first.partition, "seven"]]));
+    expect(await source.committed()).toEqual(
+      new Map([
+        [`${topic}/${first.partition}`, { topic, partition: first.partition, offset: 7, metadata: "seven" }],
+      ]),
+    );
     const [stored] = await topics.admin.fetchOffsets({ groupId: `${kafka.prefix}-workers-${topic}` });
     expect(stored.partitions).toEqual([{ partition: first.partition, offset: "7", metadata: "seven" }]);
   });

@@ -55,3 +55,11 @@ export class Batcher<Item, Result> {
 }
 
 function ignore(): void {}
+
+/** Lets the callers in one iteration of the event loop share a call. It begins after all of theirs, so it is fresh. */
+export function coalesced<Result>(call: () => Promise<Result>): () => Promise<Result> {
+  const flush = async (callers: readonly void[]): Promise<Result[]> =>
+    new Array<Result>(callers.length).fill(await call());
+  const batcher = new Batcher(flush, { isConcurrent: true });
+  return () => batcher.add();
+}

@@ -1,4 +1,4 @@
-import { hasCode, SketchdError } from "@sketchd/core";
+import { hasCode, type Logger, SketchdError } from "@sketchd/core";
 import { sleep } from "./signals.ts";
 
 export interface RetryOptions {
@@ -36,4 +36,12 @@ export async function retry<Result>(
 export function ignoreUnavailable(error: unknown): undefined {
   if (hasCode(error, "unavailable")) return undefined;
   throw error;
+}
+
+/** Like `ignoreUnavailable`, for work that is repeated periodically. It logs the outage as a stall. */
+export function logUnavailable(log: Logger, fields: object, message: string): (error: unknown) => undefined {
+  return (error) => {
+    if (!hasCode(error, "unavailable")) throw error;
+    log.warn({ ...fields, reason: error.message, stalled: true }, message);
+  };
 }

@@ -1,8 +1,8 @@
 // The ACLs that each job needs. `check --plan` prints them, and a process probes them before it starts the job.
-import { SketchdError } from "@sketchd/core";
+import { isPattern, listedTopics, SketchdError, type Topics } from "@sketchd/core";
 import { Client, type RetryPolicy } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
-import { KafkaError } from "./client/errors.ts";
+import { check, ERRORS, KafkaError } from "./client/errors.ts";
 import { SecurityMismatch } from "./client/security.ts";
 import { type InternalTopic, type Operation, topicNames } from "./topics.ts";
 
@@ -10,9 +10,10 @@ import { type InternalTopic, type Operation, topicNames } from "./topics.ts";
 const CODES = { Read: 3, Write: 4, Create: 5, Delete: 6, Describe: 8, DescribeConfigs: 10 };
 
 export interface Acl {
-  /** The name of a `transactional-id` is a prefix, which the shard's number completes. */
   readonly resource: "topic" | "group" | "transactional-id";
   readonly name: string;
+  /** Set if the ACL is for every name that starts with `name`. */
+  readonly isPrefix?: boolean;
   readonly operations: readonly Operation[];
 }
 
@@ -20,15 +21,29 @@ export function toRead(resource: "topic" | "group", name: string): Acl {
   return { resource, name, operations: ["Read"] };
 }
 
-export function toConsume(topic: string, groupId: string): Acl[] {
-  return [toRead("topic", topic), toRead("group", groupId)];
+export function toConsume(topics: Topics, groupId: string): Acl[] {
+  const prefixed = isPattern(topics)
+    ? [{ ...toRead("topic", prefixOf(topics.pattern)), isPrefix: true }]
+    : [];
+  return [
+    ...listedTopics(topics).map((name) => toRead("topic", name)),
+    ...prefixed,
+    toRead("group", groupId),
+  ];
+}
+
+/** The literal text with which every match of the pattern starts. It may be empty. */
+function prefixOf(pattern: string): string {
+  if (pattern.replace(/\([^()]*\)/g, "").includes("|")) return "";
+  const [, literal = ""] = /^\^?((?:(?:[\w-]|\\[.-])(?![?*{]))*)/.exec(pattern)!;
+  return literal.replaceAll("\\", "");
 }
 
 /** DescribeConfigs is needed to verify the topic's settings. */
 export function toUse({ name, operations, isTable }: InternalTopic): Acl[] {
   const topic: Acl = { resource: "topic", name, operations: [...operations, "DescribeConfigs"] };
   return isTable
-    ? [topic, { resource: "transactional-id", name: `${name}-`, operations: ["Write"] }]
+    ? [topic, { resource: "transactional-id", name: `${name}-`, isPrefix: true, operations: ["Write"] }]
     : [topic];
 }
 
@@ -41,12 +56,12 @@ export function toReplicate(prefix: string): Acl[] {
 export async function requireAcls(
   cluster: Cluster,
   acls: readonly Acl[],
-  policy: RetryPolicy & { signal?: AbortSignal },
+  policy: RetryPolicy,
 ): Promise<void> {
   const client = new Client(cluster, "", policy.signal);
   const describe = async (acl: Acl): Promise<string[]> => {
     const denied = await deniedOperations(client, acl);
-    const name = acl.resource === "transactional-id" ? `${acl.name}*` : acl.name;
+    const name = acl.isPrefix ? `${acl.name}*` : acl.name;
     return denied.length > 0 ? [`${denied.join(", ")} on ${acl.resource} ${name}`] : [];
   };
   const attempt = async (): Promise<void> => {
@@ -59,7 +74,7 @@ export async function requireAcls(
     throw new SketchdError("bad_config", `${problem} ${missing.flat().join("; ")}. ${fix}`);
   };
   const what = `reach ${cluster.security.section}.brokers`;
-  await client.retry(what, attempt, policy).finally(() => client.close());
+  await client.retry(what, attempt, { withinMs: policy.withinMs }).finally(() => client.close());
 }
 
 async function deniedOperations(client: Client, acl: Acl): Promise<readonly Operation[]> {
@@ -67,7 +82,11 @@ async function deniedOperations(client: Client, acl: Acl): Promise<readonly Oper
   const broker = client.cluster.metadataBroker;
   try {
     if (resource === "topic") {
-      const bits = (await client.send(broker, "Metadata", { topic: name, withOperations: true })).operations;
+      // A pattern's topics can't be known in advance. A fetch that is denied is logged as a stall.
+      if (acl.isPrefix) return [];
+      const metadata = await client.send(broker, "Metadata", { topics: [name], withOperations: true });
+      const { errorCode, operations: bits } = metadata.topics[0]!;
+      if (errorCode !== ERRORS.UNKNOWN_TOPIC_OR_PARTITION) check(errorCode);
       const allows = (operation: keyof typeof CODES): boolean => (bits & (1 << CODES[operation])) !== 0;
       // Describe has just succeeded, so a broker that omits it doesn't report authorized operations at all.
       return allows("Describe") ? operations.filter((operation) => !allows(operation)) : [];

@@ -13,11 +13,6 @@ const NO_TIMESTAMP = -1;
 /** The broker checks a timestamp against its own clock, and a little later. */
 const CLOCK_SLACK_MS = 60_000;
 
-interface Origin {
-  readonly source: string;
-  readonly topic: string;
-}
-
 /** The sizes and timestamps that the topic accepts. A topic that the user created may be stricter than the source. */
 interface TopicLimits {
   readonly bytes: number;
@@ -28,20 +23,20 @@ interface TopicLimits {
 /** Writes dead letters. A record that the topic would reject is altered to fit, or it would block its partition. */
 export class KafkaDeadLetters implements DeadLetters {
   readonly #client: Client;
-  readonly #origin: Origin;
+  readonly #source: string;
   readonly #ensureTopic: () => Promise<unknown>;
   #limits: TopicLimits | undefined;
 
-  constructor(cluster: Cluster, topic: string, origin: Origin, ensureTopic: () => Promise<unknown>) {
+  constructor(cluster: Cluster, topic: string, source: string, ensureTopic: () => Promise<unknown>) {
     this.#client = new Client(cluster, topic);
-    this.#origin = origin;
+    this.#source = source;
     this.#ensureTopic = ensureTopic;
   }
 
   async send(letters: readonly DeadLetter[], signal: AbortSignal): Promise<void> {
     const byOrigin = new Map<number, DeadLetter[]>();
     for (const letter of letters) listAt(byOrigin, letter.partition).push(letter);
-    const what = `write dead letters to topic ${this.#client.topic}, which holds up source ${this.#origin.source}`;
+    const what = `write dead letters to topic ${this.#client.topic}, which holds up source ${this.#source}`;
     for (const [partition, pending] of byOrigin) {
       // Each batch is retried on its own, so that a failing one doesn't duplicate those before it.
       for (let sent = 0; sent < pending.length;) {
@@ -87,11 +82,11 @@ export class KafkaDeadLetters implements DeadLetters {
   *#recordsOf(letters: readonly DeadLetter[], limits: TopicLimits): Generator<OutputRecord> {
     const now = Date.now();
     const [earliest, latest] = [Math.max(0, now - limits.pastMs), now + limits.futureMs];
-    for (const { partition, offset, reason, timestamp: own, body: original } of letters) {
+    for (const { topic, partition, offset, reason, timestamp: own, body: original } of letters) {
       const headers = {
         "sketchd.reason": reason,
-        "sketchd.source": this.#origin.source,
-        "sketchd.topic": this.#origin.topic,
+        "sketchd.source": this.#source,
+        "sketchd.topic": topic,
         "sketchd.partition": String(partition),
         "sketchd.offset": String(offset),
         "sketchd.timestamp": String(own),
@@ -107,7 +102,10 @@ export class KafkaDeadLetters implements DeadLetters {
         ? `the record has ${body.length} bytes with its headers, and the topic takes ${limits.bytes}`
         : "the record is damaged";
       const subject = `A dead letter in topic ${this.#client.topic} has only its origin`;
-      this.#client.cluster.warn(subject, `at offset ${offset} of partition ${partition}, ${omitted}`);
+      this.#client.cluster.warn(
+        subject,
+        `at offset ${offset} of partition ${partition} of topic ${topic}, ${omitted}`,
+      );
       yield {
         partitionHash: partition,
         timestamp,

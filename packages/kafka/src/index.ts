@@ -12,12 +12,14 @@ import {
   type Owners,
   type Ownership,
   type Peer,
+  type ProcessStall,
   SketchdError,
   type Source,
   type Store,
+  type Topics,
 } from "@sketchd/core";
 import { requireAcls, toRead, toUse } from "./acls.ts";
-import { Client, SHORT_RETRY } from "./client/client.ts";
+import { Client, existingIn, SHORT_RETRY } from "./client/client.ts";
 import { Cluster } from "./client/cluster.ts";
 import { KafkaError } from "./client/errors.ts";
 import type { Address } from "./client/messages.ts";
@@ -26,10 +28,11 @@ import { KafkaDeadLetters } from "./dead-letters.ts";
 import { runMember } from "./group/member.ts";
 import { GROUPS } from "./group/names.ts";
 import { groupOwners } from "./group/owners.ts";
+import { stallsIn } from "./group/stalls.ts";
 import { KafkaLog } from "./log.ts";
 import { kafkaPeer } from "./peer.ts";
 import type { ClusterLocation, KafkaSettings } from "./settings.ts";
-import { KafkaSource } from "./source.ts";
+import { KafkaSource } from "./source/source.ts";
 import { requireMirrorOf, type StateTopic } from "./table/mirror.ts";
 import { openTable } from "./table/table.ts";
 import { watchTopicIds } from "./topic-ids.ts";
@@ -64,10 +67,16 @@ export interface KafkaPorts {
   deltas: Log;
   /** One partition, kept for ever. */
   catalog: Log;
-  /** The topic is never created: `run` waits for it, and picks up partitions that are added to it. */
-  source(name: string, topic: string): Source;
-  /** Creates or verifies the topic `deadLetter`, which takes the events that source `name` rejects from `topic`. */
-  deadLetters(name: string, topic: string, deadLetter: string): Promise<DeadLetters>;
+  /** The topics are never created: `run` waits for them, and picks up the topics and partitions that appear. */
+  source(name: string, topics: Topics): Source;
+  /** Creates or verifies the topic `deadLetter`, which takes the events that source `name` rejects. */
+  deadLetters(name: string, deadLetter: string): Promise<DeadLetters>;
+  /** Returns a function that reads what stalls the mergers, replicators, and these sources' and stages' processes. */
+  stalls(
+    sources: readonly string[],
+    dedupes: readonly string[],
+    region: string,
+  ): () => Promise<ProcessStall[]>;
   shardOwnership(advertise: string): Ownership;
   owners: Owners;
   /** Rejects if any mirror was built from another state topic. */
@@ -82,7 +91,10 @@ export interface KafkaPorts {
   close(): Promise<void>;
 }
 
-/** Connects to the cluster, probes the ACLs that every role needs, and creates or verifies the internal topics. */
+/**
+ * Connects to the cluster, probes the ACLs that every role needs, and creates or verifies the internal topics. If `log`
+ * is a `Stalls`, this process announces those to the others.
+ */
 export async function connectKafka(settings: KafkaSettings, log: Logger): Promise<KafkaPorts> {
   const { prefix, shards } = settings;
   const cluster = new Cluster(settings.brokers, log, settings);
@@ -94,7 +106,7 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
     clusters.set(name, peerCluster);
     peers.set(name, kafkaPeer(peerCluster, peer.prefix, replicators));
   }
-  const mergers = { groupId: GROUPS.mergers(prefix), topic: deltas.name };
+  const mergers = { groupId: GROUPS.mergers(prefix), topics: deltas.name };
   const ids = new Map<string, string>();
   const ensureInternal = async (topic: InternalTopic): Promise<void> =>
     void ids.set(topic.name, await ensureTopic(cluster, topic, settings));
@@ -115,12 +127,14 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
     throw error;
   }
 
-  const dedupeGroups: KafkaPorts["dedupeGroups"] = ({ name, topic, regions, output }, region) => {
+  const dedupeGroups: KafkaPorts["dedupeGroups"] = ({ name, topics, output }, region) => {
     const { routed } = dedupeTopics(prefix, name, shards, output);
-    const inputIn = (from: string): Source =>
-      new KafkaSource(clusters.get(from) ?? cluster, topic, GROUPS.routers(prefix, name, region));
+    const inputs = Array.from(topics, ([from, own]): [string, Source] => [
+      from,
+      new KafkaSource(clusters.get(from) ?? cluster, own, GROUPS.routers(prefix, name, region)),
+    ]);
     return {
-      inputs: new Map(regions.map((from) => [from, inputIn(from)])),
+      inputs: new Map(inputs),
       shards: new KafkaSource(cluster, routed.name, GROUPS.forwarders(prefix, name)),
     };
   };
@@ -132,20 +146,31 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
       .digest("base64url")
       .slice(0, DESTINATION_CHARS),
     watchTopics: (signal) => watchTopicIds(cluster, ids, signal),
-    deltas: new KafkaLog(cluster, deltas.name, { keepMs: DELTAS_KEPT_MS, topicId: idOf(deltas) }),
-    catalog: new KafkaLog(cluster, catalog.name, { topicId: idOf(catalog) }),
-    source: (name, topic) => new KafkaSource(cluster, topic, GROUPS.workers(prefix, name)),
-    async deadLetters(source, topic, deadLetter) {
+    deltas: new KafkaLog(cluster, deltas.name, {
+      keepMs: DELTAS_KEPT_MS,
+      topicId: idOf(deltas),
+      needsLeader: true,
+    }),
+    catalog: new KafkaLog(cluster, catalog.name, { topicId: idOf(catalog), needsLeader: true }),
+    source: (name, topics) => new KafkaSource(cluster, topics, GROUPS.workers(prefix, name)),
+    async deadLetters(source, deadLetter) {
       const letters = deadLetterTopic(deadLetter, shards);
       const ensure = (): Promise<string> => ensureTopic(cluster, letters, settings);
       await requireAcls(cluster, toUse(letters), SETUP_RETRY);
       await ensure();
-      return new KafkaDeadLetters(cluster, deadLetter, { source, topic }, ensure);
+      return new KafkaDeadLetters(cluster, deadLetter, source, ensure);
     },
     shardOwnership: (url) => ({
       run: (work, signal) => runMember(cluster, { ...mergers, url }, work, signal),
     }),
-    owners: groupOwners(cluster, mergers),
+    owners: groupOwners(cluster, mergers.groupId),
+    stalls: (sources, dedupes, region) =>
+      stallsIn(cluster, [
+        mergers.groupId,
+        ...sources.map((name) => GROUPS.workers(prefix, name)),
+        ...dedupes.flatMap((name) => [GROUPS.routers(prefix, name, region), GROUPS.forwarders(prefix, name)]),
+        ...Array.from(peers.keys(), (name) => GROUPS.replicators(prefix, name)),
+      ]),
     async tables(mirrorOf) {
       const stateTopic = await verifyMirrors(state, mirrorOf);
       return (lease) => openTable(cluster, stateTopic, lease, mirrorOf(lease.partition));
@@ -187,7 +212,7 @@ export function inspectKafka(location: ClusterLocation, log: Logger): Inspection
   const { brokers, prefix } = location;
   const cluster = new Cluster(brokers, log, location);
   return {
-    source: (name, topic) => new KafkaSource(cluster, topic, GROUPS.workers(prefix, name)),
+    source: (name, topics) => new KafkaSource(cluster, topics, GROUPS.workers(prefix, name)),
     reach: () => reach(cluster, topicNames(prefix).deltas),
     async catalog() {
       const topic = topicNames(prefix).catalog;
@@ -205,15 +230,18 @@ export function inspectKafka(location: ClusterLocation, log: Logger): Inspection
 async function reach(cluster: Cluster, topic: string, policy = CONNECT_RETRY): Promise<void> {
   const client = new Client(cluster, topic);
   const ask = async (seed: Address): Promise<Address> => {
-    await client.send(seed, "Metadata", { topic }).catch((error: unknown) => {
-      if (error instanceof SecurityMismatch)
-        throw new SketchdError("bad_config", `Can't connect to Kafka at ${error.message}`);
-      if (!(error instanceof KafkaError)) throw error;
-      // A denial still shows that the broker is reachable. `requireAcls` lists all missing ACLs later.
-      if (error.isDenied) return;
-      const problem = `Kafka refuses topic ${topic} (${error.type})`;
-      throw new SketchdError("bad_config", `${problem}; check kafka.prefix`);
-    });
+    await client
+      .send(seed, "Metadata", { topics: [topic] })
+      .then(existingIn)
+      .catch((error: unknown) => {
+        if (error instanceof SecurityMismatch)
+          throw new SketchdError("bad_config", `Can't connect to Kafka at ${error.message}`);
+        if (!(error instanceof KafkaError)) throw error;
+        // A denial still shows that the broker is reachable. `requireAcls` lists all missing ACLs later.
+        if (error.isDenied) return;
+        const problem = `Kafka refuses topic ${topic} (${error.type})`;
+        throw new SketchdError("bad_config", `${problem}; check kafka.prefix`);
+      });
     return seed;
   };
   const askAll = (): Promise<Address> =>

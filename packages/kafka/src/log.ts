@@ -15,9 +15,10 @@ import type { Cluster } from "./client/cluster.ts";
 import { REPLICATION_TIMEOUT_MS } from "./client/codecs.ts";
 import { check, reasonOf } from "./client/errors.ts";
 import type { Topic } from "./client/messages.ts";
-import { confirmTopic, END, listOffsets, offsetAt } from "./client/offsets.ts";
+import { confirmTopic, END, offsetAt, recordsAt } from "./client/offsets.ts";
+import { FetchAccount } from "./fetch/budget.ts";
+import { PartitionReader } from "./fetch/reader.ts";
 import { findDiscontinuity } from "./positions.ts";
-import { PartitionReader } from "./reader.ts";
 import { requireSameTopic } from "./topic-ids.ts";
 
 const TRIM_EVERY_MS = 60_000;
@@ -28,6 +29,8 @@ interface LogSettings {
   readonly valueBytesMax?: number;
   /** Reading fails if the topic has another id. */
   readonly topicId?: string;
+  /** Set if requests wait for its records to be read, which rules out fetching from a follower. */
+  readonly needsLeader?: boolean;
 }
 
 export class KafkaLog implements Log {
@@ -37,6 +40,8 @@ export class KafkaLog implements Log {
   readonly #keepMs: number;
   readonly #appender: Appender;
   readonly #client: Client;
+  readonly #needsLeader: boolean | undefined;
+  readonly #account = new FetchAccount();
   readonly #trimmedAt = new Map<number, number>();
 
   constructor(cluster: Cluster, topic: string, settings: LogSettings = {}) {
@@ -44,6 +49,7 @@ export class KafkaLog implements Log {
     this.#cluster = cluster;
     this.#topic = topic;
     this.#keepMs = keepMs;
+    this.#needsLeader = settings.needsLeader;
     this.#appender = new Appender(cluster, topic, valueBytesMax);
     this.id = topicId;
     this.#client = new Client(cluster, topic);
@@ -56,8 +62,8 @@ export class KafkaLog implements Log {
 
   async *read(from: Position, signal: AbortSignal, options?: ReadOptions): AsyncGenerator<LogSlice> {
     const keptFor = options?.transient ? "fetch" : undefined;
-    const readerOptions = { topic: this.#topic, signal, topicId: this.id, keptFor } as const;
-    for await (const batches of PartitionReader.read(this.#cluster, from, readerOptions)) {
+    const own = { account: this.#account, topicId: this.id, needsLeader: this.#needsLeader };
+    for await (const batches of PartitionReader.read(this.#client, from, { ...own, signal, keptFor })) {
       const records: LogRecord[] = [];
       let next: Position | undefined;
       for (const batch of batches) {
@@ -83,7 +89,7 @@ export class KafkaLog implements Log {
   ends(partitions: readonly number[]): Promise<number[]> {
     const ask = async (): Promise<number[]> => {
       const topic = await this.#describe();
-      const ends = await listOffsets(this.#client, topic, partitions, END);
+      const ends = await recordsAt(this.#client, topic, partitions, END);
       await confirmTopic(this.#client, topic);
       return ends.map(({ offset }) => offset);
     };

@@ -27,9 +27,9 @@ export function planKafka(settings: KafkaSettings, jobs: Jobs): string {
   const topics = topicsOf(settings, jobs);
   const peers = [...(settings.peers ?? [])];
   const toRouteIn = (home: string): Acl[] =>
-    jobs.dedupes
-      .filter(({ regions }) => regions.includes(home))
-      .flatMap(({ name, topic }) => toConsume(topic, GROUPS.routers(prefix, name, region)));
+    jobs.dedupes.flatMap(({ name, topics }) =>
+      topics.has(home) ? toConsume(topics.get(home)!, GROUPS.routers(prefix, name, region)) : [],
+    );
   const acls = [
     ...topics.flatMap(toUse),
     ...(createTopics
@@ -103,15 +103,17 @@ function principalOf({ ssl, sasl }: ClusterLocation): string {
 function aclCommands(acls: readonly Acl[], admin: readonly string[], principal: string): string[] {
   const merged = new Map<string, Acl>();
   for (const acl of acls) {
-    const key = `${acl.resource} ${acl.name}`;
+    const key = `${acl.resource} ${acl.name} ${acl.isPrefix}`;
     const operations = new Set([...(merged.get(key)?.operations ?? []), ...acl.operations]);
     merged.set(key, { ...acl, operations: [...operations] });
   }
-  return Array.from(merged.values(), ({ resource, name, operations }) =>
-    shellLine([
-      ...["kafka-acls.sh", ...admin, "--add", "--allow-principal", principal, `--${resource}`, name],
-      ...(resource === "transactional-id" ? ["--resource-pattern-type", "prefixed"] : []),
-      ...operations.flatMap((operation) => ["--operation", operation]),
-    ]),
+  return Array.from(merged.values(), ({ resource, name, isPrefix, operations }) =>
+    name === ""
+      ? `# A topic pattern has no literal prefix. Allow ${principal} to read each topic that it should match.`
+      : shellLine([
+          ...["kafka-acls.sh", ...admin, "--add", "--allow-principal", principal, `--${resource}`, name],
+          ...(isPrefix ? ["--resource-pattern-type", "prefixed"] : []),
+          ...operations.flatMap((operation) => ["--operation", operation]),
+        ]),
   );
 }

@@ -2,7 +2,7 @@
 // start recovers by creating and verifying the topics.
 import { sleep } from "@sketchd/async";
 import { SketchdError } from "@sketchd/core";
-import { Client } from "./client/client.ts";
+import { Client, existingIn } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
 
 const WATCH_EVERY_MS = 5000;
@@ -22,8 +22,9 @@ export async function watchTopicIds(
   const client = new Client(cluster, "", signal);
   const missed = new Set<string>();
   const verify = async (): Promise<void> => {
+    const existing = existingIn(await client.list([...ids.keys()]));
     for (const [name, id] of ids) {
-      const { topic } = await client.send(cluster.metadataBroker, "Metadata", { topic: name });
+      const topic = existing.get(name);
       // One broker's metadata may not have a new topic yet, so a single miss proves nothing.
       if (topic?.id === id) missed.delete(name);
       else if (missed.has(name) || topic) requireSameTopic(name, id, topic?.id);

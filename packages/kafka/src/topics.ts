@@ -52,6 +52,12 @@ export function topicNames(prefix: string): Record<TopicRole, string> {
   return { deltas: `${prefix}-deltas`, state: `${prefix}-state`, catalog: `${prefix}-catalog` };
 }
 
+/** Whether the topic is one of the installation's internal topics, which no source's pattern matches. */
+export function isOwnTopic(prefix: string, name: string): boolean {
+  const rest = name.startsWith(`${prefix}-`) ? name.slice(prefix.length + 1) : "";
+  return /^(deltas|state|catalog|dedupe-.+-(routed|state))$/.test(rest);
+}
+
 function stateTopic(name: string, partitions: number, tombstonesKeptMs: number): InternalTopic {
   const initial = { ...SMALL_SEGMENTS, "delete.retention.ms": String(tombstonesKeptMs) };
   const required = { "cleanup.policy": "compact" };

@@ -28,6 +28,7 @@ async function hold(
       signal,
       held: () => held,
       confirm: () => (held ? Promise.resolve() : Promise.reject(givenUp())),
+      commit: () => Promise.resolve(),
     });
   } finally {
     held = false;

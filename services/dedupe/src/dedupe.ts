@@ -11,7 +11,7 @@ import type { Stage } from "./stage.ts";
 /**
  * This process's share of one dedupe stage. A record takes this path:
  *
- *   source topic, in each region
+ *   source topics, in each region
  *     ▼  router/router.ts            reads a partition, and picks each event's shard so that copies meet
  *     ▼  router/batch-sender.ts      appends each shard's events to the routed topic, at least once
  *   routed topic, one partition for each shard
@@ -55,7 +55,7 @@ export class Dedupe {
         .finally(() => this.#restoring.delete(lease));
     return together(signal, [
       ...routers,
-      (stop) => rewinds.poll(stop),
+      (stop) => rewinds.poll(this.#log, definition.name, stop),
       (stop) => ports.shards.run(forward, stop),
     ]);
   }
@@ -87,7 +87,7 @@ export class Dedupe {
     reporter?: Reporter,
   ): Promise<Result | undefined> {
     const onRetry = ({ message: reason }: Error): void => {
-      this.#log.warn({ dedupe: this.#stage.definition.name, partition, reason }, message);
+      this.#log.warn({ dedupe: this.#stage.definition.name, partition, reason, stalled: true }, message);
       reporter?.update({ problem: reason });
     };
     return retry(attempt, { signal, onRetry }).catch(ignoreUnavailable);

@@ -118,7 +118,7 @@ export class Merger implements Shards {
         signal: lease.signal,
         onRetry: ({ message }) => {
           this.#metrics.countFailure();
-          log.warn({ shard, reason: message }, "restoring the shard again");
+          log.warn({ shard, reason: message, stalled: true }, "restoring the shard again");
         },
       }).catch(ignoreUnavailable);
     } finally {

@@ -146,7 +146,11 @@ const dedupeAnswer = z.object({
   lost: dedupeCounter.describe("Source offsets that Kafka deleted before they were read."),
   ids: dedupeCounter.describe("Ids held."),
   lastLoss: z
-    .object({ noticedAt: z.iso.datetime(), cause: z.enum(["deleted", "recreated"]), detail: z.string() })
+    .object({
+      noticedAt: z.iso.datetime(),
+      cause: z.enum(["deleted", "recreated", "removed"]),
+      detail: z.string(),
+    })
     .optional()
     .describe("The output lacks events, or is likely to."),
   problems: z.array(z.string()).describe("Why some or all of the stage waits."),
@@ -156,17 +160,27 @@ export type DedupeAnswer = z.output<typeof dedupeAnswer>;
 export const statusAnswer = z.object({
   version: z.string(),
   region: z.string(),
+  stalls: z
+    .array(z.object({ process: z.string(), problem: z.string() }))
+    .optional()
+    .describe("What has kept a process from making progress for some seconds, with the cause."),
   sources: z.record(
     z.string(),
     z.object({
-      topic: z.string().nullable(),
+      topic: z.string().nullable().describe("A name, several with commas between them, or a /pattern/."),
       partitions: natural.nullable(),
       rejected: counter,
       tombstone: counter,
       lastRejection: z
-        .object({ partition: natural, offset: natural, noticedAt: time, reason: z.string() })
+        .object({
+          topic: z.string().optional().describe("Set if the source has a list or a pattern."),
+          partition: natural,
+          offset: natural,
+          noticedAt: time,
+          reason: z.string(),
+        })
         .optional()
-        .describe("The topic's latest rejected record."),
+        .describe("The source's latest rejected record."),
       warning: z
         .string()
         .optional()

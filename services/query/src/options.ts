@@ -5,6 +5,7 @@ import type {
   Layout,
   Logger,
   Owners,
+  ProcessStall,
   Shards,
   Sketch,
   Source,
@@ -25,6 +26,8 @@ export interface QueryOptions {
   readonly replicators: ReadonlyMap<string, Pick<ConsumerGroup, "committed">>;
   /** The dedupe stages' consumer groups, by stage name. */
   readonly dedupes: ReadonlyMap<string, DedupeGroups>;
+  /** What keeps each process from making progress. */
+  readonly stalls?: () => Promise<ProcessStall[]>;
   readonly owners: Owners | undefined;
   readonly version: string;
   readonly registry: Registry;

@@ -15,6 +15,7 @@ import {
   type Logger,
   type LogSlice,
   messageOf,
+  partitionKey,
   type Peer,
   type Position,
   positionAt,
@@ -72,7 +73,9 @@ export class Copier {
 
   /** Returns when its signal aborts. Throws `unreadable` if the peer's records are invalid. */
   async run(): Promise<void> {
-    const metadata = (await this.#context.peer.replicators.committed()).get(this.#lease.partition);
+    const metadata = (await this.#context.peer.replicators.committed()).get(
+      partitionKey(this.#lease),
+    )?.metadata;
     const stored = metadata && fromMetadata(pb.ReplicatorCommit, metadata, "a replicator's commit");
     if (stored && !isVoid(stored.destination, this.#context.destination)) {
       const { position, topicId, offset, pairs } = stored;
@@ -209,7 +212,7 @@ export class Copier {
     this.#appended = await retry(() => deltas.append(this.#lease.partition, encoded), {
       signal: this.#signal,
       onRetry: ({ message }) =>
-        log.warn({ peer: name, reason: message }, "cannot append the peer's deltas yet"),
+        log.warn({ peer: name, reason: message, stalled: true }, "cannot append the peer's deltas yet"),
     });
     return true;
   }

@@ -74,9 +74,10 @@ export class Link {
 
   #noteOutage({ message }: SketchdError): void {
     this.#metrics.missed();
-    if (performance.now() - this.#outageLoggedAt < OUTAGE_LOG_INTERVAL_MS) return;
-    this.#outageLoggedAt = performance.now();
-    this.#log.warn({ peer: this.#expected.name, reason: message }, "cannot reach the peer");
+    const isRepeat = performance.now() - this.#outageLoggedAt < OUTAGE_LOG_INTERVAL_MS;
+    if (!isRepeat) this.#outageLoggedAt = performance.now();
+    const fields = { peer: this.#expected.name, reason: message, stalled: true };
+    this.#log[isRepeat ? "debug" : "warn"](fields, "cannot reach the peer");
   }
 }
 

@@ -39,7 +39,7 @@ async function keepCopying(lease: SourceLease, link: Link, context: CopierContex
       if (signal.aborted) continue;
       if (!(error instanceof SketchdError || error instanceof SketchError)) throw error;
       if (error instanceof SketchdError && error.canRetry) {
-        context.log.warn({ ...where, reason: error.message }, "copying again");
+        context.log.warn({ ...where, reason: error.message, stalled: true }, "copying again");
         await sleep(RETRY_MS.outage, signal);
       } else {
         context.log.error({ ...where, problem: error.message }, "cannot copy from the peer");

@@ -1,4 +1,4 @@
-import { type DeadLetter, type RecordBatch, recordsOf } from "@sketchd/core";
+import { type DeadLetter, type RecordBatch, recordsOf, type TopicPartition } from "@sketchd/core";
 
 /** Roughly what V8 spends on a letter's objects and its reason. */
 const LETTER_OVERHEAD_BYTES = 400;
@@ -10,12 +10,12 @@ export class DeadLetterBuffer {
   #letters: DeadLetter[] = [];
 
   /** Adds the batch's records at the offsets in `reasons`. */
-  add(partition: number, batch: RecordBatch, reasons: ReadonlyMap<number, string>): void {
+  add({ topic, partition }: TopicPartition, batch: RecordBatch, reasons: ReadonlyMap<number, string>): void {
     const records = new Map(recordsOf(batch).map((record) => [record.offset, record]));
     for (const [offset, reason] of reasons) {
       const { timestamp, body } = records.get(offset) ?? UNREADABLE_RECORD;
       // A copy, since a view would keep the whole fetch in memory.
-      this.#letters.push({ partition, offset, reason, timestamp, body: Buffer.from(body) });
+      this.#letters.push({ topic, partition, offset, reason, timestamp, body: Buffer.from(body) });
       this.byteLength += body.length + LETTER_OVERHEAD_BYTES;
     }
   }

@@ -39,17 +39,25 @@ export interface SketchCursor extends SketchTally {
 /** What a worker reads from Kafka when it is assigned a partition. */
 interface Assignment {
   readonly states: Cursors;
+  /** Set if an operator has reset the offset. Every sketch then starts there. */
+  readonly resetTo: number | undefined;
   readonly rejection: Rejection | undefined;
   readonly beginning: Beginning;
   /** The topic's partition count. */
   readonly partitions: number;
 }
 
+interface ReportOptions {
+  readonly beginning?: Beginning;
+  readonly isReset?: boolean;
+  readonly gaps?: Gap[];
+}
+
 /** One partition's share of a flush. */
 interface Flush {
   /** Position reports, to be appended to every shard after the cells. */
   readonly reports: readonly SketchDelta[];
-  /** To be called once the cells and reports are published. If the commit fails, the next flush retries it. */
+  /** To be called once the cells and reports are published. If the commit fails, it is logged, and the next flush retries it. */
   readonly commit: (() => Promise<void>) | undefined;
 }
 
@@ -71,7 +79,7 @@ export class Partition {
   rejection: Rejection | undefined;
 
   constructor(lease: SourceLease, sketches: readonly Sketch[], assignment: Assignment) {
-    const { states, rejection, beginning, partitions } = assignment;
+    const { states, resetTo, rejection, beginning, partitions } = assignment;
     this.lease = lease;
     this.#states = states;
     this.#partitions = partitions;
@@ -79,13 +87,19 @@ export class Partition {
     for (const state of states.values())
       state.position = { ...state.position, topicId: state.position.topicId || this.#topicId };
 
+    const reset =
+      resetTo === undefined ? undefined : { ...beginning.position, offset: resetTo, epoch: UNKNOWN_EPOCH };
     this.#cursors = sketches.map((sketch) => {
       const stored = states.get(sketch.id);
-      const state = stored ?? { position: beginning.position, timestamp: undefined, tally: emptyTally() };
+      const state = stored ?? {
+        position: reset ?? beginning.position,
+        timestamp: undefined,
+        tally: emptyTally(),
+      };
       states.set(sketch.id, state);
       const cursor = { sketch, state, tally: emptyTally(), hasMoved: false };
       if (stored) this.#report(cursor, { gaps: takeGapsOfFormat1(sketch, state) });
-      else this.#report(cursor, { beginning });
+      else this.#report(cursor, reset ? { isReset: true } : { beginning });
       return cursor;
     });
     // A sketch that parses no JSON may have passed records that the others have yet to reject.
@@ -163,11 +177,18 @@ export class Partition {
   }
 
   /** Queues a report of the cursor's position, or of the `beginning` of the partition at which the cursor starts. */
-  #report(cursor: SketchCursor, { beginning, gaps }: { beginning?: Beginning; gaps?: Gap[] } = {}): void {
-    const { id, type, source } = cursor.sketch;
+  #report(cursor: SketchCursor, { beginning, isReset, gaps }: ReportOptions = {}): void {
+    const { id, type } = cursor.sketch;
     const { position, timestamp } = beginning ?? cursor.state;
     const isBeginning = beginning !== undefined;
-    const report = { topic: source.topic!, partitions: this.#partitions, position, isBeginning, timestamp };
+    const report = {
+      topic: this.lease.topic,
+      partitions: this.#partitions,
+      position,
+      isBeginning,
+      isReset,
+      timestamp,
+    };
     this.#reports.push({ id, type: type.name, cells: [], report, gaps });
     cursor.hasMoved = false;
     this.#reportedAt = performance.now();

@@ -12,16 +12,15 @@ import {
   encodeDeltas,
   faultPoint,
   hasCells,
-  hasCode,
   type Layout,
   listAt,
   type Log,
   type Logger,
+  partitionKey,
   type Position,
   type RecordBatch,
   type Sketch,
   type SketchDelta,
-  SketchdError,
   type Source,
   type SourceDefinition,
   type SourceLease,
@@ -52,7 +51,7 @@ interface WorkerOptions {
   readonly log: Logger;
 }
 
-/** Folds this process's share of one source's topic, until `signal` aborts. */
+/** Folds this process's share of one source's topics, until `signal` aborts. */
 export function runWorker(options: WorkerOptions, signal: AbortSignal): Promise<void> {
   // Only a stop during an outage ends in `unavailable`. The next owner then rereads the uncommitted events.
   return new Worker(options, signal).run().catch(ignoreUnavailable);
@@ -71,6 +70,7 @@ class Worker {
   readonly #rejects = new DeadLetterBuffer();
   readonly #partitions = new Set<Partition>();
   #lastFlush = Promise.resolve();
+  #isFlushQueued = false;
 
   constructor(options: WorkerOptions, stopping: AbortSignal) {
     this.#options = options;
@@ -95,7 +95,8 @@ class Worker {
     const fields = this.#logFields(lease);
     const partition = await retry(() => this.#resume(lease), {
       signal: lease.signal,
-      onRetry: ({ message }) => this.#log.warn({ ...fields, reason: message }, "cannot read positions yet"),
+      onRetry: ({ message }) =>
+        this.#log.warn({ ...fields, reason: message, stalled: true }, "cannot read positions yet"),
     }).catch(ignoreUnavailable);
     if (!partition) return;
 
@@ -112,19 +113,24 @@ class Worker {
 
   async #resume(lease: SourceLease): Promise<Partition> {
     const { source, sketches, catalog, destination } = this.#options;
-    const [committed, bounds, beginning] = await Promise.all([
-      source.committed(),
-      source.bounds(),
-      source.beginning(lease.partition),
-    ]).catch((cause: unknown) => {
-      // The topic was deleted after the partition was assigned.
-      throw hasCode(cause, "not_found") ? new SketchdError("unavailable", cause.message, { cause }) : cause;
-    });
-    const metadata = committed.get(lease.partition);
+    const [committed, beginning] = await Promise.all([source.committed(), source.beginning(lease)]);
+    const { offset, metadata } = committed.get(partitionKey(lease)) ?? {};
+    const resetTo = metadata ? undefined : offset;
+    if (resetTo !== undefined)
+      this.#options.log.warn(
+        { ...this.#logFields(lease), offset },
+        "the offset was reset, so reading goes on from there",
+      );
     const stored = [...decodeCursors(metadata, lease.partition, destination)];
     const states = new Map(stored.filter(([id]) => !catalog.isDropped(id)));
     const rejection = decodeRejection(metadata);
-    return new Partition(lease, sketches, { states, rejection, beginning, partitions: bounds.length });
+    return new Partition(lease, sketches, {
+      states,
+      resetTo,
+      rejection,
+      beginning,
+      partitions: beginning.partitions,
+    });
   }
 
   /**
@@ -134,7 +140,10 @@ class Worker {
    */
   async #read(partition: Partition, from: Position, signal: AbortSignal): Promise<void> {
     let position = from;
-    for await (const batches of this.#options.source.read(from, signal, { transient: true })) {
+    const { topic } = partition.lease;
+    for await (const batches of this.#options.source.read(topic, from, signal, { transient: true })) {
+      // A reader that waited later would hold a decompressed batch, which no budget counts.
+      while (this.#isFull) await this.#flush();
       const now = Date.now();
       for (const batch of batches) {
         const { topicId, epoch, discontinuity } = batch;
@@ -151,10 +160,14 @@ class Worker {
           position = { topicId, partition: from.partition, offset, epoch };
           const isTimed = offset === batch.next && batch.count > 0 && batch.maxTimestamp >= 0;
           partition.advance(cursors, position, isTimed ? Math.min(batch.maxTimestamp, now) : undefined);
-          if (this.#folder.pendingBytes + this.#rejects.byteLength > PENDING_BYTES_MAX) await this.#flush();
+          if (this.#isFull) await this.#flush();
         } while (position.offset < batch.next);
       }
     }
+  }
+
+  get #isFull(): boolean {
+    return this.#folder.pendingBytes + this.#rejects.byteLength > PENDING_BYTES_MAX;
   }
 
   /** Returns the offset to continue from, which may still be within the batch. */
@@ -175,14 +188,20 @@ class Worker {
       if (deadLetters) reasons.set(offset, reason);
     };
     const next = this.#folder.foldBatch(batch, from, cursors, now, onReject, cursors[0]?.state.timestamp);
-    if (reasons.size > 0) this.#rejects.add(lease.partition, batch, reasons);
+    if (reasons.size > 0) this.#rejects.add(lease, batch, reasons);
     this.#metrics.count(definition, cursors, next <= furthestOffset);
     return next;
   }
 
-  /** Flushes are serialized. A failure fails all later ones too, or they would commit past the cells that it lost. */
+  /**
+   * Flushes are serialized, and callers share one that has yet to begin. A failure fails all later ones too, or they
+   * would commit past the cells that it lost.
+   */
   #flush(): Promise<void> {
+    if (this.#isFlushQueued) return this.#lastFlush;
+    this.#isFlushQueued = true;
     this.#lastFlush = this.#lastFlush.then(async () => {
+      this.#isFlushQueued = false;
       const { destination, layout } = this.#options;
       const flushes = Array.from(this.#partitions, (partition) => partition.prepareFlush(destination));
       const folded = this.#folder.drain();
@@ -204,7 +223,11 @@ class Worker {
     discardCells(sketches);
     await retry(() => this.#options.deltas.append(shard, deltas), {
       signal: this.#stopping,
-      onRetry: ({ message }) => this.#log.warn({ shard, reason: message }, "cannot publish deltas yet"),
+      onRetry: ({ message }) =>
+        this.#log.warn(
+          { source: this.#options.definition.name, shard, reason: message, stalled: true },
+          "cannot publish deltas yet",
+        ),
     });
     deltas.forEach(discard);
   }
@@ -215,8 +238,7 @@ class Worker {
     else this.#log.warn(fields, "the partition's offsets now name other records");
   }
 
-  #logFields({ partition }: SourceLease): object {
-    const { name, topic } = this.#options.definition;
-    return { source: name, topic, partition };
+  #logFields({ topic, partition }: SourceLease): object {
+    return { source: this.#options.definition.name, topic, partition };
   }
 }

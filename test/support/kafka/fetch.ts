@@ -1,4 +1,5 @@
 import type { Client } from "../../../packages/kafka/src/client/client.ts";
+import { check } from "../../../packages/kafka/src/client/errors.ts";
 
 /** One Fetch request, with its batches as the broker stores them. */
 export async function fetchOnce(
@@ -9,5 +10,9 @@ export async function fetchOnce(
 ) {
   const leader = await client.leader(partition);
   const { topicId, epoch: leaderEpoch } = leader;
-  return client.send(leader, "Fetch", { topicId, partition, leaderEpoch, offset, ...limits });
+  const partitions = [{ topicId, partition, leaderEpoch, offset }];
+  const request = { ...limits, partitionBytesMax: limits.maxBytes, rack: "", partitions };
+  const [fetched] = (await client.send(leader, "Fetch", request)).partitions;
+  check(fetched.errorCode);
+  return fetched;
 }

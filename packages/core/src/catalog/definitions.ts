@@ -1,4 +1,5 @@
 import type { SketchType } from "../types/sketch-type.ts";
+import type { Topics } from "./topics.ts";
 
 /** Where in a record a value is found. */
 export type Path =
@@ -40,7 +41,7 @@ export interface Format {
 export interface SourceDefinition {
   readonly name: string;
   /** Unset for a source that takes only HTTP posts. */
-  readonly topic: string | undefined;
+  readonly topic: Topics | undefined;
   /** The event time. If unset, it is the record's timestamp, or the time of arrival over HTTP. */
   readonly time: Field | undefined;
   /** The time zone of event times that have no UTC offset. The default is UTC. */
@@ -77,9 +78,8 @@ export interface Sketch<Settings = unknown> extends SketchDefinition<Settings> {
 /** A stage that forwards each event's first occurrence. */
 export interface DedupeDefinition {
   readonly name: string;
-  /** The source's topic, which is read in each of `regions`. */
-  readonly topic: string;
-  readonly regions: readonly string[];
+  /** The topics that the stage reads, by region. */
+  readonly topics: ReadonlyMap<string, Topics>;
   readonly format: Format;
   readonly key: readonly Field[];
   /** Events with the same value of this field keep their order. If unset, no order is kept. */

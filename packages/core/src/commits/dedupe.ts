@@ -16,3 +16,12 @@ export function decodeForwarderCommit(metadata: string): pb.ForwarderCommit {
 /** The advice for a stage whose ids are gone. */
 export const START_ANOTHER_STAGE =
   "it can't tell what it has forwarded; give it another name and output, and it will read its source from the start";
+
+/** Why a stage's output lacks events, or is likely to. Shards store these names, so they never change. */
+export const LOSS_CAUSES = {
+  deleted: "Kafka deleted unread events",
+  recreated: "the source was deleted and created again, perhaps with events unread",
+  removed: "a topic was deleted or taken out of the source, perhaps with events unread",
+} as const;
+
+export type LossCause = keyof typeof LOSS_CAUSES;

@@ -3,7 +3,7 @@ import type { Sketch } from "../catalog/definitions.ts";
 import { addTally, emptyTally, type Tally } from "../deltas/tally.ts";
 import { FORMAT_VERSION, fromMetadata, toMetadata } from "../format.ts";
 import { type Position, UNKNOWN_EPOCH } from "../log/position.ts";
-import type { PartitionBounds } from "../ports/source.ts";
+import { type Commit, type PartitionBounds, partitionKey, type TopicPartition } from "../ports/source.ts";
 
 /** What Kafka's 4096 characters of metadata hold in base64. */
 const METADATA_BYTES_MAX = 3072;
@@ -78,13 +78,14 @@ export function decodeCursors(
   );
 }
 
+/** The cursors of each partition, by `partitionKey`. */
 export function decodeCommitted(
-  committed: ReadonlyMap<number, string>,
+  committed: ReadonlyMap<string, Commit & TopicPartition>,
   destination?: string,
-): Map<number, Cursors> {
+): Map<string, Cursors> {
   return new Map(
-    Array.from(committed, ([partition, metadata]) => [
-      partition,
+    Array.from(committed, ([key, { partition, metadata }]) => [
+      key,
       decodeCursors(metadata, partition, destination),
     ]),
   );
@@ -95,7 +96,7 @@ export function isVoid(claimed: string, destination: string | undefined): boolea
   return claimed !== "" && destination !== undefined && claimed !== destination;
 }
 
-/** How far a sketch has read its whole topic. */
+/** How far a sketch has read its whole source. */
 export interface SourceProgress {
   /** Offsets still to fold. */
   readonly lag: number;
@@ -107,11 +108,12 @@ export interface SourceProgress {
 export function sourceProgressOf(
   sketch: Sketch,
   bounds: readonly PartitionBounds[],
-  committed: ReadonlyMap<number, Cursors>,
+  committed: ReadonlyMap<string, Cursors>,
 ): SourceProgress {
   const progress = { lag: 0, isCaughtUp: true, tally: emptyTally() };
-  for (const { topicId, partition, start, end } of bounds) {
-    const cursor = committed.get(partition)?.get(sketch.id);
+  for (const partition of bounds) {
+    const { topicId, start, end } = partition;
+    const cursor = committed.get(partitionKey(partition))?.get(sketch.id);
     const offset =
       cursor && ["", topicId].includes(cursor.position.topicId) ? cursor.position.offset : undefined;
     progress.lag += Math.max(0, end - (offset ?? start));

@@ -30,6 +30,7 @@ export interface ReadReport {
   readonly partitions: number;
   readonly position: Position;
   readonly isBeginning: boolean;
+  readonly isReset?: boolean;
   readonly timestamp: number | null | undefined;
 }
 

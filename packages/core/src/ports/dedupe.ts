@@ -4,7 +4,7 @@ import type { OpenTable, OutputTable } from "./table.ts";
 
 /** The consumer groups of one dedupe stage. */
 export interface DedupeGroups {
-  /** The source's topic in each region, by the region's name, with the routers' group. */
+  /** The source's topics in each region, by the region's name, with the routers' group. */
   readonly inputs: ReadonlyMap<string, Source>;
   /** The routed topic's partitions, with the forwarders' group. */
   readonly shards: ConsumerGroup & Pick<Source, "bounds">;

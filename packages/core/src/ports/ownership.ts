@@ -11,9 +11,11 @@ export interface Lease {
   held(): boolean;
   /** Asks the group coordinator, and rejects with `unavailable` unless the lease was held after the call began. */
   confirm(): Promise<void>;
+  /** Stores the partition's offset and metadata for the group. Logs why it can't, and rejects with `unavailable`. */
+  commit(offset: number, metadata: string): Promise<void>;
 }
 
-/** Shares a topic's partitions among processes. A rebalance doesn't interrupt a partition that stays with its owner. */
+/** Shares partitions among processes. A rebalance doesn't interrupt a partition that stays with its owner. */
 export interface Ownership<Held extends Lease = Lease> {
   /**
    * Runs `work` for each partition gained, and hands a partition over once its work has returned.
@@ -27,4 +29,11 @@ export interface Ownership<Held extends Lease = Lease> {
 export interface Owners {
   /** The URL that each owned shard's merger advertises. While the group rebalances, the last known ones. */
   locate(): Promise<ReadonlyMap<number, string>>;
+}
+
+/** Something that keeps a process from making progress. */
+export interface ProcessStall {
+  /** The process's host name and process id. */
+  readonly process: string;
+  readonly problem: string;
 }

@@ -1,3 +1,4 @@
+import type { Topics } from "../catalog/topics.ts";
 import type { Beginning, Discontinuity, Position } from "../log/position.ts";
 import type { ReadOptions } from "./log.ts";
 import type { Lease, Ownership } from "./ownership.ts";
@@ -33,9 +34,18 @@ export interface Translation {
   readonly reasons: ReadonlyMap<number, string>;
 }
 
-export interface PartitionBounds {
-  readonly topicId: string;
+export interface TopicPartition {
+  readonly topic: string;
   readonly partition: number;
+}
+
+/** A map key for a partition. No topic's name has a slash. */
+export function partitionKey({ topic, partition }: TopicPartition): string {
+  return `${topic}/${partition}`;
+}
+
+export interface PartitionBounds extends TopicPartition {
+  readonly topicId: string;
   /** The current leader epoch. */
   readonly epoch: number;
   readonly start: number;
@@ -43,37 +53,66 @@ export interface PartitionBounds {
   readonly end: number;
 }
 
-export interface SourceLease extends Lease {
-  /** Stores the partition's offset and metadata for the group. Rejects with `unavailable` if it can't. */
-  commit(offset: number, metadata: string): Promise<void>;
+export interface SourceBounds {
+  /** Every record that was in the source at this time lies before one of the ends. */
+  readonly time: number;
+  readonly partitions: readonly PartitionBounds[];
 }
 
-/** The processes that share a topic's partitions, and what they have committed. */
+export interface SourceTopic {
+  readonly name: string;
+  readonly id: string;
+  readonly partitions: number;
+}
+
+export interface SourceLease extends Lease, TopicPartition {}
+
+export interface Commit {
+  readonly offset: number;
+  /** Empty if Kafka's own tools have reset the offset. */
+  readonly metadata: string;
+}
+
+/** The processes that share some topics' partitions, and what they have committed. */
 export interface ConsumerGroup extends Ownership<SourceLease> {
-  /** The metadata last committed for each partition that has any. */
-  committed(): Promise<ReadonlyMap<number, string>>;
+  /** The last commit of each partition that has one, by `partitionKey`. */
+  committed(): Promise<ReadonlyMap<string, Commit & TopicPartition>>;
 }
 
-/** A topic of events, and the consumer group that reads it. */
+/** Topics of events, and the consumer group that reads them. */
 export interface Source extends ConsumerGroup {
+  readonly topics: Topics;
+
   /**
    * Follows the committed records of a partition through outages, a bounded fetch at a time, and returns
    * when `signal` aborts. The first batch may begin before `from`. Batches are decompressed as they are taken.
+   * A fetch counts against the process's budget until the next is asked for, so don't hold one through a long wait.
    */
-  read(from: Position, signal: AbortSignal, options?: ReadOptions): AsyncIterable<Iterable<RecordBatch>>;
+  read(
+    topic: string,
+    from: Position,
+    signal: AbortSignal,
+    options?: ReadOptions,
+  ): AsyncIterable<Iterable<RecordBatch>>;
 
   /** The trim, truncation or recreation that makes `position` invalid, if there is one. */
-  findDiscontinuity(position: Position): Promise<Discontinuity | undefined>;
+  findDiscontinuity(topic: string, position: Position): Promise<Discontinuity | undefined>;
 
-  beginning(partition: number): Promise<Beginning>;
+  /** The partition's first record, and its topic's partition count. */
+  beginning(of: TopicPartition): Promise<Beginning & { readonly partitions: number }>;
 
-  /** The bounds of every partition that existed when the call began. Rejects with `not_found` if the topic is missing. */
-  bounds(): Promise<PartitionBounds[]>;
+  /** The partition's high watermark, with the current leader epoch. */
+  end(of: TopicPartition): Promise<Position>;
+
+  /** The topics that existed a few seconds ago, sorted by name. */
+  existingTopics(): Promise<readonly SourceTopic[]>;
+
+  /** The bounds of every partition. Rejects with `not_found` if none of the topics exists. */
+  bounds(): Promise<SourceBounds>;
 }
 
-/** A rejected record, and where in its source's topic it was. */
-export interface DeadLetter {
-  readonly partition: number;
+/** A rejected record, and where in its source it was. */
+export interface DeadLetter extends TopicPartition {
   readonly offset: number;
   readonly reason: string;
   readonly timestamp: number;

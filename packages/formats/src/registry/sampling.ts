@@ -10,8 +10,8 @@ const TIMEOUT_MS = 5000;
 
 /** The schema ids that are most common among the first and last records of the topic's largest partitions. */
 export async function commonSchemaIds(source: Source, signal: AbortSignal): Promise<number[]> {
-  const bounds = await source.bounds().catch((error: unknown) => {
-    if (hasCode(error, "not_found")) return [];
+  const { partitions: bounds } = await source.bounds().catch((error: unknown) => {
+    if (hasCode(error, "not_found")) return { partitions: [] };
     throw error;
   });
   const largest = bounds
@@ -20,24 +20,30 @@ export async function commonSchemaIds(source: Source, signal: AbortSignal): Prom
     .slice(0, PARTITIONS_MAX);
 
   const counts = new Map<number, number>();
-  for (const { partition, start, end } of largest) {
+  for (const { topic, partition, start, end } of largest) {
     for (const from of new Set([start, Math.max(start, end - RECORDS_PER_SAMPLE)])) {
       const to = Math.min(from + RECORDS_PER_SAMPLE, end);
-      const ids = await sample(source, positionAt(partition, from), to, signal);
+      const ids = await sample(source, topic, positionAt(partition, from), to, signal);
       for (const id of ids) counts.set(id, (counts.get(id) ?? 0) + 1);
     }
   }
   return [...counts.keys()].sort((a, b) => counts.get(b)! - counts.get(a)!).slice(0, IDS_MAX);
 }
 
-async function sample(source: Source, from: Position, to: number, signal: AbortSignal): Promise<number[]> {
+async function sample(
+  source: Source,
+  topic: string,
+  from: Position,
+  to: number,
+  signal: AbortSignal,
+): Promise<number[]> {
   if (signal.aborted) return [];
   const stop = new AbortController();
   const stopListening = onAbort([signal, AbortSignal.timeout(TIMEOUT_MS)], () => stop.abort());
   const ids: number[] = [];
   try {
     // A sample may take several fetches, since a fetch stops at the end of a log segment.
-    for await (const batches of source.read(from, stop.signal)) {
+    for await (const batches of source.read(topic, from, stop.signal)) {
       for (const batch of batches) {
         for (const { value } of recordsOf(batch)) {
           const id = schemaIdOf(value);

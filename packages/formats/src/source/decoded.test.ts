@@ -31,9 +31,15 @@ async function open(partitions, format = {}, baseTimestamp = 0) {
     });
   };
   const source = {
-    bounds: async () =>
-      partitions.map((batches, partition) => ({ partition, start: 0, end: batches.flat().length })),
-    async *read({ partition, offset: from }) {
+    bounds: async () => ({
+      partitions: partitions.map((batches, partition) => ({
+        topic: "clicks",
+        partition,
+        start: 0,
+        end: batches.flat().length,
+      })),
+    }),
+    async *read(_topic, { partition, offset: from }) {
       yield (function* () {
         for (const batch of batchesOf(partition).filter(({ next }) => next > from))
           yield (taken.push(batch), batch);
@@ -64,7 +70,7 @@ function contents(batch) {
 
 async function readAll({ source }, from = 0) {
   const all = [];
-  for await (const batches of source.read(positionAt(0, from), stop.signal))
+  for await (const batches of source.read("clicks", positionAt(0, from), stop.signal))
     all.push(...[...batches].flatMap(contents));
   return all;
 }
@@ -124,7 +130,7 @@ test.each([
   const topic = await open([[[int(a, 1)], [int(b, 2)]]]);
   const seen = [];
   const reading = (async () => {
-    for await (const batches of topic.source.read(positionAt(0, 0), stop.signal)) {
+    for await (const batches of topic.source.read("clicks", positionAt(0, 0), stop.signal)) {
       for (const batch of batches) if (seen.push(...contents(batch)) === 1) registry.fault = fault;
     }
   })();
@@ -181,7 +187,7 @@ test("batches are taken one by one, and one that expands greatly comes in slices
   const values = Array.from({ length: 150 }, (_, n) => (n % 7 === 0 ? null : int(id, n % 64)));
   const { source, taken } = await open([[values, [int(id, 1)]]]);
   const slices = [];
-  for await (const batches of source.read(positionAt(0, 50), stop.signal)) {
+  for await (const batches of source.read("clicks", positionAt(0, 50), stop.signal)) {
     // As a caller does whose step is full.
     for (const batch of batches) if (slices.push(batch)) break;
   }

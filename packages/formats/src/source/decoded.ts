@@ -44,7 +44,7 @@ function byRegistry(schemas: SchemaCache, source: string, log: Logger): Prepare 
         signal,
         onRetry: ({ message: reason }) =>
           log.warn(
-            { source, partition, offset: records[0]?.offset, reason },
+            { source, partition, offset: records[0]?.offset, reason, stalled: true },
             "the partition waits for a schema",
           ),
       }).catch(ignoreUnavailable);

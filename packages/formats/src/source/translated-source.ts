@@ -25,6 +25,7 @@ export function translatedSource(source: Source, prepare: Prepare): Source {
    * leaves are held here, and offered again in the next step.
    */
   async function* read(
+    topic: string,
     from: Position,
     signal: AbortSignal,
     options?: ReadOptions,
@@ -52,7 +53,7 @@ export function translatedSource(source: Source, prepare: Prepare): Source {
       }
     }
 
-    for await (const fetched of source.read(from, signal, options)) {
+    for await (const fetched of source.read(topic, from, signal, options)) {
       const batches = fetched[Symbol.iterator]();
       do {
         if (held?.wait) {
@@ -70,7 +71,10 @@ export function translatedSource(source: Source, prepare: Prepare): Source {
     run: (work, signal) => source.run(work, signal),
     committed: () => source.committed(),
     bounds: () => source.bounds(),
+    topics: source.topics,
+    existingTopics: () => source.existingTopics(),
     beginning: (partition) => source.beginning(partition),
-    findDiscontinuity: (position) => source.findDiscontinuity(position),
+    end: (partition) => source.end(partition),
+    findDiscontinuity: (topic, position) => source.findDiscontinuity(topic, position),
   };
 }

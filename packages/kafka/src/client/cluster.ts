@@ -1,9 +1,15 @@
 import { setMaxListeners } from "node:events";
 import { type Logger, SketchdError } from "@sketchd/core";
-import type { Address } from "./messages.ts";
+import type { Address, Broker } from "./messages.ts";
 import { Security, type SecuritySettings } from "./security.ts";
+import { Throttles } from "./throttles.ts";
 
 const WARN_EVERY_MS = 30_000;
+
+interface ClusterSettings extends SecuritySettings {
+  readonly prefix?: string;
+  readonly rack?: string | undefined;
+}
 
 /** What all clients of one Kafka cluster share: the brokers, the security settings, the logger and a close signal. */
 export class Cluster {
@@ -12,16 +18,23 @@ export class Cluster {
   /** Whether the cluster is another region's. A peer's failures never stop this process. */
   readonly isPeer: boolean;
   readonly seeds: readonly Address[];
+  /** The prefix of sketchd's own topics in this cluster. */
+  readonly prefix: string;
+  /** This process's rack, or empty. */
+  readonly rack: string;
+  readonly throttles = new Throttles();
   readonly #closing = new AbortController();
   readonly #warnedAt = new Map<string, number>();
-  #brokers: readonly Address[];
+  #brokers: readonly (Address & Partial<Broker>)[];
   #metadataBroker: Address;
 
-  constructor(brokers: readonly string[], log: Logger, settings: SecuritySettings = {}, peer?: string) {
+  constructor(brokers: readonly string[], log: Logger, settings: ClusterSettings = {}, peer?: string) {
     this.isPeer = peer !== undefined;
     this.security = new Security(settings, this.isPeer ? `peers.${peer}` : "kafka");
     const setting = `${this.security.section}.brokers`;
     this.log = log;
+    this.prefix = settings.prefix ?? "";
+    this.rack = settings.rack ?? "";
     this.seeds = this.#brokers = brokers.map((broker) => parseAddress(broker, setting));
     if (!this.seeds[0])
       throw new SketchdError("bad_config", `${setting} is empty; list at least one host:port`);
@@ -39,9 +52,13 @@ export class Cluster {
   }
 
   /** Records a broker that responded, and the brokers that it listed. The seeds stay, in case all of those move. */
-  updateBrokers(responder: Address, brokers: readonly Address[]): void {
+  updateBrokers(responder: Address, brokers: readonly Broker[]): void {
     this.#metadataBroker = responder;
-    this.#brokers = [...new Map([...brokers, ...this.seeds].map((one) => [nameOf(one), one])).values()];
+    this.#brokers = [...new Map([...this.seeds, ...brokers].map((one) => [nameOf(one), one])).values()];
+  }
+
+  brokerWithId(id: number): Address | undefined {
+    return this.#brokers.find((broker) => broker.id === id);
   }
 
   /** Moves on to the next metadata broker, unless another client that saw this one fail already has. */
@@ -51,12 +68,17 @@ export class Cluster {
     this.#metadataBroker = this.#brokers[(index + 1) % this.#brokers.length] ?? broker;
   }
 
-  /** Logs at most one line for each `subject` every `WARN_EVERY_MS`. */
-  warn(subject: string, detail: string): void {
+  /** Warns of each `subject` at most once every `WARN_EVERY_MS`. The lines between are logged for debugging. */
+  warn(subject: string, detail: string, fields: { stalled?: true } = {}): void {
     const now = performance.now();
-    if (now - (this.#warnedAt.get(subject) ?? -Infinity) < WARN_EVERY_MS) return;
-    this.#warnedAt.set(subject, now);
-    this.log.warn({}, `${subject}: ${detail}`);
+    const isRepeat = now - (this.#warnedAt.get(subject) ?? -Infinity) < WARN_EVERY_MS;
+    if (!isRepeat) this.#warnedAt.set(subject, now);
+    this.log[isRepeat ? "debug" : "warn"](fields, `${subject}: ${detail}`);
+  }
+
+  /** Warns of a failure that stops progress. Status shows it for as long as it is repeated. */
+  stall(subject: string, detail: string): void {
+    this.warn(subject, detail, { stalled: true });
   }
 
   close(): void {

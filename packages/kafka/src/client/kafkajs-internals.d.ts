@@ -20,6 +20,7 @@ declare module "kafkajs/src/protocol/decoder.js" {
   export default class Decoder {
     constructor(bytes: Buffer);
     forward(bytes: number): void;
+    readBoolean(): boolean;
     readInt16(): number;
     readInt32(): number;
     readInt64(): bigint;
@@ -28,8 +29,6 @@ declare module "kafkajs/src/protocol/decoder.js" {
     readUVarIntString(): string | null;
     readBytes(length?: number): Buffer | null;
     readArray<Item>(read: () => Item): Item[];
-    readUVarIntArray<Item>(read: () => Item): Item[];
-    readTaggedFields(): unknown;
   }
 }
 

@@ -2,51 +2,50 @@
 //
 // kafkajs's consumer, producer and admin client are not used. They retry on timers that nothing can cancel, rejoin
 // groups and renew producer epochs on their own, and build an object for every record that they fetch.
-import { sleep } from "@sketchd/async";
 import { type Logger, messageOf } from "@sketchd/core";
-import plain from "kafkajs/src/broker/saslAuthenticator/plain.js";
-import scram256 from "kafkajs/src/broker/saslAuthenticator/scram256.js";
-import scram512 from "kafkajs/src/broker/saslAuthenticator/scram512.js";
 import assignerProtocol from "kafkajs/src/consumer/assignerProtocol.js";
 import protocol, { type Exchange } from "kafkajs/src/protocol/requests/index.js";
 import { BrokerSocket } from "./broker-socket.ts";
 import { encodeProduce, fetch, listOffsets, metadata, offsetForLeaderEpoch } from "./codecs.ts";
-import { check, ERRORS, KafkaError } from "./errors.ts";
+import { KafkaError } from "./errors.ts";
+import { logIn } from "./login.ts";
 import type { Address, Api, RequestOf, ResponseOf } from "./messages.ts";
-import { type Sasl, type Security, SecurityMismatch } from "./security.ts";
+import { type Security, SecurityMismatch } from "./security.ts";
 
 export const { MemberAssignment, MemberMetadata } = assignerProtocol;
-
-const AUTHENTICATORS = { plain, "scram-sha-256": scram256, "scram-sha-512": scram512 };
-/** A broker disconnects once a SASL session has expired. The rest of the session is left for requests in flight. */
-const SESSION_SHARE_USED = 0.8;
 
 interface ConnectionOptions {
   readonly security: Security;
   readonly log: Logger;
   /** Closes the connection. */
   readonly signal: AbortSignal;
+  readonly onThrottle: (api: Api, throttleMs: number) => void;
 }
 
 /** An authenticated connection to one broker. A broken connection is never reopened. */
 export class Connection {
   readonly #socket: BrokerSocket;
-  readonly #signal: AbortSignal;
+  readonly #onThrottle: ConnectionOptions["onThrottle"];
   readonly #ready: Promise<unknown>;
   /** The timeouts of the requests in flight. Any received byte restarts them, so a large fetch survives a slow link. */
   readonly #timers = new Set<NodeJS.Timeout>();
   #usableUntil = Infinity;
-  #throttledUntil = 0;
+  /** A broker that throttles a connection reads nothing from it until then. */
+  #mutedUntil = -Infinity;
   #isRetired = false;
 
   constructor(address: Address, options: ConnectionOptions) {
-    const { security, signal } = options;
-    const { sasl } = security;
-    this.#signal = signal;
+    const { security, log, signal } = options;
+    this.#onThrottle = options.onThrottle;
     this.#socket = new BrokerSocket(address, security, signal, () =>
       this.#timers.forEach((timer) => timer.refresh()),
     );
-    this.#ready = this.#socket.connected.then(() => sasl && this.#logIn(sasl, address, options));
+    this.#ready = this.#socket.connected.then(async () => {
+      const login = { address, security, log, signal, exchange: this.#exchange.bind(this) };
+      this.#usableUntil = await logIn(login).catch((error: unknown) => {
+        throw error instanceof SecurityMismatch ? this.#socket.close(error) : error;
+      });
+    });
   }
 
   get usable(): boolean {
@@ -58,14 +57,14 @@ export class Connection {
     request: RequestOf<Name>,
     timeoutMs: number,
   ): Promise<ResponseOf<Name>> {
-    // A client over its quota is told how long the broker will ignore it (KIP-219).
-    const throttleMs = Math.min(this.#throttledUntil - performance.now(), timeoutMs);
-    const timeOut = (): Error => this.#socket.close(new Error(`no answer in ${timeoutMs / 1000} s`));
+    const timeOut = (): void => {
+      if (performance.now() < this.#mutedUntil + timeoutMs) timer.refresh();
+      else this.#socket.close(new Error(`no answer in ${timeoutMs / 1000} s`));
+    };
     const timer = setTimeout(timeOut, timeoutMs);
     this.#timers.add(timer);
     try {
       await this.#ready;
-      if (throttleMs > 0) await sleep(throttleMs, this.#signal);
       return await this.#exchange(api, request);
     } catch (error) {
       if (isProtocolError(error)) throw new KafkaError(error);
@@ -90,51 +89,17 @@ export class Connection {
     const bytes = await this.#socket.exchange(request.apiKey, request.apiVersion, body);
     const decoded = await response.decode(bytes);
     const { clientSideThrottleTime = 0 } = decoded as { clientSideThrottleTime?: number };
-    if (clientSideThrottleTime > 0) this.#throttledUntil = performance.now() + clientSideThrottleTime;
-    return response.parse(decoded);
-  }
-
-  /** Runs once. Reauthenticating would have to wait for the requests in flight, so a new connection is used instead. */
-  async #logIn(sasl: Sasl, address: Address, { security, log }: ConnectionOptions): Promise<void> {
-    const setting = `${security.section}.sasl`;
-    const refuse = (problem: string): never => {
-      throw this.#socket.close(new SecurityMismatch(problem));
-    };
-    const mechanism = sasl.mechanism.toUpperCase();
-    const { errorCode, enabledMechanisms } = await this.#exchange("SaslHandshake", { mechanism });
-    if (errorCode === ERRORS.ILLEGAL_SASL_STATE) refuse(`the port has no SASL; remove ${setting}`);
-    if (errorCode === ERRORS.UNSUPPORTED_SASL_MECHANISM) {
-      const offered = enabledMechanisms.join(", ").toLowerCase();
-      refuse(`${setting}.mechanism is ${sasl.mechanism}, and the port takes only ${offered}`);
+    if (clientSideThrottleTime > 0) {
+      this.#mutedUntil = performance.now() + clientSideThrottleTime;
+      this.#onThrottle(api, clientSideThrottleTime);
     }
-    if (errorCode !== 0) throw new Error(`the SASL handshake failed with error code ${errorCode}`);
-
-    const authenticator = AUTHENTICATORS[sasl.mechanism](sasl)({
-      ...address,
-      logger: loggerFor(log),
-      saslAuthenticate: async ({ request, response }) => {
-        const sentAt = performance.now();
-        const answer = await this.#exchange("SaslAuthenticate", { authBytes: await request.encode() });
-        if (answer.errorCode === ERRORS.SASL_AUTHENTICATION_FAILED)
-          refuse(`it refuses the username or password in ${setting} (${mechanism})`);
-        check(answer.errorCode);
-        const sessionMs = Number(answer.sessionLifetimeMs);
-        if (sessionMs > 0) this.#usableUntil = sentAt + SESSION_SHARE_USED * sessionMs;
-        return response.parse(await response.decode(answer.authBytes));
-      },
-    });
-    await authenticator.authenticate();
+    return response.parse(decoded);
   }
 }
 
 /** An error code from a broker, whether kafkajs's codecs threw it or sketchd's own did. */
 function isProtocolError(error: unknown): error is Error & { code: number; type: string } {
   return error instanceof Error && "type" in error;
-}
-
-function loggerFor(log: Logger): object {
-  const debug = (message: string, fields: object): void => log.debug({ kafkajs: fields }, message);
-  return { error: debug, warn: debug, info: debug, debug: (): void => {} };
 }
 
 type ExchangeFor<Request> = (request: Request) => Exchange;

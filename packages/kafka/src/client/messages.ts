@@ -6,14 +6,15 @@ export interface Messages {
     { errorCode: number; authBytes: Buffer; sessionLifetimeMs: string }
   >;
 
-  Metadata: Message<{ topic: string; withOperations?: boolean }, Metadata>;
+  /** Without `topics`, it lists every topic that this user may describe. */
+  Metadata: Message<{ topics?: readonly string[]; withOperations?: boolean }, Metadata>;
   GroupCoordinator: Message<{ groupId: string; coordinatorType: number }, { coordinator: Address }>;
 
-  Fetch: Message<FetchRequest, Fetched>;
+  Fetch: Message<FetchRequest, { clientSideThrottleTime: number; partitions: FetchedPartition[] }>;
   Produce: Message<Produce, { topics: { partitions: (PartitionResult & { baseOffset: string })[] }[] }>;
   ListOffsets: Message<
-    { topic: string; timestamp: number; partitions: readonly PartitionEpoch[] },
-    { clientSideThrottleTime: number; partitions: (PartitionResult & ListedOffset)[] }
+    { timestamp: number; topics: ReadonlyMap<string, readonly PartitionEpoch[]> },
+    { clientSideThrottleTime: number; partitions: (PartitionResult & ListedOffset & { topic: string })[] }
   >;
   /** Returns the leader's latest epoch that is no later than `epoch`, and that epoch's end offset. */
   OffsetForLeaderEpoch: Message<
@@ -45,15 +46,24 @@ export interface Messages {
   LeaveGroup: Message<MemberId, unknown>;
   OffsetCommit: Message<
     Member & Topics<{ offset: number; metadata: string }>,
-    { responses: { partitions: PartitionResult[] }[] }
+    { responses: { topic: string; partitions: PartitionResult[] }[] }
   >;
   OffsetFetch: Message<
     { groupId: string; topics: [] },
-    { responses: { topic: string; partitions: { partition: number; metadata: string | null }[] }[] }
+    {
+      responses: {
+        topic: string;
+        partitions: { partition: number; offset: string; metadata: string | null }[];
+      }[];
+    }
   >;
   DescribeGroups: Message<
     { groupIds: [string] },
-    { groups: [{ state: string; members: { memberMetadata: Buffer; memberAssignment: Buffer }[] }] }
+    {
+      groups: [
+        { state: string; protocol: string; members: { memberMetadata: Buffer; memberAssignment: Buffer }[] },
+      ];
+    }
   >;
 
   InitProducerId: Message<
@@ -83,10 +93,24 @@ interface Message<Request, Response> {
 }
 
 interface Topics<Fields> {
-  topics: [{ topic: string; partitions: ({ partition: number } & Fields)[] }];
+  topics: { topic: string; partitions: ({ partition: number } & Fields)[] }[];
 }
 
-type FetchRequest = PartitionEpoch & { topicId: string; offset: number; maxWaitMs: number; maxBytes: number };
+export interface FetchRequest {
+  readonly maxWaitMs: number;
+  readonly maxBytes: number;
+  readonly partitionBytesMax: number;
+  /** The client's rack, or empty. With one, a leader may name a nearer replica in place of returning records. */
+  readonly rack: string;
+  /** The broker fills its response in this order. No partition may appear twice. */
+  readonly partitions: readonly FetchPosition[];
+}
+
+export interface FetchPosition extends PartitionEpoch {
+  readonly topicId: string;
+  readonly offset: number;
+}
+
 type PartitionResult = { partition: number; errorCode: number };
 
 /** A partition and its current leader epoch. A broker with another epoch rejects the request. */
@@ -107,10 +131,20 @@ export interface Address {
   readonly port: number;
 }
 
+export interface Broker extends Address {
+  readonly id: number;
+}
+
 export interface Metadata {
-  readonly brokers: readonly Address[];
-  /** Undefined if the topic doesn't exist. */
-  readonly topic: Topic | undefined;
+  readonly brokers: readonly Broker[];
+  readonly topics: readonly ListedTopic[];
+}
+
+export interface ListedTopic extends Topic {
+  readonly name: string;
+  readonly errorCode: number;
+  /** Whether it is one of Kafka's own, such as __consumer_offsets. */
+  readonly isInternal: boolean;
   /** With `withOperations`, a bit for each operation that this user is authorized for, even on a missing topic. */
   readonly operations: number;
 }
@@ -127,6 +161,14 @@ export interface Fetched {
   readonly aborted: readonly { readonly producerId: bigint; readonly firstOffset: number }[];
   /** Record batches as the broker stores them. The last may be cut short. */
   readonly bytes: Buffer;
+}
+
+export interface FetchedPartition extends Fetched, PartitionResult {
+  readonly topicId: string;
+  /** Committed records end here. */
+  readonly lastStableOffset: number;
+  /** The id of the broker to fetch from instead, or -1. */
+  readonly preferredReplica: number;
 }
 
 export interface Produce {

@@ -1,4 +1,7 @@
-export interface MemberPartitions {
+import { listAt, partitionKey, type TopicPartition } from "@sketchd/core";
+import type { MemberInfo } from "./protocol.ts";
+
+interface MemberPartitions {
   /** Partitions that the member still works on. */
   readonly owned: readonly number[];
   /** The member's previous assignment, which it gets back where possible. */
@@ -39,4 +42,38 @@ export function assign(members: readonly MemberPartitions[], partitionCount: num
   for (const share of shares) fill(share, share.wanted);
   for (const share of shares) fill(share, free);
   return shares.map(({ partitions, quota }) => partitions.slice(0, quota));
+}
+
+/**
+ * Assigns several topics, given their partition counts. While a change of configuration rolls out, members subscribe to
+ * different topics, so the topics that have the same subscribers are assigned together, among those.
+ */
+export function assignTopics(
+  members: readonly Pick<MemberInfo, "topics" | "owned" | "former">[],
+  partitionCounts: ReadonlyMap<string, number>,
+): TopicPartition[][] {
+  const subscribersOf = (topic: string): number[] =>
+    members.flatMap(({ topics }, index) => (topics.includes(topic) ? index : []));
+  const bySubscribers = new Map<string, TopicPartition[]>();
+  for (const [topic, count] of partitionCounts) {
+    const partitions = listAt(bySubscribers, subscribersOf(topic).join());
+    for (let partition = 0; partition < count; partition++) partitions.push({ topic, partition });
+  }
+
+  const shares = members.map((): TopicPartition[] => []);
+  for (const partitions of bySubscribers.values()) {
+    // `assign` hands out runs of neighbours. In this order a run has some of every topic, however busy each is.
+    partitions.sort((a, b) => a.partition - b.partition);
+    const indexes = new Map(partitions.map((each, index) => [partitionKey(each), index]));
+    const indexesOf = (keys: readonly string[]): number[] => keys.flatMap((key) => indexes.get(key) ?? []);
+    const subscribers = subscribersOf(partitions[0]!.topic);
+    const claims = subscribers.map((index) => members[index]!);
+    const assigned = assign(
+      claims.map(({ owned, former }) => ({ owned: indexesOf(owned), former: indexesOf(former) })),
+      partitions.length,
+    );
+    for (const [at, index] of subscribers.entries())
+      for (const each of assigned[at]!) shares[index]!.push(partitions[each]!);
+  }
+  return shares;
 }

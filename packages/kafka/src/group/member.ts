@@ -6,13 +6,24 @@
 // Every join claims the leases that are working or draining, and the assignor gives a claimed partition to
 // nobody else. Leases begin only between a rebalance and the next join. So while the session is live, no other
 // member has any of them.
+import { isDeepStrictEqual } from "node:util";
 import { aborted, onAbort, sleep } from "@sketchd/async";
-import { SketchdError, type SourceLease } from "@sketchd/core";
+import {
+  describeTopics,
+  partitionKey,
+  SketchdError,
+  type SourceLease,
+  type TopicPartition,
+  type Topics,
+} from "@sketchd/core";
 import { Client } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
+import { describeMissing } from "../source/bounds.ts";
+import { Subscription } from "../source/subscription.ts";
 import { Committer } from "./committer.ts";
-import { Membership } from "./membership.ts";
-import { encodeSubscription, type Group } from "./protocol.ts";
+import { countPartitions, Membership } from "./membership.ts";
+import { encodeMember } from "./protocol.ts";
+import { StallAnnouncer } from "./stalls.ts";
 
 /** This is also how soon a member learns of a rebalance. */
 const HEARTBEAT_EVERY_MS = 1000;
@@ -20,11 +31,13 @@ const WATCH_EVERY_MS = { present: 5000, missing: 1000 };
 
 type Work = (lease: SourceLease) => Promise<void>;
 
-interface Settings extends Group {
+interface Settings {
+  readonly groupId: string;
+  readonly topics: Topics;
   readonly url: string;
 }
 
-/** `Ownership.run` for a consumer group over one topic. */
+/** `Ownership.run` for a consumer group. */
 export async function runMember(
   cluster: Cluster,
   settings: Settings,
@@ -40,25 +53,33 @@ class Member {
   readonly #work: Work;
   readonly #membership: Membership;
   readonly #committer: Committer;
-  /** The leases that are working or draining. */
-  readonly #leases = new Map<number, AbortController>();
+  readonly #announcer: StallAnnouncer;
+  readonly #lookups: Client;
+  readonly #subscription: Subscription;
+  /** The leases that are working or draining, by `partitionKey`. */
+  readonly #leases = new Map<string, AbortController>();
   /** Resolves, for each partition, when its latest work has returned, even if that lease was lost. */
-  readonly #finished = new Map<number, Promise<void>>();
+  readonly #finished = new Map<string, Promise<void>>();
   readonly #stopping = new AbortController();
   /** Aborts when it is time to join again. */
   #rejoin = new AbortController();
-  #assigned: readonly number[] = [];
+  /** The topics that the member subscribed to when it last joined. */
+  #names: readonly string[] | undefined;
+  #assigned: readonly string[] = [];
   #failure: { error: unknown } | undefined;
 
   constructor(cluster: Cluster, settings: Settings, work: Work) {
     this.#cluster = cluster;
     this.#settings = settings;
     this.#work = work;
-    this.#membership = new Membership(cluster, settings, {
+    this.#membership = new Membership(cluster, settings.groupId, {
       rebalance: () => this.#rejoin.abort(),
       lost: (reason) => this.#onLost(reason),
     });
     this.#committer = new Committer(this.#membership);
+    this.#announcer = new StallAnnouncer(cluster);
+    this.#lookups = new Client(cluster, "", this.#membership.heartbeatClient.closed);
+    this.#subscription = new Subscription(this.#lookups, settings.topics);
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -68,7 +89,7 @@ class Member {
       this.#stop();
     });
     const { closed } = this.#membership.heartbeatClient;
-    const loops = [this.#keepJoined(closed), this.#sendHeartbeats(closed), this.#watchTopic(closed)].map(
+    const loops = [this.#keepJoined(closed), this.#sendHeartbeats(closed), this.#watchTopics(closed)].map(
       (loop) =>
         loop.catch((error: unknown) => {
           if (!closed.aborted) this.#fail(error);
@@ -86,12 +107,16 @@ class Member {
   }
 
   async #keepJoined(closed: AbortSignal): Promise<void> {
-    const { groupId, topic, url } = this.#settings;
+    const { groupId, url } = this.#settings;
     while (!closed.aborted) {
       await this.#membership.joinClient.retry(`join group ${groupId}`, async () => {
         this.#rejoin = new AbortController();
-        const subscription = { owned: [...this.#leases.keys()], former: this.#assigned, url };
-        this.#onAssigned(await this.#membership.join(encodeSubscription(topic, subscription)));
+        this.#names = (await this.#subscription.resolve()).names;
+        const owned = [...this.#leases.keys()];
+        // The assignor sees only the claims of a topic's subscribers, so a member subscribes to all that it owns.
+        const topics = [...new Set([...this.#names, ...owned.map((key) => key.split("/")[0]!)])];
+        const member = { topics, owned, former: [...this.#assigned], url, ...this.#announcer.fields };
+        this.#onAssigned(await this.#membership.join(encodeMember(member)));
       });
       await aborted(this.#rejoin.signal);
     }
@@ -101,53 +126,62 @@ class Member {
     const what = `reach the coordinator of group ${this.#settings.groupId}`;
     while (!closed.aborted) {
       await this.#membership.heartbeatClient.retry(what, () => this.#membership.heartbeat());
+      if (this.#announcer.update()) this.#rejoin.abort();
       await sleep(HEARTBEAT_EVERY_MS, closed);
     }
   }
 
-  /** Kafka doesn't rebalance when a topic appears or grows; a join by the group's leader does. */
-  async #watchTopic(closed: AbortSignal): Promise<void> {
-    const client = new Client(this.#cluster, this.#settings.topic, closed);
+  /** Kafka doesn't rebalance when a topic appears, grows or goes. A join by the leader, or with other topics, does. */
+  async #watchTopics(closed: AbortSignal): Promise<void> {
+    const { topics } = this.#settings;
+    const look = async (): Promise<boolean> => {
+      const { assigned } = this.#membership;
+      const { names } = await this.#subscription.resolve();
+      const counts = await countPartitions(this.#lookups, assigned?.names ?? names);
+      const hasChanged =
+        assigned && assigned === this.#membership.assigned && !isDeepStrictEqual(counts, assigned.counts);
+      if (hasChanged || !isDeepStrictEqual(names, this.#names ?? names)) this.#rejoin.abort();
+
+      const missing = names.filter((name) => !counts.has(name) && (assigned?.names.includes(name) ?? true));
+      const problems = names.length > 0 ? missing.map((name) => ({ topics: name })) : [{ topics }];
+      for (const each of problems) this.#cluster.warn(describeMissing(each), "waiting for it to be created");
+      return problems.length === 0;
+    };
     while (!closed.aborted) {
-      const { partitionCount } = this.#membership;
-      const { topic } = await client.retry(`look up topic ${client.topic}`, client.metadata);
-      if (!topic) this.#cluster.warn(`Topic ${client.topic} does not exist`, "waiting for it to be created");
-      const changed = partitionCount !== undefined && partitionCount !== (topic?.leaders.length ?? 0);
-      if (changed && partitionCount === this.#membership.partitionCount) this.#rejoin.abort();
-      await sleep(topic ? WATCH_EVERY_MS.present : WATCH_EVERY_MS.missing, closed);
+      const isPresent = await this.#lookups.retry(`look up ${describeTopics(topics)}`, look);
+      await sleep(isPresent ? WATCH_EVERY_MS.present : WATCH_EVERY_MS.missing, closed);
     }
   }
 
-  #onAssigned(partitions: readonly number[]): void {
-    const { groupId, topic } = this.#settings;
-    if (partitions.length !== this.#leases.size || partitions.some((one) => !this.#leases.has(one))) {
-      const fields = { group: groupId, partitions };
-      this.#cluster.log.info(fields, `Assigned ${partitions.length} partitions of topic ${topic}`);
+  #onAssigned(partitions: ReadonlyMap<string, TopicPartition>): void {
+    const { groupId, topics } = this.#settings;
+    this.#assigned = [...partitions.keys()];
+    if (partitions.size !== this.#leases.size || this.#assigned.some((key) => !this.#leases.has(key))) {
+      const fields = { group: groupId, partitions: this.#assigned };
+      this.#cluster.log.info(fields, `Assigned ${partitions.size} partitions of ${describeTopics(topics)}`);
     }
-    this.#assigned = partitions;
-    for (const [partition, revocation] of this.#leases)
-      if (!partitions.includes(partition)) revocation.abort();
+    for (const [key, revocation] of this.#leases) if (!partitions.has(key)) revocation.abort();
     if (this.#stopping.signal.aborted) return;
-    for (const partition of partitions) {
-      if (!this.#leases.has(partition)) this.#finished.set(partition, this.#hold(partition));
+    for (const [key, partition] of partitions) {
+      if (!this.#leases.has(key)) this.#finished.set(key, this.#hold(partition));
     }
   }
 
-  async #hold(partition: number): Promise<void> {
-    const revocation = new AbortController();
-    this.#leases.set(partition, revocation);
-    const claimed = (): boolean => this.#leases.get(partition) === revocation;
+  async #hold(partition: TopicPartition): Promise<void> {
+    const [key, revocation] = [partitionKey(partition), new AbortController()];
+    this.#leases.set(key, revocation);
+    const claimed = (): boolean => this.#leases.get(key) === revocation;
     const held = (): boolean => claimed() && this.#membership.session.live();
     const lease: SourceLease = {
-      partition,
+      ...partition,
       signal: revocation.signal,
       held,
       confirm: () => this.#confirm(partition, held),
-      commit: (offset, metadata) => this.#committer.commit({ partition, offset, metadata, held }),
+      commit: (offset, metadata) => this.#committer.commit({ ...partition, offset, metadata, held }),
     };
 
     // The work of a lost lease on this partition may still be using its mirror.
-    await this.#finished.get(partition);
+    await this.#finished.get(key);
     try {
       if (!revocation.signal.aborted) await this.#work(lease);
     } catch (error) {
@@ -157,14 +191,14 @@ class Member {
     await aborted(revocation.signal);
 
     if (!claimed()) return;
-    this.#leases.delete(partition);
+    this.#leases.delete(key);
     // One rebalance hands over all partitions that were revoked together, and leaving hands over everything.
     const draining = [...this.#leases.values()].some(({ signal }) => signal.aborted);
     if (!draining && !this.#stopping.signal.aborted) this.#rejoin.abort();
   }
 
-  #confirm(partition: number, held: () => boolean): Promise<void> {
-    const what = `confirm partition ${partition} of topic ${this.#settings.topic}`;
+  #confirm({ topic, partition }: TopicPartition, held: () => boolean): Promise<void> {
+    const what = `confirm partition ${partition} of topic ${topic}`;
     return this.#membership.heartbeatClient.retry(what, async () => {
       const isCurrent = held() && (await this.#membership.heartbeat());
       if (!held()) throw new SketchdError("unavailable", `Can't ${what}: it is no longer ours`);

@@ -1,10 +1,10 @@
-import type { SketchdError } from "@sketchd/core";
-import { Client, REQUEST_TIMEOUT_MS } from "../client/client.ts";
+import type { SketchdError, TopicPartition } from "@sketchd/core";
+import { Client, existingIn, REQUEST_TIMEOUT_MS } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
 import { check, ERRORS, kafkaErrorOf } from "../client/errors.ts";
 import type { Address, Joined, Member, RequestOf } from "../client/messages.ts";
-import { assign } from "./assignor.ts";
-import { decodeAssignment, decodeSubscription, encodeAssignment, type Group, PROTOCOL } from "./protocol.ts";
+import { assignTopics } from "./assignor.ts";
+import { decodeAssignment, decodeMember, encodeAssignment, PROTOCOL } from "./protocol.ts";
 import { REBALANCE_TIMEOUT_MS, Session, SESSION_TIMEOUT_MS } from "./session.ts";
 
 const HEARTBEAT_TIMEOUT_MS = 3000;
@@ -15,6 +15,15 @@ const NO_GENERATION = -1;
 const { ILLEGAL_GENERATION, REBALANCE_IN_PROGRESS, UNKNOWN_MEMBER_ID } = ERRORS;
 
 const isEviction = (error: unknown): boolean => kafkaErrorOf(error)?.code === UNKNOWN_MEMBER_ID;
+
+/** The partition counts of those of the topics that exist. */
+export async function countPartitions(
+  client: Client,
+  names: readonly string[],
+): Promise<Map<string, number>> {
+  const existing = existingIn(await client.list(names));
+  return new Map(Array.from(existing, ([name, { leaders }]) => [name, leaders.length]));
+}
 
 interface Listener {
   /** The group wants this member to join again. */
@@ -29,31 +38,31 @@ export class Membership {
   readonly joinClient: Client;
   readonly heartbeatClient: Client;
   readonly session: Session;
-  /** The number of partitions that this member assigned, if it is the group's leader. */
-  partitionCount: number | undefined;
+  /** If this member is the group's leader: the topics that it had to assign, and the partitions that they had. */
+  assigned: { readonly names: string[]; readonly counts: ReadonlyMap<string, number> } | undefined;
 
-  readonly #group: Group;
+  readonly #groupId: string;
   readonly #listener: Listener;
   #memberId = "";
   #generation = NO_GENERATION;
   /** True from sending a join until its assignment arrives. */
   #joining = true;
 
-  constructor(cluster: Cluster, group: Group, listener: Listener) {
-    this.joinClient = new Client(cluster, group.topic);
-    this.heartbeatClient = new Client(cluster, group.topic);
+  constructor(cluster: Cluster, groupId: string, listener: Listener) {
+    this.joinClient = new Client(cluster, "");
+    this.heartbeatClient = new Client(cluster, "");
     this.session = new Session(() => listener.lost("its session ran out"));
-    this.#group = group;
+    this.#groupId = groupId;
     this.#listener = listener;
   }
 
   get identity(): Member {
-    return { groupId: this.#group.groupId, memberId: this.#memberId, groupGenerationId: this.#generation };
+    return { groupId: this.#groupId, memberId: this.#memberId, groupGenerationId: this.#generation };
   }
 
   /** Takes part in one rebalance. Resolves with this member's partitions, once its session is live. */
-  async join(subscription: Buffer): Promise<number[]> {
-    const { groupId, topic } = this.#group;
+  async join(subscription: Buffer): Promise<Map<string, TopicPartition>> {
+    const groupId = this.#groupId;
     const coordinator = await this.joinClient.coordinator("group", groupId);
     this.#joining = true;
     try {
@@ -64,7 +73,7 @@ export class Membership {
       this.#generation = generationId;
       this.session.confirmStable(sentAt);
 
-      this.partitionCount = undefined;
+      this.assigned = undefined;
       const groupAssignment = joined.leaderId === memberId ? await this.#assignPartitions(joined) : [];
       const sync = { groupId, memberId, generationId, groupAssignment };
       const synced = await this.joinClient.send(coordinator, "SyncGroup", sync, JOIN_TIMEOUT_MS);
@@ -73,7 +82,7 @@ export class Membership {
       // SyncGroup doesn't always renew the session, and its response may be stale if this process was paused.
       const confirmed = (await this.heartbeat(this.joinClient)) && this.session.live();
       if (!confirmed) throw new Error("the group moved on during the round");
-      return decodeAssignment(topic, synced.memberAssignment);
+      return decodeAssignment(synced.memberAssignment);
     } catch (error) {
       if (isEviction(error)) this.#onEvicted();
       throw error;
@@ -83,7 +92,7 @@ export class Membership {
   /** Sends a heartbeat, and returns whether the coordinator accepted it as a current member's. */
   async heartbeat(client = this.heartbeatClient): Promise<boolean> {
     if (this.#generation === NO_GENERATION) return false;
-    const coordinator = await client.coordinator("group", this.#group.groupId);
+    const coordinator = await client.coordinator("group", this.#groupId);
     const sent = this.identity;
     const wasJoining = this.#joining;
     const sentAt = performance.now();
@@ -118,8 +127,8 @@ export class Membership {
     this.session.end();
     if (!memberId) return;
 
-    const { cluster, topic } = this.heartbeatClient;
-    const client = new Client(cluster, topic, AbortSignal.timeout(LEAVE_WITHIN_MS));
+    const { cluster } = this.heartbeatClient;
+    const client = new Client(cluster, "", AbortSignal.timeout(LEAVE_WITHIN_MS));
     const send = async (): Promise<unknown> =>
       client.send(await client.coordinator("group", groupId), "LeaveGroup", { groupId, memberId });
     await client
@@ -130,7 +139,7 @@ export class Membership {
 
   async #joinGroup(coordinator: Address, metadata: Buffer): Promise<Joined> {
     const request = {
-      groupId: this.#group.groupId,
+      groupId: this.#groupId,
       memberId: this.#memberId,
       sessionTimeout: SESSION_TIMEOUT_MS,
       rebalanceTimeout: REBALANCE_TIMEOUT_MS,
@@ -148,13 +157,13 @@ export class Membership {
   }
 
   async #assignPartitions({ members }: Joined): Promise<RequestOf<"SyncGroup">["groupAssignment"]> {
-    const { topic } = await this.joinClient.metadata();
-    this.partitionCount = topic?.leaders.length ?? 0;
-    const subscriptions = members.map(({ memberMetadata }) => decodeSubscription(memberMetadata));
-    const shares = assign(subscriptions, this.partitionCount);
+    const infos = members.map(({ memberMetadata }) => decodeMember(memberMetadata));
+    const names = [...new Set(infos.flatMap(({ topics }) => topics))];
+    this.assigned = { names, counts: await countPartitions(this.joinClient, names) };
+    const shares = assignTopics(infos, this.assigned.counts);
     return members.map(({ memberId }, index) => ({
       memberId,
-      memberAssignment: encodeAssignment(this.#group.topic, shares[index] ?? []),
+      memberAssignment: encodeAssignment(shares[index] ?? []),
     }));
   }
 

@@ -13,6 +13,8 @@ interface SplitFetch {
   readonly batches: RawBatch[];
   /** What is wrong with the batch that follows `batches`, if anything. */
   readonly damage?: string;
+  /** Set if that batch is incomplete. A broker cuts a response off at its size limit. */
+  readonly isCutShort?: true;
 }
 
 const NO_RECORDS = { count: 0, records: new Uint8Array(0), codec: 0, crc: 0, discontinuity: undefined };
@@ -34,8 +36,7 @@ export function splitBatches({ bytes, aborted }: Fetched, from: number, topicId:
 
   for (let at = 0; at + AT.leaderEpoch <= bytes.length;) {
     const size = AT.leaderEpoch + bytes.readUInt32BE(at + AT.length);
-    // The broker cuts the last batch off at the fetch's size, but never the first.
-    if (at + size > bytes.length) return at > 0 ? { batches } : { batches, damage: "its length is wrong" };
+    if (at + size > bytes.length) return { batches, isCutShort: true };
     const stored = bytes.subarray(at, (at += size));
     const damage = damageOf(stored);
     if (damage) return { batches, damage };

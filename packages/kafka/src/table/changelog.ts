@@ -13,10 +13,13 @@ import {
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { Client } from "../client/client.ts";
-import { PartitionReader } from "../reader.ts";
+import { FetchAccount } from "../fetch/budget.ts";
+import { PartitionReader } from "../fetch/reader.ts";
 
 /** The key of each transaction's last record, which holds the input position and is not a row of the table. */
 export const OFFSET_KEY = "!offset";
+
+const account = new FetchAccount();
 
 export interface TablePositions {
   /** The next position to read in the state topic. */
@@ -34,11 +37,11 @@ export async function* readChangelog(
   from: TablePositions,
   permits = new Semaphore(1),
 ): AsyncGenerator<TableSlice & { next: Position }> {
-  const { cluster, topic, closed: signal } = client;
+  const { topic, closed: signal } = client;
   let { state: next, input: position } = from;
   const { partition } = next;
   const text = new TextDecoder("utf-8", { ignoreBOM: true });
-  for await (const batches of PartitionReader.read(cluster, next, { topic, signal })) {
+  for await (const batches of PartitionReader.read(client, next, { signal, account })) {
     const [, release] = await permits.acquire();
     try {
       const changes = new Map<string, Uint8Array | undefined>();

@@ -1,5 +1,5 @@
 import { discard, faultPoint, type Position } from "@sketchd/core";
-import { type Client, leaderOf } from "../client/client.ts";
+import { type Client, existingIn, leaderOf } from "../client/client.ts";
 import { kafkaErrorOf } from "../client/errors.ts";
 import type { Address, Producer } from "../client/messages.ts";
 import { produceOne } from "../client/produce.ts";
@@ -94,7 +94,8 @@ export class TransactionalProducer {
 
 /** Gets the leader epoch from the leader itself, since an epoch from before the write would look like a truncation. */
 async function positionOf({ client, partition }: PartitionWrite, offset: number): Promise<Position> {
-  const { topic } = await client.send(await client.leader(partition), "Metadata", { topic: client.topic });
+  const metadata = await client.send(await client.leader(partition), "Metadata", { topics: [client.topic] });
+  const topic = existingIn(metadata).get(client.topic);
   if (!topic) throw new Error("the topic does not exist");
   const { topicId, epoch } = leaderOf(topic, partition);
   return { topicId, partition, offset, epoch };

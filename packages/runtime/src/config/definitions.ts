@@ -7,6 +7,8 @@ import {
   type SketchDefinition,
   sketchType,
   type SourceDefinition,
+  topicMatcher,
+  type Topics,
 } from "@sketchd/core";
 import { z } from "zod";
 import { parseConditions } from "./conditions.ts";
@@ -34,7 +36,7 @@ export class SourceScope {
     const at = ["sources", name];
     const format = defineFormat(settings, at, folder);
     this.#isText = format.name === "text";
-    if (deadLetter && (!topic || deadLetter === topic)) {
+    if (deadLetter && (!topic || topicMatcher(topic)(deadLetter))) {
       throw new SettingError([...at, "deadLetter"], "must be a topic beside the source's own");
     }
     for (const [alias, paths] of Object.entries(fields)) {
@@ -138,19 +140,24 @@ export function defineDedupe(
   const at = ["dedupe", name];
   const scope = scopeOf(source, scopes, at);
   const { topic, format } = scope.source;
-  if (!topic) throw new SettingError([...at, "source"], "names a source that has no topic");
-  if (output === topic) throw new SettingError([...at, "output"], "is the topic that it reads");
+  const named = Array.isArray(regions) || !regions ? undefined : Object.entries(regions);
+  if (!topic && !named) throw new SettingError([...at, "source"], "names a source that has no topic");
+  if (named?.length === 0) throw new SettingError([...at, "regions"], "names no region");
+  const topics = new Map<string, Topics>(
+    named ?? ((regions ?? [region]) as string[]).map((each) => [each, topic!]),
+  );
+  if (topicMatcher(topics.get(region) ?? [])(output))
+    throw new SettingError([...at, "output"], "is the topic that it reads");
   const known = [region, ...peers];
-  const unknown = regions?.find((each) => !known.includes(each));
+  const unknown = [...topics.keys()].find((each) => !known.includes(each));
   if (unknown !== undefined) {
     const problem = `has "${unknown}", which is neither this region nor a peer; there are: ${known.join(", ")}`;
     throw new SettingError([...at, "regions"], problem);
   }
   return {
     name,
-    topic,
+    topics,
     format,
-    regions: [...new Set(regions ?? [region])],
     key: scope.key(key, [...at, "key"]),
     order: order === false ? undefined : scope.field(order, [...at, "order"]),
     withinMs: within,

@@ -143,7 +143,9 @@ describe("peers and dedupe", () => {
   test("a stage reads its own region by default", () => {
     const { layout, dedupes } = parse({});
     expect(layout.peers).toEqual(["us"]);
-    expect(dedupes).toMatchObject([{ regions: ["eu"], key: [{ paths: [{ names: ["event", "id"] }] }] }]);
+    expect(dedupes).toMatchObject([
+      { topics: new Map([["eu", "clicks"]]), key: [{ paths: [{ names: ["event", "id"] }] }] },
+    ]);
   });
 
   test.each([

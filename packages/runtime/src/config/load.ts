@@ -7,6 +7,7 @@ import {
   type SketchDefinition,
   SketchdError,
   type SourceDefinition,
+  topicMatcher,
 } from "@sketchd/core";
 import { type Document, isNode, LineCounter, parseDocument, Scalar, visit } from "yaml";
 import { defineDedupe, defineSketch, SourceScope } from "./definitions.ts";
@@ -77,7 +78,10 @@ function define(raw: unknown, folder: string): Config {
     throw new SettingError(["peers", region], "has the name of this region; give each region its own");
   }
   for (const [name, { deadLetter }] of Object.entries(sources)) {
-    if (deadLetter && Object.values(sources).some((each) => each.deadLetter && each.topic === deadLetter)) {
+    if (
+      deadLetter &&
+      Object.values(sources).some((each) => each.deadLetter && topicMatcher(each.topic ?? [])(deadLetter))
+    ) {
       const problem = "must not be read by a source with a deadLetter: rejects could go round";
       throw new SettingError(["sources", name, "deadLetter"], problem);
     }

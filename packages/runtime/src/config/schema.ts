@@ -1,5 +1,5 @@
 // The shape of the configuration file. Rules that involve several settings are in definitions.ts.
-import { DEFAULT_REGION, parseDuration, parseRetain } from "@sketchd/core";
+import { DEFAULT_REGION, messageOf, parseDuration, parseRetain } from "@sketchd/core";
 import { z } from "zod";
 
 const DURATION = "must be a duration such as 30s, 5m, 1h or 7d; the units are ms, s, m (minutes), h, d and w";
@@ -32,6 +32,24 @@ const someFields = fieldList.pipe(z.array(z.string()).min(1));
 
 const topic = z.string().regex(/^[\w.-]{1,249}$/, "must be a Kafka topic's name");
 
+const pattern = z
+  .string()
+  .min(1)
+  .check((context) => {
+    try {
+      new RegExp(context.value);
+    } catch (error) {
+      context.issues.push({
+        code: "custom",
+        message: `is not valid: ${messageOf(error)}`,
+        input: context.value,
+      });
+    }
+  });
+const topics = z.union([topic, z.array(topic).min(1), z.strictObject({ pattern })], {
+  error: "must be a Kafka topic's name, a list of them, or { pattern: REGEX }",
+});
+
 // An environment variable that holds only digits is substituted as a number.
 const credential = z.union([z.string(), z.number().transform(String)]);
 const token = credential.pipe(
@@ -63,6 +81,7 @@ const peer = z.strictObject({
 
 const kafka = peer.extend({
   shards: z.int().min(1).max(1024).default(12),
+  rack: credential.optional(),
   replicationFactor: z.int().min(1).optional(),
   createTopics: z.boolean().default(true),
 });
@@ -73,7 +92,7 @@ const registry = z.union(
 );
 
 const source = z.strictObject({
-  topic: topic.optional(),
+  topic: topics.optional(),
   format: z.enum(["json", "text", "avro", "protobuf"]).default("json"),
   registry: registry.optional(),
   proto: z.string().min(1).optional(),
@@ -103,7 +122,11 @@ const dedupe = z.strictObject({
     error: "must be the field whose events keep their order, such as $key, or false to keep none",
   }),
   output: topic,
-  regions: z.array(z.string()).min(1).optional(),
+  regions: z
+    .union([z.array(z.string()).min(1), z.record(z.string(), topics)], {
+      error: "must be a list of regions, or a map from each region to its topics",
+    })
+    .optional(),
 });
 
 export const file = z.strictObject({

@@ -1,11 +1,15 @@
 // Formats the output of `sketchd check`.
 import {
+  describeTopics,
   type Field,
   formatDuration,
   formatRetain,
+  formatTopics,
   OUTCOMES,
+  partitionKey,
   type SketchDefinition,
   type SourceDefinition,
+  type TopicPartition,
   windowOf,
 } from "@sketchd/core";
 import type { Config } from "@sketchd/runtime";
@@ -18,7 +22,8 @@ const VALUE_CHARS_MAX = 40;
 const VALUES_MAX = 3;
 const PATHS_MAX = 60;
 
-type Event = Sampled & Extraction;
+/** `where` is the partition, with its topic if the source may have several. */
+type Event = Sampled & Extraction & { readonly where: string };
 
 export function configReport({ layout, kafka, sources, sketches, dedupes }: Config): string {
   const names = (fields: readonly Field[]): string | null =>
@@ -34,7 +39,7 @@ export function configReport({ layout, kafka, sources, sketches, dedupes }: Conf
       ["source", "topic", "format", "time", "deadLetter"],
       sources.map(({ name, topic, format, time, deadLetter }) => [
         name,
-        topic ?? null,
+        topic ? formatTopics(topic) : null,
         format.name,
         time?.name ?? (topic && kafka ? "(the record's)" : "(arrival)"),
         deadLetter ?? null,
@@ -51,9 +56,9 @@ export function configReport({ layout, kafka, sources, sketches, dedupes }: Conf
     ) || "no sketch is configured",
     tableOrNothing(
       ["dedupe", "topic", "key", "within", "output"],
-      dedupes.map(({ name, topic, key, withinMs, output }) => [
+      dedupes.map(({ name, topics, key, withinMs, output }) => [
         name,
-        topic,
+        [...new Set(Array.from(topics.values(), formatTopics))].join("; "),
         names(key),
         duration(withinMs),
         output,
@@ -70,13 +75,21 @@ export function sampleReport(
   sample: Sample,
 ): string {
   const [probe, now] = [new Probe(source, sketches), Date.now()];
-  const events = sample.events.map((event) => ({ ...event, ...probe.read(event.batch, now) }));
+  const placeOf = (each: TopicPartition): string =>
+    typeof source.topic === "string" ? `${each.partition}` : partitionKey(each);
+  const events = sample.events.map((event) => ({
+    ...event,
+    where: placeOf(event),
+    ...probe.read(event.batch, now),
+  }));
   const usable = events.filter(({ time }) => time !== undefined);
   const unusable = events.filter(({ time }) => time === undefined);
   const lines = [`source ${source.name}: ${headline(source, sample)}`];
   if (sample.stalled.length > 0) {
     const why = "a transaction may be open there, or a broker or the schema registry out of reach";
-    lines.push(`! could not read to the end of partition ${sample.stalled.join(", ")} in time: ${why}`);
+    lines.push(
+      `! could not read to the end of partition ${sample.stalled.map(placeOf).join(", ")} in time: ${why}`,
+    );
   }
   if (unusable.length > 0) {
     const rows = unusable.map((event) => [locationOf(event), whyUnusable(source, event)]);
@@ -90,10 +103,12 @@ export function sampleReport(
 
 function headline({ topic }: SourceDefinition, { partitions, events, stalled }: Sample): string {
   if (events.length === 0)
-    return stalled.length > 0 ? `no event was read from topic ${topic}` : `topic ${topic} is empty`;
-  const read = new Set(events.map(({ partition }) => partition)).size;
+    return stalled.length > 0
+      ? `no event was read from ${describeTopics(topic!)}`
+      : `${describeTopics(topic!)} is empty`;
+  const read = new Set(events.map(partitionKey)).size;
   const count = events.length === 1 ? "1 recent event" : `${events.length} recent events`;
-  return `${count} of topic ${topic}, from ${read} of its ${partitions} partitions`;
+  return `${count} of ${describeTopics(topic!)}, from ${read} of its ${partitions} partitions`;
 }
 
 function sketchReport(sketch: SketchDefinition, events: readonly Event[]): string[] {
@@ -193,8 +208,8 @@ function truncate(text: string, chars: number): string {
   return text.length > chars ? `${text.slice(0, chars).replace(/\p{Cs}$/u, "")}…` : text;
 }
 
-function locationOf({ partition, record }: Event): string {
-  return `${partition}:${record.offset}`;
+function locationOf({ where, record }: Event): string {
+  return `${where}:${record.offset}`;
 }
 
 function formatTime(time: number): string {

@@ -1,4 +1,4 @@
-// Reads a topic's most recent records, without joining a consumer group.
+// Reads a source's most recent records, without joining a consumer group.
 import {
   type PartitionBounds,
   positionAt,
@@ -6,14 +6,14 @@ import {
   recordsOf,
   type Source,
   type StoredRecord,
+  type TopicPartition,
 } from "@sketchd/core";
 
 /** An open transaction, a broker or a schema registry can block a read indefinitely. */
 const READ_TIMEOUT_MS = 5000;
 const LOOK_BACK_GROWTH = 16;
 
-export interface Sampled {
-  readonly partition: number;
+export interface Sampled extends TopicPartition {
   readonly record: StoredRecord;
   /** The record's value as the key extractor sees it. Unset for a tombstone, or if it can't be decoded. */
   readonly json: Uint8Array | undefined;
@@ -25,17 +25,17 @@ export interface Sample {
   readonly partitions: number;
   readonly events: readonly Sampled[];
   /** The partitions that could not be read to their end in time. */
-  readonly stalled: readonly number[];
+  readonly stalled: readonly TopicPartition[];
 }
 
 export async function sampleOf(source: Source, size: number): Promise<Sample> {
-  const bounds = await source.bounds();
+  const { partitions: bounds } = await source.bounds();
   const shares = [...sharesOf(bounds, size)];
   const tails = await Promise.all(shares.map(([each, share]) => tailOf(source, each, share)));
   return {
     partitions: bounds.length,
     events: tails.flatMap(({ events }) => events),
-    stalled: tails.flatMap(({ partition, isStalled }) => (isStalled ? [partition] : [])),
+    stalled: tails.filter(({ isStalled }) => isStalled),
   };
 }
 
@@ -54,17 +54,17 @@ function sharesOf(bounds: readonly PartitionBounds[], size: number): Map<Partiti
 /** A partition's last `size` records. Not every offset holds one, so this looks further back until it has enough. */
 async function tailOf(
   source: Source,
-  { partition, start, end }: PartitionBounds,
+  { topic, partition, start, end }: PartitionBounds,
   size: number,
-): Promise<{ partition: number; events: Sampled[]; isStalled: boolean }> {
+): Promise<TopicPartition & { events: Sampled[]; isStalled: boolean }> {
   const signal = AbortSignal.timeout(READ_TIMEOUT_MS);
   let events: Sampled[] = [];
   for (let to = end, span = size; to > start && events.length < size && !signal.aborted;) {
     const from = Math.max(start, to - span);
     let earlier: Sampled[] = [];
-    reading: for await (const batches of source.read(positionAt(partition, from), signal)) {
+    reading: for await (const batches of source.read(topic, positionAt(partition, from), signal)) {
       for (const batch of batches) {
-        const own = split(partition, batch).filter(
+        const own = split({ topic, partition }, batch).filter(
           ({ record }) => record.offset >= from && record.offset < to,
         );
         earlier = [...earlier, ...own].slice(-size);
@@ -74,23 +74,23 @@ async function tailOf(
     events = [...earlier, ...events].slice(-size);
     [to, span] = [from, span * LOOK_BACK_GROWTH];
   }
-  return { partition, events, isStalled: signal.aborted };
+  return { topic, partition, events, isStalled: signal.aborted };
 }
 
-function split(partition: number, batch: RecordBatch): Sampled[] {
+function split(origin: TopicPartition, batch: RecordBatch): Sampled[] {
   const { records, translation } = batch;
   let [recordAt, jsonAt] = [0, 0];
   return recordsOf(batch).map((record) => {
     const { body, offset, value } = record;
     const own = records.subarray(recordAt, (recordAt = body.byteOffset + body.length - records.byteOffset));
     const alone = { ...batch, records: own, count: 1, next: offset + 1 };
-    if (!translation) return { partition, record, json: value && withoutFraming(value), batch: alone };
+    if (!translation) return { ...origin, record, json: value && withoutFraming(value), batch: alone };
 
     const { buffer, byteOffset } = translation.json;
     const length = new DataView(buffer, byteOffset).getInt32(jsonAt, true);
     const json = translation.json.subarray(jsonAt, (jsonAt += 4 + Math.max(length, 0)));
     return {
-      partition,
+      ...origin,
       record,
       json: length < 0 ? undefined : json.subarray(4),
       batch: { ...alone, translation: { ...translation, json } },

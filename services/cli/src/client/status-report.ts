@@ -48,14 +48,15 @@ function pick<Row, Key extends keyof Row>(row: Row, keys: readonly Key[]): Row[K
   return keys.map((key) => row[key]);
 }
 
-function problemsOf({ peers, sources, sketches, redisKeys, dedupe = {}, shards }: StatusAnswer): string[] {
-  const problems: string[] = [];
+function problemsOf(status: StatusAnswer): string[] {
+  const { stalls = [], peers, sources, sketches, redisKeys, dedupe = {}, shards } = status;
+  const problems = stalls.map(({ process, problem }) => `process ${process} is stalled: ${problem}`);
   for (const [name, peer] of Object.entries(peers))
     problems.push(...peer.problems.map((problem) => `peer ${name}: ${problem}`));
   for (const [name, { error, warning, lastRejection: last }] of Object.entries(sources)) {
     const rejection =
       last &&
-      `last rejected offset ${last.offset} of partition ${last.partition} (noticed ${last.noticedAt}): ${last.reason}`;
+      `last rejected offset ${last.offset} of partition ${last.partition}${last.topic ? ` of topic ${last.topic}` : ""} (noticed ${last.noticedAt}): ${last.reason}`;
     const problem = error ?? warning ?? rejection;
     if (problem) problems.push(`source ${name}: ${problem}`);
   }

@@ -10,6 +10,7 @@ import {
   type Owners,
   type Ownership,
   type Peer,
+  type ProcessStall,
   type Source,
   type SourceDefinition,
   type Store,
@@ -42,6 +43,8 @@ export interface Backend {
   readonly peers: ReadonlyMap<string, Peer>;
   /** The consumer groups of each dedupe stage, by stage name. */
   readonly dedupeGroups: ReadonlyMap<string, DedupeGroups>;
+  /** What keeps each process from making progress. */
+  readonly stalls: () => Promise<ProcessStall[]>;
   /** Resolves with undefined if the source has no dead-letter topic. */
   deadLetters(source: SourceDefinition): Promise<DeadLetters | undefined>;
   ownership(advertise: string): Ownership;
@@ -71,6 +74,7 @@ export async function openBackend(
       owners: undefined,
       peers: new Map(),
       dedupeGroups: new Map(),
+      stalls: () => Promise.resolve([]),
       dedupe: () => Promise.reject(new Error("the configuration allows dedupe only on Kafka")),
       deadLetters: () => Promise.resolve(undefined),
       ownership: () => soleOwnership(config.layout.shards),
@@ -96,8 +100,13 @@ export async function openBackend(
     watchTopics: (signal) => kafka.watchTopics(signal),
     topics,
     owners: kafka.owners,
-    deadLetters: async ({ name, topic, deadLetter }) =>
-      topic && deadLetter ? kafka.deadLetters(name, topic, deadLetter) : undefined,
+    deadLetters: async ({ name, deadLetter }) =>
+      deadLetter ? kafka.deadLetters(name, deadLetter) : undefined,
+    stalls: kafka.stalls(
+      [...topics.keys()],
+      config.dedupes.map(({ name }) => name),
+      config.layout.region,
+    ),
     ownership: (advertise) => kafka.shardOwnership(advertise),
     peers: kafka.peers,
     dedupeGroups: new Map(

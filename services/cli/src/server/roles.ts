@@ -1,6 +1,6 @@
 import { hostname } from "node:os";
 import { aborted, type Task, together } from "@sketchd/async";
-import { Catalog, type Logger, type Owners, type Shards, SketchdError } from "@sketchd/core";
+import { Catalog, type Logger, type Owners, type Shards, SketchdError, Stalls } from "@sketchd/core";
 import { Dedupe, DedupeMetrics } from "@sketchd/dedupe";
 import { deltasOfChangelog as deltasOf, Merger, mergerRoutes } from "@sketchd/merger";
 import { runReplicator } from "@sketchd/replicator";
@@ -26,10 +26,11 @@ interface ProcessOptions {
 
 /** Wires the roles to their ports, and runs them until the process shuts down or one of them fails. */
 export async function runRoles(
-  { roles, config, flags, log, alongside }: ProcessOptions,
+  { roles, config, flags, log: processLog, alongside }: ProcessOptions,
   lifetime: Lifetime,
 ): Promise<void> {
   const { signal } = lifetime;
+  const log = new Stalls(processLog);
   const { layout, sources, auth, tls } = config;
   if (!auth && !isLoopback(flags.host)) {
     const reason = "anyone who reached it could read and write; give the configuration an auth section";
@@ -78,6 +79,7 @@ export async function runRoles(
     owners,
     replicators: new Map(Array.from(peers, ([name, peer]) => [name, peer.replicators])),
     dedupes: backend.dedupeGroups,
+    stalls: backend.stalls,
     version: VERSION,
     registry,
     log,

@@ -19,7 +19,8 @@ import { concatLazily } from "./lazy-list.ts";
 import { STATE_KEY } from "./row-keys.ts";
 import { SeenTimestamps } from "./seen-timestamps.ts";
 
-interface Settings extends Pick<DedupeDefinition, "withinMs" | "regions"> {
+interface Settings extends Pick<DedupeDefinition, "withinMs"> {
+  readonly regions: readonly string[];
   readonly shard: number;
   readonly shards: number;
 }
@@ -77,6 +78,7 @@ export class Deduplicator {
     for (const record of records) for (const event of this.#admit(record)) events.push(event);
     const appendTime = records.at(-1)?.appendTime ?? 0;
     const { output, counts, rows } = await this.#dropCopies(events, appendTime);
+    this.#inputs.noteRemovals(this.#settings.regions, appendTime);
     const losses = this.#inputs.takeLosses();
     const lost = losses.reduce((sum, loss) => sum + shareOf(loss, this.#settings), 0);
     const outcomes = { ...counts, lost };
@@ -103,7 +105,7 @@ export class Deduplicator {
   }
 
   /** Decodes a routed batch, and returns the events that its router has not delivered before. */
-  #admit({ offset, value }: LogRecord): PackedEvent[] {
+  #admit({ offset, appendTime, value }: LogRecord): PackedEvent[] {
     const what = `routed batch ${offset} of a dedupe shard`;
     const batch = decodeVersioned(pb.RoutedBatch, value, what);
     let events: PackedEvent[];
@@ -117,7 +119,7 @@ export class Deduplicator {
     this.#state.maxTime = Math.max(this.#state.maxTime, watermark?.time ?? 0);
     // Timestamps may lag the wall clock. If an idle input is then cut off, it must block expiry from this record time.
     if (watermark?.idleAt) watermark.idleAt = Math.min(watermark.idleAt, this.#state.maxTime);
-    return this.#inputs.admit(batch, events);
+    return this.#inputs.admit(batch, events, appendTime);
   }
 
   /** Drops the events whose id was forwarded within `withinMs` of their timestamp, and stores the other ids. */

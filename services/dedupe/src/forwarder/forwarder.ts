@@ -5,6 +5,7 @@ import {
   DiscontinuityError,
   type Lease,
   type LogSlice,
+  LOSS_CAUSES,
   type OutputTable,
   SketchdError,
 } from "@sketchd/core";
@@ -21,10 +22,6 @@ const DELETIONS_PER_COMMIT = 40_000;
 const BACKOFF_MS_MAX = 30_000;
 const TRIM_INTERVAL_MS = 10_000;
 const NO_IDS = { count: 0, firstKey: "" };
-const LOSS_MESSAGES = {
-  deleted: "Kafka deleted unread events",
-  recreated: "the source was deleted and created again, perhaps with events unread",
-};
 
 /** A fetch's objects take several times its bytes, so a process handles only two large fetches at once. */
 const largeFetches = new Semaphore(2);
@@ -62,7 +59,13 @@ export class Forwarder {
     const startedAt = performance.now();
     const table = await stage.ports.openTable(lease);
     try {
-      const settings = { ...stage.definition, shard: lease.partition, shards: stage.shards };
+      const { withinMs, topics } = stage.definition;
+      const settings = {
+        withinMs,
+        regions: [...topics.keys()],
+        shard: lease.partition,
+        shards: stage.shards,
+      };
       const deduplicator = await Deduplicator.restore(table, settings, lease.signal);
       lag.expiryLagMs = deduplicator.expiryLagMs;
       return new Forwarder(assignment, table, deduplicator, performance.now() - startedAt);
@@ -121,7 +124,7 @@ export class Forwarder {
     await this.#table.commit(changes, next, outputRecords);
     reporter.update({ ...this.#deduplicator.summary, position: next, problem: "" });
     for (const { cause, ...range } of losses)
-      stage.log.error({ ...this.#logFields, ...range }, LOSS_MESSAGES[cause]);
+      stage.log.error({ ...this.#logFields, ...range }, LOSS_CAUSES[cause]);
     stage.metrics.count(stage.definition.name, outcomes);
     lag.routedAt = records.at(-1)?.appendTime ?? lag.routedAt;
     lag.expiryLagMs = this.#deduplicator.expiryLagMs;

@@ -1,7 +1,7 @@
 import {
   type Change,
   decodePosition,
-  type GapCause,
+  type LossCause,
   type Position,
   type Rows,
   UNKNOWN_EPOCH,
@@ -10,11 +10,16 @@ import type { PackedEvent } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
 import { type InputPosition, isPast } from "../input-position.ts";
 import { INPUT_KEYS, inputKey, inputOf } from "./row-keys.ts";
+import { isSkipped, without } from "./skipped-offsets.ts";
+
+/** An idle router says so every minute. An older watermark doesn't show that its partition stayed idle. */
+const IDLE_FOR_MS_MAX = 180_000;
 
 /** Source offsets [from, to) that will never be deduplicated. The range is empty if their number is unknown. */
 export interface Loss {
-  readonly cause: Extract<GapCause, "deleted" | "recreated">;
+  readonly cause: LossCause;
   readonly region: string;
+  readonly topic: string;
   readonly partition: number;
   readonly from: number;
   readonly to: number;
@@ -54,8 +59,9 @@ export class InputTracker {
   /**
    * Advances the batch's input, and returns the events that are delivered for the first time. A router's repeats are
    * recognized by their positions, so they are dropped even if they have no id, and however late they come.
+   * So is what a reset reads again, except for the offsets that an earlier reset skipped.
    */
-  admit(batch: pb.RoutedBatch, events: readonly PackedEvent[]): PackedEvent[] {
+  admit(batch: pb.RoutedBatch, events: readonly PackedEvent[], appendTime: number): PackedEvent[] {
     const { watermark, after } = batch;
     const input = new pb.Input(batch.input ?? {});
     const { partition } = input;
@@ -74,6 +80,7 @@ export class InputTracker {
       const { time, idleAt } = state.watermark ?? {};
       state.watermark = state.needsRewind ? { ...watermark, time, idleAt } : watermark;
       state.watermarkSequence = ++this.#watermarkSequence;
+      [state.heardAt, state.isRemoved] = [appendTime, false];
     }
     if (state.needsRewind) return [];
 
@@ -83,37 +90,54 @@ export class InputTracker {
       // A missing head is no loss if the input has just restarted, or is new and existed when the stage began.
       const isStart = entry !== known && (known !== undefined || partition < (state.initialPartitions ?? 0));
       const [from, to] = [isStart ? until.offset : Math.min(reached.offset, until.offset), until.offset];
-      const region = watermark?.region ?? "";
-      if (from < to || batch.maySkip) this.#losses.push({ cause: "deleted", region, partition, from, to });
+      if (from < to || batch.maySkip) this.#noteLoss("deleted", partition, watermark, from, to);
     }
+    if (batch.isReset && until.offset > reached.offset)
+      state.skipped = [...state.skipped, { from: reached.offset, to: until.offset }];
+    const { skipped } = state;
+    if (after && until.offset > (after.offset ?? 0) && skipped.length > 0)
+      state.skipped = without(skipped, after.offset ?? 0, until.offset);
     if (isPast(until, reached) || (reached.epoch === UNKNOWN_EPOCH && until.offset === reached.offset))
       [state.nextOffset, state.epoch] = [until.offset, until.epoch];
-    return events.filter(({ offset }) => isPast({ offset: offset + 1, epoch: until.epoch }, reached));
+    return events.filter(
+      ({ offset }) =>
+        isPast({ offset: offset + 1, epoch: until.epoch }, reached) || isSkipped(skipped, offset),
+    );
   }
 
   /** The watermark of the slowest partition in these regions, or 0 while any partition has not sent one. */
   minWatermark(regions: readonly string[]): number {
-    const slowestIn = (region: string): number => {
-      // If a topic was recreated, its partitions' newer states come last and replace the older ones in the map.
-      const states = this.#entriesIn(region).map(({ state }) => state);
-      const times = new Map(
-        states.map(({ partition, watermark }) => [partition, watermark?.idleAt || watermark?.time]),
-      );
-      const length = states.at(-1)?.watermark?.partitions ?? 1;
-      return Math.min(...Array.from({ length }, (_, partition) => times.get(partition) ?? 0));
-    };
-    return Math.min(...regions.map(slowestIn));
+    const times = regions.flatMap((region) => {
+      const { entries, isWhole } = this.#currentIn(region);
+      return isWhole
+        ? entries.map(({ state: { watermark } }) => watermark?.idleAt || (watermark?.time ?? 0))
+        : 0;
+    });
+    return Math.min(...times);
   }
 
   /** The positions from which the shard needs events again, in the current source topics of these regions. */
   rewinds(regions: readonly string[]): Position[] {
-    return regions.flatMap((region) => {
-      const entries = this.#entriesIn(region);
-      const currentTopicId = entries.at(-1)?.input.topicId;
-      return entries
-        .filter(({ input, state }) => state.needsRewind && input.topicId === currentTopicId)
-        .map(({ input: { topicId, partition }, state }) => ({ topicId, partition, ...positionOf(state) }));
-    });
+    return regions
+      .flatMap((region) => this.#currentIn(region).entries)
+      .filter(({ state }) => state.needsRewind)
+      .map(({ input: { topicId, partition }, state }) => ({ topicId, partition, ...positionOf(state) }));
+  }
+
+  /** Notes a loss for each partition whose topic has left the source, unless it had been read to its end. */
+  noteRemovals(regions: readonly string[], now: number): void {
+    for (const region of regions) {
+      const { entries, isWhole } = this.#currentIn(region);
+      const names = new Set(entries.map(({ state }) => state.watermark?.topic));
+      for (const entry of isWhole ? this.#entriesIn(region) : []) {
+        const { watermark, isRemoved, heardAt, partition } = entry.state;
+        if (isRemoved || !watermark?.topic || names.has(watermark.topic)) continue;
+        entry.state.isRemoved = true;
+        this.#changed.add(entry);
+        if (!watermark.idleAt || now - heardAt > IDLE_FOR_MS_MAX)
+          this.#noteLoss("removed", partition, watermark);
+      }
+    }
   }
 
   takeLosses(): Loss[] {
@@ -141,12 +165,33 @@ export class InputTracker {
     const { region, topic, partitions } = new pb.InputWatermark(watermark);
     // Format 1 stored no topic name, and no topic id before a partition's first record.
     const others = this.#entriesIn(region).filter(
-      ({ input, state }) => input.topicId !== "" && (state.watermark?.topic || topic) === topic,
+      ({ input, state }) =>
+        input.topicId !== "" && !state.isRemoved && (state.watermark?.topic || topic) === topic,
     );
     if (others.length === 0 || topicId === "") return partitions;
     const sibling = others.find(({ input }) => input.topicId === topicId);
-    if (!sibling) this.#losses.push({ cause: "recreated", region, partition, from: 0, to: 0 });
+    if (!sibling) this.#noteLoss("recreated", partition, watermark);
     return sibling?.state.initialPartitions ?? 0;
+  }
+
+  #noteLoss(cause: LossCause, partition: number, of: pb.InputState["watermark"], from = 0, to = 0): void {
+    this.#losses.push({ cause, region: of?.region ?? "", topic: of?.topic ?? "", partition, from, to });
+  }
+
+  /** The inputs whose routers have seen the region's source as the latest one has, and whether that is all of them. */
+  #currentIn(region: string): { entries: Entry[]; isWhole: boolean } {
+    const all = this.#entriesIn(region);
+    const latest = new pb.InputWatermark(all.at(-1)?.state.watermark ?? {});
+    // Format 1 has no versions. If its topic was recreated, the newer states come last and replace the older ones.
+    const current = new Map(
+      all
+        .filter(({ state }) => (state.watermark?.sourceVersion ?? 0) === latest.sourceVersion)
+        .map((entry) => [`${entry.state.watermark?.topic ?? ""}/${entry.state.partition}`, entry]),
+    );
+    return {
+      entries: [...current.values()],
+      isWhole: current.size >= (latest.sourcePartitions || latest.partitions || 1),
+    };
   }
 
   /** A region's inputs, in the order of their last watermarks. */

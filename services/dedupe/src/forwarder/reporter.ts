@@ -2,6 +2,7 @@ import { ignoreUnavailable, Notifier, sleep } from "@sketchd/async";
 import {
   decodeForwarderCommit,
   FORMAT_VERSION,
+  partitionKey,
   REPORT_INTERVAL_MS,
   type SourceLease,
   toMetadata,
@@ -33,7 +34,7 @@ export class Reporter {
   }
 
   static async open({ ports }: Stage, lease: SourceLease): Promise<Reporter> {
-    const metadata = (await ports.shards.committed()).get(lease.partition);
+    const metadata = (await ports.shards.committed()).get(partitionKey(lease))?.metadata;
     return new Reporter(lease, metadata ? decodeForwarderCommit(metadata) : new pb.ForwarderCommit());
   }
 

@@ -5,7 +5,7 @@ import type { InputPosition } from "../input-position.ts";
 
 export type Input = Pick<pb.Input, "topicId" | "partition" | "restarts">;
 export type EventsByShard = ReadonlyMap<number, readonly Uint8Array[]>;
-type Extras = Pick<pb.RoutedBatch.$Properties, "watermark" | "begins" | "maySkip">;
+export type Extras = Pick<pb.RoutedBatch.$Properties, "watermark" | "begins" | "maySkip" | "isReset">;
 
 /**
  * Appends one input's batches to the routed topic, and links each batch to the previous one for its shard. Calls must

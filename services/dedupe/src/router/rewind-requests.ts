@@ -1,5 +1,11 @@
-import { ignoreUnavailable, sleep } from "@sketchd/async";
-import { decodeForwarderCommit, decodePosition, type DedupePorts, type Position } from "@sketchd/core";
+import { logUnavailable, sleep } from "@sketchd/async";
+import {
+  decodeForwarderCommit,
+  decodePosition,
+  type DedupePorts,
+  type Logger,
+  type Position,
+} from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import { isPast } from "../input-position.ts";
 
@@ -19,10 +25,14 @@ export class RewindRequests {
     this.#ports = ports;
   }
 
-  async poll(signal: AbortSignal): Promise<void> {
+  async poll(log: Logger, dedupe: string, signal: AbortSignal): Promise<void> {
+    const logOutage = logUnavailable(log, { dedupe }, "cannot read the forwarders' commits");
     while (!signal.aborted) {
-      const committed = (await this.#ports.shards.committed().catch(ignoreUnavailable)) ?? [];
-      this.#commits = new Map(Array.from(committed, ([shard, text]) => [shard, decodeForwarderCommit(text)]));
+      const commits = (await this.#ports.shards.committed().catch(logOutage))?.values() ?? [];
+      const reports = [...commits].filter(({ metadata }) => metadata);
+      this.#commits = new Map(
+        reports.map(({ partition, metadata }) => [partition, decodeForwarderCommit(metadata)]),
+      );
       await sleep(POLL_MS, signal);
     }
   }

@@ -1,11 +1,11 @@
-import { Mutex, sleep, together } from "@sketchd/async";
+import { Mutex, sleepUntilTick, together } from "@sketchd/async";
 import {
   decodeRouterCommit,
   describeDiscontinuity,
   type Discontinuity,
   FORMAT_VERSION,
   hasCode,
-  type PartitionBounds,
+  partitionKey,
   type Position,
   positionAfter,
   type RecordBatch,
@@ -19,8 +19,9 @@ import type { RoutedBatchWriter } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
 import type { RouterLag } from "../metrics.ts";
 import { linger, type Stage } from "../stage.ts";
-import { BatchSender, type EventsByShard, type Input } from "./batch-sender.ts";
+import { BatchSender, type EventsByShard, type Extras, type Input } from "./batch-sender.ts";
 import type { RewindRequests } from "./rewind-requests.ts";
+import { layoutOf, type SourceLayout } from "./source-layout.ts";
 
 /** A compressed fetch may decompress to far more than this. The rest of it is then fetched again. */
 const FETCH_BYTES_MAX = 32 * 1024 * 1024;
@@ -57,7 +58,7 @@ export class Router {
   /** All events before this position are in the routed topic. */
   #position!: Position;
   #committed: Checkpoint | undefined;
-  #partitions = 0;
+  #layout!: SourceLayout;
   /** The input's watermark: the typical timestamp of the events that were sent last. */
   #recordTime = 0;
 
@@ -75,7 +76,7 @@ export class Router {
     } catch (cause) {
       if (!hasCode(cause, "too_large")) throw cause;
       // An event is too large for the routed topic. Retry, so that this partition stalls and the others go on.
-      const problem = `Partition ${lease.partition} of the source in region ${region} waits: ${cause.message}`;
+      const problem = `Partition ${lease.partition} of topic ${lease.topic} in region ${region} waits: ${cause.message}`;
       await this.#commit(this.#committed!, problem);
       throw new SketchdError("unavailable", problem, { cause });
     }
@@ -85,9 +86,9 @@ export class Router {
     const { stage, source, lease } = this.#assignment;
     const { partition } = lease;
     const { routed } = stage.ports;
-    const metadata = (await source.committed()).get(partition);
+    const { metadata, offset: committedOffset } = (await source.committed()).get(partitionKey(lease)) ?? {};
     const stored = metadata ? decodeRouterCommit(metadata) : undefined;
-    const bounds = await this.#bounds();
+    const end = await this.#end();
     if (stored?.destination === routed.id) {
       const { topicId, restarts } = new pb.Input(stored.input ?? {});
       const input = { topicId, partition, restarts };
@@ -97,27 +98,33 @@ export class Router {
       this.#sender = new BatchSender(routed, stage.shards, input, isLinked ? position : undefined);
       this.#position = position;
       if (isLinked) this.#committed = { input, position };
+    } else if (!stored && committedOffset !== undefined) {
+      stage.log.warn(
+        { ...this.#logFields, offset: committedOffset },
+        "the offset was reset, so reading goes on from there",
+      );
+      await this.#begin({ topicId: end.topicId, partition, restarts: 0 }, committedOffset, { isReset: true });
     } else {
-      const { topicId, offset } = (await source.beginning(partition)).position;
-      if (topicId !== bounds.topicId)
+      const { topicId, offset } = (await source.beginning(lease)).position;
+      if (topicId !== end.topicId)
         throw new SketchdError("unavailable", "the source was recreated meanwhile");
-      await this.#begin({ topicId, partition, restarts: 0 }, offset, false);
+      await this.#begin({ topicId, partition, restarts: 0 }, offset, { begins: true });
     }
     await this.#checkpoint();
   }
 
-  /** Starts an input at its first record. The shards know how far they had read, so they decide if events were lost. */
-  async #begin(input: Input, offset: number, maySkip: boolean): Promise<void> {
+  /** Starts an input at `offset`. The shards know how far they had read, so they decide if events were lost. */
+  async #begin(input: Input, offset: number, why: Extras): Promise<void> {
     const { ports, shards } = this.#assignment.stage;
     this.#sender = new BatchSender(ports.routed, shards, input);
     // The epoch stays unknown until the first batch: too high a guess would make new events look like repeats.
     this.#position = { topicId: input.topicId, partition: input.partition, offset, epoch: UNKNOWN_EPOCH };
-    const watermark = this.#watermark();
-    await this.#sender.announce("all", this.#position, { watermark, begins: true, maySkip });
+    await this.#sender.announce("all", this.#position, { ...why, watermark: this.#watermark() });
   }
 
   async #consume(signal: AbortSignal): Promise<void> {
-    for await (const batches of this.#assignment.source.read(this.#position, signal, { transient: true }))
+    const { source, lease } = this.#assignment;
+    for await (const batches of source.read(lease.topic, this.#position, signal, { transient: true }))
       await linger(await this.#route(batches), signal);
   }
 
@@ -163,16 +170,16 @@ export class Router {
     stage.log.warn({ ...this.#logFields, reason }, "the source has changed");
     // Otherwise a shard would count as lost the offsets in which it merely had no events.
     await this.#sender.announce("behind", from, { watermark: this.#watermark() });
-    const { epoch: leaderEpoch } = await this.#bounds();
+    const { epoch: leaderEpoch } = await this.#end();
     if (cause === "recreated")
-      return this.#begin({ ...input, topicId: to.topicId, restarts: 0 }, to.offset, false);
+      return this.#begin({ ...input, topicId: to.topicId, restarts: 0 }, to.offset, { begins: true });
 
     const goesBack = to.offset < from.offset;
     const maySkip = beginning !== undefined && goesBack && to.offset > 0;
     // Without a later epoch, the records that reuse the offsets would be taken for repeats.
     if (goesBack && (from.epoch === UNKNOWN_EPOCH || leaderEpoch <= from.epoch))
-      return this.#begin({ ...input, restarts: input.restarts + 1 }, to.offset, maySkip);
-    if (beginning) return this.#begin(input, to.offset, maySkip);
+      return this.#begin({ ...input, restarts: input.restarts + 1 }, to.offset, { begins: true, maySkip });
+    if (beginning) return this.#begin(input, to.offset, { begins: true, maySkip });
     this.#position = to;
   }
 
@@ -183,11 +190,11 @@ export class Router {
   async #commitPeriodically(signal: AbortSignal): Promise<void> {
     const { stage, lag } = this.#assignment;
     const intervalMs = Math.min(stage.definition.withinMs / WATERMARKS_PER_WITHIN, WATERMARK_INTERVAL_MS_MAX);
-    for (let sentAt = -Infinity; !signal.aborted; await sleep(COMMIT_INTERVAL_MS, signal)) {
+    for (let sentAt = -Infinity; !signal.aborted; await sleepUntilTick(COMMIT_INTERVAL_MS, signal)) {
       if (performance.now() - sentAt >= intervalMs) {
         sentAt = performance.now();
         const now = Date.now();
-        const { end } = await this.#bounds();
+        const { offset: end } = await this.#end();
         [lag.offset, lag.end] = [this.#position.offset, end];
         await this.#sendLock.runExclusive(() => {
           const idleAt = end === this.#position.offset ? now : 0;
@@ -229,26 +236,23 @@ export class Router {
   }
 
   #watermark(): pb.InputWatermark.$Properties {
-    const { region, stage } = this.#assignment;
-    return { region, topic: stage.definition.topic, partitions: this.#partitions, time: this.#recordTime };
+    const { region, lease } = this.#assignment;
+    return { region, topic: lease.topic, ...this.#layout, time: this.#recordTime };
   }
 
   get #logFields(): object {
     const { stage, region, lease } = this.#assignment;
-    return { dedupe: stage.definition.name, region, partition: lease.partition };
+    return { dedupe: stage.definition.name, region, topic: lease.topic, partition: lease.partition };
   }
 
-  async #bounds(): Promise<PartitionBounds> {
-    const { stage, source, lease } = this.#assignment;
-    const all = await source.bounds().catch((error: unknown) => {
-      if (hasCode(error, "not_found")) return [];
-      throw error;
-    });
-    const own = all[lease.partition];
-    if (!own)
-      throw new SketchdError("unavailable", `topic ${stage.definition.topic} no longer has the partition`);
-    this.#partitions = all.length;
-    return own;
+  /** Looks up the partition's end, and the layout of the source. */
+  async #end(): Promise<Position> {
+    const { source, lease } = this.#assignment;
+    const layout = layoutOf(lease.topic, await source.existingTopics());
+    if (!layout || layout.partitions <= lease.partition)
+      throw new SketchdError("unavailable", `topic ${lease.topic} no longer has the partition`);
+    this.#layout = layout;
+    return source.end(lease);
   }
 }
 

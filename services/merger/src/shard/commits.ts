@@ -2,6 +2,7 @@ import {
   type Cursors,
   decodeCommitted,
   type PartitionBounds,
+  partitionKey,
   type Source,
   UNKNOWN_EPOCH,
 } from "@sketchd/core";
@@ -19,18 +20,18 @@ export class Commits {
   }
 
   /** Leaves out cursors that a truncation has cut off, since the offsets before them now name unread records. */
-  async within(bounds: readonly PartitionBounds[]): Promise<Map<number, Cursors>> {
+  async within(bounds: readonly PartitionBounds[]): Promise<Map<string, Cursors>> {
     const committed = decodeCommitted(await this.#source.committed(), this.#destination);
     const truncations = new Map<string, boolean>();
-    for (const { partition, epoch: leaderEpoch } of bounds) {
-      const progress = committed.get(partition);
+    for (const { topic, partition, epoch: leaderEpoch } of bounds) {
+      const progress = committed.get(partitionKey({ topic, partition }));
       for (const [id, { position }] of progress ?? []) {
         if (position.epoch === UNKNOWN_EPOCH || position.epoch === leaderEpoch) continue;
         const key = JSON.stringify([position, leaderEpoch]);
         const isTruncated =
           truncations.get(key) ??
           this.#truncations.get(key) ??
-          (await this.#source.findDiscontinuity(position))?.cause === "truncated";
+          (await this.#source.findDiscontinuity(topic, position))?.cause === "truncated";
         truncations.set(key, isTruncated);
         if (isTruncated) progress?.delete(id);
       }

@@ -145,7 +145,8 @@ export class Follower {
     // The gaps are logged too: after a crash the truncation is invisible, and the replay may bring an earlier accept.
     await retry(() => deltas.append(shard, encodeDeltas(losses)), {
       signal,
-      onRetry: ({ message }) => log.warn({ shard, reason: message }, "cannot record the gaps yet"),
+      onRetry: ({ message }) =>
+        log.warn({ shard, reason: message, stalled: true }, "cannot record the gaps yet"),
     });
   }
 }

@@ -5,23 +5,32 @@ import {
   type Layout,
   type Log,
   type Logger,
-  type PartitionBounds,
   type Sketch,
   type Source,
+  type SourceBounds,
   type SourceProgress,
   sourceProgressOf,
   throttled,
+  type Topics,
 } from "@sketchd/core";
 import { Commits } from "./commits.ts";
+import { type Deletion, Deletions } from "./deletions.ts";
 import { Timeline } from "./timeline.ts";
 
 const BUSY_INTERVAL_MS = 250;
 const IDLE_INTERVAL_MS = 500;
 
-/** At `time`, the source's events all lay before these ends. */
-interface Sample {
-  readonly time: number;
-  readonly bounds: readonly PartitionBounds[];
+interface Sample extends SourceBounds {
+  readonly deletions: readonly Deletion[];
+}
+
+/** What is kept of one source between samples. */
+interface Watch {
+  readonly source: Source;
+  readonly commits: Commits;
+  readonly deletions: Deletions;
+  readonly samples: Timeline<Sample>;
+  readonly tracked: readonly Tracked[];
 }
 
 /** The deltas before these ends, one for each shard, hold every event that was in the source at `time`. */
@@ -89,8 +98,8 @@ export class Freshness {
     return !this.#tracked.has(id) && this.#options.sketches.some((sketch) => sketch.id === id);
   }
 
-  /** The topic that a sketch reads. Undefined if it reads none, or is not configured here. */
-  topicOf(id: string): string | undefined {
+  /** The topics that a sketch reads. Undefined if it reads none, or is not configured here. */
+  topicsOf(id: string): Topics | undefined {
     return this.#tracked.get(id)?.sketch.source.topic;
   }
 
@@ -106,11 +115,16 @@ export class Freshness {
 
   async #watch(name: string, source: Source, signal: AbortSignal): Promise<void> {
     const tracked = [...this.#tracked.values()].filter(({ sketch }) => sketch.source.name === name);
-    const [samples, commits] = [new Timeline<Sample>(), new Commits(source, this.#options.destination)];
+    const commits = new Commits(source, this.#options.destination);
+    const watch = { source, commits, deletions: new Deletions(), samples: new Timeline<Sample>(), tracked };
     while (!signal.aborted) {
-      const busy = await this.#sample(source, commits, samples, tracked).catch((error: unknown) => {
+      const busy = await this.#sample(watch).catch((error: unknown) => {
         if (!hasCode(error, "unavailable") && !hasCode(error, "not_found")) throw error;
-        if (!signal.aborted) this.#log.warn({ source: name, reason: error.message }, "asOf cannot advance");
+        if (!signal.aborted)
+          this.#log.warn(
+            { source: name, reason: error.message, stalled: hasCode(error, "unavailable") },
+            "asOf cannot advance",
+          );
         return false;
       });
       for (const listener of this.#listeners) listener();
@@ -119,19 +133,17 @@ export class Freshness {
   }
 
   /** Resolves false if the source is idle and all of it is folded. */
-  async #sample(
-    source: Source,
-    commits: Commits,
-    samples: Timeline<Sample>,
-    tracked: readonly Tracked[],
-  ): Promise<boolean> {
+  async #sample({ source, commits, deletions, samples, tracked }: Watch): Promise<boolean> {
     const { deltas, layout } = this.#options;
-    const [previous, time] = [samples.newest(), Date.now()];
-    const bounds = await source.bounds();
-    samples.push({ time, bounds });
+    const previous = samples.newest();
+    const sampled = await source.bounds();
+    const { time, partitions: bounds } = sampled;
+    // A pattern's time moves only when its topics are listed again, and a list's steps back when a topic goes.
+    if (previous && time <= previous.time) return true;
+    samples.push({ ...sampled, deletions: deletions.observe(sampled) });
 
     const caughtUp = tracked.every(({ milestones }) => milestones.newest()?.time === previous?.time);
-    if (previous && caughtUp && isDeepStrictEqual(bounds, previous.bounds)) {
+    if (previous && caughtUp && isDeepStrictEqual(bounds, previous.partitions)) {
       for (const { milestones } of tracked) milestones.push({ ...milestones.newest()!, time });
       return false;
     }
@@ -141,7 +153,7 @@ export class Freshness {
     for (const each of tracked) {
       each.progress = sourceProgressOf(each.sketch, bounds, committed);
       const reached = samples.newest(
-        (sample) => sourceProgressOf(each.sketch, sample.bounds, committed).isCaughtUp,
+        (sample) => sourceProgressOf(each.sketch, sample.partitions, committed).isCaughtUp,
       );
       if (reached && reached.time > (each.milestones.newest()?.time ?? 0))
         each.milestones.push({ ...reached, ends });

@@ -1,15 +1,26 @@
-import { aborted, ignoreUnavailable, Notifier, sleep, together, withPermit } from "@sketchd/async";
+import {
+  aborted,
+  ignoreUnavailable,
+  logUnavailable,
+  Notifier,
+  sleepUntilTick,
+  together,
+  unlessAborted,
+  withPermit,
+} from "@sketchd/async";
 import {
   encodeDeltas,
   horizonAt,
   isWrite,
   type Layout,
   type Lease,
+  type Logger,
   REDIS_KEYS,
   type Sketch,
   type SketchDelta,
   SketchdError,
   type Table,
+  throttled,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { answer } from "../answer/answer.ts";
@@ -27,6 +38,7 @@ import { noteUnrepeatable } from "./losses.ts";
 
 const MAINTENANCE_INTERVAL_MS = 2000;
 const WATERMARK_INTERVAL_MS = 2000;
+const COMMIT_INTERVAL_MS = 5000;
 const APPLY_TIMEOUT_MS = 20_000;
 
 export interface ShardContext extends CheckpointBudget, FollowerContext {
@@ -52,12 +64,14 @@ export class Shard {
   readonly #store: ShardStore;
   readonly #keyWriter: KeyWriter;
   readonly #context: ShardContext;
+  readonly #log: Logger;
 
   constructor(lease: Lease, table: Table, store: ShardStore, context: ShardContext) {
     this.#lease = lease;
     this.#table = table;
     this.#store = store;
     this.#context = context;
+    this.#log = throttled(context.log);
     this.#checkpoints = new Checkpoints(store, context);
     this.#keyWriter = new KeyWriter(store.keyspace, context.filterBudget, (delta) => this.union([delta]));
     const followed = {
@@ -80,6 +94,7 @@ export class Shard {
       (signal) => this.#context.freshness.subscribe(this.#advanceAsOf, signal),
       (signal) => this.#maintain(signal),
       (signal) => this.#rollUp(signal),
+      (signal) => this.#commitOffsets(signal),
       async (signal) => {
         if (!(await this.#notifier.until(() => this.#offset >= end, { signal }))) return;
         onServing();
@@ -177,12 +192,10 @@ export class Shard {
   readonly #advanceAsOf = (): void => {
     const { freshness } = this.#context;
     for (const { id, coverage } of this.#store.sketches()) {
-      const topic = freshness.topicOf(id);
-      if (topic === undefined) continue;
-      const wasCatchingUp = coverage.asOf === undefined;
-      coverage.advance(topic, freshness.reached(id, this.#lease.partition, this.#offset));
-      // With the first `asOf` checkpointed, the next owner can answer while the workers are down.
-      this.#checkpoints.isWanted ||= wasCatchingUp && coverage.asOf !== undefined;
+      const topics = freshness.topicsOf(id);
+      if (topics === undefined) continue;
+      const reached = freshness.reached(id, this.#lease.partition, this.#offset);
+      if (coverage.advance(topics, reached)) this.#checkpoints.isWanted = true;
     }
     this.#notifier.notify();
   };
@@ -215,16 +228,32 @@ export class Shard {
     }
   }
 
+  /** The offsets are only for Kafka's lag tools, since a shard resumes from its table. */
+  async #commitOffsets(signal: AbortSignal): Promise<void> {
+    for (
+      let committed: number | undefined;
+      !signal.aborted;
+      await sleepUntilTick(COMMIT_INTERVAL_MS, signal)
+    ) {
+      const offset = this.#offset;
+      if (offset === committed) continue;
+      // A hand-over doesn't wait for a commit that is being retried.
+      const commit = this.#lease.commit(offset, "").then(() => offset, ignoreUnavailable);
+      committed = await unlessAborted(commit, signal);
+    }
+  }
+
   async #syncWithCatalog(): Promise<void> {
     const { catalog } = this.#context;
     for (const sketch of this.#store.sketches()) {
       // A recreated catalog has forgotten what was dropped.
-      if (sketch.isDropped) await catalog.noteDropped(sketch.id).catch(ignoreUnavailable);
+      if (sketch.isDropped)
+        await catalog.noteDropped(sketch.id).catch(this.#logOutage("cannot write to the catalog"));
       if (!catalog.isDropped(sketch.id)) continue;
       sketch.raiseHorizon(Infinity);
       this.#checkpoints.isWanted ||= sketch.sweptTo < Infinity;
     }
-    await noteUnrepeatable(this.#store, catalog).catch(ignoreUnavailable);
+    await noteUnrepeatable(this.#store, catalog).catch(this.#logOutage("cannot write to the catalog"));
   }
 
   /** Windows expire through the log and by its clock, so a replay under another `retain` expires the same ones. */
@@ -249,15 +278,20 @@ export class Shard {
         return { id: sketch.id, type: sketch.type.name, cells: [], watermark };
       });
       await this.#tryAppend(watermarks);
-      // The interval is aligned to the clock, so that all shards' watermarks share one Produce request.
-      await sleep(WATERMARK_INTERVAL_MS - (Date.now() % WATERMARK_INTERVAL_MS), signal);
+      await sleepUntilTick(WATERMARK_INTERVAL_MS, signal);
     }
   }
 
-  /** An outage is ignored, since the callers append periodically. */
+  /** An outage is only logged, since the callers append periodically. */
   async #tryAppend(sketches: readonly SketchDelta[]): Promise<void> {
     if (sketches.length === 0) return;
-    await this.#context.deltas.append(this.#lease.partition, encodeDeltas(sketches)).catch(ignoreUnavailable);
+    await this.#context.deltas
+      .append(this.#lease.partition, encodeDeltas(sketches))
+      .catch(this.#logOutage("cannot append to the deltas"));
+  }
+
+  #logOutage(message: string): (error: unknown) => undefined {
+    return logUnavailable(this.#log, { shard: this.#lease.partition }, message);
   }
 
   async #checkpoint(): Promise<void> {

@@ -3,6 +3,9 @@ import {
   decodeForwarderCommit,
   decodeRouterCommit,
   type DedupeGroups,
+  LOSS_CAUSES,
+  type LossCause,
+  partitionKey,
   REPORT_INTERVAL_MS,
   type Source,
 } from "@sketchd/core";
@@ -13,10 +16,6 @@ import { report } from "./report.ts";
 
 /** A shard with an older commit has no forwarder. This allows for a rebalance, and for a little clock skew. */
 const COMMIT_AGE_MS_MAX = 6 * REPORT_INTERVAL_MS;
-const LOSS_CAUSES = {
-  deleted: "Kafka deleted events before the stage had read them",
-  recreated: "the source was deleted and created again, perhaps with events unread",
-};
 
 /** Never fails: whatever can't be reached is listed as a problem, and its figures are null. */
 export async function dedupeStatus({ shards, inputs }: DedupeGroups): Promise<DedupeAnswer> {
@@ -42,20 +41,26 @@ export async function dedupeStatus({ shards, inputs }: DedupeGroups): Promise<De
 
 async function readRouters(source: Source): Promise<Pick<DedupeAnswer, "problems"> & { lag: number }> {
   const [bounds, committed] = await Promise.all([source.bounds(), source.committed()]);
-  const commits = new Map(
-    Array.from(committed, ([partition, text]) => [partition, decodeRouterCommit(text)]),
-  );
-  const lags = bounds.map(({ topicId, partition, start, end }) => {
-    const commit = commits.get(partition);
-    return Math.max(0, end - Math.max(start, commit?.input?.topicId === topicId ? commit.offset : 0));
+  const partitions = bounds.partitions.map((partition) => {
+    const { topicId, start, end } = partition;
+    const { offset = 0, metadata } = committed.get(partitionKey(partition)) ?? {};
+    const commit = metadata ? decodeRouterCommit(metadata) : undefined;
+    const isVoid = commit !== undefined && commit.input?.topicId !== topicId;
+    return {
+      lag: Math.max(0, end - Math.max(start, isVoid ? 0 : (commit?.offset ?? offset))),
+      problem: commit?.problem,
+    };
   });
-  return { lag: sum(lags), problems: [...commits.values()].flatMap(({ problem }) => problem || []) };
+  return {
+    lag: sum(partitions.map(({ lag }) => lag)),
+    problems: partitions.flatMap(({ problem }) => problem || []),
+  };
 }
 
 async function readForwarders(group: DedupeGroups["shards"]): Promise<Omit<DedupeAnswer, "lag">> {
   const [bounds, committed] = await Promise.all([group.bounds(), group.committed()]);
-  const shards = bounds.map(({ partition, topicId, start, end }) => {
-    const text = committed.get(partition);
+  const shards = bounds.partitions.map(({ topicId, start, end, ...partition }) => {
+    const text = committed.get(partitionKey(partition))?.metadata;
     const commit = text ? decodeForwarderCommit(text) : new pb.ForwarderCommit();
     const offset = commit.position?.topicId === topicId ? (commit.position.offset ?? 0) : start;
     return { commit, totals: new pb.DedupeTotals(commit.totals ?? {}), lag: Math.max(0, end - offset) };
@@ -76,7 +81,7 @@ async function readForwarders(group: DedupeGroups["shards"]): Promise<Omit<Dedup
     problems.push(
       `no process forwards ${silent} of its ${shards.length} shards; start "sketchd dedupe" or see its log`,
     );
-  const cause = latest?.lossCause === "recreated" ? "recreated" : "deleted";
+  const cause = (latest?.lossCause || "deleted") as LossCause;
   return {
     routedLag: sum(shards.map(({ lag }) => lag)),
     forwarded: total(({ totals }) => totals.forwarded),

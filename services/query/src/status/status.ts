@@ -4,10 +4,13 @@ import {
   type Cursors,
   decodeCommitted,
   decodeRejection,
+  describeTopics,
   eventsIn,
+  formatTopics,
   fromMetadata,
   hasCode,
   type Layout,
+  listedTopics,
   type PartitionBounds,
   REDIS_KEYS,
   type Rejection,
@@ -16,6 +19,7 @@ import {
   type SourceDefinition,
   sourceProgressOf,
   type Tally,
+  type TopicPartition,
   whyNothingAdded,
   whyRejected,
 } from "@sketchd/core";
@@ -36,8 +40,8 @@ type ShardStatuses = readonly (pb.ShardStatus | undefined)[];
 
 interface Topic {
   readonly bounds: readonly PartitionBounds[];
-  readonly committed: ReadonlyMap<number, Cursors>;
-  readonly rejection?: Rejection & { readonly partition: number };
+  readonly committed: ReadonlyMap<string, Cursors>;
+  readonly rejection?: Rejection & Omit<TopicPartition, "topic"> & { readonly topic: string | undefined };
 }
 
 interface SketchSummary {
@@ -49,7 +53,7 @@ interface SketchSummary {
 async function readTopic({ topics }: QueryOptions, source: SourceDefinition): Promise<Topic> {
   const topic = topics.get(source.name);
   if (!topic) return { bounds: [], committed: new Map() };
-  const [bounds, committed] = await Promise.all([topic.bounds(), topic.committed()]).catch(
+  const [{ partitions: bounds }, committed] = await Promise.all([topic.bounds(), topic.committed()]).catch(
     (error: unknown) => {
       if (!hasCode(error, "not_found")) throw error;
       throw new SketchdError(
@@ -58,9 +62,11 @@ async function readTopic({ topics }: QueryOptions, source: SourceDefinition): Pr
       );
     },
   );
-  const rejections = Array.from(committed).flatMap(([partition, metadata]) => {
+  const rejections = [...committed.values()].flatMap(({ topic: name, partition, metadata }) => {
     const rejection = decodeRejection(metadata);
-    return rejection ? { partition, ...rejection } : [];
+    return rejection
+      ? { topic: typeof source.topic === "string" ? undefined : name, partition, ...rejection }
+      : [];
   });
   const [rejection] = rejections.sort((one, other) => other.noticedAt - one.noticedAt);
   return { bounds, committed: decodeCommitted(committed), rejection };
@@ -70,8 +76,8 @@ async function readTopic({ topics }: QueryOptions, source: SourceDefinition): Pr
 async function replicatorProblems(replicators: Pick<ConsumerGroup, "committed">): Promise<string[]> {
   const { value, error } = await report("Kafka", replicators.committed());
   if (!value?.size) return [error ?? "no replicator has copied from it yet"];
-  const commits = Array.from(value.values(), (text) =>
-    fromMetadata(pb.ReplicatorCommit, text, "a replicator's commit"),
+  const commits = [...value.values()].flatMap(({ metadata }) =>
+    metadata ? fromMetadata(pb.ReplicatorCommit, metadata, "a replicator's commit") : [],
   );
   return [...new Set(commits.flatMap(({ problems }) => problems))];
 }
@@ -88,12 +94,13 @@ function lagProblems(peer: string, sketches: readonly Sketch[], shards: ShardSta
 /** Never fails: whatever can't be reached is reported as an error within the answer. */
 export async function status(options: QueryOptions): Promise<StatusAnswer> {
   const { layout, sources, version } = options;
-  const [topics, shardReports, owners, dedupe, peers] = await Promise.all([
+  const [topics, shardReports, owners, dedupe, peers, stalls] = await Promise.all([
     Promise.all(sources.map((source) => report("Kafka", readTopic(options, source)))),
     Promise.all(everyShard(layout).map((shard) => report(`shard ${shard}`, options.shards.status(shard)))),
     options.owners && report("Kafka", options.owners.locate()),
     readEach(options.dedupes, dedupeStatus),
     readEach(options.replicators, replicatorProblems),
+    options.stalls && report("Kafka", options.stalls()),
   ]);
   const shards = shardReports.map(({ value }) => value);
 
@@ -112,12 +119,12 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
       .sort((one, other) => eventsIn(other) - eventsIn(one));
     const rejection = topic?.rejection;
     const status = {
-      topic: source.topic ?? null,
+      topic: source.topic ? formatTopics(source.topic) : null,
       partitions: topic && options.topics.has(source.name) ? topic.bounds.length : null,
       rejected: most("rejected"),
       tombstone: most("tombstone"),
       lastRejection: rejection && { ...rejection, noticedAt: formatTime(rejection.noticedAt) },
-      warning: topic && fullest && warningOf(source, topic, fullest),
+      warning: topic && (missingTopics(source, topic) ?? (fullest && warningOf(source, topic, fullest))),
       error,
     };
     return { name: source.name, status, sketches };
@@ -128,6 +135,7 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
   return {
     version,
     region: layout.region,
+    stalls: stalls?.value?.length ? stalls.value : undefined,
     sources: Object.fromEntries(bySource.map(({ name, status }) => [name, status])),
     sketches: Object.fromEntries(
       bySource.flatMap((each) => each.sketches.map(({ name, status }) => [name, status])),
@@ -197,22 +205,29 @@ function summarizeSketch(
   return { status, tally };
 }
 
+function missingTopics({ name, topic = [] }: SourceDefinition, { bounds }: Topic): string | undefined {
+  const missing = listedTopics(topic).filter((listed) => !bounds.some((each) => each.topic === listed));
+  if (missing.length === 0 || bounds.length === 0) return undefined;
+  return `there is no topic ${missing.join(" or ")}; if there should be, create it or correct sources.${name}.topic`;
+}
+
 /** Explains why no events reach a source's sketches. `tally` belongs to the sketch that has read the most. */
 function warningOf(
   source: SourceDefinition,
   { bounds, committed, rejection }: Topic,
   tally: Tally,
 ): string | undefined {
-  const { name, topic } = source;
+  const { name } = source;
+  const topic = source.topic && describeTopics(source.topic);
   const events = eventsIn(tally);
   if (events > tally.tombstone) return whyRejected(source, tally, rejection?.reason);
   const fix = `if events should be there, correct sources.${name}.topic`;
-  if (events > 0) return `topic ${topic} has had only tombstones, which are records with no value; ${fix}`;
+  if (events > 0) return `${topic} has had only tombstones, which are records with no value; ${fix}`;
   if (!topic) return `it has no topic, and no event has been posted to /v1/sources/${name}/events`;
   if (bounds.length === 0)
-    return `topic ${topic} is not read, since the configuration has no kafka section, and no event has been posted`;
-  if (bounds.every(({ start, end }) => start === end)) return `topic ${topic} is empty; ${fix}`;
+    return `${topic} is not read, since the configuration has no kafka section, and no event has been posted`;
+  if (bounds.every(({ start, end }) => start === end)) return `${topic} is empty; ${fix}`;
   if (committed.size === 0)
-    return `no worker has read topic ${topic} yet; if this stays, start "sketchd worker" or see its log`;
+    return `no worker has read ${topic} yet; if this stays, start "sketchd worker" or see its log`;
   return undefined;
 }

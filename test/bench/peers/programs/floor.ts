@@ -9,11 +9,11 @@ const log = { debug() {}, info() {}, warn: console.error, error: console.error }
 await serveCommands(async (prefix, topic, events) => {
   const kafka = inspectKafka({ brokers: [BROKER], prefix }, log);
   const source = kafka.source("floor", topic);
-  const bounds = await source.bounds();
+  const { partitions: bounds } = await source.bounds();
   let fetched = 0;
 
   async function read({ partition, end }): Promise<void> {
-    for await (const batches of source.read(positionAt(partition, 0), new AbortController().signal, {
+    for await (const batches of source.read(topic, positionAt(partition, 0), new AbortController().signal, {
       transient: true,
     })) {
       for (const { count, next } of batches) {

@@ -1,10 +1,12 @@
 import {
+  formatTopics,
   type Gap,
   gapsOfFormat1,
   mergeGaps,
   ownGap,
   type RegionWatermark,
   type SketchDelta,
+  type Topics,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { Milestone } from "../../shard/freshness.ts";
@@ -35,9 +37,11 @@ type StoredCoverage = Pick<
  * `asOf` of that peer's watermark, except those in the gaps. Coverage is checkpointed with the cells.
  */
 export class Coverage {
-  /** Undefined until the sketch has first caught up with `#topic`. */
+  /** Undefined until the sketch has first caught up with the topics that `#topic` spells. */
   #asOf: number | undefined;
   #topic: string;
+  /** Undefined if the sketch is not configured here, or reads no topic. */
+  #topics: Topics | undefined;
   /**
    * The gaps that this shard found itself; a peer's own come with its watermark. A gap is kept after its windows
    * have expired here, since a peer may retain them for longer. Answers leave expired gaps out.
@@ -86,7 +90,7 @@ export class Coverage {
 
   /** Whether the shard holds events of a topic that can no longer be read. */
   get hasFormerTopics(): boolean {
-    return this.#progress.hasFormerTopics;
+    return this.#progress.hasFormerTopics(this.#topics);
   }
 
   /**
@@ -99,14 +103,25 @@ export class Coverage {
       .map((gap): Gap =>
         gap.cause === "expired" && gap.to <= horizon ? { ...gap, cause: "peer_retention" } : gap,
       );
-    return { asOf, gaps, topicId: this.#progress.idOf(this.#topic) };
+    return { asOf, gaps, topicId: this.#progress.idOf(this.#topics) };
   }
 
-  /** Moves `asOf` to the latest milestone that the shard has reached. Another topic makes it start over. */
-  advance(topic: string, reached: Milestone | undefined): void {
-    if (topic !== this.#topic) [this.#topic, this.#asOf] = [topic, undefined];
-    if (reached && reached.time > (this.#asOf ?? 0) && this.#progress.accountsFor(topic, reached.bounds))
-      this.#asOf = reached.time;
+  /**
+   * Moves `asOf` to the latest milestone that the shard has reached. Other topics make it start over. Returns whether
+   * a checkpoint is wanted: with the first `asOf`, the next owner can answer while the workers are down, and a replay
+   * could not tell again what a deleted topic has left unread.
+   */
+  advance(topics: Topics, reached: Milestone | undefined): boolean {
+    if (topics !== this.#topics && formatTopics(topics) !== this.#topic)
+      [this.#topic, this.#asOf] = [formatTopics(topics), undefined];
+    this.#topics = topics;
+    const former = this.#asOf;
+    if (!reached || reached.time <= (former ?? 0) || !this.#progress.accountsFor(topics, reached))
+      return false;
+    const { gaps, deleted } = this.#progress.noteDeletions(topics, reached, former);
+    if (gaps.length > 0) this.addGaps(gaps);
+    this.#asOf = reached.time;
+    return former === undefined || deleted > 0;
   }
 
   apply(

@@ -1,17 +1,20 @@
+import { createHash } from "node:crypto";
 import {
   decodePosition,
   type Gap,
   isAfter,
   ownGap,
-  type PartitionBounds,
   type Position,
   type ReadReport,
+  topicMatcher,
+  type Topics,
   UNKNOWN_EPOCH,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
+import type { Milestone } from "../../shard/freshness.ts";
 
-/** Earlier topics are remembered so that a paused worker's report of one is not mistaken for a new topic. */
-const TOPICS_MAX = 8;
+/** Deleted topics are remembered so that a paused worker's report of one is not mistaken for a new topic. */
+const DELETED_TOPICS_MAX = 32;
 /** Producers' clocks and retries put the timestamps of neighbouring records out of order by up to this. */
 const DISORDER_MS = 60_000;
 
@@ -27,6 +30,10 @@ interface TopicProgress {
   /** The partitions below this were there when the sketch began. */
   readonly firstPartitions: number;
   readonly partitions: Map<number, PartitionProgress>;
+  /** When this process learnt of the topic. If a later sample lacks the topic, it was deleted. */
+  readonly knownSince: number;
+  /** Set once a sample has lacked it. A topic that was replaced at once is only no longer the latest of its name. */
+  isDeleted: boolean;
 }
 
 /**
@@ -35,11 +42,11 @@ interface TopicProgress {
  */
 export class ReportedPositions {
   /** Oldest first. */
-  readonly #topics: TopicProgress[];
+  #topics: TopicProgress[];
 
   constructor(stored: readonly pb.TopicProgress.$Properties[]) {
     this.#topics = stored.map((fields) => {
-      const { name, id, firstPartitions, partitions } = new pb.TopicProgress(fields);
+      const { name, id, firstPartitions, partitions, isDeleted } = new pb.TopicProgress(fields);
       const known = partitions.map(({ position, timestamp }) => ({
         position: decodePosition(position ?? {}),
         timestamp: timestamp ?? undefined,
@@ -48,6 +55,8 @@ export class ReportedPositions {
         name,
         id,
         firstPartitions,
+        isDeleted,
+        knownSince: Date.now(),
         partitions: new Map(known.map((each) => [each.position.partition, each])),
       };
     });
@@ -57,20 +66,58 @@ export class ReportedPositions {
     return this.#topics.map((topic) => ({ ...topic, partitions: [...topic.partitions.values()] }));
   }
 
-  get hasFormerTopics(): boolean {
-    return this.#topics.length > 1;
+  /** Whether any topic that was read has been deleted, or is no longer among `topics`. */
+  hasFormerTopics(topics: Topics | undefined): boolean {
+    return this.#current(topics).length < this.#topics.length;
   }
 
-  /** Kafka's id of the latest topic with that name, or empty. */
-  idOf(name: string): string {
-    return this.#latest(name)?.id ?? "";
+  /** Kafka's id of the one topic that is being read, or a hash of the ids of several. Empty if there is none. */
+  idOf(topics: Topics | undefined): string {
+    const ids = topics ? this.#current(topics).map(({ id }) => id) : [];
+    return ids.length > 1 ? createHash("sha256").update(ids.sort().join()).digest("base64url") : ids.join();
   }
 
-  /** Whether every non-empty partition has been reported, so that any gap within these bounds is known. */
-  accountsFor(name: string, bounds: readonly PartitionBounds[]): boolean {
-    const topic = this.#topics.find(({ id }) => id === bounds[0]?.topicId);
-    if (!topic && this.#latest(name)) return false;
-    return bounds.every(({ partition, end }) => end === 0 || topic?.partitions.has(partition));
+  /** Whether every gap up to the milestone can be known: its partitions were reported, and it lacks no newer topic. */
+  accountsFor(topics: Topics, { time, partitions }: Milestone): boolean {
+    const byId = new Map(this.#topics.map((topic) => [topic.id, topic]));
+    const current = this.#current(topics);
+    const currentNames = new Set(current.map(({ name }) => name));
+    const sampledNames = new Set(partitions.map(({ topic }) => topic));
+    if (current.some(({ name, knownSince }) => !sampledNames.has(name) && knownSince >= time)) return false;
+    return partitions.every(({ topic, topicId, partition, end }) => {
+      const known = byId.get(topicId);
+      return known ? end === 0 || known.partitions.has(partition) : end === 0 && !currentNames.has(topic);
+    });
+  }
+
+  /**
+   * Marks the topics that the milestone lacks as deleted, and returns their number and their gaps. A topic leaves no
+   * gap only if its producers had stopped, and `asOf`, which is about to move on, had covered its last record.
+   */
+  noteDeletions(
+    topics: Topics,
+    reached: Milestone,
+    asOf: number | undefined,
+  ): { gaps: Gap[]; deleted: number } {
+    const { time, partitions, deletions } = reached;
+    const sampled = new Map(partitions.map(({ topic, topicId }) => [topic, topicId]));
+    // A broker with stale metadata may have left a topic out.
+    for (const topic of this.#topics) topic.isDeleted &&= sampled.get(topic.name) !== topic.id;
+    const gone = this.#current(topics).filter(({ name }) => !sampled.has(name));
+    const starts = gone.flatMap((topic) => {
+      topic.isDeleted = true;
+      const { completeAt = Infinity } = deletions.find(({ topicId }) => topicId === topic.id) ?? {};
+      if (asOf === undefined) return slowest(topic) ?? -Infinity;
+      return asOf >= completeAt ? [] : Math.min(asOf, slowest(topic) ?? -Infinity);
+    });
+    const neverRead = deletions.filter(
+      ({ topicId, hadRecords, noticedAt }) =>
+        hadRecords && noticedAt > (asOf ?? Infinity) && !this.#topics.some(({ id }) => id === topicId),
+    );
+    const gaps = [...starts, ...neverRead.map(() => -Infinity)].map((from) =>
+      ownGap("deleted", from, time + 1, time),
+    );
+    return { gaps, deleted: gone.length + neverRead.length };
   }
 
   /** Applies a report that was logged at `now`, and returns the gaps that it reveals. A duplicate reveals none. */
@@ -83,17 +130,19 @@ export class ReportedPositions {
     let topic = this.#topics.find(({ id }) => id === position.topicId);
     if (!topic) {
       const former = this.#latest(report.topic);
-      if (former) gaps.push(ownGap("recreated", ...between(slowest(former), firstLeft, now), now));
+      if (former && !former.isDeleted)
+        gaps.push(ownGap("recreated", ...between(slowest(former), firstLeft, now), now));
       const firstPartitions = former ? 0 : report.partitions;
-      topic = { name: report.topic, id: position.topicId, firstPartitions, partitions: new Map() };
-      if (this.#topics.push(topic) > TOPICS_MAX) this.#topics.shift();
+      const fields = { name: report.topic, id: position.topicId, firstPartitions };
+      topic = { ...fields, partitions: new Map(), knownSince: Date.now(), isDeleted: false };
+      this.#add(topic);
     }
 
     const known = topic.partitions.get(position.partition);
     if (!report.isBeginning) {
       // If the start's report is missing, cells were lost with it. Only format 1, which has no epochs, sent none.
       const isUpgrade = position.epoch === UNKNOWN_EPOCH && (hasFormat1 || position.offset === 0);
-      if (!known && !isUpgrade) gaps.push(ownGap("state_lost", -Infinity, now, now));
+      if (!known && !isUpgrade && !report.isReset) gaps.push(ownGap("state_lost", -Infinity, now, now));
     } else if (!known && position.partition < topic.firstPartitions) {
       if (position.offset > 0) gaps.push(ownGap("before_start", -Infinity, firstLeft + 1, now));
     } else if (skipsRecords(known?.position, position)) {
@@ -108,6 +157,22 @@ export class ReportedPositions {
       topic.partitions.set(position.partition, { position, timestamp: lastRead ?? known?.timestamp });
     }
     return gaps;
+  }
+
+  #add(topic: TopicProgress): void {
+    this.#topics.push(topic);
+    const current = new Set(this.#current(undefined));
+    const forgotten = new Set(
+      this.#topics.filter((each) => !current.has(each)).slice(0, -DELETED_TOPICS_MAX),
+    );
+    this.#topics = this.#topics.filter((each) => !forgotten.has(each));
+  }
+
+  /** The topics that still exist, as far as the shard knows. Given `topics`, only those among them. */
+  #current(topics: Topics | undefined): TopicProgress[] {
+    const matches = topics ? topicMatcher(topics) : () => true;
+    const latest = new Map(this.#topics.map((topic) => [topic.name, topic]));
+    return [...latest.values()].filter(({ name, isDeleted }) => !isDeleted && matches(name));
   }
 
   #latest(name: string): TopicProgress | undefined {

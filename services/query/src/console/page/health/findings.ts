@@ -12,7 +12,7 @@ export interface Finding {
 }
 
 export function findingsOf(status: Dated<StatusAnswer>): Finding[] {
-  const { sources, sketches, redisKeys, peers, shards, answeredAt } = status;
+  const { stalls = [], sources, sketches, redisKeys, peers, shards, answeredAt } = status;
   const findings: Finding[] = [];
   const add = (tone: Tone, subject: string, text: string | undefined): void => {
     if (text) findings.push({ tone, subject, text });
@@ -25,6 +25,7 @@ export function findingsOf(status: Dated<StatusAnswer>): Finding[] {
 
   const down = shards.filter(({ error }) => error);
   add("bad", `${down.length} of ${shards.length} shards down`, down[0]?.error);
+  for (const { process, problem } of stalls) add("bad", `Process ${process} is stalled`, problem);
   for (const [name, { error, warning }] of Object.entries(sources)) {
     add("bad", `Source ${name}`, error);
     add("warn", `Source ${name}`, warning);
