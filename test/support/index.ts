@@ -2,6 +2,7 @@ export { sharedKafka } from "./kafka/broker.ts";
 export { startKafka } from "./kafka/cluster.ts";
 export { kafkaClasspath } from "./kafka/jars.ts";
 export { truncatePartition } from "./kafka/truncate.ts";
+export { kafkaTool } from "./kafka-tools.ts";
 export { describeWith } from "./needs.ts";
 export { startRedis } from "./redis.ts";
 export { freePort, tempDir, uniqueName } from "./scratch.ts";

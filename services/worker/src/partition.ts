@@ -87,8 +87,9 @@ export class Partition {
     for (const state of states.values())
       state.position = { ...state.position, topicId: state.position.topicId || this.#topicId };
 
-    const reset =
-      resetTo === undefined ? undefined : { ...beginning.position, offset: resetTo, epoch: UNKNOWN_EPOCH };
+    // A reset to the first record skips nothing, so it must not hide what Kafka has deleted unread.
+    const isSkipping = resetTo !== undefined && resetTo > beginning.position.offset;
+    const reset = isSkipping ? { ...beginning.position, offset: resetTo, epoch: UNKNOWN_EPOCH } : undefined;
     this.#cursors = sketches.map((sketch) => {
       const stored = states.get(sketch.id);
       const state = stored ?? {

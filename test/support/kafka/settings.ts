@@ -23,6 +23,7 @@ export function nodeSettings(id: number, cluster: readonly NodePorts[], clientHo
   const andLink = (port?: number) => (link ? `,LINK://127.0.0.1:${port}` : "");
   return {
     "node.id": id,
+    "broker.rack": `rack-${id}`,
     "process.roles": "broker,controller",
     "controller.quorum.voters": cluster.map((node, at) => `${at + 1}@127.0.0.1:${node.controller}`).join(),
     // Brokers have a listener of their own, so that a proxy in front of the clients' cuts only clients off.

@@ -1,5 +1,6 @@
+import { partitionKey } from "@sketchd/core";
 import fc from "fast-check";
-import { assign, type MemberPartitions } from "./assignor.ts";
+import { assign, assignTopics } from "./assignor.ts";
 
 const SEEDED = { seed: 1, numRuns: 1000 };
 const upTo = (count: number) => [...Array(count).keys()];
@@ -77,4 +78,33 @@ test("gives members their former partitions back after all sessions have expired
   const formers = [[3], [4, 0], [1, 2]];
   const members = formers.map((former) => ({ owned: [], former }));
   expect(assign(members, 5)).toEqual(formers);
+});
+
+test("several topics: each partition goes to one of its subscribers, once no other member claims it", () => {
+  const names = fc.subarray(["a", "b", "c"]);
+  const counts = fc.record({ a: fc.integer({ min: 1, max: 9 }), b: fc.integer({ min: 1, max: 9 }) });
+  fc.assert(
+    fc.property(fc.array(names, { minLength: 2, maxLength: 5 }), counts, (subscriptions, sizes) => {
+      const existing = Object.entries(sizes).filter(([name]) => subscriptions[0].includes(name));
+      const round = (owned) =>
+        assignTopics(
+          owned.map((own, at) => ({ topics: subscriptions[at], owned: own, former: [] })),
+          new Map(existing),
+        ).map((share) => share.map(partitionKey));
+      const [all] = round([[]]);
+      expect(all).toHaveLength(existing.reduce((sum, [, count]) => sum + count, 0));
+      const first = round(subscriptions.map((_, at) => (at === 0 ? all : [])));
+      expect(first.slice(1).flat()).toEqual([]);
+      const second = round(first);
+      expect(second.flat().sort()).toEqual(all.sort());
+      second.forEach((share, at) => share.forEach((key) => expect(subscriptions[at]).toContain(key[0])));
+    }),
+    { seed: 1 },
+  );
+});
+
+test("each member gets some of every topic", () => {
+  const member = { topics: ["busy", "quiet"], owned: [], former: [] };
+  const shares = assignTopics([member, member], new Map(member.topics.map((topic) => [topic, 4])));
+  expect(shares.map((share) => share.filter(({ topic }) => topic === "busy").length)).toEqual([2, 2]);
 });

@@ -104,6 +104,11 @@ test.each([
     "sketches.s.where.a.is is not a setting; here there are not,",
   ],
   [withSketch("type: hll, key: id, where: { a: [] }"), "sketches.s.where.a must not be empty"],
+  ["sources: { s: { topic: [] } }", "sources.s.topic must"],
+  ["sources: { s: { topic: [a, 'b c'] } }", "must be a Kafka topic's name"],
+  ["sources: { s: { topic: 'a.*' } }", "must be a Kafka topic's name"],
+  ["sources: { s: { topic: { pattern: '*a' } } }", "sources.s.topic.pattern is not valid"],
+  ["sources: { s: { topic: { pattern: 'a.*' }, deadLetter: a-dead } }", "must be a topic beside"],
   ["sketches: { s: { source: x, type: hll, key: id } }", "sketches.s.source names no source"],
 ])("%j is refused in one line", (text, message) => {
   expect(() => parse(text)).toThrow(
@@ -154,6 +159,8 @@ describe("peers and dedupe", () => {
     [{ region: "us" }, {}, "peers.us has the name of this region"],
     [{}, { order: undefined }, "dedupe.d.order must be the field whose events keep their order"],
     [{}, { output: "clicks" }, "dedupe.d.output is the topic that it reads"],
+    [{}, { regions: { eu: { pattern: "un.*" } } }, "dedupe.d.output is the topic that it reads"],
+    [{}, { regions: {} }, "dedupe.d.regions names no region"],
     [{}, { source: "posts" }, "dedupe.d.source names a source that has no topic"],
     [{}, { regions: ["eu", "ap"] }, 'has "ap", which is neither this region nor a peer; there are: eu, us'],
   ])("%j with %j is refused", (settings, changes, problem) => {

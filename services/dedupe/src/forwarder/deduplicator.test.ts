@@ -47,6 +47,7 @@ async function shardOf(regions = ["eu"]) {
       partitions = 1,
       restarts = 0,
       link = {},
+      source = {},
     } = {},
   ) {
     const baseOffset = from ?? ends.get(topicId) ?? 0;
@@ -55,7 +56,7 @@ async function shardOf(regions = ["eu"]) {
     writer.pack(batchOf(records, { baseOffset, baseTimestamp: 0 }), 0, 0);
     const batch = {
       input: { topicId, partition, restarts },
-      watermark: { region, partitions, time, idleAt },
+      watermark: { region, partitions, time, idleAt, ...source },
       ...link,
       events: writer.drain().get(0)?.[0],
     };
@@ -235,6 +236,36 @@ test.each([
   expect(shard.held()).toBeGreaterThanOrEqual(25);
 });
 
+describe("a source of several topics", () => {
+  const from = (topic, sourcePartitions, more = {}) => ({
+    topicId: topic,
+    source: { topic, sourcePartitions, sourceVersion: sourcePartitions },
+    ...more,
+  });
+
+  test("ids wait for a topic that has not been heard from, or is slow", async () => {
+    const shard = await shardOf();
+    await shard.send([["a", 1]], from("web", 2));
+    await shard.send([], from("web", 2, { time: 50_000 }));
+    expect(await shard.send([["a", 2]], from("ios", 2))).toEqual([]);
+    await shard.send([], from("ios", 2, { time: 50_000 }));
+    expect(shard.held()).toBe(0);
+  });
+
+  test.each([
+    [NOW, ""],
+    [0, "removed"],
+  ])("a topic that goes, idle at %i, no longer holds ids, and its loss is %j", async (idleAt, lossCause) => {
+    const shard = await shardOf();
+    await shard.send([["a", 1]], from("ios", 2, { idleAt }));
+    await shard.send([], from("web", 2, { time: 50_000 }));
+    await shard.crash();
+    expect(shard.held()).toBe(1);
+    await shard.send([], from("web", 1, { time: 50_000 }));
+    expect([shard.held(), shard.summary().totals.lossCause]).toEqual([0, lossCause]);
+  });
+});
+
 describe("positions", () => {
   const at = (epoch, offset) => ({ epoch, offset });
   /** Sends events with no id, each stamped with its offset. Resolves with the offsets that pass. */
@@ -302,6 +333,31 @@ describe("positions", () => {
       expect(await route(shard, at(2, 3), at(3, 4))).toEqual([3]);
     },
   );
+
+  test("however offsets are reset, each event passes once, when it is first read", async () => {
+    const step = fc.record({
+      resetTo: fc.option(fc.nat(30), { freq: 2 }),
+      size: fc.nat(8),
+      crash: fc.boolean(),
+    });
+    await fc.assert(
+      fc.asyncProperty(fc.array(step, { minLength: 8 }), async (steps) => {
+        const [shard, read] = [await shardOf(), new Set()];
+        let position = at(-1, 0);
+        await begin(shard, 0);
+        for (const { resetTo, size, crash } of steps) {
+          if (resetTo !== null)
+            await shard.send([], { link: { isReset: true, until: (position = at(-1, resetTo)) } });
+          const offsets = Array.from({ length: size }, (_, index) => position.offset + index);
+          const passed = await route(shard, position, (position = at(0, position.offset + size)));
+          expect(passed).toEqual(offsets.filter((offset) => !read.has(offset) && read.add(offset)));
+          if (crash) await shard.crash();
+        }
+        expect(shard.summary()).toMatchObject({ rewinds: [], totals: { lostAt: 0 } });
+      }),
+      { seed: 1, numRuns: 25 },
+    );
+  });
 
   test("a deleted head is a loss, unless the stage began after it", async () => {
     const shard = await shardOf();

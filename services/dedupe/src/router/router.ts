@@ -98,17 +98,20 @@ export class Router {
       this.#sender = new BatchSender(routed, stage.shards, input, isLinked ? position : undefined);
       this.#position = position;
       if (isLinked) this.#committed = { input, position };
-    } else if (!stored && committedOffset !== undefined) {
-      stage.log.warn(
-        { ...this.#logFields, offset: committedOffset },
-        "the offset was reset, so reading goes on from there",
-      );
-      await this.#begin({ topicId: end.topicId, partition, restarts: 0 }, committedOffset, { isReset: true });
     } else {
       const { topicId, offset } = (await source.beginning(lease)).position;
       if (topicId !== end.topicId)
         throw new SketchdError("unavailable", "the source was recreated meanwhile");
-      await this.#begin({ topicId, partition, restarts: 0 }, offset, { begins: true });
+      const resetTo = stored ? undefined : committedOffset;
+      if (resetTo !== undefined)
+        stage.log.warn(
+          { ...this.#logFields, offset: resetTo },
+          "the offset was reset, so reading goes on from there",
+        );
+      const input = { topicId, partition, restarts: 0 };
+      // A reset to the first record skips nothing, so it must not hide what Kafka has deleted unread.
+      if (resetTo !== undefined && resetTo > offset) await this.#begin(input, resetTo, { isReset: true });
+      else await this.#begin(input, offset, { begins: true });
     }
     await this.#checkpoint();
   }
