@@ -87,6 +87,10 @@ export class Database {
     return this.#writes.runExclusive(async () => {
       await this.#damaged;
       this.failed.throwIfAborted();
+      // A request can outlive the server's shutdown, which is no failure of the disk. The batch's private methods
+      // don't check this, and would write to freed memory.
+      if (this.#level.status !== "open")
+        throw new SketchdError("unavailable", `the data directory ${this.#texts.directory} is not open`);
       try {
         await this.#writeBatch(prefix, changes);
       } catch (cause) {
@@ -120,8 +124,6 @@ export class Database {
   }
 
   async #writeBatch(prefix: string, changes: Iterable<Change>): Promise<void> {
-    // The batch's private methods don't check this, and would write to freed memory.
-    if (this.#level.status !== "open") throw new Error("Database is not open");
     const batch = (this.#batch ??= this.#level.batch() as unknown as Batch);
     let bytes = 0;
     for (const [key, value] of changes) {

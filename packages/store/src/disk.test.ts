@@ -86,6 +86,7 @@ describe("a store", () => {
         message: expect.stringMatching(/not open/),
       });
     }
+    expect(disk.failed.aborted).toBe(false);
   });
 });
 
