@@ -1,6 +1,6 @@
 import { messageOf, SketchdError } from "./errors.ts";
 
-/** The format version that is written into every stored or exchanged message. */
+/** The format version that is written into every stored or exchanged message. Release 0.1.0 wrote format 1. */
 export const FORMAT_VERSION = 2;
 
 interface Decoder<Message> {

@@ -57,11 +57,13 @@ export async function unionCells(
     return { total: total?.encode(), rows: rows.finished };
   };
 
+  /** Answers a `top` question from the groups that lead the cached rankings. Resolves undefined if it can't. */
   const readLeaders = async (): Promise<UnionResult | undefined> => {
     if (top === 0 || !question.finish || spans.length !== 1 || !matcher.isEachGroup) return undefined;
     const allRows = cells.scan(period, matcher.groups).rows;
     checkRowCount(allRows);
-    // Each leader is looked up in every segment. If the segments have different leaders, a full scan reads less.
+    // Each leader is looked up in every segment of the period, which is a rollup or a run of windows. If the segments
+    // have different leaders, a full scan reads less.
     const topAmong = async (groups: string[]): Promise<UnionResult["rows"] | undefined> =>
       cells.scan(period, groups).rows > Math.max(allRows, SMALL_SCAN_ROWS_MAX)
         ? undefined

@@ -99,6 +99,7 @@ export class Shard {
     ]);
   }
 
+  /** This shard's part of the answer to a question, with the `asOf` and the gaps that apply to it. */
   async select(selection: pb.Selection): Promise<pb.ShardResult> {
     const now = Date.now();
     this.#requireHeld();
@@ -116,6 +117,7 @@ export class Shard {
     });
   }
 
+  /** Appends posted or imported deltas to the log, and waits until they are applied. Workers append directly. */
   async union(deltas: readonly Uint8Array[]): Promise<void> {
     this.#requireHeld();
     const end = await this.#context.deltas.append(this.#lease.partition, deltas);
@@ -199,7 +201,7 @@ export class Shard {
         })
       )
         await withPermit(checkpointPermits, () => this.#checkpoint(), signal);
-      // Releasing is repeated while idle, since the log may delay deleting what was released.
+      // Lets the log trim the checkpointed deltas. This is repeated while idle, since the log may delay the trim.
       if (!signal.aborted) await deltas.release(this.#table.position);
     }
   }

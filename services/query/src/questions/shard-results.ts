@@ -41,7 +41,7 @@ export interface CheckedResults {
   readonly allGaps: readonly Gap[];
 }
 
-/** A horizon advances only once per window, so the second plan almost always holds. */
+/** The most fetches for one question. A horizon advances only once per window, so the second almost always holds. */
 const PLANS_MAX = 4;
 
 export async function select(
