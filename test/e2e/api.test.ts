@@ -362,6 +362,7 @@ function apiSuite(configure) {
       const answer = await answerOf(containsRaw("ids", JSON.stringify({ keys })));
       expect(answer.present).toEqual(keys.map((_, index) => index % 2 === 0));
       expect(answer.errorRate).toBeLessThan(1e-6);
+      expect(answer.errorRate).toBeGreaterThan(0);
       expect((await answerOf(containsRaw("ids", '{"keys": []}'))).present).toEqual([]);
     });
 

@@ -20,7 +20,7 @@ const CASES = [
   ["packages/kafka/src/a.ts", "@sketchd/store", "packages-import-no-more-than-async"],
   ["packages/runtime/src/a.ts", "@sketchd/fold", "runtime-imports-no-more-than-formats"],
   ["services/query/src/redis/a.ts", "../http/a.ts", "redis-port-imports-no-http"],
-  ["services/query/src/http/a.ts", "@sketchd/async"],
+  ["services/query/src/http/a.ts", "@sketchd/core"],
   ["services/worker/src/a.ts", "@sketchd/merger", "services-import-no-service-or-adapter"],
   [
     "services/worker/src/b.ts",

@@ -34,7 +34,7 @@ export enum Operator {
 /** In a serialized group, each value follows its 16-bit length. This length stands for null. */
 export const NULL_LENGTH = 0xffff;
 
-/** The byte offsets of an event's fields in a routed batch. */
+/** The byte offsets of an event's fields in a chunk. */
 export enum Packed {
   Offset = 0,
   Timestamp = 8,

@@ -5,7 +5,7 @@
 //   extractor        for each sketch: read the fields, and test the `where` clauses
 //   sketches         hash the keys or read them as ids, and add them to cells
 //
-// For dedupe, `records` passes events to `routed-batches`, which uses the same scanner and extractor.
+// For dedupe, `records` passes events to `packed-events`, which uses the same scanner and extractor.
 
 import { Bytes, scratch } from "./bytes";
 import { normalizeNumber, scanNumber } from "./json/numbers";
@@ -14,7 +14,7 @@ import { Kind, Value } from "./value";
 export { drain, pendingBytes } from "./cells";
 export { begin, finish, latenessMs, includeSketch, setTimeField } from "./events";
 export { acceptedLines, foldLines } from "./lines";
-export { addIdField, drainRoutedBatches, startPacking, setSourcePartition } from "./routed-batches";
+export { addIdField, drainChunks, startPacking, setSourcePartition } from "./packed-events";
 export * from "./plan";
 export { foldRecords } from "./records";
 export { useZone } from "./time";

@@ -7,7 +7,7 @@
 import { byteAt } from "./bytes";
 import { Rejection } from "./codes";
 import { countTombstone, filledUp, foldEvent, reject } from "./events";
-import { isPacking, packEvent } from "./routed-batches";
+import { isPacking, packEvent } from "./packed-events";
 import { headers, recordKey, recordValue } from "./paths";
 import { Kind, Value } from "./value";
 

@@ -56,7 +56,7 @@ interface Exports {
   startPacking(shards: number, order: Address): void;
   addIdField(field: Address): void;
   setSourcePartition(partition: number): void;
-  drainRoutedBatches(): void;
+  drainChunks(): void;
 
   readNumber(start: Address, length: number): number;
   numberStart(): Address;
@@ -81,7 +81,7 @@ export interface Listener {
   onGroup(group: number, sketch: number, start: Address, length: number): void;
   /** Called during `drain`, or while folding if the kernel fills up. */
   onCell(sketch: number, group: number, window: number, hashes: Address, count: number): void;
-  /** Called during `drainRoutedBatches`, or while packing if a batch is full. */
+  /** Called during `drainChunks`, or while packing if a batch is full. */
   onRoutedBatch(shard: number, start: Address, length: number): void;
 }
 

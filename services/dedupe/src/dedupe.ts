@@ -1,6 +1,6 @@
 import { ignoreUnavailable, retry, type Task, together } from "@sketchd/async";
 import { type Lease, type Logger, type SourceLease, throttled } from "@sketchd/core";
-import { RoutedBatchWriter } from "@sketchd/fold";
+import { EventPacker } from "@sketchd/fold";
 import { Forwarder } from "./forwarder/forwarder.ts";
 import { Reporter } from "./forwarder/reporter.ts";
 import type { ForwarderLag } from "./metrics.ts";
@@ -38,7 +38,7 @@ export class Dedupe {
   run(signal: AbortSignal): Promise<void> {
     const stage = this.#stage;
     const { definition, metrics, ports } = stage;
-    const writer = new RoutedBatchWriter(definition, stage.shards);
+    const writer = new EventPacker(definition, stage.shards);
     const rewinds = new RewindRequests(ports);
     const routers = Array.from(ports.inputs, ([region, source]): Task => {
       const route = (lease: SourceLease): Promise<void> =>

@@ -23,7 +23,7 @@ import {
 import type { SketchTally } from "@sketchd/fold";
 import { membersOf } from "@sketchd/formats";
 
-/** If Kafka loses the commits, the positions that the shards know are at most this old. */
+/** How often positions are reported to the shards, which use the last report to find a gap if Kafka loses the commits. */
 const REPORT_INTERVAL_MS = 10_000;
 
 /** One sketch's progress through one partition. Each sketch has its own, so that a new sketch can backfill. */

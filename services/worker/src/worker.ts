@@ -128,9 +128,9 @@ class Worker {
   }
 
   /**
-   * Reads the partition from one position, and folds each batch for the cursors that are right before it. So a new
-   * sketch backfills on a reader of its own. When two readers meet, the first to get the next batch advances the
-   * cursors of both, and the other reader ends.
+   * Reads the partition from one position, and folds each batch for the sketches whose cursors are at that position.
+   * So a new sketch backfills on a reader of its own. When two readers meet, the first to get the next batch advances
+   * the cursors of both, and the other reader ends.
    */
   async #read(partition: Partition, from: Position, signal: AbortSignal): Promise<void> {
     let position = from;

@@ -1,5 +1,5 @@
 import { FORMAT_VERSION } from "@sketchd/core";
-import { RoutedBatchWriter } from "@sketchd/fold";
+import { EventPacker } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
 import { openDisk } from "@sketchd/store";
 import { tempDir, uniqueName } from "@sketchd/test/support";
@@ -10,7 +10,7 @@ import { Deduplicator } from "./deduplicator.ts";
 
 const WITHIN = 1000;
 const NOW = 1e9;
-const writer = new RoutedBatchWriter({ key: [field("id")], order: undefined }, 1);
+const writer = new EventPacker({ key: [field("id")], order: undefined }, 1);
 
 let disk;
 beforeAll(async () => void (disk = await openDisk(tempDir())));

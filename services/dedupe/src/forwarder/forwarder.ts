@@ -94,7 +94,8 @@ export class Forwarder {
       // Without progress the successor may fail in the same way. Back off, or the process would do nothing but restore.
       if (this.#table.position.offset === restoredOffset)
         await sleep(Math.min(4 * this.#restoreMs, BACKOFF_MS_MAX), signal);
-      // The successor handles it, in `ensureContinuity`. A zombie whose batches the new owner has trimmed just ends.
+      // The next forwarder handles a discontinuity, in `ensureContinuity`. A zombie whose batches the new owner has
+      // trimmed just ends.
       if (error instanceof DiscontinuityError)
         throw new SketchdError("unavailable", error.message, { cause: error });
       throw error;

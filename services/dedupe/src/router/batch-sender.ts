@@ -3,6 +3,7 @@ import { lastOffsetIn } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
 import type { InputPosition } from "../input-position.ts";
 
+/** A source partition. Its `restarts` counts the times that its offsets were reused without a later leader epoch. */
 export type Input = Pick<pb.Input, "topicId" | "partition" | "restarts">;
 export type EventsByShard = ReadonlyMap<number, readonly Uint8Array[]>;
 type Extras = Pick<pb.RoutedBatch.$Properties, "watermark" | "begins" | "maySkip">;

@@ -15,7 +15,7 @@ import {
   toMetadata,
   UNKNOWN_EPOCH,
 } from "@sketchd/core";
-import type { RoutedBatchWriter } from "@sketchd/fold";
+import type { EventPacker } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
 import type { RouterLag } from "../metrics.ts";
 import { linger, type Stage } from "../stage.ts";
@@ -31,7 +31,7 @@ const WATERMARK_INTERVAL_MS_MAX = 60_000;
 interface Assignment {
   readonly stage: Stage;
   /** Shared by the stage's routers, so it must be drained before every await. */
-  readonly writer: RoutedBatchWriter;
+  readonly writer: EventPacker;
   readonly rewinds: RewindRequests;
   readonly region: string;
   readonly source: Source;
@@ -39,7 +39,7 @@ interface Assignment {
   readonly lag: RouterLag;
 }
 
-/** A source position that has been announced to every shard, and so may be committed. */
+/** A source position that every shard has been sent, and so may be committed. It is unrelated to a merger's checkpoint. */
 interface Checkpoint {
   readonly input: Input;
   readonly position: Position;

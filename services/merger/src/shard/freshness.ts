@@ -84,7 +84,7 @@ export class Freshness {
     this.#listeners.delete(listener);
   }
 
-  /** True for a sketch whose every write is applied before it is acknowledged. */
+  /** True for a sketch whose source has no topic: each post is applied before it is acknowledged. */
   isAlwaysFresh(id: string): boolean {
     return !this.#tracked.has(id) && this.#options.sketches.some((sketch) => sketch.id === id);
   }

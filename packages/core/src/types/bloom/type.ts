@@ -43,13 +43,14 @@ export const bloom: SketchType<Bloom, Settings> = {
   decode: (bytes) => Bloom.decode(bytes),
   lookup(hashes) {
     const present = new Uint8Array(hashes.length / 2);
-    let allMiss = 1;
+    let errorRate = 0;
     return {
       visit(cell) {
         cell.markPresent(hashes, present);
-        allMiss *= 1 - cell.measuredErrorRate();
+        // Computing 1 minus the product of the complements would round a tiny rate to 0, which means "exact".
+        errorRate += (1 - errorRate) * cell.measuredErrorRate();
       },
-      finish: () => ({ present, errorRate: 1 - allMiss }),
+      finish: () => ({ present, errorRate }),
     };
   },
   formats: new Map(),

@@ -1,4 +1,4 @@
-// A routed batch is a sequence of events, each in this format, with little-endian numbers:
+// A chunk is what one routed batch carries: a sequence of events, each in this format, with little-endian numbers:
 //
 //   offset (f64) | timestamp (f64) | partitionHash (i32) | id length (i32, -1 for none) | body length (i32) | id | body
 //
@@ -8,7 +8,7 @@ import { NO_ID, Packed } from "../assembly/codes.ts";
 import { Kernel } from "./kernel.ts";
 import { Plan } from "./plan.ts";
 
-/** An event in a routed batch. Fields are read on demand, since thousands of events are in memory at once. */
+/** An event in a chunk. Fields are read on demand, since thousands of events are in memory at once. */
 export class PackedEvent {
   /** The id's bytes as a Latin-1 string. Undefined if the event has no readable id. */
   readonly id: string | undefined;
@@ -30,7 +30,7 @@ export class PackedEvent {
     return this.#batch.getFloat64(this.#at + Packed.Timestamp, true);
   }
 
-  /** The record's body is a view of the routed batch. */
+  /** The record's body is a view of the chunk. */
   toRecord(): OutputRecord {
     const batch = this.#batch;
     const bodyAt = batch.byteOffset + this.#at + Packed.Id + (this.id?.length ?? 0);
@@ -43,7 +43,7 @@ export class PackedEvent {
 }
 
 /** Packs records by shard, so that duplicates reach the same one. Reuse an instance, since each has its own kernel. */
-export class RoutedBatchWriter {
+export class EventPacker {
   readonly #kernel: Kernel;
   #batches = new Map<number, Uint8Array[]>();
   #damagedAt: number | undefined;
@@ -66,16 +66,16 @@ export class RoutedBatchWriter {
     return this.#damagedAt;
   }
 
-  /** Removes and returns each shard's routed batches, in order. */
+  /** Removes and returns each shard's chunks, in order. */
   drain(): Map<number, Uint8Array[]> {
-    this.#kernel.exports.drainRoutedBatches();
+    this.#kernel.exports.drainChunks();
     const batches = this.#batches;
     this.#batches = new Map();
     return batches;
   }
 }
 
-/** Returns the offset of the last event of a routed batch, which must not be empty. */
+/** Returns the offset of the last event of a chunk, which must not be empty. */
 export function lastOffsetIn(events: Uint8Array): number {
   const view = new DataView(events.buffer, events.byteOffset, events.length);
   for (let at = 0; ;) {

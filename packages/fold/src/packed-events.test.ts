@@ -1,13 +1,13 @@
 import fc from "fast-check";
 import kafkajs from "kafkajs";
-import { lastOffsetIn, RoutedBatchWriter, unpackEvents } from "./index.ts";
+import { lastOffsetIn, EventPacker, unpackEvents } from "./index.ts";
 import { field } from "./testing/definitions.ts";
 import { batchOf, type TestRecord } from "./testing/records.ts";
 
 const SHARDS = 5;
 
 function pack(records: TestRecord[], { key = ["id"], order = undefined, from = 0 } = {}) {
-  const writer = new RoutedBatchWriter(
+  const writer = new EventPacker(
     { key: key.map((each) => field(each)), order: order && field(order) },
     SHARDS,
   );
@@ -122,8 +122,8 @@ test("the output partition is the one that Kafka's own partitioner gives the ord
   );
 });
 
-test("a shard's events stay in order across routed batches", () => {
-  const writer = new RoutedBatchWriter({ key: [field("id")], order: field("$key") }, SHARDS);
+test("a shard's events stay in order across chunks", () => {
+  const writer = new EventPacker({ key: [field("id")], order: field("$key") }, SHARDS);
   writer.pack(batchOf(Array(3000).fill({ key: "k", value: "x".repeat(300) })), 0, 0);
   const [batches] = writer.drain().values();
   expect(batches.length).toBeGreaterThan(2);

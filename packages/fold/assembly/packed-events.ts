@@ -1,4 +1,4 @@
-// For dedupe: groups whole records by shard, each prefixed with its id. src/routed-batches.ts describes the format.
+// For dedupe: groups whole records by shard, each prefixed with its id. src/packed-events.ts describes the format.
 
 import { Bytes, copyWithOverrun } from "./bytes";
 import { NO_ID, Packed } from "./codes";
@@ -11,7 +11,7 @@ import { partitionHash } from "./murmur2";
 import { body, recordKey } from "./paths";
 import { Kind } from "./value";
 
-/** A routed batch is handed to the host once it reaches this size. */
+/** A chunk is handed to the host once it reaches this size. */
 const BATCH_BYTES = 256 * 1024;
 const NONE = -1;
 
@@ -23,7 +23,7 @@ const extractor = new Extractor();
 const batches: Bytes[] = [];
 const id = new Bytes();
 
-/** Switches the kernel from folding records to packing them into routed batches. */
+/** Switches the kernel from folding records to packing them into chunks. */
 export function startPacking(shards: i32, order: Field | null): void {
   isPacking = true;
   orderField = order;
@@ -73,7 +73,7 @@ export function packEvent(
   if (batches[shard].length >= BATCH_BYTES) emitBatch(shard);
 }
 
-export function drainRoutedBatches(): void {
+export function drainChunks(): void {
   for (let shard = 0; shard < batches.length; shard++) if (batches[shard].length > 0) emitBatch(shard);
 }
 
