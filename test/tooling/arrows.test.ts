@@ -28,6 +28,7 @@ const CASES = [
     "services-import-no-service-or-adapter",
   ],
   ["services/cli/src/a.ts", "kafkajs", "only-kafka-imports-kafkajs"],
+  ["services/cli/src/g.ts", "async-mutex", "only-async-imports-async-mutex"],
   ["packages/kafka/src/b.ts", "classic-level", "only-store-imports-classic-level"],
   ["packages/fold/src/a.ts", "node:fs/promises", "no-io-modules-in-pure-packages"],
   ["packages/core/src/b.ts", "undici", "no-io-libraries-in-pure-packages"],
@@ -55,7 +56,8 @@ test("each dependency rule catches what breaks it, and nothing else", () => {
     write(`${workspace}/src/index.ts`, "");
     symlinkSync(join(root, workspace), join(root, "node_modules/@sketchd", workspace.split("/").at(-1)));
   }
-  for (const library of ["kafkajs", "classic-level", "undici"]) write(`node_modules/${library}/index.js`, "");
+  for (const library of ["async-mutex", "kafkajs", "classic-level", "undici"])
+    write(`node_modules/${library}/index.js`, "");
   for (const [file, imported] of CASES) write(file, `import "${imported}";`);
 
   const args = ["--config", RULES, "--output-type", "json", "proto", "packages", "services"];
