@@ -55,4 +55,19 @@ describeWith(["kafka"], "connecting", () => {
       refusal("bad_config", `${topic} --add-config ${fix}`),
     );
   });
+
+  test("refuses an internal topic that can't take a full batch, and names the fix", async () => {
+    const prefix = uniqueName("small");
+    const topic = `${prefix}-state`;
+    const { admin, close } = await connectTopics(sharedKafka().brokers);
+    atEnd(close);
+    const configEntries = [
+      { name: "cleanup.policy", value: "compact" },
+      { name: "max.message.bytes", value: "500000" },
+    ];
+    await admin.createTopics({ topics: [{ topic, numPartitions: 1, configEntries }], waitForLeaders: false });
+    await expect(connect({ prefix })).rejects.toMatchObject(
+      refusal("bad_config", `${topic} --add-config max.message.bytes=960061`),
+    );
+  });
 });

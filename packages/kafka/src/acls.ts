@@ -2,8 +2,7 @@
 import { isPattern, listedTopics, SketchdError, type Topics } from "@sketchd/core";
 import { Client, type RetryPolicy } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
-import { check, ERRORS, KafkaError } from "./client/errors.ts";
-import { SecurityMismatch } from "./client/security.ts";
+import { BrokerMismatch, check, ERRORS, KafkaError } from "./client/errors.ts";
 import { type InternalTopic, type Operation, topicNames } from "./topics.ts";
 
 /** Kafka's codes for ACL operations. Read, Write and Delete imply Describe, so it is never required on its own. */
@@ -66,7 +65,7 @@ export async function requireAcls(
   };
   const attempt = async (): Promise<void> => {
     const missing = await Promise.all(acls.map(describe)).catch((error: unknown) => {
-      throw error instanceof SecurityMismatch ? new SketchdError("bad_config", error.message) : error;
+      throw error instanceof BrokerMismatch ? new SketchdError("bad_config", error.message) : error;
     });
     if (missing.flat().length === 0) return;
     const problem = `${cluster.isPeer ? `The Kafka of ${cluster.security.section}` : "Kafka"} denies`;

@@ -1,10 +1,12 @@
 import { Batcher } from "@sketchd/async";
-import { discard, listAt } from "@sketchd/core";
+import { discard, listAt, SketchdError } from "@sketchd/core";
 import { Client, SHORT_RETRY } from "./client/client.ts";
 import { type Cluster, nameOf } from "./client/cluster.ts";
 import type { Address } from "./client/messages.ts";
 import { produce } from "./client/produce.ts";
 import { BATCH_BYTES, encodeBatch, intoBatches, type NewRecord, sizeOf } from "./records/encode.ts";
+import { AT } from "./records/layout.ts";
+import { describeOversize, settingsOf, sizeLimitOf } from "./topic-settings.ts";
 
 const REQUEST_BYTES = 4 * 1024 * 1024;
 
@@ -30,11 +32,23 @@ export class Appender {
     const all = values.map((value) => ({ value }));
     let next = 0;
     // Splitting comes first, so that nothing is sent if any value is too large.
-    for (const records of [...intoBatches(all, this.#valueBytesMax)]) {
+    const batches = [...intoBatches(all, this.#valueBytesMax)];
+    const largestBytes = batches.reduce((most, records) => Math.max(most, sizeOf(records)), 0);
+    if (largestBytes > BATCH_BYTES) await this.#requireRoom(AT.records + largestBytes);
+    for (const records of batches) {
       const attempt = (): Promise<number> => this.#enqueue({ partition, records });
       next = await this.#client.retry(`append to topic ${this.#client.topic}`, attempt, SHORT_RETRY);
     }
     return next;
+  }
+
+  /** Every internal topic takes a batch of the usual size. The limit is read each time, since an operator may raise it. */
+  async #requireRoom(bytes: number): Promise<void> {
+    const client = this.#client;
+    const what = `look up the settings of topic ${client.topic}`;
+    const limit = sizeLimitOf(await client.retry(what, () => settingsOf(client), SHORT_RETRY));
+    if (bytes > limit.bytes)
+      throw new SketchdError("too_large", describeOversize(client.topic, limit, bytes));
   }
 
   async #enqueue(batch: ProduceBatch): Promise<number> {

@@ -7,7 +7,8 @@ import { BATCH_BYTES, encodeBatch, intoBatches, sizeOf } from "./records/encode.
 import { onlyHeaders, withHeaders } from "./records/headers.ts";
 import { AT } from "./records/layout.ts";
 import { keptAgeMaxMs } from "./retention.ts";
-import { FORWARDED_BYTES_MAX, settingsOf } from "./topics.ts";
+import { settingsOf, sizeLimitOf } from "./topic-settings.ts";
+import { ANY_TIMESTAMP, FORWARDED_BYTES_MAX } from "./topics.ts";
 
 const NO_TIMESTAMP = -1;
 /** The broker checks a timestamp against its own clock, and a little later. */
@@ -68,14 +69,14 @@ export class KafkaDeadLetters implements DeadLetters {
     const settings = await settingsOf(this.#client);
     const least = (...names: string[]): number =>
       Math.min(...names.map((name) => Number(settings[name] ?? Infinity)));
-    const eitherWay = "message.timestamp.difference.max.ms";
+    const eitherWay = ANY_TIMESTAMP.oldName;
     return {
-      bytes: Math.min(least("max.message.bytes", "segment.bytes"), FORWARDED_BYTES_MAX) - AT.records,
+      bytes: Math.min(sizeLimitOf(settings).bytes, FORWARDED_BYTES_MAX) - AT.records,
       pastMs: Math.min(
         least("message.timestamp.before.max.ms", eitherWay) - CLOCK_SLACK_MS,
         keptAgeMaxMs(settings),
       ),
-      futureMs: least("message.timestamp.after.max.ms", eitherWay) - CLOCK_SLACK_MS,
+      futureMs: least(ANY_TIMESTAMP.name, eitherWay) - CLOCK_SLACK_MS,
     };
   }
 

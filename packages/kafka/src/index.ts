@@ -21,9 +21,8 @@ import {
 import { requireAcls, toRead, toUse } from "./acls.ts";
 import { Client, existingIn, SHORT_RETRY } from "./client/client.ts";
 import { Cluster } from "./client/cluster.ts";
-import { KafkaError } from "./client/errors.ts";
+import { BrokerMismatch, KafkaError } from "./client/errors.ts";
 import type { Address } from "./client/messages.ts";
-import { SecurityMismatch } from "./client/security.ts";
 import { KafkaDeadLetters } from "./dead-letters.ts";
 import { runMember } from "./group/member.ts";
 import { GROUPS } from "./group/names.ts";
@@ -36,14 +35,13 @@ import { KafkaSource } from "./source/source.ts";
 import { requireMirrorOf, type StateTopic } from "./table/mirror.ts";
 import { openTable } from "./table/table.ts";
 import { watchTopicIds } from "./topic-ids.ts";
+import { ensureTopic, SETUP_RETRY } from "./topic-setup.ts";
 import {
   deadLetterTopic,
   dedupeTopics,
-  ensureTopic,
   FORWARDED_BYTES_MAX,
   type InternalTopic,
   internalTopics,
-  SETUP_RETRY,
   topicNames,
 } from "./topics.ts";
 
@@ -234,11 +232,11 @@ async function reach(cluster: Cluster, topic: string, policy = CONNECT_RETRY): P
       .send(seed, "Metadata", { topics: [topic] })
       .then(existingIn)
       .catch((error: unknown) => {
-        if (error instanceof SecurityMismatch)
+        if (error instanceof BrokerMismatch)
           throw new SketchdError("bad_config", `Can't connect to Kafka at ${error.message}`);
         if (!(error instanceof KafkaError)) throw error;
-        // A denial still shows that the broker is reachable. `requireAcls` lists all missing ACLs later.
-        if (error.isDenied) return;
+        // Any other error still shows that the broker is reachable. `requireAcls` lists all missing ACLs later.
+        if (!error.isInvalid) return;
         const problem = `Kafka refuses topic ${topic} (${error.type})`;
         throw new SketchdError("bad_config", `${problem}; check kafka.prefix`);
       });

@@ -5,8 +5,8 @@ import { type Acl, toConsume, toRead, toReplicate, toUse } from "./acls.ts";
 import { GROUPS } from "./group/names.ts";
 import type { ClusterLocation, KafkaSettings } from "./settings.ts";
 import { shellLine } from "./shell.ts";
+import { creationCommand } from "./topic-creation.ts";
 import {
-  creationArguments,
   deadLetterTopic,
   dedupeTopics,
   type InternalTopic,
@@ -55,9 +55,13 @@ export function planKafka(settings: KafkaSettings, jobs: Jobs): string {
     ...(settings.replicationFactor
       ? []
       : [`# With fewer than ${REPLICAS_DEFAULT} brokers, set kafka.replicationFactor.`]),
-    ...topics.map((topic) =>
-      shellLine(["kafka-topics.sh", ...admin, ...creationArguments(topic, replicationFactor)]),
-    ),
+    ...(topics.some(({ isOutput }) => isOutput)
+      ? [
+          "# The command after || is for Kafka before 3.6, where a setting has another name.",
+          "# If the cluster caps max.message.bytes, lower it to the cap.",
+        ]
+      : []),
+    ...topics.map((topic) => creationCommand(topic, replicationFactor, admin)),
     "",
     "# ACLs",
     ...aclCommands(acls, admin, principalOf(settings)),

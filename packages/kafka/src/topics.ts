@@ -1,18 +1,10 @@
-import { SketchdError } from "@sketchd/core";
-import { Client } from "./client/client.ts";
-import type { Cluster } from "./client/cluster.ts";
-import { REPLICATION_TIMEOUT_MS } from "./client/codecs.ts";
-import { errorFor, ERRORS } from "./client/errors.ts";
-import type { KafkaSettings } from "./settings.ts";
-import { shellLine } from "./shell.ts";
+// The topics that sketchd writes, and the settings that each should have.
 
 const DAY_MS = 24 * 3_600_000;
 const MiB = 1024 * 1024;
 /** The largest record that passes through dedupe or to a dead-letter topic. Brokers take requests of up to 100 MiB. */
 export const FORWARDED_BYTES_MAX = 64 * MiB;
 export const REPLICAS_DEFAULT = 3;
-export const SETUP_RETRY = { withinMs: 20_000 };
-const TOPIC_RESOURCE = 2;
 
 export type TopicConfig = Readonly<Record<string, string>>;
 
@@ -31,8 +23,10 @@ export interface InternalTopic {
   readonly operations: readonly Operation[];
   /** Settings that are verified at every start, because other values lose data or give wrong answers. */
   readonly required: TopicConfig;
-  /** Settings for a new topic, which an operator may change later. */
+  /** Settings for a new topic, which an operator may change later, and which a cluster may refuse. */
   readonly initial: TopicConfig;
+  /** Set if whole events pass through the topic. It says what becomes of one that is over the topic's size limit. */
+  readonly ifOversize?: string;
 }
 
 /** Output topics get this too: their records keep old timestamps, so default retention would delete them at once. */
@@ -44,8 +38,12 @@ const SMALL_SEGMENTS = { "segment.bytes": String(128 * MiB), "segment.ms": Strin
 
 /** For topics that whole events pass through. */
 const LARGE_RECORDS = { "max.message.bytes": String(FORWARDED_BYTES_MAX + MiB) };
-const ANY_TIMESTAMP = { "message.timestamp.after.max.ms": String(2n ** 63n - 1n) };
-const OUTPUT_SETTINGS = { ...LARGE_RECORDS, ...ANY_TIMESTAMP, ...NO_RETENTION };
+/** The limit on future timestamps, which is an hour by default since Kafka 4. It has `oldName` before Kafka 3.6. */
+export const ANY_TIMESTAMP = {
+  name: "message.timestamp.after.max.ms",
+  oldName: "message.timestamp.difference.max.ms",
+};
+const OUTPUT_SETTINGS = { ...LARGE_RECORDS, [ANY_TIMESTAMP.name]: String(2n ** 63n - 1n), ...NO_RETENTION };
 const CREATE_TIME = { "message.timestamp.type": "CreateTime" };
 
 export function topicNames(prefix: string): Record<TopicRole, string> {
@@ -99,6 +97,7 @@ export function dedupeTopics(
       operations: ["Read", "Write", "Delete"],
       required: LOG_SETTINGS,
       initial: { ...SMALL_SEGMENTS, ...LARGE_RECORDS },
+      ifOversize: "an event near or over that size holds up its source partition",
     },
     // Every id leaves a tombstone, so tombstones are kept for less time than in the mergers' state topic.
     state: stateTopic(`${stem}-state`, partitions, DAY_MS),
@@ -109,6 +108,7 @@ export function dedupeTopics(
       operations: ["Write"],
       required: CREATE_TIME,
       initial: OUTPUT_SETTINGS,
+      ifOversize: "a larger event holds up its shard",
     },
   };
 }
@@ -117,98 +117,6 @@ export function dedupeTopics(
 export function deadLetterTopic(name: string, partitions: number): InternalTopic {
   const initial = { ...OUTPUT_SETTINGS, ...CREATE_TIME };
   const required = { "cleanup.policy": "delete" };
-  return { name, partitions, isOutput: true, operations: ["Write"], required, initial };
-}
-
-/** Creates a missing topic, and verifies it either way, since another process may have won the race. Returns its id. */
-export function ensureTopic(
-  cluster: Cluster,
-  topic: InternalTopic,
-  { replicationFactor, createTopics = true }: Pick<KafkaSettings, "replicationFactor" | "createTopics"> = {},
-): Promise<string> {
-  const client = new Client(cluster, topic.name);
-  const attempt = async (): Promise<string> => {
-    const { brokers, topic: found } = await client.metadata();
-    const replicas = replicationFactor ?? Math.min(REPLICAS_DEFAULT, brokers.length);
-    if (!found && !createTopics) refuseMissing(topic, replicas);
-    if (!found) await create(client, topic, replicas);
-    const { id, leaders } = await client.describe();
-    verify(topic, leaders.length, await settingsOf(client));
-    return id;
-  };
-  return client.retry(`set up topic ${topic.name}`, attempt, SETUP_RETRY).finally(() => client.close());
-}
-
-export async function settingsOf(client: Client): Promise<TopicConfig> {
-  const { resources } = await client.send(client.cluster.metadataBroker, "DescribeConfigs", {
-    resources: [{ type: TOPIC_RESOURCE, name: client.topic }],
-  });
-  return Object.fromEntries(resources[0].configEntries.map((entry) => [entry.configName, entry.configValue]));
-}
-
-/** The arguments with which kafka-topics.sh creates the topic. */
-export function creationArguments(topic: InternalTopic, replicationFactor: number): (string | number)[] {
-  const settings = Object.entries(newSettings(topic, replicationFactor));
-  return [
-    ...["--create", "--if-not-exists", "--topic", topic.name],
-    ...["--partitions", topic.partitions, "--replication-factor", replicationFactor],
-    ...settings.flatMap(([name, value]) => ["--config", `${name}=${value}`]),
-  ];
-}
-
-function refuseMissing(topic: InternalTopic, replicas: number): never {
-  const command = `kafka-topics.sh --bootstrap-server BROKER ${shellLine(creationArguments(topic, replicas))}`;
-  const problem = `Topic ${topic.name} does not exist, and kafka.createTopics is false`;
-  const fix = `"sketchd check --plan" prints the commands for all topics, and this one is ${command}`;
-  throw new SketchdError("bad_config", `${problem}; ${fix}`);
-}
-
-function newSettings(topic: InternalTopic, replicationFactor: number): TopicConfig {
-  return {
-    // With three replicas or more, losing one broker neither loses an acknowledged write nor stops writing.
-    "min.insync.replicas": replicationFactor >= 3 ? "2" : "1",
-    "unclean.leader.election.enable": "false",
-    "compression.type": "producer",
-    "max.message.bytes": String(MiB),
-    ...topic.initial,
-    ...topic.required,
-  };
-}
-
-async function create(client: Client, topic: InternalTopic, replicationFactor: number): Promise<void> {
-  const settings = newSettings(topic, replicationFactor);
-  const configEntries = Object.entries(settings).map(([name, value]) => ({ name, value }));
-  const { topicErrors } = await client.send(client.cluster.metadataBroker, "CreateTopics", {
-    timeout: REPLICATION_TIMEOUT_MS,
-    topics: [{ topic: topic.name, numPartitions: topic.partitions, replicationFactor, configEntries }],
-  });
-  const [{ errorCode, errorMessage }] = topicErrors;
-  if (errorCode === ERRORS.TOPIC_ALREADY_EXISTS) return;
-  const error = errorCode === 0 ? undefined : errorFor(errorCode);
-  if (error?.isDenied) {
-    const fix = `"sketchd check --plan" prints the commands that create it, or add the ACL`;
-    throw new SketchdError("bad_config", `Kafka denies Create on topic ${topic.name}. ${fix}`);
-  }
-  if (error?.isInvalid) {
-    const asked = `${topic.partitions} partitions and kafka.replicationFactor ${replicationFactor}`;
-    const problem = `Kafka won't create topic ${topic.name} with ${asked}: ${errorMessage}`;
-    throw new SketchdError("bad_config", problem);
-  }
-  if (error) throw error;
-  client.cluster.log.info({ partitions: topic.partitions, replicationFactor }, `Created topic ${topic.name}`);
-}
-
-function verify(topic: InternalTopic, found: number, settings: TopicConfig): void {
-  const { name, partitions, isOutput, required } = topic;
-  if (found !== partitions && !isOutput) {
-    const fix = name.endsWith("-deltas") ? `set kafka.shards to ${found}, or start` : "start";
-    const problem = `Topic ${name} has ${found} partitions and needs ${partitions}`;
-    throw new SketchdError("bad_config", `${problem}; ${fix} afresh under another kafka.prefix`);
-  }
-  const wrong = Object.keys(required).filter((setting) => settings[setting] !== required[setting]);
-  if (wrong.length === 0) return;
-  const list = (values: TopicConfig): string =>
-    wrong.map((setting) => `${setting}=${values[setting]}`).join(",");
-  const fix = `kafka-configs.sh --bootstrap-server BROKER --alter --topic ${name} --add-config ${list(required)}`;
-  throw new SketchdError("bad_config", `Topic ${name} has ${list(settings)}; fix it with ${fix}`);
+  const ifOversize = "the dead letter of a larger event has only its origin";
+  return { name, partitions, isOutput: true, operations: ["Write"], required, initial, ifOversize };
 }

@@ -7,7 +7,7 @@ import { statSync } from "node:fs";
 const LONG = [
   /faults\/faults\./,
   /faults\/dedupe\/dedupe\./,
-  /\/test\/(kafka|deploy|support)\//,
+  /\/test\/(kafka|versions|deploy|support)\//,
   /\/e2e\/(?!(losses|changes|regions-changes|pipeline|dedupe)\.)/,
   /\/e2e\//,
 ];

@@ -5,8 +5,15 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { freePort, tempDir } from "../scratch.ts";
 import { type ServerProcess, spawnServer } from "../server-process.ts";
-import { kafkaClassArchive, kafkaClasspath } from "./jars.ts";
-import { type LinkPorts, type NodePorts, nodeSettings, type Settings } from "./settings.ts";
+import { brokerClasspath, kafkaClassArchive, kafkaClasspath, withTopicPolicy } from "./jars.ts";
+import {
+  type LinkPorts,
+  type NodePorts,
+  nodeSettings,
+  type Settings,
+  zooKeeperSettings,
+} from "./settings.ts";
+import { spawnZooKeeper } from "./zookeeper.ts";
 
 const QUICK_START = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"];
 const JVM_FLAGS = [
@@ -14,10 +21,17 @@ const JVM_FLAGS = [
   "-Dorg.slf4j.simpleLogger.showDateTime=true",
   "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
   "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
+  "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaServer=info",
 ];
 
 interface ClusterOptions {
   readonly brokers?: number;
+  /** A release on Maven Central, such as "3.5.2". By default, the one in pom.xml. */
+  readonly version?: string;
+  /** Uses ZooKeeper instead of KRaft, which needs a version before 4. */
+  readonly zooKeeper?: boolean;
+  /** Enforces the rules in TopicPolicy.java. */
+  readonly topicPolicy?: boolean;
   /** Each node's port for clients. Free ports by default. */
   readonly ports?: readonly number[];
   /** The port that each node advertises, if a proxy stands in front of it. */
@@ -55,7 +69,7 @@ interface KafkaNode {
   restart(): Promise<void>;
 }
 
-interface KafkaCluster {
+export interface KafkaCluster {
   /** The advertised addresses. */
   readonly brokers: string[];
   readonly nodes: readonly KafkaNode[];
@@ -68,17 +82,30 @@ export async function startKafka(options: ClusterOptions = {}): Promise<KafkaClu
   const directory = tempDir();
   const clusterId = randomBytes(16).toString("base64url");
   const levels = (options.debug ?? []).map((logger) => `-Dorg.slf4j.simpleLogger.log.${logger}=debug`);
-  const java = [...(options.jvm ?? quickStart()), ...JVM_FLAGS, ...levels, "-cp", kafkaClasspath()];
+  const jars = options.version ? brokerClasspath(options.version) : kafkaClasspath();
+  const jvm = options.jvm ?? (options.version ? QUICK_START : quickStart());
+  const java = [...jvm, ...JVM_FLAGS, ...levels, "-cp", options.topicPolicy ? withTopicPolicy(jars) : jars];
+  const zooKeeperPort = options.zooKeeper ? await freePort() : undefined;
+  const zooKeeper = zooKeeperPort ? spawnZooKeeper(java, directory, zooKeeperPort) : undefined;
 
   async function formatNode({ client, internal }: NodePorts, at: number): Promise<KafkaNode> {
     const id = at + 1;
     const home = join(directory, `node-${id}`);
-    const settings = { ...nodeSettings(id, ports), "log.dirs": home, ...options.settings };
+    const kraft = nodeSettings(id, ports);
+    const settings = {
+      ...kraft,
+      ...(zooKeeperPort && zooKeeperSettings(kraft, zooKeeperPort)),
+      ...(options.topicPolicy && { "create.topic.policy.class.name": "TopicPolicy" }),
+      "log.dirs": home,
+      ...options.settings,
+    };
     const properties = `${home}.properties`;
-    const lines = Object.entries(settings).map(([name, value]) => `${name}=${value}\n`);
+    const lines = Object.entries(settings).map(([name, value]) =>
+      value === undefined ? "" : `${name}=${value}\n`,
+    );
     writeFileSync(properties, lines.join(""));
     const format = ["kafka.tools.StorageTool", "format", `--cluster-id=${clusterId}`, "-c", properties];
-    await promisify(execFile)("java", [...java, ...format, ...(options.formatWith ?? [])]);
+    if (!zooKeeper) await promisify(execFile)("java", [...java, ...format, ...(options.formatWith ?? [])]);
 
     let server: ServerProcess | undefined;
     return {
@@ -95,7 +122,7 @@ export async function startKafka(options: ClusterOptions = {}): Promise<KafkaClu
         server = spawnServer(
           ["java", ...java, "kafka.Kafka", properties],
           `${home}.log`,
-          "Kafka Server started",
+          zooKeeper ? `[KafkaServer id=${id}] started` : "Kafka Server started",
         );
         await server.ready;
       },
@@ -104,13 +131,13 @@ export async function startKafka(options: ClusterOptions = {}): Promise<KafkaClu
 
   let nodes: KafkaNode[] = [];
   async function stop() {
-    await Promise.all(nodes.map((node) => node.kill()));
+    await Promise.all([zooKeeper?.kill(), ...nodes.map((node) => node.kill())]);
     rmSync(directory, { recursive: true, force: true });
   }
 
   try {
     nodes = await Promise.all(ports.map(formatNode));
-    await Promise.all(nodes.map((node) => node.restart()));
+    await Promise.all([zooKeeper?.ready, ...nodes.map((node) => node.restart())]);
   } catch (error) {
     await stop();
     throw error;

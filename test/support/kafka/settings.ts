@@ -59,3 +59,16 @@ export function nodeSettings(id: number, cluster: readonly NodePorts[], clientHo
     "log.cleaner.dedupe.buffer.size": 16 * 1024 * 1024,
   };
 }
+
+/** What makes a node a broker of a ZooKeeper cluster instead. Settings that are undefined are left out. */
+export function zooKeeperSettings(kraft: Settings, port: number): Partial<Settings> {
+  return {
+    "process.roles": undefined,
+    "controller.quorum.voters": undefined,
+    "controller.listener.names": undefined,
+    listeners: String(kraft.listeners).replace(/,CONTROLLER:[^,]+/, ""),
+    "zookeeper.connect": `127.0.0.1:${port}`,
+    // ZooKeeper starts at the same time as the brokers.
+    "zookeeper.connection.timeout.ms": 100_000,
+  };
+}

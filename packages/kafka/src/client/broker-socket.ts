@@ -4,8 +4,9 @@
 //   response   correlation id | body
 import type { Socket } from "node:net";
 import { onAbort } from "@sketchd/async";
+import { BrokerMismatch } from "./errors.ts";
 import type { Address } from "./messages.ts";
-import { type Security, SecurityMismatch } from "./security.ts";
+import type { Security } from "./security.ts";
 
 const CONNECT_TIMEOUT_MS = 3000;
 const CLIENT_ID = "sketchd";
@@ -33,7 +34,7 @@ export class BrokerSocket {
   #connecting!: Waiter<void>;
   #correlationId = 0;
   #failure: Error | undefined;
-  #hasAnswered = false;
+  #responses = 0;
   readonly #size = Buffer.alloc(4);
   /** The buffer that is being read into: either `#size` or a response. */
   #filling = this.#size;
@@ -83,7 +84,7 @@ export class BrokerSocket {
 
   /** Rejects all pending requests. Returns the socket's failure, which is the first reason that it was closed with. */
   close(reason: Error): Error {
-    const Failure = reason instanceof SecurityMismatch ? SecurityMismatch : Error;
+    const Failure = reason instanceof BrokerMismatch ? BrokerMismatch : Error;
     this.#failure ??= new Failure(`${this.#name}: ${reason.message}`);
     this.#socket.destroy();
     for (const waiter of [this.#connecting, ...this.#inFlight.values()]) waiter.reject(this.#failure);
@@ -107,15 +108,18 @@ export class BrokerSocket {
 
   #beginResponse(): void {
     const size = this.#size.readUInt32BE();
-    const mismatch = this.#hasAnswered ? undefined : this.#security.checkFirstBytes(this.#size);
-    this.#hasAnswered = true;
+    const mismatch = this.#responses++ > 0 ? undefined : this.#security.checkFirstBytes(this.#size);
     if (mismatch) this.close(mismatch);
     else if (size < 4 || size > RESPONSE_BYTES_MAX) this.close(new Error("its answer is not Kafka's"));
     else this.#filling = Buffer.allocUnsafeSlow(size);
   }
 
   #ended(error?: NodeJS.ErrnoException): void {
-    const explained = this.#hasAnswered ? undefined : this.#security.explain(this.#socket, error);
+    const { sasl, section } = this.#security;
+    // The first request is ApiVersions, which a broker answers even on a port that needs a login.
+    if (this.#responses === 1 && !sasl)
+      this.close(new Error(`it hung up without answering; if the port needs SASL, set ${section}.sasl`));
+    const explained = this.#responses > 0 ? undefined : this.#security.explain(this.#socket, error);
     // A host with several addresses fails with a code and no message.
     this.close(explained ?? new Error(error ? (error.code ?? error.message) : "Closed connection"));
   }

@@ -2,10 +2,9 @@ import { setMaxListeners } from "node:events";
 import { onAbort, retry, singleFlight, sleep } from "@sketchd/async";
 import { SketchdError } from "@sketchd/core";
 import { type Cluster, nameOf } from "./cluster.ts";
-import { check, ERRORS, KafkaError, kafkaErrorOf, reasonOf } from "./errors.ts";
+import { BrokerMismatch, check, ERRORS, KafkaError, kafkaErrorOf, reasonOf } from "./errors.ts";
 import { Connection } from "./kafkajs.ts";
 import type { Address, Api, Broker, Metadata, RequestOf, ResponseOf, Topic } from "./messages.ts";
-import { SecurityMismatch } from "./security.ts";
 import { describeThrottle } from "./throttles.ts";
 
 export const REQUEST_TIMEOUT_MS = 5000;
@@ -194,5 +193,5 @@ export class Client {
 
 /** Whether the failure will last until someone changes a setting or an ACL. */
 function needsOperator(error: unknown): boolean {
-  return error instanceof SecurityMismatch || kafkaErrorOf(error)?.isDenied === true;
+  return error instanceof BrokerMismatch || kafkaErrorOf(error)?.isDenied === true;
 }

@@ -103,9 +103,11 @@ function decodeMetadata(bytes: Buffer): Metadata {
     decoder.readUVarIntString(); // rack
     return broker;
   });
+  // With ZooKeeper, a broker that has just started answers before it has any metadata, as if no topic existed.
+  if (brokers.length === 0) throw new Error("it has no metadata yet");
   const addresses = new Map(brokers.map(({ id, ...address }) => [id, address]));
   decoder.readUVarIntString(); // cluster id
-  decoder.forward(4); // controller id
+  const controller = addresses.get(decoder.readInt32());
 
   const topics = readStructures(decoder, (): ListedTopic => {
     const errorCode = decoder.readInt16();
@@ -123,7 +125,7 @@ function decodeMetadata(bytes: Buffer): Metadata {
     });
     return { name, id, errorCode, isInternal, leaders, epochs, operations: decoder.readInt32() };
   });
-  return { brokers, topics };
+  return { brokers, controller, topics };
 }
 
 function encodeFetch({

@@ -44,10 +44,16 @@ export const ERRORS = {
   REBALANCE_IN_PROGRESS: 27,
   UNSUPPORTED_SASL_MECHANISM: 33,
   ILLEGAL_SASL_STATE: 34,
+  UNSUPPORTED_VERSION: 35,
   TOPIC_ALREADY_EXISTS: 36,
+  INVALID_CONFIG: INVALID.INVALID_CONFIG,
+  POLICY_VIOLATION: INVALID.POLICY_VIOLATION,
   SASL_AUTHENTICATION_FAILED: 58,
   MEMBER_ID_REQUIRED: 79,
 };
+
+/** A broker that this process can't use as it is. That fails a start; a running process retries until it is fixed. */
+export class BrokerMismatch extends Error {}
 
 /** An error code in a broker's response. Any other failure leaves the outcome of the request unknown. */
 export class KafkaError extends Error {

@@ -7,10 +7,11 @@ import assignerProtocol from "kafkajs/src/consumer/assignerProtocol.js";
 import protocol, { type Exchange } from "kafkajs/src/protocol/requests/index.js";
 import { BrokerSocket } from "./broker-socket.ts";
 import { encodeProduce, fetch, listOffsets, metadata, offsetForLeaderEpoch } from "./codecs.ts";
-import { KafkaError } from "./errors.ts";
+import { BrokerMismatch, ERRORS, KafkaError } from "./errors.ts";
 import { logIn } from "./login.ts";
-import type { Address, Api, RequestOf, ResponseOf } from "./messages.ts";
-import { type Security, SecurityMismatch } from "./security.ts";
+import type { Address, Api, RequestOf, ResponseOf, VersionRange } from "./messages.ts";
+import type { Security } from "./security.ts";
+import { tooOld, versionMismatch } from "./versions.ts";
 
 export const { MemberAssignment, MemberMetadata } = assignerProtocol;
 
@@ -29,6 +30,8 @@ export class Connection {
   readonly #ready: Promise<unknown>;
   /** The timeouts of the requests in flight. Any received byte restarts them, so a large fetch survives a slow link. */
   readonly #timers = new Set<NodeJS.Timeout>();
+  /** Undefined until the broker has answered ApiVersions. */
+  #versions: readonly VersionRange[] | undefined;
   #usableUntil = Infinity;
   /** A broker that throttles a connection reads nothing from it until then. */
   #mutedUntil = -Infinity;
@@ -41,9 +44,10 @@ export class Connection {
       this.#timers.forEach((timer) => timer.refresh()),
     );
     this.#ready = this.#socket.connected.then(async () => {
+      this.#versions = await this.#askVersions();
       const login = { address, security, log, signal, exchange: this.#exchange.bind(this) };
       this.#usableUntil = await logIn(login).catch((error: unknown) => {
-        throw error instanceof SecurityMismatch ? this.#socket.close(error) : error;
+        throw error instanceof BrokerMismatch ? this.#socket.close(error) : error;
       });
     });
   }
@@ -68,7 +72,7 @@ export class Connection {
       return await this.#exchange(api, request);
     } catch (error) {
       if (isProtocolError(error)) throw new KafkaError(error);
-      throw this.#socket.close(new Error(messageOf(error)));
+      throw this.#socket.close(error instanceof BrokerMismatch ? error : new Error(messageOf(error)));
     } finally {
       clearTimeout(timer);
       this.#timers.delete(timer);
@@ -82,8 +86,21 @@ export class Connection {
     if (this.#timers.size === 0) this.#socket.close(new Error("the connection was replaced"));
   }
 
+  async #askVersions(): Promise<VersionRange[]> {
+    try {
+      return (await this.#exchange("ApiVersions", {})).apiVersions;
+    } catch (error) {
+      const isOld = isProtocolError(error) && error.code === ERRORS.UNSUPPORTED_VERSION;
+      throw this.#socket.close(
+        isOld ? tooOld("it lacks version 2 of the ApiVersions API") : new Error(messageOf(error)),
+      );
+    }
+  }
+
   async #exchange<Name extends Api>(api: Name, fields: RequestOf<Name>): Promise<ResponseOf<Name>> {
     const { request, response } = EXCHANGES[api](fields);
+    const mismatch = this.#versions && versionMismatch(this.#versions, api, request);
+    if (mismatch) throw mismatch;
     const encoded = await request.encode();
     const body = Array.isArray(encoded) ? encoded : [encoded.buffer];
     const bytes = await this.#socket.exchange(request.apiKey, request.apiVersion, body);
@@ -106,8 +123,9 @@ type ExchangeFor<Request> = (request: Request) => Exchange;
 
 const unchecked = (decoded: unknown): unknown => decoded;
 
-/** Kafka 4 accepts all these versions, so none is negotiated. */
+/** Every Kafka from 3.1 to 4.4 takes these versions, so each request has only one. */
 const EXCHANGES: { [Name in Api]: ExchangeFor<RequestOf<Name>> } = {
+  ApiVersions: kafkajsCodec("ApiVersions", 2),
   SaslHandshake: kafkajsCodec("SaslHandshake", 1, { parse: unchecked }),
   SaslAuthenticate: kafkajsCodec("SaslAuthenticate", 1, { parse: unchecked }),
   Metadata: metadata,

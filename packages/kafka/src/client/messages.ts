@@ -1,5 +1,6 @@
 /** The requests that sketchd sends, and their responses. kafkajs represents 64-bit numbers as strings. */
 export interface Messages {
+  ApiVersions: Message<object, { apiVersions: VersionRange[] }>;
   SaslHandshake: Message<{ mechanism: string }, { errorCode: number; enabledMechanisms: string[] }>;
   SaslAuthenticate: Message<
     { authBytes: Buffer },
@@ -74,7 +75,7 @@ export interface Messages {
   EndTxn: Message<Producer & { transactionResult: boolean }, unknown>;
 
   CreateTopics: Message<
-    { timeout: number; topics: [NewTopic] },
+    { timeout: number; validateOnly: boolean; topics: [NewTopic] },
     { topicErrors: [{ errorCode: number; errorMessage: string | null }] }
   >;
   DescribeConfigs: Message<
@@ -94,6 +95,12 @@ interface Message<Request, Response> {
 
 interface Topics<Fields> {
   topics: { topic: string; partitions: ({ partition: number } & Fields)[] }[];
+}
+
+export interface VersionRange {
+  readonly apiKey: number;
+  readonly minVersion: number;
+  readonly maxVersion: number;
 }
 
 export interface FetchRequest {
@@ -137,6 +144,8 @@ export interface Broker extends Address {
 
 export interface Metadata {
   readonly brokers: readonly Broker[];
+  /** With KRaft it is any broker, which forwards to the controller. There may be none for a while. */
+  readonly controller: Address | undefined;
   readonly topics: readonly ListedTopic[];
 }
 

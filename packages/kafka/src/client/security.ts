@@ -2,6 +2,7 @@
 import { connect, isIP, type OnReadOpts, type Socket } from "node:net";
 import { connect as connectTls, createSecureContext, type SecureContext, TLSSocket } from "node:tls";
 import { messageOf } from "@sketchd/core";
+import { BrokerMismatch } from "./errors.ts";
 import type { Address } from "./messages.ts";
 
 export interface Sasl {
@@ -16,8 +17,8 @@ export interface SecuritySettings {
   readonly sasl?: Sasl | undefined;
 }
 
-/** The security settings don't match the broker's. That fails a start; a running process retries until it is fixed. */
-export class SecurityMismatch extends Error {}
+/** The security settings don't match the broker's. */
+export class SecurityMismatch extends BrokerMismatch {}
 
 const TLS_ALERT = Buffer.from([0x15, 0x03]);
 const HANG_UPS = ["ECONNRESET", "EPIPE"];

@@ -15,7 +15,7 @@ import type { Client } from "../client/client.ts";
 import { END, offsetAt, START } from "../client/offsets.ts";
 import { findDiscontinuity } from "../positions.ts";
 import { requireSameTopic } from "../topic-ids.ts";
-import { settingsOf } from "../topics.ts";
+import { settingsOf } from "../topic-settings.ts";
 import { readChangelog, type TablePositions } from "./changelog.ts";
 
 /** This key sorts before every row, so a `clear` that a crash interrupts has already removed it. */

@@ -4,7 +4,8 @@ import type { Topic } from "../client/messages.ts";
 import { BATCH_BYTES, unsealedBatches } from "../records/encode.ts";
 import { AT } from "../records/layout.ts";
 import { keptAgeMaxMs } from "../retention.ts";
-import { settingsOf, type TopicConfig } from "../topics.ts";
+import { alterCommand, describeOversize, settingsOf, sizeLimitOf } from "../topic-settings.ts";
+import type { TopicConfig } from "../topics.ts";
 import type { PartitionWrite } from "./producer.ts";
 
 /** The topic's settings are cached only briefly, since an operator may shorten its retention while a stage runs. */
@@ -20,7 +21,7 @@ export class Output {
     this.#client = client;
   }
 
-  /** Groups records by partition. Throws `unavailable` if the topic's retention would soon delete one. */
+  /** Groups records by partition. Throws `unavailable` if one is too large, or would soon be deleted as too old. */
   async partition(output: LazyList<OutputRecord>): Promise<PartitionWrite[]> {
     const client = this.#client;
     const { leaders } = await client.retry(
@@ -28,7 +29,8 @@ export class Output {
       () => this.#lookUp(),
       SHORT_RETRY,
     );
-    const batchBytes = Math.min(Number(this.#settings["max.message.bytes"]) - AT.records, BATCH_BYTES);
+    const limit = sizeLimitOf(this.#settings);
+    const batchBytes = Math.min(limit.bytes - AT.records, BATCH_BYTES);
     const earliest = Date.now() - keptAgeMaxMs(this.#settings);
     const byPartition: OutputRecord[][] = [];
     for (const record of output) {
@@ -37,11 +39,12 @@ export class Output {
       (byPartition[record.partitionHash % leaders.length] ??= []).push(record);
     }
     // Encoding eagerly lets the records be collected before anything is awaited.
-    return byPartition.flatMap((records, partition) => ({
-      client,
-      partition,
-      batches: [...unsealedBatches(records, batchBytes)],
-    }));
+    return byPartition.flatMap((records, partition) => {
+      const batches = [...unsealedBatches(records, batchBytes)];
+      const oversize = batches.find(({ bytes }) => bytes.length > limit.bytes)?.bytes.length;
+      if (oversize) throw new SketchdError("unavailable", describeOversize(client.topic, limit, oversize));
+      return { client, partition, batches };
+    });
   }
 
   async #lookUp(): Promise<Topic> {
@@ -55,7 +58,7 @@ export class Output {
     const { topic } = this.#client;
     const retention = formatDuration(Number(this.#settings["retention.ms"]));
     const problem = `Topic ${topic} keeps records for ${retention}, and the next event is so old that it would soon be deleted`;
-    const fix = `kafka-configs.sh --bootstrap-server BROKER --alter --topic ${topic} --add-config retention.ms=-1`;
+    const fix = alterCommand(topic, "retention.ms=-1");
     throw new SketchdError("unavailable", `${problem}; raise its retention, as with ${fix}`);
   }
 }

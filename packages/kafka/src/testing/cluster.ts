@@ -1,6 +1,7 @@
 import { sharedKafka, uniqueName } from "@sketchd/test/support";
 import { Cluster } from "../client/cluster.ts";
-import { ensureTopic, internalTopics } from "../topics.ts";
+import { ensureTopic } from "../topic-setup.ts";
+import { internalTopics } from "../topics.ts";
 
 /** The shared broker, with a new log topic of one partition. */
 export async function clusterWithTopic() {
