@@ -54,8 +54,9 @@ describeWith(["kafka", "java"], "Kafka 3.5 with ZooKeeper, two brokers and a top
 
   test("topics are created through either broker, though only one is the controller", async () => {
     for (const broker of cluster.brokers) {
-      const { info, warn } = await setUp({ brokers: [broker] }, uniqueName("dead"));
-      expect([info, warn]).toEqual([Array(4).fill(expect.stringMatching(/^Created topic/)), []]);
+      const dead = uniqueName("dead");
+      expect((await setUp({ brokers: [broker] }, dead)).warn).toEqual([]);
+      expect(await settingsOf(dead)).toMatchObject({ "max.message.bytes": `${65 * MiB}`, ...ANY_TIMESTAMP });
     }
   });
 
@@ -90,7 +91,7 @@ describeWith(["kafka", "java"], "Kafka 3.5 with ZooKeeper, two brokers and a top
 
   test("dedupe and dead letters work under a cap of 8 MiB, and a larger event waits with the reason", () =>
     withScope(async (scope) => {
-      const [topic, prefix] = [await topics.create(1), uniqueName("capped")];
+      const [topic, prefix] = [await topics.create(1, 2), uniqueName("capped")];
       const [routed, output, deadLetter] = ["dedupe-clicks-routed", "out", "dead"].map(
         (name) => `${prefix}-${name}`,
       );

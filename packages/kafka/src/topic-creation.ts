@@ -51,21 +51,19 @@ export async function createTopic(client: Client, topic: InternalTopic, replicas
     return outcomeOf(topic, replicas, topicErrors[0]);
   };
 
+  const { log } = client.cluster;
   const wanted = wantedSettings(topic, replicas);
-  let settings = wanted;
   let { isNew, refusal } = await ask(wanted);
   if (refusal !== undefined) {
-    settings = await negotiate(topic, replicas, async (tried) => (await ask(tried, true)).refusal);
+    const settings = await negotiate(topic, replicas, async (tried) => (await ask(tried, true)).refusal);
+    // This is logged first, since a request that times out may still create the topic.
+    const changes = changesIn(settings, wanted).join("; ");
+    if (changes) log.warn({}, `Kafka refuses settings of topic ${topic.name}: ${changes}`);
     ({ isNew, refusal } = await ask(settings));
   }
   if (refusal !== undefined) throw wontCreate(topic, replicas, refusal);
-  if (!isNew) return;
-
-  const { log } = client.cluster;
-  log.info({ partitions: topic.partitions, replicationFactor: replicas }, `Created topic ${topic.name}`);
-  const changes = changesIn(settings, wanted);
-  if (changes.length > 0)
-    log.warn({}, `Kafka refuses settings of topic ${topic.name}: ${changes.join("; ")}`);
+  if (isNew)
+    log.info({ partitions: topic.partitions, replicationFactor: replicas }, `Created topic ${topic.name}`);
 }
 
 function wantedSettings(topic: InternalTopic, replicas: number): TopicConfig {
