@@ -168,6 +168,8 @@ export interface Topic {
 
 export interface Fetched {
   readonly aborted: readonly { readonly producerId: bigint; readonly firstOffset: number }[];
+  /** Set if another partition has records earlier in the response. */
+  readonly followsOthers?: boolean;
   /** Record batches as the broker stores them. The last may be cut short. */
   readonly bytes: Buffer;
 }

@@ -30,8 +30,6 @@ export interface Demand {
 
 /** One partition's part of a response. */
 export interface Delivery extends FetchedPartition {
-  /** Only the first partition with records is sure to get a whole batch. */
-  readonly isFirst: boolean;
   /** Must be called once. Unless the reader `keeps` views of the bytes, they may be freed at once. */
   release(keeps: boolean): void;
 }
@@ -169,7 +167,7 @@ export class Fetcher {
             if (letGo) letGo(keeps);
             uncharge();
           };
-          waiter.settle({ ...fetched, isFirst: fetched === first, release });
+          waiter.settle({ ...fetched, followsOthers: fetched !== first, release });
         }
       }
     }

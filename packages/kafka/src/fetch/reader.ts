@@ -175,10 +175,9 @@ export class PartitionReader {
   }
 
   async #batchesOf(delivery: Delivery, offset: number): Promise<RawBatch[]> {
-    const { batches, damage, isCutShort } = splitBatches(delivery, offset, delivery.topicId);
+    const { batches, damage } = splitBatches(delivery, offset, delivery.topicId);
     const [first, last] = [batches[0], batches.at(-1)];
     if (!first && damage) this.#refuse(offset, damage);
-    if (!first && isCutShort && delivery.isFirst) this.#refuse(offset, "its length is wrong");
     if (this.#poison && first?.crc === this.#poison.crc) this.#refuse(offset, this.#poison.damage);
     // The batches before the damaged one are good, and the next fetch begins with the damaged one.
     if (damage) this.#report(last?.next ?? offset, damage);

@@ -13,8 +13,6 @@ interface SplitFetch {
   readonly batches: RawBatch[];
   /** What is wrong with the batch that follows `batches`, if anything. */
   readonly damage?: string;
-  /** Set if that batch is incomplete. A broker cuts a response off at its size limit. */
-  readonly isCutShort?: true;
 }
 
 const NO_RECORDS = { count: 0, records: new Uint8Array(0), codec: 0, crc: 0, discontinuity: undefined };
@@ -28,7 +26,11 @@ export function emptyBatch({ topicId, epoch, baseOffset, next }: Offsets): RawBa
 }
 
 /** Verifies the complete batches of a fetch from offset `from`, and empties markers and aborted transactions. */
-export function splitBatches({ bytes, aborted }: Fetched, from: number, topicId: string): SplitFetch {
+export function splitBatches(
+  { bytes, aborted, followsOthers }: Fetched,
+  from: number,
+  topicId: string,
+): SplitFetch {
   // The broker lists transactions in the order in which they ended.
   const upcoming = aborted.toSorted((a, b) => b.firstOffset - a.firstOffset);
   const aborting = new Set<bigint>();
@@ -36,7 +38,9 @@ export function splitBatches({ bytes, aborted }: Fetched, from: number, topicId:
 
   for (let at = 0; at + AT.leaderEpoch <= bytes.length;) {
     const size = AT.leaderEpoch + bytes.readUInt32BE(at + AT.length);
-    if (at + size > bytes.length) return { batches, isCutShort: true };
+    // The broker cuts the last batch off at the fetch's size, but never the first of the whole response.
+    if (at + size > bytes.length)
+      return at > 0 || followsOthers ? { batches } : { batches, damage: "its length is wrong" };
     const stored = bytes.subarray(at, (at += size));
     const damage = damageOf(stored);
     if (damage) return { batches, damage };

@@ -108,7 +108,7 @@ test.each([
   ["sources: { s: { topic: [a, 'b c'] } }", "must be a Kafka topic's name"],
   ["sources: { s: { topic: 'a.*' } }", "must be a Kafka topic's name"],
   ["sources: { s: { topic: { pattern: '*a' } } }", "sources.s.topic.pattern is not valid"],
-  ["sources: { s: { topic: { pattern: 'a.*' }, deadLetter: a-dead } }", "must be a topic beside"],
+  ["sources: { s: { topic: { pattern: 'a.*' }, deadLetter: a-dead } }", "rejects could go round"],
   ["sketches: { s: { source: x, type: hll, key: id } }", "sketches.s.source names no source"],
 ])("%j is refused in one line", (text, message) => {
   expect(() => parse(text)).toThrow(

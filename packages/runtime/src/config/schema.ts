@@ -39,11 +39,9 @@ const pattern = z
     try {
       new RegExp(context.value);
     } catch (error) {
-      context.issues.push({
-        code: "custom",
-        message: `is not valid: ${messageOf(error)}`,
-        input: context.value,
-      });
+      // With `continue`, the union of `topics` reports this issue and not its own.
+      const message = `is not valid: ${messageOf(error)}`;
+      context.issues.push({ code: "custom", message, input: context.value, continue: true });
     }
   });
 const topics = z.union([topic, z.array(topic).min(1), z.strictObject({ pattern })], {

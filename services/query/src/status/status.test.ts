@@ -8,8 +8,11 @@ const cursor = { position: positionAt(0, 70), tally: { ...emptyTally(), added: 6
 const gaps = [{ from: 100, to: 200, cause: "deleted", region: "", offsets: 6, noticedAt: 500 }];
 const shown = [{ from: "1970-01-01T00:00:00.100Z", to: "1970-01-01T00:00:00.200Z", cause: "deleted" }];
 const topic = {
-  bounds: async () => [{ partition: 0, start: 0, end: 100 }],
-  committed: async () => new Map([[0, encodeWorkerCommit(new Map([[sketch.id, cursor]]), "")]]),
+  bounds: async () => ({ partitions: [{ topic: "clicks", partition: 0, start: 0, end: 100 }] }),
+  committed: async () =>
+    new Map([
+      ["clicks/0", { partition: 0, metadata: encodeWorkerCommit(new Map([[sketch.id, cursor]]), "") }],
+    ]),
 };
 const shardStatus = async (shard) =>
   new pb.ShardStatus({
