@@ -165,7 +165,7 @@ describeWith(["kafka"], "on Kafka", () => {
       ]);
       expect(dropped.code).toBe(0);
       await until(() => checkpointsOf(merger) === 4, "each shard to delete it");
-      await expect(old.count("ids")).rejects.toThrow("has been dropped");
+      await expect(old.count("ids")).rejects.toThrow(/"status":404,"code":"not_found".*has been dropped/);
       await send(10, 20);
       await merger.stop();
       expect(await cellKeys(dataDir, ["mirror/0", "mirror/1"])).toEqual([]);

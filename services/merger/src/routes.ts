@@ -2,6 +2,7 @@ import {
   checkCells,
   decodeDelta,
   decodeVersioned,
+  hasCode,
   LIMITS,
   PROTOBUF_TYPE,
   SELECTIONS_MAX,
@@ -65,8 +66,14 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Merger }> = (server, 
       `${SHARDS_PATH}/:shard/${name}`,
       { config: { access: "cluster" } },
       async (request, reply) => {
-        const answer = await method(Number(request.params.shard), request.body ?? NOTHING);
-        return reply.type(PROTOBUF_TYPE).send(answer);
+        try {
+          const answer = await method(Number(request.params.shard), request.body ?? NOTHING);
+          return reply.type(PROTOBUF_TYPE).send(answer);
+        } catch (error) {
+          if (!hasCode(error, "not_found")) throw error;
+          // The sketch was dropped. A 404 would not say so, since any process that is no merger answers with one.
+          return reply.code(410).send({ code: error.code, detail: error.message });
+        }
       },
     );
   }

@@ -132,6 +132,8 @@ export class MergerClient {
       );
     }
     const problem = detail ?? `HTTP status ${statusCode}`;
+    // A merger says so of a dropped sketch. A 404 comes from a process that is no merger, and is retried.
+    if (statusCode === 410 && code === "not_found") throw new SketchdError(code, problem);
     // An internal error, or a proxy's error page, doesn't say whether the commands ran.
     if (method === "execute" && (code === undefined || code === "internal")) throw new Error(problem);
     throw new SketchdError(RELAYED_CODES.find((each) => each === code) ?? "unavailable", problem);

@@ -54,12 +54,12 @@ test("a slow call goes on while its merger answers others", async () => {
   expect(await clientOf(url).shards.select(3, selection)).toMatchObject({ asOf: 42 });
 });
 
-test("an error in the request is passed on, not retried", async () => {
-  const { shards, owners } = clientOf(await serve(refusing(400, "bad_request")));
-  await expect(shards.select(3, selection)).rejects.toMatchObject({
-    code: "bad_request",
-    message: "not today",
-  });
+test.each([
+  ["an error in the request", 400, "bad_request"],
+  ["a dropped sketch", 410, "not_found"],
+])("%s is passed on, not retried", async (_what, status, code) => {
+  const { shards, owners } = clientOf(await serve(refusing(status, code)));
+  await expect(shards.select(3, selection)).rejects.toMatchObject({ code, message: "not today" });
   expect(owners.lookups).toBe(1);
 });
 
