@@ -14,7 +14,7 @@ import {
   uniqueName,
   until,
 } from "../support/index.ts";
-import { framed, startRegistry } from "../support/registry.ts";
+import { framed, schemaHeader, startRegistry } from "../support/registry.ts";
 
 const PASSWORD = "open/sesame";
 const MAX_LONG = 9223372036854775807n;
@@ -73,15 +73,22 @@ const asProto = ({ id, ts, name, plan }) =>
 
 describeWith(["kafka"], "formats on Kafka", () => {
   const SAME = ["json", "framedJson", "avro", "protobuf", "protoFile", "csv"];
+  /** These sources wait for a schema until the last test, and hold up no other. */
+  const STALLED = ["rejecting", "skipping"];
   const output = uniqueName("unique");
-  let topics, registry, sources, server, api, avroId;
+  let topics, registry, sources, config, server, api, avroId, brokenId;
   const registerClick = () =>
     registry.register(CLICK, { references: [{ name: "shop.User", subject: "user", version: 1 }] });
   const send = (source, values) =>
     topics.send(
       sources[source].topic,
-      values.map((value) => ({ value })),
+      values.map((value) => (value?.headers ? value : { value })),
     );
+  async function othersCaughtUp() {
+    const now = Date.now();
+    const isFresh = ([name, { asOf }]) => STALLED.includes(name) || Date.parse(asOf) > now;
+    await until(async () => Object.entries((await api.status()).sketches).every(isFresh), "asOf to advance");
+  }
 
   beforeAll(async () => {
     [topics, registry] = await Promise.all([
@@ -106,6 +113,8 @@ describeWith(["kafka"], "formats on Kafka", () => {
       protoFile: { time: "ts", format: "protobuf", proto },
       text: { format: "text" },
       outage: byAvro,
+      rejecting: byAvro,
+      skipping: byAvro,
       copies: byAvro,
     };
     const withTopic = async ([name, source]) => [name, { ...source, topic: await topics.create(1) }];
@@ -119,7 +128,8 @@ describeWith(["kafka"], "formats on Kafka", () => {
     );
     sketches.text = { source: "text", type: "hll" };
     sketches.outage = { source: "outage", type: "bloom", key: "id", capacity: 100 };
-    const config = {
+    for (const source of STALLED) sketches[source] = { source, type: "bitmap", key: "id" };
+    config = {
       kafka: { ...sharedKafka(), prefix: uniqueName("sketchd"), shards: 2 },
       sources,
       sketches,
@@ -129,6 +139,9 @@ describeWith(["kafka"], "formats on Kafka", () => {
     // one.
     await topics.send(sources.outage.topic, [{ value: framed(998, Buffer.of(1)), timestamp: "1" }]);
     await send("outage", [framed(avroId, asAvro(EVENTS[0]))]);
+    brokenId = registry.register('"Nope"');
+    const mixed = [brokenId, avroId, brokenId, avroId].map((id, n) => framed(id, asAvro(EVENTS[n])));
+    await Promise.all(STALLED.map((source) => send(source, mixed)));
     server = await startSketchd("serve", { config });
     api = apiAt(server.url);
   });
@@ -136,20 +149,19 @@ describeWith(["kafka"], "formats on Kafka", () => {
 
   test("the same 10,000 events give the same bytes in every format", async () => {
     const protoId = registry.register(PROTO, { schemaType: "PROTOBUF" });
+    // Every other record names its schema in a header.
+    const withSchema = (id, serialize, indexes?) =>
+      EVENTS.map((event, n) => {
+        const value = Buffer.from(serialize(event));
+        return n % 2
+          ? { value, headers: schemaHeader(registry.guidOf(id), indexes) }
+          : framed(id, value, indexes);
+      });
     await Promise.all([
       send("json", EVENTS.map(asJson)),
-      send(
-        "framedJson",
-        EVENTS.map((event) => framed(7, Buffer.from(asJson(event)))),
-      ),
-      send(
-        "avro",
-        EVENTS.map((event) => framed(avroId, asAvro(event))),
-      ),
-      send(
-        "protobuf",
-        EVENTS.map((event) => framed(protoId, asProto(event), [2, 2])),
-      ),
+      send("framedJson", withSchema(registry.register("{}", { schemaType: "JSON" }), asJson)),
+      send("avro", withSchema(avroId, asAvro)),
+      send("protobuf", withSchema(protoId, asProto, [2, 2])),
       send("protoFile", EVENTS.map(asProto)),
       send(
         "text",
@@ -162,7 +174,7 @@ describeWith(["kafka"], "formats on Kafka", () => {
       body: ["id,ts,user.full_name,plan", ...EVENTS.map(asCsv)].join("\n"),
     });
     expect(await posted.json()).toMatchObject({ accepted: EVENTS.length, rejected: 0 });
-    await api.caughtUp();
+    await othersCaughtUp();
 
     const slice = `where.plan=FREE&from=${DAY_START + HOUR}&to=${DAY_START + 7 * HOUR}`;
     const exportsOf = (source) =>
@@ -192,7 +204,7 @@ describeWith(["kafka"], "formats on Kafka", () => {
           EVENTS.slice(0, 4).map(({ id }) => `${id}`),
         )
       ).present;
-    await api.caughtUp();
+    await othersCaughtUp();
     expect((await api.contains("outage", ["9223372036854775807"])).present).toEqual([true]);
 
     registry.fault = "reset";
@@ -215,7 +227,7 @@ describeWith(["kafka"], "formats on Kafka", () => {
     );
 
     registry.fault = undefined;
-    await api.caughtUp();
+    await othersCaughtUp();
     expect(await present()).toEqual([true, true, true, true]);
     expect(server.logs.filter(({ msg }) => msg === "rejected an event")).toMatchObject([
       { offset: 0, reason: "schema 998 is not in the registry" },
@@ -246,5 +258,40 @@ describeWith(["kafka"], "formats on Kafka", () => {
       await consumer.disconnect();
     }
     expect(forwarded).toEqual([values[0], values[2], values[3]]);
+  });
+
+  test("status names a schema that can't be read; a setting, or a reset of offsets, gets past it", async () => {
+    const reason = `schema ${brokenId} can't be read: undefined type name: Nope`;
+    const stall = await until(
+      async () => (await api.status()).stalls?.find(({ problem }) => problem.startsWith("source rejecting")),
+      "the stall to show in status",
+    );
+    expect(stall.problem).toContain(`${reason}; to reject such records and go on, give the source`);
+    const { topic } = sources.skipping;
+    expect(server.logs).toContainEqual(
+      expect.objectContaining({ topic, partition: 0, offset: 0, stalled: true }),
+    );
+
+    await server.stop();
+    const groupId = `${config.kafka.prefix}-workers-skipping`;
+    await topics.admin.setOffsets({ groupId, topic, partitions: [{ partition: 0, offset: "3" }] });
+    const { rejecting, skipping } = config.sketches;
+    server = await startSketchd("serve", {
+      config: {
+        kafka: config.kafka,
+        sources: {
+          rejecting: { ...sources.rejecting, unreadableSchemas: "reject" },
+          skipping: sources.skipping,
+        },
+        sketches: { rejecting, skipping },
+      },
+    });
+    api = apiAt(server.url);
+    await api.caughtUp();
+    expect(await api.status()).toMatchObject({
+      sketches: { rejecting: { added: 2 }, skipping: { added: 1 } },
+      sources: { rejecting: { rejected: 2 }, skipping: { rejected: 0 } },
+    });
+    expect(server.logs).toContainEqual(expect.objectContaining({ msg: "rejected an event", reason }));
   });
 });

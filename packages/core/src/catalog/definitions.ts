@@ -33,6 +33,8 @@ export interface Format {
   readonly name: "json" | "text" | "avro" | "protobuf";
   /** The URL of a Schema Registry. */
   readonly registry?: string;
+  /** What happens to a record whose schema the registry can't give in a readable form. The default is to wait. */
+  readonly unreadableSchemas?: "wait" | "reject";
   /** The path of a .proto file, and the message in it. */
   readonly proto?: string;
   readonly message?: string;

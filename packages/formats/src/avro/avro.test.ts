@@ -5,9 +5,9 @@ import { Undecodable } from "../decoding/decoder.ts";
 import { avroDecoder } from "./decoder.ts";
 import { parseAvro } from "./schema.ts";
 
-const decoderOf = async (schema, ...references) =>
+const decoderOf = (schema, ...references) =>
   avroDecoder(
-    await parseAvro(
+    parseAvro(
       JSON.stringify(schema),
       references.map((each) => JSON.stringify(each)),
     ),
@@ -30,12 +30,12 @@ test.each([
   ["double", 2 ** 60, "1152921504606846976"],
   ["double", NaN, '"NaN"'],
   ["float", -Infinity, '"-Infinity"'],
-  ["bytes", Buffer.of(255, 0), '"/wA="'],
+  [["bytes"], Buffer.of(255, 0), '"/wA="'],
   [{ type: "fixed", name: "F", size: 1 }, Buffer.of(254), '"/g=="'],
   [{ type: "enum", name: "E", symbols: ["A", "B"] }, "B", '"B"'],
   [["null", "int", "double"], { double: 1.5 }, "1.5"],
   [["null", record("A", { a: "int" }), record("B", { b: "int" })], { B: { b: 1 } }, '{"b":1}'],
-  [logical("bytes", "decimal", { precision: 5, scale: 2 }), Buffer.of(0xff, 0x6a), "-150e-2"],
+  [[logical("bytes", "decimal", { precision: 5, scale: 2 })], Buffer.of(0xff, 0x6a), "-150e-2"],
   [logical("fixed", "decimal", { name: "D", size: 2, precision: 3 }), Buffer.of(0, 200), "200e0"],
   [logical("string", "uuid"), UUID, `"${UUID}"`],
   [
@@ -52,12 +52,12 @@ test.each([
   [logical("long", "local-timestamp-millis"), 0n, '"1970-01-01T00:00:00.000"'],
   [logical("long", "timestamp-micros"), 9223372036854775807n, '"9223372036854775807000ns"'],
   [logical("long", "unheard-of"), 7n, "7"],
-])("%j, case %#, has one canonical JSON", async (schema, value, json) => {
-  expect((await decoderOf(schema))(encode(schema, value))).toBe(json);
+])("%j, case %#, has one canonical JSON", (schema, value, json) => {
+  expect(decoderOf(schema)(encode(schema, value))).toBe(json);
 });
 
-test("every long keeps its digits", async () => {
-  const decode = await decoderOf("long");
+test("every long keeps its digits", () => {
+  const decode = decoderOf("long");
   const longs = fc
     .tuple(fc.bigInt(), fc.integer({ min: 1, max: 64 }))
     .map(([n, bits]) => BigInt.asIntN(bits, n));
@@ -67,8 +67,8 @@ test("every long keeps its digits", async () => {
   );
 });
 
-test("every float is told from its neighbours", async () => {
-  const decode = await decoderOf("float");
+test("every float is told from its neighbours", () => {
+  const decode = decoderOf("float");
   fc.assert(
     fc.property(fc.float({ noNaN: true, noDefaultInfinity: true }), (value) => {
       return Math.fround(Number(decode(encode("float", value)))) === value;
@@ -96,16 +96,16 @@ const { tree } = fc.letrec((tie) => ({
 }));
 const treeType = avro.Type.forSchema(TREE);
 
-test("what avsc writes is read back", async () => {
-  const decode = await decoderOf(TREE);
+test("what avsc writes is read back", () => {
+  const decode = decoderOf(TREE);
   fc.assert(
     fc.property(tree, (value) => void expect(JSON.parse(decode(treeType.toBuffer(value)))).toEqual(value)),
     { seed: 3 },
   );
 });
 
-test("damaged bytes give JSON or a reason, and a cut always a reason", async () => {
-  const decode = await decoderOf(TREE);
+test("damaged bytes give JSON or a reason, and a cut always a reason", () => {
+  const decode = decoderOf(TREE);
   fc.assert(
     fc.property(tree, fc.nat(), fc.nat(255), (value, at, byte) => {
       const bytes = treeType.toBuffer(value);
@@ -121,15 +121,91 @@ test("damaged bytes give JSON or a reason, and a cut always a reason", async () 
   );
 });
 
-test("blocks may state their size", async () => {
-  expect((await decoderOf({ type: "array", items: "int" }))(Buffer.of(3, 4, 2, 4, 2, 6, 0))).toBe("[1,2,3]");
+test("blocks may state their size", () => {
+  expect(decoderOf({ type: "array", items: "int" })(Buffer.of(3, 4, 2, 4, 2, 6, 0))).toBe("[1,2,3]");
 });
 
-test("references lend their names and logical types, and odd defaults do no harm", async () => {
+test("references lend their names and logical types, and odd defaults do no harm", () => {
   const money = logical("fixed", "decimal", { name: "shop.Money", size: 1, precision: 2, scale: 1 });
   const fields = [{ name: "price", type: ["null", "Money"], default: 0 }];
-  const decode = await decoderOf({ type: "record", name: "Order", namespace: "shop", fields }, money);
+  const decode = decoderOf({ type: "record", name: "Order", namespace: "shop", fields }, money);
   expect(decode(Buffer.of(2, 15))).toBe('{"price":15e-1}');
+});
+
+test("a top-level bytes has no length, as Confluent writes it", () => {
+  expect(decoderOf("bytes")(Buffer.of(255, 0))).toBe('"/wA="');
+  expect(decoderOf({ type: "bytes" })(Buffer.of())).toBe('""');
+  expect(decoderOf(logical("bytes", "decimal", { precision: 3, scale: 1 }))(Buffer.of(15))).toBe("15e-1");
+});
+
+test.each(["my-server.public.orders", "db.2024.x", "Outer$", "com.acme.Outer$Inner", "a..b", "", null])(
+  "the namespace %j is read, and so are the names in it",
+  (namespace) => {
+    const fields = { a: record("Value", { n: "int" }), b: "Value", c: `${namespace ?? ""}.Value` };
+    const decode = decoderOf({ ...record("Envelope", fields), namespace });
+    expect(decode(Buffer.of(2, 4, 6))).toBe('{"a":{"n":1},"b":{"n":2},"c":{"n":3}}');
+  },
+);
+
+const enumOf = (name, symbols, more = {}) => ({ type: "enum", name, symbols, ...more });
+const oneField = (field) => ({ type: "record", name: "R", fields: [{ name: "a", type: "int", ...field }] });
+
+test.each([
+  ["a field in any alphabet", record("Größe", { größe: "int", 名前: "int" }), [2, 4], { größe: 1, 名前: 2 }],
+  ["a field with punctuation", record("R", { '1 "a-b"': "int" }), [2], { '1 "a-b"': 1 }],
+  ["JavaScript's own names", record("constructor", { toString: "int" }), [2], { toString: 1 }],
+  ["odd symbols", enumOf("E", ["N/A", "grün", "1"], { default: "none" }), [2], "grün"],
+  ["an invalid default", oneField({ default: "x" }), [2], { a: 1 }],
+  ["odd attributes", oneField({ order: "IGNORE", aliases: ["a-b"], doc: 1 }), [2], { a: 1 }],
+  ["a logical type on the wrong type", logical("int", "decimal", { scale: "x" }), [2], 1],
+  ["an error", { ...oneField({}), type: "error" }, [2], { a: 1 }],
+  ["an empty fixed", { type: "fixed", name: "F", size: 0 }, [], ""],
+  ["an empty union that is never reached", { type: "array", items: [] }, [0], []],
+  ["an enum without symbols that is never reached", ["null", enumOf("E", [])], [0], null],
+  ["a record called array", [record("array", {}), { type: "array", items: "array" }], [2, 2, 0], [{}]],
+  [
+    "a name in an object",
+    record("R", { a: enumOf("E", ["X"]), b: { type: "E" } }),
+    [0, 0],
+    { a: "X", b: "X" },
+  ],
+  [
+    "a name before its definition",
+    record("R", { a: "E", b: enumOf("E", ["X"]) }),
+    [0, 0],
+    { a: "X", b: "X" },
+  ],
+  [
+    "a name without a namespace, from within one",
+    record("n.R", { a: enumOf("E", ["X"], { namespace: "" }), b: "E" }),
+    [0, 0],
+    { a: "X", b: "X" },
+  ],
+  [
+    "one short name in two namespaces",
+    record("R", { a: enumOf("E", ["X"]), b: record("n.S", { c: enumOf("E", ["Y"]), d: "E" }), e: "E" }),
+    [0, 0, 0, 0],
+    { a: "X", b: { c: "Y", d: "Y" }, e: "X" },
+  ],
+])("a schema may have %s", (_what, schema, bytes, value) => {
+  expect(decoderOf(schema)(Buffer.from(bytes))).toBe(JSON.stringify(value));
+});
+
+test("a schema may be a union of references, two of which define one type", () => {
+  const [a, b] = ["A", "B"].map((name) => record(`shop.${name}`, { [name]: enumOf("Plan", ["FREE"]) }));
+  expect(decoderOf(["shop.A", "shop.B"], a, b)(Buffer.of(2, 0))).toBe('{"B":"FREE"}');
+});
+
+test.each([
+  ["undefined type name: Nope", record("R", { a: ["null", "Nope"] })],
+  ["a type is missing", { type: "array" }],
+  ["record R has no fields", { type: "record", name: "R" }],
+  ["a field of R has no name", { type: "record", name: "R", fields: [null] }],
+  ["an enum has no symbols", enumOf("E")],
+  ["has no name", enumOf(undefined, ["A"])],
+  ["a fixed has no valid size", { type: "fixed", name: "F", size: -1 }],
+])("not a schema: %s", (problem, schema) => {
+  expect(() => decoderOf(schema)).toThrow(problem);
 });
 
 const doubling = (levels) =>
@@ -147,7 +223,7 @@ test.each([
   ["not UTF-8", "string", Buffer.of(2, 0xff)],
   ["more than 64 bits", "long", Buffer.alloc(11, 0xff)],
   ["bytes are left over", "int", Buffer.of(2, 2)],
-])("refused: %s", async (reason, schema, bytes) => {
-  const decode = await decoderOf(schema);
+])("refused: %s", (reason, schema, bytes) => {
+  const decode = decoderOf(schema);
   expect(() => decode(bytes)).toThrow(reason);
 });

@@ -1,10 +1,9 @@
-// Decodes Avro's binary encoding straight to JSON. avsc parses the schema, but its readers are not used, because they
-// trust any array length, and turn invalid UTF-8 into U+FFFD.
-import type { Type, types } from "avsc";
+// Decodes Avro's binary encoding straight to JSON. avsc's readers are not used, because they trust any array length,
+// and turn invalid UTF-8 into U+FFFD.
 import { ByteReader } from "../decoding/byte-reader.ts";
 import { checkDepth, checkSize, type Decoder, Undecodable } from "../decoding/decoder.ts";
 import * as values from "../decoding/values.ts";
-import type { AvroSchema, Logical } from "./schema.ts";
+import type { AvroRecord, AvroType, Logical } from "./schema.ts";
 
 /** An item takes at least a byte, unless it is a null or an empty record. A value may have this many empty items. */
 const EMPTY_ITEMS_MAX = 1024;
@@ -18,8 +17,8 @@ class Input extends ByteReader {
 
 type Read = (input: Input, depth: number) => string;
 
-export function avroDecoder(schema: AvroSchema): Decoder {
-  const read = compile(schema);
+export function avroDecoder(schema: AvroType): Decoder {
+  const read: Read = schema.kind === "bytes" ? rawReader(schema.logical) : compile(schema);
   return (bytes) => {
     const input = new Input(bytes);
     const json = read(input, 0);
@@ -29,22 +28,21 @@ export function avroDecoder(schema: AvroSchema): Decoder {
 }
 
 /** Compiles a schema into nested functions, each of which reads one value and returns its JSON. */
-function compile(schema: AvroSchema): Read {
-  const records = new Map<Type, Read>();
-  return readerOf(schema.type);
+function compile(schema: AvroType): Read {
+  const records = new Map<AvroRecord, Read>();
+  return readerOf(schema);
 
-  function readerOf(type: Type): Read {
-    const logical = schema.logical.get(type) ?? {};
-    switch (type.typeName) {
+  function readerOf(type: AvroType): Read {
+    switch (type.kind) {
       case "null":
         return () => "null";
       case "boolean":
         return (input) => chosen(["false", "true"], input.byte(), "a boolean");
       case "int":
-        if (logical.logicalType === "date") return (input) => values.dateJson(input.int());
+        if (type.logical.logicalType === "date") return (input) => values.dateJson(input.int());
         return (input) => String(input.int());
       case "long":
-        return longReader(logical);
+        return longReader(type.logical);
       case "float":
         return (input) => values.floatJson(input.take(4).readFloatLE());
       case "double":
@@ -52,32 +50,36 @@ function compile(schema: AvroSchema): Read {
       case "string":
         return readString;
       case "bytes":
-        return bytesReader(logical, undefined);
-      case "fixed":
-        return bytesReader(logical, (type as types.FixedType).size);
+      case "fixed": {
+        const size = type.kind === "fixed" ? type.size : undefined;
+        const writeJson = bytesWriter(type.logical, size);
+        return (input) => writeJson(input.take(size ?? input.int()));
+      }
       case "enum": {
-        const symbols = (type as types.EnumType).symbols.map((symbol) => JSON.stringify(symbol));
+        const symbols = type.symbols.map((symbol) => JSON.stringify(symbol));
         return (input) => chosen(symbols, input.int(), "an enum");
       }
-      case "union:wrapped": {
-        const branches = (type as types.WrappedUnionType).types.map((branch) => readerOf(branch));
+      case "union": {
+        const branches = type.branches.map((branch) => readerOf(branch));
         return (input, depth) => chosen(branches, input.int(), "a union")(input, depth);
       }
       case "array": {
-        const item = readerOf((type as types.ArrayType).itemsType);
+        const item = readerOf(type.of);
         return (input, depth) => `[${readItems(input, depth, item)}]`;
       }
       case "map": {
-        const value = readerOf((type as types.MapType).valuesType as Type);
+        const value = readerOf(type.of);
         const entry: Read = (input, depth) => `${readString(input)}:${value(input, depth)}`;
         return (input, depth) => `{${readItems(input, depth, entry)}}`;
       }
-      default:
-        return records.get(type) ?? recordReader(type as types.RecordType);
+      case "name":
+        return readerOf(type.resolve());
+      case "record":
+        return records.get(type) ?? recordReader(type);
     }
   }
 
-  function recordReader(type: types.RecordType): Read {
+  function recordReader(type: AvroRecord): Read {
     const fields: { prefix: string; read: Read }[] = [];
     const reader: Read = (input, depth) => {
       checkDepth(depth);
@@ -112,13 +114,23 @@ function longReader({ logicalType }: Logical): Read {
   return (input) => values.instantJson(BigInt(input.long()) * nanos, local ? "" : "Z");
 }
 
-function bytesReader({ logicalType, scale = 0 }: Logical, size: number | undefined): Read {
-  const take = (input: Input): Buffer => input.take(size ?? input.int());
-  if (logicalType === "decimal" && Number.isSafeInteger(scale)) {
-    return (input) => values.decimalJson(take(input), Number(scale));
-  }
-  const writeJson = logicalType === "uuid" && size === UUID_BYTES ? values.uuidJson : values.bytesJson;
-  return (input) => writeJson(take(input));
+/** Confluent's serializers write a top-level `bytes` without its length. */
+function rawReader(logical: Logical): Read {
+  const writeJson = bytesWriter(logical, undefined);
+  return (input) => {
+    const json = writeJson(input.take(input.left));
+    checkSize(json);
+    return json;
+  };
+}
+
+function bytesWriter(
+  { logicalType, scale = 0 }: Logical,
+  size: number | undefined,
+): (bytes: Buffer) => string {
+  if (logicalType === "decimal" && Number.isSafeInteger(scale))
+    return (bytes) => values.decimalJson(bytes, Number(scale));
+  return logicalType === "uuid" && size === UUID_BYTES ? values.uuidJson : values.bytesJson;
 }
 
 /** Items come in counted blocks, ending with an empty block. A negative count is followed by the block's size. */

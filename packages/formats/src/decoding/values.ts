@@ -33,8 +33,12 @@ export function decimalJson(unscaled: Buffer, scale: number): string {
   return `${BigInt.asIntN(8 * unscaled.length, BigInt(`0x0${unscaled.toString("hex")}`))}e${-scale}`;
 }
 
+export function uuidText(bytes: Buffer): string {
+  return bytes.toString("hex").replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
+}
+
 export function uuidJson(bytes: Buffer): string {
-  return `"${bytes.toString("hex").replace(/^(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-")}"`;
+  return `"${uuidText(bytes)}"`;
 }
 
 // Databases write "infinity" as the largest integer. That must neither reject the event nor be read as an epoch time,

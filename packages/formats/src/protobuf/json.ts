@@ -56,7 +56,7 @@ function refuseMismatch({ $unknowns = [] }: Message, type: protobuf.Type): void 
     // New values of a closed enum are unknown fields too, and are allowed.
     if (field && !(field.resolvedType instanceof protobuf.Enum)) {
       throw new Undecodable(
-        `its field ${field.id} is not the ${field.type} that ${field.fullName.slice(1)} is`,
+        `its field ${field.id} is not the ${field.resolvedType?.name ?? field.type} that ${field.fullName.slice(1)} is`,
       );
     }
   }

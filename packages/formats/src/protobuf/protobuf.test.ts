@@ -78,6 +78,116 @@ test.each([
   expect(decoderOf(fields)(Buffer.from(bytes))).toBe(json);
 });
 
+test.each([
+  ["google/type/calendar_period", "CalendarPeriod", int(1, 7), "YEAR"],
+  ["google/type/color", "Color", sized(1, sized(4)), { red: 0, alpha: 0 }],
+  [
+    "google/type/datetime",
+    "DateTime",
+    sized(1, int(1, 2024), int(4, 9), sized(9, sized(1, "Europe/Berlin"))),
+    { year: 2024, hours: 9, time_zone: { id: "Europe/Berlin" } },
+  ],
+  ["google/type/dayofweek", "DayOfWeek", int(1, 7), "SUNDAY"],
+  ["google/type/decimal", "Decimal", sized(1, sized(1, "1.5")), "1.5"],
+  ["google/type/expr", "Expr", sized(1, sized(4, "a")), { location: "a" }],
+  ["google/type/fraction", "Fraction", sized(1, int(2, 3)), { denominator: 3 }],
+  ["google/type/interval", "Interval", sized(1, sized(2)), { end_time: "1970-01-01T00:00:00.000Z" }],
+  ["google/type/latlng", "LatLng", sized(1), { latitude: 0, longitude: 0 }],
+  ["google/type/localized_text", "LocalizedText", sized(1, sized(2, "de")), { language_code: "de" }],
+  ["google/type/money", "Money", sized(1, int(2, 5)), { units: 5 }],
+  ["google/type/month", "Month", int(1, 12), "DECEMBER"],
+  [
+    "google/type/phone_number",
+    "PhoneNumber",
+    sized(1, sized(2, sized(2, "1"))),
+    { short_code: { number: "1" } },
+  ],
+  ["google/type/postal_address", "PostalAddress", sized(1, sized(11, "a")), { organization: "a" }],
+  ["google/type/quaternion", "Quaternion", sized(1), { w: 0 }],
+  ["google/type/timeofday", "TimeOfDay", sized(1, int(4, 1)), { nanos: 1 }],
+  ["google/protobuf/any", "Any", sized(1, sized(1, "a")), { type_url: "a" }],
+  ["google/protobuf/api", "Api", sized(1, sized(2, sized(2, "a"))), { methods: [{ request_type_url: "a" }] }],
+  [
+    "google/protobuf/descriptor",
+    "FileDescriptorSet",
+    sized(1, sized(1, sized(1, "a"))),
+    { file: [{ name: "a" }] },
+  ],
+  ["google/protobuf/empty", "Empty", sized(1), {}],
+  ["google/protobuf/field_mask", "FieldMask", sized(1, sized(1, "a")), { paths: ["a"] }],
+  ["google/protobuf/source_context", "SourceContext", sized(1, sized(1, "a")), { file_name: "a" }],
+  ["google/protobuf/type", "Type", sized(1, sized(2, int(1, 9))), { fields: [{ kind: "TYPE_STRING" }] }],
+  ["confluent/meta", "Meta", sized(1, sized(3, "PII")), { tags: ["PII"] }],
+  ["confluent/type/variant", "Variant", sized(1, sized(2, [255])), { value: "/w==" }],
+  ["confluent/types/decimal", "Decimal", sized(1, sized(1, [15]), int(3, 1)), 1.5],
+])("%s is built in", (path, name, bytes, value) => {
+  const type = path.replace("types", "type").replace(/\w+$/, name).replaceAll("/", ".");
+  const text = `syntax = "proto3"; import "${path}.proto"; message M { ${type} v = 1; }`;
+  const [message] = parseProto(text, () => undefined);
+  expect(JSON.parse(plainDecoder(message)(Buffer.from(bytes)))).toMatchObject({ v: value });
+});
+
+test.each([
+  ["a list as an option", 'option (tags) = ["a", "b"]; message M { int32 n = 1 [(in) = [1, 2], (b) = []]; }'],
+  ["nested lists", "message M { int32 n = 1 [(a) = { b: [{ c: [[1]] }] }]; }"],
+  ["an option in angle brackets", "message M { option (a) = { b < c: 1 > }; int32 n = 1; }"],
+  ["odd constants", "message M { int32 n = 1 [(a) = 0X1F, (b) = 1.5f, (c) = -Infinity, (d) = a-b]; }"],
+  ["brackets in strings and comments", 'message M { int32/* ] */n = 1 [(a) = "\\"];}//"]; // }\n}'],
+  [
+    "Confluent's metadata",
+    `option (confluent.file_meta) = { params: [{ key: "a", value: "b" }] };
+     message M { int32 n = 1 [(confluent.field_meta).tags = "PII", (confluent.field_meta).tags = "X"]; }`,
+  ],
+  [
+    "custom options whose types are missing, and whose numbers clash",
+    "message M { int32 n = 1; } extend google.protobuf.FieldOptions { Gone a = 5000; string b = 5000; }",
+  ],
+  ["a service of missing types", "message M { int32 n = 1; } service S { rpc Get (A) returns (B) { }; }"],
+  ["an alias without the option", "message M { int32 n = 1; enum E { A = 0; B = 0; extensions = 1; } }"],
+  ["a reserved number in use", 'message M { reserved 1 to 5; reserved "n"; int32 n = 1; }'],
+  ["a number in upper-case hexadecimal", "message M { int32 n = 0X1; }"],
+  ["the optional fields n and _n", "message M { optional int32 n = 1; optional int32 _n = 2; }"],
+  ["empty statements", "message M { oneof o { ; int32 n = 1;; } };"],
+])("a schema may have %s", (_what, body) => {
+  expect(plainDecoder(parse(body)[0])(Buffer.from(int(1, 7)))).toBe('{"n":7}');
+});
+
+test("a package may be named after a topic, and may come last", () => {
+  const text = `syntax = "proto3";
+    message M { .my-db.2024.orders.V a = 1; map<string, my-db.2024.orders.V> b = 2; } message V { int32 n = 1; }
+    package my-db.2024.orders;`;
+  const [type] = parseProto(text, () => undefined);
+  expect(plainDecoder(type)(Buffer.from(sized(1, int(1, 7))))).toBe('{"a":{"n":7},"b":{}}');
+});
+
+test("a name means the type in the nearest enclosing scope, not one inside another message", () => {
+  const [type] = parse(`message M { Status s = 1; message Other { enum Status { WRONG = 0; } } }
+    enum Status { RIGHT = 0; }`);
+  expect(plainDecoder(type)(Buffer.of())).toBe('{"s":"RIGHT"}');
+});
+
+test("fields and symbols may have the names of JavaScript's own members", () => {
+  const decode = decoderOf("enum E { valueOf = 0; } E constructor = 1; int32 toString = 2;");
+  expect(decode(Buffer.from(int(2, 7)))).toBe('{"constructor":"valueOf","toString":7}');
+});
+
+test("an edition's features, groups and extensions still apply", () => {
+  const decode = (text, bytes) => plainDecoder(parseProto(text, () => undefined)[0])(Buffer.from(bytes));
+  const edition = `edition = "2023"; option features.field_presence = IMPLICIT;
+    message M { int32 a = 1; int32 b = 2 [(x) = [1, 2], features.field_presence = EXPLICIT, (y) = 1]; }`;
+  expect(decode(edition, [])).toBe('{"a":0}');
+  const proto2 = `message M { optional group G = 1 { optional int32 n = 2; } extensions 9 to max; }
+    extend M { optional int32 more = 9; }`;
+  expect(decode(proto2, [11, ...int(2, 7), 12, ...int(9, 1)])).toBe('{"g":{"n":7},".more":1}');
+});
+
+test.each([
+  ["line 4", "/* a\n */ option (a) = {\n};\nmessage { }"],
+  ["a '[' is never closed", "message M { optional int32 n = 1 [a = 1; "],
+])("not a schema: %s", (problem, text) => {
+  expect(() => parseProto(text, () => undefined)).toThrow(problem);
+});
+
 test("proto2 leaves out what is unset, and its strings are checked too", () => {
   const decode = decoderOf("optional int32 n = 1 [default = 5]; optional string s = 2;", "proto2");
   expect(decode(Buffer.of())).toBe("{}");

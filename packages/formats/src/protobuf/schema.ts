@@ -1,21 +1,7 @@
 import { resolveWithoutMissingExtensions } from "@sketchd/proto";
 import protobuf from "protobufjs";
-
-/** Registries have these files built in, so schemas import them with no reference. protobufjs has google/protobuf/*. */
-const BUILT_IN = new Map(
-  Object.entries({
-    "confluent/type/decimal": "message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
-    "google/type/date": "message Date { int32 year = 1; int32 month = 2; int32 day = 3; }",
-    "google/type/decimal": "message Decimal { string value = 1; }",
-    "google/type/latlng": "message LatLng { double latitude = 1; double longitude = 2; }",
-    "google/type/money": "message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }",
-    "google/type/timeofday":
-      "message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }",
-  }).map(([path, message]) => [
-    `${path}.proto`,
-    `syntax = "proto3"; package ${path.split("/", 2).join(".")}; ${message}`,
-  ]),
-);
+import { builtInProto } from "./built-in.ts";
+import { simplify } from "./simplify.ts";
 
 /**
  * Parses a .proto file, and returns its own top-level messages in order. A missing import is an error only if a field
@@ -25,7 +11,7 @@ export function parseProto(text: string, imported: (name: string) => string | un
   const root = new protobuf.Root();
   const wanted = new Set<string>();
   const parse = (source: string): string | undefined => {
-    const parsed = protobuf.parse(source.replace(/^\ufeff/, ""), root, { keepCase: true });
+    const parsed = protobuf.parse(simplify(source), root, { keepCase: true });
     for (const name of [...(parsed.imports ?? []), ...(parsed.weakImports ?? [])]) wanted.add(name);
     return parsed.package;
   };
@@ -35,11 +21,12 @@ export function parseProto(text: string, imported: (name: string) => string | un
   const missing: string[] = [];
   for (const name of wanted) {
     const common = name.startsWith("google/protobuf/") ? protobuf.common.get(name) : null;
-    const source = common ? undefined : (imported(name) ?? BUILT_IN.get(name));
+    const source = common ? undefined : (imported(name) ?? builtInProto(name));
     if (common?.nested) root.addJSON(common.nested);
     else if (source !== undefined) parse(source);
     else missing.push(name);
   }
+  qualifyTypeNames(root);
   try {
     // Extensions of missing messages only declare options.
     resolveWithoutMissingExtensions(root);
@@ -48,6 +35,30 @@ export function parseProto(text: string, imported: (name: string) => string | un
     throw new Error(`${cause.message}; these imports were not found: ${missing.join(", ")}`, { cause });
   }
   return messages;
+}
+
+/**
+ * Resolves type names by Protobuf's rule, from the innermost scope outwards. protobufjs also searches inside each
+ * scope's messages, so it can take `Other.Status` for the package's own `Status`.
+ */
+function qualifyTypeNames(namespace: protobuf.NamespaceBase): void {
+  for (const field of namespace instanceof protobuf.Type ? namespace.fieldsArray : []) {
+    if (Object.hasOwn(protobuf.types.basic, field.type)) continue;
+    let found: protobuf.ReflectionObject | undefined;
+    for (let scope = (field.declaringField ?? field).parent; scope && !found; scope = scope.parent)
+      found = typeAt(scope, field.type.split("."));
+    if (found) field.type = found.fullName;
+  }
+  for (const each of namespace.nestedArray) if (each instanceof protobuf.Namespace) qualifyTypeNames(each);
+}
+
+function typeAt(
+  scope: unknown,
+  [name, ...rest]: readonly string[],
+): protobuf.Type | protobuf.Enum | undefined {
+  if (name !== undefined)
+    return scope instanceof protobuf.Namespace ? typeAt(scope.get(name), rest) : undefined;
+  return scope instanceof protobuf.Type || scope instanceof protobuf.Enum ? scope : undefined;
 }
 
 export function messagesIn(parent: protobuf.NamespaceBase): protobuf.Type[] {

@@ -2,14 +2,20 @@ import { unescape } from "node:querystring";
 import { SketchdError } from "@sketchd/core";
 import { Agent, request } from "undici";
 import { z } from "zod";
+import type { SchemaId } from "./framing.ts";
 
 const TIMEOUT_MS = 10_000;
 const RESPONSE_BYTES_MAX = 16 * 1024 * 1024;
 const REFERENCES_MAX = 1000;
+const SUBJECT_NOT_FOUND = 40401;
+const VERSION_NOT_FOUND = 40402;
 const SCHEMA_NOT_FOUND = 40403;
+/** The start of a subject that is not in the default context. */
+const CONTEXT = /^:\.[^:]*:/;
 
 const schemaResponse = z.object({
   schema: z.string(),
+  subject: z.string().nullish(),
   schemaType: z.string().nullish(),
   references: z.array(z.object({ name: z.string(), subject: z.string(), version: z.int() })).nullish(),
 });
@@ -21,7 +27,11 @@ export interface RegisteredSchema {
   readonly text: string;
   /** The schemas that this one refers to, directly or not, by name. Dependencies come first. */
   readonly references: ReadonlyMap<string, string>;
+  /** Set if the references are incomplete. */
+  readonly problem: string | undefined;
 }
+
+type SchemaResponse = z.output<typeof schemaResponse>;
 
 interface JsonResponse {
   readonly status: number;
@@ -51,32 +61,46 @@ export class RegistryClient {
   }
 
   /** Returns undefined only for the registry's own "schema not found" error, since any web server can answer 404. */
-  async schema(id: number, signal: AbortSignal): Promise<RegisteredSchema | undefined> {
-    const response = await this.#get(`/schemas/ids/${id}`, signal);
-    if (
-      response.status === 404 &&
-      errorResponse.safeParse(response.body).data?.error_code === SCHEMA_NOT_FOUND
-    ) {
-      return undefined;
-    }
+  async schema(id: SchemaId, topic: string, signal: AbortSignal): Promise<RegisteredSchema | undefined> {
+    const response = await this.#find(id, topic, signal);
+    if (notFoundCode(response) === SCHEMA_NOT_FOUND) return undefined;
     const schema = this.#parse(response, `schema ${id}`);
 
     const references = new Map<string, string>();
     const seen = new Set<string>();
-    const follow = async (from: z.output<typeof schemaResponse>): Promise<void> => {
-      for (const { name, subject, version } of from.references ?? []) {
+    let problem: string | undefined;
+    const follow = async (from: SchemaResponse): Promise<void> => {
+      // A reference is in the context of the schema that has it, unless it names another.
+      const [context = ""] = CONTEXT.exec(from.subject ?? "") ?? [];
+      for (const { name, subject: named, version } of from.references ?? []) {
         if (seen.has(name)) continue;
-        if (seen.add(name).size > REFERENCES_MAX)
-          throw this.#failure(`gives schema ${id} too many references`);
+        if (seen.add(name).size > REFERENCES_MAX) problem ??= `it has over ${REFERENCES_MAX} references`;
+        if (problem) return;
+        const subject = CONTEXT.test(named) ? named : context + named;
         // Old records may still need a version that was soft-deleted.
         const path = `/subjects/${encodeURIComponent(subject)}/versions/${version}?deleted=true`;
-        const referenced = this.#parse(await this.#get(path, signal), `a reference of schema ${id}`);
+        const answer = await this.#get(path, signal);
+        const code = notFoundCode(answer);
+        if (code === SUBJECT_NOT_FOUND || code === VERSION_NOT_FOUND) {
+          problem = `it refers to version ${version} of subject ${subject}, which is not in the registry`;
+          return;
+        }
+        const referenced = this.#parse(answer, `a reference of schema ${id}`);
         await follow(referenced);
         references.set(name, referenced.schema);
       }
     };
     await follow(schema);
-    return { type: schema.schemaType ?? "AVRO", text: schema.schema, references };
+    return { type: schema.schemaType ?? "AVRO", text: schema.schema, references, problem };
+  }
+
+  /** Given the topic's subject, the registry looks for an id in every context that has that subject. */
+  async #find(id: SchemaId, topic: string, signal: AbortSignal): Promise<JsonResponse> {
+    if (typeof id === "string") return this.#get(`/schemas/guids/${id}`, signal);
+    const path = `/schemas/ids/${id}`;
+    const response = await this.#get(`${path}?subject=${encodeURIComponent(topic)}-value`, signal);
+    // The producer may name its subjects after its records, and a URL that names a context then finds nothing.
+    return response.status === 404 ? this.#get(path, signal) : response;
   }
 
   async #get(path: string, signal: AbortSignal): Promise<JsonResponse> {
@@ -90,7 +114,7 @@ export class RegistryClient {
     }
   }
 
-  #parse({ status, body }: JsonResponse, what: string): z.output<typeof schemaResponse> {
+  #parse({ status, body }: JsonResponse, what: string): SchemaResponse {
     const { data } = schemaResponse.safeParse(body);
     if (status === 200 && data) return data;
     if (status === 401 || status === 403) {
@@ -104,6 +128,10 @@ export class RegistryClient {
   #failure(problem: string): SketchdError {
     return new SketchdError("unavailable", `the schema registry at ${this.url} ${problem}`);
   }
+}
+
+function notFoundCode({ status, body }: JsonResponse): number | undefined {
+  return status === 404 ? errorResponse.safeParse(body).data?.error_code : undefined;
 }
 
 function jsonOf(text: string): unknown {

@@ -1,6 +1,6 @@
 import { onAbort } from "@sketchd/async";
 import { hasCode, type Position, positionAt, recordsOf, type Source } from "@sketchd/core";
-import { schemaIdOf } from "./framing.ts";
+import { frameOf, type SchemaId } from "./framing.ts";
 
 const PARTITIONS_MAX = 16;
 const RECORDS_PER_SAMPLE = 100;
@@ -9,18 +9,22 @@ const IDS_MAX = 16;
 const TIMEOUT_MS = 5000;
 
 /** The schema ids that are most common among the first and last records of the topic's largest partitions. */
-export async function commonSchemaIds(source: Source, signal: AbortSignal): Promise<number[]> {
+export async function commonSchemaIds(
+  source: Source,
+  topic: string,
+  signal: AbortSignal,
+): Promise<SchemaId[]> {
   const { partitions: bounds } = await source.bounds().catch((error: unknown) => {
     if (hasCode(error, "not_found")) return { partitions: [] };
     throw error;
   });
   const largest = bounds
-    .filter(({ start, end }) => end > start)
+    .filter((each) => each.topic === topic && each.end > each.start)
     .sort((a, b) => b.end - b.start - (a.end - a.start))
     .slice(0, PARTITIONS_MAX);
 
-  const counts = new Map<number, number>();
-  for (const { topic, partition, start, end } of largest) {
+  const counts = new Map<SchemaId, number>();
+  for (const { partition, start, end } of largest) {
     for (const from of new Set([start, Math.max(start, end - RECORDS_PER_SAMPLE)])) {
       const to = Math.min(from + RECORDS_PER_SAMPLE, end);
       const ids = await sample(source, topic, positionAt(partition, from), to, signal);
@@ -36,17 +40,17 @@ async function sample(
   from: Position,
   to: number,
   signal: AbortSignal,
-): Promise<number[]> {
+): Promise<SchemaId[]> {
   if (signal.aborted) return [];
   const stop = new AbortController();
   const stopListening = onAbort([signal, AbortSignal.timeout(TIMEOUT_MS)], () => stop.abort());
-  const ids: number[] = [];
+  const ids: SchemaId[] = [];
   try {
     // A sample may take several fetches, since a fetch stops at the end of a log segment.
     for await (const batches of source.read(topic, from, stop.signal)) {
       for (const batch of batches) {
-        for (const { value } of recordsOf(batch)) {
-          const id = schemaIdOf(value);
+        for (const record of recordsOf(batch)) {
+          const id = frameOf(record)?.id;
           if (id !== undefined) ids.push(id);
         }
         if (batch.next >= to) return ids;

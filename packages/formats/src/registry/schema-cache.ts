@@ -1,4 +1,4 @@
-import { messageOf, SketchdError, type Source, type StoredRecord } from "@sketchd/core";
+import { type Format, messageOf, SketchdError, type Source, type StoredRecord } from "@sketchd/core";
 import { LRUCache } from "lru-cache";
 import { avroDecoder } from "../avro/decoder.ts";
 import { parseAvro } from "../avro/schema.ts";
@@ -6,7 +6,7 @@ import type { Decoder } from "../decoding/decoder.ts";
 import { indexedDecoder } from "../protobuf/decoder.ts";
 import { parseProto } from "../protobuf/schema.ts";
 import type { RegisteredSchema, RegistryClient } from "./client.ts";
-import { schemaIdOf } from "./framing.ts";
+import { frameOf, type SchemaId } from "./framing.ts";
 import { commonSchemaIds } from "./sampling.ts";
 
 const CACHED_SCHEMAS_MAX = 1000;
@@ -14,120 +14,145 @@ const CACHED_CHARACTERS_MAX = 16 * 1024 * 1024;
 /** How long a new schema may take to reach the registry's node that we ask. */
 const GRACE_MS = 5000;
 const SAMPLE_INTERVAL_MS = 5000;
+/** Leaves room for the way on in a status, which cuts a stall's text short. */
+const PROBLEM_CHARS_MAX = 200;
+const WAY_ON = "to reject such records and go on, give the source unreadableSchemas: reject";
 
 /** A schema id that has no decoder, with the reason and the time at which the registry was asked. */
 export interface Unusable {
   readonly reason: string;
   readonly askedAt: number;
+  /** Set if the registry has a schema of the right format, so that the id's records are no garbage. */
+  readonly isRegistered: boolean;
 }
 
-export type Resolved = Map<number, Decoder | Unusable>;
+export type Resolved = Map<SchemaId, Decoder | Unusable>;
+
+/** The ids to ask the registry for, each with the offset of its first record and the latest timestamp of its records. */
+export type Pending = Map<SchemaId, { readonly offset: number; timestamp: number }>;
 
 /**
- * Caches the decoders for one topic's schema ids.
+ * Caches the decoders of one source, by topic and schema id: two topics may use one id of two registry contexts.
  *
- * An unusable id means either a garbage record, which must not block its partition, or a misconfigured registry or
+ * An unknown id means either a garbage record, which must not block its partition, or a misconfigured registry or
  * format, which must not get the whole topic rejected. To tell them apart, an id's records are rejected only once
- * the registry has had a usable schema for some record of this topic.
+ * the registry has had a usable schema for some record of their topic. The records of a registered schema that can't
+ * be read are real, so they wait. With `unreadableSchemas: reject`, neither kind waits.
  */
 export class SchemaCache {
   readonly #registry: RegistryClient;
   readonly #type: "AVRO" | "PROTOBUF";
+  readonly #rejectsUnreadable: boolean;
   readonly #source: Source;
-  readonly #decoders = new LRUCache<number, Decoder>({
+  readonly #decoders = new LRUCache<string, Decoder>({
     max: CACHED_SCHEMAS_MAX,
     maxSize: CACHED_CHARACTERS_MAX,
   });
   /** A separate cache, so that garbage ids can't evict a schema that would be needed during a registry outage. */
-  readonly #unusable = new LRUCache<number, Unusable>({ max: CACHED_SCHEMAS_MAX, ttl: GRACE_MS });
-  #hasUsableSchema = false;
-  #nextSampleAt = 0;
+  readonly #unusable = new LRUCache<string, Unusable>({ max: CACHED_SCHEMAS_MAX, ttl: GRACE_MS });
+  readonly #topicsWithUsableSchema = new Set<string>();
+  readonly #nextSampleAt = new Map<string, number>();
 
-  constructor(registry: RegistryClient, format: "avro" | "protobuf", source: Source) {
+  constructor(registry: RegistryClient, format: Format, source: Source) {
     this.#registry = registry;
-    this.#type = format === "avro" ? "AVRO" : "PROTOBUF";
+    this.#type = format.name === "avro" ? "AVRO" : "PROTOBUF";
+    this.#rejectsUnreadable = format.unreadableSchemas === "reject";
     this.#source = source;
   }
 
-  /** Fills `resolved` from the cache, and returns the other ids, each with the latest timestamp of its records. */
-  lookUp(records: readonly StoredRecord[], resolved: Resolved): Map<number, number> {
-    const pending = new Map<number, number>();
-    for (const { value, timestamp } of records) {
-      const id = schemaIdOf(value);
+  /** Fills `resolved` from the cache, and returns the other ids. */
+  lookUp(topic: string, records: readonly StoredRecord[], resolved: Resolved): Pending {
+    const pending: Pending = new Map();
+    for (const record of records) {
+      const id = frameOf(record)?.id;
       if (id === undefined || resolved.has(id)) continue;
-      const decoder = this.#decoders.get(id);
+      const { offset, timestamp } = record;
+      const decoder = this.#decoders.get(keyOf(topic, id));
+      const use = pending.get(id);
       if (decoder) resolved.set(id, decoder);
-      else pending.set(id, Math.max(timestamp, pending.get(id) ?? timestamp));
+      else if (use) use.timestamp = Math.max(use.timestamp, timestamp);
+      else pending.set(id, { offset, timestamp });
     }
     return pending;
   }
 
   /** Moves every id from `pending` to `resolved`, or throws `unavailable` and keeps the progress made so far. */
-  async resolve(pending: Map<number, number>, resolved: Resolved, signal: AbortSignal): Promise<void> {
+  async resolve(topic: string, pending: Pending, resolved: Resolved, signal: AbortSignal): Promise<void> {
     let waiting: Unusable | undefined;
-    for (const [id, timestamp] of pending) {
-      const known = this.#decoders.get(id) ?? this.#unusable.get(id);
-      const found = known && this.#isFinal(known, timestamp) ? known : await this.#load(id, signal);
-      if (this.#isFinal(found, timestamp)) {
+    for (const [id, { timestamp }] of pending) {
+      const isFinal = (found: Decoder | Unusable): boolean => this.#isFinal(topic, found, timestamp);
+      const known = this.#decoders.get(keyOf(topic, id)) ?? this.#unusable.get(keyOf(topic, id));
+      const found = known && isFinal(known) ? known : await this.#load(topic, id, signal);
+      if (isFinal(found)) {
         resolved.set(id, found);
         pending.delete(id);
       } else if (typeof found === "object") {
-        waiting = found;
+        waiting ??= found;
       }
     }
     if (!waiting) return;
-    if (!this.#hasUsableSchema) await this.#sampleTopic(signal);
-    const next = this.#hasUsableSchema
+    if (waiting.isRegistered) throw new SketchdError("unavailable", `${waiting.reason}; ${WAY_ON}`);
+    if (!this.#mayRejectUnknown(topic)) await this.#sampleTopic(topic, signal);
+    const next = this.#mayRejectUnknown(topic)
       ? "asking again, in case it is new"
-      : `${this.#registry.url} has had a usable schema for no record of the topic, so check registry and format`;
+      : `${this.#registry.url} has had a usable schema for no record of topic ${topic}, so check registry and format; ${WAY_ON}`;
     throw new SketchdError("unavailable", `${waiting.reason}; ${next}`);
   }
 
+  #mayRejectUnknown(topic: string): boolean {
+    return this.#rejectsUnreadable || this.#topicsWithUsableSchema.has(topic);
+  }
+
   /** The grace period counts from the record's timestamp, so that many garbage records don't add up to a long wait. */
-  #isFinal(found: Decoder | Unusable, timestamp: number): boolean {
+  #isFinal(topic: string, found: Decoder | Unusable, timestamp: number): boolean {
     if (typeof found === "function") return true;
-    return this.#hasUsableSchema && Math.abs(found.askedAt - timestamp) >= GRACE_MS;
+    if (found.isRegistered) return this.#rejectsUnreadable;
+    return this.#mayRejectUnknown(topic) && Math.abs(found.askedAt - timestamp) >= GRACE_MS;
   }
 
   /** Looks for a usable schema elsewhere in the topic, since garbage may be the first thing that this process reads. */
-  async #sampleTopic(signal: AbortSignal): Promise<void> {
-    if (performance.now() < this.#nextSampleAt) return;
-    this.#nextSampleAt = Infinity;
+  async #sampleTopic(topic: string, signal: AbortSignal): Promise<void> {
+    if (performance.now() < (this.#nextSampleAt.get(topic) ?? 0)) return;
+    this.#nextSampleAt.set(topic, Infinity);
     try {
-      for (const id of await commonSchemaIds(this.#source, signal)) {
-        if (!this.#hasUsableSchema) await this.#load(id, signal);
+      for (const id of await commonSchemaIds(this.#source, topic, signal)) {
+        if (!this.#topicsWithUsableSchema.has(topic)) await this.#load(topic, id, signal);
       }
     } finally {
-      this.#nextSampleAt = performance.now() + SAMPLE_INTERVAL_MS;
+      this.#nextSampleAt.set(topic, performance.now() + SAMPLE_INTERVAL_MS);
     }
   }
 
-  async #load(id: number, signal: AbortSignal): Promise<Decoder | Unusable> {
+  async #load(topic: string, id: SchemaId, signal: AbortSignal): Promise<Decoder | Unusable> {
     const askedAt = Date.now();
-    const unusable = (problem: string): Unusable => {
-      const result = { reason: `schema ${id} ${problem}`, askedAt };
-      this.#unusable.set(id, result);
+    const unusable = (problem: string, isRegistered = false): Unusable => {
+      const result = { reason: `schema ${id} ${problem.slice(0, PROBLEM_CHARS_MAX)}`, askedAt, isRegistered };
+      this.#unusable.set(keyOf(topic, id), result);
       return result;
     };
-    const schema = await this.#registry.schema(id, signal);
+    const schema = await this.#registry.schema(id, topic, signal);
     if (!schema) return unusable("is not in the registry");
     if (schema.type !== this.#type) return unusable(`is ${schema.type.slice(0, 20)}, not ${this.#type}`);
+    if (schema.problem) return unusable(`can't be read: ${schema.problem}`, true);
     let decoder: Decoder;
     try {
-      decoder = await this.#compile(schema);
+      decoder = this.#compile(schema);
     } catch (error) {
-      // Garbage doesn't name a real schema of the right format, so these records are real, and worth waiting for.
-      throw new SketchdError("unavailable", `schema ${id} can't be used: ${messageOf(error).slice(0, 300)}`);
+      return unusable(`can't be read: ${messageOf(error)}`, true);
     }
     const size = [schema.text, ...schema.references.values()].reduce((sum, text) => sum + text.length, 1);
-    this.#decoders.set(id, decoder, { size });
-    this.#hasUsableSchema = true;
+    this.#decoders.set(keyOf(topic, id), decoder, { size });
+    this.#topicsWithUsableSchema.add(topic);
     return decoder;
   }
 
-  async #compile({ text, references }: RegisteredSchema): Promise<Decoder> {
+  #compile({ text, references }: RegisteredSchema): Decoder {
     if (this.#type === "PROTOBUF") return indexedDecoder(parseProto(text, (name) => references.get(name)));
     // Two references may name two types of one schema.
-    return avroDecoder(await parseAvro(text, new Set(references.values())));
+    return avroDecoder(parseAvro(text, new Set(references.values())));
   }
+}
+
+function keyOf(topic: string, id: SchemaId): string {
+  return `${topic}/${id}`;
 }

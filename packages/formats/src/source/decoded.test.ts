@@ -1,5 +1,5 @@
 import { positionAt, recordsOf } from "@sketchd/core";
-import { framed, startRegistry } from "../../../../test/support/registry.ts";
+import { framed, schemaHeader, startRegistry } from "../../../../test/support/registry.ts";
 import { until } from "../../../../test/support/until.ts";
 import { batchOf } from "../../../fold/src/testing/records.ts";
 import { decoded } from "./decoded.ts";
@@ -16,15 +16,18 @@ afterEach(() => (stop.abort(), registry.close()));
 const int = (id, n) => framed(id, Buffer.of(2 * n));
 const urlWith = (password) => registry.url.replace("//", `//ada:${encodeURIComponent(password)}@`);
 
-/** Each partition is a list of batches, and each batch a list of values. One fetch has them all. */
+const withHeader = (headers, ...value) => ({ value: Buffer.of(...value), headers: Object.entries(headers) });
+
+/** Each partition is a list of batches, and each batch a list of values or records. One fetch has them all. */
 async function open(partitions, format = {}, baseTimestamp = 0) {
   const taken = [];
+  const reads = { from: [], open: 0 };
   const batchesOf = (partition) => {
     let baseOffset = 0;
     return partitions[partition].map((values) => {
       const batch = batchOf(
-        values.map((value) => ({ value })),
-        { baseOffset, baseTimestamp },
+        values.map((value) => (value?.headers ? value : { value })),
+        { baseOffset, baseTimestamp, epoch: 3 },
       );
       baseOffset = batch.next;
       return batch;
@@ -39,16 +42,23 @@ async function open(partitions, format = {}, baseTimestamp = 0) {
         end: batches.flat().length,
       })),
     }),
-    async *read(_topic, { partition, offset: from }) {
-      yield (function* () {
-        for (const batch of batchesOf(partition).filter(({ next }) => next > from))
-          yield (taken.push(batch), batch);
-      })();
+    async *read(_topic, from) {
+      reads.from.push(from);
+      reads.open++;
+      try {
+        yield (function* () {
+          for (const batch of batchesOf(from.partition).filter(({ next }) => next > from.offset))
+            yield (taken.push(batch), batch);
+        })();
+      } finally {
+        reads.open--;
+      }
     },
   };
   const log = { warn: ({ reason }) => warnings.push(reason) };
   return {
     taken,
+    reads,
     source: await decoded(
       source,
       { name: "clicks", format: { name: "avro", registry: urlWith(PASSWORD), ...format } },
@@ -68,9 +78,9 @@ function contents(batch) {
   });
 }
 
-async function readAll({ source }, from = 0) {
+async function readAll({ source }, from = 0, topic = "clicks") {
   const all = [];
-  for await (const batches of source.read("clicks", positionAt(0, from), stop.signal))
+  for await (const batches of source.read(topic, positionAt(0, from), stop.signal))
     all.push(...[...batches].flatMap(contents));
   return all;
 }
@@ -92,15 +102,131 @@ test("each schema is fetched once, and garbage costs only itself", async () => {
     "schema 99 is not in the registry",
     "2",
   ]);
-  expect(registry.requests).toEqual([1, 99, 3, 2].map((id) => `/schemas/ids/${id}`));
+  expect(registry.requests.map((path) => path.replace("/schemas/ids/", ""))).toEqual([
+    "1?subject=clicks-value",
+    "99?subject=clicks-value",
+    "99",
+    "3?subject=clicks-value",
+    "2?subject=clicks-value",
+  ]);
 });
 
-test("a schema that can't be parsed stalls its partition, since its records are real", async () => {
-  const [good, broken] = [registry.register('"int"'), registry.register('"Nope"')];
-  const reading = readAll(await open([[[int(good, 1)], [int(broken, 1)]]]));
+describe.each([
+  ["can't be parsed", '"Nope"', [], "undefined type name: Nope"],
+  [
+    "has lost a reference",
+    '"Gone"',
+    [{ name: "Gone", subject: "gone", version: 1 }],
+    "it refers to version 1 of subject gone, which is not in the registry",
+  ],
+])("a schema that %s", (_how, schema, references, problem) => {
+  const reason = `schema 2 can't be read: ${problem}`;
+  const topicWith = (format?) => {
+    const [good, broken] = [registry.register('"int"'), registry.register(schema, { references })];
+    return open([[[int(good, 1)], [int(broken, 2), int(good, 3)]]], format);
+  };
+
+  test("stalls its partition, since its records are real, and the log names the way on", async () => {
+    const reading = readAll(await topicWith());
+    await until(() => warnings.length >= 2, "a second try");
+    stop.abort();
+    expect([await reading, warnings[0]]).toEqual([
+      ["1"],
+      `${reason}; to reject such records and go on, give the source unreadableSchemas: reject`,
+    ]);
+  });
+
+  test("costs only its own records with unreadableSchemas: reject", async () => {
+    expect(await readAll(await topicWith({ unreadableSchemas: "reject" }))).toEqual(["1", reason, "3"]);
+  });
+
+  test("is passed by a read from a later offset of the same batch", async () => {
+    expect((await readAll(await topicWith(), 2)).at(-1)).toBe("3");
+  });
+});
+
+test("unreadableSchemas: reject covers a topic with no known schema, but not an outage", async () => {
+  registry.fault = 500;
+  const reading = readAll(await open([[[int(1, 5)]]], { unreadableSchemas: "reject" }));
   await until(() => warnings.length >= 2, "a second try");
-  stop.abort();
-  expect([await reading, warnings[0]]).toEqual([["1"], "schema 2 can't be used: undefined type name: Nope"]);
+  registry.fault = undefined;
+  expect(await reading).toEqual(["schema 1 is not in the registry"]);
+});
+
+test("a partition holds no fetch while it waits, and then reads on from its position", async () => {
+  const good = registry.register('"int"');
+  const late = registry.register('"Late"', { references: [{ name: "Late", subject: "late", version: 1 }] });
+  const topic = await open([[[int(good, 1)], [int(good, 2), int(late, 0)], [int(good, 3)]]]);
+  const reading = readAll(topic);
+  await until(() => warnings.length > 0 && topic.reads.open === 0, "the read to end");
+  registry.register({ type: "enum", name: "Late", symbols: ["A"] }, { subject: "late" });
+  expect(await reading).toEqual(["1", "2", '"A"', "3"]);
+  expect(topic.reads.from.at(-1)).toEqual({ topicId: "topic", partition: 0, offset: 1, epoch: 3 });
+});
+
+describe("contexts", () => {
+  const symbol = (name) => ({ type: "enum", name: "E", symbols: [name] });
+
+  test("one id means another schema in each topic's context, and so does a reference", async () => {
+    for (const [context, topic] of [
+      ["", "clicks"],
+      [":.eu:", "views"],
+      [":.us:", "orders"],
+    ]) {
+      registry.register(symbol(topic), { subject: `${context}shared` });
+      const references = [{ name: "E", subject: "shared", version: 1 }];
+      expect(registry.register('"E"', { subject: `${context}${topic}-value`, references })).toBe(2);
+    }
+    const source = await open([[[int(2, 0)]]]);
+    for (const topic of ["clicks", "views", "orders", "clicks"])
+      expect(await readAll(source, 0, topic)).toEqual([`"${topic}"`]);
+  });
+
+  test("a URL may name the context, for subjects that are not named after the topic", async () => {
+    registry.register(symbol("default"), { subject: "E" });
+    registry.register(symbol("eu"), { subject: ":.eu:E" });
+    const source = await open([[[int(1, 0)]]], { registry: `${urlWith(PASSWORD)}/contexts/.eu` });
+    expect(await readAll(source)).toEqual(['"eu"']);
+  });
+
+  test("one topic does not vouch for another, whose context the registry can't find", async () => {
+    const source = await open([[[int(registry.register('"int"', { subject: ":.eu:clicks-value" }), 1)]]]);
+    expect(await readAll(source)).toEqual(["1"]);
+    void readAll(source, 0, "views");
+    await until(() => warnings.length, "a warning");
+    expect(warnings[0]).toMatch(/no record of topic views.*unreadableSchemas: reject/);
+  });
+});
+
+test("a header may hold the schema's id or GUID, and takes precedence over the value's first bytes", async () => {
+  const [number, bytes] = [registry.register('"int"'), registry.register('"bytes"')];
+  const unknown = "00000000-0000-0000-0000-000000000001";
+  const repeated = [number, bytes].flatMap((id) => Object.entries(schemaHeader(id)));
+  const records = [
+    withHeader(schemaHeader(number), 2),
+    { ...withHeader({ trace: "x", ...schemaHeader(registry.guidOf(number)) }, 4), key: "k" },
+    withHeader(schemaHeader(bytes), ...int(number, 0)),
+    { value: Buffer.of(255), headers: repeated },
+    withHeader({ __value_schema_id: null, __key_schema_id: "x" }, ...int(number, 3)),
+    withHeader(schemaHeader(unknown), 2),
+    withHeader({ __value_schema_id: Buffer.of(1, 2) }, ...int(number, 3)),
+  ];
+  expect(await readAll(await open([[records]]))).toEqual([
+    "1",
+    "2",
+    '"AAAAAAEA"',
+    '"/w=="',
+    "3",
+    `schema ${unknown} is not in the registry`,
+    "the value is not in Schema Registry framing",
+  ]);
+});
+
+test("Protobuf's message indexes are in the header too, so a value may be empty", async () => {
+  const text = 'syntax = "proto3"; message A { int32 a = 1; } message B { int32 b = 1; }';
+  const guid = registry.guidOf(registry.register(text, { schemaType: "PROTOBUF" }));
+  const records = [withHeader(schemaHeader(guid, [2, 2]), 8, 7), withHeader(schemaHeader(guid, [0]))];
+  expect(await readAll(await open([[records]], { name: "protobuf" }))).toEqual(['{"b":7}', '{"a":0}']);
 });
 
 test("references are followed through several levels, soft-deleted or not", async () => {

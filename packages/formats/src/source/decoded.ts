@@ -1,13 +1,13 @@
 // Avro and Protobuf are translated to JSON here, so that one key extractor serves every format.
 import { ignoreUnavailable, retry } from "@sketchd/async";
-import { type Format, LIMITS, type Logger, type Source } from "@sketchd/core";
+import { type Format, LIMITS, type Logger, type Source, type TopicPartition } from "@sketchd/core";
 import { type Decoder, Undecodable } from "../decoding/decoder.ts";
 import { plainDecoder } from "../protobuf/decoder.ts";
 import { chooseMessage, readProto } from "../protobuf/file.ts";
-import { FRAMING_BYTES, schemaIdOf } from "../registry/framing.ts";
+import { frameOf } from "../registry/framing.ts";
 import { type Resolved, SchemaCache } from "../registry/schema-cache.ts";
 import type { ToJson } from "./slices.ts";
-import { type Prepare, translatedSource } from "./translated-source.ts";
+import { type Translator, translatedSource } from "./translated-source.ts";
 
 /** Wraps a source, if its format needs it, so that its batches carry JSON for the key extractor. */
 export async function decoded(
@@ -19,36 +19,38 @@ export async function decoded(
   if (name === "json" || name === "text") return source;
   if (registry) {
     const { RegistryClient } = await import("../registry/client.ts");
-    const schemas = new SchemaCache(new RegistryClient(registry), name, source);
-    return translatedSource(source, byRegistry(schemas, of.name, log));
+    const schemas = new SchemaCache(new RegistryClient(registry), of.format, source);
+    return translatedSource(source, (partition) =>
+      byRegistry(schemas, { source: of.name, ...partition }, log),
+    );
   }
   const decoder = plainDecoder(chooseMessage(readProto(proto!), message));
-  const toJson: ToJson = (value) => attempt(decoder, value, "as Protobuf");
-  return translatedSource(source, () => ({ toJson }));
+  const toJson: ToJson = ({ value }) => attempt(decoder, value!, "as Protobuf");
+  return translatedSource(source, () => ({ toJson, prepare: () => undefined }));
 }
 
-function byRegistry(schemas: SchemaCache, source: string, log: Logger): Prepare {
-  return (records) => {
-    // The batch keeps its own references to its decoders, in case the cache evicts them.
-    const resolved: Resolved = new Map();
-    const pending = schemas.lookUp(records, resolved);
-    const toJson: ToJson = (value) => {
-      const id = schemaIdOf(value);
-      const found = id === undefined ? undefined : resolved.get(id);
-      if (typeof found === "function")
-        return attempt(found, value.subarray(FRAMING_BYTES), `with schema ${id}`);
-      return found ?? { reason: "the value is not in Schema Registry framing" };
-    };
-    const wait = (partition: number, signal: AbortSignal): Promise<void> =>
-      retry(() => schemas.resolve(pending, resolved, signal), {
-        signal,
-        onRetry: ({ message: reason }) =>
-          log.warn(
-            { source, partition, offset: records[0]?.offset, reason, stalled: true },
-            "the partition waits for a schema",
-          ),
-      }).catch(ignoreUnavailable);
-    return { toJson, wait: pending.size > 0 ? wait : undefined };
+function byRegistry(schemas: SchemaCache, at: TopicPartition & { source: string }, log: Logger): Translator {
+  // The batch keeps its own references to its decoders, in case the cache evicts them.
+  const resolved: Resolved = new Map();
+  return {
+    prepare(records) {
+      const pending = schemas.lookUp(at.topic, records, resolved);
+      if (pending.size === 0) return undefined;
+      const onRetry = ({ message: reason }: Error): void => {
+        const [first] = pending.values();
+        log.warn({ ...at, offset: first?.offset, reason, stalled: true }, "the partition waits for a schema");
+      };
+      return (signal) =>
+        retry(() => schemas.resolve(at.topic, pending, resolved, signal), { signal, onRetry }).catch(
+          ignoreUnavailable,
+        );
+    },
+    toJson(record) {
+      const frame = frameOf(record);
+      if (!frame) return { reason: "the value is not in Schema Registry framing" };
+      const found = resolved.get(frame.id)!;
+      return typeof found === "function" ? attempt(found, frame.payload, `with schema ${frame.id}`) : found;
+    },
   };
 }
 

@@ -3,7 +3,7 @@ import { type RecordBatch, type StoredRecord, translate } from "@sketchd/core";
 /** A batch's JSON can be many times the size of the batch, so it is yielded in slices of about this size. */
 const SLICE_CHARACTERS = 4 * 1024 * 1024;
 
-export type ToJson = (value: Uint8Array) => string | { readonly reason: string };
+export type ToJson = (record: StoredRecord) => string | { readonly reason: string };
 
 /** Translates a batch lazily, in slices. Records before `from` aren't decoded, and no slice ends before `from`. */
 export function* translatedSlices(
@@ -20,10 +20,11 @@ export function* translatedSlices(
     return translate(slice, () => results[index++]!);
   };
 
-  for (const { offset, value, body } of records) {
+  for (const record of records) {
+    const { offset, value, body } = record;
     count++;
     if (!value) continue;
-    const result = offset < from ? "" : toJson(value);
+    const result = offset < from ? "" : toJson(record);
     results.push(result);
     if (typeof result === "string") characters += result.length;
     if (characters < SLICE_CHARACTERS || count === rest.count || offset < from || offset + 1 >= batch.next) {

@@ -45,6 +45,7 @@ test.each([
   ["format: avro", "format is avro, which needs registry"],
   ["format: protobuf", "or proto, the path"],
   ["registry: 'http://r'", "registry needs format: avro or protobuf"],
+  ["unreadableSchemas: reject", "unreadableSchemas needs registry"],
   ["format: avro, proto: a.proto", "proto needs format: protobuf"],
   ["format: protobuf, registry: 'http://r', message: A", "message needs proto"],
   ["format: protobuf, registry: 'http://r', proto: a.proto", "proto can't stand beside registry"],

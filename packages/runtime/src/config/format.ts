@@ -6,12 +6,14 @@ import { SettingError, type SettingPath } from "./setting-error.ts";
 
 /** Checks that a source's settings fit its format. `folder` is the configuration file's folder. */
 export function defineFormat(settings: SourceSettings, at: SettingPath, folder: string): Format {
-  const { topic, format: name, registry, proto, message } = settings;
+  const { topic, format: name, registry, unreadableSchemas, proto, message } = settings;
   const refuse = (setting: string, problem: string): never => {
     throw new SettingError([...at, setting], problem);
   };
   if (proto !== undefined && name !== "protobuf") refuse("proto", "needs format: protobuf");
   if (message !== undefined && proto === undefined) refuse("message", "needs proto, the file that it is in");
+  if (unreadableSchemas !== undefined && registry === undefined)
+    refuse("unreadableSchemas", "needs registry");
   if (name === "json" || name === "text") {
     const framing = name === "json" ? "; framed JSON is read without one" : "";
     if (registry !== undefined) refuse("registry", `needs format: avro or protobuf${framing}`);
@@ -22,7 +24,7 @@ export function defineFormat(settings: SourceSettings, at: SettingPath, folder: 
   if (registry !== undefined) {
     if (proto !== undefined)
       refuse("proto", "can't stand beside registry: framed records name their own schema");
-    return { name, registry: registryUrl(registry, [...at, "registry"]) };
+    return { name, registry: registryUrl(registry, [...at, "registry"]), unreadableSchemas };
   }
   if (proto === undefined) {
     const file = name === "protobuf" ? ", or proto, the path of a .proto file" : "";

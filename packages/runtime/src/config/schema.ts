@@ -93,6 +93,7 @@ const source = z.strictObject({
   topic: topics.optional(),
   format: z.enum(["json", "text", "avro", "protobuf"]).default("json"),
   registry: registry.optional(),
+  unreadableSchemas: z.enum(["wait", "reject"]).optional(),
   proto: z.string().min(1).optional(),
   message: z.string().min(1).optional(),
   deadLetter: topic.optional(),
