@@ -5,6 +5,7 @@ import {
   asMessages,
   describeWith,
   kafkaTool,
+  runSketchd,
   sharedKafka,
   startKafka,
   uniqueName,
@@ -66,7 +67,7 @@ describeWith(["kafka", "java", "kcat"], "on Kafka", () => {
           sketches: { ids: IDS },
         };
         const start = (role) => scope.start(role, { config });
-        const [workers, , query] = await Promise.all([
+        const [workers, merger, query] = await Promise.all([
           Promise.all([start("worker"), start("worker")]),
           start("merger"),
           start("query"),
@@ -95,7 +96,8 @@ describeWith(["kafka", "java", "kcat"], "on Kafka", () => {
 
         await Promise.all(workers.map((worker) => worker.stop()));
         await send(ios, range(200, 210));
-        await until(async () => (await api.count("ids")).lag === 10, "the merger to see the lag");
+        const lag = () => apiAt(merger.url).metric('sketchd_lag_offsets{sketch="ids"}');
+        await until(async () => (await lag()) === 10, "the merger to see the lag");
         await topics.remove(ios);
         await api.caughtUp();
         await expect(api.count("ids")).rejects.toMatchObject({ status: 409 });
@@ -257,9 +259,17 @@ describeWith(["kafka", "java", "kcat"], "on Kafka", () => {
         const cause = expect.stringMatching(
           /^Can't commit the offsets of group .*offset\.metadata\.max\.bytes/,
         );
-        const stalls = await until(async () => (await apiAt(query.url).status()).stalls, "a stall");
-        expect(stalls).toEqual([{ process: expect.stringContaining(`${worker.pid}`), problem: cause }]);
-        expect(worker.logs.filter(({ level }) => level >= 40)).toMatchObject([{ msg: cause }]);
+        // On a new cluster, a process may also wait a few seconds for its coordinator.
+        const isAboutCommits = ({ problem }) => problem.includes("commit the offsets");
+        const stall = await until(
+          async () => (await apiAt(query.url).status()).stalls?.find(isAboutCommits),
+          "a stall",
+        );
+        expect(stall).toEqual({ process: expect.stringContaining(`${worker.pid}`), problem: cause });
+        expect(worker.logs).toContainEqual(expect.objectContaining({ level: 40, stalled: true, msg: cause }));
+        expect((await runSketchd(["status", "--url", query.url])).stdout).toContain(
+          `is stalled: ${stall.problem}`,
+        );
       }).finally(cluster.stop);
     },
   );

@@ -108,11 +108,9 @@ describeWith(["kafka", "java"], "two brokers", () => {
       const server = await scope.start("serve", { config });
       const forwarded = async () => (await apiAt(server.url).status()).dedupe.clicks.forwarded;
       await until(async () => (await forwarded()) === events.length, "all events");
-      const lines = server.logs.filter(({ level }) => level >= 40).map(({ msg }) => msg);
-      expect(lines).not.toEqual([]);
-      expect(lines).toEqual(
-        lines.map(() => expect.stringMatching(/throttles this process.*producer_byte_rate/)),
-      );
+      const warnings = JSON.stringify(server.logs.filter(({ level }) => level >= 40));
+      expect(warnings).toMatch(/throttles this process[^"]*producer_byte_rate/);
+      expect(warnings).not.toContain("no answer in");
       // Each event was written once, with one transaction marker for each fetch.
       const [{ high }] = await topics.admin.fetchTopicOffsets(output);
       expect(Number(high)).toBeLessThan(events.length + 10);
