@@ -40,6 +40,8 @@ export async function startApiServer(namespace: string) {
     "endpoint-reconciler-type": "none",
     "service-cluster-ip-range": "10.0.0.0/24",
     "token-auth-file": at("tokens.csv"),
+    // A dry run doesn't store the chart's service account, so this plugin would refuse the pods that use it.
+    "disable-admission-plugins": "ServiceAccount",
     "service-account-issuer": "test",
     "service-account-key-file": at("accounts.key"),
     "service-account-signing-key-file": at("accounts.key"),
@@ -62,10 +64,7 @@ export async function startApiServer(namespace: string) {
   const policy = (mode: string) => [`pod-security.kubernetes.io/${mode}`, "restricted"];
   const labels = Object.fromEntries(["enforce", "warn"].map(policy));
   await until(async () => (await call("/readyz")).length === 0, "kube-apiserver to be ready");
-  expect([
-    ...(await call("/api/v1/namespaces", { metadata: { name: namespace, labels } })),
-    ...(await call(`/api/v1/namespaces/${namespace}/serviceaccounts`, { metadata: { name: "default" } })),
-  ]).toEqual([]);
+  expect(await call("/api/v1/namespaces", { metadata: { name: namespace, labels } })).toEqual([]);
 
   return {
     /** The errors and warnings of a dry run that creates these objects. */

@@ -43,6 +43,7 @@ describeWith(["helm", "openssl"], "the chart", () => {
       ssl: { ca: us["ca.crt"] },
       sasl: { username: "guest", password: "a: #b" },
     });
+    expect(readFileSync(config.peers.get("ap").sasl.tokenFile, "utf8")).toBe("token-for-kafka");
     expect(config.auth).toEqual(tokens);
     expect(config.sources.find(({ name }) => name === "orders").topic).toBe("orders");
     expect(config.sketches.map(({ name }) => name)).toEqual(["seen", "visitors", "helm-test"]);
@@ -95,6 +96,66 @@ describeWith(["helm", "openssl"], "the chart", () => {
     expect(atob(named(everything, "Secret", "sketchd-worker").data.username)).toBe("sketchd-eu");
   });
 
+  test("gives the roles their service account", () => {
+    expect(named(everything, "ServiceAccount", "sketchd").metadata.annotations).toEqual(
+      EVERYTHING.serviceAccount.annotations,
+    );
+    expect(named(everything, "StatefulSet", "sketchd-merger").spec.template.spec.serviceAccountName).toBe(
+      "sketchd",
+    );
+  });
+
+  const oauth = {
+    mechanism: "oauthbearer",
+    tokenUrl: "https://login.example/token",
+    clientId: "id",
+    clientSecret: { secret: "login", key: "secret" },
+    scope: "a b",
+    extensions: { identityPoolId: "pool-1", logicalCluster: "lkc-1" },
+  };
+  const scaled = (sasl, topic: unknown = "clicks") => ({
+    keda: { enabled: true },
+    config: {
+      kafka: { brokers: ["kafka.example:9093"], ssl: true, sasl },
+      sources: { clicks: { topic } },
+      sketches: { users: { source: "clicks", type: "hll", key: "user" } },
+    },
+  });
+
+  test("passes an OAuth client to sketchd and to KEDA", async () => {
+    const objects = await render(scaled(oauth));
+    const tokens = { readToken: "r", writeToken: "w", clusterToken: "c" };
+    const { worker } = await containersOf(objects, { "sketchd-tokens": tokens, login: { secret: "s" } });
+    const config = parseConfig(named(objects, "ConfigMap", "sketchd").data["sketchd.yaml"], "", worker.env);
+    expect(config.kafka.sasl).toEqual({ ...oauth, clientSecret: "s" });
+
+    const { data } = named(objects, "Secret", "sketchd-worker");
+    const parameters = named(objects, "TriggerAuthentication", "sketchd-worker").spec.secretTargetRef.map(
+      ({ parameter, name, key }) => [parameter, name === "login" ? key : atob(data[key])],
+    );
+    expect(Object.fromEntries(parameters)).toEqual({
+      username: "id",
+      password: "secret",
+      oauthTokenEndpointUri: oauth.tokenUrl,
+      scopes: "a,b",
+      oauthExtensions: "identityPoolId=pool-1,logicalCluster=lkc-1",
+    });
+  });
+
+  test("lets KEDA log in with IAM, and watch all of a source's topics", async () => {
+    const objects = await render(scaled({ mechanism: "aws-iam", region: "eu-west-1" }, ["web", "ios"]));
+    const [{ metadata, authenticationRef }] = named(objects, "ScaledObject", "sketchd-worker").spec.triggers;
+    expect(metadata).toMatchObject({
+      sasl: "oauthbearer",
+      saslTokenProvider: "aws_msk_iam",
+      awsRegion: "eu-west-1",
+    });
+    expect(metadata).not.toHaveProperty("topic");
+    expect(named(objects, "TriggerAuthentication", authenticationRef.name).spec).toEqual({
+      podIdentity: { provider: "aws" },
+    });
+  });
+
   const keda = { enabled: true };
   const kafka = (settings) => ({ config: { kafka: settings } });
   const clicks = (source) => ({ config: { sources: { clicks: source } } });
@@ -108,6 +169,13 @@ describeWith(["helm", "openssl"], "the chart", () => {
     [{ config: { region: "us" } }, "a name that none of its peers has"],
     [kafka({ sasl: { password: "x" } }), "config.kafka.sasl.password would be readable"],
     [{ config: { peers: { us: { ssl: { ca: "/ca.pem" } } } } }, "config.peers.us.ssl.ca names a file"],
+    [kafka({ sasl: { ...oauth, clientSecret: "x" } }), "config.kafka.sasl.clientSecret would be readable"],
+    [kafka({ sasl: { mechanism: "oauthbearer", tokenFile: "/token" } }), "write { audience: AUDIENCE }"],
+    [
+      scaled({ mechanism: "oauthbearer", tokenFile: { audience: "kafka" } }),
+      "KEDA can't log in with a token file",
+    ],
+    [{ serviceAccount: { annotations: { a: "b" } } }, "set serviceAccount.create=true"],
     [clicks({ registry: "https://u:p@registry.example" }), "set NAME from a Secret"],
     [clicks({ registry: "https://${U}:p@registry.example" }), "set NAME from a Secret"],
     [clicks({ registry: { url: "https://registry.example", user: "u", password: "p" } }), "from a Secret"],

@@ -61,7 +61,14 @@ export const EVERYTHING = {
       createTopics: false,
       ssl: { cert: { secret: "client", key: "tls.crt" }, key: { secret: "client", key: "tls.key" } },
     },
-    peers: { us: { sasl: { username: { secret: "kafka-us", key: "username" } } } },
+    peers: {
+      us: { sasl: { username: { secret: "kafka-us", key: "username" } } },
+      ap: {
+        brokers: ["kafka.ap.example:9093"],
+        ssl: true,
+        sasl: { mechanism: "oauthbearer", tokenFile: { audience: "kafka" } },
+      },
+    },
     sources: {
       orders: { topic: "${ORDERS_TOPIC}", format: "protobuf", proto: "order.proto" },
     },
@@ -69,6 +76,7 @@ export const EVERYTHING = {
   files: { "order.proto": 'syntax = "proto3";\nmessage Order { string id = 1; }\n' },
   env: [{ name: "ORDERS_TOPIC", value: "orders" }],
   tls: { secret: "sketchd-tls" },
+  serviceAccount: { create: true, annotations: { "eks.amazonaws.com/role-arn": "arn:aws:iam::1:role/r" } },
   podAnnotations: { owner: "data" },
   podLabels: { team: "data" },
   merger: {

@@ -37,8 +37,10 @@ export async function containersOf(objects, secrets: Record<string, Record<strin
   const secret = (name: string, key: string) => secrets[name]?.[key] ?? missing(`${key} in Secret ${name}`);
   function filesOf({ configMap, projected }): [string, string][] {
     if (configMap) return Object.entries(named(objects, "ConfigMap", configMap.name).data);
-    return (projected?.sources ?? []).flatMap(({ secret: { name, items } }) =>
-      items.map(({ key, path }) => [path, secret(name, key)]),
+    return (projected?.sources ?? []).flatMap(({ secret: source, serviceAccountToken: token }) =>
+      token
+        ? [[token.path, `token-for-${token.audience}`]]
+        : source.items.map(({ key, path }) => [path, secret(source.name, key)]),
     );
   }
 

@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import type { AddressInfo } from "node:net";
+import { join } from "node:path";
 import { createServer } from "node:tls";
 import { parseArgs } from "node:util";
 import { AclOperationTypes, AclPermissionTypes, AclResourceTypes, ResourcePatternTypes } from "kafkajs";
@@ -15,10 +16,17 @@ import {
   describeWith,
   processesPerTest,
   runSketchd,
+  tempDir,
   until,
 } from "../support/index.ts";
 import { fetchOnce } from "../support/kafka/fetch.ts";
+import { CLIENT_SECRET, startTokenEndpoint } from "../support/kafka/oauth.ts";
 import { PASSWORD, SHORT_SESSION_MS, startSecuredKafka } from "../support/kafka/secured.ts";
+
+/** Shorter than the broker's longest session, so that each session ends with its token. */
+const TOKEN_SECONDS = 7;
+/** Every JWT starts with "eyJ". */
+const SECRETS = `${PASSWORD}|${CLIENT_SECRET.slice(0, 12)}|eyJ\\w{10}|PRIVATE KEY`;
 
 const OPTIONS = {
   ...each("bootstrap-server command-config topic partitions replication-factor", { type: "string" }),
@@ -97,11 +105,14 @@ describeWith(["java"], "a secured Kafka", () => {
   const start = processesPerTest();
   let broker: Awaited<ReturnType<typeof startSecuredKafka>>;
   let topics: Awaited<ReturnType<typeof connectTopics>>;
+  let endpoint: Awaited<ReturnType<typeof startTokenEndpoint>>;
   beforeAll(async () => {
     broker = await startSecuredKafka(["ada", "bob", "eve", "nobody"]);
     topics = await connectTopics(broker.plainBrokers);
+    endpoint = await startTokenEndpoint(broker.sign, TOKEN_SECONDS);
   });
   afterAll(async () => {
+    endpoint?.close();
     await topics?.close();
     await broker?.stop();
   });
@@ -113,6 +124,14 @@ describeWith(["java"], "a secured Kafka", () => {
     ssl: { ca: broker.files.ca },
     sasl: { mechanism, username, password: PASSWORD },
   });
+  const oauthOf = (sasl: object) => ({ ...loginOf(""), sasl: { mechanism: "oauthbearer", ...sasl } });
+  const clientOf = (clientId: string, more = {}) =>
+    oauthOf({ tokenUrl: endpoint.tokenUrl, clientId, clientSecret: CLIENT_SECRET, ...more });
+  function writeToken(token: string, tokenFile = join(tempDir(), "token")) {
+    writeFileSync(`${tokenFile}.new`, `${token}\n`);
+    renameSync(`${tokenFile}.new`, tokenFile);
+    return tokenFile;
+  }
   const certified = (pair = broker.files.client) => ({
     brokers: broker.tlsBrokers,
     ssl: { ca: broker.files.ca, ...pair },
@@ -133,7 +152,7 @@ describeWith(["java"], "a secured Kafka", () => {
     const args = [role, "--port", "0", "--log-level", "debug", "--config", configFile(config)];
     const { code, stdout, stderr } = await runSketchd(args);
     expect(code).toBe(1);
-    expect(stdout + stderr).not.toMatch(new RegExp(`${PASSWORD}|PRIVATE KEY|^\\s+at `, "m"));
+    expect(stdout + stderr).not.toMatch(new RegExp(`${SECRETS}|^\\s+at `, "m"));
     return stderr.trimEnd().split("\n").at(-1);
   }
 
@@ -289,6 +308,18 @@ describeWith(["java"], "a secured Kafka", () => {
       [{ ...login, ...certified() }, "the port has no SASL; remove kafka.sasl"],
       [certified({}), "client certificate"],
       [certified({ cert: stranger.cert, key: stranger.key }), "client certificate"],
+      [
+        clientOf("nobody", { clientSecret: `${CLIENT_SECRET}!` }),
+        "refuses the clientId, clientSecret or scope in kafka.sasl (invalid_client)",
+      ],
+      [
+        clientOf("nobody", { scope: "another-audience" }),
+        'it refuses the token from kafka.sasl.tokenUrl: {"status":"invalid_token"}',
+      ],
+      [
+        oauthOf({ tokenFile: writeToken(broker.sign("nobody", -1).token) }),
+        "the token in kafka.sasl.tokenFile expired at 20",
+      ],
       [login, "Kafka denies Read, Write, Delete, DescribeConfigs on topic sketchd-deltas; "],
     ];
     const lines = await Promise.all(cases.map(([kafka]) => refusalOf({ kafka })));
@@ -311,6 +342,85 @@ describeWith(["java"], "a secured Kafka", () => {
         expect((await fetchOnce(client, 0, 0, poll)).bytes).toHaveLength(0);
     }
     await Promise.all([keepAsking(), keepAsking()]).finally(() => cluster.close());
+  });
+
+  test("a pipeline and its peer work across the expiries of their tokens", async () => {
+    const [clicks, theirClicks] = await Promise.all([topics.create(1), topics.create(1)]);
+    const far = {
+      region: "far",
+      kafka: { brokers: broker.plainBrokers, prefix: "oauth-far", shards: 1 },
+      sources: { clicks: { topic: theirClicks } },
+      sketches,
+    };
+    const near = {
+      region: "near",
+      kafka: { ...clientOf("near", { extensions: { logicalCluster: "lkc-1" } }), prefix: "oauth", ...layout },
+      peers: { far: { ...clientOf("guest"), prefix: "oauth-far" } },
+      sources: { clicks: { topic: clicks } },
+      sketches,
+    };
+    await Promise.all([start("serve", { config: far }), planOf(near).then(apply)]);
+    const server = await start("serve", { config: near });
+    const api = apiAt(server.url);
+
+    let users = 0;
+    async function countMore() {
+      for (const topic of [clicks, theirClicks])
+        await topics.send(topic, asMessages([{ user: `u${++users}` }]));
+      await until(async () => (await api.count("users")).count === users, `${users} users`);
+    }
+    async function members() {
+      const ids = ["oauth-mergers", "oauth-workers-clicks", "oauth-replicators-far"];
+      const { groups } = await topics.admin.describeGroups(ids);
+      return groups.flatMap((group) => group.members.map(({ memberId }) => memberId)).sort();
+    }
+    await countMore();
+    const [before, logged, since] = [await members(), server.logs.length, Date.now()];
+    expect(before).toHaveLength(3);
+
+    endpoint.failOnce.add("near");
+    const expiries = (client: string) =>
+      endpoint.issuedTo(client).filter(({ expiresAt }) => expiresAt > since && expiresAt < Date.now()).length;
+    // The third token to expire is one that was issued after the endpoint's failure.
+    for (const count of [1, 2, 3]) {
+      await until(() => expiries("near") >= count && expiries("guest") >= count, `expiry ${count}`);
+      await countMore();
+    }
+    expect(await members()).toEqual(before);
+    const warnings = server.logs.slice(logged).filter(({ level }) => !["info", 30].includes(level));
+    expect(warnings).toMatchObject([
+      { reason: "kafka.sasl.tokenUrl answers HTTP 503 without an access token" },
+    ]);
+    // The connections share their tokens: there is one for each half of a lifetime, less the rounding of `exp`.
+    const ends = endpoint.issuedTo("near").map(({ expiresAt }) => expiresAt);
+    for (let at = 1; at < ends.length; at++) expect(ends[at] - ends[at - 1]).toBeGreaterThanOrEqual(2000);
+    expect(JSON.stringify([server.logs, await api.status()])).not.toMatch(new RegExp(SECRETS));
+  });
+
+  test("a token file is read for each login, and a long poll outlasts its session", async () => {
+    const topic = await topics.create(1);
+    const { acls } = await planOf({ kafka: loginOf("ada"), sources: { clicks: { topic } }, sketches });
+    await apply({ acls });
+    const { token, expiresAt } = broker.sign("ada", 3);
+    const tokenFile = writeToken(token);
+    const settings = { ...oauthOf({ tokenFile }), ssl: { ca: readFileSync(broker.files.ca) } };
+    const stalls: string[] = [];
+    const log = { ...quiet, warn: ({ stalled }, message: string) => stalled && stalls.push(message) };
+    const cluster = new Cluster(settings.brokers, log, settings);
+    const client = new Client(cluster, topic);
+    try {
+      await fetchOnce(client, 0, 0, { maxWaitMs: expiresAt - Date.now() + 200, maxBytes: 1 });
+      expect(Date.now()).toBeGreaterThan(expiresAt);
+
+      rmSync(tokenFile);
+      const found = client.retry("look", client.metadata);
+      await until(() => stalls.length > 0, "a stall");
+      expect(stalls[0]).toContain("kafka.sasl.tokenFile cannot be read (ENOENT)");
+      writeToken(broker.sign("ada", 60).token, tokenFile);
+      expect((await found).topic.name).toBe(topic);
+    } finally {
+      cluster.close();
+    }
   });
 
   test("the host's name is sent, for proxies that route by it", async () => {

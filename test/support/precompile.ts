@@ -9,13 +9,15 @@ import { tempDir } from "./scratch.ts";
 import { startSketchd } from "./sketchd.ts";
 
 const NATIVE_LIBRARIES = ["classic-level", "snappy", "@node-rs/crc32"];
+/** Linking a large library that is loaded on demand would slow every start. */
+const UNLINKED = [...NATIVE_LIBRARIES, "aws-msk-iam-sasl-signer-js"];
 
-/** Loads Node's modules and the native libraries with `require`, since a script can't have `import` statements. */
+/** Loads Node's modules and the unlinked libraries with `require`, since a script can't have `import` statements. */
 const requireExternals: Plugin = {
   name: "require-externals",
   setup(plugin) {
     plugin.onResolve({ filter: /^[^./]/ }, ({ path, kind }) => {
-      if (!isBuiltin(path) && !NATIVE_LIBRARIES.includes(path)) return undefined;
+      if (!isBuiltin(path) && !UNLINKED.includes(path)) return undefined;
       return kind === "require-call" ? { path, external: true } : { path, namespace: "external" };
     });
     plugin.onLoad({ filter: /./, namespace: "external" }, ({ path }) => ({

@@ -9,6 +9,7 @@ image:
 # Under `kafka` and each of `peers`, certificates and passwords are references to Secrets:
 #   ssl: { ca: { secret: kafka-ca, key: ca.crt } }
 #   sasl: { mechanism: scram-sha-512, username: sketchd, password: { secret: kafka-user, key: password } }
+# So is an OAuth clientSecret. A tokenFile is a reference too, or { audience: AUDIENCE } for a service account token.
 config:
   kafka:
     brokers: ["kafka:9092"]
@@ -28,6 +29,12 @@ tls:
   # A Secret with tls.crt, tls.key and ca.crt turns on TLS for HTTP, Redis clients and the calls to mergers.
   # The certificate must name NAME-query.NAMESPACE.svc and *.NAME-merger.NAMESPACE.svc.
   secret: ""
+
+# The roles' identity, for aws-iam or a service account token. By default, the namespace's default account.
+serviceAccount:
+  create: false
+  name: "" # With `create`, by default the release's name.
+  annotations: {} # Such as eks.amazonaws.com/role-arn.
 
 host: 0.0.0.0 # "::" where pods have IPv6 addresses.
 logLevel: info

@@ -64,10 +64,12 @@ export function planKafka(settings: KafkaSettings, jobs: Jobs): string {
     ...topics.map((topic) => creationCommand(topic, replicationFactor, admin)),
     "",
     "# ACLs",
+    ...principalNotes(settings),
     ...aclCommands(acls, admin, principalOf(settings)),
     ...peers.flatMap(([name, peer]) => [
       "",
       `# ACLs in the cluster of peer ${name}`,
+      ...principalNotes(peer),
       ...aclCommands(
         [...toReplicate(peer.prefix), ...toRouteIn(name)],
         adminArguments(peer, `admin-${name}.properties`),
@@ -96,11 +98,21 @@ function adminArguments(location: ClusterLocation, file: string): string[] {
   return ["--bootstrap-server", location.brokers.join(), ...config];
 }
 
-/** The principal that a broker derives for this client, unless the broker has its own mapping rules. */
+/**
+ * The principal that a broker derives for this client, unless the broker has its own mapping rules. For a token, that is
+ * its subject, which the configuration doesn't hold. Many issuers use the client's id.
+ */
 function principalOf({ ssl, sasl }: ClusterLocation): string {
-  if (sasl) return `User:${sasl.username}`;
+  if (sasl && "username" in sasl) return `User:${sasl.username}`;
+  if (sasl) return `User:${"clientId" in sasl ? sasl.clientId : "TOKEN_SUBJECT"}`;
   if (!ssl?.cert) return "User:ANONYMOUS";
   return `User:${new X509Certificate(ssl.cert).subject.split("\n").reverse().join()}`;
+}
+
+function principalNotes(location: ClusterLocation): string[] {
+  const mechanism = location.sasl?.mechanism;
+  if (mechanism === "aws-iam") return ["# MSK ignores ACLs for IAM logins. Grant the same in an IAM policy."];
+  return mechanism === "oauthbearer" ? ["# Edit the principal if it is not the subject of your tokens."] : [];
 }
 
 /** Returns one command for each resource, though several jobs may use it. */

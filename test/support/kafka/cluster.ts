@@ -44,6 +44,8 @@ interface ClusterOptions {
   readonly formatWith?: readonly string[];
   /** The JVM's heap, collector and compiler flags. The default favours a quick start. */
   readonly jvm?: readonly string[];
+  /** Java system properties, each as NAME=VALUE. */
+  readonly systemProperties?: readonly string[];
   /** The loggers whose level is set to debug. */
   readonly debug?: readonly string[];
 }
@@ -84,7 +86,15 @@ export async function startKafka(options: ClusterOptions = {}): Promise<KafkaClu
   const levels = (options.debug ?? []).map((logger) => `-Dorg.slf4j.simpleLogger.log.${logger}=debug`);
   const jars = options.version ? brokerClasspath(options.version) : kafkaClasspath();
   const jvm = options.jvm ?? (options.version ? QUICK_START : quickStart());
-  const java = [...jvm, ...JVM_FLAGS, ...levels, "-cp", options.topicPolicy ? withTopicPolicy(jars) : jars];
+  const defines = (options.systemProperties ?? []).map((property) => `-D${property}`);
+  const java = [
+    ...jvm,
+    ...JVM_FLAGS,
+    ...levels,
+    ...defines,
+    "-cp",
+    options.topicPolicy ? withTopicPolicy(jars) : jars,
+  ];
   const zooKeeperPort = options.zooKeeper ? await freePort() : undefined;
   const zooKeeper = zooKeeperPort ? spawnZooKeeper(java, directory, zooKeeperPort) : undefined;
 

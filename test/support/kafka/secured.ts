@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { makeCertificate } from "../certificates.ts";
 import { freePort, tempDir } from "../scratch.ts";
 import { startKafka } from "./cluster.ts";
+import { AUDIENCE, ISSUER, makeSigner } from "./oauth.ts";
 
 /** Every user's password, under every SASL mechanism. */
 export const PASSWORD = "c0rrect-h0rse";
@@ -43,11 +44,15 @@ export async function startSecuredKafka(users: readonly string[]) {
   const plainUsers = users.map((user) => `user_${user}="${PASSWORD}"`).join(" ");
   const scram = ["SCRAM-SHA-256", "SCRAM-SHA-512"];
 
+  const signer = makeSigner();
+  const oauth = "listener.name.client.oauthbearer";
+
   const cluster = await startKafka({
     linkPorts: [{ port, advertised: port }],
     formatWith: scram.flatMap((mechanism) =>
       users.flatMap((user) => ["--add-scram", `${mechanism}=[name=${user},password=${PASSWORD}]`]),
     ),
+    systemProperties: [`org.apache.kafka.sasl.oauthbearer.allowed.urls=${signer.jwksUrl}`],
     debug: ["kafka.authorizer.logger"],
     settings: {
       "listener.security.protocol.map": "CLIENT:SASL_SSL,LINK:SSL,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT",
@@ -56,10 +61,16 @@ export async function startSecuredKafka(users: readonly string[]) {
       "ssl.truststore.type": "PEM",
       "ssl.truststore.location": files.ca,
       "listener.name.link.ssl.client.auth": "required",
-      "sasl.enabled.mechanisms": ["PLAIN", ...scram].join(),
+      "sasl.enabled.mechanisms": ["PLAIN", "OAUTHBEARER", ...scram].join(),
       "listener.name.client.plain.sasl.jaas.config": `${modules}.plain.PlainLoginModule required ${plainUsers};`,
       "listener.name.client.scram-sha-256.sasl.jaas.config": `${modules}.scram.ScramLoginModule required;`,
       "listener.name.client.scram-sha-512.sasl.jaas.config": `${modules}.scram.ScramLoginModule required;`,
+      [`${oauth}.sasl.jaas.config`]: `${modules}.oauthbearer.OAuthBearerLoginModule required;`,
+      [`${oauth}.sasl.server.callback.handler.class`]: `${modules}.oauthbearer.OAuthBearerValidatorCallbackHandler`,
+      "sasl.oauthbearer.jwks.endpoint.url": signer.jwksUrl,
+      "sasl.oauthbearer.expected.audience": AUDIENCE,
+      "sasl.oauthbearer.expected.issuer": ISSUER,
+      "sasl.oauthbearer.clock.skew.seconds": 0,
       "connections.max.reauth.ms": 5 * SHORT_SESSION_MS,
       "listener.name.client.scram-sha-256.connections.max.reauth.ms": SHORT_SESSION_MS,
       "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -84,6 +95,8 @@ export async function startSecuredKafka(users: readonly string[]) {
 
   return {
     files,
+    /** Signs the JWTs that the broker's validator accepts. */
+    sign: signer.sign,
     saslBrokers: cluster.brokers,
     /** A listener that requires a client certificate, and has no SASL. */
     tlsBrokers: [`127.0.0.1:${port}`],

@@ -37,7 +37,11 @@ and the `files` and `env` that a pod needs for those.
     {{- end }}
   {{- end }}
   {{- range $setting, $reference := $cluster.sasl }}
-    {{- if kindIs "map" $reference }}
+    {{- if eq $setting "tokenFile" }}
+      {{- $path := printf "%s-token" $id }}
+      {{- $files = append $files (merge (dict "path" $path) $reference) }}
+      {{- $_ := set $cluster.sasl $setting (printf "/run/sketchd/%s" $path) }}
+    {{- else if and (kindIs "map" $reference) (ne $setting "extensions") }}
       {{- $name := printf "%s_%s" $id $setting | upper }}
       {{- $_ := set $variables $name $reference }}
       {{- $_ := set $cluster.sasl $setting (printf "${%s}" $name) }}

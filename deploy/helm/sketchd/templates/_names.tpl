@@ -8,6 +8,11 @@
 worker merger query{{ if .Values.config.peers }} replicator{{ end }}{{ if .Values.config.dedupe }} dedupe{{ end }}
 {{- end }}
 
+{{/* The roles' service account. It is empty for the namespace's default one. */}}
+{{- define "sketchd.serviceAccount" -}}
+{{ .Values.serviceAccount.name | default (ternary (include "sketchd.name" .) "" .Values.serviceAccount.create) }}
+{{- end }}
+
 {{- define "sketchd.scheme" -}}
 {{ if .Values.tls.secret }}https{{ else }}http{{ end }}
 {{- end }}

@@ -45,6 +45,9 @@ metadata:
     {{- merge $checksum $values.podAnnotations | toYaml | nindent 4 }}
 spec:
   {{- include "sketchd.podBasics" $root | nindent 2 }}
+  {{- with include "sketchd.serviceAccount" $root }}
+  serviceAccountName: {{ quote . }}
+  {{- end }}
   # sketchd takes at most 8 s to stop, after the preStop hook.
   terminationGracePeriodSeconds: 30
   {{- with pick $own "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
@@ -130,7 +133,11 @@ spec:
         defaultMode: 288 # 0440
         sources:
           {{- range . }}
+          {{- if .audience }}
+          - serviceAccountToken: { audience: {{ quote .audience }}, path: {{ .path }} }
+          {{- else }}
           - secret: { name: {{ quote .secret }}, items: [{ key: {{ quote .key }}, path: {{ .path }} }] }
+          {{- end }}
           {{- end }}
     {{- end }}
 {{- end }}

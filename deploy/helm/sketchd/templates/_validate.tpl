@@ -19,8 +19,13 @@
   {{- $_ := set $clusters (printf "config.peers.%s" $region) $peer }}
 {{- end }}
 {{- range $place, $cluster := $clusters }}
-  {{- if and $cluster.sasl (not (kindIs "map" $cluster.sasl.password)) }}
-    {{- fail (printf "%s.sasl.password would be readable in a ConfigMap: put it in a Secret, and write { secret: NAME, key: KEY }" $place) }}
+  {{- range $setting, $value := pick ($cluster.sasl | default dict) "password" "clientSecret" }}
+    {{- if not (kindIs "map" $value) }}
+      {{- fail (printf "%s.sasl.%s would be readable in a ConfigMap: put it in a Secret, and write { secret: NAME, key: KEY }" $place $setting) }}
+    {{- end }}
+  {{- end }}
+  {{- if kindIs "string" ($cluster.sasl).tokenFile }}
+    {{- fail (printf "%s.sasl.tokenFile names a file that no pod has: write { audience: AUDIENCE } for a service account token, or { secret: NAME, key: KEY }" $place) }}
   {{- end }}
   {{- range $setting, $value := kindIs "map" $cluster.ssl | ternary $cluster.ssl dict }}
     {{- if not (kindIs "map" $value) }}
@@ -52,6 +57,9 @@
 {{- end }}
 {{- if and .Values.helmTest.enabled (or (hasKey $sources "helm-test") (hasKey ($config.sketches | default dict) "helm-test")) }}
   {{- fail "the name helm-test is the chart's: choose another, or set helmTest.enabled=false" }}
+{{- end }}
+{{- if and .Values.serviceAccount.annotations (not .Values.serviceAccount.create) }}
+  {{- fail "serviceAccount.annotations apply only to an account that the chart makes: set serviceAccount.create=true" }}
 {{- end }}
 {{- if hasKey .Values.files "sketchd.yaml" }}
   {{- fail "files has sketchd.yaml, which the chart writes: put those settings under config" }}

@@ -1,6 +1,8 @@
 {{- if .Values.keda.enabled }}
 {{- $config := .Values.config }}
 {{- $kafka := $config.kafka }}
+{{- $sasl := $kafka.sasl | default dict }}
+{{- $isIam := eq ($sasl.mechanism | default "") "aws-iam" }}
 {{- $name := printf "%s-worker" (include "sketchd.name" .) }}
 
 {{- /* A source without a sketch has no workers, so its lag would never fall. */}}
@@ -17,8 +19,11 @@
 {{- if gt (int .Values.keda.minReplicas) (int .Values.keda.maxReplicas) }}
   {{- fail "keda.minReplicas is above keda.maxReplicas: lower the one or raise the other" }}
 {{- end }}
-{{- if list $kafka.brokers $kafka.prefix $topics ($kafka.sasl).username | toJson | contains "${" }}
-  {{- fail "KEDA can't read a ${VARIABLE}: write out config.kafka's brokers, prefix and username, and the sources' topics" }}
+{{- if list $kafka.brokers $kafka.prefix $topics $sasl | toJson | contains "${" }}
+  {{- fail "KEDA can't read a ${VARIABLE}: write out config.kafka's brokers, prefix and sasl, and the sources' topics" }}
+{{- end }}
+{{- if $sasl.tokenFile }}
+  {{- fail "KEDA can't log in with a token file: use tokenUrl in config.kafka.sasl, or set keda.enabled=false" }}
 {{- end }}
 {{- range $kafka.brokers }}
   {{- if regexMatch "^[\\w-]+:\\d+$" . }}
@@ -30,31 +35,51 @@
 {{- if kindIs "map" $kafka.ssl }}
   {{- $credentials = deepCopy $kafka.ssl }}
 {{- end }}
-{{- with $kafka.sasl }}
-  {{- $_ := set $credentials "password" .password }}
-  {{- $_ := set $credentials "username" .username }}
-  {{- if not (kindIs "map" .username) }}
-  {{- $_ := set $credentials "username" (dict "secret" $name "key" "username") }}
-# KEDA takes a user name only by reference.
+{{- $extensions := list }}
+{{- range $key, $value := $sasl.extensions }}
+  {{- $extensions = append $extensions (printf "%s=%s" $key $value) }}
+{{- end }}
+{{- $parameters := dict
+  "username" ($sasl.username | default $sasl.clientId)
+  "password" ($sasl.password | default $sasl.clientSecret)
+  "oauthTokenEndpointUri" $sasl.tokenUrl
+  "scopes" ($sasl.scope | default "" | replace " " ",")
+  "oauthExtensions" (join "," $extensions)
+}}
+{{- $texts := dict }}
+{{- range $parameter, $value := $parameters }}
+  {{- if kindIs "map" $value }}
+    {{- $_ := set $credentials $parameter $value }}
+  {{- else if $value }}
+    {{- $_ := set $credentials $parameter (dict "secret" $name "key" $parameter) }}
+    {{- $_ := set $texts $parameter (b64enc $value) }}
+  {{- end }}
+{{- end }}
+{{- with $texts }}
+# KEDA takes these settings only by reference.
 apiVersion: v1
 kind: Secret
 metadata:
   {{- include "sketchd.metadata" (list $ "worker") | nindent 2 }}
 data:
-  username: {{ b64enc .username | quote }}
-  {{- end }}
+  {{- toYaml . | nindent 2 }}
 {{- end }}
-{{- with $credentials }}
+{{- if or $credentials $isIam }}
 ---
 apiVersion: keda.sh/v1alpha1
 kind: TriggerAuthentication
 metadata:
   {{- include "sketchd.metadata" (list $ "worker") | nindent 2 }}
 spec:
+  {{- if $isIam }}
+  podIdentity: { provider: aws }
+  {{- end }}
+  {{- with $credentials }}
   secretTargetRef:
     {{- range $parameter, $reference := . }}
     - { parameter: {{ $parameter }}, name: {{ quote $reference.secret }}, key: {{ quote $reference.key }} }
     {{- end }}
+  {{- end }}
 {{- end }}
 ---
 apiVersion: keda.sh/v1alpha1
@@ -71,7 +96,10 @@ spec:
       metadata:
         bootstrapServers: {{ join "," $kafka.brokers | quote }}
         consumerGroup: {{ printf "%s-workers-%s" ($kafka.prefix | default "sketchd") $source | quote }}
+        {{- /* Without a topic, KEDA watches all those for which the group has offsets. */}}
+        {{- if kindIs "string" $topic }}
         topic: {{ quote $topic }}
+        {{- end }}
         lagThreshold: {{ int64 $.Values.keda.lagPerWorker | quote }}
         offsetResetPolicy: earliest
         # The scaler's default protocol version is older than any that Kafka 4 supports.
@@ -80,9 +108,13 @@ spec:
         tls: enable
         {{- end }}
         {{- with $kafka.sasl }}
-        sasl: {{ get (dict "plain" "plaintext" "scram-sha-256" "scram_sha256" "scram-sha-512" "scram_sha512") .mechanism }}
+        sasl: {{ get (dict "plain" "plaintext" "scram-sha-256" "scram_sha256" "scram-sha-512" "scram_sha512") .mechanism | default "oauthbearer" }}
         {{- end }}
-      {{- if $credentials }}
+        {{- if $isIam }}
+        saslTokenProvider: aws_msk_iam
+        awsRegion: {{ quote $sasl.region }}
+        {{- end }}
+      {{- if or $credentials $isIam }}
       authenticationRef: { name: {{ $name }} }
       {{- end }}
     {{- end }}

@@ -30,7 +30,7 @@ export class Cluster {
 
   constructor(brokers: readonly string[], log: Logger, settings: ClusterSettings = {}, peer?: string) {
     this.isPeer = peer !== undefined;
-    this.security = new Security(settings, this.isPeer ? `peers.${peer}` : "kafka");
+    this.security = new Security(settings, this.isPeer ? `peers.${peer}` : "kafka", log, this.closed);
     const setting = `${this.security.section}.brokers`;
     this.log = log;
     this.prefix = settings.prefix ?? "";

@@ -4,7 +4,7 @@ export interface Messages {
   SaslHandshake: Message<{ mechanism: string }, { errorCode: number; enabledMechanisms: string[] }>;
   SaslAuthenticate: Message<
     { authBytes: Buffer },
-    { errorCode: number; authBytes: Buffer; sessionLifetimeMs: string }
+    { errorCode: number; errorMessage: string | null; authBytes: Buffer; sessionLifetimeMs: string }
   >;
 
   /** Without `topics`, it lists every topic that this user may describe. */

@@ -1,24 +1,18 @@
 // TLS and SASL settings for one cluster, and the diagnosis of connection failures that wrong settings cause.
-import { connect, isIP, type OnReadOpts, type Socket } from "node:net";
+import { connect, isIP, isIPv4, type OnReadOpts, type Socket } from "node:net";
 import { connect as connectTls, createSecureContext, type SecureContext, TLSSocket } from "node:tls";
-import { messageOf } from "@sketchd/core";
-import { BrokerMismatch } from "./errors.ts";
+import { type Logger, messageOf } from "@sketchd/core";
+import { awsSigner } from "./aws-iam.ts";
 import type { Address } from "./messages.ts";
-
-export interface Sasl {
-  readonly mechanism: "plain" | "scram-sha-256" | "scram-sha-512";
-  readonly username: string;
-  readonly password: string;
-}
+import { tokenEndpoint, tokenFile } from "./oauth.ts";
+import { type Sasl, SecurityMismatch, type TokenSasl } from "./sasl.ts";
+import { RenewedTokens, type Tokens } from "./tokens.ts";
 
 export interface SecuritySettings {
   /** PEM contents. With no `ca`, Node's own certificate authorities are trusted. */
   readonly ssl?: Readonly<Partial<Record<"ca" | "cert" | "key", string | Buffer>>> | undefined;
   readonly sasl?: Sasl | undefined;
 }
-
-/** The security settings don't match the broker's. */
-export class SecurityMismatch extends BrokerMismatch {}
 
 const TLS_ALERT = Buffer.from([0x15, 0x03]);
 const HANG_UPS = ["ECONNRESET", "EPIPE"];
@@ -28,11 +22,22 @@ export class Security {
   readonly section: string;
   readonly sasl: Sasl | undefined;
   readonly #tls: SecureContext | undefined;
+  readonly #tokens: Tokens | undefined;
 
-  constructor({ ssl, sasl }: SecuritySettings, section: string) {
+  /** Tokens are renewed until `closed` aborts. */
+  constructor({ ssl, sasl }: SecuritySettings, section: string, log: Logger, closed: AbortSignal) {
     this.section = section;
     this.sasl = sasl;
     this.#tls = ssl && createSecureContext(ssl);
+    if (sasl && !("password" in sasl)) this.#tokens = tokensOf(sasl, `${section}.sasl`, log, closed);
+  }
+
+  /** The configuration's check for TLS sees only the seeds, and those may advertise any other host. */
+  tokensFor({ host }: Address): Tokens {
+    const isLoopback = /^(localhost|::1)$/i.test(host) || (isIPv4(host) && host.startsWith("127."));
+    const allowsPlaintext = this.sasl?.mechanism === "oauthbearer" && this.sasl.allowPlaintext;
+    if (this.#tls || isLoopback || allowsPlaintext) return this.#tokens!;
+    throw new SecurityMismatch(`the token would go to it unencrypted; set ${this.section}.ssl`);
   }
 
   open({ host, port }: Address, onread: OnReadOpts, onConnect: () => void): Socket {
@@ -74,4 +79,13 @@ export class Security {
     ];
     return new Error(`it hung up without answering; if the port needs ${wanted.join("; if ")}`);
   }
+}
+
+function tokensOf(sasl: TokenSasl, setting: string, log: Logger, closed: AbortSignal): Tokens {
+  if (sasl.mechanism === "aws-iam") {
+    const name = `${setting} (aws-iam)`;
+    return new RenewedTokens(name, awsSigner(sasl.region, name), log, closed);
+  }
+  if ("tokenFile" in sasl) return tokenFile(sasl.tokenFile, `${setting}.tokenFile`);
+  return new RenewedTokens(`${setting}.tokenUrl`, tokenEndpoint(sasl, setting), log, closed);
 }

@@ -12,7 +12,7 @@ import {
 import { type Document, isNode, LineCounter, parseDocument, Scalar, visit } from "yaml";
 import { defineDedupe, defineSketch, SourceScope } from "./definitions.ts";
 import * as schema from "./schema.ts";
-import { checkAuth, readPemFiles } from "./security.ts";
+import { checkAuth, readPemFiles, readSasl } from "./security.ts";
 import { parseSetting, SettingError, type SettingPath } from "./setting-error.ts";
 
 export interface Config {
@@ -87,9 +87,13 @@ function define(raw: unknown, folder: string): Config {
     }
   }
   if (auth) checkAuth(auth, kafka !== undefined);
-  const secured = <Cluster extends schema.PeerSettings>(cluster: Cluster, at: SettingPath): Cluster => ({
+  const secured = <Entry extends schema.ClusterEntry>(
+    cluster: Entry,
+    at: SettingPath,
+  ): schema.WithSasl<Entry> => ({
     ...cluster,
     ssl: cluster.ssl && readPemFiles(cluster.ssl, folder, [...at, "ssl"]),
+    sasl: readSasl(cluster, folder, [...at, "sasl"]),
   });
   const layout = { region, peers: Object.keys(peers), shards: kafka?.shards ?? 1 };
   const scopes = new Map(

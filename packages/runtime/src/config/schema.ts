@@ -61,18 +61,51 @@ const auth = z.strictObject({
   clusterToken: token.optional(),
 });
 
+const PASSWORD_MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512"] as const;
+const filled = credential.pipe(z.string().min(1));
+const oauth = z.strictObject({
+  mechanism: z.literal("oauthbearer"),
+  // The rules of RFC 7628, 3.1. The token itself is sent as `auth`.
+  extensions: z
+    .record(
+      z.string().regex(/^(?!auth$)[A-Za-z]+$/, "must be a name of letters only, other than auth"),
+      credential.pipe(z.string().regex(/^[ -~]+$/, "must be one line of ASCII text")),
+    )
+    .optional(),
+  allowPlaintext: z.boolean().optional(),
+});
+
+/** The kinds of `sasl`. */
+export const sasl = {
+  password: z.strictObject({
+    mechanism: z.enum(PASSWORD_MECHANISMS),
+    username: credential,
+    password: credential,
+  }),
+  tokenUrl: oauth.extend({
+    tokenUrl: z.string(),
+    clientId: filled,
+    clientSecret: filled,
+    scope: filled.optional(),
+  }),
+  tokenFile: oauth.extend({ tokenFile: z.string().min(1) }),
+  awsIam: z.strictObject({
+    mechanism: z.literal("aws-iam"),
+    region: z.string().regex(/^[a-z]+(-[a-z]+)+-\d+$/, "must be an AWS region, such as eu-west-1"),
+  }),
+};
+
 const peer = z.strictObject({
   brokers: z.array(z.string().regex(/^[^\s/,]+:\d{1,5}$/, "must be host:port")).min(1),
   prefix: name.default("sketchd"),
   ssl: z.preprocess((raw) => (raw === true ? {} : raw === false ? undefined : raw), pemFiles.optional()),
+  // The other settings depend on the mechanism, so `readSasl` parses them.
   sasl: z
-    .strictObject({
+    .looseObject({
       mechanism: z
         .string()
         .toLowerCase()
-        .pipe(z.enum(["plain", "scram-sha-256", "scram-sha-512"])),
-      username: credential,
-      password: credential,
+        .pipe(z.enum([...PASSWORD_MECHANISMS, "oauthbearer", "aws-iam"])),
     })
     .optional(),
 });
@@ -148,7 +181,11 @@ export const file = z.strictObject({
 export type AuthSettings = z.output<typeof auth>;
 /** File paths in the configuration file, and the files' contents in a loaded Config. */
 export type PemFiles = z.output<typeof pemFiles>;
-export type PeerSettings = z.output<typeof peer>;
+export type SaslSettings = z.output<(typeof sasl)[keyof typeof sasl]>;
+/** A cluster's settings in the configuration file. */
+export type ClusterEntry = z.output<typeof peer>;
+export type WithSasl<Entry> = Omit<Entry, "sasl"> & { sasl: SaslSettings | undefined };
+export type PeerSettings = WithSasl<ClusterEntry>;
 export type DedupeSettings = z.output<typeof dedupe>;
-export type KafkaSettings = z.output<typeof kafka>;
+export type KafkaSettings = WithSasl<z.output<typeof kafka>>;
 export type SourceSettings = z.output<typeof source>;

@@ -3,8 +3,17 @@ import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { createSecureContext } from "node:tls";
 import { messageOf } from "@sketchd/core";
-import type { AuthSettings, PemFiles } from "./schema.ts";
-import { SettingError, type SettingPath } from "./setting-error.ts";
+import { isLoopback } from "../access-control.ts";
+import {
+  type AuthSettings,
+  type ClusterEntry,
+  type PemFiles,
+  sasl as kinds,
+  type SaslSettings,
+} from "./schema.ts";
+import { parseSetting, SettingError, type SettingPath } from "./setting-error.ts";
+
+const OR_ALLOW = "or set sasl.allowPlaintext to true";
 
 export function checkAuth({ readToken, writeToken, clusterToken }: AuthSettings, isOnKafka: boolean): void {
   const given = [readToken, writeToken, clusterToken].filter((token) => token !== undefined);
@@ -41,4 +50,44 @@ export function readPemFiles(paths: PemFiles, folder: string, at: SettingPath): 
     );
   }
   return pems;
+}
+
+/** Parses a cluster's `sasl`, which is at `at`. A token file is not read here, since each login reads it. */
+export function readSasl(
+  { sasl, ssl, brokers }: ClusterEntry,
+  folder: string,
+  at: SettingPath,
+): SaslSettings | undefined {
+  if (!sasl) return undefined;
+  if (sasl.mechanism !== "oauthbearer" && sasl.mechanism !== "aws-iam")
+    return parseSetting(kinds.password, sasl, at);
+
+  const isExposed = !ssl && !brokers.every((broker) => isLocal(broker.replace(/:\d+$/, "")));
+  if (sasl.mechanism === "aws-iam") {
+    if (isExposed)
+      throw new SettingError(at, "needs ssl beside it, since MSK takes IAM logins only over TLS");
+    return parseSetting(kinds.awsIam, sasl, at);
+  }
+
+  if ("tokenUrl" in sasl === "tokenFile" in sasl)
+    throw new SettingError(at, "needs either tokenUrl, with clientId and clientSecret, or tokenFile");
+  const oauth = parseSetting("tokenUrl" in sasl ? kinds.tokenUrl : kinds.tokenFile, sasl, at);
+  if (isExposed && !oauth.allowPlaintext)
+    throw new SettingError(at, `would send tokens unencrypted; set ssl beside it, ${OR_ALLOW}`);
+  if ("tokenFile" in oauth) return { ...oauth, tokenFile: resolve(folder, oauth.tokenFile) };
+  checkTokenUrl(oauth.tokenUrl, oauth.allowPlaintext === true, [...at, "tokenUrl"]);
+  return oauth;
+}
+
+function checkTokenUrl(text: string, allowsPlaintext: boolean, at: SettingPath): void {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (!url || !["http:", "https:"].includes(url.protocol)) throw new SettingError(at, "must be an https URL");
+  if (url.username || url.password)
+    throw new SettingError(at, "has credentials; give them as clientId and clientSecret");
+  if (url.protocol === "http:" && !isLocal(url.hostname) && !allowsPlaintext)
+    throw new SettingError(at, `would get the client secret unencrypted; use https, ${OR_ALLOW}`);
+}
+
+function isLocal(host: string): boolean {
+  return isLoopback(host.replace(/^\[(.*)\]$/, "$1"));
 }
