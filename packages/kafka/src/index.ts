@@ -72,7 +72,7 @@ export interface KafkaPorts {
   /** Returns a function that reads what stalls the mergers, replicators, and these sources' and stages' processes. */
   stalls(
     sources: readonly string[],
-    dedupes: readonly string[],
+    dedupes: readonly DedupeDefinition[],
     region: string,
   ): () => Promise<ProcessStall[]>;
   shardOwnership(advertise: string): Ownership;
@@ -166,7 +166,11 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
       stallsIn(cluster, [
         mergers.groupId,
         ...sources.map((name) => GROUPS.workers(prefix, name)),
-        ...dedupes.flatMap((name) => [GROUPS.routers(prefix, name, region), GROUPS.forwarders(prefix, name)]),
+        ...dedupes.flatMap(({ name, topics }) => [
+          // A stage that reads only peers has no routers' group here, and no ACL for one.
+          ...(topics.has(region) ? [GROUPS.routers(prefix, name, region)] : []),
+          GROUPS.forwarders(prefix, name),
+        ]),
         ...Array.from(peers.keys(), (name) => GROUPS.replicators(prefix, name)),
       ]),
     async tables(mirrorOf) {

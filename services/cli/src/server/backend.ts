@@ -102,11 +102,7 @@ export async function openBackend(
     owners: kafka.owners,
     deadLetters: async ({ name, deadLetter }) =>
       deadLetter ? kafka.deadLetters(name, deadLetter) : undefined,
-    stalls: kafka.stalls(
-      [...topics.keys()],
-      config.dedupes.map(({ name }) => name),
-      config.layout.region,
-    ),
+    stalls: kafka.stalls([...topics.keys()], config.dedupes, config.layout.region),
     ownership: (advertise) => kafka.shardOwnership(advertise),
     peers: kafka.peers,
     dedupeGroups: new Map(
