@@ -25,6 +25,8 @@ import { PASSWORD, SHORT_SESSION_MS, startSecuredKafka } from "../support/kafka/
 
 /** Shorter than the broker's longest session, so that each session ends with its token. */
 const TOKEN_SECONDS = 7;
+/** The number that pino logs for this level. */
+const INFO = 30;
 /** Every JWT starts with "eyJ". */
 const SECRETS = `${PASSWORD}|${CLIENT_SECRET.slice(0, 12)}|eyJ\\w{10}|PRIVATE KEY`;
 
@@ -387,7 +389,7 @@ describeWith(["java"], "a secured Kafka", () => {
       await countMore();
     }
     expect(await members()).toEqual(before);
-    const warnings = server.logs.slice(logged).filter(({ level }) => !["info", 30].includes(level));
+    const warnings = server.logs.slice(logged).filter(({ level }) => level !== INFO);
     expect(warnings).toMatchObject([
       { reason: "kafka.sasl.tokenUrl answers HTTP 503 without an access token" },
     ]);
