@@ -21,7 +21,11 @@ export async function roll({ brokers, nodes }: KafkaCluster): Promise<number> {
   const untilEach = (broker: string, what: string, holds: (partition) => boolean) =>
     ask([broker], what, async (admin) => {
       const partitions = (await admin.fetchTopicMetadata()).topics.flatMap((topic) => topic.partitions);
-      return partitions.length > 0 && partitions.every(holds) && partitions;
+      assert.deepEqual(
+        partitions.filter((each) => !holds(each)),
+        [],
+      );
+      return partitions.length > 0 && partitions;
     });
   const isInSync = ({ isr }) => isr.length === nodes.length;
   const isPreferred = ({ leader, replicas }) => leader === replicas[0];
@@ -30,7 +34,7 @@ export async function roll({ brokers, nodes }: KafkaCluster): Promise<number> {
   for (const [at, node] of nodes.entries()) {
     const other = brokers[(at + 1) % brokers.length];
     await node.stop();
-    await untilEach(other, `broker ${node.id} to leave`, ({ isr }) => !isr.includes(node.id));
+    await untilEach(other, `broker ${node.id} to lead nothing`, ({ leader }) => leader !== node.id);
     await node.restart();
     partitions = await untilEach(other, `broker ${node.id} to catch up`, isInSync);
   }
