@@ -76,14 +76,16 @@ export async function checkRelease(release: Release, goProducer: string, logDir:
 async function checkRollingRestart(cluster: KafkaCluster, processes: Map<string, Sketchd>): Promise<void> {
   const api = apiAt(processes.get("query")!.url);
   const poster = new Poster(api, "posts");
-  const stopProducing = startProducing(cluster.brokers, "clicks");
+  // Posts are timed without the load, whose writes would keep waking a reader that is left on a follower.
   const measure = () => api.caughtUp().then(() => poster.medianMs());
-  const steps = async () => [await measure(), await poster.postDuring(roll(cluster)), await measure()];
-  const [beforeMs, moved, afterMs] = await steps().catch(async (error) => {
+  const beforeMs = await measure();
+  const stopProducing = startProducing(cluster.brokers, "clicks");
+  const moved = await poster.postDuring(roll(cluster)).catch(async (error) => {
     await stopProducing().catch(() => {});
     throw error;
   });
   const produced = await stopProducing();
+  const afterMs = await measure();
   console.log(
     `  Restarted each broker and moved ${moved} leaders back; ${poster.failures} posts had to be repeated`,
   );
