@@ -121,7 +121,6 @@ describeWith(["kafka"], "the fetcher", () => {
         const sockets = readdirSync(folder).filter((fd) =>
           readlinkSync(`${folder}/${fd}`).startsWith("socket"),
         );
-        console.log(sockets.length, peakResidentMb(worker));
         expect(sockets.length).toBeLessThanOrEqual(20);
         expect(peakResidentMb(worker)).toBeLessThan(250);
       }));
