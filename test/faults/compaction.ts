@@ -25,6 +25,7 @@ export async function compactState(cluster: Cluster): Promise<void> {
     async function countRecords(): Promise<number> {
       let records = 0;
       for await (const batches of state.read(
+        name,
         positionAt(partition, 0),
         AbortSignal.timeout(WAIT_TIMEOUT_MS),
       )) {

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { readdirSync, readlinkSync } from "node:fs";
 import { jest } from "@jest/globals";
 import { positionAt } from "@sketchd/core";
@@ -32,6 +33,7 @@ describeWith(["kafka"], "the fetcher", () => {
   }
   function stopSignal() {
     const stop = new AbortController();
+    setMaxListeners(0, stop.signal);
     atEnd(() => stop.abort());
     return stop.signal;
   }

@@ -165,7 +165,7 @@ describeWith(["kafka"], "a table on Kafka", () => {
     await until(async () => {
       // Only closed segments are compacted, and a write closes one.
       await table.commit([], positionAt(0, 3));
-      for await (const batches of raw.read(positionAt(0, 0), new AbortController().signal)) {
+      for await (const batches of raw.read(topic, positionAt(0, 0), new AbortController().signal)) {
         return ![...batches].some(({ records }) => Buffer.from(records).includes("gone"));
       }
     }, "the tombstone to go");
