@@ -171,8 +171,11 @@ describeWith(["kafka"], "on Kafka", () => {
         await send(0, 10);
         await (await serve()).stop();
         await topics().admin.createPartitions({ topicPartitions: [{ topic, count: 2 }] });
+        // kafkajs silently drops what is sent to a partition that its metadata lacks.
+        const described = () => topics().admin.fetchTopicMetadata({ topics: [topic] });
+        await until(async () => (await described()).topics[0].partitions.length === 2, "the new partition");
         await reconnect();
-        await until(() => send(10, 110, { partition: 1 }).then(() => true), "the new partition");
+        await send(10, 110, { partition: 1 });
         await topics().admin.fetchTopicOffsets(topic);
         await trim(60, 1);
         const { api } = await serve();

@@ -90,7 +90,7 @@ describeWith(["kafka"], "topics", () => {
     const topic = await topics.create(1);
     const config = { ...configOn(topic), kafka, dedupe: dedupeTo(uniqueName("unique")) };
     const noMirror = () => ({ get: async () => [] });
-    await ports.dedupe({ name: "users", topic, regions: [], ...config.dedupe.users }, "local", noMirror);
+    await ports.dedupe({ name: "users", topics: new Map(), ...config.dedupe.users }, "local", noMirror);
     // Kafka chooses topic ids, so the ids in the dump are replaced with those of the new topics.
     const ids = await idsOf(ports, kafka.prefix, topic);
     const renamed = (text) =>
