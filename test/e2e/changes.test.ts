@@ -252,7 +252,7 @@ describeWith(["kafka"], "on Kafka", () => {
       const api = apiAt((await scope.start("serve", { config })).url);
       await send(0, 10);
       await api.caughtUp();
-      await topics.admin.createPartitions({ topicPartitions: [{ topic, count: 3 }] });
+      await topics.grow(topic, 3);
       const fresh = await scope.connect();
       await until(
         () => fresh.send(topic, [{ value: '{"id":"new"}', partition: 2 }]).then(() => true),

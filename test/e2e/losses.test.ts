@@ -170,10 +170,7 @@ describeWith(["kafka"], "on Kafka", () => {
         const { topics, topic, send, trim, serve, reconnect } = await installation(scope);
         await send(0, 10);
         await (await serve()).stop();
-        await topics().admin.createPartitions({ topicPartitions: [{ topic, count: 2 }] });
-        // kafkajs silently drops what is sent to a partition that its metadata lacks.
-        const described = () => topics().admin.fetchTopicMetadata({ topics: [topic] });
-        await until(async () => (await described()).topics[0].partitions.length === 2, "the new partition");
+        await topics().grow(topic, 2);
         await reconnect();
         await send(10, 110, { partition: 1 });
         await topics().admin.fetchTopicOffsets(topic);

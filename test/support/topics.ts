@@ -24,6 +24,12 @@ export async function connectTopics(brokers: string[]) {
       await until(() => admin.fetchTopicOffsets(topic), `leaders for ${topic}`);
       return topic;
     },
+    /** Write to the new partitions with a new client: kafkajs silently drops what is sent to one that it doesn't know. */
+    async grow(topic: string, count: number): Promise<void> {
+      await admin.createPartitions({ topicPartitions: [{ topic, count }] });
+      const described = async () => (await admin.fetchTopicMetadata({ topics: [topic] })).topics[0];
+      await until(async () => (await described()).partitions.length === count, "the new partitions");
+    },
     /** Resolves once the broker no longer lists the topics. A client that has written to one of them must reconnect. */
     async remove(...names: string[]): Promise<void> {
       await admin.deleteTopics({ topics: names });
