@@ -18,3 +18,11 @@ export const LARGE_FETCH_BYTES = 256 * 1024;
 export async function linger(fetchBytes: number, signal: AbortSignal): Promise<void> {
   if (fetchBytes < LARGE_FETCH_BYTES) await sleep(LINGER_MS, signal);
 }
+
+const WATERMARKS_PER_WITHIN = 16;
+const WATERMARK_INTERVAL_MS_MAX = 60_000;
+
+/** How often every router sends its watermark to every shard. */
+export function watermarkIntervalMs(withinMs: number): number {
+  return Math.min(withinMs / WATERMARKS_PER_WITHIN, WATERMARK_INTERVAL_MS_MAX);
+}

@@ -6,7 +6,7 @@ import { type Cluster, nameOf } from "../client/cluster.ts";
 import { errorFor } from "../client/errors.ts";
 import type { Address, FetchedPartition, FetchPosition } from "../client/messages.ts";
 import { type FetchAccount, fetchers } from "./budget.ts";
-import { ResponseMemory } from "./response-memory.ts";
+import { type Held, ResponseMemory } from "./response-memory.ts";
 
 const MiB = 1024 * 1024;
 /** A batch that exceeds these still arrives whole, once its partition is the first in a request to have records. */
@@ -29,10 +29,7 @@ export interface Demand {
 }
 
 /** One partition's part of a response. */
-export interface Delivery extends FetchedPartition {
-  /** Must be called once. Unless the reader `keeps` views of the bytes, they may be freed at once. */
-  release(keeps: boolean): void;
-}
+export interface Delivery extends FetchedPartition, Held {}
 
 interface Waiter {
   readonly demand: Demand;
@@ -148,7 +145,7 @@ export class Fetcher {
   }
 
   #deliver(partitions: readonly FetchedPartition[], selected: ReadonlyMap<string, Waiter[]>): void {
-    const memory = new ResponseMemory();
+    const memory = new ResponseMemory(partitions.map(({ bytes }) => bytes));
     const first = partitions.find(({ bytes }) => bytes.length > 0);
     const now = performance.now();
     for (const fetched of partitions) {
@@ -162,15 +159,11 @@ export class Fetcher {
         } else if (bytes.length === 0 && preferredReplica < 0 && now < until) {
           waiter.state = lastStableOffset > position.offset ? "behind" : "idle";
         } else {
-          const [letGo, uncharge] = [bytes.length > 0 && memory.hold(bytes), account.charge(bytes.length)];
-          const release = (keeps: boolean): void => {
-            if (letGo) letGo(keeps);
-            uncharge();
-          };
-          waiter.settle({ ...fetched, followsOthers: fetched !== first, release });
+          waiter.settle({ ...fetched, ...memory.hold(bytes, account), followsOthers: fetched !== first });
         }
       }
     }
+    memory.freeIfUnused();
   }
 }
 

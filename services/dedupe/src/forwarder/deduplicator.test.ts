@@ -252,17 +252,35 @@ describe("a source of several topics", () => {
     expect(shard.held()).toBe(0);
   });
 
-  test.each([
-    [NOW, ""],
-    [0, "removed"],
-  ])("a topic that goes, idle at %i, no longer holds ids, and its loss is %j", async (idleAt, lossCause) => {
+  test("a topic that goes is a probable loss, however idle it was, and then no longer holds ids", async () => {
     const shard = await shardOf();
-    await shard.send([["a", 1]], from("ios", 2, { idleAt }));
+    await shard.send([["a", 1]], from("ios", 2, { idleAt: NOW }));
     await shard.send([], from("web", 2, { time: 50_000 }));
     await shard.crash();
-    expect(shard.held()).toBe(1);
+    await shard.send([], from("web", 1, { time: 50_000, after: 60_000 }));
+    expect([shard.held(), shard.summary().totals.lossCause]).toEqual([0, "removed"]);
+  });
+
+  test("a router that has yet to see a new topic neither removes it nor lets its ids expire", async () => {
+    const shard = await shardOf();
+    await shard.send([], from("web", 1, { time: 1 }));
+    await shard.send([["a", 1]], from("ios", 2));
     await shard.send([], from("web", 1, { time: 50_000 }));
-    expect([shard.held(), shard.summary().totals.lossCause]).toEqual([0, lossCause]);
+    expect([shard.held(), shard.summary().totals.lostAt]).toEqual([1, 0]);
+  });
+
+  test("a missing head is a loss in a topic that appears later, and not in one that is configured later", async () => {
+    const shard = await shardOf();
+    const begin = (topic, size, subscription) => {
+      const { topicId, source } = from(topic, size);
+      const link = { begins: true, until: { epoch: -1, offset: 90 } };
+      return shard.send([], { topicId, source: { ...source, subscription }, link });
+    };
+    for (const topic of ["web", "ios"]) await begin(topic, 2, 1);
+    for (const topic of ["web", "configured"]) await begin(topic, 3, 2);
+    expect(shard.summary().totals.lost).toBe(0);
+    await begin("later", 4, 2);
+    expect(shard.summary().totals.lost).toBe(90);
   });
 });
 

@@ -13,11 +13,14 @@ import { type PackedEvent, unpackEvents } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
 import { hashKeys } from "@sketchd/sketch";
 import { type Outcomes, OUTCOMES } from "../metrics.ts";
+import { watermarkIntervalMs } from "../stage.ts";
 import { IdStore } from "./id-store.ts";
 import { InputTracker, type Loss } from "./input-tracker.ts";
 import { concatLazily } from "./lazy-list.ts";
 import { STATE_KEY } from "./row-keys.ts";
 import { SeenTimestamps } from "./seen-timestamps.ts";
+
+const REBALANCE_MS = 15_000;
 
 interface Settings extends Pick<DedupeDefinition, "withinMs"> {
   readonly regions: readonly string[];
@@ -78,7 +81,7 @@ export class Deduplicator {
     for (const record of records) for (const event of this.#admit(record)) events.push(event);
     const appendTime = records.at(-1)?.appendTime ?? 0;
     const { output, counts, rows } = await this.#dropCopies(events, appendTime);
-    this.#inputs.noteRemovals(this.#settings.regions, appendTime);
+    this.#inputs.noteRemovals(this.#settings.regions, appendTime - silenceMs(this.#settings.withinMs));
     const losses = this.#inputs.takeLosses();
     const lost = losses.reduce((sum, loss) => sum + shareOf(loss, this.#settings), 0);
     const outcomes = { ...counts, lost };
@@ -152,4 +155,9 @@ export class Deduplicator {
 /** Every shard sees the same loss, so each counts only the offsets where `offset % shards` is its own number. */
 function shareOf({ from, to }: Loss, { shard, shards }: Settings): number {
   return Math.ceil((to - shard) / shards) - Math.ceil((from - shard) / shards);
+}
+
+/** A router that still has its partition is heard from within this time, even across a rebalance. */
+function silenceMs(withinMs: number): number {
+  return 2 * watermarkIntervalMs(withinMs) + REBALANCE_MS;
 }

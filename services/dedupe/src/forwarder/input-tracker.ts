@@ -12,9 +12,6 @@ import { type InputPosition, isPast } from "../input-position.ts";
 import { INPUT_KEYS, inputKey, inputOf } from "./row-keys.ts";
 import { isSkipped, without } from "./skipped-offsets.ts";
 
-/** An idle router says so every minute. An older watermark doesn't show that its partition stayed idle. */
-const IDLE_FOR_MS_MAX = 180_000;
-
 /** Source offsets [from, to) that will never be deduplicated. The range is empty if their number is unknown. */
 export interface Loss {
   readonly cause: LossCause;
@@ -71,7 +68,11 @@ export class InputTracker {
     const entry = known && input.restarts <= known.input.restarts ? known : this.#open(input, known);
     const { state } = entry;
     this.#changed.add(entry);
-    if (watermark) state.initialPartitions ??= this.#initialPartitions(input, watermark);
+    if (watermark) {
+      if (!state.watermark || state.watermark.subscription !== watermark.subscription)
+        state.initialVersion = this.#initialVersion(watermark);
+      state.initialPartitions ??= this.#initialPartitions(input, watermark, state.initialVersion);
+    }
 
     const reached = positionOf(state);
     state.needsRewind = Boolean(after && isPast(decodePosition(after), reached));
@@ -124,18 +125,17 @@ export class InputTracker {
       .map(({ input: { topicId, partition }, state }) => ({ topicId, partition, ...positionOf(state) }));
   }
 
-  /** Notes a loss for each partition whose topic has left the source, unless it had been read to its end. */
-  noteRemovals(regions: readonly string[], now: number): void {
+  /**
+   * Notes a probable loss for each partition whose topic has left the source. Routers see a change at different times,
+   * so its own must also have been silent since `silentSince`.
+   */
+  noteRemovals(regions: readonly string[], silentSince: number): void {
     for (const region of regions) {
-      const { entries, isWhole } = this.#currentIn(region);
-      const names = new Set(entries.map(({ state }) => state.watermark?.topic));
-      for (const entry of isWhole ? this.#entriesIn(region) : []) {
-        const { watermark, isRemoved, heardAt, partition } = entry.state;
-        if (isRemoved || !watermark?.topic || names.has(watermark.topic)) continue;
+      const { unlisted, isWhole } = this.#currentIn(region);
+      for (const entry of unlisted.filter(({ state }) => isWhole && state.heardAt < silentSince)) {
         entry.state.isRemoved = true;
         this.#changed.add(entry);
-        if (!watermark.idleAt || now - heardAt > IDLE_FOR_MS_MAX)
-          this.#noteLoss("removed", partition, watermark);
+        this.#noteLoss("removed", entry.input.partition, entry.state.watermark);
       }
     }
   }
@@ -160,15 +160,27 @@ export class InputTracker {
     return entry;
   }
 
-  /** For a new input, its topic's partition count when the stage began. That is 0 for a recreated topic. */
-  #initialPartitions({ topicId, partition }: pb.Input, watermark: pb.InputWatermark.$Properties): number {
-    const { region, topic, partitions } = new pb.InputWatermark(watermark);
+  #initialVersion(watermark: pb.InputWatermark.$Properties): number {
+    const { region, subscription, sourceVersion } = new pb.InputWatermark(watermark);
+    const earlier = this.#entriesIn(region).find(
+      ({ state }) => state.watermark?.subscription === subscription,
+    );
+    return earlier?.state.initialVersion ?? sourceVersion;
+  }
+
+  /** For a new input, its topic's partition count when the stage began. That is 0 if the topic was created later. */
+  #initialPartitions(
+    { topicId, partition }: pb.Input,
+    watermark: pb.InputWatermark.$Properties,
+    initialVersion: number,
+  ): number {
+    const { region, topic, partitions, sourceVersion } = new pb.InputWatermark(watermark);
     // Format 1 stored no topic name, and no topic id before a partition's first record.
     const others = this.#entriesIn(region).filter(
       ({ input, state }) =>
         input.topicId !== "" && !state.isRemoved && (state.watermark?.topic || topic) === topic,
     );
-    if (others.length === 0 || topicId === "") return partitions;
+    if (others.length === 0 || topicId === "") return sourceVersion === initialVersion ? partitions : 0;
     const sibling = others.find(({ input }) => input.topicId === topicId);
     if (!sibling) this.#noteLoss("recreated", partition, watermark);
     return sibling?.state.initialPartitions ?? 0;
@@ -178,8 +190,11 @@ export class InputTracker {
     this.#losses.push({ cause, region: of?.region ?? "", topic: of?.topic ?? "", partition, from, to });
   }
 
-  /** The inputs whose routers have seen the region's source as the latest one has, and whether that is all of them. */
-  #currentIn(region: string): { entries: Entry[]; isWhole: boolean } {
+  /**
+   * `isWhole` says whether every partition of the region's source, as the latest router saw it, has reported that same
+   * view. `entries` are those partitions and the `unlisted`, whose topics that view lacks but which are not yet removed.
+   */
+  #currentIn(region: string): { entries: Entry[]; unlisted: Entry[]; isWhole: boolean } {
     const all = this.#entriesIn(region);
     const latest = new pb.InputWatermark(all.at(-1)?.state.watermark ?? {});
     // Format 1 has no versions. If its topic was recreated, the newer states come last and replace the older ones.
@@ -188,10 +203,12 @@ export class InputTracker {
         .filter(({ state }) => (state.watermark?.sourceVersion ?? 0) === latest.sourceVersion)
         .map((entry) => [`${entry.state.watermark?.topic ?? ""}/${entry.state.partition}`, entry]),
     );
-    return {
-      entries: [...current.values()],
-      isWhole: current.size >= (latest.sourcePartitions || latest.partitions || 1),
-    };
+    const names = new Set(Array.from(current.values(), ({ state }) => state.watermark?.topic));
+    const unlisted = all.filter(
+      ({ state: { watermark, isRemoved } }) => watermark?.topic && !names.has(watermark.topic) && !isRemoved,
+    );
+    const isWhole = current.size >= (latest.sourcePartitions || latest.partitions || 1);
+    return { entries: [...current.values(), ...unlisted], unlisted, isWhole };
   }
 
   /** A region's inputs, in the order of their last watermarks. */

@@ -18,7 +18,7 @@ import {
 import type { EventPacker } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
 import type { RouterLag } from "../metrics.ts";
-import { linger, type Stage } from "../stage.ts";
+import { linger, type Stage, watermarkIntervalMs } from "../stage.ts";
 import { BatchSender, type EventsByShard, type Extras, type Input } from "./batch-sender.ts";
 import type { RewindRequests } from "./rewind-requests.ts";
 import { layoutOf, type SourceLayout } from "./source-layout.ts";
@@ -26,8 +26,6 @@ import { layoutOf, type SourceLayout } from "./source-layout.ts";
 /** A compressed fetch may decompress to far more than this. The rest of it is then fetched again. */
 const FETCH_BYTES_MAX = 32 * 1024 * 1024;
 const COMMIT_INTERVAL_MS = 1000;
-const WATERMARKS_PER_WITHIN = 16;
-const WATERMARK_INTERVAL_MS_MAX = 60_000;
 
 interface Assignment {
   readonly stage: Stage;
@@ -192,7 +190,7 @@ export class Router {
    */
   async #commitPeriodically(signal: AbortSignal): Promise<void> {
     const { stage, lag } = this.#assignment;
-    const intervalMs = Math.min(stage.definition.withinMs / WATERMARKS_PER_WITHIN, WATERMARK_INTERVAL_MS_MAX);
+    const intervalMs = watermarkIntervalMs(stage.definition.withinMs);
     for (let sentAt = -Infinity; !signal.aborted; await sleepUntilTick(COMMIT_INTERVAL_MS, signal)) {
       if (performance.now() - sentAt >= intervalMs) {
         sentAt = performance.now();
@@ -251,7 +249,7 @@ export class Router {
   /** Looks up the partition's end, and the layout of the source. */
   async #end(): Promise<Position> {
     const { source, lease } = this.#assignment;
-    const layout = layoutOf(lease.topic, await source.existingTopics());
+    const layout = layoutOf(lease.topic, source.topics, await source.existingTopics());
     if (!layout || layout.partitions <= lease.partition)
       throw new SketchdError("unavailable", `topic ${lease.topic} no longer has the partition`);
     this.#layout = layout;

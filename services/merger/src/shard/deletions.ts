@@ -1,11 +1,13 @@
-import type { SourceBounds } from "@sketchd/core";
+import type { PartitionBounds } from "@sketchd/core";
 
 /** A topic that had no new record for this long before it was deleted is unlikely to have had one at the last moment. */
 const QUIET_MS_MIN = 5000;
-/** Long enough for any shard that is being restored. One that comes later assumes the worst. */
-const REMEMBERED_MS = 3_600_000;
+/** After a longer pause between two samples, nothing shows that a topic stayed quiet until it was deleted. */
+const BLIND_MS_MAX = 2000;
+/** A shard that no longer finds a deletion here assumes the worst. */
+const DELETIONS_MAX = 256;
 
-/** A topic that has gone from a source while the source's other topics go on. */
+/** A topic that has gone from a source. */
 export interface Deletion {
   readonly topic: string;
   readonly topicId: string;
@@ -28,8 +30,8 @@ export class Deletions {
   #deletions: readonly Deletion[] = [];
   #sampledAt = -Infinity;
 
-  /** Returns all the deletions up to this sample. */
-  observe({ time, partitions }: SourceBounds): readonly Deletion[] {
+  /** Takes every sample, with the time at which it arrived. Returns all the deletions so far. */
+  observe(partitions: readonly PartitionBounds[], time: number): readonly Deletion[] {
     const current = new Map<string, Activity>();
     for (const { topic, topicId, end } of partitions)
       current.set(topicId, { topic, records: end + (current.get(topicId)?.records ?? 0), changedAt: time });
@@ -39,12 +41,12 @@ export class Deletions {
       const { topic, records, changedAt } = known;
       if (current.get(topicId)?.records === records) current.set(topicId, known);
       if (current.has(topicId)) continue;
-      const wasQuiet = this.#sampledAt - changedAt >= Math.max(QUIET_MS_MIN, time - this.#sampledAt);
+      const wasQuiet = this.#sampledAt - changedAt >= QUIET_MS_MIN && time - this.#sampledAt <= BLIND_MS_MAX;
       const completeAt = wasQuiet ? changedAt : Infinity;
       found.push({ topic, topicId, noticedAt: time, hadRecords: records > 0, completeAt });
     }
     [this.#activity, this.#sampledAt] = [current, time];
-    const recent = this.#deletions.filter(({ noticedAt }) => time - noticedAt < REMEMBERED_MS);
-    return (this.#deletions = [...recent, ...found]);
+    if (found.length > 0) this.#deletions = [...this.#deletions, ...found].slice(-DELETIONS_MAX);
+    return this.#deletions;
   }
 }

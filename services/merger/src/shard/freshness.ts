@@ -21,6 +21,8 @@ const BUSY_INTERVAL_MS = 250;
 const IDLE_INTERVAL_MS = 500;
 
 interface Sample extends SourceBounds {
+  /** When the sample arrived, which may be seconds after its `time`. */
+  readonly arrivedAt: number;
   readonly deletions: readonly Deletion[];
 }
 
@@ -136,11 +138,15 @@ export class Freshness {
   async #sample({ source, commits, deletions, samples, tracked }: Watch): Promise<boolean> {
     const { deltas, layout } = this.#options;
     const previous = samples.newest();
-    const sampled = await source.bounds();
-    const { time, partitions: bounds } = sampled;
+    const sampled = await source.bounds().catch((error: unknown) => {
+      if (hasCode(error, "not_found")) deletions.observe([], Date.now());
+      throw error;
+    });
+    const [{ time, partitions: bounds }, arrivedAt] = [sampled, Date.now()];
+    const latest = { ...sampled, arrivedAt, deletions: deletions.observe(bounds, arrivedAt) };
     // A pattern's time moves only when its topics are listed again, and a list's steps back when a topic goes.
     if (previous && time <= previous.time) return true;
-    samples.push({ ...sampled, deletions: deletions.observe(sampled) });
+    samples.push(latest);
 
     const caughtUp = tracked.every(({ milestones }) => milestones.newest()?.time === previous?.time);
     if (previous && caughtUp && isDeepStrictEqual(bounds, previous.partitions)) {

@@ -25,7 +25,11 @@ function shard() {
         end,
       }));
       const bounds = { time: start + 1000 * second, partitions };
-      const milestone = { ...bounds, deletions: deletions.observe(bounds) };
+      const milestone = {
+        ...bounds,
+        arrivedAt: bounds.time,
+        deletions: deletions.observe(partitions, bounds.time),
+      };
       coverage.advance(topics, lags ? undefined : milestone);
     },
     restart() {
@@ -69,13 +73,13 @@ test("a quiet topic that was read leaves no gap, also after a restart or when it
 test.each([
   ["was still being written to", (self) => self.sample(19, { a: 5, b: 6 })],
   ["had unread events", (self) => [11, 19].forEach((at) => self.sample(at, { a: 5, b: 6 }, { lags: true }))],
-  ["nobody had sampled for long", (self) => self.sample(60, { a: 5 })],
+  ["nobody had sampled for three seconds", (self) => self.sample(13, { a: 5 })],
   ["went while the merger was down", (self) => self.restart()],
   ["no worker ever read", (self) => self.sample(19, { a: 5, b: 5, c: 1 }, { lags: true })],
 ])("a deleted topic that %s leaves a gap, once", (_, before) => {
   const self = caughtUp();
   before(self);
-  self.sample(self.state().asOf > 20 ? 61 : 20, { a: 5 });
+  self.sample(20, { a: 5 });
   expect(self.state().gaps).toEqual(["deleted"]);
   self.accept();
   self.sample(70, { a: 5 });

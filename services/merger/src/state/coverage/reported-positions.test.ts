@@ -67,6 +67,16 @@ test.each([
     [...READ, { ...beginning(0, 5, { topicId: "other" }), topic: "views" }, at(60, 1)],
     [],
   ],
+  [
+    "a reset that skips records",
+    [...READ, { ...at(900, undefined, { epoch: -1 }), isReset: true }, at(901, 1)],
+    [],
+  ],
+  [
+    "a reset that a new sketch starts from",
+    [{ ...at(9, undefined, { epoch: -1 }), isReset: true }],
+    [["before_start", -Infinity, NOW, 0]],
+  ],
   ["a worker whose start the shard never heard of", [at(50, 500)], [["state_lost", -Infinity, NOW, 0]]],
   [
     "a commit of format 1",

@@ -99,7 +99,7 @@ export class ReportedPositions {
     reached: Milestone,
     asOf: number | undefined,
   ): { gaps: Gap[]; deleted: number } {
-    const { time, partitions, deletions } = reached;
+    const { arrivedAt, partitions, deletions } = reached;
     const sampled = new Map(partitions.map(({ topic, topicId }) => [topic, topicId]));
     // A broker with stale metadata may have left a topic out.
     for (const topic of this.#topics) topic.isDeleted &&= sampled.get(topic.name) !== topic.id;
@@ -115,7 +115,7 @@ export class ReportedPositions {
         hadRecords && noticedAt > (asOf ?? Infinity) && !this.#topics.some(({ id }) => id === topicId),
     );
     const gaps = [...starts, ...neverRead.map(() => -Infinity)].map((from) =>
-      ownGap("deleted", from, time + 1, time),
+      ownGap("deleted", from, arrivedAt + 1, arrivedAt),
     );
     return { gaps, deleted: gone.length + neverRead.length };
   }
@@ -139,10 +139,13 @@ export class ReportedPositions {
     }
 
     const known = topic.partitions.get(position.partition);
-    if (!report.isBeginning) {
+    if (report.isReset) {
+      // A reset is meant for the sketches that had read the partition. It may have gone back, and so skipped nothing.
+      if (!known) gaps.push(ownGap("before_start", -Infinity, now, now));
+    } else if (!report.isBeginning) {
       // If the start's report is missing, cells were lost with it. Only format 1, which has no epochs, sent none.
       const isUpgrade = position.epoch === UNKNOWN_EPOCH && (hasFormat1 || position.offset === 0);
-      if (!known && !isUpgrade && !report.isReset) gaps.push(ownGap("state_lost", -Infinity, now, now));
+      if (!known && !isUpgrade) gaps.push(ownGap("state_lost", -Infinity, now, now));
     } else if (!known && position.partition < topic.firstPartitions) {
       if (position.offset > 0) gaps.push(ownGap("before_start", -Infinity, firstLeft + 1, now));
     } else if (skipsRecords(known?.position, position)) {
