@@ -62,5 +62,5 @@ export async function idsOf(ports, prefix: string, source: string): Promise<stri
   const bounds = await Promise.all(
     topics.map((topic) => until(() => ports.source("ids", topic).bounds(), topic)),
   );
-  return [ports.destination, ...bounds.map(([{ topicId }]) => topicId)];
+  return [ports.destination, ...bounds.map(({ partitions }) => partitions[0].topicId)];
 }
