@@ -208,6 +208,8 @@ describeWith(["java"], "a secured Kafka", () => {
     const second = await start("serve", { config: eu });
     await apiAt(second.url).post("clicks", [{ user: "d" }]);
     await counts(second, 4);
+    // The count needs only the restored shard. Status also needs the source, whose connections may still be logging in.
+    await apiAt(second.url).caughtUp();
     const status = await apiAt(second.url).status();
     expect(status.shards[0].checkpointOffset).toBeGreaterThanOrEqual(checkpoint);
     expect(status.sources.clicks).toMatchObject({ partitions: 1, rejected: 1 });
