@@ -18,8 +18,7 @@ import {
 } from "@sketchd/core";
 import { Client } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
-import { describeMissing } from "../source/bounds.ts";
-import { Subscription } from "../source/subscription.ts";
+import { describeMissing, Subscription } from "../source/subscription.ts";
 import { Committer } from "./committer.ts";
 import { countPartitions, Membership } from "./membership.ts";
 import { encodeMember } from "./protocol.ts";
@@ -143,7 +142,7 @@ class Member {
       if (hasChanged || !isDeepStrictEqual(names, this.#names ?? names)) this.#rejoin.abort();
 
       const missing = names.filter((name) => !counts.has(name) && (assigned?.names.includes(name) ?? true));
-      const problems = names.length > 0 ? missing.map((name) => ({ topics: name })) : [{ topics }];
+      const problems = names.length > 0 ? missing : [topics];
       for (const each of problems) this.#cluster.warn(describeMissing(each), "waiting for it to be created");
       return problems.length === 0;
     };

@@ -1,8 +1,8 @@
-import { describeTopics, listedTopics, SketchdError, type SourceBounds } from "@sketchd/core";
+import { SketchdError, type SourceBounds } from "@sketchd/core";
 import { type Client, existingIn } from "../client/client.ts";
 import type { ListedOffset, Topic } from "../client/messages.ts";
 import { END, listOffsets, START } from "../client/offsets.ts";
-import type { Subscription } from "./subscription.ts";
+import { describeMissing, type Subscription } from "./subscription.ts";
 
 const STARTS_KEPT_MS = 5000;
 /** A new topic's leader may take records this long before the broker that we ask has heard of the topic. */
@@ -42,7 +42,7 @@ export class BoundsSampler {
     const known = this.#last;
     const isKnown = known?.topics.size === names.length && names.every((name) => known.topics.has(name));
     const topics = isKnown ? known.topics : existingIn(await client.list(names));
-    if (topics.size === 0) throw new SketchdError("not_found", describeMissing(this.#subscription));
+    if (topics.size === 0) throw new SketchdError("not_found", describeMissing(this.#subscription.topics));
     const isSame = known !== undefined && layoutOf(known.topics) === layoutOf(topics);
 
     const asked = (): Parameters<typeof listOffsets>[1] =>
@@ -69,13 +69,6 @@ export class BoundsSampler {
     const listedAt = topics.size < names.length ? Math.min(askedAt, now) : askedAt;
     return { time: Math.min(now, listedAt - PROPAGATION_MS), partitions };
   }
-}
-
-export function describeMissing({ topics }: Pick<Subscription, "topics">): string {
-  const names = listedTopics(topics);
-  return names.length === 1
-    ? `Topic ${names[0]} does not exist`
-    : `The ${describeTopics(topics)} has no topic that exists`;
 }
 
 function layoutOf(topics: ReadonlyMap<string, Topic>): string {

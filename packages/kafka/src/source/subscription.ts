@@ -1,5 +1,5 @@
 import { singleFlight } from "@sketchd/async";
-import { isPattern, listedTopics, topicMatcher, type Topics } from "@sketchd/core";
+import { describeTopics, isPattern, listedTopics, topicMatcher, type Topics } from "@sketchd/core";
 import type { Client } from "../client/client.ts";
 import { isOwnTopic } from "../topics.ts";
 
@@ -45,4 +45,12 @@ export class Subscription {
     this.#expiresAt = startedAt + Math.min(keptMs, LISTING_KEPT_MS_MAX);
     return (this.#listing = { names: names.sort(), askedAt });
   });
+}
+
+/** Says that none of the topics exists. */
+export function describeMissing(topics: Topics): string {
+  const names = listedTopics(topics);
+  return names.length === 1
+    ? `Topic ${names[0]} does not exist`
+    : `The ${describeTopics(topics)} has no topic that exists`;
 }

@@ -1,4 +1,4 @@
-import { aborted } from "@sketchd/async";
+import { unlessAborted } from "@sketchd/async";
 import {
   type Change,
   type Entry,
@@ -38,7 +38,7 @@ export async function openTable(
   const what = `open shard ${partition}`;
   const client = new Client(cluster, topic, lease.signal);
   const confirm = async (): Promise<void> => {
-    await Promise.race([lease.confirm(), aborted(client.closed)]);
+    await unlessAborted(lease.confirm(), client.closed);
     if (client.closed.aborted) throw new SketchdError("unavailable", `Can't ${what}: it is being given up`);
   };
 

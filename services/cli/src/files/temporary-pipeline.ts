@@ -1,7 +1,7 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { aborted } from "@sketchd/async";
+import { unlessAborted } from "@sketchd/async";
 import { Catalog, type Layout, type Logger, type Shards, type Sketch } from "@sketchd/core";
 import { type Config, createLogger } from "@sketchd/runtime";
 import { Registry } from "prom-client";
@@ -36,7 +36,7 @@ export async function withTemporaryPipeline<Result>(
     const options = { layout, sketches, catalog, registry, log };
     await withLocalMerger(backend, options, lifetime.signal, async (shards, stop) => {
       const working = work({ layout, sketches, shards, registry, log }).then((result) => ({ result }));
-      outcome = (await Promise.race([working, aborted(stop)])) ?? undefined;
+      outcome = await unlessAborted(working, stop);
     });
   });
   return outcome ? outcome.result : process.exit(SIGINT_EXIT_CODE);

@@ -9,7 +9,6 @@ const DELETIONS_MAX = 256;
 
 /** A topic that has gone from a source. */
 export interface Deletion {
-  readonly topic: string;
   readonly topicId: string;
   /** The time of the first sample without the topic. */
   readonly noticedAt: number;
@@ -19,7 +18,6 @@ export interface Deletion {
 }
 
 interface Activity {
-  readonly topic: string;
   readonly records: number;
   readonly changedAt: number;
 }
@@ -33,17 +31,17 @@ export class Deletions {
   /** Takes every sample, with the time at which it arrived. Returns all the deletions so far. */
   observe(partitions: readonly PartitionBounds[], time: number): readonly Deletion[] {
     const current = new Map<string, Activity>();
-    for (const { topic, topicId, end } of partitions)
-      current.set(topicId, { topic, records: end + (current.get(topicId)?.records ?? 0), changedAt: time });
+    for (const { topicId, end } of partitions)
+      current.set(topicId, { records: end + (current.get(topicId)?.records ?? 0), changedAt: time });
 
     const found: Deletion[] = [];
     for (const [topicId, known] of this.#activity) {
-      const { topic, records, changedAt } = known;
+      const { records, changedAt } = known;
       if (current.get(topicId)?.records === records) current.set(topicId, known);
       if (current.has(topicId)) continue;
       const wasQuiet = this.#sampledAt - changedAt >= QUIET_MS_MIN && time - this.#sampledAt <= BLIND_MS_MAX;
       const completeAt = wasQuiet ? changedAt : Infinity;
-      found.push({ topic, topicId, noticedAt: time, hadRecords: records > 0, completeAt });
+      found.push({ topicId, noticedAt: time, hadRecords: records > 0, completeAt });
     }
     [this.#activity, this.#sampledAt] = [current, time];
     if (found.length > 0) this.#deletions = [...this.#deletions, ...found].slice(-DELETIONS_MAX);
