@@ -12,3 +12,4 @@ export { apiAt } from "./api.ts";
 export { asMessages, connectTopics } from "./topics.ts";
 export { createScope, processesPerTest, type Scope, withScope } from "./processes.ts";
 export { flipBit, flipBitOf } from "./damage.ts";
+export { peakMib } from "./memory.ts";

@@ -12,7 +12,10 @@ const WEIGHTS = {
   /** State that awaits a checkpoint or a publish, and the buffers that write it. */
   unsaved: 3,
   posts: 2,
+  /** The shards' results that a query process combines. */
   questions: 4,
+  /** A merger's work on questions. It has its own share, since questions hold their memory while they wait for it. */
+  scans: 3,
   /** Copies of stored rows and of Bloom layers. */
   caches: 1,
 } as const;
@@ -34,8 +37,15 @@ export interface MemoryPlan {
 }
 
 export class MemoryBudget {
-  #plan: MemoryPlan = { limitBytes: 2048 * MiB, overheadBytes: 256 * MiB, uses: MEMORY_USES };
-  readonly #used: Record<MemoryUse, number> = { fetches: 0, unsaved: 0, posts: 0, questions: 0, caches: 0 };
+  #plan: MemoryPlan = { limitBytes: 3072 * MiB, overheadBytes: 512 * MiB, uses: MEMORY_USES };
+  readonly #used: Record<MemoryUse, number> = {
+    fetches: 0,
+    unsaved: 0,
+    posts: 0,
+    questions: 0,
+    scans: 0,
+    caches: 0,
+  };
   readonly #caches = new Set<() => void>();
   readonly #freed = new Notifier();
 
@@ -59,8 +69,11 @@ export class MemoryBudget {
 
   /** How much more the caches may hold. It is negative when they must give memory back. */
   get spareBytes(): number {
-    const { fetches, unsaved, posts, questions, caches } = this.#used;
-    return Math.max(this.#poolBytes - fetches - unsaved - posts - questions, this.shareOf("caches")) - caches;
+    const { fetches, unsaved, posts, questions, scans, caches } = this.#used;
+    return (
+      Math.max(this.#poolBytes - fetches - unsaved - posts - questions - scans, this.shareOf("caches")) -
+      caches
+    );
   }
 
   /** `shrink` is called whenever another use has made `spareBytes` negative. */

@@ -28,7 +28,7 @@ export function addServerCommands(program: Command): void {
     const own = Object.values(FLAGS).filter((flag) => flag !== FLAGS.redisPort || role === "query");
     add(role, ROLES[role], own).action((flags: ServerFlags) => runRole(role, flags));
   }
-  const demoFlags = [FLAGS.host, FLAGS.port, FLAGS.redisPort, FLAGS.logLevel];
+  const demoFlags = [FLAGS.host, FLAGS.port, FLAGS.redisPort, FLAGS.memory, FLAGS.logLevel];
   add("demo", "serve with generated traffic, and no Kafka", demoFlags).action(demo);
   add("check", "compare a configuration with what is stored, and try it on events", [
     FLAGS.config,

@@ -1,5 +1,6 @@
 import { LOG_LEVELS, type LogLevel } from "@sketchd/runtime";
 import { InvalidArgumentError, Option } from "commander";
+import { parseSize } from "./budget.ts";
 
 export interface ServerFlags {
   readonly config?: string;
@@ -8,6 +9,8 @@ export interface ServerFlags {
   readonly port: number;
   readonly redisPort?: number;
   readonly advertise?: string;
+  /** In bytes. */
+  readonly memory?: number;
   readonly logLevel: LogLevel;
 }
 
@@ -21,6 +24,12 @@ function parsePort(text: string): number {
 function parseAdvertise(text: string): string {
   if (/^https?:\/\//.test(text) && URL.canParse(text)) return new URL(text).origin;
   throw new InvalidArgumentError("It must be a URL such as http://127.0.0.1:7481.");
+}
+
+function parseMemory(text: string): number {
+  const bytes = parseSize(text);
+  if (bytes !== undefined) return bytes;
+  throw new InvalidArgumentError("It must be a size with a unit, such as 512MB or 1.5GB.");
 }
 
 /** Each flag also reads its SKETCHD_* variable. */
@@ -43,6 +52,12 @@ export const FLAGS = {
   )
     .env("SKETCHD_ADVERTISE")
     .argParser(parseAdvertise),
+  memory: new Option(
+    "--memory <size>",
+    "the process's memory budget, such as 512MB (default: by the container's or the machine's memory)",
+  )
+    .env("SKETCHD_MEMORY")
+    .argParser(parseMemory),
   logLevel: new Option("--log-level <level>", "the least that is logged")
     .env("SKETCHD_LOG_LEVEL")
     .choices(LOG_LEVELS)

@@ -1,5 +1,5 @@
 import { hostname } from "node:os";
-import { aborted, type Task, together } from "@sketchd/async";
+import { aborted, memory, type Task, together } from "@sketchd/async";
 import { Catalog, type Logger, type Owners, type Shards, SketchdError, Stalls } from "@sketchd/core";
 import { Dedupe, DedupeMetrics } from "@sketchd/dedupe";
 import { deltasOfChangelog as deltasOf, Merger, mergerRoutes } from "@sketchd/merger";
@@ -9,6 +9,7 @@ import { runWorker } from "@sketchd/worker";
 import { Registry } from "prom-client";
 import { VERSION } from "../version.ts";
 import { type Backend, openBackend } from "./backend.ts";
+import { planMemory } from "./budget.ts";
 import { DEFAULT_DATA_DIR, type ServerFlags } from "./flags.ts";
 import { letYoungGenerationGrow, limitHeapGrowth } from "./heap.ts";
 import type { Lifetime } from "./lifetime.ts";
@@ -36,6 +37,7 @@ export async function runRoles(
     const reason = "anyone who reached it could read and write; give the configuration an auth section";
     throw new SketchdError("bad_config", `--host ${flags.host} is refused: ${reason}`);
   }
+  memory.configure(planMemory(roles, !config.kafka, flags.memory));
   const security = { tokens: auth && new Tokens(auth), tls };
   const backend = await openBackend(config, flags.dataDir ?? DEFAULT_DATA_DIR, log, lifetime);
   const { deltas, destination, topics, owners, peers } = backend;
@@ -90,7 +92,7 @@ export async function runRoles(
     query && flags.redisPort !== undefined
       ? await (await loadQuery()).listenRedis({ ...query, ...security }, flags.host, flags.redisPort)
       : undefined;
-  log.info({ url, redisPort: redis?.port, version: VERSION }, "listening");
+  log.info({ url, redisPort: redis?.port, memoryBytes: memory.limitBytes, version: VERSION }, "listening");
 
   const tasks: Task[] = [(stop) => catalog.follow(stop), (stop) => backend.watchTopics(stop), ...workers];
   if (merger) tasks.push((stop) => merger.run(backend.ownership(flags.advertise ?? reachableAs(url)), stop));
