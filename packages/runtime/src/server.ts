@@ -1,6 +1,7 @@
 import { type AddressInfo, isIPv6 } from "node:net";
+import { TimeSlice } from "@sketchd/async";
 import { type Logger, messageOf, SketchdError } from "@sketchd/core";
-import Fastify, { type FastifyInstance } from "fastify";
+import Fastify, { type FastifyInstance, type onRequestHookHandler } from "fastify";
 import { collectDefaultMetrics, type Registry } from "prom-client";
 import { refuseOtherSites, requireToken } from "./access-control.ts";
 import type { PemFiles } from "./config/schema.ts";
@@ -9,6 +10,8 @@ import type { Tokens } from "./tokens.ts";
 
 const CLOSE_GRACE_MS = 2000;
 const REQUEST_TIMEOUT_MS = 120_000;
+/** The connections that may wait to be accepted, unless the system allows fewer. Node's default is 511. */
+const BACKLOG = 65_535;
 /** prom-client's default of 10 ms keeps an idle process awake. */
 const EVENT_LOOP_SAMPLE_MS = 500;
 
@@ -46,6 +49,9 @@ export function createServer(
     done();
   });
   server.addHook("onRequest", tokens ? requireToken(tokens) : refuseOtherSites);
+  server.addHook("onRequest", admit);
+  // Node accepts one connection in each turn of the event loop, so the turns must be short while more are waiting.
+  server.server.on("connection", () => TimeSlice.postpone());
 
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: EVENT_LOOP_SAMPLE_MS });
   server.get("/metrics", async (_request, reply) =>
@@ -59,6 +65,17 @@ export function createServer(
   return server;
 }
 
+/**
+ * Spreads a burst of requests over many turns of the event loop. Probes don't wait for it, and nor do the calls of query
+ * processes, which their pools bound.
+ */
+const admit: onRequestHookHandler = ({ routeOptions: { config } }, _reply, done) => {
+  if (config.access === "public" || config.access === "cluster") return done();
+  const slice = new TimeSlice();
+  if (slice.isOver) void slice.next().then(() => done());
+  else done();
+};
+
 function noCompiler(): never {
   throw new Error("a route has a schema, and its scope has no compiler");
 }
@@ -66,7 +83,7 @@ function noCompiler(): never {
 /** Resolves with the server's URL. Port 0 takes any free one. */
 export async function listen(server: FastifyInstance, host: string, port: number): Promise<string> {
   await server.ready();
-  await server.listen({ host, port }).catch((cause: NodeJS.ErrnoException) => {
+  await server.listen({ host, port, backlog: BACKLOG }).catch((cause: NodeJS.ErrnoException) => {
     const why = cause.code === "EADDRINUSE" ? "it is in use; choose another with --port" : messageOf(cause);
     throw new SketchdError("bad_config", `cannot listen on ${host} port ${port}: ${why}`, { cause });
   });

@@ -1,4 +1,4 @@
-import { type Notifier, retry } from "@sketchd/async";
+import { type Notifier, retry, TimeSlice } from "@sketchd/async";
 import {
   type Catalog,
   decodeDelta,
@@ -93,7 +93,10 @@ export class Follower {
     const { checkpoints, keyWriter, notifier, onProgress } = this.#shard;
     const slices = this.#context.deltas.read(this.#position, signal, { transient: true });
     for await (const { records, next } of slices) {
+      const slice = new TimeSlice();
       for (const record of records) {
+        if (slice.isOver) await slice.next();
+        if (signal.aborted) return;
         if (checkpoints.isFull) {
           // Backpressure: deltas wait in the log until a checkpoint has freed memory.
           onProgress();
