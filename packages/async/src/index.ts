@@ -1,6 +1,7 @@
 export * from "./batcher.ts";
 export * from "./memory.ts";
 export * from "./notifier.ts";
+export * from "./reply-timeout.ts";
 export * from "./retry.ts";
 export * from "./semaphore.ts";
 export * from "./signals.ts";

@@ -6,6 +6,8 @@ export interface RetryOptions {
   readonly signal?: AbortSignal;
   /** No attempt begins later than this after the first. */
   readonly withinMs?: number;
+  /** Measures `withinMs`. By default it is `performance.now`. */
+  readonly clock?: () => number;
   /** The pause doubles from `first` to `longest`, less a random jitter of up to half. */
   readonly backoffMs?: { readonly first: number; readonly longest: number };
   /** Called for each failure that will be retried. */
@@ -13,16 +15,15 @@ export interface RetryOptions {
 }
 
 /** Repeats `attempt` for as long as it fails with an error whose `canRetry` is set. */
-export async function retry<Result>(
-  attempt: () => Promise<Result>,
-  { signal, withinMs = Infinity, backoffMs = { first: 100, longest: 2000 }, onRetry }: RetryOptions,
-): Promise<Result> {
-  const startedAt = performance.now();
+export async function retry<Result>(attempt: () => Promise<Result>, options: RetryOptions): Promise<Result> {
+  const { signal, withinMs = Infinity, backoffMs = { first: 100, longest: 2000 }, onRetry } = options;
+  const { clock = (): number => performance.now() } = options;
+  const startedAt = clock();
   for (let pauseMs = backoffMs.first; ; pauseMs = Math.min(2 * pauseMs, backoffMs.longest)) {
     try {
       return await attempt();
     } catch (error) {
-      const elapsedMs = performance.now() - startedAt;
+      const elapsedMs = clock() - startedAt;
       const mayGoOn = !signal?.aborted && elapsedMs + pauseMs <= withinMs;
       if (!(mayGoOn && error instanceof SketchdError && error.canRetry)) throw error;
       onRetry?.(error, elapsedMs);

@@ -1,5 +1,6 @@
 import { setMaxListeners } from "node:events";
 import { SketchdError } from "@sketchd/core";
+import { ReplyTimeout } from "./reply-timeout.ts";
 import { onAbort } from "./signals.ts";
 
 export type Task = (signal: AbortSignal) => Promise<void>;
@@ -30,7 +31,7 @@ export function withTimeout<Result>(ms: number, who: string, work: Promise<Resul
   return new Promise((resolve, reject) => {
     const giveUp = (): void =>
       reject(new SketchdError("unavailable", `${who} did not answer within ${ms} ms`));
-    const timer = setTimeout(giveUp, ms);
-    void work.then(resolve, reject).finally(() => clearTimeout(timer));
+    const timeout = new ReplyTimeout(ms, giveUp);
+    void work.then(resolve, reject).finally(() => timeout.clear());
   });
 }

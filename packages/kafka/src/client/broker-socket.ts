@@ -3,7 +3,7 @@
 //   request    API key | API version | correlation id | client id | body
 //   response   correlation id | body
 import type { Socket } from "node:net";
-import { onAbort } from "@sketchd/async";
+import { onAbort, ReplyTimeout } from "@sketchd/async";
 import { BrokerMismatch } from "./errors.ts";
 import type { Address } from "./messages.ts";
 import type { Security } from "./security.ts";
@@ -45,9 +45,9 @@ export class BrokerSocket {
     this.#name = `${address.host}:${address.port}`;
     this.#security = security;
     this.#onBytes = onBytes;
-    const timer = setTimeout(() => this.close(new Error("Connection timeout")), CONNECT_TIMEOUT_MS);
+    const timer = new ReplyTimeout(CONNECT_TIMEOUT_MS, () => this.close(new Error("Connection timeout")));
     this.connected = new Promise<void>((resolve, reject) => (this.#connecting = { resolve, reject })).finally(
-      () => clearTimeout(timer),
+      () => timer.clear(),
     );
     const reading = {
       buffer: (): Buffer => this.#filling.subarray(this.#filled),

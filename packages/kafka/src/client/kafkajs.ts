@@ -2,6 +2,7 @@
 //
 // kafkajs's consumer, producer and admin client are not used. They retry on timers that nothing can cancel, rejoin
 // groups and renew producer epochs on their own, and build an object for every record that they fetch.
+import { ReplyTimeout } from "@sketchd/async";
 import { type Logger, messageOf } from "@sketchd/core";
 import assignerProtocol from "kafkajs/src/consumer/assignerProtocol.js";
 import protocol, { type Exchange } from "kafkajs/src/protocol/requests/index.js";
@@ -29,7 +30,7 @@ export class Connection {
   readonly #onThrottle: ConnectionOptions["onThrottle"];
   readonly #ready: Promise<unknown>;
   /** The timeouts of the requests in flight. Any received byte restarts them, so a large fetch survives a slow link. */
-  readonly #timers = new Set<NodeJS.Timeout>();
+  readonly #timers = new Set<ReplyTimeout>();
   /** Undefined until the broker has answered ApiVersions. */
   #versions: readonly VersionRange[] | undefined;
   #usableUntil = Infinity;
@@ -41,7 +42,7 @@ export class Connection {
     const { security, log, signal } = options;
     this.#onThrottle = options.onThrottle;
     this.#socket = new BrokerSocket(address, security, signal, () =>
-      this.#timers.forEach((timer) => timer.refresh()),
+      this.#timers.forEach((timer) => timer.restart()),
     );
     this.#ready = this.#socket.connected.then(async () => {
       this.#versions = await this.#askVersions();
@@ -62,10 +63,10 @@ export class Connection {
     timeoutMs: number,
   ): Promise<ResponseOf<Name>> {
     const timeOut = (): void => {
-      if (performance.now() < this.#mutedUntil + timeoutMs) timer.refresh();
+      if (performance.now() < this.#mutedUntil + timeoutMs) timer.restart();
       else this.#socket.close(new Error(`no answer in ${timeoutMs / 1000} s`));
     };
-    const timer = setTimeout(timeOut, timeoutMs);
+    const timer = new ReplyTimeout(timeoutMs, timeOut);
     this.#timers.add(timer);
     try {
       await this.#ready;
@@ -74,7 +75,7 @@ export class Connection {
       if (isProtocolError(error)) throw new KafkaError(error);
       throw this.#socket.close(error instanceof BrokerMismatch ? error : new Error(messageOf(error)));
     } finally {
-      clearTimeout(timer);
+      timer.clear();
       this.#timers.delete(timer);
       if (this.#isRetired) this.retire();
     }

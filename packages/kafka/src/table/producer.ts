@@ -1,5 +1,5 @@
 import { discard, faultPoint, type Position } from "@sketchd/core";
-import { type Client, existingIn, leaderOf } from "../client/client.ts";
+import { type Client, existingIn, leaderOf, REQUEST_TIMEOUT_MS } from "../client/client.ts";
 import { kafkaErrorOf } from "../client/errors.ts";
 import type { Address, Producer } from "../client/messages.ts";
 import { produceOne } from "../client/produce.ts";
@@ -8,6 +8,8 @@ import { seal, type UnsealedBatch } from "../records/encode.ts";
 /** The timeout can be long, because nobody waits for it: the next owner aborts what a dead one left open. */
 const TRANSACTION_TIMEOUT_MS = 5 * 60_000;
 const STEP_WITHIN_MS = 10_000;
+/** EndTxn gets one attempt, and giving up costs a restore, so it waits as long as all attempts of another step. */
+const END_TIMEOUT_MS = STEP_WITHIN_MS + REQUEST_TIMEOUT_MS;
 const SEQUENCE_WRAP = 2 ** 31;
 
 /** A request with no response is repeated too. An error without `canRetry` ends the transaction, or means fencing. */
@@ -68,7 +70,8 @@ export class TransactionalProducer {
     // An EndTxn with no response is never repeated: the first could arrive late and commit half the next transaction.
     await retryStep(
       rows,
-      async () => client.send(await coordinator(), "EndTxn", { ...producer, transactionResult: true }),
+      async () =>
+        client.send(await coordinator(), "EndTxn", { ...producer, transactionResult: true }, END_TIMEOUT_MS),
       (error) => kafkaErrorOf(error)?.canRetry ?? false,
     );
     return next;
