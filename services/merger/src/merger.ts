@@ -85,6 +85,10 @@ export class Merger implements Shards {
     return this.#owned.get(shard) instanceof Shard;
   }
 
+  restores(shard: number): boolean {
+    return this.#owned.get(shard) === "restoring";
+  }
+
   async select(shard: number, selection: pb.Selection): Promise<pb.ShardResult> {
     return (await this.#serving(shard)).select(selection);
   }

@@ -66,8 +66,12 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Merger }> = (server, 
       `${SHARDS_PATH}/:shard/${name}`,
       { config: { access: "cluster" } },
       async (request, reply) => {
+        const shard = Number(request.params.shard);
+        // The caller waits for the restore, since a call that waited here would hold a connection of its pool.
+        if (name !== "selectMany" && shards.restores(shard))
+          return reply.code(503).send({ code: "restoring", detail: `shard ${shard} is restoring` });
         try {
-          const answer = await method(Number(request.params.shard), request.body ?? NOTHING);
+          const answer = await method(shard, request.body ?? NOTHING);
           return reply.type(PROTOBUF_TYPE).send(answer);
         } catch (error) {
           if (!hasCode(error, "not_found")) throw error;

@@ -23,7 +23,7 @@ export function isWrite({ verb }: pb.KeyCommand): boolean {
 
 /**
  * `Shards` between processes: POST `${SHARDS_PATH}/{shard}/{method}`, protobuf both ways.
- * A refusal is a problem document whose `code` is an `ErrorCode`.
+ * A refusal is a problem document whose `code` is an `ErrorCode`, or `restoring`.
  */
 export const SHARDS_PATH = "/internal/v1/shards";
 /** The most selections in one call of `selectMany`, the batched form of `select`. */

@@ -24,6 +24,7 @@ import {
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { answer } from "../answer/answer.ts";
+import { isLong } from "../answer/cost.ts";
 import type { ShardMetrics } from "../metrics.ts";
 import type { Covered } from "../state/coverage/coverage.ts";
 import type { FilterBudget } from "../state/redis/budget.ts";
@@ -39,6 +40,7 @@ import { noteUnrepeatable } from "./losses.ts";
 const MAINTENANCE_INTERVAL_MS = 2000;
 const WATERMARK_INTERVAL_MS = 2000;
 const COMMIT_INTERVAL_MS = 5000;
+/** How long a write waits for a shard that applies no deltas at all. */
 const APPLY_TIMEOUT_MS = 20_000;
 
 export interface ShardContext extends CheckpointBudget, FollowerContext {
@@ -119,6 +121,7 @@ export class Shard {
     const now = Date.now();
     this.#requireHeld();
     const sketch = this.#sketchOf(selection.sketchId);
+    if (selection.onlyIfShort && isLong(sketch, selection)) return new pb.ShardResult({ isLong: true });
     // Coverage is read before the cells, which only grow meanwhile.
     const coverage = this.#coverageOf(sketch, now);
     const result = await answer(sketch, selection);
@@ -136,7 +139,11 @@ export class Shard {
   async union(deltas: readonly Uint8Array[]): Promise<void> {
     this.#requireHeld();
     const end = await this.#context.deltas.append(this.#lease.partition, deltas);
-    await this.#notifier.until(() => this.#offset >= end || this.#ended, { timeoutMs: APPLY_TIMEOUT_MS });
+    const isSettled = (): boolean => this.#offset >= end || this.#ended;
+    for (let before; !isSettled() && before !== this.#offset;) {
+      before = this.#offset;
+      await this.#notifier.until(isSettled, { timeoutMs: APPLY_TIMEOUT_MS });
+    }
     // If the lease outlasted the append, the next owner's replay will include it before that owner answers.
     this.#requireHeld();
     if (this.#offset < end)

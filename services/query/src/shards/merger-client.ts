@@ -1,21 +1,11 @@
-import { Batcher, singleFlight } from "@sketchd/async";
-import {
-  type ErrorCode,
-  messageOf,
-  PROTOBUF_TYPE,
-  SELECTIONS_MAX,
-  SHARDS_PATH,
-  SketchdError,
-} from "@sketchd/core";
+import { Batcher, sleep } from "@sketchd/async";
+import { type ErrorCode, PROTOBUF_TYPE, SELECTIONS_MAX, SHARDS_PATH, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { LRUCache } from "lru-cache";
-import { Agent, errors, request } from "undici";
+import { type Lane, MergerPool, NoResponse } from "./merger-pool.ts";
 
-/** How long a merger, or Kafka, may take over a request that involves no real work. */
-export const QUICK_REPLY_MS = 1000;
-/** Half a consumer group's session timeout. A busy merger on a busy host can be silent for a second or two. */
-const PROBE_TIMEOUT_MS = 5000;
-const CALL_TIMEOUT_MS = 300_000;
+/** How long a call waits for a restore. Most restores are short, and a late answer is better than a refusal. */
+const RESTORE_WAIT_MS = 5000;
+const RESTORE_POLL_MS = 50;
 export const NO_BODY = new Uint8Array();
 
 /** Errors that any merger would give, so they keep their code. All others become `unavailable`, and are retried. */
@@ -38,45 +28,52 @@ export interface Credentials {
 export interface ShardCall {
   readonly shard: number;
   readonly method: "select" | "selectMany" | "union" | "execute" | "status";
+  readonly lane: Lane;
   readonly body: Uint8Array;
   /** Set for writes to Redis keys, which aren't idempotent: they must not be repeated if a merger may have them. */
   readonly atMostOnce?: boolean;
+  /** Called with the time that an attempt has waited for a connection. */
+  readonly onDequeued?: (queuedMs: number) => void;
+}
+
+/** A merger's refusal, or a proxy's error page, which has neither `code` nor `detail`. */
+interface Problem {
+  readonly status: number;
+  readonly code?: string;
+  readonly detail?: string;
 }
 
 /** Makes single attempts at calls to mergers, and says which failures may be retried. An `owner` is a merger's URL. */
 export class MergerClient {
-  readonly #agent: Agent;
+  readonly #ca: string | undefined;
   readonly #headers: Record<string, string>;
+  readonly #isOwner: (owner: string) => Promise<boolean>;
+  readonly #pools = new Map<string, MergerPool>();
   readonly #selectBatchers = new Map<string, Batcher<ShardCall, Uint8Array | undefined>>();
-  readonly #probes = new LRUCache<string, () => Promise<unknown>>({ max: 1024 });
+  /** The polls of restoring shards that are in flight, by owner and shard. */
+  readonly #restorePolls = new Map<string, Promise<boolean>>();
+  #isClosed = false;
 
-  constructor({ token, ca }: Credentials) {
-    this.#agent = new Agent({
-      connect: { ca, timeout: QUICK_REPLY_MS },
-      headersTimeout: CALL_TIMEOUT_MS,
-      bodyTimeout: CALL_TIMEOUT_MS,
-    });
+  constructor({ token, ca }: Credentials, isOwner: (owner: string) => Promise<boolean>) {
+    this.#ca = ca;
     this.#headers = { "content-type": PROTOBUF_TYPE, ...(token && { authorization: `Bearer ${token}` }) };
+    this.#isOwner = isOwner;
   }
 
-  /** No timeout can tell a long scan from a hung merger, so a slow call goes on while the merger answers probes. */
   async send(owner: string, call: ShardCall): Promise<Uint8Array> {
-    const hung = new AbortController();
-    const watchdog = setInterval(() => {
-      this.#probe(owner, call.shard).catch((error: unknown) => {
-        if (!(error instanceof SketchdError)) hung.abort(new Error("the merger has stopped answering"));
-      });
-    }, QUICK_REPLY_MS);
     try {
-      return await this.#post(owner, call, hung.signal);
+      let reply = await this.#post(owner, call);
+      if (isRestoring(reply) && (await this.#awaitRestore(owner, call.shard)))
+        reply = await this.#post(owner, call);
+      if (reply instanceof Uint8Array) return reply;
+      throw errorOf(reply, call);
     } catch (cause) {
-      if (cause instanceof SketchdError) throw cause;
-      const reason = messageOf(cause);
-      if (!call.atMostOnce || failedToConnect(cause))
-        throw new SketchdError("unavailable", reason, { cause });
-      throw new SketchdError("uncertain", `the write may or may not have happened: ${owner}: ${reason}`);
-    } finally {
-      clearInterval(watchdog);
+      if (!(cause instanceof NoResponse)) throw cause;
+      if (!call.atMostOnce || !cause.wasSent) throw new SketchdError("unavailable", cause.message, { cause });
+      throw new SketchdError(
+        "uncertain",
+        `the write may or may not have happened: ${owner}: ${cause.message}`,
+      );
     }
   }
 
@@ -95,55 +92,90 @@ export class MergerClient {
     return result?.length ? result : this.send(owner, call);
   }
 
-  close(): Promise<void> {
-    return this.#agent.destroy();
+  /** Closes the idle pools of all other mergers. */
+  keepOnly(owners: ReadonlySet<string>): void {
+    for (const [owner, pool] of this.#pools) {
+      if (owners.has(owner) || !pool.isIdle) continue;
+      this.#pools.delete(owner);
+      void pool.close();
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    await Promise.all(Array.from(this.#pools.values(), (pool) => pool.close()));
   }
 
   async #selectMany(owner: string, calls: readonly ShardCall[]): Promise<Uint8Array[]> {
     if (calls.length === 1) return [];
     const shards = calls.map(({ shard }) => shard);
     const body = pb.Selections.encode({ shards, selections: calls.map(({ body }) => body) }).finish();
-    const response = await this.send(owner, { shard: shards[0]!, method: "selectMany", body });
+    const onDequeued = (queuedMs: number): void => calls.forEach((call) => call.onDequeued?.(queuedMs));
+    const response = await this.send(owner, { ...calls[0]!, method: "selectMany", body, onDequeued });
     return pb.ShardResults.decode(response).results;
   }
 
-  /** Slow calls share one probe, since a probe for each would swamp a merger that is merely busy. */
-  #probe(owner: string, shard: number): Promise<unknown> {
+  /** Resolves whether the restore has ended in time, in any way. All calls that wait for a shard share its polls. */
+  async #awaitRestore(owner: string, shard: number): Promise<boolean> {
     const name = `${owner} ${shard}`;
-    const call: ShardCall = { shard, method: "status", body: NO_BODY };
-    const probe =
-      this.#probes.get(name) ??
-      singleFlight(() => this.#post(owner, call, AbortSignal.timeout(PROBE_TIMEOUT_MS)));
-    this.#probes.set(name, probe);
-    return probe();
+    const poll = (): Promise<boolean> =>
+      sleep(RESTORE_POLL_MS)
+        .then(() => this.#post(owner, { shard, method: "status", lane: "status", body: NO_BODY }))
+        .then(isRestoring, () => false)
+        .finally(() => this.#restorePolls.delete(name));
+    for (const deadline = performance.now() + RESTORE_WAIT_MS; performance.now() < deadline;) {
+      if (!this.#restorePolls.has(name)) this.#restorePolls.set(name, poll());
+      if (!(await this.#restorePolls.get(name))) return true;
+    }
+    return false;
   }
 
-  /** Throws a `SketchdError` if the merger replied with an error, and any other error if the outcome is unknown. */
-  async #post(owner: string, { shard, method, body }: ShardCall, signal: AbortSignal): Promise<Buffer> {
-    const url = new URL(`${SHARDS_PATH}/${shard}/${method}`, owner);
-    const options = { dispatcher: this.#agent, method: "POST", headers: this.#headers, body, signal };
-    const { statusCode, body: response } = await request(url, options);
-    if (statusCode < 300) return Buffer.from(await response.arrayBuffer());
-    const { code, detail } = (await response.json().catch(() => ({}))) as { code?: string; detail?: string };
-    if (statusCode === 401 || statusCode === 403) {
-      throw new SketchdError(
-        "unavailable",
-        "the merger refuses this process; both need the same auth.clusterToken",
-      );
+  async #post(
+    owner: string,
+    { shard, method, lane, body, onDequeued }: ShardCall,
+  ): Promise<Uint8Array | Problem> {
+    const path = `${SHARDS_PATH}/${shard}/${method}`;
+    const response = await this.#poolOf(owner).send(lane, {
+      method: "POST",
+      path,
+      headers: this.#headers,
+      body,
+      onDequeued,
+    });
+    const { status } = response;
+    if (status < 300) return response.body;
+    try {
+      return { ...(JSON.parse(response.body.toString()) as object), status };
+    } catch {
+      return { status };
     }
-    const problem = detail ?? `HTTP status ${statusCode}`;
-    // A merger says so of a dropped sketch. A 404 comes from a process that is no merger, and is retried.
-    if (statusCode === 410 && code === "not_found") throw new SketchdError(code, problem);
-    // An internal error, or a proxy's error page, doesn't say whether the commands ran.
-    if (method === "execute" && (code === undefined || code === "internal")) throw new Error(problem);
-    throw new SketchdError(RELAYED_CODES.find((each) => each === code) ?? "unavailable", problem);
+  }
+
+  #poolOf(owner: string): MergerPool {
+    if (this.#isClosed) throw new NoResponse("this process is stopping", false);
+    let pool = this.#pools.get(owner);
+    if (!pool || pool.isClosed) {
+      pool = new MergerPool(owner, { ca: this.#ca, isOwner: () => this.#isOwner(owner) });
+      this.#pools.set(owner, pool);
+    }
+    return pool;
   }
 }
 
-/** Whether no connection was opened, so that no merger can have received the request. */
-function failedToConnect(error: unknown): boolean {
-  // A host that has several addresses fails with one error for each.
-  if (error instanceof AggregateError) return error.errors.every(failedToConnect);
-  const { syscall } = error as NodeJS.ErrnoException;
-  return syscall === "connect" || syscall === "getaddrinfo" || error instanceof errors.ConnectTimeoutError;
+function isRestoring(reply: Uint8Array | Problem): boolean {
+  return "code" in reply && reply.code === "restoring";
+}
+
+function errorOf({ status, code, detail = `HTTP status ${status}` }: Problem, { method }: ShardCall): Error {
+  if (status === 401 || status === 403)
+    return new SketchdError(
+      "unavailable",
+      "the merger refuses this process; both need the same auth.clusterToken",
+    );
+  // A merger says so of a dropped sketch. A 404 comes from a process that is no merger, and is retried.
+  if (status === 410 && code === "not_found") return new SketchdError(code, detail);
+  // An internal error, or a proxy's error page, doesn't say whether the commands ran.
+  if (method === "execute" && (code === undefined || code === "internal"))
+    return new NoResponse(detail, true);
+  return new SketchdError(RELAYED_CODES.find((each) => each === code) ?? "unavailable", detail);
 }

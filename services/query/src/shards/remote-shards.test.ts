@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { pb } from "@sketchd/proto";
+import { until } from "@sketchd/test/support";
 import { remoteShards } from "./remote-shards.ts";
 
 const selection = new pb.Selection({ version: 1, sketchId: "a" });
@@ -48,7 +49,7 @@ test("a slow call goes on while its merger answers others", async () => {
   const calls = [];
   const url = await serve((request, response) => {
     calls.push(response);
-    if (request.url.endsWith("/status")) response.end();
+    if (request.url === "/healthz") response.end();
     if (calls.length === 4) answering(request, calls[0]);
   });
   expect(await clientOf(url).shards.select(3, selection)).toMatchObject({ asOf: 42 });
@@ -176,4 +177,155 @@ test("a large write arrives whole, in several calls", async () => {
   await clientOf(url).shards.union(3, deltas);
   expect(writes.length).toBeGreaterThan(1);
   expect(writes.flat().map(([index]) => index)).toEqual(deltas.map(([index]) => index));
+});
+
+describe("the pool of connections to a merger", () => {
+  const write = (byte) => [new pb.KeyCommand({ verb: pb.KeyCommand.Verb.HLL_ADD, key: Uint8Array.of(byte) })];
+  const times = (count, call) => Promise.all(Array.from({ length: count }, (_, index) => call(index)));
+  const send = (response, type, message) => response.end(type.encode(message).finish());
+
+  /** A merger with 64 shards. Its probes are answered, and any other call goes to the method of that name. */
+  async function merger(methods) {
+    const sockets = new Set();
+    const url = await serve(async (request, response) => {
+      sockets.add(request.socket);
+      const [shard, method] = request.url.split("/").slice(-2);
+      const body = await buffer(request);
+      (methods[method] ?? (() => response.end()))(response, body, Number(shard));
+    });
+    return { url, sockets };
+  }
+
+  function clientFor(owner: () => string) {
+    const locate = async () => new Map(Array.from({ length: 64 }, (_, shard) => [shard, owner()]));
+    const shards = remoteShards({ locate });
+    closers.push(() => shards.close());
+    return shards;
+  }
+
+  test("is bounded, and long scans that fill their lane hold up nothing else", async () => {
+    const scans = [];
+    let isReleased = false;
+    const { url, sockets } = await merger({
+      select(response, body) {
+        const { sketchId, onlyIfShort } = pb.Selection.decode(body);
+        if (sketchId === "a" || isReleased) answering(undefined, response);
+        else if (onlyIfShort) send(response, pb.ShardResult, { isLong: true });
+        else scans.push(response);
+      },
+    });
+    const shards = clientFor(() => url);
+    const long = times(200, () => shards.select(0, new pb.Selection({ version: 1, sketchId: "long" })));
+    await until(() => scans.length === 8, "the lane to fill");
+
+    await times(200, () => shards.select(0, selection));
+    await Promise.all([
+      shards.select(0, selection, true),
+      shards.union(0, [Uint8Array.of(1)]),
+      shards.status(0),
+    ]);
+    expect(scans).toHaveLength(8);
+    isReleased = true;
+    for (const response of scans) answering(undefined, response);
+    expect(await long).toMatchObject(Array(200).fill({ asOf: 42 }));
+    expect(sockets.size).toBeLessThanOrEqual(16 + 8 + 4);
+  });
+
+  test("a call that has queued for longer than its retries may take is still retried", async () => {
+    const held = [];
+    let [probes, calls] = [0, 0];
+    const { url } = await merger({
+      // Probes are half a second apart.
+      healthz(response) {
+        response.end();
+        if (++probes === 5) for (const each of held) answering(undefined, each);
+      },
+      select(response) {
+        if (++calls <= 16) held.push(response);
+        else (calls === 17 ? refusing(503, "unavailable") : answering)(undefined, response);
+      },
+    });
+    const shards = clientFor(() => url);
+    await times(17, () => shards.select(0, selection));
+    expect(calls).toBe(18);
+  });
+
+  test("calls wait for a restoring shard without holding connections", async () => {
+    let [isRestoring, refusals] = [true, 0];
+    const answer = (response, _body, shard) =>
+      shard === 0 && isRestoring
+        ? refusing(503, "restoring")(undefined, response)
+        : answering(undefined, response);
+    const select = (response, body, shard) => (
+      (refusals += Number(shard === 0 && isRestoring)),
+      answer(response, body, shard)
+    );
+    const { url } = await merger({ select, status: answer });
+    const shards = clientFor(() => url);
+    const waiting = times(50, () => shards.select(0, selection));
+    await until(() => refusals >= 50, "every call to be refused");
+    await times(50, () => shards.select(1, selection));
+    isRestoring = false;
+    expect(await waiting).toMatchObject(Array(50).fill({ asOf: 42 }));
+    expect(refusals).toBe(50);
+  });
+
+  test("when a merger hangs, only the writes that it may have received are uncertain", async () => {
+    const [received, repeated] = [[], []];
+    const next = await merger({
+      execute: (response, _body, shard) => (
+        repeated.push(shard),
+        send(response, pb.KeyResponse, { replies: [{}] })
+      ),
+    });
+    const hung = await merger({ execute: (_response, _body, shard) => received.push(shard), healthz() {} });
+    const shards = clientFor(() => (received.length === 0 ? hung.url : next.url));
+    const outcomes = await times(64, (shard) =>
+      shards.execute(shard, write(0)).then(
+        () => "done",
+        ({ code }) => code,
+      ),
+    );
+    expect(received).toHaveLength(32);
+    expect(outcomes).toEqual(outcomes.map((_, shard) => (received.includes(shard) ? "uncertain" : "done")));
+    expect(new Set([...received, ...repeated]).size).toBe(received.length + repeated.length);
+  });
+
+  test("concurrent writes to a shard share a call, and each gets its own replies", async () => {
+    let calls = 0;
+    const { url } = await merger({
+      execute(response, body) {
+        calls++;
+        send(response, pb.KeyResponse, {
+          replies: pb.KeyRequest.decode(body).commands.map(({ key }) => ({ data: key })),
+        });
+      },
+    });
+    const shards = clientFor(() => url);
+    const replies = await times(100, (index) => shards.execute(0, [...write(index), ...write(index + 100)]));
+    expect(replies.map((each) => each.map(({ data }) => data[0]))).toEqual(
+      replies.map((_, index) => [index, index + 100]),
+    );
+    expect(calls).toBe(1);
+  });
+
+  test("a write that the merger refuses doesn't fail those that shared its call", async () => {
+    const written = [];
+    const { url } = await merger({
+      union(response, body) {
+        const bytes = pb.Write.decode(body).deltas.map(([byte]) => byte);
+        if (bytes.includes(1)) return refusing(400, "bad_request")(undefined, response);
+        written.push(...bytes);
+        response.end();
+      },
+    });
+    const shards = clientFor(() => url);
+    const outcomes = await times(3, (byte) =>
+      shards.union(0, [Uint8Array.of(byte)]).catch(({ code }) => code),
+    );
+    expect([outcomes, written.sort()]).toEqual([
+      [undefined, "bad_request", undefined],
+      [0, 2],
+    ]);
+  });
 });

@@ -3,17 +3,28 @@ import {
   FORMAT_VERSION,
   hasCode,
   isWrite,
+  LIMITS,
   messageOf,
   type Owners,
   type Shards,
   SketchdError,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { type Credentials, MergerClient, NO_BODY, QUICK_REPLY_MS, type ShardCall } from "./merger-client.ts";
+import { type Credentials, MergerClient, NO_BODY, type ShardCall } from "./merger-client.ts";
+import { type Lane, QUICK_REPLY_MS } from "./merger-pool.ts";
+import { WriteBatcher } from "./write-batcher.ts";
 
 /** Long enough for an orderly handover of a shard to another merger. */
 const RETRY = { withinMs: 2000, backoffMs: { first: 100, longest: 100 } };
-const DELTAS_PER_CALL = 16;
+const DELTAS_PER_WRITE = 16;
+const KiB = 1024;
+/** The merger checks a call's deltas in one go, so each counts for some more than its size. */
+const UNION_LIMITS = { bytesMax: 4096 * KiB, bytesOf: (delta: Uint8Array): number => delta.length + 4 * KiB };
+/** A shared call fits one record of the log, so each caller's commands stay as atomic as in a call of their own. */
+const COMMAND_LIMITS = {
+  bytesMax: LIMITS.recordBytes / 2,
+  bytesOf: ({ key, data }: pb.KeyCommand): number => key.length + data.length + 128,
+};
 
 interface Options extends Credentials {
   /** The merger of this process, if it has one. Its shards are read directly, without HTTP. */
@@ -22,9 +33,17 @@ interface Options extends Credentials {
 
 /** Routes each call to the merger that owns its shard, and follows shards as they move. */
 export function remoteShards(owners: Owners, options: Options = {}): Shards & { close(): Promise<void> } {
-  const client = new MergerClient(options);
+  const client = new MergerClient(options, isOwner);
   let urls: ReadonlyMap<number, string> = new Map();
-  const lookUpOwners = singleFlight(async () => void (urls = await owners.locate()));
+  const lookUpOwners = singleFlight(async () => {
+    urls = await owners.locate();
+    client.keepOnly(new Set(urls.values()));
+  });
+
+  async function isOwner(url: string): Promise<boolean> {
+    await withTimeout(QUICK_REPLY_MS, "Kafka", lookUpOwners()).catch(() => undefined);
+    return [...urls.values()].includes(url);
+  }
 
   /** Calls the last known owner. If that fails, looks the owner up, and calls a new one without a pause. */
   async function attempt(
@@ -51,9 +70,39 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
 
   /** Only the first attempt is batched, so that a batch that fails is retried call by call. */
   function send(call: ShardCall, mayBatch = false): Promise<Uint8Array> {
-    let attempts = 0;
-    return retry(() => attempt(call, { isBatched: mayBatch && attempts++ === 0 }), RETRY);
+    let [attempts, queuedMs] = [0, 0];
+    const timed = { ...call, onDequeued: (ms: number) => void (queuedMs += ms) };
+    // A wait for a connection says nothing about the shard, so it doesn't use up the time for retries.
+    const clock = (): number => performance.now() - queuedMs;
+    return retry(() => attempt(timed, { isBatched: mayBatch && attempts++ === 0 }), { ...RETRY, clock });
   }
+
+  async function select(shard: number, selection: pb.Selection, lane: Lane): Promise<pb.ShardResult> {
+    const body = pb.Selection.encode({ ...selection, onlyIfShort: lane !== "long" }).finish();
+    return pb.ShardResult.decode(await send({ shard, method: "select", lane, body }, lane === "brief"));
+  }
+
+  async function union(shard: number, deltas: readonly Uint8Array[]): Promise<never[]> {
+    const body = pb.Write.encode({ deltas: [...deltas] }).finish();
+    await send({ shard, method: "union", lane: "write", body });
+    return [];
+  }
+
+  async function execute(shard: number, commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+    const body = pb.KeyRequest.encode({ version: FORMAT_VERSION, commands: [...commands] }).finish();
+    const atMostOnce = commands.some(isWrite);
+    const response = await send({
+      shard,
+      method: "execute",
+      lane: atMostOnce ? "write" : "brief",
+      body,
+      atMostOnce,
+    });
+    return pb.KeyResponse.decode(response).replies as pb.KeyReply[];
+  }
+
+  const unions = new WriteBatcher(union, UNION_LIMITS);
+  const keyWrites = new WriteBatcher(execute, COMMAND_LIMITS);
 
   return {
     async select(shard, selection, isBrief) {
@@ -63,22 +112,19 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
         // The shard may be moving, which the remote call waits out.
         if (!hasCode(error, "unavailable")) throw error;
       }
-      const body = pb.Selection.encode(selection).finish();
-      return pb.ShardResult.decode(await send({ shard, method: "select", body }, isBrief));
+      // Only the merger knows how many cells a selection reads.
+      const result = await select(shard, selection, isBrief ? "brief" : "rows");
+      return result.isLong ? select(shard, selection, "long") : result;
     },
     async union(shard, deltas) {
-      for (let start = 0; start < deltas.length; start += DELTAS_PER_CALL) {
-        const body = pb.Write.encode({ deltas: deltas.slice(start, start + DELTAS_PER_CALL) }).finish();
-        await send({ shard, method: "union", body });
-      }
+      for (let start = 0; start < deltas.length; start += DELTAS_PER_WRITE)
+        await unions.write(shard, deltas.slice(start, start + DELTAS_PER_WRITE));
     },
-    async execute(shard, commands) {
-      const body = pb.KeyRequest.encode({ version: FORMAT_VERSION, commands: [...commands] }).finish();
-      const response = await send({ shard, method: "execute", body, atMostOnce: commands.some(isWrite) });
-      return pb.KeyResponse.decode(response).replies as pb.KeyReply[];
-    },
+    execute: (shard, commands) =>
+      commands.some(isWrite) ? keyWrites.write(shard, commands) : execute(shard, commands),
     // No retries: a status should report an outage, not wait for its end.
-    status: async (shard) => pb.ShardStatus.decode(await attempt({ shard, method: "status", body: NO_BODY })),
+    status: async (shard) =>
+      pb.ShardStatus.decode(await attempt({ shard, method: "status", lane: "status", body: NO_BODY })),
     close: () => client.close(),
   };
 }

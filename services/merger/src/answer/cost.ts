@@ -1,0 +1,35 @@
+import { pb } from "@sketchd/proto";
+import { TOTAL } from "../state/cells.ts";
+import type { SketchStore } from "../state/sketch-store.ts";
+import { GroupMatcher } from "./group-matcher.ts";
+
+const SHORT_ROWS_MAX = 2000;
+/** Keys times windows. */
+const SHORT_PROBES_MAX = 100_000;
+const HASH_BYTES = 8;
+
+/** Estimates, without reading any cell, whether a selection is a long scan. */
+export function isLong({ type, cells, windows }: SketchStore, selection: pb.Selection): boolean {
+  const { from, to, unions, lookup } = selection;
+  if (lookup) {
+    const { hashes, filters } = new pb.Lookup(lookup);
+    if ((hashes.length / HASH_BYTES) * windows.between(from, to).length > SHORT_PROBES_MAX) return true;
+    if (type.storage.shardBy === "key") return false;
+    return (
+      cells.scan({ from, to, cuts: [] }, new GroupMatcher({ filters, by: [] }).groups).rows > SHORT_ROWS_MAX
+    );
+  }
+  if (!unions) return false;
+  const { spans, filters, by } = new pb.Unions(unions);
+  if (spans.length > SHORT_ROWS_MAX) return true;
+  const matcher = new GroupMatcher({ filters, by });
+  const period = {
+    from: Math.min(from, spans[0]?.from ?? from),
+    to,
+    cuts: spans.flatMap((span) => [span.from!, span.to!]),
+  };
+  return (
+    cells.scan(period, type.storage.hasRollups && matcher.isTotal ? TOTAL : matcher.groups).rows >
+    SHORT_ROWS_MAX
+  );
+}

@@ -1,0 +1,164 @@
+import { Semaphore, sleep, withTimeout } from "@sketchd/async";
+import { messageOf } from "@sketchd/core";
+import { type Dispatcher, Pool } from "undici";
+
+/** The most connections to one merger, by the kind of call. Each lane has its own queue, so none holds up another. */
+const LANES = {
+  /** Short scans with small results, and reads of Redis keys. */
+  brief: 16,
+  /** Short scans for rows or exact sets, whose size is known only once they are read. */
+  rows: 16,
+  long: 8,
+  /** Writes are batched by shard, and mostly wait for Kafka. */
+  write: 32,
+  status: 4,
+  probe: 1,
+} as const;
+
+export type Lane = keyof typeof LANES;
+
+/** How long a merger, or Kafka, may take over a request that involves no real work. */
+export const QUICK_REPLY_MS = 1000;
+const WATCH_INTERVAL_MS = 500;
+/** Half a consumer group's session timeout. */
+const PROBE_TIMEOUT_MS = 5000;
+const CALL_TIMEOUT_MS = 300_000;
+
+export interface MergerRequest extends Pick<
+  Dispatcher.DispatchOptions,
+  "method" | "path" | "headers" | "body"
+> {
+  /** Called with the time that the request has waited for its lane. */
+  readonly onDequeued?: (queuedMs: number) => void;
+}
+
+export interface MergerResponse {
+  readonly status: number;
+  readonly body: Buffer;
+}
+
+/** A request that got no response. Unless it `wasSent`, the merger can't have received any of it. */
+export class NoResponse extends Error {
+  readonly wasSent: boolean;
+
+  constructor(cause: unknown, wasSent: boolean) {
+    super(messageOf(cause), { cause });
+    this.wasSent = wasSent;
+  }
+}
+
+interface PoolOptions {
+  readonly ca: string | undefined;
+  /** Looks up whether the merger still owns a shard. */
+  readonly isOwner: () => Promise<boolean>;
+}
+
+/**
+ * A bounded pool of connections to one merger. No timeout can tell a long scan or a long queue from a hung merger, so
+ * requests wait for as long as the merger answers anything. Once it doesn't, the pool closes, and fails them all.
+ */
+export class MergerPool {
+  readonly #url: string;
+  readonly #options: PoolOptions;
+  readonly #lanes = new Map<Lane, { permits: Semaphore; connections: Pool }>();
+  #pending = 0;
+  #responses = 0;
+  #isWatching = false;
+  #failure: Error | undefined;
+
+  constructor(url: string, options: PoolOptions) {
+    this.#url = url;
+    this.#options = options;
+  }
+
+  get isClosed(): boolean {
+    return this.#failure !== undefined;
+  }
+
+  get isIdle(): boolean {
+    return this.#pending === 0;
+  }
+
+  /** Rejects with `NoResponse`. */
+  async send(lane: Lane, request: MergerRequest): Promise<MergerResponse> {
+    this.#pending++;
+    if (!this.#isWatching) void this.#watch();
+    try {
+      return await this.#enqueue(lane, request);
+    } catch (error) {
+      throw error instanceof NoResponse ? error : new NoResponse(error, false);
+    } finally {
+      this.#pending--;
+    }
+  }
+
+  async close(reason = new Error("the connections to the merger were closed")): Promise<void> {
+    this.#failure ??= reason;
+    await Promise.all(Array.from(this.#lanes.values(), ({ connections }) => connections.destroy(reason)));
+  }
+
+  #enqueue(name: Lane, { onDequeued, ...request }: MergerRequest): Promise<MergerResponse> {
+    const lane = this.#lanes.get(name) ?? {
+      permits: new Semaphore(LANES[name]),
+      connections: this.#connect(name),
+    };
+    this.#lanes.set(name, lane);
+    const queuedAt = performance.now();
+    return lane.permits.runExclusive(async () => {
+      if (this.#failure) throw this.#failure;
+      onDequeued?.(performance.now() - queuedAt);
+      const response = await exchange(lane.connections, request);
+      this.#responses++;
+      return response;
+    });
+  }
+
+  #connect(lane: Lane): Pool {
+    return new Pool(new URL(this.#url).origin, {
+      connections: LANES[lane],
+      connect: { ca: this.#options.ca },
+      headersTimeout: CALL_TIMEOUT_MS,
+      bodyTimeout: CALL_TIMEOUT_MS,
+    });
+  }
+
+  /** Probes the merger whenever it has been silent for an interval while requests are pending. */
+  async #watch(): Promise<void> {
+    this.#isWatching = true;
+    while (!this.isIdle && !this.isClosed) {
+      const before = this.#responses;
+      const isSilent = (): boolean => this.#responses === before && !this.isIdle;
+      await sleep(WATCH_INTERVAL_MS);
+      if (isSilent() && !(await this.#answersProbe()) && isSilent())
+        await this.close(new Error("the merger has stopped answering"));
+    }
+    this.#isWatching = false;
+  }
+
+  async #answersProbe(): Promise<boolean> {
+    const probe = this.#enqueue("probe", { method: "GET", path: "/healthz" });
+    const answersWithin = (ms: number): Promise<boolean> =>
+      withTimeout(ms, "the merger", probe).then(
+        () => true,
+        () => false,
+      );
+    if (await answersWithin(QUICK_REPLY_MS)) return true;
+    // A merger that has left the group may have taken its address with it, so only an owner is waited for.
+    return (await this.#options.isOwner()) && answersWithin(PROBE_TIMEOUT_MS - QUICK_REPLY_MS);
+  }
+}
+
+function exchange(connections: Pool, request: Dispatcher.DispatchOptions): Promise<MergerResponse> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let [status, wasSent] = [0, false];
+    connections.dispatch(request, {
+      // undici calls this once it has a connection, just before it writes the request.
+      onRequestStart: () => void (wasSent = true),
+      onResponseStart: (_controller, statusCode) => void (status = statusCode),
+      onResponseData: (_controller, chunk) => void chunks.push(chunk),
+      onResponseEnd: () => resolve({ status, body: Buffer.concat(chunks) }),
+      onResponseError: (_controller, error) => reject(new NoResponse(error, wasSent)),
+    });
+  });
+}
