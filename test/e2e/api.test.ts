@@ -489,13 +489,9 @@ function apiSuite(configure) {
 
     test("concurrent posts keep their own tallies", async () => {
       const sizes = Array.from({ length: 300 }, (_, index) => (index % 20) + 1);
-      // On a busy machine some of these posts get a 503, and a client then retries.
-      const offer = (size, user, tries) =>
-        post("posts", Array(size).fill({ user, case: "many" })).catch((error) => {
-          if (error.matcherResult?.actual?.status !== 503 || tries === 1) throw error;
-          return offer(size, user, tries - 1);
-        });
-      const answers = await Promise.all(sizes.map((size, user) => offer(size, user, 3)));
+      const answers = await Promise.all(
+        sizes.map((size, user) => post("posts", Array(size).fill({ user, case: "many" }))),
+      );
       expect(answers.map(({ sketches }) => sketches.posts.added)).toEqual(sizes);
       expect(await counted("many")).toBe(300);
     });

@@ -190,9 +190,9 @@ export function checkWatermarks(region: Region, peer: Region): () => Promise<voi
     const sent = peer.sent.flatMap(({ at, keys }) => keys.map((key) => ({ at, key })));
     if (sent.length === 0) return;
     const keys = sent.map(({ key }) => key);
-    // A refusal can't be wrong. On a busy machine a checkpoint can time out, and its shard is then restored.
+    // A region that has just started has yet to catch up with its topic.
     const answer = await region.api.contains("seen", keys, undefined, { partial: true }).catch((error) => {
-      if (error.status !== 503) throw error;
+      if (checked > 0 || !error.message.includes("catching_up")) throw error;
     });
     const covered = sent.filter(({ at }) => at < Date.parse(answer?.peers[peer.name]));
     expect(covered.filter((_, index) => !answer.present[index])).toEqual([]);
