@@ -40,7 +40,7 @@ export interface Bundle {
   program: string[];
   /** While this file exists, the process will delete it at the trap and send itself SIGSTOP. */
   trapFile(pid: number, trap: FaultPoint): string;
-  /** Processes that start from now on get sessions that a busy machine or a short pause doesn't end. */
+  /** Processes that start from now on get sessions that outlast a pause which a schedule needs. */
   prolongSessions(): void;
 }
 

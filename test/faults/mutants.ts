@@ -17,8 +17,6 @@ const zombieCheckpoint: Schedule = async (cluster, _random, onFault) => {
   // A shard's first checkpoints may have no cells.
   await twoCheckpoints();
   await zombie.pause("before a checkpoint");
-  // If the successor's session lapsed by accident, it would replay from the zombie's offset, and so repair the damage.
-  cluster.bundle.prolongSessions();
   // Once the zombie's cells have had their last keys, late ones too, the successor writes them for the last time.
   await Promise.all([cluster.add("merger"), cluster.load.sends(2 * EVENTS_PER_WINDOW)]);
   await cluster.caughtUp(WAIT_TIMEOUT_MS);
