@@ -1,3 +1,4 @@
+export { discard } from "@sketchd/sketch";
 export * from "./catalog/catalog.ts";
 export type * from "./catalog/definitions.ts";
 export { diffCatalog } from "./catalog/diff.ts";
@@ -14,7 +15,6 @@ export * from "./deltas/routing.ts";
 export * from "./deltas/tally.ts";
 export * from "./deltas/windows.ts";
 export * from "./diagnosis.ts";
-export * from "./discard.ts";
 export * from "./errors.ts";
 export * from "./fault-points.ts";
 export * from "./format.ts";

@@ -19,6 +19,8 @@ export const LIMITS = {
   rowsPerAnswer: 10_000,
   /** Cells that one question may read in one shard. */
   cellsPerQuestion: 10_000_000,
+  /** The keys of one lookup times the Bloom layers that they are looked up in, in one shard. */
+  probesPerLookup: 100_000_000,
   /** Memory that one question's unfinished rows, total or export may take, in a merger or a query process. */
   rowBytesPerQuestion: 256 * MiB,
   /** The data of one `KeyCommand`, which must fit a delta beside its key. */

@@ -19,7 +19,6 @@ import { checked } from "./checked.ts";
 import { MergerMetrics } from "./metrics.ts";
 import { Freshness } from "./shard/freshness.ts";
 import { Shard, type ShardContext } from "./shard/shard.ts";
-import { FilterBudget } from "./state/redis/budget.ts";
 import { checkCommand } from "./state/redis/commands.ts";
 import { ShardStore } from "./state/shard-store.ts";
 
@@ -57,7 +56,6 @@ export class Merger implements Shards {
       ...options,
       freshness: new Freshness(options),
       lastPositions: new Map(),
-      filterBudget: new FilterBudget(),
       dirtyBytesMax,
       checkpointPermits: new Semaphore(CHECKPOINTS_AT_ONCE),
     };
@@ -135,11 +133,9 @@ export class Merger implements Shards {
   async #restoreAndServe(lease: Lease): Promise<void> {
     const started = performance.now();
     const table = await this.#options.openTable(lease);
-    const { keyspaces } = this.#context.filterBudget;
     let store: ShardStore | undefined;
     try {
       store = await ShardStore.restore(table, lease.partition);
-      keyspaces.add(store.keyspace);
       const shard = new Shard(lease, table, store, this.#context);
       await shard.run(() => {
         this.#owned.set(lease.partition, shard);
@@ -151,7 +147,7 @@ export class Merger implements Shards {
       });
     } finally {
       this.#owned.set(lease.partition, "restoring");
-      if (store) keyspaces.delete(store.keyspace);
+      store?.close();
       await table.close();
     }
   }

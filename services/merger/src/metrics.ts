@@ -1,10 +1,12 @@
 // A merger's metrics. All are read from memory when a scrape comes, so they cost nothing between scrapes, never wait
 // for Kafka, and have no series for a shard that has moved away.
-import { type CellState, type Gap, horizonAt, type Layout, type Sketch } from "@sketchd/core";
-import { Bloom } from "@sketchd/sketch";
+import { type Gap, horizonAt, type Layout, type Sketch } from "@sketchd/core";
+import { sumOfRates } from "@sketchd/sketch";
 import { Counter, Gauge, type Registry } from "prom-client";
 import type { Freshness } from "./shard/freshness.ts";
+import type { Cells } from "./state/cells.ts";
 import type { Covered } from "./state/coverage/coverage.ts";
+import type { FilterFigures } from "./state/filters/figures.ts";
 
 /** The current figures of a shard that is being served. */
 export interface ShardMetrics {
@@ -15,7 +17,7 @@ export interface ShardMetrics {
 }
 
 /** The figures of one sketch in one shard. */
-type SketchMetrics = Covered & { readonly resident: readonly CellState[] };
+type SketchMetrics = Covered & { readonly cells: Pick<Cells, "dirtyBytes" | "residentBytes" | "filters"> };
 
 interface Observed {
   readonly layout: Layout;
@@ -144,13 +146,19 @@ export class MergerMetrics {
       (shards, { settings }) => largest(shards, errorRateOf) / settings.errorRate,
     );
     this.#bySketch("sketchd_bloom_layers", "Layers of the cell that has most.", blooms, (shards) =>
-      largest(shards.flatMap(filtersOf), ({ layerCount }) => layerCount),
+      largest(shards.flatMap(filtersOf), ({ layers }) => layers),
     );
     this.#bySketch(
       "sketchd_bloom_memory_bytes",
       "Memory that the filter holds in this merger.",
       blooms,
-      (shards) => shards.flatMap(filtersOf).reduce((sum, { byteLength }) => sum + byteLength, 0),
+      (shards) => shards.reduce((sum, { cells }) => sum + cells.dirtyBytes + (cells.residentBytes ?? 0), 0),
+    );
+    this.#bySketch(
+      "sketchd_bloom_layer_bytes",
+      "The size of the filter's layers in this merger's shards, in memory or on disk.",
+      blooms,
+      (shards) => shards.flatMap(filtersOf).reduce((sum, { layerBytes }) => sum + layerBytes, 0),
     );
   }
 
@@ -196,13 +204,13 @@ function isBloom(sketch: Sketch): sketch is Sketch<{ errorRate: number }> {
   return sketch.type.name === "bloom";
 }
 
-function filtersOf({ resident }: SketchMetrics): Bloom[] {
-  return resident.filter((state) => state instanceof Bloom);
+function filtersOf({ cells }: SketchMetrics): readonly FilterFigures[] {
+  return cells.filters ?? [];
 }
 
 /** The false-positive rate of a lookup over all windows. */
 function errorRateOf(shard: SketchMetrics): number {
-  return filtersOf(shard).reduce((rate, filter) => rate + (1 - rate) * filter.measuredErrorRate(), 0);
+  return filtersOf(shard).reduce((rate, { errorRate }) => sumOfRates(rate, errorRate), 0);
 }
 
 function largest<Item>(items: readonly Item[], read: (item: Item) => number): number {

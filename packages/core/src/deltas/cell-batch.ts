@@ -1,4 +1,4 @@
-import { discard } from "../discard.ts";
+import { discard } from "@sketchd/sketch";
 
 /**
  * Cells of one window, in columns. Most cells hold a key or two, and an object for each would cost more in

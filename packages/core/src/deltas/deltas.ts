@@ -1,6 +1,6 @@
 import { encodeLarge, pb } from "@sketchd/proto";
+import { discard } from "@sketchd/sketch";
 import type { Retention } from "../catalog/state.ts";
-import { discard } from "../discard.ts";
 import { decodeVersioned, FORMAT_VERSION } from "../format.ts";
 import { LIMITS } from "../limits.ts";
 import type { Position } from "../log/position.ts";
@@ -114,5 +114,6 @@ export function decodeDelta(bytes: Uint8Array, what: string): Delta {
 
 /** Throws unless every cell decodes. A delta that can't be applied halts its shard, so none from outside goes unchecked. */
 export function checkCells(type: SketchType, cells: readonly CellBatch[]): void {
-  for (const batch of cells) forEachCell(batch, (_group, state) => type.decode(state));
+  for (const batch of cells)
+    forEachCell(batch, (_group, state) => (type.check ? type.check(state) : type.decode(state)));
 }

@@ -7,8 +7,8 @@ export interface CellState {
   /** The memory that the state holds. */
   readonly byteLength: number;
   encode(): Uint8Array;
-  /** Must be idempotent, commutative and associative, and share no memory with `other`. Mergers pass their lineage. */
-  union(other: this | Uint8Array, lineage?: string): void;
+  /** Must be idempotent, commutative and associative, and share no memory with `other`. */
+  union(other: this | Uint8Array): void;
 }
 
 export interface Membership {
@@ -37,15 +37,15 @@ export interface Chunking<State = CellState> {
 export interface Storage<State = CellState> {
   /** By group, one shard holds all of a group's cells. By key, each holds one cell a window, for all groups. */
   readonly shardBy: "group" | "key";
-  /** On disk, memory holds only what changed since the last checkpoint. In memory, it holds every cell whole. */
-  readonly residence: "disk" | "memory";
+  /** A cell is stored as its encoded state, or as a Bloom filter in pages, which mergers grow and search themselves. */
+  readonly form: "state" | "filter";
   /** Whether a state always fits a row, however many keys it has. Such states are cached, packed and totalled. */
   readonly isBounded: boolean;
   /** Whether unions over blocks of windows, and over all groups, are stored ahead of the questions. */
   readonly hasRollups: boolean;
-  /** An unbounded type needs it, to fit deltas: encodings of about `pieceBytes` each, whose union is the state. */
+  /** An unbounded state needs it, to fit deltas: encodings of about `pieceBytes` each, whose union is the state. */
   split?(state: State, pieceBytes: number): Iterable<Uint8Array>;
-  /** An unbounded type on disk needs it, to fit rows. */
+  /** An unbounded state needs it, to fit rows. */
   readonly chunking?: Chunking<State>;
 }
 
@@ -82,9 +82,15 @@ export interface SketchType<State extends CellState = CellState, Settings = unkn
   fold(sketch: SketchDefinition<Settings>, layout: Layout, hashes: Hashes): Uint8Array;
   /** Checks the bytes, and keeps no view of them. */
   decode(bytes: Uint8Array): State;
+  /** Checks the bytes, for a type whose decoded state may be far larger than they are. */
+  check?(bytes: Uint8Array): void;
 
   estimate?(state: State): Estimate;
   readonly overlap?: Overlap<State>;
   lookup?(hashes: Hashes): Lookup<State>;
   readonly formats: ReadonlyMap<string, ExchangeFormat<State, Settings>>;
+}
+
+export function canLookUp(type: SketchType): boolean {
+  return type.storage.form === "filter" || type.lookup !== undefined;
 }

@@ -11,16 +11,14 @@
 import { randomUUID } from "node:crypto";
 import { SketchError } from "../errors.ts";
 import { type Hashes, hashKeys, type Key } from "../hash.ts";
-import { type Contents, readBloom, writeBloom, writePieces } from "./encoding.ts";
+import { type BloomContents, readBloom, writeBloom } from "./encoding.ts";
 import { HashSet } from "./hash-set.ts";
-import { Layer, type LayerSlice, nameOf } from "./layer.ts";
-import { type BloomOptions, problemWith } from "./options.ts";
-import { geometryOf, sameHashRate } from "./sizing.ts";
+import { BATCH_KEYS, Layer, type LayerSlice, nameOf } from "./layer.ts";
+import { type BloomOptions, problemWith, strictest } from "./options.ts";
+import { geometryOf, rateOfLayer, sameHashRate, setBitsAt, shareOfLevel, sumOfRates } from "./sizing.ts";
 
 /** The memory that V8 uses for a filter's objects. */
 const OVERHEAD_BYTES = 640;
-/** Keys go through a layer in batches small enough that their prefetched blocks stay in the CPU cache. */
-const BATCH_KEYS = 256;
 
 function checked({ capacity, errorRate }: BloomOptions): BloomOptions {
   const problem = problemWith({ capacity, errorRate });
@@ -29,7 +27,7 @@ function checked({ capacity, errorRate }: BloomOptions): BloomOptions {
 }
 
 /**
- * The most hashes to keep in sparse form, where a key takes about eight times the memory that it takes in a layer. The
+ * The most hashes to keep in sparse form, where a key takes about five times the memory that it takes in a layer. The
  * lower bound matches the smallest layer, and the upper bound limits the sort in `encode`.
  */
 function sparseMax({ capacity }: BloomOptions): number {
@@ -42,6 +40,8 @@ export class Bloom {
   #layers: Layer[] = [];
   /** The default lineage. It is never restored: two copies that wrote to the same layers would overfill their union. */
   #ownLineage: string | undefined;
+  /** The last limit that was computed, which takes far longer than adding a key. */
+  #limit: { layer: Layer; errorRate: number; setBits: number } | undefined;
 
   constructor(options: BloomOptions) {
     this.#options = checked(options);
@@ -56,7 +56,7 @@ export class Bloom {
   static decode(bytes: Uint8Array): Bloom {
     const { options, hashes, layers } = readBloom(bytes);
     const filter = new Bloom(options);
-    filter.#sparse = new HashSet(hashes.slice());
+    filter.#sparse = HashSet.of(hashes);
     filter.#unionLayers(layers);
     return filter;
   }
@@ -97,10 +97,15 @@ export class Bloom {
       if (sparse.size <= sizeMax) return;
     }
     if (sparse.size > 0) {
-      this.#addToLayers(sparse.hashes, 0, lineage);
-      this.#sparse = new HashSet();
+      this.#addToLayers(sparse.sorted(), 0, lineage);
+      sparse.clear();
     }
     this.#addToLayers(hashes, key, lineage);
+  }
+
+  /** Adds hashes that stay sparse, however many there are. */
+  addSparse(hashes: Hashes): void {
+    this.#sparse.addAll(hashes);
   }
 
   has(key: Key): boolean {
@@ -111,12 +116,8 @@ export class Bloom {
 
   /** Sets `present[i]` to 1 if the filter has the i-th hash. It clears none, so several filters can share an array. */
   markPresent(hashes: Hashes, present: Uint8Array): void {
-    const count = hashes.length / 2;
-    this.#markInLayers(hashes, 0, count, present);
-    if (this.#sparse.size === 0) return;
-    for (let key = 0; key < count; key++) {
-      if (this.#sparse.has(hashes[2 * key]!, hashes[2 * key + 1]!)) present[key] = 1;
-    }
+    this.#markInLayers(hashes, 0, hashes.length / 2, present);
+    this.#sparse.markPresent(hashes, present);
   }
 
   /**
@@ -126,50 +127,35 @@ export class Bloom {
    */
   union(filter: Bloom | Uint8Array, lineage?: string): void {
     const { options, hashes, layers } =
-      filter instanceof Bloom ? filter.#contents(filter.#sparse.hashes) : readBloom(filter);
-    this.#options = {
-      capacity: Math.max(this.#options.capacity, options.capacity),
-      errorRate: Math.min(this.#options.errorRate, options.errorRate),
-    };
+      filter instanceof Bloom ? filter.#contents(filter.#sparse.toHashes()) : readBloom(filter);
+    this.#options = strictest(this.#options, options);
     if (layers.length > 0) this.#unionLayers(layers);
     if (lineage !== undefined) this.addHashes(hashes, lineage);
-    else for (let i = 0; i < hashes.length; i += 2) this.#sparse.add(hashes[i]!, hashes[i + 1]!);
+    else this.addSparse(hashes);
   }
 
   /** The false-positive rate, computed from the bits that are currently set. */
   measuredErrorRate(): number {
-    // Computing 1 minus the product of the complements would round a tiny rate to 0.
-    let rate = sameHashRate(this.#sparse.size);
-    for (const layer of this.#layers) rate += (1 - rate) * layer.measuredErrorRate();
-    return rate;
+    return this.#layers.map(rateOfLayer).reduce(sumOfRates, sameHashRate(this.#sparse.size));
   }
 
   encode(): Uint8Array {
     return writeBloom(this.#contents(this.#sparse.sorted()));
   }
 
-  /** Serializes the filter in pieces of about `pieceBytes` at most, whose union is the whole filter. */
-  encodePieces(pieceBytes: number): Iterable<Uint8Array> {
-    return writePieces(this.#contents(this.#sparse.sorted()), pieceBytes);
-  }
-
-  #contents(hashes: Hashes): Contents {
+  #contents(hashes: Hashes): BloomContents {
     const layers = this.#layers.toSorted((a, b) => (a.name < b.name ? -1 : 1));
     return { options: this.#options, hashes, layers };
   }
 
   #markInLayers(hashes: Hashes, start: number, end: number, present: Uint8Array, except?: Layer): void {
-    for (const layer of this.#layers) {
-      if (layer === except) continue;
-      for (let first = start; first < end; first += BATCH_KEYS)
-        layer.markPresent(hashes, first, Math.min(first + BATCH_KEYS, end), present);
-    }
+    for (const layer of this.#layers) if (layer !== except) layer.markPresent(hashes, start, end, present);
   }
 
   #unionLayers(theirs: readonly LayerSlice[]): void {
     const byName = new Map(this.#layers.map((layer) => [layer.name, layer]));
     for (const slice of theirs) {
-      const ours = byName.get(nameOf(slice)) ?? new Layer(slice.lineage, slice.level, slice);
+      const ours = byName.get(nameOf(slice)) ?? new Layer(slice);
       ours.or(slice);
       byName.set(ours.name, ours);
     }
@@ -182,24 +168,30 @@ export class Bloom {
    * dropping or rebuilding a single layer would cause false negatives.
    */
   #addToLayers(hashes: Hashes, start: number, lineage: string): void {
-    const { errorRate } = this.#options;
     const count = hashes.length / 2;
     const present = new Uint8Array(count);
     let newest = this.#newestOf(lineage);
     for (let key = start; key < count;) {
       const end = Math.min(key + BATCH_KEYS, count);
-      let open = newest?.isFull(errorRate) ? undefined : newest;
+      let open = newest && newest.setBits < this.#setBitsMax(newest) ? newest : undefined;
       // Adding a key that the open layer already holds changes nothing, so that layer need not be checked.
       this.#markInLayers(hashes, key, end, present, open);
       if (!open && present.subarray(key, end).includes(0)) {
         open = newest = this.#grow(lineage, newest ? newest.level + 1 : 0);
       }
-      key = open ? open.add(hashes, key, end, present, errorRate) : end;
+      key = open ? open.add(hashes, key, end, present, this.#setBitsMax(open)) : end;
     }
   }
 
+  #setBitsMax(layer: Layer): number {
+    const { errorRate } = this.#options;
+    if (this.#limit?.layer !== layer || this.#limit.errorRate !== errorRate)
+      this.#limit = { layer, errorRate, setBits: setBitsAt(errorRate * shareOfLevel(layer.level), layer) };
+    return this.#limit.setBits;
+  }
+
   #grow(lineage: string, level: number): Layer {
-    const layer = new Layer(lineage, level, geometryOf(this.#options, level));
+    const layer = new Layer({ lineage, level, ...geometryOf(this.#options, level) });
     this.#layers.push(layer);
     return layer;
   }

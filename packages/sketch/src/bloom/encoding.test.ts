@@ -1,6 +1,6 @@
 import { pb } from "@sketchd/proto";
 import fc from "fast-check";
-import { Bloom, hashKeys, Hll } from "../index.ts";
+import { Bloom, hashKeys, Hll, readBloom, writePieces } from "../index.ts";
 import { damageTo, fingerprint, sketchError, unlessDamaged } from "../testing/bytes.ts";
 import { bloomBitsOf, fromHashes } from "../testing/oracles.ts";
 import { numberedKeys, randomHashes } from "../testing/random.ts";
@@ -56,7 +56,7 @@ test("pieces, in any order and repeated, unite to the whole", () => {
   fc.assert(
     fc.property(...sizes, (count, pieceBytes) => {
       const whole = Bloom.decode(encoded(randomHashes(count, count)));
-      const pieces = [...whole.encodePieces(pieceBytes)];
+      const pieces = [...writePieces(readBloom(whole.encode()), pieceBytes)];
       expect(Math.max(...pieces.map(({ length }) => length))).toBeLessThan(pieceBytes + 200);
       const united = new Bloom(OPTIONS);
       for (const piece of [...pieces.toReversed(), ...pieces]) united.union(piece);

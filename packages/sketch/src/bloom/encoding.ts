@@ -14,13 +14,13 @@ const LAYER_FRAMING_BYTES = 64;
 /** A reusable, aligned buffer that is large enough for the hashes of a delta. */
 const hashesRead = new Uint8Array(512 * 1024);
 
-export interface Contents {
+export interface BloomContents {
   readonly options: BloomOptions;
   readonly hashes: Hashes;
   readonly layers: readonly LayerSlice[];
 }
 
-export function writeBloom({ options: { capacity, errorRate }, hashes, layers }: Contents): Uint8Array {
+export function writeBloom({ options: { capacity, errorRate }, hashes, layers }: BloomContents): Uint8Array {
   const message = {
     hashes: new Uint8Array(hashes.buffer, hashes.byteOffset, hashes.byteLength),
     layers: layers.map(({ lineage, level, bits, blocksPerKey, blocks, firstBlock }) => {
@@ -39,10 +39,12 @@ export function writeBloom({ options: { capacity, errorRate }, hashes, layers }:
 
 /** Yields messages of about `pieceBytes` at most, whose union is the whole filter. */
 export function* writePieces(
-  { options, hashes, layers }: Contents,
+  { options, hashes, layers }: BloomContents,
   pieceBytes: number,
 ): Generator<Uint8Array> {
   const words = 2 * Math.ceil(pieceBytes / 8);
+  // The next `readBloom` may overwrite the hashes while the generator waits.
+  hashes = hashes.slice();
   for (let at = 0; at < hashes.length; at += words) {
     yield writeBloom({ options, hashes: hashes.subarray(at, at + words), layers: [] });
   }
@@ -56,7 +58,7 @@ export function* writePieces(
 }
 
 /** Parses and validates a filter. Its hashes are valid until the next call, and its bits are views of `bytes`. */
-export function readBloom(bytes: Uint8Array): Contents {
+export function readBloom(bytes: Uint8Array): BloomContents {
   const message = readMessage(WHAT, pb.Bloom, bytes);
   const options = { capacity: message.capacity, errorRate: message.errorRate };
   const problem = problemWith(options);

@@ -1,9 +1,10 @@
 import { randomInt } from "node:crypto";
+import { discard } from "../discard.ts";
 import type { Hashes } from "../hash.ts";
 
-/** MurmurHash64A can be inverted, so without a secret someone could choose keys that all land in one slot. */
-const SECRET = randomInt(2 ** 32) | 0;
-const NO_SLOTS = new Int32Array(0);
+const NO_SLOTS = new Uint32Array(0);
+const LOAD_MAX = 0.8;
+const GROWTH = 1.5;
 
 const { imul } = Math;
 
@@ -14,76 +15,123 @@ function remix(word: number): number {
   return word ^ (word >>> 16);
 }
 
-/**
- * A filter's sparse form: a list of whole hashes. A delta is only ever read from end to end, so the hash table that
- * indexes the list is built on first use.
- */
+/** A filter's sparse form: whole hashes, in a table with linear probing. A key takes 10 to 15 bytes. */
 export class HashSet {
-  #list: Hashes;
-  #size: number;
-  /** The hash table: open addressing, at most half full. A slot holds an index into the list plus 1, or 0 if empty. */
-  #slots = NO_SLOTS;
+  /** Each slot is a hash's low and high half, or two zeros if it is empty. */
+  #slots: Uint32Array = NO_SLOTS;
+  #slotsUsed = 0;
+  #hasZero = false;
+  /**
+   * MurmurHash64A can be inverted, so without a secret someone could choose keys that all land in one slot. Each set has
+   * its own, because keys in the order of a large table would pile up at the start of a small one.
+   */
+  readonly #secret = randomInt(2 ** 30);
 
-  /** Takes ownership of `hashes`. */
-  constructor(hashes: Hashes = new Uint32Array(0)) {
-    this.#list = hashes;
-    this.#size = hashes.length / 2;
+  static of(hashes: Hashes): HashSet {
+    return new HashSet().addAll(hashes);
   }
 
-  /** The number of hashes. Until the table is built, this includes duplicates among the constructor's hashes. */
   get size(): number {
-    return this.#size;
+    return this.#slotsUsed + Number(this.#hasZero);
   }
 
   get byteLength(): number {
-    return this.#list.byteLength + this.#slots.byteLength;
-  }
-
-  /** A view of the hashes, valid until the next call. */
-  get hashes(): Hashes {
-    return this.#list.subarray(0, 2 * this.#size);
+    return this.#slots.byteLength;
   }
 
   has(low: number, high: number): boolean {
-    if (this.#size === 0) return false;
-    if (this.#slots === NO_SLOTS) this.#rebuild();
-    return this.#slots[this.#slotOf(low, high)] !== 0;
+    if ((low | high) === 0) return this.#hasZero;
+    if (this.#slotsUsed === 0) return false;
+    const at = this.#find(low, high);
+    return (this.#slots[at]! | this.#slots[at + 1]!) !== 0;
+  }
+
+  /** Sets `present` to 1 for each key that the set has. */
+  markPresent(hashes: Hashes, present: Uint8Array): void {
+    if (this.size === 0) return;
+    for (let key = 0; key < hashes.length / 2; key++)
+      if (this.has(hashes[2 * key]!, hashes[2 * key + 1]!)) present[key] = 1;
   }
 
   add(low: number, high: number): void {
-    if (this.#slots === NO_SLOTS) this.#rebuild();
-    const slot = this.#slotOf(low, high);
-    if (this.#slots[slot] !== 0) return;
-    this.#list[2 * this.#size] = low;
-    this.#list[2 * this.#size + 1] = high;
-    this.#slots[slot] = ++this.#size;
-    if (2 * this.#size === this.#list.length) this.#rebuild();
+    this.#reserve(1);
+    this.#put(low, high);
   }
 
-  /** Returns a copy of the hashes in ascending order, without duplicates. */
+  addAll(hashes: Hashes): this {
+    this.#reserve(hashes.length / 2);
+    for (let at = 0; at < hashes.length; at += 2) this.#put(hashes[at]!, hashes[at + 1]!);
+    return this;
+  }
+
+  /** Yields the hashes in random order, `keysMax` at a time. The next chunk overwrites the last. */
+  *chunks(keysMax: number): Generator<Hashes, void> {
+    const slots = this.#slots;
+    const chunk = new Uint32Array(2 * Math.min(keysMax, this.size));
+    let end = this.#hasZero ? 2 : 0;
+    for (let at = 0; at < slots.length; at += 2) {
+      if ((slots[at]! | slots[at + 1]!) === 0) continue;
+      if (end === chunk.length) {
+        yield chunk;
+        end = 0;
+      }
+      chunk[end++] = slots[at]!;
+      chunk[end++] = slots[at + 1]!;
+    }
+    if (end > 0) yield chunk.subarray(0, end);
+  }
+
+  /** Returns a copy of the hashes, or of a random `keysMax` of them. */
+  toHashes(keysMax = Infinity): Hashes {
+    return this.chunks(keysMax).next().value ?? NO_SLOTS;
+  }
+
+  /** Returns a copy of the hashes in ascending order. */
   sorted(): Hashes {
-    if (this.#size > 0 && this.#slots === NO_SLOTS) this.#rebuild();
-    const copy = this.hashes.slice();
+    const copy = this.toHashes();
     new BigUint64Array(copy.buffer).sort();
     return copy;
   }
 
-  /** Returns the slot that holds the hash, or else the empty slot where it belongs. */
-  #slotOf(low: number, high: number): number {
-    const mask = this.#slots.length - 1;
-    for (let slot = remix(remix(low ^ SECRET) ^ high) & mask; ; slot = (slot + 1) & mask) {
-      const end = 2 * this.#slots[slot]!;
-      if (end === 0 || (this.#list[end - 2] === low && this.#list[end - 1] === high)) return slot;
+  /** Empties the set, and frees its memory at once. */
+  clear(): void {
+    discard(this.#slots);
+    [this.#slots, this.#slotsUsed, this.#hasZero] = [NO_SLOTS, 0, false];
+  }
+
+  /** Returns the index of the slot that holds the hash, or else of the empty slot where it belongs. */
+  #find(low: number, high: number): number {
+    const slots = this.#slots;
+    // Scaling keeps the keys in the same order in a table of any size, so growing walks both tables in order.
+    const scaled = (remix(remix(low ^ this.#secret) ^ high) >>> 0) * slots.length * 2 ** -32;
+    for (let at = scaled & ~1; ; at = at + 2 === slots.length ? 0 : at + 2) {
+      const slotLow = slots[at]!;
+      const slotHigh = slots[at + 1]!;
+      if ((slotLow === low && slotHigh === high) || (slotLow | slotHigh) === 0) return at;
     }
   }
 
-  /** Rebuilds the table, with room for the next power of two above the size. */
-  #rebuild(): void {
-    const { hashes } = this;
-    const room = 2 ** (32 - Math.clz32(this.#size));
-    this.#list = new Uint32Array(2 * room);
-    this.#slots = new Int32Array(2 * room);
-    this.#size = 0;
-    for (let i = 0; i < hashes.length; i += 2) this.add(hashes[i]!, hashes[i + 1]!);
+  #put(low: number, high: number): void {
+    if ((low | high) === 0) {
+      this.#hasZero = true;
+      return;
+    }
+    const slots = this.#slots;
+    const at = this.#find(low, high);
+    if ((slots[at]! | slots[at + 1]!) === 0) this.#slotsUsed++;
+    slots[at] = low;
+    slots[at + 1] = high;
+  }
+
+  #reserve(more: number): void {
+    const old = this.#slots;
+    const needed = (this.#slotsUsed + more) / LOAD_MAX;
+    if (needed <= old.length / 2) return;
+    this.#slots = new Uint32Array(2 * Math.ceil(Math.max(needed, (GROWTH * old.length) / 2)));
+    this.#slotsUsed = 0;
+    for (let at = 0; at < old.length; at += 2)
+      if ((old[at]! | old[at + 1]!) !== 0) this.#put(old[at]!, old[at + 1]!);
+    // Getting a small array's buffer costs more than collecting it.
+    if (old.byteLength > Buffer.poolSize) discard(old);
   }
 }

@@ -8,15 +8,21 @@
 // Taken straight from the hash, they would be correlated across layers, and among the keys routed to one shard.
 import { type Hashes, hashKeys } from "../hash.ts";
 import { countBits, findBlockProbes, orBits, PROBE_WORDS } from "../kernel.ts";
-import { BLOCK_BYTES, fillMax, type Geometry, rateAtFill } from "./sizing.ts";
+import { BLOCK_BYTES, type Geometry } from "./sizing.ts";
 
 const WORDS_PER_BLOCK = BLOCK_BYTES / 4;
 const HALF_BLOCK = WORDS_PER_BLOCK / 2;
+/** Keys go through a layer in batches small enough that their prefetched blocks stay in the CPU cache. */
+export const BATCH_KEYS = 256;
 
-/** Some or all of a layer's bits. */
-export interface LayerSlice extends Geometry {
+/** All that decides which bits a key has in a layer. */
+export interface LayerShape extends Geometry {
   readonly lineage: string;
   readonly level: number;
+}
+
+/** Some or all of a layer's bits. */
+export interface LayerSlice extends LayerShape {
   readonly firstBlock: number;
   readonly bits: Uint8Array;
 }
@@ -25,8 +31,12 @@ export interface LayerSlice extends Geometry {
  * Layers with the same name map a key to the same bits, so they can be ORed. The name includes the geometry, because a
  * lineage that is replayed with other options recreates a level in another size, and both must then be kept.
  */
-export function nameOf({ level, blocks, blocksPerKey, lineage }: LayerSlice): string {
+export function nameOf({ level, blocks, blocksPerKey, lineage }: LayerShape): string {
   return `${level} ${blocks} ${blocksPerKey} ${lineage}`;
+}
+
+export function seedOf(layer: LayerShape): number {
+  return hashKeys([nameOf(layer)])[0]! | 0;
 }
 
 export class Layer implements LayerSlice {
@@ -43,10 +53,8 @@ export class Layer implements LayerSlice {
   #setBits = 0;
   /** This value is never used. Storing it keeps the compiler from dropping the reads in `#prefetch`. */
   private prefetched = 0;
-  #limit = { errorRate: NaN, setBits: 0 };
-  #measured = { setBits: 0, errorRate: 0 };
 
-  constructor(lineage: string, level: number, { blocks, blocksPerKey }: Geometry) {
+  constructor({ lineage, level, blocks, blocksPerKey }: LayerShape) {
     this.lineage = lineage;
     this.level = level;
     this.blocks = blocks;
@@ -54,7 +62,11 @@ export class Layer implements LayerSlice {
     this.name = nameOf(this);
     this.#words = new Int32Array(blocks * WORDS_PER_BLOCK);
     this.bits = new Uint8Array(this.#words.buffer);
-    this.seed = hashKeys([this.name])[0]! | 0;
+    this.seed = seedOf(this);
+  }
+
+  get setBits(): number {
+    return this.#setBits;
   }
 
   /** ORs in a slice of a layer that has the same name. */
@@ -69,22 +81,9 @@ export class Layer implements LayerSlice {
     this.#setBits += countBits(ours);
   }
 
-  isFull(errorRate: number): boolean {
-    return this.#setBits >= this.#setBitsMax(errorRate);
-  }
-
-  measuredErrorRate(): number {
-    const setBits = this.#setBits;
-    if (setBits !== this.#measured.setBits) {
-      this.#measured = { setBits, errorRate: rateAtFill(setBits / (this.bits.length * 8), this) };
-    }
-    return this.#measured.errorRate;
-  }
-
-  /** Adds the keys in [start, end) that aren't `present`. Returns where it stopped, which is early if it filled up. */
-  add(hashes: Hashes, start: number, end: number, present: Uint8Array, errorRate: number): number {
+  /** Adds the batch of keys in [start, end) that aren't `present`. Returns where it stopped, which is early at `setBitsMax`. */
+  add(hashes: Hashes, start: number, end: number, present: Uint8Array, setBitsMax: number): number {
     const words = this.#words;
-    const setBitsMax = this.#setBitsMax(errorRate);
     const probes = findBlockProbes(hashes, start, end, this);
     const keyWords = this.blocksPerKey * PROBE_WORDS;
     this.#prefetch(probes, (end - start) * keyWords, PROBE_WORDS);
@@ -104,6 +103,11 @@ export class Layer implements LayerSlice {
 
   /** Sets `present` to 1 for each key in [start, end) that the layer holds. */
   markPresent(hashes: Hashes, start: number, end: number, present: Uint8Array): void {
+    for (let first = start; first < end; first += BATCH_KEYS)
+      this.#markBatch(hashes, first, Math.min(first + BATCH_KEYS, end), present);
+  }
+
+  #markBatch(hashes: Hashes, start: number, end: number, present: Uint8Array): void {
     const words = this.#words;
     const probes = findBlockProbes(hashes, start, end, this);
     const keyWords = this.blocksPerKey * PROBE_WORDS;
@@ -114,14 +118,6 @@ export class Layer implements LayerSlice {
       while (probe < first + keyWords && hasProbe(words, probes, probe)) probe += PROBE_WORDS;
       if (probe === first + keyWords) present[key] = 1;
     }
-  }
-
-  #setBitsMax(errorRate: number): number {
-    if (errorRate !== this.#limit.errorRate) {
-      const fill = fillMax(errorRate, this.level, this.blocksPerKey);
-      this.#limit = { errorRate, setBits: Math.floor(fill * this.bits.length * 8) };
-    }
-    return this.#limit.setBits;
   }
 
   /** Reads blocks in a loop so short that the processor fetches many at once, instead of waiting for each. */

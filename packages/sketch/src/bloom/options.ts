@@ -18,3 +18,11 @@ export function problemWith({ capacity, errorRate }: BloomOptions): string | und
   }
   return undefined;
 }
+
+/** The options of a union: the larger capacity, and the lower error rate. */
+export function strictest(first: BloomOptions, second: BloomOptions): BloomOptions {
+  return {
+    capacity: Math.max(first.capacity, second.capacity),
+    errorRate: Math.min(first.errorRate, second.errorRate),
+  };
+}

@@ -16,10 +16,9 @@ export const BLOCKS_PER_KEY_MAX = 16;
 const MiB = 1024 * 1024;
 /** With fewer blocks, a layer's actual rate deviates too far from the model's. */
 export const BLOCKS_MIN = 256;
-/** The `capacity` hint alone never allocates more than `first`. Later layers double in size as keys arrive. */
-export const LAYER_BYTES_MAX = { first: 32 * MiB, any: 256 * MiB } as const;
-const FIRST_BLOCKS_MAX = LAYER_BYTES_MAX.first / BLOCK_BYTES;
-export const BLOCKS_MAX = LAYER_BYTES_MAX.any / BLOCK_BYTES;
+/** The `capacity` hint alone never allocates more. Later layers double in size as keys arrive. */
+const FIRST_BLOCKS_MAX = (32 * MiB) / BLOCK_BYTES;
+export const BLOCKS_MAX = (256 * MiB) / BLOCK_BYTES;
 /** Keeps a filter that gets exactly its capacity, spread a little unevenly over shards, within one layer. */
 const HEADROOM = 1.1;
 /** Layers aim for this share of their error rate, to allow for the remaining deviation from the model. */
@@ -32,6 +31,10 @@ const LOAD_MAX = 700;
 export interface Geometry {
   readonly blocks: number;
   readonly blocksPerKey: number;
+}
+
+export interface FilledGeometry extends Geometry {
+  readonly setBits: number;
 }
 
 /** The chance that a block has an absent key's bit set in every lane. */
@@ -56,14 +59,9 @@ function loadAt(rate: number, blocksPerKey: number): number {
   return load;
 }
 
-/** A level's error budget. The shares 1/2, 1/6, 1/12... sum to 1, and fall so slowly that late layers stay compact. */
-function rateOfLevel(errorRate: number, level: number): number {
-  return (SAFETY * errorRate) / ((level + 1) * (level + 2));
-}
-
-export function geometryOf({ capacity, errorRate }: BloomOptions, level: number): Geometry {
-  const keysPerBlock = (blocksPerKey: number): number =>
-    loadAt(rateOfLevel(errorRate, level), blocksPerKey) / blocksPerKey;
+/** The geometry that holds keys in the least memory at this false-positive rate. */
+export function densityAt(rate: number): { blocksPerKey: number; keysPerBlock: number } {
+  const keysPerBlock = (blocksPerKey: number): number => loadAt(SAFETY * rate, blocksPerKey) / blocksPerKey;
   let blocksPerKey = 1;
   while (
     blocksPerKey < BLOCKS_PER_KEY_MAX &&
@@ -71,21 +69,44 @@ export function geometryOf({ capacity, errorRate }: BloomOptions, level: number)
   ) {
     blocksPerKey++;
   }
-  const wanted = Math.ceil((capacity * HEADROOM) / keysPerBlock(blocksPerKey));
+  return { blocksPerKey, keysPerBlock: keysPerBlock(blocksPerKey) };
+}
+
+/** A level's share of the error rate. The shares 1/2, 1/6, 1/12... sum to 1, and fall so slowly that late layers stay compact. */
+export function shareOfLevel(level: number): number {
+  return 1 / ((level + 1) * (level + 2));
+}
+
+/** The layers of a `Bloom`: the first holds its capacity, and each later one is twice as large. */
+export function geometryOf({ capacity, errorRate }: BloomOptions, level: number): Geometry {
+  const { blocksPerKey, keysPerBlock } = densityAt(errorRate * shareOfLevel(level));
+  const wanted = Math.ceil((capacity * HEADROOM) / keysPerBlock);
   const first = Math.min(Math.max(wanted, BLOCKS_MIN), FIRST_BLOCKS_MAX);
   return { blocks: Math.min(first * 2 ** level, BLOCKS_MAX), blocksPerKey };
 }
 
-/** The share of set bits at which a layer has used up its part of `errorRate`. */
-export function fillMax(errorRate: number, level: number, blocksPerKey: number): number {
-  return -Math.expm1(-loadAt(rateOfLevel(errorRate, level), blocksPerKey) / LANE_BITS);
+/** The number of set bits at which a layer has reached this false-positive rate, and is full. */
+export function setBitsAt(rate: number, { blocks, blocksPerKey }: Geometry): number {
+  return Math.floor(-Math.expm1(-loadAt(SAFETY * rate, blocksPerKey) / LANE_BITS) * blocks * BLOCK_BYTES * 8);
 }
 
-/** The false-positive rate of a layer with this share of its bits set. */
-export function rateAtFill(fill: number, { blocks, blocksPerKey }: Geometry): number {
-  const load = Math.min(-LANE_BITS * Math.log1p(-fill), LOAD_MAX);
-  const keys = (load * blocks) / blocksPerKey;
-  return Math.min(blockRate(load) ** blocksPerKey + sameHashRate(keys), 1);
+function loadOf({ blocks, setBits }: FilledGeometry): number {
+  return Math.min(-LANE_BITS * Math.log1p(-setBits / (blocks * BLOCK_BYTES * 8)), LOAD_MAX);
+}
+
+/** About how many distinct keys a layer holds. */
+export function keysIn(layer: FilledGeometry): number {
+  return (loadOf(layer) * layer.blocks) / layer.blocksPerKey;
+}
+
+/** A layer's false-positive rate. */
+export function rateOfLayer(layer: FilledGeometry): number {
+  return Math.min(blockRate(loadOf(layer)) ** layer.blocksPerKey + sameHashRate(keysIn(layer)), 1);
+}
+
+/** The rate of two filters together. 1 minus the product of the complements would round a tiny rate to 0. */
+export function sumOfRates(first: number, second: number): number {
+  return first + (1 - first) * second;
 }
 
 /** The chance that an absent key has the same hash as one of `keys` keys. No number of bits lowers it. */

@@ -22,8 +22,9 @@ async function lookUp(
   { from, to }: pb.Selection,
   { hashes, filters }: pb.Lookup,
 ): Promise<Result> {
-  if (!type.lookup) throw new SketchdError("bad_request", `a ${type.name} sketch can't look keys up`);
   const keys = hashesFrom(hashes);
+  if (cells.lookUp) return cells.lookUp({ from, to, cuts: [] }, keys);
+  if (!type.lookup) throw new SketchdError("bad_request", `a ${type.name} sketch can't look keys up`);
   const lookup = type.lookup(keys);
   const { rows, pages } = cells.scan(
     { from, to, cuts: [] },

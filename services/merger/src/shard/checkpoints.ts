@@ -43,6 +43,7 @@ export class Checkpoints {
   get isDue(): boolean {
     // A checkpoint starts at half the budget, so that deltas can fill the other half while it is written.
     if (this.isWanted || this.#store.dirtyBytes > this.#budget.dirtyBytesMax() / 2) return true;
+    if (this.#store.wantsCheckpoint) return true;
     if (this.#deltaBytes > 0 && this.ageMs > AGE_MAX_MS) return true;
     return (
       this.#deltaBytes > Math.max(REPLAY_BYTES_MIN / this.#budget.layout.shards, this.#store.checkpointBytes)

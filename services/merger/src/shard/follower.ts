@@ -90,7 +90,7 @@ export class Follower {
   }
 
   async #follow(signal: AbortSignal): Promise<void> {
-    const { checkpoints, keyWriter, notifier, onProgress } = this.#shard;
+    const { store, checkpoints, keyWriter, notifier, onProgress } = this.#shard;
     const slices = this.#context.deltas.read(this.#position, signal, { transient: true });
     for await (const { records, next } of slices) {
       const slice = new TimeSlice();
@@ -108,6 +108,7 @@ export class Follower {
       }
       this.#position = next;
       onProgress();
+      await store.applied();
     }
   }
 

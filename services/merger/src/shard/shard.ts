@@ -27,7 +27,6 @@ import { answer } from "../answer/answer.ts";
 import { isLong } from "../answer/cost.ts";
 import type { ShardMetrics } from "../metrics.ts";
 import type { Covered } from "../state/coverage/coverage.ts";
-import type { FilterBudget } from "../state/redis/budget.ts";
 import { Reaper } from "../state/redis/reaper.ts";
 import { KeyWriter } from "../state/redis/writer.ts";
 import type { ShardStore } from "../state/shard-store.ts";
@@ -47,7 +46,6 @@ export interface ShardContext extends CheckpointBudget, FollowerContext {
   readonly layout: Layout;
   readonly sketches: readonly Sketch[];
   readonly freshness: Freshness;
-  readonly filterBudget: FilterBudget;
 }
 
 /**
@@ -75,7 +73,7 @@ export class Shard {
     this.#context = context;
     this.#log = throttled(context.log);
     this.#checkpoints = new Checkpoints(store, context);
-    this.#keyWriter = new KeyWriter(store.keyspace, context.filterBudget, (delta) => this.union([delta]));
+    this.#keyWriter = new KeyWriter(store.keyspace, (delta) => this.union([delta]));
     const followed = {
       store,
       checkpoints: this.#checkpoints,
@@ -187,7 +185,7 @@ export class Shard {
       memoryBytes: this.#store.memoryBytes,
       find: (id) => {
         const sketch = this.#store.find(id);
-        return sketch && { resident: sketch.cells.resident, ...this.#coverageOf(sketch, now) };
+        return sketch && { cells: sketch.cells, ...this.#coverageOf(sketch, now) };
       },
     };
   }

@@ -1,5 +1,6 @@
-import type { CellBatch, CellState, Rows, SketchType } from "@sketchd/core";
+import type { CellBatch, Membership, Rows, SketchType } from "@sketchd/core";
 import type { Snapshot } from "./dirty.ts";
+import type { FilterFigures } from "./filters/figures.ts";
 import type { Ranking } from "./paged/rankings.ts";
 import type { RollupBuilder } from "./paged/rollups.ts";
 import type { RowKeys } from "./rows.ts";
@@ -48,17 +49,25 @@ export interface Cells {
   readonly dirtyBytes: number;
   /** About how much a checkpoint would write now. */
   readonly checkpointBytes: number;
-  /** The states that stay in memory after a checkpoint. */
-  readonly resident: readonly CellState[];
+  /** Whether a checkpoint would now free much memory for little work. */
+  readonly wantsCheckpoint?: boolean;
+  /** Memory that stays in use after a checkpoint. */
+  readonly residentBytes?: number;
+  readonly filters?: readonly FilterFigures[];
+  /** Resolves once the unions so far need no more work, and rejects if that work fails. */
+  readonly applied?: Promise<void>;
 
-  restore?(): Promise<void>;
+  restore?(format1Lineage: string): Promise<void>;
   union(batch: CellBatch): void;
   /** Frees the windows that start before `horizon`. */
   expire(horizon: number): void;
   snapshot(): Snapshot;
+  close?(): void;
 
   /** With `keys`, it may leave out the parts that can hold none of them. */
   scan(period: Period, groups: GroupSelector, keys?: Uint32Array): Scan;
+  /** For cells that can look keys up without a scan. */
+  lookUp?(period: Period, keys: Uint32Array): Promise<Membership>;
   /** Rankings that together cover every part of every cell, unless they would cost as much as a scan. */
   rank?(period: Period): Promise<Ranking[] | undefined>;
   /** Builds the rollups that are due. */

@@ -9,7 +9,7 @@ import { ShardStore } from "./shard-store.ts";
 
 const newStore = storesPerFile();
 
-test("the deltas of a changelog rebuild the chosen sketches, a filter of several pieces included", async () => {
+test("the deltas of a changelog rebuild the chosen sketches, a filter of many pages included", async () => {
   const [table, changelog] = [await openTable(newStore()), []];
   const commit = table.commit.bind(table);
   table.commit = (changes, position) => {

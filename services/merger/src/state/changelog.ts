@@ -13,6 +13,7 @@ import {
   type TableSlice,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
+import { readBloom, writePieces } from "@sketchd/sketch";
 import { RowKeys, SHARD_STATE_KEY, stateOfRow, subjectOf } from "./rows.ts";
 
 type TypesById = ReadonlyMap<string, SketchType>;
@@ -22,18 +23,19 @@ export async function* deltasOfChangelog(
   changelog: AsyncIterable<TableSlice>,
   types: TypesById,
 ): AsyncGenerator<DeltaSlice> {
-  // The pieces of a resident cell make sense only together, so they wait for the end of the changelog.
+  // The pieces of a filter of format 1 make sense only together, so they wait for the end of the changelog.
   const pieces = new Map<string, Uint8Array>();
   let shardState: Uint8Array | undefined;
   let position: Position | undefined;
   for await (const slice of changelog) {
-    // Paged cells only grow, so every version of their rows can be sent as it comes.
+    // Cells and pages only grow, so every version of their rows can be sent as it comes.
     const rows = new Map<string, Change[]>();
     for (const [key, value] of slice.changes) {
       if (key === SHARD_STATE_KEY) shardState = value;
       const { id = "", kind } = subjectOf(key) ?? {};
       if (!types.has(id)) continue;
-      if (kind === "cell" || kind === "chunk") listAt(rows, id).push([key, value]);
+      if (kind === "cell" || kind === "chunk" || kind === "page") listAt(rows, id).push([key, value]);
+      else if (kind === "filter") listAt(rows, id).push([key, value && pb.FilterHead.decode(value).sparse]);
       // A view would keep its whole fetch in memory.
       else if (kind === "piece" && value) pieces.set(key, new Uint8Array(value));
       else pieces.delete(key);
@@ -65,7 +67,7 @@ function deltaOfRows(id: string, type: SketchType, rows: readonly Change[]): Ske
     const window = keys.windowOf(key);
     const writers = listAt(windows, window);
     if (writers.at(-1)?.isFull !== false) writers.push(new CellBatchWriter(window));
-    writers.at(-1)!.add(keys.groupOf(key), state);
+    writers.at(-1)!.add(type.storage.form === "filter" ? NO_GROUP : keys.groupOf(key), state);
   }
   return { id, type: type.name, cells: [...windows.values()].flat().map((writer) => writer.finish()) };
 }
@@ -83,7 +85,7 @@ function* deltasOfPieces(
   for (const key of [...pieces.keys()].sort())
     if (key >= from && key < to) listAt(windows, keys.windowOf(key)).push(pieces.get(key)!);
   for (const [window, bytes] of windows) {
-    for (const state of type.storage.split!(type.decode(Buffer.concat(bytes)), PIECE_BYTES))
+    for (const state of writePieces(readBloom(Buffer.concat(bytes)), PIECE_BYTES))
       yield { id, type: type.name, cells: [batchOfCell(window, NO_GROUP, state)] };
   }
 }

@@ -4,6 +4,9 @@ import type { Change } from "@sketchd/core";
 /** Changes to a table, a page at a time. */
 export type Changes = AsyncIterable<readonly Change[]> | Iterable<readonly Change[]>;
 
+/** Commits idempotent changes, in parts, without moving the table's position. */
+export type Commit = (changes: Changes, onCommitted?: () => void) => Promise<void>;
+
 /** What a checkpoint writes for one part of a shard's state. */
 export interface Snapshot {
   /** Unions, which a replay would repeat without harm. They may be committed in parts, ahead of the position. */
@@ -11,18 +14,20 @@ export interface Snapshot {
   /** Committed in one transaction with the position. It is iterated only after `idempotent`. */
   readonly atomic?: Iterable<Change>;
   readonly onCommitted?: () => void;
+  /** Rearranges what the checkpoint has committed. */
+  readonly afterwards?: (commit: Commit) => Promise<void>;
 }
 
 /** The entries that differ from the table, and the memory that they take. */
 export class DirtyMap<Key, Value> {
   /** The size of the dirty entries. */
   bytes = 0;
-  /** The part of `bytes` that a checkpoint would free, which leaves out the resident entries. */
-  freeableBytes = 0;
+  /** The size of the stored pages that a checkpoint would write again to add these entries. */
+  rewrittenBytes = 0;
   #dirty = new Map<Key, Value>();
   /** Taken by the checkpoint that is being written. The table may or may not have them yet. */
   #saving = new Map<Key, Value>();
-  readonly #sizes = new Map<Key, { bytes: number; freeableBytes: number }>();
+  readonly #sizes = new Map<Key, { bytes: number; rewrittenBytes: number }>();
 
   get dirty(): ReadonlyMap<Key, Value> {
     return this.#dirty;
@@ -32,9 +37,9 @@ export class DirtyMap<Key, Value> {
     return this.#saving;
   }
 
-  /** Call after every change to an entry. A resident entry stays in memory after its checkpoint. */
-  set(key: Key, value: Value, bytes: number, isResident = false): void {
-    this.#resize(key, bytes, isResident ? 0 : bytes);
+  /** Call after every change to an entry. */
+  set(key: Key, value: Value, bytes: number, rewrittenBytes = 0): void {
+    this.#resize(key, bytes, rewrittenBytes);
     this.#dirty.set(key, value);
   }
 
@@ -49,7 +54,7 @@ export class DirtyMap<Key, Value> {
     const snapshot = write(this.#dirty);
     [this.#saving, this.#dirty] = [this.#dirty, new Map<Key, Value>()];
     this.#sizes.clear();
-    this.bytes = this.freeableBytes = 0;
+    this.bytes = this.rewrittenBytes = 0;
     const onCommitted = (): void => {
       this.#saving = new Map();
       snapshot.onCommitted?.();
@@ -57,10 +62,10 @@ export class DirtyMap<Key, Value> {
     return { ...snapshot, onCommitted };
   }
 
-  #resize(key: Key, bytes: number, freeableBytes: number): void {
+  #resize(key: Key, bytes: number, rewrittenBytes: number): void {
     const before = this.#sizes.get(key);
     this.bytes += bytes - (before?.bytes ?? 0);
-    this.freeableBytes += freeableBytes - (before?.freeableBytes ?? 0);
-    this.#sizes.set(key, { bytes, freeableBytes });
+    this.rewrittenBytes += rewrittenBytes - (before?.rewrittenBytes ?? 0);
+    this.#sizes.set(key, { bytes, rewrittenBytes });
   }
 }

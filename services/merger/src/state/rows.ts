@@ -2,21 +2,33 @@
 //
 //   s                            the ShardState
 //   w/SKETCH/WINDOW              a WindowState: this window has cells
-//   c/SKETCH/WINDOW/GROUP        a cell that lives on disk
+//   c/SKETCH/WINDOW/GROUP        a cell of an HLL or a bitmap
 //   d/SKETCH/WINDOW/GROUP/PATH   a chunk of such a cell, if it has outgrown its row
-//   r/SKETCH/WINDOW/PIECE        a piece of a resident cell, which may outgrow any Kafka record
+//   f/SKETCH/WINDOW              the FilterHead of a window's Bloom filter
+//   p/SKETCH/WINDOW/LAYER/PAGE   a page of that filter
+//   r/SKETCH/WINDOW/PIECE        in format 1, a piece of that whole filter
 //   b/SKETCH/START/LEVEL         a RollupState: the marker that this block of windows is rolled up
 //   u/SKETCH/START/LEVEL/GROUP   the union of a group's cells in that block; with an empty GROUP, of all groups'
 //   k/KEY                        a StoredKey, which a Redis client made; each of its bytes is one character
 //   l/PIECE/KEY                  a further piece of a large StoredKey
-//   l/bytes                      LargeFilters: the memory that the shard's large Redis filters take
+//   g/ID and g/ID/LAYER/PAGE     the FilterHead and the pages of a key that is a large filter
+//   e/ID                         an empty row, which marks those pages for deletion
 //   x/TIME/KEY                   an empty row, which indexes the key by the time when it expires
 //
 // Windows come before groups, so that a checkpoint writes, a range reads and expiry deletes adjacent keys.
 
 export const SHARD_STATE_KEY = "s";
 
-const KINDS = { window: "w", cell: "c", chunk: "d", piece: "r", block: "b", rollup: "u" } as const;
+const KINDS = {
+  window: "w",
+  cell: "c",
+  chunk: "d",
+  filter: "f",
+  page: "p",
+  piece: "r",
+  block: "b",
+  rollup: "u",
+} as const;
 type RowKind = keyof typeof KINDS;
 export const ROW_KINDS = Object.keys(KINDS) as readonly RowKind[];
 
@@ -32,7 +44,6 @@ export interface Block {
 /** Makes every window start positive, so that its hex digits sort as the times do. */
 const WINDOW_BIAS = 2 ** 51;
 const WINDOW_DIGITS = 13;
-const PIECE_DIGITS = 6;
 
 /** The first byte of a row that has chunks below it. No encoded state starts with it, as protobuf has no field 0. */
 const BRANCHED = 0;
@@ -51,7 +62,30 @@ export function stateOfRow(row: Uint8Array): Uint8Array | undefined {
   return row.length > 1 ? row.subarray(1) : undefined;
 }
 
-type KeyRange = readonly [from: string, to: string];
+export type KeyRange = readonly [from: string, to: string];
+
+/** The key of a filter's head, and the start of its pages' keys. */
+export interface FilterKeys {
+  readonly head: string;
+  readonly pages: string;
+}
+
+const LAYER_DIGITS = 6;
+const PAGE_DIGITS = 4;
+
+/** The start of the keys of one layer's pages. */
+export function layerKey({ pages }: FilterKeys, layer: number): string {
+  return `${pages}/${layer.toString(16).padStart(LAYER_DIGITS, "0")}`;
+}
+
+export function pageKey(layer: string, page: number): string {
+  return `${layer}/${page.toString(16).padStart(PAGE_DIGITS, "0")}`;
+}
+
+/** The range of `key` and of the keys that continue it with a slash. */
+export function rowsUnder(key: string): KeyRange {
+  return [key, `${key}0`];
+}
 
 const TIME_DIGITS = 14;
 
@@ -63,7 +97,10 @@ export const redisRows = {
     time: parseInt(row.slice(2, 2 + TIME_DIGITS), 16),
     key: row.slice(3 + TIME_DIGITS),
   }),
-  largeBytes: "l/bytes",
+  filter: (id: string): FilterKeys => ({ head: `g/${id}`, pages: `g/${id}` }),
+  unusedFilter: (id: string): string => `e/${id}`,
+  readUnusedFilter: (row: string): string => row.slice(2),
+  unusedFilters: ["e/", "e0"],
   expiries: ["x/", "x0"],
 } as const;
 
@@ -98,8 +135,8 @@ export class RowKeys {
     return `${this.#start("chunk", window)}/${group}/${path}`;
   }
 
-  piece(window: number, index: number): string {
-    return `${this.#start("piece", window)}/${index.toString(16).padStart(PIECE_DIGITS, "0")}`;
+  filter(window: number): FilterKeys {
+    return { head: this.#start("filter", window), pages: this.#start("page", window) };
   }
 
   block({ start, level }: Block): string {

@@ -1,6 +1,6 @@
 import { batchOfCell, encodeGroup, positionAt } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { Bloom, hashKeys, Hll } from "@sketchd/sketch";
+import { hashKeys, Hll } from "@sketchd/sketch";
 import fc from "fast-check";
 import { answer } from "../answer/answer.ts";
 import { openTable, storesPerFile } from "../testing/tables.ts";
@@ -179,21 +179,6 @@ test("a crash between the parts of a large checkpoint keeps the old offset, and 
     5,
     ...cells.map(() => countOf(dense)),
   ]);
-});
-
-test("a Bloom cell larger than a Kafka record is stored in pieces, and restored whole", async () => {
-  const open = newShard();
-  const { store, disk } = await open();
-  const hashes = hashKeys(range(0, 300_000).map(String));
-  add(store, "bloom", [
-    { window: 0, state: Bloom.encodeHashes({ capacity: 1e6, errorRate: 0.001 }, hashes.slice()) },
-  ]);
-  await store.checkpoint(positionAt(0, 1));
-  expect(await rowCount(disk)).toBeGreaterThan(4);
-  const { present } = await ask((await open()).store, "bloom", {
-    lookup: { hashes: new Uint8Array(hashes.buffer) },
-  });
-  expect([present.length, present.indexOf(0)]).toEqual([300_000, -1]);
 });
 
 test("expired windows leave the table, and stay gone when their cells come again", async () => {

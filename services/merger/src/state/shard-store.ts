@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { Mutex } from "@sketchd/async";
 import {
   type Change,
@@ -13,10 +12,9 @@ import {
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { DeltaContext } from "./coverage/coverage.ts";
-import type { Changes } from "./dirty.ts";
+import type { Changes, Commit } from "./dirty.ts";
 import { readRollups, type RollupsBySketch } from "./paged/rollups.ts";
 import { Keyspace } from "./redis/keyspace.ts";
-import { loadLargeBytes } from "./redis/stored.ts";
 import { SHARD_STATE_KEY } from "./rows.ts";
 import { SketchStore } from "./sketch-store.ts";
 
@@ -35,9 +33,8 @@ export class ShardStore {
   keyGaps: Gap[];
   readonly #sketches = new Map<string, SketchStore>();
   readonly #table: Table;
-  readonly #lineage: string;
   readonly #storedRollups: RollupsBySketch;
-  /** Serializes checkpoints and rollup builds, since both read a row, add to it and write it back. */
+  /** Serializes checkpoints, rollup builds and copies of layers, since all read a row, add to it and write it back. */
   readonly #writing = new Mutex();
 
   private constructor(
@@ -51,16 +48,15 @@ export class ShardStore {
     this.hasFormat1 = stored?.version === 1 || stored?.hasFormat1 === true;
     this.keyGaps = mergeGaps((stored?.keyGaps ?? []) as Gap[]);
     this.#table = table;
-    this.#lineage = stored?.lineage ?? randomBytes(8).toString("hex");
     this.#storedRollups = rollups;
   }
 
   static async restore(table: Table, shard: number): Promise<ShardStore> {
     const [bytes] = await table.get([SHARD_STATE_KEY]);
     const stored = bytes && decodeVersioned(pb.ShardState, bytes, `the state of shard ${shard}`);
-    const keyspace = new Keyspace(table, stored?.keySequence ?? 0, await loadLargeBytes(table));
+    const keyspace = new Keyspace(table, stored?.keySequence ?? 0);
     const store = new ShardStore(table, stored, keyspace, await readRollups(table));
-    for (const sketch of stored?.sketches ?? []) await store.#add(sketch).restore();
+    for (const sketch of stored?.sketches ?? []) await store.#add(sketch).restore(stored!.format1Lineage);
     return store;
   }
 
@@ -75,6 +71,10 @@ export class ShardStore {
       (sum, { cells }) => sum + cells.checkpointBytes,
       this.keyspace.checkpointBytes,
     );
+  }
+
+  get wantsCheckpoint(): boolean {
+    return this.sketches().some(({ cells }) => cells.wantsCheckpoint);
   }
 
   get memoryBytes(): number {
@@ -99,6 +99,11 @@ export class ShardStore {
     else this.keyGaps = delta.acceptGaps ? [] : mergeGaps([...this.keyGaps, ...(delta.gaps ?? [])]);
   }
 
+  /** Waits for the part of `apply` that needs the table, which only another region's Bloom layers do. */
+  async applied(): Promise<void> {
+    for (const { cells } of this.sketches()) await cells.applied;
+  }
+
   /** Saves the current state, which reflects the deltas before `position`. Later ones may be applied meanwhile. */
   async checkpoint(position: Position): Promise<void> {
     const horizons = this.sketches().map((sketch) => [sketch, sketch.horizon] as const);
@@ -110,7 +115,6 @@ export class ShardStore {
     snapshots.push(keys);
     const state = {
       version: FORMAT_VERSION,
-      lineage: this.#lineage,
       sketches,
       keySequence,
       keyGaps,
@@ -125,6 +129,7 @@ export class ShardStore {
         position,
       );
       for (const snapshot of snapshots) snapshot.onCommitted?.();
+      for (const snapshot of snapshots) await snapshot.afterwards?.(this.#commitLocked);
 
       // Deleting rows before their horizon is committed would give a low count after a crash.
       await this.#commitAll(horizons.map(([sketch, horizon]) => sketch.sweep(horizon)));
@@ -141,6 +146,18 @@ export class ShardStore {
       signal,
     });
   }
+
+  /** Frees the cached layers of its filters. */
+  close(): void {
+    this.keyspace.close();
+    for (const { cells } of this.sketches()) cells.close?.();
+  }
+
+  /** For a caller that holds `#writing`. */
+  readonly #commitLocked: Commit = async (changes, onCommitted) => {
+    await this.#commitAll([changes]);
+    onCommitted?.();
+  };
 
   async #commitAll(sources: readonly Changes[]): Promise<void> {
     const rest = await this.#commitInParts(sources);
@@ -170,7 +187,7 @@ export class ShardStore {
     const sketch = new SketchStore(
       stored,
       this.#table,
-      this.#lineage,
+      (changes, onCommitted) => this.#writing.runExclusive(() => this.#commitLocked(changes, onCommitted)),
       this.#storedRollups.get(stored.id) ?? [],
     );
     this.#storedRollups.delete(stored.id);

@@ -13,8 +13,8 @@ import {
 import type { pb } from "@sketchd/proto";
 import type { Cells } from "./cells.ts";
 import { Coverage, type DeltaContext } from "./coverage/coverage.ts";
-import type { Snapshot } from "./dirty.ts";
-import { ResidentCells } from "./filters/resident-cells.ts";
+import type { Commit, Snapshot } from "./dirty.ts";
+import { FilterCells } from "./filters/filter-cells.ts";
 import type { Rollup } from "./paged/blocks.ts";
 import { PagedCells } from "./paged/paged-cells.ts";
 import { ROW_KINDS, RowKeys } from "./rows.ts";
@@ -36,7 +36,7 @@ export class SketchStore {
   readonly #keys: RowKeys;
   readonly #table: Rows;
 
-  constructor(stored: pb.SketchState, table: Rows, lineage: string, rollups: readonly Rollup[]) {
+  constructor(stored: pb.SketchState, table: Rows, commit: Commit, rollups: readonly Rollup[]) {
     this.#table = table;
     this.#keys = new RowKeys(stored.id);
     this.id = stored.id;
@@ -44,9 +44,7 @@ export class SketchStore {
     this.windows = new Windows(this.#keys, stored.horizon);
     const rows = { type: this.type, keys: this.#keys, table, windows: this.windows };
     this.cells =
-      this.type.storage.residence === "memory"
-        ? new ResidentCells(rows, lineage)
-        : new PagedCells(rows, rollups);
+      this.type.storage.form === "filter" ? new FilterCells(rows, commit) : new PagedCells(rows, rollups);
     this.coverage = new Coverage(stored);
     this.posted = addTally(emptyTally(), stored.tally);
     this.lateCells = stored.lateCells;
@@ -65,12 +63,12 @@ export class SketchStore {
   }
 
   get residentBytes(): number {
-    return this.cells.resident.reduce((sum, state) => sum + state.byteLength, 0);
+    return this.cells.residentBytes ?? 0;
   }
 
-  async restore(): Promise<void> {
+  async restore(format1Lineage: string): Promise<void> {
     await this.windows.restore(this.#table);
-    await this.cells.restore?.();
+    await this.cells.restore?.(format1Lineage);
   }
 
   apply(delta: SketchDelta, context: DeltaContext): void {

@@ -37,6 +37,12 @@ export class Windows {
     return this.#ascending.slice(countBelow(this.#ascending, from), countBelow(this.#ascending, to));
   }
 
+  /** The last window that starts before `time`. */
+  before(time: number): number | undefined {
+    this.#ascending ??= [...this.#cells.keys()].sort((a, b) => a - b);
+    return this.#ascending[countBelow(this.#ascending, time) - 1];
+  }
+
   storedCellsIn(windows: readonly number[]): number {
     return windows.reduce((sum, window) => sum + (this.#cells.get(window) ?? 0), 0);
   }

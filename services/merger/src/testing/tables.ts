@@ -1,3 +1,4 @@
+import { positionAt } from "@sketchd/core";
 import { localTables, openDisk } from "@sketchd/store";
 import { tempDir, uniqueName } from "@sketchd/test/support";
 
@@ -18,3 +19,17 @@ export function storesPerFile() {
 
 /** Opening a store again is coming back from a crash. */
 export const openTable = (store) => localTables(() => store)(lease);
+
+/** Checkpoints, but fails every commit after this many. Resolves with "crashed" if one has failed. */
+export async function checkpointUntilCrash({ store, table }, offset, commits) {
+  const { commit } = table;
+  table.commit = (...args) =>
+    commits-- > 0 ? commit.apply(table, args) : Promise.reject(new Error("crash"));
+  try {
+    await store.checkpoint(positionAt(0, offset));
+    table.commit = commit;
+  } catch (error) {
+    if (error.message !== "crash") throw error;
+    return "crashed";
+  }
+}

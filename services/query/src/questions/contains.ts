@@ -1,4 +1,4 @@
-import { type Layout, LIMITS, shardOfKey, type Sketch, SketchdError } from "@sketchd/core";
+import { canLookUp, type Layout, LIMITS, shardOfKey, type Sketch, SketchdError } from "@sketchd/core";
 import { lookupHashes } from "@sketchd/fold";
 import type { pb } from "@sketchd/proto";
 import type { Hashes } from "@sketchd/sketch";
@@ -38,7 +38,8 @@ export async function contains(
 ): Promise<ContainsAnswer> {
   const { keys } = question;
   const { name, type } = sketch;
-  if (!type.lookup) throw badRequest(`sketch "${name}" is of type ${type.name}, which can't look keys up`);
+  if (!canLookUp(type))
+    throw badRequest(`sketch "${name}" is of type ${type.name}, which can't look keys up`);
   const plan = type.storage.shardBy === "key" ? planByKey : planByGroup;
   const selector = new GroupSelector(sketch, question.where);
   const { lookups, filters, lookupsPerKey } = plan(cluster.layout, sketch, selector, keys);

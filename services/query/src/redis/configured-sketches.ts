@@ -1,6 +1,6 @@
 // Redis clients can read configured sketches by name. Each answer covers all groups and every retained window.
 import { isUtf8 } from "node:buffer";
-import type { Sketch } from "@sketchd/core";
+import { canLookUp, type Sketch } from "@sketchd/core";
 import type { Cluster } from "../options.ts";
 import { contains } from "../questions/contains.ts";
 import { count } from "../questions/count.ts";
@@ -24,7 +24,7 @@ export async function redisValueOf(cluster: Cluster, sketch: Sketch): Promise<Ui
 
 export async function lookUp(cluster: Cluster, sketch: Sketch, items: readonly Buffer[]): Promise<boolean[]> {
   const { name, type, by } = sketch;
-  if (!type.lookup) throw wrongSketchType(sketch, "can't look items up");
+  if (!canLookUp(type)) throw wrongSketchType(sketch, "can't look items up");
   if (by.length > 0 && type.storage.shardBy === "key")
     throw new RedisError(`ERR sketch "${name}" has groups, so look items up over HTTP`);
   // Decoding invalid UTF-8 would give a different key, and so a false "absent".

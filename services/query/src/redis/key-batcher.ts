@@ -3,7 +3,6 @@ import { LIMITS, shardOfRedisKey } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { hashKeys } from "@sketchd/sketch";
 import type { Cluster } from "../options.ts";
-import { RedisError } from "./errors.ts";
 
 type KeyCommand = pb.KeyCommand.$Properties & { readonly key: Uint8Array };
 
@@ -22,7 +21,7 @@ export class KeyBatcher {
     const { layout, shards } = this.#cluster;
     const shard = shardOfRedisKey(command.key, layout.shards);
     const batcher = (this.#byShard[shard] ??= new Batcher((commands) => shards.execute(shard, commands)));
-    return batcher.add(new pb.KeyCommand(command)).then(requireMemory);
+    return batcher.add(new pb.KeyCommand(command));
   }
 
   /** Runs the command on the items' hashes, split into several commands if they don't fit in one. */
@@ -34,9 +33,4 @@ export class KeyBatcher {
     }
     return Promise.all(replies);
   }
-}
-
-function requireMemory(reply: pb.KeyReply): pb.KeyReply {
-  if (!reply.outOfMemory) return reply;
-  throw new RedisError("OOM command not allowed when large filters fill their memory budget; delete some");
 }

@@ -150,13 +150,6 @@ test("a MULTI takes 300,000 small commands", async () => {
   expect([replies[300_001], replies.at(-1), replies.length]).toEqual(["*300000", ":1", 600_002]);
 }, 60_000);
 
-test("a write past the budget for filters gets OOM, and its neighbours their replies", async () => {
-  const socket = await open({
-    execute: async () => [new pb.KeyReply({ outOfMemory: true }), new pb.KeyReply({ done: true })],
-  });
-  expect(await converse(socket, ["BF.ADD k x", "DEL k"])).toEqual([expect.stringMatching(/^-OOM /), ":1"]);
-});
-
 test("closing lets a command in flight reply", async () => {
   let finish;
   const socket = await open({

@@ -1,4 +1,4 @@
-import { formatDuration, type Sketch } from "@sketchd/core";
+import { canLookUp, formatDuration, type Sketch } from "@sketchd/core";
 import type { SketchesAnswer } from "../answers.ts";
 
 export function describeSketches(sketches: readonly Sketch[]): SketchesAnswer {
@@ -14,7 +14,7 @@ export function describeSketches(sketches: readonly Sketch[]): SketchesAnswer {
       settings,
       questions: [
         ...(type.estimate ? ["count" as const] : []),
-        ...(type.lookup ? ["contains" as const] : []),
+        ...(canLookUp(type) ? ["contains" as const] : []),
       ],
       formats: [...type.formats.keys()],
     })),

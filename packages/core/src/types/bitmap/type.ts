@@ -33,7 +33,7 @@ export const bitmap: SketchType<Bitmap, Settings> = {
   keys: "ids",
   storage: {
     shardBy: "group",
-    residence: "disk",
+    form: "state",
     isBounded: false,
     // Each level of rollups would take as much disk again as the cells.
     hasRollups: false,

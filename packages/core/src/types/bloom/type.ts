@@ -1,4 +1,4 @@
-import { Bloom, type BloomOptions } from "@sketchd/sketch";
+import { Bloom, type BloomOptions, readBloom } from "@sketchd/sketch";
 import { z } from "zod";
 import type { Layout, SketchDefinition } from "../../catalog/definitions.ts";
 import type { SketchType } from "../sketch-type.ts";
@@ -28,30 +28,12 @@ export const bloom: SketchType<Bloom, Settings> = {
   name: "bloom",
   settings,
   keys: "hashes",
-  storage: {
-    shardBy: "key",
-    // Every lookup, and every new key, needs the whole filter.
-    residence: "memory",
-    isBounded: false,
-    hasRollups: false,
-    split: (state, pieceBytes) => state.encodePieces(pieceBytes),
-  },
+  storage: { shardBy: "key", form: "filter", isBounded: false, hasRollups: false },
   needsRetain: true,
   exact: false,
   signature: () => ({}),
   fold: (sketch, layout, hashes) => Bloom.encodeHashes(cellOptions(sketch, layout), hashes),
   decode: (bytes) => Bloom.decode(bytes),
-  lookup(hashes) {
-    const present = new Uint8Array(hashes.length / 2);
-    let errorRate = 0;
-    return {
-      visit(cell) {
-        cell.markPresent(hashes, present);
-        // Computing 1 minus the product of the complements would round a tiny rate to 0, which means "exact".
-        errorRate += (1 - errorRate) * cell.measuredErrorRate();
-      },
-      finish: () => ({ present, errorRate }),
-    };
-  },
+  check: readBloom,
   formats: new Map(),
 };

@@ -30,7 +30,7 @@ export const hll: SketchType<Hll, Settings> = {
   name: "hll",
   settings,
   keys: "hashes",
-  storage: { shardBy: "group", residence: "disk", isBounded: true, hasRollups: true },
+  storage: { shardBy: "group", form: "state", isBounded: true, hasRollups: true },
   needsRetain: false,
   exact: false,
   signature: ({ precision }) => ({ precision }),

@@ -30,7 +30,6 @@ type ByWindow = ReadonlyMap<number, PackedUnions>;
  * them overlap, their union is the same.
  */
 export class PagedCells implements Cells {
-  readonly resident = [];
   readonly #changes = new DirtyMap<number, PackedUnions>();
   /** The dirty windows that the table does not have yet. */
   #newWindows = new Set<number>();

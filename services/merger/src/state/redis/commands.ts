@@ -6,16 +6,30 @@ import { Bloom, hashesFrom, Hll } from "@sketchd/sketch";
 const { Verb, Condition } = pb.KeyCommand;
 const { KeyKind } = pb;
 
-/** Only one shard ever writes a key, so all its Bloom layers have the same lineage. */
-const LINEAGE = "redis";
+/** The pages of a large filter. Its `sketch` then has only the latest items. */
+export interface FilterPages {
+  readonly id: string;
+  /** The items that a checkpoint is moving into the pages. */
+  moving?: Bloom;
+  /** The size of the layer that takes items, as last seen. */
+  openLayerBytes: number;
+}
+
+/** What a large filter's pages hold, as far as one command needs it. */
+export interface PagedPart {
+  /** 1 for each of the command's items that they have. */
+  readonly present: Uint8Array;
+  readonly bytes: number;
+  readonly layers: number;
+}
 
 export type Value = { expiresAt: number } & (
   | { readonly kind: pb.KeyKind.HLL; readonly sketch: Hll }
-  | { readonly kind: pb.KeyKind.BLOOM; readonly sketch: Bloom; readonly filter: pb.BloomInfo }
+  | { readonly kind: pb.KeyKind.BLOOM; sketch: Bloom; readonly filter: pb.BloomInfo; pages?: FilterPages }
 );
 
 type HllValue = Extract<Value, { kind: pb.KeyKind.HLL }>;
-type BloomValue = Extract<Value, { kind: pb.KeyKind.BLOOM }>;
+export type BloomValue = Extract<Value, { kind: pb.KeyKind.BLOOM }>;
 type Reply = pb.KeyReply.$Properties;
 
 /** Holds a key's value, which commands change in place. */
@@ -35,16 +49,26 @@ export function checkCommand({ verb, key, data, filter, expiresAt }: pb.KeyComma
   if (time !== Infinity && !Number.isSafeInteger(time)) throw new Error(`${time} is no time`);
 }
 
-export function runCommand(slot: Slot, command: pb.KeyCommand, now: number): pb.KeyReply {
+export function needsPages({ verb }: pb.KeyCommand): boolean {
+  return verb === Verb.BLOOM_ADD || verb === Verb.BLOOM_LOOKUP || verb === Verb.DESCRIBE;
+}
+
+export function runCommand(slot: Slot, command: pb.KeyCommand, now: number, paged?: PagedPart): pb.KeyReply {
   const found = slot.value && slot.value.expiresAt > now ? slot.value : undefined;
-  const reply = dispatch(slot, found, command, now);
+  const reply = dispatch(slot, found, command, now, found && paged);
   return new pb.KeyReply({ kind: found?.kind, ...reply });
 }
 
-function dispatch(slot: Slot, found: Value | undefined, command: pb.KeyCommand, now: number): Reply {
+function dispatch(
+  slot: Slot,
+  found: Value | undefined,
+  command: pb.KeyCommand,
+  now: number,
+  paged?: PagedPart,
+): Reply {
   switch (command.verb) {
     case Verb.DESCRIBE:
-      return found ? describe(found) : {};
+      return found ? describe(found, paged) : {};
     case Verb.HLL_COUNT:
     case Verb.HLL_READ:
     case Verb.HLL_ADD:
@@ -53,7 +77,7 @@ function dispatch(slot: Slot, found: Value | undefined, command: pb.KeyCommand, 
     case Verb.BLOOM_LOOKUP:
     case Verb.BLOOM_RESERVE:
     case Verb.BLOOM_ADD:
-      return found?.kind === KeyKind.HLL ? {} : onBloom(slot, found, command);
+      return found?.kind === KeyKind.HLL ? {} : onBloom(slot, found, command, paged);
     case Verb.HLL_SET: {
       if (!meetsConditions(command, found)) return {};
       const expiresAt = command.expiresAt ?? found?.expiresAt ?? Infinity;
@@ -75,10 +99,11 @@ function dispatch(slot: Slot, found: Value | undefined, command: pb.KeyCommand, 
   }
 }
 
-function describe(value: Value): Reply {
+function describe(value: Value, paged?: PagedPart): Reply {
   const { expiresAt } = value;
   if (value.kind === KeyKind.HLL) return { expiresAt };
-  const { byteLength: bytes, layerCount: layers } = value.sketch;
+  const bytes = value.sketch.byteLength + (paged?.bytes ?? 0);
+  const layers = value.sketch.layerCount + (paged?.layers ?? 0);
   const { capacity, errorRate, expansion, items } = value.filter;
   return { expiresAt, filter: { capacity, errorRate, expansion, items, bytes, layers } };
 }
@@ -111,9 +136,14 @@ function onHll(slot: Slot, found: HllValue | undefined, { verb, data }: pb.KeyCo
   return { done };
 }
 
-function onBloom(slot: Slot, found: BloomValue | undefined, { verb, data, filter }: pb.KeyCommand): Reply {
+function onBloom(
+  slot: Slot,
+  found: BloomValue | undefined,
+  { verb, data, filter }: pb.KeyCommand,
+  paged?: PagedPart,
+): Reply {
   if (verb === Verb.BLOOM_LOOKUP) {
-    const present = new Uint8Array(data.length / 8);
+    const present = paged?.present ?? new Uint8Array(data.length / 8);
     found?.sketch.markPresent(hashesFrom(data), present);
     return { data: present };
   }
@@ -125,12 +155,13 @@ function onBloom(slot: Slot, found: BloomValue | undefined, { verb, data, filter
   const present = new Uint8Array(1);
   // Items are added one by one, since an item may repeat an earlier one.
   for (let item = 0; item < isNew.length; item++) {
+    if (paged?.present[item] === 1) continue;
     const hash = hashes.subarray(2 * item, 2 * item + 2);
     value.sketch.markPresent(hash, present.fill(0));
     if (present[0] === 1) continue;
     const { expansion, items, capacity } = value.filter;
     if (expansion === 0 && items >= capacity) return { done: true, data: isNew.subarray(0, item) };
-    value.sketch.addHashes(hash, LINEAGE);
+    value.sketch.addSparse(hash);
     value.filter.items++;
     isNew[item] = 1;
   }

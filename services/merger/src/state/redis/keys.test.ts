@@ -1,11 +1,11 @@
 import { decodeDelta, LIMITS, positionAt, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { hashKeys } from "@sketchd/sketch";
+import { Bloom, hashKeys } from "@sketchd/sketch";
 import { until } from "@sketchd/test/support";
 import fc from "fast-check";
-import { openTable, storesPerFile } from "../../testing/tables.ts";
+import { checkpointUntilCrash, openTable, storesPerFile } from "../../testing/tables.ts";
+import { splitIntoPieces } from "../pieces.ts";
 import { ShardStore } from "../shard-store.ts";
-import { FilterBudget } from "./budget.ts";
 import { checkCommand } from "./commands.ts";
 import { Reaper } from "./reaper.ts";
 import { KeyWriter } from "./writer.ts";
@@ -122,27 +122,98 @@ test("keys equal a plain model's, whatever repeats, checkpoints and replays come
   );
 });
 
-test("a filter of several pieces comes back whole, and leaves no row behind", async () => {
-  const open = newShard();
-  const before = await open();
-  const filter = { capacity: 1_000_000, errorRate: 0.001, expansion: 2 };
-  const parts = range(0, 3).map((part) => hashed(range(part * 30_000, (part + 1) * 30_000)));
-  await before.write(parts.map((data) => command(Verb.BLOOM_ADD, "f", { data, filter })));
-  await before.store.checkpoint(positionAt(0, 1));
-  expect((await before.rows()).length).toBeGreaterThan(2);
+describe("a large filter", () => {
+  const feed = (from, to, filter = LARGE) =>
+    command(Verb.BLOOM_ADD, "f", { data: hashed(range(from, to)), filter });
+  async function read({ keyspace }, from, to) {
+    const lookup = command(Verb.BLOOM_LOOKUP, "f", { data: hashed(range(from, to)) });
+    const [{ filter }, { data }] = await keyspace.read([command(Verb.DESCRIBE, "f"), lookup]);
+    return { items: filter?.items ?? 0, layers: filter?.layers, found: data.filter(Boolean).length };
+  }
 
-  const { keyspace, write, store, rows } = await open();
-  const lookups = [...parts, hashed(range(-1000, 0))].map((data) =>
-    command(Verb.BLOOM_LOOKUP, "f", { data }),
-  );
-  const [described, ...found] = await keyspace.read([command(Verb.DESCRIBE, "f"), ...lookups]);
-  expect(found.map(({ data }) => data.filter(Boolean).length)).toEqual([30_000, 30_000, 30_000, 0]);
-  expect(described.filter).toMatchObject({ ...filter, items: 90_000 });
-  expect(keyspace.residentBytes).toBeGreaterThan(2 * LIMITS.recordBytes);
+  test("moves into pages, comes back whole, and leaves no row behind", async () => {
+    const open = newShard();
+    const before = await open();
+    await before.write(largeFilter("f"));
+    for (const offset of [1, 2]) await before.store.checkpoint(positionAt(0, offset));
+    const [row] = await before.table.get(["k/f"]);
+    expect(row.length).toBeLessThan(100);
 
-  await write([command(Verb.DELETE, "f")]);
-  await store.checkpoint(positionAt(0, 2));
-  expect([await rows(), keyspace.residentBytes]).toEqual([[], 0]);
+    const shard = await open();
+    expect(await read(shard, 0, 90_000)).toEqual({ items: 90_000, layers: 1, found: 90_000 });
+    expect((await read(shard, -1000, 0)).found).toBe(0);
+    const [{ data }] = await shard.write([feed(89_990, 90_010)]);
+    expect([...data]).toEqual(range(0, 20).map((item) => Number(item >= 10)));
+    await until(() => shard.keyspace.residentBytes > MiB, "the layer to be cached");
+
+    await shard.write([command(Verb.DELETE, "f")]);
+    await shard.store.checkpoint(positionAt(0, 3));
+    expect([await shard.rows(), shard.keyspace.residentBytes]).toEqual([[], 0]);
+  });
+
+  test("keeps its items and their count, at whichever commit a crash comes and whatever is written meanwhile", async () => {
+    const filter = { capacity: 100, errorRate: 1e-12, expansion: 2 };
+    const step = fc.oneof(
+      { arbitrary: fc.tuple(fc.nat(20_000), fc.nat(6000)), weight: 4 },
+      { arbitrary: fc.record({ commits: fc.nat(4) }), weight: 3 },
+      fc.constant("delete"),
+    );
+    await fc.assert(
+      fc.asyncProperty(fc.array(step, { minLength: 4 }), async (steps) => {
+        const open = newShard();
+        const [log, model] = [[], new Set()];
+        let [shard, saving] = [await open(), undefined];
+        async function recover() {
+          if ((await saving) !== "crashed") return;
+          [shard, saving] = [await open(), undefined];
+          for (const batch of log.slice(shard.table.position.offset))
+            await shard.keyspace.apply(batch, batch.commands);
+        }
+        for (const each of steps) {
+          if (each.commits !== undefined) {
+            await recover();
+            saving = checkpointUntilCrash(shard, log.length, each.commits);
+            continue;
+          }
+          const [from, count] = each;
+          if (each === "delete") model.clear();
+          else for (const item of range(from, from + count)) model.add(item);
+          const commands = [each === "delete" ? command(Verb.DELETE, "f") : feed(from, from + count, filter)];
+          log.push({ sequence: log.length + 1, now: 1, commands });
+          await shard.keyspace.apply(log.at(-1), commands);
+        }
+        expect(await read(shard, 0, 26_000)).toMatchObject({ items: model.size, found: model.size });
+        await recover();
+        expect(await read(shard, 0, 26_000)).toMatchObject({ items: model.size, found: model.size });
+        await shard.write([command(Verb.DELETE, "f")]);
+        await shard.store.checkpoint(positionAt(0, log.length));
+        expect(await shard.rows()).toEqual([]);
+      }),
+      { seed: 1, numRuns: 25 },
+    );
+  });
+
+  test("of format 1 is read, moves into pages, and goes on in its own layer", async () => {
+    const open = newShard();
+    const whole = new Bloom(LARGE);
+    whole.addHashes(hashKeys(range(0, 90_000).map(String)), "redis");
+    const [state, ...pieces] = splitIntoPieces(whole.encode());
+    const stored = {
+      kind: pb.KeyKind.BLOOM,
+      expiresAt: Infinity,
+      filter: { ...LARGE, items: 90_000 },
+      state,
+    };
+    const row = pb.StoredKey.encode({ ...stored, morePieces: pieces.length }).finish();
+    const rows = [["k/f", row], ...pieces.map((piece, index) => [`l/${index}/f`, piece])];
+    await (await open()).table.commit(rows, positionAt(0, 0));
+
+    const shard = await open();
+    await shard.write([feed(90_000, 95_000)]);
+    for (const offset of [1, 2]) await shard.store.checkpoint(positionAt(0, offset));
+    expect((await shard.rows()).filter((key) => key.startsWith("l/"))).toEqual([]);
+    expect(await read(await open(), 0, 95_000)).toEqual({ items: 95_000, layers: 1, found: 95_000 });
+  });
 });
 
 test("expired keys' rows are freed, but not those of a key that was given more time", async () => {
@@ -169,66 +240,14 @@ test("expired keys' rows are freed, but not those of a key that was given more t
 test("a large filter that expires before any checkpoint is freed, and never stored", async () => {
   const { table, keyspace, write, store, rows } = await newShard()();
   await write([...largeFilter("f"), expire("f", 100), add("kept", 1), expire("kept", 101)]);
-  expect(keyspace.residentBytes).toBeGreaterThan(MiB);
+  expect(keyspace.dirtyBytes).toBeGreaterThan(MiB / 2);
   const reaper = new Reaper(table, keyspace);
   expect(reaper.dueInMemory(99)).toEqual([]);
   await write(reaper.dueInMemory(100), 100);
-  expect([keyspace.residentBytes, keyspace.largeBytes, reaper.dueInMemory(100)]).toEqual([0, 0, []]);
+  expect(keyspace.dirtyBytes).toBeLessThan(2000);
+  expect(reaper.dueInMemory(100)).toEqual([]);
   await store.checkpoint(positionAt(0, 1));
   expect((await rows()).filter((row) => !row.endsWith("/kept"))).toEqual([]);
-});
-
-describe("the budget for large filters", () => {
-  function writerOf({ keyspace }, budget, log = []) {
-    budget.keyspaces.add(keyspace);
-    const writer = new KeyWriter(keyspace, budget, (delta) => {
-      const { keys } = decodeDelta(delta, "a delta");
-      log.push(...keys.commands);
-      return writer.apply(keys);
-    });
-    return writer;
-  }
-
-  test("holds to within one filter, though many on several shards would grow at once", async () => {
-    const budget = new FilterBudget(2 * MiB);
-    const shards = await Promise.all(range(0, 3).map(() => newShard()()));
-    const writers = shards.map((shard) => writerOf(shard, budget));
-    // One more item gives each its first layer, of over 256 KiB.
-    const filter = { ...FILTER, capacity: 40_000, errorRate: 1e-12 };
-    const feed = (data) => [..."abcdefgh"].map((key) => command(Verb.BLOOM_ADD, key, { data, filter }));
-    const feedAll = (data) => Promise.all(writers.map((writer) => writer.write(feed(data))));
-    const used = () => shards.reduce((sum, { keyspace }) => sum + keyspace.largeBytes, 0);
-    await feedAll(hashed(range(0, 5000)));
-    expect(used()).toBe(0);
-    const replies = (await feedAll(hashed([-1]))).flat();
-    const grown = replies.filter(({ outOfMemory }) => !outOfMemory).length;
-    expect(used()).toBeGreaterThanOrEqual(2 * MiB);
-    expect(used() - used() / grown).toBeLessThan(2 * MiB);
-  });
-
-  test("outlasts a restart, keeps what it refuses out of the log, and lets all else go on", async () => {
-    const open = newShard();
-    const before = await open();
-    await before.write(largeFilter("f"));
-    await before.store.checkpoint(positionAt(0, 1));
-
-    const log = [];
-    const writer = writerOf(await open(), new FilterBudget(MiB), log);
-    const data = hashed([1]);
-    const reserve = command(Verb.BLOOM_RESERVE, "g", { filter: LARGE });
-    expect((await writer.write([reserve]))[0].outOfMemory).toBe(true);
-    const replies = await writer.write([
-      command(Verb.BLOOM_ADD, "f", { data }),
-      command(Verb.BLOOM_LOOKUP, "f", { data }),
-      command(Verb.BLOOM_ADD, "small", { data, filter: FILTER }),
-      expire("f", FAR),
-      command(Verb.DELETE, "f"),
-    ]);
-    expect(replies.map(({ outOfMemory }) => outOfMemory)).toEqual([true, false, false, false, false]);
-    expect(replies[1].data[0]).toBe(1);
-    expect(log.map(({ verb }) => verb)).toEqual([Verb.BLOOM_ADD, Verb.EXPIRE, Verb.DELETE]);
-    expect((await writer.write([reserve]))[0].done).toBe(true);
-  });
 });
 
 test("the memory that waits for a checkpoint is counted as it is, also where a read shrinks a key", async () => {
@@ -246,7 +265,7 @@ describe("the writer", () => {
   async function newWriter() {
     const { keyspace } = await newShard()();
     const appends = [];
-    const writer = new KeyWriter(keyspace, new FilterBudget(), (delta) => {
+    const writer = new KeyWriter(keyspace, (delta) => {
       expect(delta.length).toBeLessThanOrEqual(LIMITS.recordBytes);
       const { keys } = decodeDelta(delta, "a delta");
       return new Promise((resolve, reject) =>

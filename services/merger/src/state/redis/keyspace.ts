@@ -1,16 +1,18 @@
-import { Mutex } from "@sketchd/async";
-import { isWrite, type Rows } from "@sketchd/core";
-import type { pb } from "@sketchd/proto";
+import { Mutex, TimeSlice } from "@sketchd/async";
+import { type Change, isWrite, type Rows } from "@sketchd/core";
+import { pb } from "@sketchd/proto";
 import { CacheScope } from "../cache.ts";
 import { DirtyMap, type Snapshot } from "../dirty.ts";
 import { pagesOf } from "../pages.ts";
 import { redisRows } from "../rows.ts";
-import { feedsFilter, GrowthEstimate, PAGED_BYTES_MAX } from "./budget.ts";
-import { runCommand } from "./commands.ts";
-import { type Entry, loadEntry, saveEntry, saveLargeBytes } from "./stored.ts";
+import { type BloomValue, needsPages, runCommand } from "./commands.ts";
+import { LargeFilters, type Move, outgrowsRow, startMove } from "./large-filters.ts";
+import { type Entry, loadEntry, saveEntry } from "./stored.ts";
 
 const ENTRY_OVERHEAD_BYTES = 320;
 const COMMANDS_PER_LOAD = 256;
+/** A row that is larger was written before its filter moved into pages. Reading it for each command would be slow. */
+const CACHED_BYTES_MAX = 256 * 1024;
 
 /** The keys that Redis clients have made in one shard. A changed key stays in memory until it is checkpointed. */
 export class Keyspace {
@@ -18,32 +20,29 @@ export class Keyspace {
   sequence: number;
   /** How many checkpoints have been committed since the restore. */
   checkpoints = 0;
-  /** The memory of all large filters, including those that have not been read from the table yet. */
-  largeBytes: number;
-  #savedLargeBytes: number;
   readonly #table: Rows;
   /** Loading a key awaits the disk, and nothing else may change the key before it is used. */
   readonly #exclusive = new Mutex();
   readonly #changes = new DirtyMap<string, Entry>();
   readonly #cache = new CacheScope<Entry>();
-  readonly #large = new Map<string, Entry>();
+  readonly #largeFilters: LargeFilters;
 
-  constructor(table: Rows, sequence: number, largeBytes: number) {
+  constructor(table: Rows, sequence: number) {
     this.#table = table;
     this.sequence = sequence;
-    this.largeBytes = this.#savedLargeBytes = largeBytes;
+    this.#largeFilters = new LargeFilters(table);
   }
 
   get dirtyBytes(): number {
-    return this.#changes.freeableBytes;
-  }
-
-  get checkpointBytes(): number {
     return this.#changes.bytes;
   }
 
+  get checkpointBytes(): number {
+    return this.#changes.bytes + this.#changes.rewrittenBytes;
+  }
+
   get residentBytes(): number {
-    return [...this.#large].reduce((sum, [key, entry]) => sum + bytesOf(key, entry), 0);
+    return this.#largeFilters.residentBytes;
   }
 
   /** Runs commands that don't write. */
@@ -64,16 +63,6 @@ export class Keyspace {
     });
   }
 
-  /** For each command, the most that it may add to `largeBytes`. */
-  growthsOf(commands: readonly pb.KeyCommand[]): Promise<number[]> {
-    return this.#exclusive.runExclusive(async () => {
-      const estimates = new Map<string, GrowthEstimate>();
-      for (const page of pagesOf(new Set(commands.filter(feedsFilter).map(keyOf)), COMMANDS_PER_LOAD))
-        for (const [key, { value }] of await this.#load(page)) estimates.set(key, new GrowthEstimate(value));
-      return commands.map((each) => (feedsFilter(each) ? estimates.get(keyOf(each))!.growthBy(each) : 0));
-    });
-  }
-
   /** The dirty keys that have expired. The table's index of expiry times may not have them. */
   expiredDirtyKeys(now: number): string[] {
     const keys: string[] = [];
@@ -83,29 +72,50 @@ export class Keyspace {
 
   /** Commands aren't idempotent, so keys commit atomically with the last batch's sequence number. */
   snapshot(): Promise<[Snapshot, sequence: number]> {
+    const moved = new Map<string, Entry>();
     const write = (entries: ReadonlyMap<string, Entry>): Snapshot => {
-      const atomic = [...entries].flatMap(([key, entry]) => saveEntry(key, entry));
-      if (this.largeBytes !== this.#savedLargeBytes) atomic.push(saveLargeBytes(this.largeBytes));
-      this.#savedLargeBytes = this.largeBytes;
+      const moves: Move[] = [];
+      const atomic = [...entries].flatMap(([key, entry]): Change[] => {
+        const [filter, bytes] = [filterOf(entry), entry.value?.sketch.encode()];
+        if (filter && outgrowsRow(filter)) {
+          moves.push(startMove(filter, bytes!));
+          moved.set(key, entry);
+        }
+        return saveEntry(key, entry, bytes);
+      });
       const onCommitted = (): void => {
         for (const [key, entry] of entries) if (!this.#changes.dirty.has(key)) this.#keep(key, entry);
         this.checkpoints++;
       };
-      return { atomic, onCommitted };
+      return { atomic, onCommitted, afterwards: (commit) => this.#largeFilters.rearrange(moves, commit) };
     };
-    return this.#exclusive.runExclusive(() => [this.#changes.snapshot(write), this.sequence]);
+    return this.#exclusive.runExclusive(() => {
+      const snapshot = this.#changes.snapshot(write);
+      // The next checkpoint takes the moved items out of these rows.
+      for (const [key, entry] of moved) this.#markDirty(key, entry);
+      return [snapshot, this.sequence];
+    });
+  }
+
+  close(): void {
+    this.#largeFilters.close();
   }
 
   async #run(commands: readonly pb.KeyCommand[], now: number): Promise<pb.KeyReply[]> {
     const replies: pb.KeyReply[] = [];
+    const slice = new TimeSlice();
     for (const page of pagesOf(commands, COMMANDS_PER_LOAD)) {
       const keys = page.map(keyOf);
       const entries = await this.#load(keys);
       for (const [index, command] of page.entries()) {
         const [key, entry] = [keys[index]!, entries.get(keys[index]!)!];
-        replies.push(runCommand(entry, command, now));
+        const pages = needsPages(command) ? filterOf(entry)?.pages : undefined;
+        replies.push(
+          runCommand(entry, command, now, pages && (await this.#largeFilters.search(pages, command.data))),
+        );
         if (isWrite(command)) this.#markDirty(key, entry);
       }
+      if (slice.isOver) await slice.next();
     }
     return replies;
   }
@@ -115,7 +125,7 @@ export class Keyspace {
     const entries = new Map<string, Entry>();
     const missing = new Set<string>();
     for (const key of keys) {
-      const entry = dirty.get(key) ?? saving.get(key) ?? this.#large.get(key) ?? this.#cache.get(key);
+      const entry = dirty.get(key) ?? saving.get(key) ?? this.#cache.get(key);
       if (entry) entries.set(key, entry);
       else missing.add(key);
     }
@@ -129,23 +139,26 @@ export class Keyspace {
   }
 
   #markDirty(key: string, entry: Entry): void {
-    const bytes = bytesOf(key, entry);
-    const isLarge = bytes > PAGED_BYTES_MAX;
     if (!this.#changes.dirty.has(key)) this.#cache.delete(key);
-    this.#changes.set(key, entry, bytes, isLarge);
-    this.largeBytes -= entry.largeBytes;
-    entry.largeBytes = isLarge ? bytes : 0;
-    this.largeBytes += entry.largeBytes;
-    if (isLarge) this.#large.set(key, entry);
-    else this.#large.delete(key);
+    const filter = filterOf(entry);
+    this.#changes.set(
+      key,
+      entry,
+      bytesOf(key, entry),
+      filter && outgrowsRow(filter) ? filter.pages?.openLayerBytes : 0,
+    );
   }
 
   /** Keeps an entry that equals the table's. */
   #keep(key: string, entry: Entry): void {
     const bytes = bytesOf(key, entry);
-    if (bytes > PAGED_BYTES_MAX) this.#large.set(key, entry);
+    if (bytes > CACHED_BYTES_MAX && filterOf(entry)) this.#markDirty(key, entry);
     else this.#cache.set(key, entry, bytes);
   }
+}
+
+function filterOf({ value }: Entry): BloomValue | undefined {
+  return value?.kind === pb.KeyKind.BLOOM ? value : undefined;
 }
 
 function bytesOf(key: string, { value }: Entry): number {

@@ -2,7 +2,6 @@ import { randomBytes } from "node:crypto";
 import { Batcher } from "@sketchd/async";
 import { FORMAT_VERSION, hasCode, isWrite, LIMITS, messageOf, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { feedsFilter, type FilterBudget } from "./budget.ts";
 import type { Keyspace } from "./keyspace.ts";
 
 /** An upper bound on what protobuf adds to a command. */
@@ -28,7 +27,6 @@ interface InFlightBatch {
  */
 export class KeyWriter {
   readonly #keyspace: Keyspace;
-  readonly #budget: FilterBudget;
   /** Resolves once the delta is durable and has been applied. */
   readonly #append: (delta: Uint8Array) => Promise<void>;
   readonly #batcher = new Batcher((submissions: readonly Submission[]) => this.#flush(submissions), {
@@ -38,9 +36,8 @@ export class KeyWriter {
   #waitingBytes = 0;
   #inFlight: InFlightBatch | undefined;
 
-  constructor(keyspace: Keyspace, budget: FilterBudget, append: (delta: Uint8Array) => Promise<void>) {
+  constructor(keyspace: Keyspace, append: (delta: Uint8Array) => Promise<void>) {
     this.#keyspace = keyspace;
-    this.#budget = budget;
     this.#append = append;
   }
 
@@ -65,7 +62,7 @@ export class KeyWriter {
   async #flush(submissions: readonly Submission[]): Promise<pb.KeyReply[][]> {
     for (const { bytes } of submissions) this.#waitingBytes -= bytes;
     try {
-      const replies = await this.#sendWithinBudget(submissions.flatMap(({ commands }) => commands));
+      const replies = await this.#send(submissions.flatMap(({ commands }) => commands));
       let at = 0;
       return submissions.map(({ commands }) => replies.slice(at, (at += commands.length)));
     } catch (cause) {
@@ -74,26 +71,6 @@ export class KeyWriter {
         cause,
       });
     }
-  }
-
-  /** Sends one batch, or several if one might take the large filters past their budget. */
-  async #sendWithinBudget(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
-    if (!commands.some(feedsFilter)) return this.#send(commands);
-    const replies: pb.KeyReply[] = [];
-    while (replies.length < commands.length) {
-      const rest = commands.slice(replies.length);
-      const admission = await this.#budget.admit(await this.#keyspace.growthsOf(rest));
-      try {
-        const admitted = rest.filter((_, index) => admission.isRefused[index] === false);
-        const made = await (admitted.some(isWrite) ? this.#send(admitted) : this.#keyspace.read(admitted));
-        let at = 0;
-        for (const isRefused of admission.isRefused)
-          replies.push(isRefused ? new pb.KeyReply({ outOfMemory: true }) : made[at++]!);
-      } finally {
-        admission.release();
-      }
-    }
-    return replies;
   }
 
   async #send(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {

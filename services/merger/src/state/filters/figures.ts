@@ -1,0 +1,25 @@
+import { keysIn, sumOfRates } from "@sketchd/sketch";
+import { bytesOfLayers, type FilterHead, openLayerBytes, ownLayers } from "./head.ts";
+
+/** What a merger keeps in memory of each filter that has layers, for its metrics and limits. */
+export interface FilterFigures {
+  readonly layers: number;
+  readonly layerBytes: number;
+  readonly openLayerBytes: number;
+  readonly errorRate: number;
+}
+
+export function figuresOf({ layers }: FilterHead): FilterFigures {
+  return {
+    layers: layers.length,
+    layerBytes: bytesOfLayers(layers),
+    openLayerBytes: openLayerBytes(layers),
+    errorRate: layers.map(({ errorRate }) => errorRate).reduce(sumOfRates, 0),
+  };
+}
+
+/** About how many keys a filter holds. Other regions' layers mostly repeat the keys of this region's own. */
+export function keysOf({ sparse, layers }: FilterHead): number {
+  const own = ownLayers(layers);
+  return (own.length > 0 ? own : layers).reduce((sum, layer) => sum + keysIn(layer), sparse.size);
+}

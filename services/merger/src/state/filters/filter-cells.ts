@@ -1,0 +1,250 @@
+import { TimeSlice } from "@sketchd/async";
+import {
+  type CellBatch,
+  type Change,
+  forEachCell,
+  LIMITS,
+  listAt,
+  type Membership,
+  SketchdError,
+} from "@sketchd/core";
+import {
+  type BloomContents,
+  type BloomOptions,
+  type Hashes,
+  HashSet,
+  readBloom,
+  strictest,
+} from "@sketchd/sketch";
+import type { Cells, Period, Scan, SketchRows } from "../cells.ts";
+import { type Commit, DirtyMap, type Snapshot } from "../dirty.ts";
+import { pagesOf } from "../pages.ts";
+import { type FilterFigures, figuresOf, keysOf } from "./figures.ts";
+import { FilterReader } from "./filter-reader.ts";
+import { FilterWriter } from "./filter-writer.ts";
+import { decodeHead, type FilterHead } from "./head.ts";
+import { Search } from "./search.ts";
+import { upgradeFormat1 } from "./whole-filters.ts";
+
+/** A head may have 240 KB of hashes, though most have few. */
+const HEADS_PER_READ = 64;
+const UNSAVED_OVERHEAD_BYTES = 500;
+const FIGURES_BYTES = 120;
+/** A key changes two pages at the usual error rates. */
+const WRITTEN_BYTES_PER_KEY = 16 * 1024;
+/** Once keys have stopped coming for this long, hashes that take over `share` of the layers' size move into layers. */
+const BURST = { endMs: 3000, share: 1 / 32, bytesMin: 64 * 1024 } as const;
+
+interface Unsaved {
+  options: BloomOptions;
+  readonly hashes: HashSet;
+}
+
+/**
+ * A Bloom filter for each window. New keys wait in memory as whole hashes, so applying a delta never reads the disk, and
+ * a checkpoint moves them into the filter's pages. A lookup searches the waiting hashes first and then the table, so it
+ * finds a key that moves meanwhile.
+ */
+export class FilterCells implements Cells {
+  readonly #changes = new DirtyMap<number, Unsaved>();
+  readonly #figures = new Map<number, FilterFigures>();
+  /** Other regions' layers that wait to be stored, by window. */
+  #copies = new Map<number, BloomContents[]>();
+  #copiesStored: Promise<void> = Promise.resolve();
+  #changedAt = 0;
+  #lookups = 0;
+  readonly #rows: SketchRows;
+  readonly #reader: FilterReader;
+  readonly #commit: Commit;
+
+  constructor(rows: SketchRows, commit: Commit) {
+    this.#rows = rows;
+    this.#reader = new FilterReader(rows.table);
+    this.#commit = commit;
+  }
+
+  get dirtyBytes(): number {
+    return this.#changes.bytes;
+  }
+
+  get checkpointBytes(): number {
+    return this.#changes.bytes + this.#changes.rewrittenBytes;
+  }
+
+  get wantsCheckpoint(): boolean {
+    if (this.dirtyBytes < BURST.bytesMin || performance.now() - this.#changedAt < BURST.endMs) return false;
+    return this.dirtyBytes > BURST.share * this.filters.reduce((sum, { layerBytes }) => sum + layerBytes, 0);
+  }
+
+  get residentBytes(): number {
+    return this.#reader.layers.bytes + this.#figures.size * FIGURES_BYTES;
+  }
+
+  get filters(): FilterFigures[] {
+    return [...this.#figures.values()];
+  }
+
+  get applied(): Promise<void> {
+    return this.#copiesStored;
+  }
+
+  async restore(format1Lineage: string): Promise<void> {
+    const { keys, table, windows } = this.#rows;
+    await upgradeFormat1(this.#rows, format1Lineage, this.#reader, this.#commit);
+    for await (const page of table.range(...keys.between("filter", windows.horizon, Infinity))) {
+      for (const [key, row] of page)
+        this.#note(keys.windowOf(key), decodeHead(keys.filter(keys.windowOf(key)), row));
+    }
+  }
+
+  union(batch: CellBatch): void {
+    const { window } = batch;
+    this.#changedAt = performance.now();
+    forEachCell(batch, (_group, state) => {
+      const { options, hashes, layers } = readBloom(state);
+      if (hashes.length > 0) this.#addHashes(window, options, hashes);
+      if (layers.length > 0) this.#addCopy(window, readBloom(new Uint8Array(state)));
+    });
+  }
+
+  expire(horizon: number): void {
+    const { keys } = this.#rows;
+    for (const window of this.#changes.dirty.keys()) if (window < horizon) this.#changes.delete(window);
+    for (const [window, { layers }] of this.#figures) {
+      if (window >= horizon) continue;
+      this.#figures.delete(window);
+      this.#reader.evict(keys.filter(window), layers);
+    }
+  }
+
+  snapshot(): Snapshot {
+    return this.#changes.snapshot((unsaved) => ({
+      idempotent: this.#checkpointChanges(unsaved, this.#copiesStored),
+      onCommitted: (): void => {
+        for (const [window, { hashes }] of unsaved) {
+          this.#reader.forget(this.#rows.keys.filter(window));
+          // A lookup that is under way may still search them.
+          if (this.#lookups === 0) hashes.clear();
+        }
+      },
+    }));
+  }
+
+  scan(): Scan {
+    throw new SketchdError("bad_request", "a Bloom filter can only look keys up");
+  }
+
+  async lookUp({ from, to }: Period, hashes: Hashes): Promise<Membership> {
+    const { keys, windows } = this.#rows;
+    const searched = windows.between(from, to);
+    this.#checkProbes(searched, hashes.length / 2);
+    const search = new Search(this.#reader, hashes);
+    this.#lookups++;
+    try {
+      const unsaved = [...this.#changes.dirty, ...this.#changes.saving];
+      await search.visitSparse(
+        unsaved.flatMap(([window, { hashes }]) => (window >= from && window < to ? hashes : [])),
+      );
+    } finally {
+      this.#lookups--;
+    }
+    await this.#copiesStored;
+    for (const page of pagesOf(searched, HEADS_PER_READ))
+      await search.visitStored(await this.#reader.heads(page.map((window) => keys.filter(window))));
+    return search.finish();
+  }
+
+  close(): void {
+    this.#reader.close();
+  }
+
+  #checkProbes(windows: readonly number[], keys: number): void {
+    const layers = windows.reduce((sum, window) => sum + (this.#figures.get(window)?.layers ?? 0), 0);
+    if (keys * layers <= LIMITS.probesPerLookup) return;
+    const problem = `the lookup searches ${layers} layers of one shard for ${keys} keys, which is over ${LIMITS.probesPerLookup} searches`;
+    throw new SketchdError("bad_request", `${problem}; ask for fewer keys at once, or narrow the range`);
+  }
+
+  #addHashes(window: number, options: BloomOptions, hashes: Hashes): void {
+    const unsaved = this.#changes.dirty.get(window) ?? { options, hashes: new HashSet() };
+    unsaved.options = strictest(unsaved.options, options);
+    const { size, byteLength } = unsaved.hashes.addAll(hashes);
+    const pageBytes = Math.min(this.#figures.get(window)?.openLayerBytes ?? 0, size * WRITTEN_BYTES_PER_KEY);
+    this.#changes.set(window, unsaved, UNSAVED_OVERHEAD_BYTES + byteLength, pageBytes);
+  }
+
+  /** A key's bits may be in several slices, so a slice is of no use to a lookup until it is with the rest of its layer. */
+  #addCopy(window: number, copy: BloomContents): void {
+    const isFirst = this.#copies.size === 0;
+    listAt(this.#copies, window).push(copy);
+    if (!isFirst) return;
+    const written: number[] = [];
+    const stored = this.#commit(this.#copyChanges(written), () => {
+      for (const each of written) this.#reader.forget(this.#rows.keys.filter(each));
+    });
+    this.#copiesStored = Promise.all([this.#copiesStored, stored]).then(() => {});
+    // Lookups and the shard's follower await it, and get its failure.
+    this.#copiesStored.catch(() => {});
+  }
+
+  async *#copyChanges(written: number[]): AsyncGenerator<Change[]> {
+    const byWindow = this.#copies;
+    this.#copies = new Map();
+    for (const [window, copies] of byWindow) {
+      if (window < this.#rows.windows.horizon) continue;
+      const keys = this.#rows.keys.filter(window);
+      const [head] = await this.#reader.heads([keys]);
+      const writer = new FilterWriter(
+        this.#reader,
+        keys,
+        head,
+        copies.map(({ options }) => options).reduce(strictest),
+      );
+      yield* writer.addSlices(copies.flatMap(({ layers }) => layers));
+      written.push(window);
+      this.#note(window, writer.head);
+    }
+  }
+
+  /** Windows go in ascending order, since each is sized by the one before. */
+  async *#checkpointChanges(
+    unsaved: ReadonlyMap<number, Unsaved>,
+    copiesStored: Promise<void>,
+  ): AsyncGenerator<Change[]> {
+    // The checkpoint's position must not pass a copy that failed.
+    await copiesStored;
+    const slice = new TimeSlice();
+    let last: { window: number; head: FilterHead } | undefined;
+    for (const page of pagesOf(Float64Array.from(unsaved.keys()).sort(), HEADS_PER_READ)) {
+      const filters = page.map((window) => this.#rows.keys.filter(window));
+      const heads = await this.#reader.heads(filters);
+      for (const [index, window] of page.entries()) {
+        const { options, hashes } = unsaved.get(window)!;
+        const writer = new FilterWriter(this.#reader, filters[index]!, heads[index], options);
+        yield* writer.addHashes(hashes, () => this.#expectedKeys(window, writer.head.options, last));
+        this.#note(window, writer.head);
+        last = { window, head: writer.head };
+      }
+      if (slice.isOver) await slice.next();
+    }
+  }
+
+  /** As many as the window before got. The first window may have begun late, so `capacity` counts for the second too. */
+  async #expectedKeys(
+    window: number,
+    { capacity }: BloomOptions,
+    last?: { window: number; head: FilterHead },
+  ): Promise<number> {
+    const { keys, windows } = this.#rows;
+    const previous = windows.before(window);
+    if (previous === undefined) return capacity;
+    const [head] =
+      previous === last?.window ? [last.head] : await this.#reader.heads([keys.filter(previous)]);
+    return Math.max(head ? keysOf(head) : 0, windows.before(previous) === undefined ? capacity : 0);
+  }
+
+  #note(window: number, head: FilterHead): void {
+    if (head.layers.length > 0 && window >= this.#rows.windows.horizon)
+      this.#figures.set(window, figuresOf(head));
+  }
+}

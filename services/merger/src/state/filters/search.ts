@@ -1,0 +1,59 @@
+import { TimeSlice } from "@sketchd/async";
+import type { Membership } from "@sketchd/core";
+import { type Hashes, HashSet, sameHashRate, sumOfRates } from "@sketchd/sketch";
+import type { FilterReader } from "./filter-reader.ts";
+import type { FilterHead } from "./head.ts";
+
+/** One lookup of some keys, through any number of filters. */
+export class Search {
+  readonly #hashes: Hashes;
+  readonly #present: Uint8Array;
+  readonly #reader: FilterReader;
+  readonly #slice = new TimeSlice();
+  #errorRate = 0;
+  #inverted: { readonly wanted: HashSet; readonly found: HashSet } | undefined;
+
+  constructor(reader: FilterReader, hashes: Hashes) {
+    this.#reader = reader;
+    this.#hashes = hashes;
+    this.#present = new Uint8Array(hashes.length / 2);
+  }
+
+  async visitSparse(sets: Iterable<HashSet>): Promise<void> {
+    for (const set of sets) {
+      this.#markSparse(set);
+      if (this.#slice.isOver) await this.#slice.next();
+    }
+  }
+
+  async visitStored(heads: readonly (FilterHead | undefined)[]): Promise<void> {
+    const now = performance.now();
+    for (const head of heads) {
+      if (!head) continue;
+      this.#markSparse(head.sparse);
+      for (const layer of head.layers) {
+        this.#errorRate = sumOfRates(this.#errorRate, layer.errorRate);
+        if (!this.#reader.markCached(layer, this.#hashes, this.#present, now))
+          await this.#reader.markPresent(layer, this.#hashes, this.#present);
+        if (this.#slice.isOver) await this.#slice.next();
+      }
+      if (this.#slice.isOver) await this.#slice.next();
+    }
+  }
+
+  finish(): Membership {
+    this.#inverted?.found.markPresent(this.#hashes, this.#present);
+    return { present: this.#present, errorRate: this.#errorRate };
+  }
+
+  /** Walks the smaller of the set and the keys, so that many small windows don't each cost all the keys. */
+  #markSparse(set: HashSet): void {
+    this.#errorRate = sumOfRates(this.#errorRate, sameHashRate(set.size));
+    if (set.size === 0) return;
+    if (4 * set.size >= this.#present.length) return set.markPresent(this.#hashes, this.#present);
+    const { wanted, found } = (this.#inverted ??= { wanted: HashSet.of(this.#hashes), found: new HashSet() });
+    const hashes = set.toHashes();
+    for (let at = 0; at < hashes.length; at += 2)
+      if (wanted.has(hashes[at]!, hashes[at + 1]!)) found.add(hashes[at]!, hashes[at + 1]!);
+  }
+}
