@@ -20,7 +20,7 @@ export async function withInstallation(
   settings: { sources: { clicks: object }; sketches?: object; dedupe?: object },
   backlog: Iterable<string | Buffer>,
   body: (
-    start: (role: string) => Promise<Sketchd & { dataDir: string }>,
+    start: (role: string, args?: string[]) => Promise<Sketchd & { dataDir: string }>,
     source: { brokers: string[]; topic: string },
   ) => Promise<void>,
 ): Promise<void> {
@@ -37,9 +37,9 @@ export async function withInstallation(
     const kafka = { brokers: cluster.brokers, prefix: uniqueName("sketchd") };
     const config = { ...settings, kafka, sources: { clicks: { ...settings.sources.clicks, topic } } };
     await body(
-      async (role) => {
+      async (role, args) => {
         const dataDir = tempDir();
-        const process = { ...(await startSketchd(role, { config, dataDir, ready: false })), dataDir };
+        const process = { ...(await startSketchd(role, { config, args, dataDir, ready: false })), dataDir };
         started.push(process);
         return process;
       },

@@ -33,4 +33,4 @@ export * from "./ports/source.ts";
 export type * from "./ports/table.ts";
 export * from "./stalls.ts";
 export * from "./types/registry.ts";
-export type * from "./types/sketch-type.ts";
+export * from "./types/sketch-type.ts";

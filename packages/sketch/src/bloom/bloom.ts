@@ -127,7 +127,7 @@ export class Bloom {
    */
   union(filter: Bloom | Uint8Array, lineage?: string): void {
     const { options, hashes, layers } =
-      filter instanceof Bloom ? filter.#contents(filter.#sparse.toHashes()) : readBloom(filter);
+      filter instanceof Bloom ? filter.#contents(filter.#sparse.sorted()) : readBloom(filter);
     this.#options = strictest(this.#options, options);
     if (layers.length > 0) this.#unionLayers(layers);
     if (lineage !== undefined) this.addHashes(hashes, lineage);

@@ -44,14 +44,14 @@ export function countPresent(filter: Bloom, hashes: Uint32Array): number {
   return present.reduce((sum, one) => sum + one, 0);
 }
 
-/** Adds hashes the way a merger does: as a serialized sparse filter. */
+/** Adds hashes as a serialized sparse filter. */
 export function addAsDelta(
   filter: Bloom,
   options: BloomOptions,
   hashes: Uint32Array,
   lineage = "trial",
 ): Bloom {
-  filter.union(Bloom.decode(Bloom.encodeHashes(options, hashes)), lineage);
+  filter.union(Bloom.encodeHashes(options, hashes), lineage);
   return filter;
 }
 

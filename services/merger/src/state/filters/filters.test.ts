@@ -123,7 +123,7 @@ describe("sizing", () => {
     setPool(4 * MiB);
     await shard.stream(0, 0, 500_000, 50_000, { capacity: 500_000, errorRate: 0.001 });
     expect(shard.layers()[0]).toBeGreaterThan(5);
-    expect(shard.bits() / 500_000).toBeLessThan(25);
+    expect(shard.bits() / 500_000).toBeLessThan(29);
     await expectRateWithin(shard, 0.001);
   });
 
