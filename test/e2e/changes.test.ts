@@ -46,7 +46,7 @@ test("standalone, drop deletes the cells at once, and only when it is safe and c
   expect((await drop(without, "ids")).stderr).toContain("add --yes");
   expect((await drop(without, "idz", "--yes")).stderr).toContain("stored sketches: ids, seen");
   expect(await drop(without, "ids", "--yes")).toMatchObject({ code: 0, stdout: 'Dropped sketch "ids".\n' });
-  expect(await cellKeys(dataDir, ["table/0"])).toEqual([expect.stringMatching(/^r\//)]);
+  expect(await cellKeys(dataDir, ["table/0"])).toEqual([expect.stringMatching(/^f\//)]);
 
   const api = apiAt((await start("serve", { config, dataDir })).url);
   expect((await api.count("ids")).count).toBe(0);
