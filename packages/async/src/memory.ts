@@ -2,7 +2,7 @@
 // its share of the pool, and then waits or writes to disk. The shares add up to the pool, so no use waits for another,
 // which could deadlock. Caches also borrow whatever the others leave free, and give it back on demand.
 import { SketchdError } from "@sketchd/core";
-import { Notifier } from "./notifier.ts";
+import { onAbort } from "./signals.ts";
 
 const MiB = 2 ** 20;
 
@@ -18,7 +18,12 @@ const WEIGHTS = {
   scans: 3,
   /** Copies of stored rows and of Bloom layers. */
   caches: 1,
+  /** What must stay in memory, such as the list of a sketch's windows. It can't wait, so it shrinks the pool instead. */
+  indexes: 0,
 } as const;
+
+/** Indexes shrink the pool only to this part of it, so that the other uses can still make progress. */
+const POOL_SHARE_MIN = 1 / 4;
 
 export type MemoryUse = keyof typeof WEIGHTS;
 export const MEMORY_USES = Object.keys(WEIGHTS) as readonly MemoryUse[];
@@ -36,18 +41,21 @@ export interface MemoryPlan {
   readonly uses: readonly MemoryUse[];
 }
 
+interface Reservation {
+  readonly bytes: number;
+  grant(): void;
+}
+
+function byUse<Value>(make: () => Value): Record<MemoryUse, Value> {
+  return Object.fromEntries(MEMORY_USES.map((use) => [use, make()])) as Record<MemoryUse, Value>;
+}
+
 export class MemoryBudget {
-  #plan: MemoryPlan = { limitBytes: 3072 * MiB, overheadBytes: 512 * MiB, uses: MEMORY_USES };
-  readonly #used: Record<MemoryUse, number> = {
-    fetches: 0,
-    unsaved: 0,
-    posts: 0,
-    questions: 0,
-    scans: 0,
-    caches: 0,
-  };
+  #plan: MemoryPlan = { limitBytes: 4096 * MiB, overheadBytes: 512 * MiB, uses: MEMORY_USES };
+  readonly #used = byUse(() => 0);
+  /** Oldest first. */
+  readonly #waiting = byUse(() => new Set<Reservation>());
   readonly #caches = new Set<() => void>();
-  readonly #freed = new Notifier();
 
   /** Call once, before the roles start. */
   configure(plan: MemoryPlan): void {
@@ -59,7 +67,11 @@ export class MemoryBudget {
   }
 
   shareOf(use: MemoryUse): number {
-    const weights = [...new Set([use, ...this.#plan.uses])].reduce((sum, each) => sum + WEIGHTS[each], 0);
+    const { uses } = this.#plan;
+    const weights = uses.reduce<number>(
+      (sum, each) => sum + WEIGHTS[each],
+      uses.includes(use) ? 0 : WEIGHTS[use],
+    );
     return Math.floor((this.#poolBytes * WEIGHTS[use]) / weights);
   }
 
@@ -81,6 +93,11 @@ export class MemoryBudget {
     this.#caches.add(shrink);
   }
 
+  /** Has the caches give back what they hold beyond `spareBytes`. */
+  shrinkCaches(): void {
+    for (const shrink of this.#caches) if (this.spareBytes < 0) shrink();
+  }
+
   /** The holder keeps `bytes` current, and sets it to 0 in the end. */
   open(use: MemoryUse): MemoryAccount {
     let held = 0;
@@ -97,12 +114,26 @@ export class MemoryBudget {
     };
   }
 
-  /** Waits until `bytes` fit the use's share, and opens an account that holds them. Refuses what could never fit. */
-  async reserve(use: MemoryUse, bytes: number, what: string): Promise<MemoryAccount> {
+  /**
+   * Waits until `bytes` fit the use's share, and opens an account that holds them. Refuses what could never fit. Freed
+   * memory goes to the oldest reservations that it satisfies, so a small one never waits for a large one.
+   */
+  async reserve(use: MemoryUse, bytes: number, what: string, signal?: AbortSignal): Promise<MemoryAccount> {
     if (bytes > this.shareOf(use)) throw new SketchdError("too_large", this.describeExcess(use, what));
-    const fits = (): boolean => this.#used[use] + bytes <= this.shareOf(use);
-    while (!fits()) await this.#freed.until(fits);
-    return Object.assign(this.open(use), { bytes });
+    const account = this.open(use);
+    if (this.#used[use] + bytes <= this.shareOf(use)) return Object.assign(account, { bytes });
+    return new Promise((resolve, reject) => {
+      const grant = (): void => {
+        stopListening();
+        resolve(Object.assign(account, { bytes }));
+      };
+      const reservation = { bytes, grant };
+      this.#waiting[use].add(reservation);
+      const stopListening = onAbort(signal ? [signal] : [], () => {
+        this.#waiting[use].delete(reservation);
+        reject(new SketchdError("unavailable", `${what} was stopped while it waited for memory`));
+      });
+    });
   }
 
   /** Words the refusal of `what`, which needs more than the use's whole share. */
@@ -112,13 +143,26 @@ export class MemoryBudget {
   }
 
   get #poolBytes(): number {
-    return this.#plan.limitBytes - this.#plan.overheadBytes;
+    const bytes = this.#plan.limitBytes - this.#plan.overheadBytes;
+    return Math.max(bytes - this.#used.indexes, bytes * POOL_SHARE_MIN);
   }
 
   #change(use: MemoryUse, bytes: number): void {
     this.#used[use] += bytes;
-    if (bytes < 0) this.#freed.notify();
-    else if (use !== "caches" && this.spareBytes < 0) for (const shrink of this.#caches) shrink();
+    if (bytes < 0) this.#grantWaiting(use);
+    else if (bytes > 0 && use !== "caches") this.shrinkCaches();
+  }
+
+  #grantWaiting(use: MemoryUse): void {
+    const waiting = this.#waiting[use];
+    if (waiting.size === 0) return;
+    const share = this.shareOf(use);
+    for (const reservation of waiting) {
+      // The share may have shrunk below a reservation since that began to wait.
+      if (this.#used[use] > 0 && this.#used[use] + reservation.bytes > share) continue;
+      waiting.delete(reservation);
+      reservation.grant();
+    }
   }
 }
 

@@ -5,6 +5,7 @@ import Fastify, { type FastifyInstance, type onRequestHookHandler } from "fastif
 import { collectDefaultMetrics, type Registry } from "prom-client";
 import { refuseOtherSites, requireToken } from "./access-control.ts";
 import type { PemFiles } from "./config/schema.ts";
+import { addMemoryMetrics } from "./memory-metrics.ts";
 import { sendError, sendProblem } from "./problems.ts";
 import type { Tokens } from "./tokens.ts";
 
@@ -54,6 +55,7 @@ export function createServer(
   server.server.on("connection", () => TimeSlice.postpone());
 
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: EVENT_LOOP_SAMPLE_MS });
+  addMemoryMetrics(registry);
   server.get("/metrics", async (_request, reply) =>
     reply.type(registry.contentType).send(await registry.metrics()),
   );

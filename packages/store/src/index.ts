@@ -2,3 +2,4 @@ export { openDisk, openMirrorDisk, type Disk } from "./disk.ts";
 export { openLocalLog } from "./local-log.ts";
 export { localTables } from "./local-tables.ts";
 export { soleOwnership } from "./sole-ownership.ts";
+export { diskMemoryBytes } from "./leveldb/open.ts";

@@ -18,8 +18,8 @@ import { encodeLarge, pb } from "@sketchd/proto";
 
 const SPANS = "span/";
 const PAST_SPANS = "span0";
-const WAITING_BYTES_MAX = 256 * 1024 * 1024;
-const SLICE_BYTES_MAX = 4 * 1024 * 1024;
+/** LevelDB holds a write in memory several times over, so a large append is written in parts. */
+const WRITE_BYTES_MAX = 4 * 1024 * 1024;
 const DELETES_PER_WRITE = 10_000;
 
 type Values = readonly Uint8Array[];
@@ -62,15 +62,16 @@ class Partition {
   readonly #id: number;
   readonly #writes = new Mutex();
   /** Group commit: concurrent appends share one synced write. */
-  readonly #appends = new Batcher((appends: readonly Values[]) => {
-    this.#waitingBytes = 0;
-    return this.#writes.runExclusive(() => this.#writeAppends(appends));
-  });
+  readonly #appends = new Batcher(
+    (values: Values) => this.#writes.runExclusive(() => this.#writeRecords(values)),
+    {
+      sizeMax: WRITE_BYTES_MAX,
+      sizeOf: ({ length }) => length,
+    },
+  );
   readonly #events = new EventEmitter().setMaxListeners(0);
   /** Updated only after the write is synced, so that no reader sees a record that a crash could undo. */
   #span: Span;
-  /** The size of the appends that wait for the next write. */
-  #waitingBytes = 0;
 
   constructor(store: Store, id: number, span: Span) {
     this.#store = store;
@@ -83,11 +84,8 @@ class Partition {
   }
 
   async append(values: Values): Promise<number> {
-    if (this.#waitingBytes >= WAITING_BYTES_MAX) {
-      throw new SketchdError("unavailable", "the data directory's disk can't keep up with the writes");
-    }
-    for (const value of values) this.#waitingBytes += value.length;
-    return this.#appends.add(values);
+    const ends = await Promise.all(values.map((value) => this.#appends.add(value)));
+    return ends.at(-1) ?? this.end;
   }
 
   async *read(from: number, signal: AbortSignal): AsyncIterable<LogSlice> {
@@ -112,20 +110,16 @@ class Partition {
     }
   }
 
-  /** Resolves with the offset after each append. */
-  async #writeAppends(appends: readonly Values[]): Promise<number[]> {
+  /** Resolves with the offset after each record. */
+  async #writeRecords(values: Values): Promise<number[]> {
     const { start, end } = this.#span;
     const appendTime = Date.now();
-    const rows = appends
-      .flat()
-      .map((value) => encodeLarge(pb.LocalRecord, { appendTime, value }, value.length));
+    const rows = values.map((value) => encodeLarge(pb.LocalRecord, { appendTime, value }, value.length));
     const changes = rows.map((row, at): Change => [this.#key(end + at), row]);
     await this.#write(changes, { start, end: end + rows.length });
-    const isSmall = rows.reduce((bytes, row) => bytes + row.length, 0) <= SLICE_BYTES_MAX;
-    const records = isSmall ? rows.map((row, at) => recordOf(end + at, row)) : undefined;
-    this.#events.emit("append", records && { records, next: positionAt(this.#id, this.end) });
-    let next = end;
-    return appends.map((values) => (next += values.length));
+    const records = rows.map((row, at) => recordOf(end + at, row));
+    this.#events.emit("append", { records, next: positionAt(this.#id, this.end) });
+    return records.map(({ offset }) => offset + 1);
   }
 
   async #write(changes: readonly Change[], span: Span): Promise<void> {
@@ -133,10 +127,10 @@ class Partition {
     this.#span = span;
   }
 
-  /** Gives a caught-up reader the next write from memory. Undefined if that write is large, or if `signal` aborts. */
+  /** Gives a caught-up reader the next write from memory. Undefined if `signal` aborts. */
   #nextWritten(signal: AbortSignal): Promise<LogSlice | undefined> {
     return once(this.#events, "append", { signal }).then(
-      ([slice]) => slice as LogSlice | undefined,
+      ([slice]) => slice as LogSlice,
       () => undefined,
     );
   }

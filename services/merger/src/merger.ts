@@ -1,4 +1,4 @@
-import { ignoreUnavailable, Notifier, retry, Semaphore, together } from "@sketchd/async";
+import { ignoreUnavailable, Notifier, reportMemory, retry, Semaphore, together } from "@sketchd/async";
 import {
   type Catalog,
   type Layout,
@@ -17,13 +17,12 @@ import type { pb } from "@sketchd/proto";
 import type { Registry } from "prom-client";
 import { checked } from "./checked.ts";
 import { MergerMetrics } from "./metrics.ts";
+import { DirtyBudget } from "./shard/dirty-budget.ts";
 import { Freshness } from "./shard/freshness.ts";
 import { Shard, type ShardContext } from "./shard/shard.ts";
 import { checkCommand } from "./state/redis/commands.ts";
 import { ShardStore } from "./state/shard-store.ts";
 
-/** The memory for cells that are not yet in the table, over all shards. A shard may exceed its share by one delta. */
-const DIRTY_BYTES_MAX = 160 * 1024 * 1024;
 const CHECKPOINTS_AT_ONCE = 2;
 /** How long a call waits for a restore. Most restores are short, and a late answer is better than a refusal. */
 const RESTORE_WAIT_MS = 5000;
@@ -51,12 +50,11 @@ export class Merger implements Shards {
 
   constructor(options: MergerOptions) {
     this.#options = options;
-    const dirtyBytesMax = (): number => DIRTY_BYTES_MAX / this.#owned.size;
     this.#context = {
       ...options,
       freshness: new Freshness(options),
       lastPositions: new Map(),
-      dirtyBytesMax,
+      dirtyBudget: new DirtyBudget(() => this.#owned.size),
       checkpointPermits: new Semaphore(CHECKPOINTS_AT_ONCE),
     };
     this.#metrics = new MergerMetrics(options.registry, {
@@ -101,7 +99,7 @@ export class Merger implements Shards {
   }
 
   async status(shard: number): Promise<pb.ShardStatus> {
-    return (await this.#serving(shard)).status();
+    return Object.assign((await this.#serving(shard)).status(), { merger: reportMemory() });
   }
 
   async #serving(number: number): Promise<Shard> {

@@ -228,5 +228,15 @@ export const statusAnswer = z.object({
       error: z.string().optional(),
     }),
   ),
+  memory: z
+    .array(
+      z.object({
+        process: z.string().describe("Its host and process id."),
+        budgetBytes: natural.describe("Its --memory."),
+        residentBytes: natural,
+        uses: z.record(z.string(), natural).describe("The bytes that each use of the budget holds."),
+      }),
+    )
+    .describe("The process that answers, and then each other merger that owns a shard."),
 });
 export type StatusAnswer = z.output<typeof statusAnswer>;

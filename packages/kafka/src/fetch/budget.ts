@@ -1,12 +1,13 @@
-import { Notifier } from "@sketchd/async";
+import { memory, Notifier } from "@sketchd/async";
 
 const MiB = 1024 * 1024;
-/** The process's budget for records that have been fetched and not yet consumed, over all clusters. */
-const BUDGET_BYTES = 64 * MiB;
-/** An account may hold this much even when others have used up the budget, so that their stall doesn't spread. */
-const GUARANTEED_BYTES = 8 * MiB;
+/** Reading further ahead than this would be no faster, however large the budget is. */
+const READ_AHEAD_BYTES_MAX = 64 * MiB;
+/** An account may hold this part of the budget even when others have used it up, so that their stall doesn't spread. */
+const GUARANTEED_SHARE = 1 / 8;
 
-let usedBytes = 0;
+/** The records that have been fetched and not yet consumed, over all clusters. */
+const fetched = memory.open("fetches");
 
 /** Wakes the fetchers whenever they may have more to do: bytes were released, or a reader wants records. */
 export const fetchers = new Notifier();
@@ -17,17 +18,18 @@ export class FetchAccount {
 
   /** Prefetches get only half the budget, which leaves the rest for readers that have nothing to work on. */
   admits(isPrefetch: boolean): boolean {
-    if (isPrefetch) return usedBytes < BUDGET_BYTES / 2;
-    return usedBytes < BUDGET_BYTES || this.#bytes < GUARANTEED_BYTES;
+    const budget = Math.min(memory.shareOf("fetches"), READ_AHEAD_BYTES_MAX);
+    if (isPrefetch) return fetched.bytes < budget / 2;
+    return fetched.bytes < budget || this.#bytes < budget * GUARANTEED_SHARE;
   }
 
   /** Returns a function that releases the bytes. It must be called once. */
   charge(bytes: number): () => void {
     this.#bytes += bytes;
-    usedBytes += bytes;
+    fetched.bytes += bytes;
     return () => {
       this.#bytes -= bytes;
-      usedBytes -= bytes;
+      fetched.bytes -= bytes;
       fetchers.notify();
     };
   }

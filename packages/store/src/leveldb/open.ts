@@ -1,4 +1,5 @@
 import { mkdir, open } from "node:fs/promises";
+import { memory } from "@sketchd/async";
 import { messageOf } from "@sketchd/core";
 import { ClassicLevel } from "classic-level";
 import { Damage } from "../damage.ts";
@@ -6,17 +7,35 @@ import { currentManifest, verifyFolder } from "./verify.ts";
 
 const MiB = 1024 * 1024;
 
+const MAPPED_TABLES = 64;
+/** Two write buffers, the batch that is being written, and the four tables of level 0 that start a compaction. */
+const WRITE_BUFFERS = 7;
+/** A write buffer takes a whole batch, and a checkpoint's batches have about this size. */
+const BATCH_BYTES = 8 * MiB;
+
 const LEVEL_OPTIONS = {
   valueEncoding: "view",
   // Sketch bytes are mostly hashes, which don't compress.
   compression: false,
   // The cache serves only table files that are not memory-mapped, as on a 32-bit system.
-  cacheSize: 64 * MiB,
-  writeBufferSize: 16 * MiB,
+  cacheSize: 8 * MiB,
   // LevelDB maps each open table file, and the pages that it reads count as resident memory. This is the lowest value
-  // that it accepts: 64 tables, most of them of 2 MB. Its default would let 2 GB be mapped.
-  maxOpenFiles: 74,
+  // that it accepts: it keeps 10 for other files. Its default would let 2 GB be mapped.
+  maxOpenFiles: MAPPED_TABLES + 10,
 } as const;
+
+/** A write buffer becomes one table of level 0, whatever its size. All other tables have `maxFileSize`. */
+function sizesFor(budgetBytes: number): { writeBufferSize: number; maxFileSize: number } {
+  return budgetBytes < 1024 * MiB
+    ? { writeBufferSize: 4 * MiB, maxFileSize: MiB }
+    : { writeBufferSize: 16 * MiB, maxFileSize: 2 * MiB };
+}
+
+/** About how much LevelDB keeps resident under a steady load, in a process with this budget. */
+export function diskMemoryBytes(budgetBytes: number): number {
+  const { writeBufferSize, maxFileSize } = sizesFor(budgetBytes);
+  return MAPPED_TABLES * maxFileSize + WRITE_BUFFERS * Math.max(writeBufferSize, BATCH_BYTES);
+}
 
 /** The most that one step of an iterator reads. */
 export const PAGE_ROWS = 4096;
@@ -35,7 +54,7 @@ export async function openLevel(folder: string): Promise<Level> {
     await checkUnlocked(folder);
     throw error;
   }
-  const level: Level = new ClassicLevel(folder, LEVEL_OPTIONS);
+  const level: Level = new ClassicLevel(folder, { ...LEVEL_OPTIONS, ...sizesFor(memory.limitBytes) });
   try {
     await level.open();
   } catch (error) {

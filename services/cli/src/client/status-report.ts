@@ -1,4 +1,5 @@
 // Formats the output of `sketchd status`.
+import { MEMORY_USES } from "@sketchd/async";
 import { REDIS_KEYS } from "@sketchd/core";
 import { describeGap, type StatusAnswer } from "@sketchd/query";
 import { formatNumber, printable, table, tableOrNothing } from "./text.ts";
@@ -14,7 +15,7 @@ export function statusReport(status: StatusAnswer): string {
   return [title, ...tablesOf(status), ...problems].join("\n");
 }
 
-function tablesOf({ sources, sketches, shards, dedupe = {}, peers }: StatusAnswer): string[] {
+function tablesOf({ sources, sketches, shards, dedupe = {}, peers, memory = [] }: StatusAnswer): string[] {
   return [
     table(
       ["source", ...SOURCE_COLUMNS],
@@ -29,6 +30,15 @@ function tablesOf({ sources, sketches, shards, dedupe = {}, peers }: StatusAnswe
       shards.map(({ shard, owner, offset = null, checkpointOffset = null, memoryBytes }) => {
         return [shard, owner, offset, checkpointOffset, memoryBytes === undefined ? null : memoryBytes / MiB];
       }),
+    ),
+    tableOrNothing(
+      ["memory (MiB)", "budget", "resident", ...MEMORY_USES],
+      memory.map(({ process, budgetBytes, residentBytes, uses }) => [
+        process,
+        ...[budgetBytes, residentBytes, ...MEMORY_USES.map((use) => uses[use] ?? 0)].map(
+          (bytes) => bytes / MiB,
+        ),
+      ]),
     ),
     tableOrNothing(
       ["dedupe", "lag", "routed lag", ...DEDUPE_COLUMNS],

@@ -2,6 +2,7 @@
 import { totalmem } from "node:os";
 import type { MemoryPlan, MemoryUse } from "@sketchd/async";
 import { SketchdError } from "@sketchd/core";
+import { diskMemoryBytes } from "@sketchd/store";
 import type { Role } from "./roles.ts";
 
 const MiB = 2 ** 20;
@@ -9,10 +10,8 @@ const UNITS = "kmgt";
 
 /** Node, the code, and V8's young generation. */
 const RUNTIME_BYTES = 96 * MiB;
-/** LevelDB's mapped tables, its write buffers and a write batch. */
-const DISK_BYTES = 112 * MiB;
 /** The part of the budget that is left for garbage which awaits collection. */
-const GARBAGE_SHARE = 1 / 8;
+export const GARBAGE_SHARE = 1 / 8;
 /** With less than this for each of its uses, a process could not hold a few fetches, deltas or pages of rows. */
 const USE_BYTES_MIN = 16 * MiB;
 /** A process may exceed its budget by a fifth, which must still fit its container. */
@@ -56,12 +55,12 @@ export function planMemory(
     (use) => !isStandalone || use !== "fetches",
   );
   const hasDisk = roles.includes("merger") || roles.includes("dedupe");
-  const fixedBytes = RUNTIME_BYTES + (hasDisk ? DISK_BYTES : 0);
-  const leastMib = Math.ceil((fixedBytes + uses.length * USE_BYTES_MIN) / (1 - GARBAGE_SHARE) / MiB);
+  const fixedBytes = (limit: number): number => RUNTIME_BYTES + (hasDisk ? diskMemoryBytes(limit) : 0);
+  const leastMib = Math.ceil((fixedBytes(0) + uses.length * USE_BYTES_MIN) / (1 - GARBAGE_SHARE) / MiB);
   if (askedBytes !== undefined && askedBytes < leastMib * MiB) {
     const problem = `--memory ${Math.floor(askedBytes / MiB)}MB is too little`;
     throw new SketchdError("bad_config", `${problem}; this command needs at least ${leastMib}MB`);
   }
   const limitBytes = askedBytes ?? Math.max(Math.floor(defaultBytes / MiB), leastMib) * MiB;
-  return { limitBytes, overheadBytes: fixedBytes + Math.floor(limitBytes * GARBAGE_SHARE), uses };
+  return { limitBytes, overheadBytes: fixedBytes(limitBytes) + Math.floor(limitBytes * GARBAGE_SHARE), uses };
 }

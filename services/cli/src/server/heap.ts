@@ -1,6 +1,7 @@
 // Tunes V8's garbage collector. Its defaults suit a heap of objects, but these roles mostly move buffers, which V8
 // counts toward the same limits.
-import { setFlagsFromString } from "node:v8";
+import { PerformanceObserver } from "node:perf_hooks";
+import { getHeapStatistics, setFlagsFromString } from "node:v8";
 
 /** How much the heap may grow between two full collections. V8's own choice varies from 10% to four times. */
 const GROWTH_PERCENT = {
@@ -10,10 +11,26 @@ const GROWTH_PERCENT = {
   dedupe: 100,
   /** A merger's heap is so large that a loose limit would multiply its memory use. */
   merger: 75,
+  /** Any other process gets the most that V8 would choose. */
+  other: 300,
 };
 
-export function limitHeapGrowth(role: keyof typeof GROWTH_PERCENT): void {
-  setFlagsFromString(`--heap-growing-percent=${GROWTH_PERCENT[role]}`);
+/** With less, a large heap would be collected all the time. */
+const GROWTH_PERCENT_MIN = 15;
+
+/**
+ * Has V8 collect the heap before it has grown by `garbageBytes`. V8 reads `--max-old-space-size` only as it starts, and
+ * a process that reaches that limit is ended. But it reads the growth after every full collection, to time the next.
+ */
+export function limitHeapGrowth(role: keyof typeof GROWTH_PERCENT, garbageBytes: number): void {
+  let current: number | undefined;
+  const adjust = (): void => {
+    const affordable = Math.round((100 * garbageBytes) / getHeapStatistics().used_heap_size);
+    const percent = Math.min(Math.max(affordable, GROWTH_PERCENT_MIN), GROWTH_PERCENT[role]);
+    if (percent !== current) setFlagsFromString(`--heap-growing-percent=${(current = percent)}`);
+  };
+  adjust();
+  new PerformanceObserver(adjust).observe({ type: "gc" });
 }
 
 /** Loading the roles alone grows the young generation to 32 MB, unless it is pinned at its current size. */

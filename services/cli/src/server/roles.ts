@@ -9,7 +9,7 @@ import { runWorker } from "@sketchd/worker";
 import { Registry } from "prom-client";
 import { VERSION } from "../version.ts";
 import { type Backend, openBackend } from "./backend.ts";
-import { planMemory } from "./budget.ts";
+import { GARBAGE_SHARE, planMemory } from "./budget.ts";
 import { DEFAULT_DATA_DIR, type ServerFlags } from "./flags.ts";
 import { letYoungGenerationGrow, limitHeapGrowth } from "./heap.ts";
 import type { Lifetime } from "./lifetime.ts";
@@ -64,10 +64,10 @@ export async function runRoles(
     if (dedupes.some(({ isRestoring }) => isRestoring)) return false;
     return !merger || (await isReady(merger, owners, layout.shards));
   });
-  // In standalone mode, a limit saves almost no memory.
-  if (merger && owners) limitHeapGrowth("merger");
-  else if (dedupes.length > 0) limitHeapGrowth("dedupe");
-  else if (workers.length > 0) limitHeapGrowth("worker");
+  const garbageBytes = memory.limitBytes * GARBAGE_SHARE;
+  if (merger && owners) limitHeapGrowth("merger", garbageBytes);
+  else if (dedupes.length > 0) limitHeapGrowth("dedupe", garbageBytes);
+  else limitHeapGrowth(workers.length > 0 ? "worker" : "other", garbageBytes);
   // Decoding Avro and Protobuf allocates objects for every event.
   if (sources.some(({ format }) => format.registry ?? format.proto)) letYoungGenerationGrow(true);
   if (merger && owners) await server.register(mergerRoutes, { shards: merger });

@@ -1,4 +1,4 @@
-import { aborted, Mutex, Notifier, Semaphore, sleep, together, withPermit } from "@sketchd/async";
+import { aborted, memory, Mutex, Notifier, Semaphore, sleep, together, withPermit } from "@sketchd/async";
 import {
   type Change,
   decodePosition,
@@ -21,7 +21,7 @@ import { idPrefix } from "./row-keys.ts";
 const DELETIONS_PER_COMMIT = 40_000;
 const BACKOFF_MS_MAX = 30_000;
 const TRIM_INTERVAL_MS = 10_000;
-const NO_IDS = { count: 0, firstKey: "" };
+const NO_IDS = { count: 0, firstKey: "", indexBytes: 0 };
 
 /** A fetch's objects take several times its bytes, so a process handles only two large fetches at once. */
 const largeFetches = new Semaphore(2);
@@ -44,7 +44,8 @@ export class Forwarder {
   readonly #restoreMs: number;
   readonly #commitLock = new Mutex();
   readonly #notifier = new Notifier();
-  /** The id store's count and first key as of the last commit. */
+  readonly #filters = memory.open("indexes");
+  /** The id store's figures as of the last commit. */
   #committedIds = NO_IDS;
 
   private constructor(assignment: Assignment, table: OutputTable, restored: Deduplicator, restoreMs: number) {
@@ -157,10 +158,11 @@ export class Forwarder {
     return deletions.length < DELETIONS_PER_COMMIT ? to : deletions.at(-1)![0];
   }
 
-  #setCommittedIds({ count, firstKey }: typeof NO_IDS): void {
+  #setCommittedIds({ count, firstKey, indexBytes }: typeof NO_IDS): void {
     const { metrics, definition } = this.#assignment.stage;
     metrics.addIds(definition.name, count - this.#committedIds.count);
-    this.#committedIds = { count, firstKey };
+    this.#committedIds = { count, firstKey, indexBytes };
+    this.#filters.bytes = indexBytes;
     this.#notifier.notify();
   }
 

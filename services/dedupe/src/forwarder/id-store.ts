@@ -65,6 +65,11 @@ export class IdStore {
     return this.stored.reduce((sum, { ids }) => sum + ids, 0);
   }
 
+  /** The memory of the filters. */
+  get indexBytes(): number {
+    return this.#generations.reduce((sum, { filter }) => sum + filter.byteLength, 0);
+  }
+
   /** The rows before this key have expired. */
   get firstKey(): string {
     return idPrefix(this.#generations[0]!.stored.number);

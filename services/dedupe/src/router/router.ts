@@ -1,4 +1,4 @@
-import { Mutex, sleepUntilTick, together } from "@sketchd/async";
+import { memory, Mutex, sleepUntilTick, together } from "@sketchd/async";
 import {
   decodeRouterCommit,
   describeDiscontinuity,
@@ -23,8 +23,10 @@ import { BatchSender, type EventsByShard, type Extras, type Input } from "./batc
 import type { RewindRequests } from "./rewind-requests.ts";
 import { layoutOf, type SourceLayout } from "./source-layout.ts";
 
-/** A compressed fetch may decompress to far more than this. The rest of it is then fetched again. */
-const FETCH_BYTES_MAX = 32 * 1024 * 1024;
+/** A compressed fetch may decompress to more than this part of the memory for unsaved state. Its rest is fetched again. */
+const FETCH_SHARE_MAX = 1 / 16;
+/** Routing more than this at once would be no faster, and would delay other work. */
+const USEFUL_FETCH_BYTES = 32 * 1024 * 1024;
 const COMMIT_INTERVAL_MS = 1000;
 
 interface Assignment {
@@ -136,6 +138,7 @@ export class Router {
     const times: number[] = [];
     /** The routed events and their end position, for each leader epoch in the fetch. */
     const byEpoch: [EventsByShard, Position][] = [];
+    const bytesMax = Math.min(memory.shareOf("unsaved") * FETCH_SHARE_MAX, USEFUL_FETCH_BYTES);
     let [position, bytes] = [this.#position, 0];
     for (const batch of batches) {
       const { discontinuity } = batch;
@@ -147,7 +150,7 @@ export class Router {
         log.error({ ...this.#logFields, offset: damagedAt }, "a damaged Kafka record cannot be forwarded");
       if (batch.count > 0) times.push(batch.appendTime ?? batch.baseTimestamp);
       position = positionAfter(batch, lease.partition);
-      if ((bytes += batch.records.length) > FETCH_BYTES_MAX) break;
+      if ((bytes += batch.records.length) > bytesMax) break;
     }
     byEpoch.push([writer.drain(), position]);
 

@@ -1,8 +1,13 @@
 import type { CellState, SketchType } from "@sketchd/core";
+import { pagesOf } from "../state/pages.ts";
 import { addTo, type Operand, ownCopyOf } from "../state/unions.ts";
 
 /** What the objects around a state take, which is more than a small state's bytes. */
 const ENTRY_OVERHEAD_BYTES = 160;
+export const GROUPS_PER_PAUSE = 256;
+
+/** Reports a scan's memory, which may end the scan, and shares the event loop. */
+export type Pause = () => Promise<void>;
 
 /** A union for each group, and the memory that they hold. */
 export class GroupUnions {
@@ -22,8 +27,11 @@ export class GroupUnions {
     if (!before) this.states.set(ownCopyOf(group), after);
   }
 
-  addAll(other: GroupUnions): this {
-    for (const [group, state] of other.states) this.add(group, state);
-    return this;
+  /** Calls `pause` after each page of groups. */
+  async addAll(other: GroupUnions, pause: Pause): Promise<void> {
+    for (const page of pagesOf(other.states, GROUPS_PER_PAUSE)) {
+      for (const [group, state] of page) this.add(group, state);
+      await pause();
+    }
   }
 }

@@ -1,12 +1,10 @@
-import { setImmediate } from "node:timers/promises";
 import { LIMITS, SketchdError, type SketchType } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { pagesOf } from "../state/pages.ts";
 import type { Operand } from "../state/unions.ts";
-import { checkMemory } from "./limits.ts";
+import { GROUPS_PER_PAUSE, type GroupUnions, type Pause } from "./group-unions.ts";
 import { SlidingUnion } from "./sliding-union.ts";
 
-const ROWS_PER_YIELD = 1024;
 const ROW_OVERHEAD_BYTES = 128;
 
 interface CountedRow {
@@ -25,31 +23,45 @@ export class RowBuilder {
   #open = 0;
   /** The last span that has begun. Cells between the same two span starts share a bucket. */
   #begun = -1;
+  /** Where the cells of the current window go, if any open span has it. */
+  #bucket: GroupUnions | undefined;
+  /** The first time at which a span starts or ends, after the current window. */
+  #nextCut = -Infinity;
   readonly #type: SketchType;
   readonly #question: pb.Unions;
+  readonly #pause: Pause;
 
-  constructor(type: SketchType, question: pb.Unions) {
+  constructor(type: SketchType, question: pb.Unions, pause: Pause) {
     this.#type = type;
     this.#question = question;
+    this.#pause = pause;
     this.#spans = question.spans.map((span) => new pb.Span(span));
-    this.#sliding = new SlidingUnion(type);
+    this.#sliding = new SlidingUnion(type, pause);
   }
 
-  hasSpanEndingBy(time: number): boolean {
-    return this.#open < this.#spans.length && this.#spans[this.#open]!.to <= time;
+  /** Whether `advanceTo` must be called before the cells of this window are added. */
+  isBehind(window: number): boolean {
+    return window >= this.#nextCut;
   }
 
-  /** Call before adding the cells of a window that starts at `time`. */
+  async advanceTo(window: number): Promise<void> {
+    this.#bucket = undefined;
+    await this.closeSpansEndingBy(window);
+    while ((this.#spans[this.#begun + 1]?.from ?? Infinity) <= window) this.#begun++;
+    if (this.#begun >= this.#open) this.#bucket = await this.#sliding.bucket(this.#spans[this.#begun]!.from);
+    const [ending, starting] = [this.#spans[this.#open], this.#spans[this.#begun + 1]];
+    this.#nextCut = Math.min(ending?.to ?? Infinity, starting?.from ?? Infinity);
+  }
+
   async closeSpansEndingBy(time: number): Promise<void> {
-    while (this.hasSpanEndingBy(time)) {
+    while (this.#open < this.#spans.length && this.#spans[this.#open]!.to <= time) {
       await (this.#question.finish ? this.#finishRows(this.#open) : this.#encodeRows(this.#open));
-      this.#sliding.dropBefore(this.#spans[++this.#open]?.from ?? Infinity);
+      await this.#sliding.dropBefore(this.#spans[++this.#open]?.from ?? Infinity);
     }
   }
 
-  add(window: number, group: string, state: Operand): void {
-    while ((this.#spans[this.#begun + 1]?.from ?? Infinity) <= window) this.#begun++;
-    if (this.#begun >= this.#open) this.#sliding.bucket(this.#spans[this.#begun]!.from).add(group, state);
+  add(group: string, state: Operand): void {
+    this.#bucket?.add(group, state);
   }
 
   get byteLength(): number {
@@ -57,29 +69,28 @@ export class RowBuilder {
   }
 
   async #encodeRows(span: number): Promise<void> {
-    for (const page of pagesOf(this.#sliding.union().states, ROWS_PER_YIELD)) {
+    for (const page of pagesOf((await this.#sliding.union()).states, GROUPS_PER_PAUSE)) {
       for (const [group, union] of page) {
         const state = union.encode();
         this.finished.push({ group, span, state });
         this.#finishedBytes += ROW_OVERHEAD_BYTES + group.length + state.length;
       }
-      checkMemory(this.byteLength);
-      await setImmediate();
+      await this.#pause();
     }
   }
 
   async #finishRows(span: number): Promise<void> {
     const { top } = this.#question;
-    const { states } = this.#sliding.union();
+    const { states } = await this.#sliding.union();
     if (this.finished.length + Math.min(states.size, top || Infinity) > LIMITS.rowsPerAnswer) {
       const fix = "narrow it with top, where, a shorter range or a longer step";
       throw new SketchdError("bad_request", `the answer has over ${LIMITS.rowsPerAnswer} rows; ${fix}`);
     }
     const rows: CountedRow[] = [];
-    for (const page of pagesOf(states, ROWS_PER_YIELD)) {
+    for (const page of pagesOf(states, GROUPS_PER_PAUSE)) {
       for (const [group, union] of page) rows.push({ group, span, estimate: this.#type.estimate!(union) });
       if (top > 0) rows.sort(largestFirst).splice(top);
-      await setImmediate();
+      await this.#pause();
     }
     this.finished.push(...rows);
   }

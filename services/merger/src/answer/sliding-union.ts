@@ -1,6 +1,5 @@
 import type { SketchType } from "@sketchd/core";
-import { GroupUnions } from "./group-unions.ts";
-import { checkMemory } from "./limits.ts";
+import { GroupUnions, type Pause } from "./group-unions.ts";
 
 interface Bucket {
   readonly start: number;
@@ -18,47 +17,61 @@ export class SlidingUnion {
   #arriving: Bucket[] = [];
   /** The union of all arriving buckets but the last. */
   #arrived: GroupUnions;
+  /** The unions that may be growing. */
+  #growing: GroupUnions | undefined;
+  /** The memory of the buckets, apart from the last arriving one and `#growing`. */
+  #settledBytes = 0;
   readonly #type: SketchType;
+  readonly #pause: Pause;
 
-  constructor(type: SketchType) {
+  constructor(type: SketchType, pause: Pause) {
     this.#type = type;
+    this.#pause = pause;
     this.#arrived = new GroupUnions(type);
   }
 
   get byteLength(): number {
-    const buckets = [...this.#leaving, ...this.#arriving];
-    return buckets.reduce((sum, { unions }) => sum + unions.byteLength, this.#arrived.byteLength);
+    const unsettledBytes = (this.#arriving.at(-1)?.unions.byteLength ?? 0) + (this.#growing?.byteLength ?? 0);
+    return this.#settledBytes + this.#arrived.byteLength + unsettledBytes;
   }
 
   /** The bucket that starts at `start`, which must not be earlier than in the previous call. */
-  bucket(start: number): GroupUnions {
+  async bucket(start: number): Promise<GroupUnions> {
     const newest = this.#arriving.at(-1);
     if (newest?.start === start) return newest.unions;
-    if (newest) this.#arrived.addAll(newest.unions);
+    if (newest) await this.#arrived.addAll(newest.unions, this.#pause);
+    this.#settledBytes += newest?.unions.byteLength ?? 0;
     const unions = new GroupUnions(this.#type);
     this.#arriving.push({ start, unions });
     return unions;
   }
 
-  dropBefore(start: number): void {
-    while ((this.#leaving.at(-1)?.start ?? Infinity) < start) this.#leaving.pop();
+  async dropBefore(start: number): Promise<void> {
+    this.#growing = undefined;
+    while ((this.#leaving.at(-1)?.start ?? Infinity) < start)
+      this.#settledBytes -= this.#leaving.pop()!.unions.byteLength;
     if ((this.#arriving[0]?.start ?? Infinity) >= start) return;
     this.#leaving = this.#arriving.filter((bucket) => bucket.start >= start).reverse();
-    for (let index = 1, bytes = 0; index < this.#leaving.length; index++) {
-      bytes += this.#leaving[index]!.unions.addAll(this.#leaving[index - 1]!.unions).byteLength;
-      // Bitmaps that share few ids grow with every bucket.
-      checkMemory(bytes);
-    }
     [this.#arriving, this.#arrived] = [[], new GroupUnions(this.#type)];
+    this.#settledBytes = this.#leaving.reduce((sum, { unions }) => sum + unions.byteLength, 0);
+    for (let index = 1; index < this.#leaving.length; index++) {
+      // Bitmaps that share few ids grow with every bucket.
+      const unions = (this.#growing = this.#leaving[index]!.unions);
+      this.#settledBytes -= unions.byteLength;
+      await unions.addAll(this.#leaving[index - 1]!.unions, this.#pause);
+      this.#settledBytes += unions.byteLength;
+    }
+    this.#growing = undefined;
   }
 
-  /** The caller must not change the result. */
-  union(): GroupUnions {
+  /** The caller must not change the result, which counts as memory until the next `dropBefore`. */
+  async union(): Promise<GroupUnions> {
     const parts = [this.#leaving.at(-1)?.unions, this.#arrived, this.#arriving.at(-1)?.unions].filter(
       (part): part is GroupUnions => part !== undefined && part.states.size > 0,
     );
-    return parts.length === 1
-      ? parts[0]!
-      : parts.reduce((all, part) => all.addAll(part), new GroupUnions(this.#type));
+    if (parts.length === 1) return parts[0]!;
+    const all = (this.#growing = new GroupUnions(this.#type));
+    for (const part of parts) await all.addAll(part, this.#pause);
+    return all;
   }
 }

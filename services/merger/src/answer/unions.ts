@@ -1,16 +1,19 @@
 // Answers a count: the union of the matching cells, in total and by row.
+import { type Meter, TimeSlice } from "@sketchd/async";
 import { type CellState, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { type GroupSelector, type Period, TOTAL } from "../state/cells.ts";
 import type { SketchStore } from "../state/sketch-store.ts";
 import { addTo } from "../state/unions.ts";
 import { GroupMatcher } from "./group-matcher.ts";
-import { asLargeScan, checkMemory, checkRowCount } from "./limits.ts";
+import { checkRowCount, scans } from "./limits.ts";
 import { RowBuilder } from "./row-builder.ts";
 import { topRows } from "./top.ts";
 
-const SMALL_SCAN_ROWS_MAX = 1000;
-const SMALL_SCAN_BYTES_MAX = 32 * 2 ** 20;
+/** Looking up this many rows for a top question is quick, whatever a full scan would take. */
+const LEADER_ROWS_MIN = 1000;
+/** A scan of more rows takes so long that other questions should not wait for it. */
+const SMALL_SCAN_ROWS_MAX = 100_000;
 
 interface UnionResult {
   readonly total: Uint8Array | undefined;
@@ -18,9 +21,22 @@ interface UnionResult {
 }
 
 export async function unionCells(
+  sketch: SketchStore,
+  selection: pb.Selection,
+  question: pb.Unions,
+): Promise<UnionResult> {
+  const result = await scans.run((meter) => scanCells(sketch, selection, question, meter));
+  const { resultBytesMax, refusal } = question;
+  const bytes = result.rows.reduce((sum, { state }) => sum + (state?.length ?? 0), result.total?.length ?? 0);
+  if (resultBytesMax > 0 && bytes > resultBytesMax) throw new SketchdError("bad_request", refusal);
+  return result;
+}
+
+async function scanCells(
   { type, cells }: SketchStore,
   { from, to }: pb.Selection,
   question: pb.Unions,
+  meter: Meter,
 ): Promise<UnionResult> {
   if (!type.estimate) throw new SketchdError("bad_request", `a ${type.name} sketch can't count`);
   const { spans, top } = question;
@@ -31,27 +47,27 @@ export async function unionCells(
     cuts: [from, ...spans.flatMap((span) => [span.from!, span.to!])],
   };
 
-  /** Resolves undefined if its unions grow past `bytesMax`. */
-  const read = async (
-    groups: GroupSelector,
-    asked: pb.Unions,
-    bytesMax = Infinity,
-  ): Promise<UnionResult | undefined> => {
+  const slice = new TimeSlice();
+
+  const read = async (groups: GroupSelector, asked: pb.Unions): Promise<UnionResult> => {
     const scan = cells.scan(period, groups);
     checkRowCount(scan.rows);
-    const rows = new RowBuilder(type, asked);
+    if (scan.rows > SMALL_SCAN_ROWS_MAX) meter.markLarge();
     let total: CellState | undefined;
+    const pause = async (): Promise<void> => {
+      meter.hold(rows.byteLength + (total?.byteLength ?? 0));
+      if (slice.isOver) await slice.next();
+    };
+    const rows: RowBuilder = new RowBuilder(type, asked, pause);
     for await (const page of scan.pages) {
       for (const { window, group, state } of page) {
         if (asked.spans.length > 0) {
-          if (rows.hasSpanEndingBy(window)) await rows.closeSpansEndingBy(window);
-          rows.add(window, matcher.rowGroup(group), state);
+          if (rows.isBehind(window)) await rows.advanceTo(window);
+          rows.add(matcher.rowGroup(group), state);
         }
         if (window >= from) total = addTo(type, total, state);
       }
-      const bytes = rows.byteLength + (total?.byteLength ?? 0);
-      if (bytes > bytesMax) return undefined;
-      checkMemory(bytes);
+      await pause();
     }
     await rows.closeSpansEndingBy(Infinity);
     return { total: total?.encode(), rows: rows.finished };
@@ -65,19 +81,14 @@ export async function unionCells(
     // Each leader is looked up in every segment of the period, which is a rollup or a run of windows. If the segments
     // have different leaders, a full scan reads less.
     const topAmong = async (groups: string[]): Promise<UnionResult["rows"] | undefined> =>
-      cells.scan(period, groups).rows > Math.max(allRows, SMALL_SCAN_ROWS_MAX)
+      cells.scan(period, groups).rows > Math.max(allRows, LEADER_ROWS_MIN)
         ? undefined
-        : (await read(groups, question))!.rows;
+        : (await read(groups, question)).rows;
     const rankings = await cells.rank?.(period);
     const rows = rankings && (await topRows(rankings, top, topAmong));
-    return rows && { total: (await read(TOTAL, new pb.Unions()))!.total, rows };
+    return rows && { total: (await read(TOTAL, new pb.Unions())).total, rows };
   };
 
   const groups = type.storage.hasRollups && matcher.isTotal ? TOTAL : matcher.groups;
-  const rowsAtMost =
-    spans.length && spans.length * (groups === TOTAL ? 1 : (matcher.pinned?.length ?? Infinity));
-  // A bitmap's size is known only once it is read. A scan that turns out large frees its memory, queues and restarts.
-  const small =
-    rowsAtMost > SMALL_SCAN_ROWS_MAX ? undefined : await read(groups, question, SMALL_SCAN_BYTES_MAX);
-  return small ?? asLargeScan(async () => (await readLeaders()) ?? (await read(groups, question))!);
+  return (await readLeaders()) ?? read(groups, question);
 }

@@ -1,9 +1,10 @@
 import { hourly, range, shardOn } from "../testing/shard.ts";
 import { storesPerFile } from "../testing/tables.ts";
 import { Checkpoints } from "./checkpoints.ts";
+import { DirtyBudget } from "./dirty-budget.ts";
 
 const newStore = storesPerFile();
-const budget = { layout: { shards: 65_536 }, dirtyBytesMax: () => Infinity };
+const budget = { layout: { shards: 65_536 }, dirtyBudget: new DirtyBudget(() => 1) };
 
 test("a checkpoint is due once the deltas outweigh the last, even if one late key made that large", async () => {
   const shard = await shardOn(newStore());

@@ -1,21 +1,24 @@
-import type { Semaphore } from "@sketchd/async";
+import { memory, type Semaphore } from "@sketchd/async";
 import type { Position } from "@sketchd/core";
 import type { ShardStore } from "../state/shard-store.ts";
+import type { SketchStore } from "../state/sketch-store.ts";
+import type { DirtyBudget } from "./dirty-budget.ts";
 
 const MiB = 1024 * 1024;
 /** All shards share this. Checkpointing fewer deltas would cost more than replaying them. */
 const REPLAY_BYTES_MIN = 64 * MiB;
 const AGE_MAX_MS = 3_600_000;
+/** The rows of changed windows are committed in one piece, which must stay quick to encode. */
+const CHANGED_WINDOWS_MAX = 32_768;
 
 export interface CheckpointBudget {
   readonly layout: { readonly shards: number };
-  /** This shard's share of the memory for cells that are not yet in the table. */
-  dirtyBytesMax(): number;
+  readonly dirtyBudget: DirtyBudget;
   /** Limits concurrent checkpoints: shards fill up together, and each checkpoint holds several copies of its rows. */
   readonly checkpointPermits: Semaphore;
 }
 
-/** Decides when one shard checkpoints, and when its deltas must wait for a checkpoint. */
+/** Accounts for one shard's memory. Decides when the shard checkpoints, and when its deltas must wait for a checkpoint. */
 export class Checkpoints {
   /** Set to request a checkpoint of state that a replay of the deltas would not bring back. */
   isWanted = false;
@@ -24,6 +27,10 @@ export class Checkpoints {
   #deltaBytes = 0;
   /** The memory that the running checkpoint holds. */
   #savingBytes = 0;
+  /** What this shard has been charged in the dirty budget. */
+  #chargedBytes = 0;
+  readonly #indexes = memory.open("indexes");
+  #isClosed = false;
   #startedAt = performance.now();
 
   constructor(store: ShardStore, budget: CheckpointBudget) {
@@ -36,13 +43,22 @@ export class Checkpoints {
     return performance.now() - this.#startedAt;
   }
 
+  /** All that the shard holds, apart from its entries in the process's caches. */
+  get memoryBytes(): number {
+    const { memoryBytes, dirtyBytes } = this.#store;
+    return memoryBytes - dirtyBytes + this.#dirtyBytes + this.#savingBytes + this.#indexBytes;
+  }
+
   get isFull(): boolean {
-    return this.#store.dirtyBytes + this.#savingBytes > this.#budget.dirtyBytesMax();
+    const { bytesPerShard, isExhausted } = this.#budget.dirtyBudget;
+    if (isExhausted || this.#changedWindows > CHANGED_WINDOWS_MAX) return true;
+    return this.#dirtyBytes + this.#savingBytes > bytesPerShard;
   }
 
   get isDue(): boolean {
     // A checkpoint starts at half the budget, so that deltas can fill the other half while it is written.
-    if (this.isWanted || this.#store.dirtyBytes > this.#budget.dirtyBytesMax() / 2) return true;
+    if (this.isWanted || this.#dirtyBytes > this.#budget.dirtyBudget.bytesPerShard / 2) return true;
+    if (this.#changedWindows > CHANGED_WINDOWS_MAX / 2) return true;
     if (this.#store.wantsCheckpoint) return true;
     if (this.#deltaBytes > 0 && this.ageMs > AGE_MAX_MS) return true;
     return (
@@ -52,12 +68,45 @@ export class Checkpoints {
 
   noteDelta(bytes: number): void {
     this.#deltaBytes += bytes;
+    this.account();
   }
 
   async write(position: Position): Promise<void> {
     [this.#deltaBytes, this.#startedAt, this.isWanted] = [0, performance.now(), false];
-    this.#savingBytes = this.#store.dirtyBytes;
+    this.#savingBytes = this.#dirtyBytes;
     await this.#store.checkpoint(position);
     this.#savingBytes = 0;
+    this.account();
+  }
+
+  /** Brings the process's accounts up to date with the shard's state. */
+  account(): void {
+    const bytes = this.#isClosed ? 0 : this.#dirtyBytes + this.#savingBytes;
+    const more = bytes - this.#chargedBytes;
+    this.#chargedBytes = bytes;
+    this.#indexes.bytes = this.#isClosed ? 0 : this.#indexBytes;
+    this.#budget.dirtyBudget.charge(more);
+  }
+
+  /** Call once the shard's state is discarded. */
+  close(): void {
+    this.#isClosed = true;
+    this.account();
+  }
+
+  get #dirtyBytes(): number {
+    return this.#store.dirtyBytes + this.#sum(({ windows }) => windows.dirtyBytes);
+  }
+
+  get #indexBytes(): number {
+    return this.#sum(({ windows, cells }) => windows.indexBytes + (cells.indexBytes ?? 0));
+  }
+
+  get #changedWindows(): number {
+    return this.#sum(({ windows }) => windows.changedCount);
+  }
+
+  #sum(read: (sketch: SketchStore) => number): number {
+    return this.#store.sketches().reduce((sum, sketch) => sum + read(sketch), 0);
   }
 }

@@ -105,8 +105,11 @@ export class Shard {
         ]);
       },
       async (signal) => {
+        const unsubscribe = this.#context.dirtyBudget.subscribe(() => this.#notifier.notify());
         await aborted(signal);
         this.#ended = true;
+        unsubscribe();
+        this.#checkpoints.close();
         this.#notifier.notify();
         // Closing aborts a running checkpoint: the next owner is waiting, and its replay makes up for it.
         await this.#table.close();
@@ -163,7 +166,7 @@ export class Shard {
   status(): pb.ShardStatus {
     const now = Date.now();
     this.#requireHeld();
-    const { keyGaps, memoryBytes } = this.#store;
+    const [{ keyGaps }, { memoryBytes }] = [this.#store, this.#checkpoints];
     // A dropped sketch is listed until its rows are deleted, which is what `sketchd drop` waits for.
     const present = this.#store.sketches().filter(({ sweptTo }) => sweptTo < Infinity);
     const sketches: pb.SketchStatus.$Properties[] = present.map((sketch) => {
@@ -182,7 +185,7 @@ export class Shard {
     return {
       checkpointAgeMs: this.#checkpoints.ageMs,
       unsavedDeltas: this.#offset - this.#table.position.offset,
-      memoryBytes: this.#store.memoryBytes,
+      memoryBytes: this.#checkpoints.memoryBytes,
       find: (id) => {
         const sketch = this.#store.find(id);
         return sketch && { cells: sketch.cells, ...this.#coverageOf(sketch, now) };
@@ -212,6 +215,7 @@ export class Shard {
     while (!signal.aborted) {
       await this.#syncWithCatalog();
       await this.#logExpiries();
+      this.#checkpoints.account();
       if (
         await this.#notifier.until(() => this.#checkpoints.isDue, {
           signal,
@@ -230,7 +234,7 @@ export class Shard {
       for (const sketch of this.#store.sketches()) {
         // A backfill answers no questions, and its partitions drift days apart, so most of its cells would be late.
         if (this.#coverageOf(sketch, Date.now()).asOf === undefined) continue;
-        await this.#store.rollUp(sketch, this.#context.dirtyBytesMax() / 2, signal);
+        await this.#store.rollUp(sketch, this.#context.dirtyBudget.bytesPerShard / 2, signal);
       }
     }
   }

@@ -47,6 +47,8 @@ export interface SketchRows {
 export interface Cells {
   /** Memory that a checkpoint would free. */
   readonly dirtyBytes: number;
+  /** Memory that stays until the cells expire, and is in no account of its own. */
+  readonly indexBytes?: number;
   /** About how much a checkpoint would write now. */
   readonly checkpointBytes: number;
   /** Whether a checkpoint would now free much memory for little work. */

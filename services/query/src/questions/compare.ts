@@ -1,3 +1,4 @@
+import { TimeSlice } from "@sketchd/async";
 import { describeChange, type Sketch } from "@sketchd/core";
 import type { Estimate } from "@sketchd/sketch";
 import type { CompareAnswer, Covered } from "../answers.ts";
@@ -7,7 +8,7 @@ import { ZERO } from "./rows.ts";
 import { freshnessOf, type Question } from "./shard-results.ts";
 import { formatTime } from "./time/instants.ts";
 import { describeRange } from "./time/range.ts";
-import { fetchUnion, memoryBudget } from "./unions.ts";
+import { fetchUnion, type SelectUnions, withinMemory } from "./unions.ts";
 
 export const OPERATIONS = ["union", "intersect", "subtract"] as const;
 type Operation = (typeof OPERATIONS)[number];
@@ -24,12 +25,19 @@ export interface Comparison {
 }
 
 /** Counts the keys that are in any of the sets, in all of them, or only in the first. */
-export async function compare(cluster: Cluster, { op, sets }: Comparison): Promise<CompareAnswer> {
+export function compare(cluster: Cluster, comparison: Comparison): Promise<CompareAnswer> {
+  return withinMemory(cluster, (selectUnions) => compareSets(cluster, comparison, selectUnions));
+}
+
+async function compareSets(
+  cluster: Cluster,
+  { op, sets }: Comparison,
+  selectUnions: SelectUnions,
+): Promise<CompareAnswer> {
   const { type } = requireComparable(op, sets);
-  const charge = memoryBudget();
   const fetched = [];
   // One set at a time, so that a question that is too large stops at the first set that exceeds the budget.
-  for (const set of sets) fetched.push(await fetchUnion(cluster, set.sketch, set, charge));
+  for (const set of sets) fetched.push(await fetchUnion(cluster, set.sketch, set, selectUnions));
   const states = fetched.map(({ union }) => union);
   const described = fetched.map(({ union, coverage }, index) => ({
     ...(union ? type.estimate!(union) : ZERO),
@@ -43,7 +51,11 @@ export async function compare(cluster: Cluster, { op, sets }: Comparison): Promi
   if (!isEmpty && op !== "union" && rest.length > 0) {
     estimate = type.overlap![op](first, rest);
   } else if (!isEmpty) {
-    for (const state of rest) first.union(state);
+    const slice = new TimeSlice();
+    for (const state of rest) {
+      first.union(state);
+      if (slice.isOver) await slice.next();
+    }
     estimate = type.estimate!(first);
   }
   const freshness = freshnessOf(cluster.layout, ...fetched);

@@ -1,3 +1,4 @@
+import { TimeSlice } from "@sketchd/async";
 import { decodeGroup, type Sketch } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import type { Estimate } from "@sketchd/sketch";
@@ -11,7 +12,7 @@ import { earliestAsOf, fetchRetained, freshnessOf, type Question, select } from 
 import { formatTime } from "./time/instants.ts";
 import { cover, describeRange, type Range, requireWindow } from "./time/range.ts";
 import { type Series, type Span, spansOf } from "./time/steps.ts";
-import { memoryBudget, unionOf } from "./unions.ts";
+import { type SelectUnions, unionOf, withinMemory } from "./unions.ts";
 import { fieldIndex, GroupSelector, nameValues } from "./where.ts";
 
 export interface CountQuestion extends Question {
@@ -21,16 +22,25 @@ export interface CountQuestion extends Question {
 }
 
 /** Counts the distinct keys that match, in total and for each row. */
-export async function count(cluster: Cluster, sketch: Sketch, question: CountQuestion): Promise<CountAnswer> {
+export function count(cluster: Cluster, sketch: Sketch, question: CountQuestion): Promise<CountAnswer> {
+  return withinMemory(cluster, (selectUnions) => countKeys(cluster, sketch, question, selectUnions));
+}
+
+async function countKeys(
+  cluster: Cluster,
+  sketch: Sketch,
+  question: CountQuestion,
+  selectUnions: SelectUnions,
+): Promise<CountAnswer> {
   const { by, top, series } = question;
   const estimate = estimatorOf(sketch);
   if (top !== undefined && by.length === 0) throw badRequest("top ranks groups, so it needs by");
 
   const fetched = await fetchRetained(cluster, sketch, question, (floor) =>
-    fetchCounts(cluster, sketch, question, floor),
+    fetchCounts(cluster, sketch, question, floor, selectUnions),
   );
   const { results, spans, coverage } = fetched;
-  const total = estimate(results.map((result) => result.total));
+  const total = await estimate(results.map((result) => result.total));
   const exact = coverage.complete && (sketch.type.exact || total.upper === 0);
   const answer = {
     ...total,
@@ -68,12 +78,13 @@ function isPartial({ rollingMs }: Series, span: Span, { range, gaps }: Coverage,
   return whole.to > Math.min(range.to, asOf) || gaps.some((gap) => touches(gap, whole));
 }
 
-function estimatorOf(sketch: Sketch): (states: readonly Uint8Array[]) => Estimate {
+function estimatorOf(sketch: Sketch): (states: readonly Uint8Array[]) => Promise<Estimate> {
   const { name, type } = sketch;
   const estimate = type.estimate?.bind(type);
   if (!estimate) throw badRequest(`sketch "${name}" is of type ${type.name}, which can't count`);
-  return (states) => {
-    const union = unionOf(sketch, states);
+  const slice = new TimeSlice();
+  return async (states) => {
+    const union = await unionOf(sketch, states, slice);
     return union ? estimate(union) : ZERO;
   };
 }
@@ -83,6 +94,7 @@ async function fetchCounts(
   sketch: Sketch,
   question: CountQuestion,
   floor: number,
+  selectUnions: SelectUnions,
 ): Promise<{ results: pb.ShardResult[]; spans: Span[] }> {
   const { series } = question;
   const range = cover(sketch, question, floor);
@@ -107,10 +119,7 @@ async function fetchCounts(
   const rowIsOneGroup = selector.allowed.every((values, index) => values?.length === 1 || by.includes(index));
   const finish = shards.length === 1 || (sketch.type.storage.shardBy === "group" && rowIsOneGroup);
   const unions = { filters: selector.filters(), by, spans, finish, top: finish ? question.top : 0 };
-  const charge = memoryBudget();
-  const results = await Promise.all(
-    shards.map((shard) => select(cluster, shard, sketch, range, { unions }).then(charge)),
-  );
+  const results = await Promise.all(shards.map((shard) => selectUnions(shard, sketch, range, unions)));
   // The probes decided which steps exist, so the answer's `asOf` must take them into account.
   return { results: [...probes, ...results], spans };
 }

@@ -4,7 +4,7 @@ import type { Freshness } from "../answers.ts";
 import { badRequest, quote } from "../errors.ts";
 import type { Cluster } from "../options.ts";
 import { freshnessOf, type Question } from "./shard-results.ts";
-import { fetchUnion } from "./unions.ts";
+import { fetchUnion, withinMemory } from "./unions.ts";
 
 export function formatOf({ name, type }: Sketch, wanted: string): ExchangeFormat<CellState, unknown> {
   const format = type.formats.get(wanted);
@@ -20,11 +20,13 @@ export async function exportUnion(
   question: Question & { readonly format: string },
 ): Promise<Freshness & { bytes: Uint8Array }> {
   const format = formatOf(sketch, question.format);
-  const fetched = await fetchUnion(cluster, sketch, question);
-  try {
-    return { bytes: format.export(sketch, fetched.union), ...freshnessOf(cluster.layout, fetched) };
-  } catch (cause) {
-    if (!(cause instanceof SketchError && cause.code === "too_large")) throw cause;
-    throw badRequest(`${cause.message}; narrow the export with where or a shorter range`);
-  }
+  return withinMemory(cluster, async (selectUnions) => {
+    const fetched = await fetchUnion(cluster, sketch, question, selectUnions);
+    try {
+      return { bytes: format.export(sketch, fetched.union), ...freshnessOf(cluster.layout, fetched) };
+    } catch (cause) {
+      if (!(cause instanceof SketchError && cause.code === "too_large")) throw cause;
+      throw badRequest(`${cause.message}; narrow the export with where or a shorter range`);
+    }
+  });
 }

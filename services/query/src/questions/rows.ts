@@ -1,6 +1,6 @@
 // Turns the shards' rows into an answer's rows: unions them, ranks them and pads them with zeros.
-import { setImmediate } from "node:timers/promises";
-import { LIMITS, NO_GROUP } from "@sketchd/core";
+import { TimeSlice } from "@sketchd/async";
+import { LIMITS, listAt, NO_GROUP } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import type { Estimate } from "@sketchd/sketch";
 import { badRequest } from "../errors.ts";
@@ -20,7 +20,8 @@ export interface Arrangement {
 }
 
 export const ZERO: Estimate = { count: 0, lower: 0, upper: 0 };
-const ROWS_PER_YIELD = 500;
+/** With `top`, a span's rows are cut back to the top ones whenever it has this many more. */
+const UNRANKED_ROWS_MAX = 4096;
 
 function requireRowLimit(rows: number): void {
   if (rows <= LIMITS.rowsPerAnswer) return;
@@ -28,35 +29,45 @@ function requireRowLimit(rows: number): void {
   throw badRequest(`${problem}; keep fewer with top, where, a shorter range or a longer step`);
 }
 
-/** Returns one row for each group and span. `estimate` unions the rows that came as states from several shards. */
+/**
+ * Returns one row for each group and span, but may leave out those that are not among the `top` of their span.
+ * `estimate` unions the rows that came as states from several shards.
+ */
 export async function combineRows(
   results: readonly pb.ShardResult[],
-  estimate: (states: readonly Uint8Array[]) => Estimate,
+  estimate: (states: readonly Uint8Array[]) => Promise<Estimate>,
   top: number | undefined,
 ): Promise<Row[]> {
-  const rows: Row[] = [];
+  const bySpan = new Map<number, Row[]>();
+  let rowCount = 0;
+  const add = (row: Row): void => {
+    const rows = listAt(bySpan, row.span);
+    rowCount++;
+    if (rows.push(row) > (top ?? Infinity) + UNRANKED_ROWS_MAX) rows.sort(byRank).splice(top!);
+  };
+  const slice = new TimeSlice();
   const unfinished = new Map<string, { group: string; span: number; states: Uint8Array[] }>();
   for (const result of results) {
     for (const row of result.rows as pb.Row[]) {
       const { group, span, state } = row;
       if (row.estimate) {
         const { count, lower, upper } = row.estimate as pb.Estimate;
-        rows.push({ group, span, count, lower, upper });
+        add({ group, span, count, lower, upper });
       } else if (state) {
         const key = `${span}${group}`;
         const known = unfinished.get(key);
         if (known) known.states.push(state);
         else unfinished.set(key, { group, span, states: [state] });
       }
+      if (slice.isOver) await slice.next();
     }
   }
-  if (top === undefined) requireRowLimit(rows.length + unfinished.size);
+  if (top === undefined) requireRowLimit(rowCount + unfinished.size);
   for (const { group, span, states } of unfinished.values()) {
-    rows.push({ group, span, ...estimate(states) });
-    // Yield to the event loop, so that other requests are served.
-    if (rows.length % ROWS_PER_YIELD === 0) await setImmediate();
+    add({ group, span, ...(await estimate(states)) });
+    if (slice.isOver) await slice.next();
   }
-  return rows;
+  return [...bySpan.values()].flat();
 }
 
 function byRank(a: Row, b: Row): number {

@@ -52,9 +52,13 @@ export async function select(
   question?: Pick<pb.Selection.$Properties, "unions" | "lookup">,
 ): Promise<pb.ShardResult> {
   const selection = new pb.Selection({ version: FORMAT_VERSION, sketchId: sketch.id, from, to, ...question });
-  const unions = question?.unions;
-  // Only rows and exact sets can be large. Other results are small enough to be batched.
-  return shards.select(shard, selection, !unions || (sketch.type.storage.isBounded && !unions.spans?.length));
+  // Results that can't be large are batched.
+  return shards.select(shard, selection, !question?.unions || !mayBeLarge(sketch, question.unions));
+}
+
+/** Only rows and exact sets can be large. */
+export function mayBeLarge({ type }: Sketch, { spans }: pb.Unions.$Properties): boolean {
+  return !type.storage.isBounded || Boolean(spans?.length);
 }
 
 /**

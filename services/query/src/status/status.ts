@@ -1,3 +1,4 @@
+import { reportMemory } from "@sketchd/async";
 import {
   addTally,
   type ConsumerGroup,
@@ -159,7 +160,16 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
       memoryBytes: value?.memoryBytes,
       error,
     })),
+    memory: memoryOf(shards),
   };
+}
+
+function memoryOf(shards: ShardStatuses): StatusAnswer["memory"] {
+  const mergers = shards.flatMap((shard) => (shard?.merger ? new pb.ProcessMemory(shard.merger) : []));
+  const byProcess = new Map([reportMemory(), ...mergers].map((each) => [each.process, each]));
+  return Array.from(byProcess.values(), ({ process, budgetBytes, residentBytes, uses }) => {
+    return { process, budgetBytes, residentBytes, uses };
+  });
 }
 
 function readEach<From, To>(

@@ -19,6 +19,7 @@ import {
 import type { Cells, Period, Scan, SketchRows } from "../cells.ts";
 import { type Commit, DirtyMap, type Snapshot } from "../dirty.ts";
 import { pagesOf } from "../pages.ts";
+import type { WindowRun } from "../windows.ts";
 import { type FilterFigures, figuresOf, keysOf } from "./figures.ts";
 import { FilterReader } from "./filter-reader.ts";
 import { FilterWriter } from "./filter-writer.ts";
@@ -158,7 +159,7 @@ export class FilterCells implements Cells {
     this.#reader.close();
   }
 
-  #checkProbes(windows: readonly number[], keys: number): void {
+  #checkProbes(windows: WindowRun, keys: number): void {
     const layers = windows.reduce((sum, window) => sum + (this.#figures.get(window)?.layers ?? 0), 0);
     if (keys * layers <= LIMITS.probesPerLookup) return;
     const problem = `the lookup searches ${layers} layers of one shard for ${keys} keys, which is over ${LIMITS.probesPerLookup} searches`;

@@ -1,6 +1,6 @@
 // Which blocks of windows are rolled up, and the fewest reads that make up a range.
 import type { Block } from "../rows.ts";
-import { countBelow } from "../windows.ts";
+import { countBelow, type WindowRun } from "../windows.ts";
 
 const HOUR_MS = 3_600_000;
 const DAY_MS = 24 * HOUR_MS;
@@ -19,7 +19,16 @@ export interface Rollup extends Block {
 }
 
 /** What is read in one go: a rollup, or adjacent windows that no rollup covers. */
-export type ReadSegment = Rollup | number[];
+export type ReadSegment = Rollup | WindowRun;
+
+export function isRun(segment: ReadSegment): segment is WindowRun {
+  return segment instanceof Float64Array;
+}
+
+/** How many rollups and windows the segments have. */
+export function countParts(segments: readonly ReadSegment[]): number {
+  return segments.reduce((sum, segment) => sum + (isRun(segment) ? segment.length : 1), 0);
+}
 
 export function blockOf(window: number, level: number): Block {
   return { start: Math.floor(window / BLOCK_MS[level]!) * BLOCK_MS[level]!, level };
@@ -31,6 +40,11 @@ export function endOf({ start, level }: Block): number {
 
 export class Blocks {
   readonly #byLevel = BLOCK_MS.map(() => new Map<number, Rollup>());
+  #forgottenTo = -Infinity;
+
+  get size(): number {
+    return this.#byLevel.reduce((sum, rollups) => sum + rollups.size, 0);
+  }
 
   find({ start, level }: Block): Rollup | undefined {
     return this.#byLevel[level]!.get(start);
@@ -47,26 +61,38 @@ export class Blocks {
   }
 
   forgetBefore(horizon: number): void {
+    if (horizon <= this.#forgottenTo) return;
+    this.#forgottenTo = horizon;
     for (const rollups of this.#byLevel)
       for (const start of rollups.keys()) if (start < horizon) rollups.delete(start);
   }
 
   /** The segments that cover these windows, in order, with no rollup that spans a cut. Both lists must ascend. */
-  cover(windows: readonly number[], cuts: readonly number[], levelMin: number): ReadSegment[] {
+  cover(windows: WindowRun, cuts: readonly number[], levelMin: number): ReadSegment[] {
     const segments: ReadSegment[] = [];
-    for (let index = 0; index < windows.length;) {
-      const window = windows[index]!;
-      const rollup = this.#longestFor(window, cuts, levelMin);
-      const last = segments.at(-1);
-      if (!rollup && Array.isArray(last)) last.push(window);
-      else segments.push(rollup ?? [window]);
-      index = rollup ? countBelow(windows, endOf(rollup)) : index + 1;
+    const singles = levelMin === 0 && this.#byLevel[0]!.size > 0 ? this.#byLevel[0] : undefined;
+    let runStart = 0;
+    const take = (rollup: Rollup, index: number, end: number): void => {
+      if (runStart < index) segments.push(windows.subarray(runStart, index));
+      segments.push(rollup);
+      runStart = end;
+    };
+    // The windows of an hour lie in the same blocks, so they share one search.
+    for (let index = 0, end; index < windows.length; index = end) {
+      const longest = this.#longestFor(windows[index]!, cuts);
+      end = countBelow(windows, endOf(longest ?? blockOf(windows[index]!, 1)));
+      if (longest) take(longest, index, end);
+      for (; !longest && singles && index < end; index++) {
+        const single = singles.get(windows[index]!);
+        if (single?.isComplete) take(single, index, index + 1);
+      }
     }
+    if (runStart < windows.length) segments.push(windows.subarray(runStart));
     return segments;
   }
 
-  #longestFor(window: number, cuts: readonly number[], levelMin: number): Rollup | undefined {
-    for (let level = BLOCK_MS.length - 1; level >= levelMin; level--) {
+  #longestFor(window: number, cuts: readonly number[]): Rollup | undefined {
+    for (let level = BLOCK_MS.length - 1; level > 0; level--) {
       const rollup = this.find(blockOf(window, level));
       if (rollup?.isComplete && countBelow(cuts, rollup.start + 1) === countBelow(cuts, endOf(rollup)))
         return rollup;

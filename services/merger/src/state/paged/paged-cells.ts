@@ -11,7 +11,7 @@ import {
 import { DirtyMap, type Snapshot } from "../dirty.ts";
 import { pagesOf } from "../pages.ts";
 import { hasBranches, stateOfRow } from "../rows.ts";
-import type { ReadSegment, Rollup } from "./blocks.ts";
+import { isRun, type ReadSegment, type Rollup } from "./blocks.ts";
 import { CellTree, differs, rowOf, unionWithRow } from "./cell-tree.ts";
 import { PackedUnions } from "./packed-unions.ts";
 import { rank, type Ranking, Rankings } from "./rankings.ts";
@@ -21,6 +21,8 @@ import { type UnsavedWindow, withUnsaved } from "./unsaved-cells.ts";
 
 /** Every top question ranks all its unsaved windows at once, since their rankings can't be cached. */
 const UNSAVED_WINDOWS_RANKED_MAX = 1024;
+/** What V8 spends on a dirty window besides its cells: a map, a buffer, and entries in the maps here. */
+const WINDOW_OVERHEAD_BYTES = 768;
 
 type ByWindow = ReadonlyMap<number, PackedUnions>;
 
@@ -50,6 +52,10 @@ export class PagedCells implements Cells {
     return this.#changes.bytes;
   }
 
+  get indexBytes(): number {
+    return this.#rollups?.indexBytes ?? 0;
+  }
+
   /**
    * One dirty key can change several rows of 16 KB, so the estimate is scaled from the last checkpoint. It is never
    * scaled up: one late key's cost would then grow faster than the deltas, and delay the next checkpoint for an hour.
@@ -64,7 +70,7 @@ export class PagedCells implements Cells {
     if (!this.#rows.windows.has(window)) this.#newWindows.add(window);
     const unions = this.#changes.dirty.get(window) ?? new PackedUnions(this.#rows.type);
     forEachCell(batch, (group, state) => unions.add(group, state));
-    this.#changes.set(window, unions, unions.byteLength);
+    this.#changes.set(window, unions, WINDOW_OVERHEAD_BYTES + unions.byteLength);
   }
 
   expire(horizon: number): void {
@@ -124,8 +130,8 @@ export class PagedCells implements Cells {
   }
 
   #rowsIn(segment: ReadSegment, groups: GroupSelector): number {
-    if (typeof groups === "object") return groups.length * (Array.isArray(segment) ? segment.length : 1);
-    if (Array.isArray(segment)) return this.#rows.windows.storedCellsIn(segment);
+    if (typeof groups === "object") return groups.length * (isRun(segment) ? segment.length : 1);
+    if (isRun(segment)) return this.#rows.windows.storedCellsIn(segment);
     return groups === TOTAL ? 1 : segment.groups;
   }
 

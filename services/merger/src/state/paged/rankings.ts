@@ -3,7 +3,7 @@ import type { SketchType } from "@sketchd/core";
 import { CacheScope } from "../cache.ts";
 import type { CellPart } from "../cells.ts";
 import type { Block } from "../rows.ts";
-import { BLOCK_MS, blockOf, type ReadSegment } from "./blocks.ts";
+import { BLOCK_MS, blockOf, countParts, isRun, type ReadSegment } from "./blocks.ts";
 import type { StoredCells } from "./stored-cells.ts";
 
 export const RANKED_MAX = 256;
@@ -42,14 +42,14 @@ export class Rankings {
 
   /** One ranking for each rollup and each window, unless those are too many. */
   of(segments: readonly ReadSegment[]): Promise<Ranking>[] | undefined {
+    if (countParts(segments) > RANKINGS_MAX) return undefined;
     const singles = segments.flatMap((each): ReadSegment[] =>
-      Array.isArray(each) ? each.map((window) => [window]) : [each],
+      isRun(each) ? Array.from(each, (window) => Float64Array.of(window)) : [each],
     );
-    if (singles.length > RANKINGS_MAX) return undefined;
     // They are made one after another, so that only one page is in memory at a time.
     let previous: Promise<unknown> = Promise.resolve();
     return singles.map((segment) => {
-      const name = nameOf(Array.isArray(segment) ? blockOf(segment[0]!, 0) : segment);
+      const name = nameOf(isRun(segment) ? blockOf(segment[0]!, 0) : segment);
       const cached = this.#cache.get(name);
       if (cached) return cached;
       const pages = this.#stored.read([segment], () => true);

@@ -203,8 +203,8 @@ test("a shard that stops gives up the rollup that it is making", async () => {
 
 test("the search for blocks to roll up lets other work in", async () => {
   const shard = await newShard();
-  // Some hours of one-second windows, in a block that has yet to end.
-  for (const second of range(0, 10_000)) shard.sketch.windows.noteChange(2 ** 50 + 1000 * second);
+  // Each window has blocks of its own, and none is worth a rollup.
+  for (const block of range(-50_000, 0)) shard.sketch.windows.noteChange(block * 16 * 24 * HOUR);
   let hasYielded = false;
   setImmediate(() => (hasYielded = true));
   await shard.rollUp();

@@ -4,7 +4,7 @@
 // A block is rolled up once, after it has ended, so live traffic doesn't rewrite its rows at every checkpoint.
 // From then on each checkpoint adds its late cells. A rollup only ever holds keys of its own windows, so one that
 // a crash interrupted is simply built again on top of its rows.
-import { setImmediate } from "node:timers/promises";
+import { memory, TimeSlice } from "@sketchd/async";
 import { type CellState, type Change, listAt, type Rows } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { type SketchRows, TOTAL } from "../cells.ts";
@@ -12,7 +12,8 @@ import type { Changes } from "../dirty.ts";
 import { pagesOf } from "../pages.ts";
 import { ALL_BLOCKS, type Block, RowKeys, subjectOf } from "../rows.ts";
 import { unionOf } from "../unions.ts";
-import { BLOCK_MS, blockOf, Blocks, endOf, type ReadSegment, type Rollup } from "./blocks.ts";
+import type { WindowRun } from "../windows.ts";
+import { BLOCK_MS, blockOf, Blocks, countParts, endOf, type ReadSegment, type Rollup } from "./blocks.ts";
 import { differs, unionWithRow } from "./cell-tree.ts";
 import { PackedUnions } from "./packed-unions.ts";
 import { rowsPerPage, type StoredCells } from "./stored-cells.ts";
@@ -20,7 +21,9 @@ import { rowsPerPage, type StoredCells } from "./stored-cells.ts";
 /** A block with fewer windows or groups is quick to read, and its rollup would take about as much disk again. */
 const WINDOWS_MIN = 3;
 const GROUPS_MIN = 16;
-const WINDOWS_PER_YIELD = 4096;
+const GROUPS_PER_SLICE_CHECK = 1024;
+/** What V8 spends on a marker and its entry in a map. */
+const MARKER_BYTES = 128;
 
 /** What building rollups needs from the shard's store. */
 export interface RollupBuilder {
@@ -60,8 +63,12 @@ export class Rollups {
     for (const rollup of rollups) this.#blocks.add(rollup);
   }
 
+  get indexBytes(): number {
+    return this.#blocks.size * MARKER_BYTES;
+  }
+
   /** The segments to read for these windows. A single window has a rollup only of its total. */
-  cover(windows: readonly number[], cuts: readonly number[], isTotal = false): ReadSegment[] {
+  cover(windows: WindowRun, cuts: readonly number[], isTotal = false): ReadSegment[] {
     const ascending = [this.#rows.windows.horizon, ...cuts].sort((a, b) => a - b);
     return this.#blocks.cover(windows, ascending, isTotal ? 0 : 1);
   }
@@ -88,19 +95,21 @@ export class Rollups {
 
   /** Rolls up the blocks that have ended, the shortest first. */
   async build(builder: RollupBuilder): Promise<void> {
-    const windows = this.#rows.windows.between(-Infinity, Infinity);
+    const { windows } = this.#rows;
     // While a backlog is read, the newest window stands in for the clock.
-    const endMax = Math.min(Date.now(), windows.at(-1) ?? -Infinity);
+    const newest = windows.between(-Infinity, Infinity).at(-1) ?? -Infinity;
+    const endMax = Math.min(Date.now(), newest);
+    const slice = new TimeSlice();
     for (const level of BLOCK_MS.keys()) {
-      for (const page of pagesOf(windows, WINDOWS_PER_YIELD)) {
-        for (const start of new Set(page.map((window) => blockOf(window, level).start))) {
-          const block = { start, level };
-          if (builder.signal.aborted) return;
-          if ((level === 0 || endOf(block) <= endMax) && this.#isDue(block))
-            await this.#build(block, builder);
-        }
+      const cellsMin = level === 0 ? GROUPS_MIN : 0;
+      for (let from = -Infinity, window; (window = windows.firstWithCells(cellsMin, from)) !== undefined;) {
+        const block = blockOf(window, level);
+        from = endOf(block);
+        if (builder.signal.aborted) return;
+        if (level === 0 ? window > newest : from > endMax) break;
+        if (this.#isDue(block)) await this.#build(block, builder);
         // Usually nothing is due, so nothing above waits for I/O, and there may be a million windows.
-        await setImmediate();
+        if (slice.isOver) await slice.next();
       }
     }
   }
@@ -109,7 +118,7 @@ export class Rollups {
     const { windows } = this.#rows;
     if (this.#blocks.find(block) || block.start < windows.horizon) return false;
     if (block.level === 0) return windows.storedCellsIn([block.start]) >= GROUPS_MIN;
-    return this.#segmentsIn(block).flat().length >= WINDOWS_MIN;
+    return countParts(this.#segmentsIn(block)) >= WINDOWS_MIN;
   }
 
   #segmentsIn(block: Block): ReadSegment[] {
@@ -130,16 +139,22 @@ export class Rollups {
       betweenCheckpoints(() => this.#blocks.find(block) && commit(changes));
 
     let unions = new PackedUnions(this.#rows.type);
-    for await (const page of this.#stored.read(segments, () => true)) {
-      if (signal.aborted) return;
-      for (const { group, state } of page) unions.add(block.level === 0 ? TOTAL : group, state);
-      if (unions.byteLength <= bytesMax) continue;
+    const account = memory.open("unsaved");
+    try {
+      for await (const page of this.#stored.read(segments, () => true)) {
+        if (signal.aborted) return;
+        for (const { group, state } of page) unions.add(block.level === 0 ? TOTAL : group, state);
+        account.bytes = unions.byteLength;
+        if (unions.byteLength <= bytesMax) continue;
+        rollup.groups += unions.size;
+        await save(this.#add(rollup, [unions]));
+        unions = new PackedUnions(this.#rows.type);
+      }
       rollup.groups += unions.size;
-      await save(this.#add(rollup, [unions]));
-      unions = new PackedUnions(this.#rows.type);
+      await save(this.#finish(rollup, unions));
+    } finally {
+      account.bytes = 0;
     }
-    rollup.groups += unions.size;
-    await save(this.#finish(rollup, unions));
     rollup.isComplete = true;
   }
 
@@ -154,7 +169,8 @@ export class Rollups {
 
   async *#add(rollup: Rollup, parts: readonly PackedUnions[]): AsyncGenerator<Change[]> {
     const { type, keys, table } = this.#rows;
-    for (const page of pagesOf(this.#unionsByGroup(rollup, parts), rowsPerPage(type))) {
+    const byGroup = rollup.level === 0 ? [] : await partsByGroup(parts);
+    for (const page of pagesOf(this.#unionsOf(parts, byGroup), rowsPerPage(type))) {
       const rowKeys = page.map(([group]) => keys.rollup(rollup, group));
       const stored = await table.get(rowKeys);
       yield page.flatMap(([, state], index): Change[] => {
@@ -165,16 +181,31 @@ export class Rollups {
   }
 
   /** Yields each group once, since a commit's second change to a row would overwrite its first. */
-  *#unionsByGroup(
-    { level }: Block,
+  *#unionsOf(
     parts: readonly PackedUnions[],
+    byGroup: PartsByGroup,
   ): Generator<[group: string, state: CellState]> {
+    const { type } = this.#rows;
     const totals = parts.flatMap((part) => part.total() ?? []);
-    if (totals.length > 0) yield [TOTAL, unionOf(this.#rows.type, totals)!];
-    if (level === 0) return;
-    const byGroup = new Map<string, CellState[]>();
-    for (const part of parts) for (const [group, state] of part) listAt(byGroup, group).push(state);
-    for (const [group, states] of byGroup)
-      yield [group, states.length === 1 ? states[0]! : unionOf(this.#rows.type, states)!];
+    if (totals.length > 0) yield [TOTAL, unionOf(type, totals)!];
+    for (const [group, holders] of byGroup) {
+      const states = holders.map((part) => part.get(group)!);
+      yield [group, states.length === 1 ? states[0]! : unionOf(type, states)!];
+    }
   }
+}
+
+type PartsByGroup = Iterable<[group: string, holders: readonly PackedUnions[]]>;
+
+/** Leaves the cells packed, since all of them as objects would take several times the memory. */
+async function partsByGroup(parts: readonly PackedUnions[]): Promise<PartsByGroup> {
+  const byGroup = new Map<string, PackedUnions[]>();
+  const slice = new TimeSlice();
+  for (const part of parts) {
+    for (const groups of pagesOf(part.groups(), GROUPS_PER_SLICE_CHECK)) {
+      for (const group of groups) if (!byGroup.get(group)?.push(part)) byGroup.set(group, [part]);
+      if (slice.isOver) await slice.next();
+    }
+  }
+  return byGroup;
 }

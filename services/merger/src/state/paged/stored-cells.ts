@@ -3,7 +3,7 @@ import { CacheScope } from "../cache.ts";
 import { type CellPart, type GroupSelector, type SketchRows, TOTAL } from "../cells.ts";
 import { pagesOf } from "../pages.ts";
 import { addTo, type Operand } from "../unions.ts";
-import { endOf, type ReadSegment } from "./blocks.ts";
+import { endOf, isRun, type ReadSegment } from "./blocks.ts";
 
 /** A page holds 4 MB of dense HLL cells at the default precision, or 8 MB of full chunks. */
 export function rowsPerPage({ storage }: SketchType): number {
@@ -33,7 +33,7 @@ export class StoredCells {
     if (typeof groups === "object") return yield* this.#get(segments, groups);
     const withTotals: ReadSegment[] = [];
     for (const segment of segments) {
-      if (groups === TOTAL && !Array.isArray(segment)) {
+      if (groups === TOTAL && !isRun(segment)) {
         withTotals.push(segment);
       } else {
         yield* this.#get(withTotals.splice(0), [TOTAL]);
@@ -47,8 +47,8 @@ export class StoredCells {
   async *readTotal(segments: readonly ReadSegment[]): AsyncGenerator<CellPart[], void> {
     const [first, last, cache] = [segments[0], segments.at(-1), this.#cache];
     if (!first || !last) return;
-    const window = Array.isArray(first) ? first[0]! : first.start;
-    const name = `${window} to ${Array.isArray(last) ? last.at(-1)! + 1 : endOf(last)}`;
+    const window = isRun(first) ? first[0]! : first.start;
+    const name = `${window} to ${isRun(last) ? last.at(-1)! + 1 : endOf(last)}`;
     let entry = cache.get(name);
     if (!entry) {
       let total: CellState | undefined;
@@ -91,7 +91,7 @@ export class StoredCells {
   ): Generator<{ window: number; group: string; key: string }> {
     const { keys } = this.#rows;
     for (const segment of segments) {
-      if (Array.isArray(segment)) {
+      if (isRun(segment)) {
         for (const window of segment)
           for (const group of groups) yield { window, group, key: keys.cell(window, group) };
       } else {
@@ -103,7 +103,7 @@ export class StoredCells {
   /** Adjacent windows share one iterator, since LevelDB's binding frees an iterator's pages only when it is collected. */
   async *#range(segment: ReadSegment, matches: (group: string) => boolean): AsyncGenerator<CellPart[]> {
     const { keys, table } = this.#rows;
-    const [from, to] = Array.isArray(segment)
+    const [from, to] = isRun(segment)
       ? keys.between("cell", segment[0]!, segment.at(-1)! + 1)
       : keys.rollups(segment);
     for await (const page of table.range(from, to)) {
