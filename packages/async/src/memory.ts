@@ -15,7 +15,7 @@ const WEIGHTS = {
   /** The shards' results that a query process combines. */
   questions: 4,
   /** A merger's work on questions. It has its own share, since questions hold their memory while they wait for it. */
-  scans: 3,
+  scans: 4,
   /** Copies of stored rows and of Bloom layers. */
   caches: 1,
   /** What must stay in memory, such as the list of a sketch's windows. It can't wait, so it shrinks the pool instead. */

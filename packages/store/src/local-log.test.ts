@@ -34,7 +34,7 @@ test("concurrent appends share a write, and each learns its own end", async () =
 
 test.each([
   ["a small write from memory", 1, 0],
-  ["a large write from the disk, a page at a time", 10, 1],
+  ["a large append a part at a time", 10, 0],
 ])("a reader that waits at the end gets %s", async (_what, count, expectedReads) => {
   let reads = 0;
   const log = await openLocalLog({ ...store, range: (from, to) => (reads++, store.range(from, to)) });
@@ -87,13 +87,14 @@ test("a record missing from the disk is an error, not a skip", async () => {
   });
 });
 
-test("appends are refused once too many bytes wait for the disk", async () => {
-  const log = await openLocalLog({ ...store, write: async () => {} });
-  const [first, second] = await Promise.allSettled([
-    log.append(0, Array(512).fill(Buffer.alloc(512 * 1024))),
+test("a large append is written in parts, and a later one waits behind it", async () => {
+  const sizes = [];
+  const write = async (changes) => void sizes.push(changes.reduce((sum, [, row]) => sum + row.length, 0));
+  const log = await openLocalLog({ ...store, write });
+  const ends = await Promise.all([
+    log.append(0, Array(64).fill(Buffer.alloc(512 * 1024))),
     log.append(0, values("one more")),
   ]);
-  expect(first).toMatchObject({ value: 512 });
-  expect(second).toMatchObject({ reason: { code: "unavailable" } });
-  expect(await log.append(0, values("later"))).toBe(513);
+  expect(ends).toEqual([64, 65]);
+  expect(Math.max(...sizes)).toBeLessThan(5 * 2 ** 20);
 });
