@@ -2,7 +2,7 @@
 // Usage: tsx test/bench/fold.ts [EVENTS]
 import assert from "node:assert/strict";
 import { emptyTally, encodeDeltas } from "@sketchd/core";
-import { EventFolder, type SketchTally } from "@sketchd/fold";
+import { type Bookmark, EventFolder, type SketchTally } from "@sketchd/fold";
 import { compare, cpuNs, linesOf, timeParsing } from "./measure.ts";
 import { asBatches, asNdjson, END_MS, events, SKETCHES, SOURCE } from "./workload.ts";
 
@@ -43,7 +43,13 @@ function refuse(position: number, reason: string): never {
 await compare(EVENTS, 2.5, {
   "JSON.parse alone": () => timeParsing(bodies),
   "fold, Kafka records": () =>
-    timeFolding(batches, (batch, tallies) => folder.foldBatch(batch, 0, tallies, END_MS, refuse)),
+    timeFolding(batches, (batch, tallies) => {
+      for (let at: Bookmark = { offset: 0 }; at.offset < batch.next;)
+        at = folder.foldBatch(batch, at, tallies, END_MS, refuse);
+    }),
   "fold, NDJSON": () =>
-    timeFolding(bodies, (body, tallies) => folder.foldLines(body, 1, tallies, END_MS, refuse)),
+    timeFolding(bodies, (body, tallies) => {
+      for (let at: Bookmark = { offset: 0 }; at.offset < body.length;)
+        at = folder.foldLines(body, at, 1, tallies, END_MS, refuse).next;
+    }),
 });

@@ -496,22 +496,6 @@ function apiSuite(configure) {
       expect(await counted("many")).toBe(300);
     });
 
-    test("a post waits while others fill the memory budget for bodies, and proceeds when their senders disconnect", async () => {
-      const headers = {
-        "content-type": "application/x-ndjson",
-        "content-length": 32 * 2 ** 20,
-        expect: "100-continue",
-      };
-      const stalled = Array.from({ length: 12 }, () =>
-        request(`${server.url}/v1/sources/posts/events`, { method: "POST", headers }).on("error", () => {}),
-      );
-      await Promise.all(stalled.map((each) => once(each, "continue")));
-      const waiting = post("posts", [{ user: "a", case: "waiting" }]);
-      for (let look = 0; look < 20; look++) expect(await counted("waiting")).toBe(0);
-      for (const each of stalled) each.destroy();
-      expect((await waiting).accepted).toBe(1);
-    });
-
     test("may be gzipped, or empty", async () => {
       await answerOf(postRaw("posts", gzipSync(ndjson([{ user: "a", case: "gzip" }])), gzip));
       expect(await counted("gzip")).toBe(1);

@@ -393,13 +393,12 @@ describe("a connection", () => {
       ["a\r\n+OK", /^-ERR unknown command 'a {2}\+OK'/],
     ]));
 
-  test("runs nothing of a MULTI that is unfinished, refused or too long", async () => {
+  test("runs nothing of a MULTI that is unfinished or refused", async () => {
     await pipeline(port, ["MULTI", "PFADD never a"]);
-    const many = ["PFADD", "never", ...range(0, 120_000)];
     await expectReplies([
       ["MULTI", "+OK"],
-      ...Array(8).fill([many, "+QUEUED"]),
-      [many, /^-ERR a MULTI may queue/],
+      ["PFADD never a", "+QUEUED"],
+      ["PFADD", /^-ERR wrong number/],
       ["EXEC", /^-EXECABORT/],
       ["EXISTS never", ":0"],
     ]);

@@ -2,6 +2,7 @@ export * from "./batcher.ts";
 export * from "./memory.ts";
 export * from "./memory-report.ts";
 export * from "./notifier.ts";
+export * from "./quota.ts";
 export * from "./reply-timeout.ts";
 export * from "./question-memory.ts";
 export * from "./retry.ts";

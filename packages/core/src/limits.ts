@@ -15,6 +15,8 @@ export const LIMITS = {
   /** The cursors of a source's sketches must fit the 4 KB that Kafka allows for an offset's metadata. */
   sketchesPerSource: 32,
   requestBytes: 32 * MiB,
+  /** Keys times groups, summed over a post's events and sketches, wherever a sketch reads several arrays of an event. */
+  productsPerPost: 10_000_000,
   keysPerRequest: 100_000,
   rowsPerAnswer: 10_000,
   /** Cells that one question may read in one shard. */

@@ -2,6 +2,13 @@
 
 const SLACK_BYTES = 32;
 
+let touched: f64 = 0;
+
+/** The memory that the buffers have used so far, which the kernel keeps for as long as it lives. */
+export function touchedBytes(): f64 {
+  return touched;
+}
+
 /**
  * A growable buffer. The allocator never frees, so an address taken before the buffer moved still reads the old
  * content. Growing fourfold keeps the abandoned blocks few, and spare capacity costs nothing until it is used.
@@ -9,12 +16,14 @@ const SLACK_BYTES = 32;
 export class Bytes {
   start: usize = heap.alloc(SLACK_BYTES);
   length: i32 = 0;
+  /** A little more than the greatest length so far. */
+  private used: i32 = 0;
   private capacity: i32 = 0;
 
   /** Appends `count` uninitialized bytes, and returns their address. */
   extend(count: i32): usize {
     const length = this.length;
-    if (count > this.capacity - length) this.grow(length + count);
+    if (count > this.used - length) this.grow(length + count);
     this.length = length + count;
     return this.start + length;
   }
@@ -26,8 +35,16 @@ export class Bytes {
   }
 
   private grow(needed: i32): void {
-    this.capacity = max(needed, this.capacity * 4);
-    this.start = heap.realloc(this.start, this.capacity + SLACK_BYTES);
+    if (needed > this.capacity) {
+      this.capacity = max(needed, this.capacity * 4);
+      const moved = heap.alloc(this.capacity + SLACK_BYTES);
+      memory.copy(moved, this.start, this.length);
+      this.start = moved;
+      this.used = 0;
+    }
+    const used = min(needed + (needed >> 3), this.capacity);
+    touched += used - this.used;
+    this.used = used;
   }
 }
 

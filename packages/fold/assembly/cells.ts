@@ -7,12 +7,13 @@ import { Bytes } from "./bytes";
 import { Extractor } from "./extractor";
 import { onCell, onGroup } from "./host";
 import { addEntry, Entry, ENTRY_BYTES, Interner } from "./interner";
+import { spend } from "./step";
 
-/** Past this size the groups are renumbered from 0, and the host must compute their names and shards again. */
-const KNOWN_GROUPS_BYTES_MAX = 8 << 20;
 /** The size of a lookup batch. The memory that a batch prefetches must stay in the CPU cache until it is used. */
 const NAMES_MAX = 128;
 const NONE = -1;
+/** Roughly the memory that the host needs for each window and shard that has cells, however few. */
+const CELL_BATCH_BYTES = 900;
 
 // A cell's name is its window, then its group's name: the sketch, then the `by` values.
 const WINDOW_BYTES = 8;
@@ -35,8 +36,16 @@ class Cell {
 const ROW_BYTES = <i32>offsetof<Row>();
 const CELL_BYTES = <i32>offsetof<Cell>();
 
+/** The pending memory is measured whenever the rows have grown by this much. */
+const MEASURE_BYTES = NAMES_MAX * ROW_BYTES;
+/** Rows wait for their lookup until there are this many bytes of them, since a measure counts only known windows. */
+const UNSLOTTED_BYTES_MAX = 4096 * ROW_BYTES;
+
 const slots = new Interner();
 const groups = new Interner();
+/** Each sketch's windows that have cells, for the sketches that are sharded by group and by key. */
+const windowsByGroup = new Interner();
+const windowsByKey = new Interner();
 const cells = new Bytes();
 const rows = new Bytes();
 const sorted = new Bytes();
@@ -50,9 +59,18 @@ const groupNames = new Bytes();
 let slottedBytes = 0;
 /** For each sketch, the offset of its latest cell name in `names`. */
 const latestNames: i32[] = [];
+const isShardedByKey: bool[] = [];
+let shards = 1;
+let measureAt = MEASURE_BYTES;
+let measuredBytes = 0;
+
+export function setShards(count: i32): void {
+  shards = count;
+}
 
 /** Returns the new sketch's number. */
-export function addSketch(): i32 {
+export function addSketch(shardsByKey: bool): i32 {
+  isShardedByKey.push(shardsByKey);
   return latestNames.push(NONE) - 1;
 }
 
@@ -76,6 +94,15 @@ export function addRows(
     row.hash = load<u64>(hashes + i * 8);
     row.slot = name;
   }
+  if (rows.length >= measureAt) measure();
+}
+
+function measure(): void {
+  if (rows.length - slottedBytes > UNSLOTTED_BYTES_MAX) lookUpNames();
+  const bytes = pendingBytes();
+  spend(bytes - measuredBytes);
+  measuredBytes = bytes;
+  measureAt = rows.length + MEASURE_BYTES;
 }
 
 function addName(sketch: i32, window: f64, extractor: Extractor, combination: i32): i32 {
@@ -112,6 +139,8 @@ function openCells(first: i32): void {
     cell.window = load<f64>(name.text);
     cell.sketch = load<u16>(name.text + WINDOW_BYTES);
     cell.end = 0;
+    const windows = isShardedByKey[cell.sketch] ? windowsByKey : windowsByGroup;
+    windows.intern(name.text, WINDOW_BYTES + SKETCH_BYTES);
     addEntry(groupNames, name.text + WINDOW_BYTES, name.length - WINDOW_BYTES);
   }
 
@@ -124,11 +153,17 @@ function openCells(first: i32): void {
   }
 }
 
+/** Includes what a drain will need for cell batches. With many windows and shards, each row can have its own. */
 export function pendingBytes(): i32 {
-  return rows.length == 0 ? 0 : rows.length + names.length + cells.length + slots.byteLength;
+  if (rows.length == 0) return 0;
+  const batches =
+    min<f64>(<f64>windowsByGroup.count * shards, slots.count) +
+    min<f64>(<f64>windowsByKey.count * shards, rows.length / ROW_BYTES);
+  return rows.length + names.length + cells.length + slots.byteLength + <i32>batches * CELL_BATCH_BYTES;
 }
 
-export function drain(): void {
+/** Past `knownBytesMax` the groups are renumbered from 0, and the host must compute their names and shards again. */
+export function drain(knownBytesMax: i32): void {
   lookUpNames();
   const order = orderByGroup();
   const hashes = sortRows(order);
@@ -137,9 +172,12 @@ export function drain(): void {
     onCell(cell.sketch, cell.group, cell.window, hashes + start * 8, cell.end - start);
     start = cell.end;
   }
-  rows.length = cells.length = slottedBytes = 0;
+  rows.length = cells.length = slottedBytes = measuredBytes = 0;
+  measureAt = MEASURE_BYTES;
   slots.clear();
-  if (groups.byteLength > KNOWN_GROUPS_BYTES_MAX) groups.clear();
+  windowsByGroup.clear();
+  windowsByKey.clear();
+  if (groups.byteLength > knownBytesMax) groups.clear();
 }
 
 /**

@@ -1,19 +1,21 @@
 // The steps for every event, however it was framed: validate it, read its time, and fold it into the call's sketches.
 
-import { drain, pendingBytes } from "./cells";
 import { Rejection } from "./codes";
-import { Field, invalidateFields } from "./fields";
+import { Field, invalidateFields, takeRewrittenBytes } from "./fields";
 import { onReject, readDate } from "./host";
 import { failedAt, failure } from "./json/failure";
 import { scanDocument } from "./json/scanner";
-import { aheadMs, eventBytes } from "./limits";
+import { aheadMs, eventBytes, keysPerEvent } from "./limits";
 import { body } from "./paths";
-import { Sketch } from "./sketches";
+import { ALL_GROUPS, Sketch } from "./sketches";
+import { beginStep, spend } from "./step";
 import { parseTime } from "./time";
 import { Kind } from "./value";
 
-/** Arrays can expand one batch into very many rows, so past this size the kernel drains itself. */
-const PENDING_BYTES_MAX = 32 << 20;
+/** A rejection costs the host a message, and perhaps a dead letter. */
+const REJECTION_WORK = 512;
+/** Text that was rewritten, such as the number 1e60000, takes time to hash, but no pending memory. */
+const REWRITTEN_BYTES_PER_WORK = 16;
 
 let timeField: Field | null = null;
 
@@ -26,18 +28,27 @@ let tombstones = 0;
 /** The greatest record timestamp so far. It is negative if there has been none. */
 let timestampMax: f64 = -1;
 let lateness: f64 = 0;
-/** Whether the kernel had to drain itself during this call. */
-export let filledUp = false;
+/** How much of an event has been folded, if the step ended within it: `keysPerEvent` for each sketch, plus groups. */
+export let part = 0;
+/** Whether the call only adds up `products`, and folds nothing. */
+let isCounting = false;
+let products: f64 = 0;
 
 export function setTimeField(field: Field): void {
   timeField = field;
 }
 
-/** Starts a call. `includeSketch` then names the sketches of the call, and `finish` reports their tallies. */
-export function begin(nowMs: f64, fromFile: bool, previousTimestamp: f64): void {
+/**
+ * Starts a call, which skips `skippedPart` of its first event. `includeSketch` then names the sketches of the call, and
+ * `finish` reports their tallies.
+ */
+export function begin(nowMs: f64, fromFile: bool, previousTimestamp: f64, skippedPart: i32): void {
+  beginStep();
   now = nowMs;
   isFile = fromFile;
-  filledUp = false;
+  part = skippedPart;
+  isCounting = false;
+  products = 0;
   timestampMax = previousTimestamp;
   lateness = 0;
   sketches.length = rejected = tombstones = 0;
@@ -46,6 +57,18 @@ export function begin(nowMs: f64, fromFile: bool, previousTimestamp: f64): void 
 export function includeSketch(sketch: Sketch, horizon: f64): void {
   sketch.begin(horizon);
   sketches.push(sketch);
+}
+
+export function countOnly(): void {
+  isCounting = true;
+}
+
+export function productCount(): f64 {
+  return products;
+}
+
+export function foldedPart(): i32 {
+  return part;
 }
 
 export function finish(): void {
@@ -63,12 +86,13 @@ export function countTombstone(): void {
 
 export function reject(location: f64, rejection: Rejection, byte: i32 = 0, events: i32 = 1): void {
   rejected += events;
+  spend(REJECTION_WORK);
   onReject(location, rejection, byte);
 }
 
 /**
- * Folds the event in [start, end), whose JSON begins at `json`, and returns whether it was accepted. `location` is its
- * offset or line number. `timestamp` is negative if the event has no record timestamp.
+ * Folds the event in [start, end), whose JSON begins at `json`, and returns whether it was accepted whole. `location`
+ * is its offset or line number. `timestamp` is negative if the event has no record timestamp.
  */
 export function foldEvent(start: usize, json: usize, end: usize, location: f64, timestamp: f64): bool {
   if (end - start > <usize>eventBytes) {
@@ -90,12 +114,30 @@ export function foldEvent(start: usize, json: usize, end: usize, location: f64, 
 
   if (timestamp > timestampMax) timestampMax = timestamp;
   if (timestampMax - time > lateness && timestampMax >= 0) lateness = timestampMax - time;
-  for (let i = 0; i < sketches.length; i++) sketches[i].fold(time);
-  if (pendingBytes() > PENDING_BYTES_MAX) {
-    drain();
-    filledUp = true;
+  if (isCounting) countProducts(time);
+  else foldIntoSketches(time);
+  spend(takeRewrittenBytes() / REWRITTEN_BYTES_PER_WORK);
+  return part == 0;
+}
+
+/** An event is tallied only by the step that ends it, so that a commit before the event counts none of it. */
+function foldIntoSketches(time: f64): void {
+  for (let i = 0; i < sketches.length; i++) {
+    const first = max(part - i * keysPerEvent, 0);
+    const reached = sketches[i].fold(time, first < keysPerEvent ? first : ALL_GROUPS);
+    if (reached == ALL_GROUPS) continue;
+    part = i * keysPerEvent + reached;
+    return;
   }
-  return true;
+  part = 0;
+  for (let i = 0; i < sketches.length; i++) sketches[i].count();
+}
+
+function countProducts(time: f64): void {
+  for (let i = 0; i < sketches.length; i++) {
+    sketches[i].fold(time, ALL_GROUPS);
+    products += sketches[i].product;
+  }
 }
 
 function timeOf(field: Field): f64 {

@@ -2,7 +2,7 @@
 
 import { Bytes, copyWithOverrun } from "./bytes";
 import { NULL_LENGTH } from "./codes";
-import { Field } from "./fields";
+import { Field, releaseLargeFields } from "./fields";
 import { WhereClause } from "./where";
 import { eventBytes, groupBytes, keyBytes, keysPerEvent } from "./limits";
 import { isUtf8 } from "./utf8";
@@ -13,6 +13,8 @@ export enum Outcome {
   Filtered,
   MissingKey,
   BadKey,
+  /** Only a sketch gives this outcome. */
+  Expired,
 }
 
 export class Extractor {
@@ -25,10 +27,12 @@ export class Extractor {
   groupCount: i32 = 0;
 
   extract(): Outcome {
+    releaseLargeFields();
     for (let i = 0; i < this.where.length; i++) {
       const clause = this.where[i];
       if (clause.field.read().overflowed) return Outcome.BadKey;
       if (!clause.passes()) return Outcome.Filtered;
+      releaseLargeFields();
     }
 
     // The counts are doubles, because products of array lengths can overflow an integer.
@@ -37,8 +41,9 @@ export class Extractor {
     for (let i = 0; i < this.key.length; i++) {
       const field = this.key[i].read();
       if (field.count == 0) return Outcome.MissingKey;
-      if (!canBeKey(field)) usable = false;
       keys *= field.count;
+      if (!canBeKey(field) || keys > keysPerEvent) usable = false;
+      if (!usable) releaseLargeFields();
     }
 
     let groups: f64 = 1;
@@ -46,14 +51,22 @@ export class Extractor {
     for (let i = 0; i < this.by.length && usable; i++) {
       const field = this.by[i].read();
       longestGroup += field.longest;
-      usable = longestGroup <= groupBytes && canBeGroup(field);
       groups *= field.count + i32(field.hasNull);
+      usable = longestGroup <= groupBytes && keys * groups <= keysPerEvent && canBeGroup(field);
     }
 
-    if (!usable || keys * groups > keysPerEvent || groups * longestGroup > eventBytes) return Outcome.BadKey;
+    if (!usable || groups * longestGroup > eventBytes) return Outcome.BadKey;
     this.keyCount = <i32>keys;
     this.groupCount = <i32>groups;
     return Outcome.Extracted;
+  }
+
+  /** After a successful `extract`, whether several fields had several values, so that their numbers multiplied. */
+  get isProduct(): bool {
+    let arrays = 0;
+    for (let i = 0; i < this.key.length; i++) arrays += i32(this.key[i].count > 1);
+    for (let i = 0; i < this.by.length; i++) arrays += i32(this.by[i].count + i32(this.by[i].hasNull) > 1);
+    return arrays > 1;
   }
 
   /** Serializes one of the event's groups: each `by` value, prefixed with its length. */

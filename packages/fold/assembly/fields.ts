@@ -6,13 +6,37 @@ import { eventBytes, keysPerEvent } from "./limits";
 import { PathNode } from "./paths";
 import { Kind, Value } from "./value";
 
+/** Fields are read once for all sketches, unless their values take more memory than this. */
+const SHARED_BYTES_MAX = 1 << 20;
+
 let currentEvent: u64 = 0;
+/** The values of all the fields that have been read. */
+const values = new Bytes();
+let rewritten: i64 = 0;
+let elementsMax = keysPerEvent;
 const element = new Value();
 
 /** Makes every field read its values again, from the next event. */
 export function invalidateFields(): void {
   currentEvent++;
-  scratch.length = 0;
+  scratch.length = values.length = 0;
+}
+
+/** Keeps the memory of many large fields from adding up. No field that has been read may be in use. */
+export function releaseLargeFields(): void {
+  if (scratch.length + values.length > SHARED_BYTES_MAX) invalidateFields();
+}
+
+/** Makes an array with more values than `count` overflow. */
+export function limitElements(count: i32): void {
+  elementsMax = count;
+}
+
+/** The bytes of rewritten text that have been read since this was last called, counted for each use. */
+export function takeRewrittenBytes(): i32 {
+  const bytes = rewritten;
+  rewritten = 0;
+  return <i32>min<i64>(bytes, 1 << 30);
 }
 
 /** The values that an event has at the first of `paths` that is not null. Sketches share Field objects. */
@@ -29,22 +53,27 @@ export class Field {
   /** Set if an array was too large to read in full. The values must then not be used. */
   overflowed: bool = false;
 
-  private readonly values: Bytes = new Bytes();
+  /** The offset of the field's first value in `values`. */
+  private first: i32 = 0;
+  private rewrittenBytes: i32 = 0;
   private event: u64 = 0;
 
   at(index: i32): Value {
-    return changetype<Value>(this.values.start + index * offsetof<Value>());
+    return changetype<Value>(values.start + this.first + index * offsetof<Value>());
   }
 
   /** Reads the field from the current event, unless that has been done already. */
   read(): Field {
     if (this.event != currentEvent) this.collect();
+    rewritten += this.rewrittenBytes;
     return this;
   }
 
   private collect(): void {
     this.event = currentEvent;
-    this.count = this.kinds = this.longest = this.values.length = 0;
+    this.count = this.kinds = this.longest = 0;
+    this.first = values.length;
+    const scratchBefore = scratch.length;
     this.hasNull = this.isArray = this.overflowed = false;
     for (let i = 0; i < this.paths.length; i++) {
       const node = this.paths[i];
@@ -53,6 +82,7 @@ export class Field {
       else this.add(node.value);
       break;
     }
+    this.rewrittenBytes = scratch.length - scratchBefore;
     if (this.count == 0) this.hasNull = true;
   }
 
@@ -63,13 +93,13 @@ export class Field {
       if (element.kind == Kind.Null) this.hasNull = true;
       else this.add(element);
       // Written out in full, a number such as 1e60000 can be far larger than its event.
-      this.overflowed = this.count > keysPerEvent || scratch.length - scratchBefore > eventBytes;
+      this.overflowed = this.count > elementsMax || scratch.length - scratchBefore > eventBytes;
       if (this.overflowed) return;
     }
   }
 
   private add(found: Value): void {
-    const value = changetype<Value>(this.values.extend(<i32>offsetof<Value>()));
+    const value = changetype<Value>(values.extend(<i32>offsetof<Value>()));
     value.set(found.kind, found.start, found.length);
     if (value.kind >= Kind.Escaped) normalize(value);
     this.count++;

@@ -11,9 +11,19 @@ import { Bytes, scratch } from "./bytes";
 import { normalizeNumber, scanNumber } from "./json/numbers";
 import { Kind, Value } from "./value";
 
-export { drain, pendingBytes } from "./cells";
-export { begin, finish, latenessMs, includeSketch, setTimeField } from "./events";
-export { acceptedLines, foldLines } from "./lines";
+export { touchedBytes } from "./bytes";
+export { drain, pendingBytes, setShards } from "./cells";
+export {
+  begin,
+  countOnly,
+  finish,
+  foldedPart,
+  latenessMs,
+  includeSketch,
+  productCount,
+  setTimeField,
+} from "./events";
+export { acceptedLines, consumedBytes, foldLines } from "./lines";
 export { addIdField, drainChunks, startPacking, setSourcePartition } from "./packed-events";
 export * from "./plan";
 export { foldRecords } from "./records";

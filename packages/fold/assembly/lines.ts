@@ -1,15 +1,17 @@
 import { isSpace, NEWLINE, RETURN } from "./ascii";
 import { byteAt, partialWord } from "./bytes";
-import { foldEvent } from "./events";
+import { foldEvent, part } from "./events";
 import { eventBytes } from "./limits";
 import { headers, recordKey, recordValue } from "./paths";
+import { isStepOver } from "./step";
 import { Kind } from "./value";
 
 const BYTE_ORDER_MARK: u64 = 0xbfbbef;
 
 let accepted = 0;
+let consumed = 0;
 
-/** Folds each line that is not blank, and returns the number of lines, including blank ones. */
+/** Folds each line that is not blank until the step ends, and returns the number of lines, including blank ones. */
 export function foldLines(start: usize, length: i32, firstLine: f64): i32 {
   const end = start + length;
   store<u8>(end, NEWLINE);
@@ -18,21 +20,30 @@ export function foldLines(start: usize, length: i32, firstLine: f64): i32 {
   accepted = 0;
 
   let lines = 0;
-  for (let at = start; at < end; lines++) {
+  let next = start;
+  for (; next < end && !isStepOver; lines++) {
+    let at = next;
     const newline = findNewline(at);
     // A byte-order mark may start any line, since files get concatenated.
     if (partialWord(at, 3) == BYTE_ORDER_MARK) at += 3;
     const lineEnd = newline > at && byteAt(newline - 1) == RETURN ? newline - 1 : newline;
     recordValue.value.set(Kind.Raw, at, <i32>(lineEnd - at));
     if (!isBlank(at, lineEnd) && foldEvent(at, at, lineEnd, firstLine + lines, -1)) accepted++;
-    at = newline + 1;
+    if (part != 0) break;
+    next = newline + 1;
   }
+  consumed = <i32>(min(next, end) - start);
   return lines;
 }
 
 /** The number of lines that the last call to `foldLines` accepted. */
 export function acceptedLines(): i32 {
   return accepted;
+}
+
+/** The bytes of the lines that the last call to `foldLines` finished. */
+export function consumedBytes(): i32 {
+  return consumed;
 }
 
 function findNewline(at: usize): usize {

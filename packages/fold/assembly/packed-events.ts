@@ -3,7 +3,7 @@
 import { Bytes, copyWithOverrun } from "./bytes";
 import { NO_ID, Packed } from "./codes";
 import { Extractor, Outcome } from "./extractor";
-import { Field, invalidateFields } from "./fields";
+import { Field, invalidateFields, limitElements } from "./fields";
 import { onRoutedBatch } from "./host";
 import { scanDocument } from "./json/scanner";
 import { eventBytes, keyBytes } from "./limits";
@@ -26,6 +26,8 @@ const id = new Bytes();
 /** Switches the kernel from folding records to packing them into chunks. */
 export function startPacking(shards: i32, order: Field | null): void {
   isPacking = true;
+  // An id or an order value is a single value, so there is no need to expand a long array.
+  limitElements(1);
   orderField = order;
   for (let shard = 0; shard < shards; shard++) batches.push(new Bytes());
 }

@@ -25,8 +25,8 @@ export function addPath(field: Field, node: PathNode): void {
 }
 
 /** Sketches are numbered from 0, in the order of these calls. */
-export function newSketch(windowMs: f64, keepsIds: bool): Sketch {
-  return new Sketch(windowMs, keepsIds);
+export function newSketch(windowMs: f64, keepsIds: bool, shardsByKey: bool): Sketch {
+  return new Sketch(windowMs, keepsIds, shardsByKey);
 }
 
 export function addKeyField(sketch: Sketch, field: Field): void {

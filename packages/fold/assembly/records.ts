@@ -6,9 +6,10 @@
 
 import { byteAt } from "./bytes";
 import { Rejection } from "./codes";
-import { countTombstone, filledUp, foldEvent, reject } from "./events";
+import { countTombstone, foldEvent, part, reject } from "./events";
 import { isPacking, packEvent } from "./packed-events";
 import { headers, recordKey, recordValue } from "./paths";
+import { isStepOver } from "./step";
 import { Kind, Value } from "./value";
 
 /** A Schema Registry serializer puts a zero byte and a 32-bit schema id before the JSON. */
@@ -27,7 +28,7 @@ const json = new Value();
 const headerName = new Value();
 const unwanted = new Value();
 
-/** Returns the offset to resume at, early if the kernel filled up. `appendTime` is NaN without LogAppendTime. */
+/** Returns the offset to resume at, early if the step ended. `appendTime` is NaN without LogAppendTime. */
 export function foldRecords(
   start: usize,
   length: i32,
@@ -56,8 +57,11 @@ export function foldRecords(
     offset = damaged ? offset + 1 : ownOffset;
     seen++;
     if (isTranslated) readTranslation();
-    if (offset >= from) foldRecord(offset, isNaN(appendTime) ? timestamp : appendTime);
-    if (filledUp && seen < count) return offset + 1;
+    if (offset < from) continue;
+    foldRecord(offset, isNaN(appendTime) ? timestamp : appendTime);
+    if (!isStepOver || isPacking) continue;
+    if (part != 0) return offset;
+    if (seen < count && offset + 1 < nextOffset) return offset + 1;
   }
 
   // After a wrong record length, no later record can be found.

@@ -3,58 +3,79 @@ import { Extractor, Outcome } from "./extractor";
 import { hashKeys } from "./hashes";
 import { onTally } from "./host";
 import { readIds } from "./ids";
+import { isStepOver } from "./step";
+
+/** Stands for every group of an event. */
+export const ALL_GROUPS = i32.MAX_VALUE;
 
 /** Folds events into one sketch, and keeps its tally for the current call. */
 export class Sketch {
   readonly extractor: Extractor = new Extractor();
-  private readonly index: i32 = addSketch();
+  private readonly index: i32;
   private horizon: f64 = 0;
-  private added: i32 = 0;
-  private filtered: i32 = 0;
-  private missingKey: i32 = 0;
-  private badKey: i32 = 0;
-  private expired: i32 = 0;
+  /** What became of the current event. */
+  private outcome: Outcome = Outcome.Extracted;
+  /** The number of events, by outcome. */
+  private readonly tally: StaticArray<i32> = new StaticArray<i32>(Outcome.Expired + 1);
 
   /** `windowMs` is 0 for a sketch with no window. A sketch that `keepsIds` has one key field, which is not hashed. */
   constructor(
     private readonly windowMs: f64,
     private readonly keepsIds: bool,
-  ) {}
+    shardsByKey: bool,
+  ) {
+    this.index = addSketch(shardsByKey);
+  }
 
   begin(horizon: f64): void {
     this.horizon = horizon;
-    this.added = this.filtered = this.missingKey = this.badKey = this.expired = 0;
+    this.tally.fill(0);
   }
 
-  fold(time: f64): void {
-    const outcome = this.extractor.extract();
-    const ids = this.keepsIds && outcome == Outcome.Extracted ? readIds(this.extractor.key[0]) : 0;
+  /** Adds the event's groups from `first` on. Returns the group at which the step ended, or `ALL_GROUPS`. */
+  fold(time: f64, first: i32): i32 {
+    const extractor = this.extractor;
+    let outcome = extractor.extract();
     const window = this.windowMs == 0 ? 0 : floor(time / this.windowMs) * this.windowMs;
-    if (outcome == Outcome.Filtered) this.filtered++;
-    else if (outcome == Outcome.MissingKey) this.missingKey++;
-    else if (outcome == Outcome.BadKey || (this.keepsIds && ids == 0)) this.badKey++;
-    else if (window < this.horizon) this.expired++;
-    else this.add(window, this.keepsIds ? ids : hashKeys(this.extractor));
+    const ids = this.keepsIds && outcome == Outcome.Extracted ? readIds(extractor.key[0]) : 0;
+    if (outcome == Outcome.Extracted) {
+      if (this.keepsIds && ids == 0) outcome = Outcome.BadKey;
+      else if (window < this.horizon) outcome = Outcome.Expired;
+    }
+    this.outcome = outcome;
+    if (outcome != Outcome.Extracted || first == ALL_GROUPS) return ALL_GROUPS;
+
+    const hashes = this.keepsIds ? ids : hashKeys(extractor);
+    for (let group = first; group < extractor.groupCount; group++) {
+      if (isStepOver) return group;
+      addRows(this.index, window, extractor, group, hashes);
+    }
+    return ALL_GROUPS;
+  }
+
+  /** After `fold`, the keys times the groups of an event whose arrays multiply, or else 0. */
+  get product(): i32 {
+    const extractor = this.extractor;
+    const isCounted = this.outcome == Outcome.Extracted && extractor.isProduct;
+    return isCounted ? extractor.keyCount * extractor.groupCount : 0;
+  }
+
+  /** Counts the event that was folded last. */
+  count(): void {
+    this.tally[this.outcome]++;
   }
 
   report(index: i32, rejected: i32, tombstone: i32): void {
+    const tally = this.tally;
     onTally(
       index,
-      this.added,
-      this.filtered,
-      this.missingKey,
-      this.badKey,
-      this.expired,
+      tally[Outcome.Extracted],
+      tally[Outcome.Filtered],
+      tally[Outcome.MissingKey],
+      tally[Outcome.BadKey],
+      tally[Outcome.Expired],
       rejected,
       tombstone,
     );
-  }
-
-  private add(window: f64, hashes: usize): void {
-    const extractor = this.extractor;
-    for (let group = 0; group < extractor.groupCount; group++) {
-      addRows(this.index, window, extractor, group, hashes);
-    }
-    this.added++;
   }
 }

@@ -12,12 +12,9 @@ import type { Hashes } from "@sketchd/sketch";
 
 /** At 8 bytes per hash, or 9 per id, a cell with this many keys still fits in a delta. */
 const CELL_HASHES_MAX = 32_768;
-/** Roughly the memory that V8 uses for the objects of one cell batch. */
-const BATCH_OVERHEAD_BYTES = 600;
 
-/** Collects one sketch's serialized cells, by shard, until they are drained. */
+/** Collects one sketch's serialized cells, by shard, during a drain. */
 export class DeltaBuilder {
-  byteLength = 0;
   readonly #sketch: Sketch;
   readonly #layout: Layout;
   /** All the cell batches, by shard. */
@@ -58,17 +55,14 @@ export class DeltaBuilder {
     this.#pendingHashes.clear();
     this.#cells.clear();
     this.#openBatches.clear();
-    this.byteLength = 0;
   }
 
   #addCell(shard: number, window: number, group: string, hashes: Hashes): void {
     const batch = this.#batchWithRoom(shard, window);
-    const before = batch.byteLength;
     const state = this.#sketch.type.fold(this.#sketch, this.#layout, hashes);
     batch.add(group, state);
     // Skip small cells: getting a view's buffer costs more than building such a cell.
     if (state.length > Buffer.poolSize) discard(state);
-    this.byteLength += batch.byteLength - before;
   }
 
   #batchWithRoom(shard: number, window: number): CellBatchWriter {
@@ -77,7 +71,6 @@ export class DeltaBuilder {
     if (!batch || batch.isFull) {
       batch = open[shard] = new CellBatchWriter(window);
       listAt(this.#cells, shard).push(batch);
-      this.byteLength += BATCH_OVERHEAD_BYTES;
     }
     return batch;
   }
@@ -86,17 +79,13 @@ export class DeltaBuilder {
     const { shards } = this.#layout;
     const lists = listAt(this.#pendingHashes, window);
     const expected = Math.ceil(hashes.length / 2 / shards);
-    this.byteLength += hashes.byteLength;
     for (let i = 0; i < hashes.length; i += 2) {
       const low = hashes[i]! ^ saltLow;
       const high = hashes[i + 1]! ^ saltHigh;
       const shard = shardOfKey(low, high, shards);
       const list = (lists[shard] ??= new HashList(expected));
       list.push(low, high);
-      if (list.count === CELL_HASHES_MAX) {
-        this.byteLength -= CELL_HASHES_MAX * 8;
-        this.#addCell(shard, window, NO_GROUP, list.take());
-      }
+      if (list.count === CELL_HASHES_MAX) this.#addCell(shard, window, NO_GROUP, list.take());
     }
   }
 }

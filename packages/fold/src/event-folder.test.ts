@@ -69,7 +69,7 @@ test("keys reach their own cells, however sketches, groups and windows interleav
       round.map((event) => ({ value: JSON.stringify(event), timestampDelta: event.window - NOW })),
       { baseTimestamp: NOW },
     );
-    rig.folder.foldBatch(batch, 0, rig.tallies, NOW, rig.onReject);
+    rig.batch(batch);
     const deltas = rig.folder.drain();
     for (const sketch of [grouped, whole]) {
       const found = cellsOf(deltas, sketch).flatMap(({ window, group, state }) =>
@@ -87,7 +87,14 @@ test("keys reach their own cells, however sketches, groups and windows interleav
 test("only the sketches of a call are given its events", () => {
   const rig = new Rig(listing({ name: "first" }), listing({ name: "second" }));
   for (const entry of [...rig.tallies, ...rig.tallies.toReversed()]) {
-    rig.folder.foldLines(Buffer.from(`{"id":"${entry.sketch.name}"}`), 1, [entry], NOW, rig.onReject);
+    rig.folder.foldLines(
+      Buffer.from(`{"id":"${entry.sketch.name}"}`),
+      { offset: 0 },
+      1,
+      [entry],
+      NOW,
+      rig.onReject,
+    );
     if (entry.tally.added === 1 && entry === rig.tallies[1]) rig.folder.drain();
   }
   const deltas = rig.folder.drain();
@@ -106,31 +113,6 @@ test("pending bytes grow with the keys, and a drain takes everything", () => {
   expect(rig.hashes()).toHaveLength(1000);
   expect(rig.folder.pendingBytes).toBe(0);
   expect(rig.folder.drain().size).toBe(0);
-});
-
-test("a call that fills the kernel is drained as it goes, and loses nothing", () => {
-  const sketch = sketchOf("hll", { key: [field("a"), field("b")], by });
-  const pages = texts(60, "/p");
-  const rig = new Rig(sketch).lines(
-    ...pages.map((page) => JSON.stringify({ a: texts(300), b: texts(300), page })),
-  );
-  expect(rig.folder.pendingBytes).toBeLessThan(40e6);
-  const cells = rig.cells();
-  expect(new Set(cells.map(({ group }) => group)).size).toBe(pages.length);
-  expect(new Set(cells.map(({ state }) => Buffer.from(state).toString("base64"))).size).toBe(1);
-});
-
-test("a batch that expands greatly is folded in parts, and each event counts once", () => {
-  const rig = new Rig(sketchOf("bloom", { key: [field("a"), field("b")] }));
-  const batch = batchOf(
-    texts(70).map((n) => ({ value: JSON.stringify({ a: texts(300, n), b: texts(300) }) })),
-  );
-  const stops = [];
-  for (let at = batch.baseOffset; at < batch.next; rig.folder.drain()) {
-    stops.push((at = rig.folder.foldBatch(batch, at, rig.tallies, NOW, rig.onReject)));
-    expect(rig.folder.pendingBytes).toBeLessThan(40e6);
-  }
-  expect([stops.length, rig.outcomes]).toEqual([3, { added: 70 }]);
 });
 
 test("groups keep their own keys when there are too many to remember", () => {

@@ -25,6 +25,17 @@ const NO_TIMESTAMP = -1;
 const SLICE_BYTES = 64 * 1024;
 /** Enough of a line to show that it is too long, even without its byte-order mark and carriage return. */
 const LINE_BYTES_MAX = LIMITS.eventBytes + 8;
+/** Roughly what V8 spends on a known group, besides its text. */
+const GROUP_OVERHEAD_BYTES = 48;
+const KNOWN_GROUPS_BYTES_MAX = 8 * 2 ** 20;
+
+/** Where folding resumes. It is valid only for the same input, tallies and `now`, but in any folder for them. */
+export interface Bookmark {
+  /** A record's offset in its partition, or a line's offset in its bytes. */
+  readonly offset: number;
+  /** How much of the event at `offset` has been folded. None of it is in a tally yet. */
+  readonly part?: number;
+}
 
 /** A sketch that takes part in a call, with the tally that the call updates in place. */
 export interface SketchTally {
@@ -37,6 +48,7 @@ export interface LineCounts {
   rejected: number;
   /** The number of lines, including blank ones. */
   lines: number;
+  next: Bookmark;
 }
 
 type OnReject = (location: number, reason: string) => void;
@@ -51,7 +63,10 @@ interface Call {
   rejected: number;
 }
 
-/** Folds the events of one source into deltas. Reuse an instance, since each has its own kernel. */
+/**
+ * Folds the events of one source into deltas. Reuse an instance, since each has its own kernel. A call folds one step,
+ * which takes little time and adds a few megabytes at most to `pendingBytes`, and says where to resume.
+ */
 export class EventFolder {
   readonly #kernel: Kernel;
   /** The address of each sketch's object in the kernel, by sketch name. */
@@ -60,6 +75,7 @@ export class EventFolder {
   // Indexed by the kernel's group numbers, which survive a drain. Group objects would cost each cell a cache miss.
   readonly #groupNames: string[] = [];
   readonly #groupHashes: number[] = [];
+  #groupBytes = 0;
   readonly #coverage = new PendingCoverage();
   readonly #shards: number;
   #call!: Call;
@@ -85,9 +101,10 @@ export class EventFolder {
         tally.tombstone += tombstone;
       },
       onGroup: (group, sketch, start, length) => {
-        if (group === 0) this.#groupNames.length = this.#groupHashes.length = 0;
+        if (group === 0) this.#groupNames.length = this.#groupHashes.length = this.#groupBytes = 0;
         const name = encodeGroup(this.#readGroup(start, length));
         const hash = hashGroup(sketches[sketch]!, name);
+        this.#groupBytes += GROUP_OVERHEAD_BYTES + name.length;
         this.#groupNames.push(name);
         this.#groupHashes.push(hash[0]! | 0, hash[1]! | 0);
       },
@@ -100,63 +117,79 @@ export class EventFolder {
     };
     this.#kernel = new Kernel(listener, source.timeZone);
 
+    this.#kernel.exports.setShards(layout.shards);
     const plan = new Plan(this.#kernel);
     if (source.time) plan.setTime(source.time);
     for (const sketch of sketches) this.#addresses.set(sketch.name, plan.addSketch(sketch));
   }
 
   /**
-   * Folds the records from offset `from` on into the sketches of `tallies`, and returns the offset to resume at. That
-   * is before the batch's end if the batch expands so much that the caller should drain first. `previousTimestamp` is
-   * the timestamp of the partition's earlier records, against which lateness is measured.
+   * Folds a step of the batch's records into the sketches of `tallies`. `previousTimestamp` is the timestamp of the
+   * partition's earlier records, against which lateness is measured.
    */
   foldBatch(
     batch: RecordBatch,
-    from: number,
+    from: Bookmark,
     tallies: readonly SketchTally[],
     now: number,
     onReject: OnReject,
     previousTimestamp = NO_TIMESTAMP,
-  ): number {
-    if (batch.count === 0) return batch.next;
-    this.#begin(tallies, now, onReject, batch, previousTimestamp);
-    const reached = this.#kernel.readBatch(batch, from);
+  ): Bookmark {
+    if (batch.count === 0) return { offset: batch.next };
+    this.#begin(tallies, now, onReject, from, batch, previousTimestamp);
+    const offset = this.#kernel.readBatch(batch, from.offset);
     this.#kernel.exports.finish();
     const latenessMs = this.#kernel.exports.latenessMs();
     for (const { sketch } of tallies) this.#coverage.noteLateness(sketch, latenessMs);
-    return reached;
+    return { offset, part: this.#kernel.exports.foldedPart() };
   }
 
-  /** Folds NDJSON. A large body may come in pieces cut after newlines, each with the number of its first line. */
+  /** Folds a step of NDJSON. `firstLine` is the number of the line at `from`. */
   foldLines(
     bytes: Uint8Array,
+    from: Bookmark,
     firstLine: number,
     tallies: readonly SketchTally[],
     now: number,
     onReject: OnReject,
   ): LineCounts {
     const { exports } = this.#kernel;
-    this.#begin(tallies, now, onReject);
-    let lines = 0;
-    let accepted = 0;
-    for (const slice of slicesOf(bytes)) {
-      lines += exports.foldLines(this.#kernel.load(slice), slice.length, firstLine + lines);
-      accepted += exports.acceptedLines();
-    }
+    this.#begin(tallies, now, onReject, from);
+    const { lines, offset } = this.#readLines(bytes, from.offset, firstLine);
     exports.finish();
-    return { accepted, rejected: this.#call.rejected, lines };
+    const next = { offset, part: exports.foldedPart() };
+    return { accepted: exports.acceptedLines(), rejected: this.#call.rejected, lines, next };
   }
 
-  /** The memory held by what has been folded since the last drain. Callers drain on a timer, and when this is large. */
+  /** Folds nothing, but adds up keys times groups for a step of NDJSON, wherever a sketch reads several arrays. */
+  countProducts(
+    bytes: Uint8Array,
+    from: number,
+    tallies: readonly SketchTally[],
+    now: number,
+  ): { products: number; offset: number } {
+    this.#begin(tallies, now, () => undefined, { offset: from });
+    this.#kernel.exports.countOnly();
+    const { offset } = this.#readLines(bytes, from, 1);
+    return { products: this.#kernel.exports.productCount(), offset };
+  }
+
+  /** The size of what has been folded since the last drain. Callers drain on a timer, and when this is large. */
   get pendingBytes(): number {
-    let bytes = this.#kernel.exports.pendingBytes();
-    for (const builder of this.#builders) bytes += builder.byteLength;
-    return bytes;
+    return this.#kernel.exports.pendingBytes();
   }
 
-  /** Removes and returns everything folded so far, by shard. One window and group may come as several cells. */
-  drain(): Map<number, SketchDelta[]> {
-    this.#kernel.exports.drain();
+  /** The folder's memory. WebAssembly memory never shrinks, so only dropping the folder frees it. */
+  get memoryBytes(): number {
+    return this.#kernel.exports.touchedBytes() + this.#groupBytes;
+  }
+
+  /**
+   * Removes and returns everything folded so far, by shard. One window and group may come as several cells. The folder
+   * remembers the groups that it has seen, up to about `keptBytes` of them.
+   */
+  drain(keptBytes = Infinity): Map<number, SketchDelta[]> {
+    this.#kernel.exports.drain(Math.min(keptBytes, KNOWN_GROUPS_BYTES_MAX));
     const deltas = new Map<number, SketchDelta[]>();
     for (const builder of this.#builders) builder.drainTo(deltas);
     this.#coverage.drainTo(deltas, this.#shards);
@@ -168,16 +201,26 @@ export class EventFolder {
     tallies: readonly SketchTally[],
     now: number,
     onReject: OnReject,
+    { part = 0 }: Bookmark,
     batch?: RecordBatch,
     previousTimestamp = NO_TIMESTAMP,
   ): void {
     this.#call = { tallies, now, onReject, reasons: batch?.translation?.reasons, rejected: 0 };
-    this.#kernel.exports.begin(now, !batch, previousTimestamp);
+    this.#kernel.exports.begin(now, !batch, previousTimestamp, part);
     for (const { sketch } of tallies) {
       const address = this.#addresses.get(sketch.name);
       assert(address !== undefined, "a tally must belong to one of the folder's sketches");
       this.#kernel.exports.includeSketch(address, horizonAt(sketch, now));
     }
+  }
+
+  /** Gives the kernel a slice of whole lines. The last one is truncated if it is far over the size limit. */
+  #readLines(bytes: Uint8Array, start: number, firstLine: number): { lines: number; offset: number } {
+    const end = bytes.indexOf(NEWLINE, start + SLICE_BYTES) + 1 || bytes.length;
+    const slice = bytes.subarray(start, Math.min(end, start + SLICE_BYTES + LINE_BYTES_MAX));
+    const lines = this.#kernel.exports.foldLines(this.#kernel.load(slice), slice.length, firstLine);
+    const consumed = this.#kernel.exports.consumedBytes();
+    return { lines, offset: consumed === slice.length ? end : start + consumed };
   }
 
   #readGroup(start: Address, length: number): GroupValues {
@@ -188,14 +231,5 @@ export class EventFolder {
       at += valueLength === NULL_LENGTH ? 2 : 2 + valueLength;
     }
     return values;
-  }
-}
-
-/** Yields slices of whole lines. The last line of a slice is truncated if it is far over the size limit. */
-function* slicesOf(bytes: Uint8Array): Generator<Uint8Array> {
-  for (let start = 0; start < bytes.length;) {
-    const end = bytes.indexOf(NEWLINE, start + SLICE_BYTES) + 1 || bytes.length;
-    yield bytes.subarray(start, Math.min(end, start + SLICE_BYTES + LINE_BYTES_MAX));
-    start = end;
   }
 }

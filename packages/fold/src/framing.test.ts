@@ -84,7 +84,7 @@ describe("lines", () => {
   test("a byte-order mark, CRLF, blank lines and no final newline are fine", () => {
     const rig = new Rig(listing());
     const bytes = Buffer.from('\ufeff{"id":1}\r\n\r\n \t\n{"id":\n2}\n{"id":3}');
-    const counts = rig.folder.foldLines(bytes, 11, rig.tallies, NOW, rig.onReject);
+    const counts = rig.text(bytes, 11);
     expect(counts).toEqual({ accepted: 2, rejected: 2, lines: 6 });
     expect(rig.rejects.map(([line]) => line)).toEqual([14, 15]);
     expect(rig.hashes()).toEqual(hexOf(hashKeys(["1", "3"])));
@@ -99,8 +99,8 @@ describe("lines", () => {
 
   test("a source with no sketches still checks its times", () => {
     const folder = new EventFolder([], sourceOf("ts"), LAYOUT);
-    const counts = folder.foldLines(Buffer.from('{"ts":1}\n{}\n'), 1, [], NOW, () => {});
-    expect(counts).toEqual({ accepted: 1, rejected: 1, lines: 2 });
+    const counts = folder.foldLines(Buffer.from('{"ts":1}\n{}\n'), { offset: 0 }, 1, [], NOW, () => {});
+    expect(counts).toMatchObject({ accepted: 1, rejected: 1, lines: 2 });
     expect(folder.drain().size).toBe(0);
   });
 });

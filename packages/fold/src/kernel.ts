@@ -12,6 +12,7 @@ export type Address = number;
 interface Exports {
   readonly memory: { readonly buffer: ArrayBuffer };
   reserveInput(length: number): Address;
+  touchedBytes(): number;
 
   rootNode(root: Root): Address;
   childNode(parent: Address, name: Address, length: number): Address;
@@ -19,7 +20,8 @@ interface Exports {
   addPath(field: Address, node: Address): void;
   setTimeField(field: Address): void;
   useZone(): void;
-  newSketch(windowMs: number, keepsIds: boolean): Address;
+  setShards(count: number): void;
+  newSketch(windowMs: number, keepsIds: boolean, shardsByKey: boolean): Address;
   addKeyField(sketch: Address, field: Address): void;
   addByField(sketch: Address, field: Address): void;
   addWhere(
@@ -31,7 +33,8 @@ interface Exports {
   ): Address;
   addOperand(clause: Address, start: Address, length: number): void;
 
-  begin(now: number, fromFile: boolean, previousTimestamp: number): void;
+  begin(now: number, fromFile: boolean, previousTimestamp: number, skippedPart: number): void;
+  countOnly(): void;
   includeSketch(sketch: Address, horizon: number): void;
   foldRecords(
     start: Address,
@@ -47,10 +50,13 @@ interface Exports {
   ): number;
   foldLines(start: Address, length: number, firstLine: number): number;
   acceptedLines(): number;
+  consumedBytes(): number;
+  foldedPart(): number;
+  productCount(): number;
   finish(): void;
   latenessMs(): number;
   pendingBytes(): number;
-  drain(): void;
+  drain(knownBytesMax: number): void;
 
   /** `order` is the address of a field, or 0 for none. */
   startPacking(shards: number, order: Address): void;
@@ -79,7 +85,7 @@ export interface Listener {
   ): void;
   /** Announces a group before any of its cells. Group numbers count up, and occasionally restart from 0. */
   onGroup(group: number, sketch: number, start: Address, length: number): void;
-  /** Called during `drain`, or while folding if the kernel fills up. */
+  /** Called during `drain`. */
   onCell(sketch: number, group: number, window: number, hashes: Address, count: number): void;
   /** Called during `drainChunks`, or while packing if a batch is full. */
   onRoutedBatch(shard: number, start: Address, length: number): void;

@@ -3,10 +3,20 @@
 //   offset (f64) | timestamp (f64) | partitionHash (i32) | id length (i32, -1 for none) | body length (i32) | id | body
 //
 // The body is the record's key, value and headers, in Kafka's format. `partitionHash` picks the record's output partition.
-import { type DedupeDefinition, listAt, type OutputRecord, type RecordBatch } from "@sketchd/core";
+import {
+  type DedupeDefinition,
+  listAt,
+  type OutputRecord,
+  type RecordBatch,
+  splitBatch,
+} from "@sketchd/core";
 import { NO_ID, Packed } from "../assembly/codes.ts";
 import { Kernel } from "./kernel.ts";
 import { Plan } from "./plan.ts";
+
+/** Only very large records make a kernel use more than this for each shard, or for its input. */
+const BUFFER_BYTES_MAX = 2 ** 20;
+const INPUT_BYTES_MAX = 8 * 2 ** 20;
 
 /** An event in a chunk. Fields are read on demand, since thousands of events are in memory at once. */
 export class PackedEvent {
@@ -44,25 +54,23 @@ export class PackedEvent {
 
 /** Packs records by shard, so that duplicates reach the same one. Reuse an instance, since each has its own kernel. */
 export class EventPacker {
-  readonly #kernel: Kernel;
+  readonly #definition: Pick<DedupeDefinition, "key" | "order">;
+  readonly #shards: number;
+  #kernel: Kernel;
   #batches = new Map<number, Uint8Array[]>();
   #damagedAt: number | undefined;
 
   constructor(definition: Pick<DedupeDefinition, "key" | "order">, shards: number) {
-    this.#kernel = new Kernel({
-      onReject: (offset) => (this.#damagedAt ??= offset),
-      onRoutedBatch: (shard, start, length) => {
-        listAt(this.#batches, shard).push(Buffer.copyBytesFrom(this.#kernel.bytes, start, length));
-      },
-    });
-    new Plan(this.#kernel).startPacking(definition, shards);
+    this.#definition = definition;
+    this.#shards = shards;
+    this.#kernel = this.#newKernel();
   }
 
   /** Packs the records from offset `from` on. Returns the offset of the first damaged record, if there is one. */
   pack(batch: RecordBatch, partition: number, from: number): number | undefined {
     this.#damagedAt = undefined;
     this.#kernel.exports.setSourcePartition(partition);
-    if (batch.count > 0) this.#kernel.readBatch(batch, from);
+    for (const slice of splitBatch(batch, from)) if (slice.count > 0) this.#kernel.readBatch(slice, from);
     return this.#damagedAt;
   }
 
@@ -71,7 +79,21 @@ export class EventPacker {
     this.#kernel.exports.drainChunks();
     const batches = this.#batches;
     this.#batches = new Map();
+    // WebAssembly memory never shrinks.
+    if (this.#kernel.exports.touchedBytes() > INPUT_BYTES_MAX + this.#shards * BUFFER_BYTES_MAX)
+      this.#kernel = this.#newKernel();
     return batches;
+  }
+
+  #newKernel(): Kernel {
+    const kernel: Kernel = new Kernel({
+      onReject: (offset) => (this.#damagedAt ??= offset),
+      onRoutedBatch: (shard, start, length) => {
+        listAt(this.#batches, shard).push(Buffer.copyBytesFrom(kernel.bytes, start, length));
+      },
+    });
+    new Plan(kernel).startPacking(this.#definition, this.#shards);
+    return kernel;
   }
 }
 

@@ -25,7 +25,7 @@ export class Plan {
 
   addSketch({ type, windowMs, key, by, where }: SketchDefinition): Address {
     const { exports } = this.#kernel;
-    const sketch = exports.newSketch(windowMs ?? 0, type.keys === "ids");
+    const sketch = exports.newSketch(windowMs ?? 0, type.keys === "ids", type.storage.shardBy === "key");
     for (const field of key) exports.addKeyField(sketch, this.#field(field));
     for (const field of by) exports.addByField(sketch, this.#field(field));
     for (const { field, condition } of where) {

@@ -1,3 +1,4 @@
+import { quotas, TimeSlice } from "@sketchd/async";
 import {
   checkCells,
   decodeDelta,
@@ -12,12 +13,10 @@ import {
   sketchType,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
+import { acceptBodies } from "@sketchd/runtime";
 import type { FastifyPluginCallback } from "fastify";
 import { checked } from "./checked.ts";
 import type { Merger } from "./merger.ts";
-
-/** A post's deltas can be larger than the post, if its events are small and feed many sketches. */
-const BODY_BYTES_MAX = 8 * LIMITS.requestBytes;
 
 const NOTHING = new Uint8Array();
 
@@ -40,10 +39,13 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Merger }> = (server, 
       return pb.ShardResults.encode({ results: await Promise.all(results) }).finish();
     },
     async union(shard, body) {
-      await shards.union(
-        shard,
-        checked(() => pb.Write.decode(body).deltas.map(validateDelta)),
-      );
+      const { deltas } = checked(() => pb.Write.decode(body));
+      const slice = new TimeSlice();
+      for (const delta of deltas) {
+        checked(() => validateDelta(delta));
+        if (slice.isOver) await slice.next();
+      }
+      await shards.union(shard, deltas);
       return NOTHING;
     },
     async execute(shard, body) {
@@ -55,12 +57,8 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Merger }> = (server, 
     status: async (shard) => pb.ShardStatus.encode(await shards.status(shard)).finish(),
   };
 
-  server.removeAllContentTypeParsers();
-  server.addContentTypeParser(
-    PROTOBUF_TYPE,
-    { parseAs: "buffer", bodyLimit: BODY_BYTES_MAX },
-    (_request, body, parsed) => parsed(null, body),
-  );
+  const accepted = { mediaTypes: [PROTOBUF_TYPE], quota: quotas.calls, limitBytes: Infinity };
+  acceptBodies(server, accepted, (body) => body.take());
   for (const [name, method] of Object.entries(methods)) {
     server.post<{ Params: { shard: string }; Body: Buffer | undefined }>(
       `${SHARDS_PATH}/:shard/${name}`,
@@ -84,10 +82,9 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Merger }> = (server, 
   done();
 };
 
-function validateDelta(delta: Uint8Array): Uint8Array {
+function validateDelta(delta: Uint8Array): void {
   if (delta.length > LIMITS.recordBytes) throw new Error(`a delta has over ${LIMITS.recordBytes} bytes`);
   const { sketches, keys } = decodeDelta(delta, "a delta");
   if (keys) throw new Error("commands on keys are no union");
   for (const { type, cells } of sketches) if (cells.length > 0) checkCells(sketchType(type), cells);
-  return delta;
 }

@@ -1,4 +1,4 @@
-import { ignoreUnavailable, retry, sleep, together } from "@sketchd/async";
+import { ignoreUnavailable, memory, Notifier, retry, sleep, TimeSlice, together } from "@sketchd/async";
 import {
   type Catalog,
   type DeadLetters,
@@ -24,17 +24,27 @@ import {
   type Source,
   type SourceDefinition,
   type SourceLease,
+  splitBatch,
   throttled,
 } from "@sketchd/core";
-import { EventFolder } from "@sketchd/fold";
+import { type Bookmark, EventFolder } from "@sketchd/fold";
 import { EventMetrics } from "@sketchd/runtime";
 import type { Registry } from "prom-client";
 import { DeadLetterBuffer } from "./dead-letter-buffer.ts";
 import { Partition, type SketchCursor } from "./partition.ts";
 
 const FLUSH_INTERVAL_MS = 250;
-/** Reading pauses at this many bytes of unpublished cells and dead letters, so that a backlog stays in Kafka. */
-const PENDING_BYTES_MAX = 16 * 1024 * 1024;
+/** Larger flushes would save little, and a drain blocks the event loop. */
+const FLUSH_BYTES_MAX = 16 * 2 ** 20;
+/** Pending cells are copied several times on their way to Kafka, and a merger in this process needs the share too. */
+const FLUSHES_PER_SHARE = 16;
+/** The readers may hold as many bytes of decompressed batches as this many flushes have, and one batch more. */
+const FLUSHES_OF_BATCHES = 4;
+/** How long a folder that has outgrown its limit is kept, since the events that made it grow may go on. */
+const LARGE_FOLDER_MS = 5000;
+
+/** The process's workers, one for each source, divide the share equally. */
+let workerCount = 0;
 
 interface WorkerOptions {
   readonly layout: Layout;
@@ -51,10 +61,27 @@ interface WorkerOptions {
   readonly log: Logger;
 }
 
+/** Where a step of folding ended, and the cursors that it folded for. */
+interface Step {
+  readonly next: Bookmark;
+  readonly cursors: readonly SketchCursor[];
+}
+
+/** If other cursors have arrived at an event that is partly folded, the event is folded again from its start. */
+function resumeAt({ offset }: Position, cursors: readonly SketchCursor[], last: Step | undefined): Bookmark {
+  const isSame =
+    last?.cursors.length === cursors.length && cursors.every((each, at) => each === last.cursors[at]);
+  return isSame ? last.next : { offset };
+}
+
 /** Folds this process's share of one source's topics, until `signal` aborts. */
 export function runWorker(options: WorkerOptions, signal: AbortSignal): Promise<void> {
   // Only a stop during an outage ends in `unavailable`. The next owner then rereads the uncommitted events.
-  return new Worker(options, signal).run().catch(ignoreUnavailable);
+  workerCount++;
+  return new Worker(options, signal)
+    .run()
+    .catch(ignoreUnavailable)
+    .finally(() => workerCount--);
 }
 
 /**
@@ -65,7 +92,12 @@ class Worker {
   readonly #options: WorkerOptions;
   readonly #stopping: AbortSignal;
   readonly #log: Logger;
-  readonly #folder: EventFolder;
+  #folder: EventFolder;
+  #folderMadeAt = performance.now();
+  readonly #account = memory.open("unsaved");
+  /** The decompressed batches of the readers that are within one. */
+  #batchBytes = 0;
+  readonly #batchEnded = new Notifier();
   readonly #metrics: EventMetrics;
   readonly #rejects = new DeadLetterBuffer();
   readonly #partitions = new Set<Partition>();
@@ -88,7 +120,7 @@ class Worker {
       async (signal) => {
         while (!signal.aborted) await Promise.all([sleep(FLUSH_INTERVAL_MS, signal), this.#flush()]);
       },
-    ]);
+    ]).finally(() => (this.#account.bytes = 0));
   }
 
   async #own(lease: SourceLease): Promise<void> {
@@ -139,45 +171,74 @@ class Worker {
    * the cursors of both, and the other reader ends.
    */
   async #read(partition: Partition, from: Position, signal: AbortSignal): Promise<void> {
-    let position = from;
+    let position: Position | undefined = from;
     const { topic } = partition.lease;
     for await (const batches of this.#options.source.read(topic, from, signal, { transient: true })) {
-      // A reader that waited later would hold a decompressed batch, which no budget counts.
-      while (this.#isFull) await this.#flush();
-      const now = Date.now();
+      const [now, slice] = [Date.now(), new TimeSlice()];
+      // Taking a batch decompresses it, so a reader waits for room before it takes one.
+      while (!this.#hasRoom()) if (!(await this.#batchEnded.until(this.#hasRoom, { signal }))) return;
       for (const batch of batches) {
-        const { topicId, epoch, discontinuity } = batch;
-        do {
-          const cursors = partition.cursorsAt(position);
-          if (cursors.length === 0 || signal.aborted) return;
-          if (discontinuity) {
-            this.#logDiscontinuity(partition.lease, discontinuity);
-            partition.jump(cursors, discontinuity);
-            position = discontinuity.to;
-            break;
-          }
-          const offset = this.#fold(partition, batch, position.offset, cursors, now);
-          position = { topicId, partition: from.partition, offset, epoch };
-          const isTimed = offset === batch.next && batch.count > 0 && batch.maxTimestamp >= 0;
-          partition.advance(cursors, position, isTimed ? Math.min(batch.maxTimestamp, now) : undefined);
-          if (this.#isFull) await this.#flush();
-        } while (position.offset < batch.next);
+        this.#batchBytes += batch.records.length;
+        for (const piece of splitBatch(batch, position.offset))
+          position &&= await this.#readBatch(partition, piece, position, { now, slice, signal });
+        this.#batchBytes -= batch.records.length;
+        this.#batchEnded.notify();
+        if (!position) return;
+        while (!this.#hasRoom()) if (!(await this.#batchEnded.until(this.#hasRoom, { signal }))) return;
       }
     }
   }
 
-  get #isFull(): boolean {
-    return this.#folder.pendingBytes + this.#rejects.byteLength > PENDING_BYTES_MAX;
+  /** Folds a batch step by step. Returns the position after it, or undefined if this reader should end. */
+  async #readBatch(
+    partition: Partition,
+    batch: RecordBatch,
+    from: Position,
+    { now, slice, signal }: { now: number; slice: TimeSlice; signal: AbortSignal },
+  ): Promise<Position | undefined> {
+    const { topicId, epoch, discontinuity } = batch;
+    let position = from;
+    let last: Step | undefined;
+    do {
+      // Yielding after each step also keeps a partition of heavy events from filling every flush.
+      if (last || slice.isOver) await slice.next();
+      while (this.#isFull) await this.#flush();
+      const cursors = partition.cursorsAt(position);
+      if (cursors.length === 0 || signal.aborted) return undefined;
+      if (discontinuity) {
+        this.#logDiscontinuity(partition.lease, discontinuity);
+        partition.jump(cursors, discontinuity);
+        return discontinuity.to;
+      }
+      const next = this.#fold(partition, batch, resumeAt(position, cursors, last), cursors, now);
+      last = { next, cursors };
+      if (next.part && next.offset === position.offset) continue;
+      position = { topicId, partition: from.partition, offset: next.offset, epoch };
+      const isTimed = next.offset === batch.next && batch.count > 0 && batch.maxTimestamp >= 0;
+      partition.advance(cursors, position, isTimed ? Math.min(batch.maxTimestamp, now) : undefined);
+    } while (position.offset < batch.next);
+    return position;
   }
 
-  /** Returns the offset to continue from, which may still be within the batch. */
+  readonly #hasRoom = (): boolean => this.#batchBytes <= FLUSHES_OF_BATCHES * this.#flushBytes;
+
+  /** Reading pauses at this many bytes of unpublished cells and dead letters, so that a backlog stays in Kafka. */
+  get #flushBytes(): number {
+    return Math.min(memory.shareOf("unsaved") / FLUSHES_PER_SHARE / workerCount, FLUSH_BYTES_MAX);
+  }
+
+  get #isFull(): boolean {
+    return this.#folder.pendingBytes + this.#rejects.byteLength > this.#flushBytes;
+  }
+
+  /** Folds one step, which may end within the batch, and even within an event. */
   #fold(
     partition: Partition,
     batch: RecordBatch,
-    from: number,
+    from: Bookmark,
     cursors: readonly SketchCursor[],
     now: number,
-  ): number {
+  ): Bookmark {
     const { definition, deadLetters } = this.#options;
     const { furthestOffset, lease } = partition;
     const reasons = new Map<number, string>();
@@ -189,7 +250,7 @@ class Worker {
     };
     const next = this.#folder.foldBatch(batch, from, cursors, now, onReject, cursors[0]?.state.timestamp);
     if (reasons.size > 0) this.#rejects.add(lease, batch, reasons);
-    this.#metrics.count(definition, cursors, next <= furthestOffset);
+    this.#metrics.count(definition, cursors, next.offset <= furthestOffset);
     return next;
   }
 
@@ -204,7 +265,7 @@ class Worker {
       this.#isFlushQueued = false;
       const { destination, layout } = this.#options;
       const flushes = Array.from(this.#partitions, (partition) => partition.prepareFlush(destination));
-      const folded = this.#folder.drain();
+      const folded = this.#drain();
       for (const report of flushes.flatMap(({ reports }) => reports)) {
         for (let shard = 0; shard < layout.shards; shard++) listAt(folded, shard).push(report);
       }
@@ -213,8 +274,22 @@ class Worker {
       await this.#options.deadLetters?.send(letters, this.#stopping);
       // A crash here repeats the events and their dead letters. That changes no count, since unions are idempotent.
       await Promise.all(flushes.map(async ({ commit }) => commit?.()));
+      this.#account.bytes = this.#folder.memoryBytes;
     });
     return this.#lastFlush;
+  }
+
+  /** Also replaces a folder that unusual events have made large, since its memory never shrinks. */
+  #drain(): Map<number, SketchDelta[]> {
+    const { pendingBytes, memoryBytes } = this.#folder;
+    this.#account.bytes = memoryBytes + 2 * (pendingBytes + this.#rejects.byteLength);
+    const folded = this.#folder.drain(this.#flushBytes / 2);
+    if (memoryBytes > 4 * this.#flushBytes && performance.now() - this.#folderMadeAt > LARGE_FOLDER_MS) {
+      const { sketches, definition, layout } = this.#options;
+      this.#folder = new EventFolder(sketches, definition, layout);
+      this.#folderMadeAt = performance.now();
+    }
+    return folded;
   }
 
   async #publish(shard: number, sketches: readonly SketchDelta[]): Promise<void> {

@@ -52,3 +52,35 @@ export function recordsOf(batch: Omit<RecordBatch, "topicId">): StoredRecord[] {
   }
   return records;
 }
+
+/** Kafka's default limit for a batch, so that few batches are split. */
+const SLICE_BYTES = 2 ** 20;
+
+/**
+ * Splits a large batch into views of about a megabyte, which bounds what a reader copies or decodes at a time. Slices
+ * that end at or before the offset `from` are left out, except for the last.
+ */
+export function* splitBatch(batch: RecordBatch, from: number): Generator<RecordBatch, void> {
+  const { records, baseOffset, next } = batch;
+  if (records.length <= SLICE_BYTES || batch.translation) return yield batch;
+  const cursor = new RecordCursor(records);
+  let [start, taken] = [0, 0];
+  for (let index = 0, offset = baseOffset - 1; index < batch.count && cursor.at < records.length; index++) {
+    const at = cursor.at;
+    const end = cursor.varint() + cursor.at;
+    if (!(end > cursor.at && end <= records.length)) break;
+    cursor.at++; // attributes
+    cursor.varint(); // timestamp
+    const ownOffset = baseOffset + cursor.varint();
+    // A damaged record takes its offset from the record before it, so it can't begin a slice.
+    const isSound = ownOffset > offset && ownOffset < next && cursor.at <= end;
+    offset = isSound ? ownOffset : offset + 1;
+    if (isSound && at - start >= SLICE_BYTES) {
+      const slice = { records: records.subarray(start, at), count: index - taken, next: offset };
+      if (offset > from) yield { ...batch, ...slice, maxTimestamp: -1 };
+      [start, taken] = [at, index];
+    }
+    cursor.at = end;
+  }
+  yield { ...batch, records: records.subarray(start), count: batch.count - taken };
+}

@@ -7,7 +7,7 @@ import {
   type Tally,
 } from "@sketchd/core";
 import type { Hashes } from "@sketchd/sketch";
-import { EventFolder } from "../index.ts";
+import { type Bookmark, EventFolder } from "../index.ts";
 import { sketchOf } from "./definitions.ts";
 
 export const NOW = Date.parse("2026-03-01T12:00:00Z");
@@ -49,12 +49,24 @@ export class Rig {
 
   lines(...lines: (string | Buffer)[]): this {
     const bytes = Buffer.concat(lines.flatMap((line) => [Buffer.from(line), Buffer.from("\n")]));
-    this.folder.foldLines(bytes, 1, this.tallies, NOW, this.onReject);
+    this.text(bytes);
     return this;
   }
 
+  /** Folds NDJSON to its end, and returns the sums of the steps' counts. */
+  text(bytes: Buffer, firstLine = 1) {
+    const sums = { accepted: 0, rejected: 0, lines: 0 };
+    for (let at: Bookmark = { offset: 0 }; at.offset < bytes.length;) {
+      const step = this.folder.foldLines(bytes, at, firstLine + sums.lines, this.tallies, NOW, this.onReject);
+      for (const name of ["accepted", "rejected", "lines"] as const) sums[name] += step[name];
+      at = step.next;
+    }
+    return sums;
+  }
+
   batch(batch: RecordBatch, from = 0): this {
-    this.folder.foldBatch(batch, from, this.tallies, NOW, this.onReject);
+    for (let at: Bookmark = { offset: from }; at.offset < batch.next;)
+      at = this.folder.foldBatch(batch, at, this.tallies, NOW, this.onReject);
     return this;
   }
 

@@ -7,11 +7,16 @@ const [OPEN_BRACKET, CLOSE_BRACKET, OPEN_BRACE, CLOSE_BRACE] = [0x5b, 0x5d, 0x7b
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
 /** Replaces a newline within a string. It is just as illegal there, so the event is still rejected. */
 const NUL = 0;
+/** The splitter gets this much at a time, because each event, however short, costs it a few objects. */
+const STEP_BYTES = 32 * 1024;
 
 /** Reads an array of events, or concatenated events. Each becomes one line, so line numbers count events. */
 export async function* readJson(chunks: Chunks): AsyncGenerator<Lines> {
   const splitter = new Splitter();
-  for await (const chunk of chunks) yield splitter.read(Buffer.from(chunk));
+  for await (const chunk of chunks) {
+    for (let at = 0; at < chunk.length; at += STEP_BYTES)
+      yield splitter.read(Buffer.from(chunk.subarray(at, at + STEP_BYTES)));
+  }
   yield splitter.finish();
 }
 

@@ -29,6 +29,13 @@ export class LineWriter {
     this.count++;
   }
 
+  /** Writes blank lines until there are `count` lines. */
+  skipTo(count: number): void {
+    if (count <= this.count) return;
+    this.#parts.push("\n".repeat(count - this.count));
+    this.count = count;
+  }
+
   reject(reason: string): void {
     this.write("!");
     this.#reasons.set(this.count, reason);
@@ -40,7 +47,7 @@ export class LineWriter {
     const isText = parts.every((part) => typeof part === "string");
     const bytes = isText
       ? Buffer.from(parts.join(""))
-      : Buffer.concat(parts.map((part) => Buffer.from(part)));
+      : Buffer.concat(parts.map((part) => (typeof part === "string" ? Buffer.from(part) : part)));
     return { bytes, reasons };
   }
 }

@@ -7,8 +7,11 @@ import { type Chunks, type Lines, LineWriter, type Member } from "./lines.ts";
 import { peek } from "./peek.ts";
 
 const START_BYTES = 256 * 1024;
-/** The parser gets this much at a time, because a very short row becomes a JSON line many times as long. */
+/** The parser gets at most this much at a time, and less if a very short row becomes a long JSON line. */
 const STEP_BYTES = 64 * 1024;
+const STEP_JSON_BYTES = 2 ** 20;
+/** A row's cells past this many are read as one, since each costs memory even if it is empty. */
+const CELLS_MAX = START_BYTES;
 /** Matches a long number that a spreadsheet has rounded and saved in scientific notation. */
 const ROUNDED = /^\d([.,]\d+)?E\+(1[1-9]|[2-9]\d)$/;
 
@@ -29,15 +32,17 @@ export async function* readTable(
     raw: true,
     relax_quotes: true,
     relax_column_count: true,
+    ignore_last_delimiters: CELLS_MAX,
     max_record_size: LIMITS.eventBytes,
     skip_records_with_error: true,
     on_skip: () => void rows.fail(),
     on_record: (row: unknown, { lines }) => void rows.add(row as RawRow, lines),
   }).resume();
 
+  const stepBytes = Math.min(STEP_BYTES, Math.ceil(STEP_JSON_BYTES / JSON.stringify(members).length));
   for await (const chunk of skipLines(header.line, whole)) {
-    for (let at = 0; at < chunk.length; at += STEP_BYTES) {
-      await new Promise((resolve) => parser.write(chunk.subarray(at, at + STEP_BYTES), resolve));
+    for (let at = 0; at < chunk.length; at += stepBytes) {
+      await new Promise((resolve) => parser.write(chunk.subarray(at, at + stepBytes), resolve));
       yield rows.take();
       if (rows.hasFailed) return;
     }
@@ -93,7 +98,7 @@ class RowWriter {
     if (this.hasFailed || cells.every((cell) => cell === "")) return;
     // Concatenated tables repeat their header, perhaps with the columns in another order.
     if (this.#isHeader(cells)) return this.#useHeader(cells.map((cell) => cell.trim()));
-    this.#moveTo(line);
+    this.#writer.skipTo(this.#header.line + line - 1);
     const problem = this.#strayQuoteIn(row) ?? this.#problemWith(cells);
     if (problem) this.#writer.reject(problem);
     else this.#writer.write(this.#toJson(cells));
@@ -138,10 +143,6 @@ class RowWriter {
       const lines = raw.trim().split(/\r\n|\n|\r/).length;
       return `a quote is not closed, so the ${lines} lines that end here were not read`;
     }
-  }
-
-  #moveTo(line: number): void {
-    while (this.#writer.count < this.#header.line + line - 1) this.#writer.write("");
   }
 
   #problemWith(cells: readonly string[]): string | undefined {

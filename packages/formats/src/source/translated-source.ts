@@ -6,6 +6,7 @@ import {
   type RecordBatch,
   recordsOf,
   type Source,
+  splitBatch,
   type StoredRecord,
   type TopicPartition,
 } from "@sketchd/core";
@@ -51,6 +52,9 @@ export function translatedSource(source: Source, translatorFor: (of: TopicPartit
         wait,
       };
     };
+    function* split(batches: Iterable<RecordBatch>): Generator<RecordBatch> {
+      for (const batch of batches) yield* splitBatch(batch, position.offset);
+    }
     function* step(batches: Iterator<RecordBatch, unknown>): Generator<RecordBatch> {
       for (;;) {
         if (!held) {
@@ -71,7 +75,7 @@ export function translatedSource(source: Source, translatorFor: (of: TopicPartit
       { ready: Promise<void> } | undefined
     > {
       for await (const fetched of source.read(topic, position, signal, options)) {
-        const batches = fetched[Symbol.iterator]();
+        const batches = split(fetched);
         do {
           if (held?.wait) {
             const ready = held.wait(signal);

@@ -14,7 +14,7 @@ import {
   type Tally,
   type WhereClause,
 } from "@sketchd/core";
-import { EventFolder } from "@sketchd/fold";
+import { type Bookmark, EventFolder } from "@sketchd/fold";
 
 const LAYOUT = { region: "check", peers: [], shards: 1 };
 
@@ -48,7 +48,8 @@ class ProbeSet {
   fold(batch: RecordBatch, now: number): { reason: string | undefined; results: Map<object, ProbeResult> } {
     const tallies = Array.from(this.#sketches, ([key, sketch]) => ({ key, sketch, tally: emptyTally() }));
     let reason: string | undefined;
-    this.#folder.foldBatch(batch, batch.next - 1, tallies, now, (_offset, why) => (reason = why));
+    for (let at: Bookmark = { offset: batch.next - 1 }; at.offset < batch.next;)
+      at = this.#folder.foldBatch(batch, at, tallies, now, (_offset, why) => (reason = why));
     const deltas = [...this.#folder.drain().values()].flat();
     const results = tallies.map(({ key, sketch, tally }) => {
       const cells: ProbeResult["cells"] = [];

@@ -1,19 +1,24 @@
-import { finished, Readable } from "node:stream";
-import { createGunzip } from "node:zlib";
-import { Semaphore } from "@sketchd/async";
-import { discard, LIMITS, SketchdError } from "@sketchd/core";
-import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
+import { Readable } from "node:stream";
+import { createGunzip, gunzipSync } from "node:zlib";
+import { type Grant, quotas, requireRoom, UNMETERED_BYTES } from "@sketchd/async";
+import { LIMITS, SketchdError } from "@sketchd/core";
+import { acceptBodies, grantFor, memoryOfBody, PooledBody, readBody } from "@sketchd/runtime";
+import type { FastifyInstance, FastifyRequest } from "fastify";
 import { badRequest, quote } from "../errors.ts";
-import { PooledBody } from "./pooled-body.ts";
+import { parseJson } from "../questions/json.ts";
 
-const MiB = 2 ** 20;
 const GZIP_MAGIC = Buffer.of(0x1f, 0x8b);
 const GZIP_CHUNK_BYTES = 256 * 1024;
-/** The best compression ratio that deflate can reach. */
-const GZIP_RATIO_MAX = 1032;
-const IN_FLIGHT_MIB_MAX = 256;
-const WAITING_MAX = 1024;
-const IDLE_TIMEOUT_MS = 60_000;
+/** A gunzip stream's state, and the chunks that it has made ahead of its reader. */
+const GUNZIP_BYTES = 3 * GZIP_CHUNK_BYTES;
+
+/** Allows the most keys that a lookup may have, with eight parts each. Parsing this many blocks for about a second. */
+const JSON_VALUES_MAX = 1_000_000;
+/** Roughly the memory of a parsed value, of its validated copy, and of the key that is made of it. */
+const JSON_VALUE_BYTES = 128;
+/** The text, and the strings that are cut from it. */
+const JSON_COPIES = 3;
+const [QUOTE, BACKSLASH, COMMA, OPEN_BRACKET, OPEN_BRACE] = Buffer.from('"\\,[{');
 
 function unsupported(problem: string): Error {
   return Object.assign(new Error(problem), { statusCode: 415 });
@@ -24,48 +29,18 @@ export function acceptOnly(
   scope: FastifyInstance,
   mediaTypes: string[],
   limitBytes: number,
-  parse: (body: PooledBody, request: FastifyRequest) => unknown,
+  parse: (body: PooledBody, request: FastifyRequest, grant: Grant) => unknown,
 ): void {
-  scope.removeAllContentTypeParsers();
-  scope.addContentTypeParser(mediaTypes, async (request: FastifyRequest) => {
-    if (Number(request.headers["content-length"]) > limitBytes) throw tooLarge(limitBytes);
-    return parse(await readBody(request.raw, limitBytes, "was cut short"), request);
-  });
+  acceptBodies(scope, { mediaTypes, quota: quotas.bodies, limitBytes }, parse);
   scope.addContentTypeParser("*", () =>
     Promise.reject(unsupported(`send this body as Content-Type: ${mediaTypes.join(" or ")}`)),
   );
-  scope.addHook("onError", (_request, reply, _error, done) => {
-    // Keep the connection open: a client that is still sending would see a broken pipe in place of the error.
-    reply.removeHeader("connection");
-    done();
-  });
 }
 
-/** Replaces Fastify's reader, whose copy into newly allocated memory is a large part of a posted event's cost. */
-function readBody(stream: Readable, limitBytes: number, failure: string): Promise<PooledBody> {
-  return new Promise((resolve, reject) => {
-    const body = new PooledBody();
-    stream.on("data", (chunk: Buffer) => {
-      if (body.byteLength + chunk.length <= limitBytes) {
-        body.append(chunk);
-        // Free the chunk, unless it shares its memory with the next one.
-        if (chunk.length === chunk.buffer.byteLength) discard(chunk);
-        return;
-      }
-      // The rest of the request is read and dropped, so its buffers can be recycled at once.
-      stream.removeAllListeners("data");
-      body.recycle();
-      reject(tooLarge(limitBytes));
-    });
-    finished(stream, (error) => {
-      if (error) reject(badRequest(`the body ${failure}: ${error.message}`));
-      else resolve(body);
-    });
-  });
-}
-
-function tooLarge(limitBytes: number): SketchdError {
-  return new SketchdError("too_large", `this call takes a body of at most ${limitBytes / MiB} MiB, unpacked`);
+/** A hook that refuses an unknown encoding before the body is read. */
+export function requireKnownEncoding(request: FastifyRequest, _reply: unknown, done: () => void): void {
+  isGzipped(request);
+  done();
 }
 
 function isGzipped({ headers }: FastifyRequest): boolean {
@@ -75,32 +50,67 @@ function isGzipped({ headers }: FastifyRequest): boolean {
 }
 
 /** Decompresses the whole body before any is folded, so that a damaged or oversized body changes nothing. */
-export async function decompress(body: PooledBody, request: FastifyRequest): Promise<PooledBody> {
+export async function decompress(
+  body: PooledBody,
+  request: FastifyRequest,
+  grant: Grant,
+): Promise<PooledBody> {
   if (!isGzipped(request)) {
     if (!body.chunks[0]?.subarray(0, GZIP_MAGIC.length).equals(GZIP_MAGIC)) return body;
     throw badRequest("the body is gzipped, so it needs the header Content-Encoding: gzip");
   }
-  const gunzip = Readable.from(body.chunks).pipe(createGunzip({ chunkSize: GZIP_CHUNK_BYTES }));
-  return readBody(gunzip, LIMITS.requestBytes, "is not valid gzip").finally(() => gunzip.destroy());
+  const unpacked = gunzipIfSmall(body) ?? (await gunzip(body, grant));
+  body.recycle();
+  grant.bytes = memoryOfBody(unpacked.byteLength);
+  return unpacked;
 }
 
-/**
- * A hook that bounds the memory of bodies in flight. A request that doesn't fit waits with its body unread,
- * so TCP slows its sender.
- */
-export function limitBodiesInFlight(): (request: FastifyRequest, reply: FastifyReply) => Promise<void> {
-  const freeMib = new Semaphore(IN_FLIGHT_MIB_MAX);
-  let waiting = 0;
-  return async (request, reply) => {
-    const sentBytes = Number(request.headers["content-length"] ?? Infinity);
-    const mostBytes = Math.min(LIMITS.requestBytes, sentBytes * (isGzipped(request) ? GZIP_RATIO_MAX : 1));
-    if (waiting >= WAITING_MAX)
-      throw new SketchdError("unavailable", "too many posts are waiting; send fewer at once");
-    waiting++;
-    const [, release] = await freeMib.acquire(Math.max(1, Math.ceil(mostBytes / MiB)));
-    waiting--;
-    finished(reply.raw, release);
-    // Without a timeout, a sender that stalls would hold its share of the memory for ever.
-    request.raw.setTimeout(IDLE_TIMEOUT_MS);
-  };
+/** A body that stays small needs no stream, and so waits for no memory. Errors are left for `gunzip` to report. */
+function gunzipIfSmall({ chunks: [chunk], byteLength }: PooledBody): PooledBody | undefined {
+  if (!chunk || byteLength > UNMETERED_BYTES) return undefined;
+  try {
+    const unpacked = new PooledBody();
+    unpacked.append(gunzipSync(chunk, { maxOutputLength: UNMETERED_BYTES }));
+    return unpacked;
+  } catch {
+    return undefined;
+  }
+}
+
+async function gunzip(body: PooledBody, grant: Grant): Promise<PooledBody> {
+  await grant.resize(grant.bytes + GUNZIP_BYTES);
+  const stream = Readable.from(body.chunks).pipe(createGunzip({ chunkSize: GZIP_CHUNK_BYTES }));
+  return readBody(stream, grant, LIMITS.requestBytes, "is not valid gzip").finally(() => stream.destroy());
+}
+
+/** Parses a JSON body once there is memory for its values, which can take forty times the size of their text. */
+export async function parseJsonBody(
+  body: PooledBody,
+  request: FastifyRequest,
+  grant: Grant,
+): Promise<unknown> {
+  const values = countValues(body.chunks);
+  if (values > JSON_VALUES_MAX)
+    throw new SketchdError("too_large", `the body may have ${JSON_VALUES_MAX} JSON values at most`);
+  const bytes = JSON_COPIES * body.byteLength + JSON_VALUE_BYTES * values;
+  requireRoom(bytes, "the body, once parsed,");
+  await grantFor(request, quotas.parsed).resize(bytes);
+  const text = body.take().toString();
+  grant.bytes = 0;
+  return parseJson(text, "the body");
+}
+
+/** Every value in an array or an object follows a bracket, a brace or a comma. */
+function countValues(chunks: readonly Buffer[]): number {
+  let [values, isInString, isEscaped] = [0, false, false];
+  for (const chunk of chunks) {
+    for (let at = 0; at < chunk.length; at++) {
+      const byte = chunk[at];
+      if (isEscaped) isEscaped = false;
+      else if (byte === QUOTE) isInString = !isInString;
+      else if (isInString) isEscaped = byte === BACKSLASH;
+      else if (byte === COMMA || byte === OPEN_BRACKET || byte === OPEN_BRACE) values++;
+    }
+  }
+  return values;
 }

@@ -8,14 +8,13 @@ import { compare } from "../questions/compare.ts";
 import { contains } from "../questions/contains.ts";
 import { count } from "../questions/count.ts";
 import { exportUnion } from "../questions/export.ts";
-import { parseJson } from "../questions/json.ts";
 import { describeSketches } from "../status/sketches.ts";
 import { status } from "../status/status.ts";
-import { acceptOnly } from "./bodies.ts";
+import { acceptOnly, parseJsonBody } from "./bodies.ts";
 import { BYTES_TYPE, QUESTION_ERROR_RESPONSES } from "./openapi.ts";
 import * as requests from "./parameters.ts";
 
-/** Allows the most keys that a request may have, at 80 bytes each. Parsed JSON takes many times its size. */
+/** Allows the most keys that a request may have, at 80 bytes each. */
 const LOOKUP_BYTES_MAX = 8 * 2 ** 20;
 
 const params = z.object({ name: z.string() });
@@ -28,9 +27,7 @@ const exported = {
 
 export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
   const sketchOf = ({ name }: { name: string }): Sketch => findNamed("sketch", options.sketches, name);
-  acceptOnly(app, ["application/json"], LOOKUP_BYTES_MAX, (body) =>
-    parseJson(body.take().toString(), "the body"),
-  );
+  acceptOnly(app, ["application/json"], LOOKUP_BYTES_MAX, parseJsonBody);
 
   app.get("/v1/sketches/:name/count", {
     schema: {

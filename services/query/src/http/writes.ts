@@ -1,5 +1,7 @@
+import { quotas } from "@sketchd/async";
 import { LIMITS } from "@sketchd/core";
-import { FILE_FORMATS, type FileFormat } from "@sketchd/formats";
+import { FILE_FORMATS, type FileFormat, type Lines } from "@sketchd/formats";
+import { grantFor, PooledBody } from "@sketchd/runtime";
 import type { FastifyPluginCallbackZod } from "fastify-type-provider-zod";
 import { z } from "zod";
 import { acceptAnswer, mergeAnswer, postAnswer, sourcesAnswer } from "../answers.ts";
@@ -8,10 +10,9 @@ import { acceptGaps } from "../ingest/accept-gaps.ts";
 import { EventIngester } from "../ingest/event-ingester.ts";
 import { merge } from "../ingest/merge.ts";
 import type { QueryOptions } from "../options.ts";
-import { acceptOnly, decompress, limitBodiesInFlight } from "./bodies.ts";
+import { acceptOnly, decompress, requireKnownEncoding } from "./bodies.ts";
 import { BYTES_TYPE, ERROR_RESPONSES } from "./openapi.ts";
 import { mergeParameters, noParameters, timeOf, whereOf } from "./parameters.ts";
-import { PooledBody } from "./pooled-body.ts";
 
 const EVENT_TYPES = Object.keys(FILE_FORMATS);
 
@@ -45,11 +46,15 @@ export const eventRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
       body: pooledBody,
       response: { 200: postAnswer, ...ERROR_RESPONSES },
     },
-    onRequest: limitBodiesInFlight(),
+    onRequest: requireKnownEncoding,
     handler: ({ params, body, mediaType }) => {
       const ingester = findNamed("source", ingesters, params.source);
-      const read = FILE_FORMATS[mediaType as FileFormat];
-      return ingester.post(read(body.chunks, ingester.members)).finally(() => body.recycle());
+      const read = (): AsyncIterable<Lines> =>
+        FILE_FORMATS[mediaType as FileFormat](body.chunks, ingester.members);
+      // A table has no arrays.
+      return ingester
+        .post(read(), mediaType?.endsWith("json") ? read : undefined)
+        .finally(() => body.recycle());
     },
   });
   done();
@@ -68,14 +73,17 @@ export const sketchRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, option
       body: pooledBody,
       response: { 200: mergeAnswer, ...ERROR_RESPONSES },
     },
-    onRequest: limitBodiesInFlight(),
-    handler: ({ params, query, body }) =>
-      merge(options, findNamed("sketch", options.sketches, params.name), {
+    onRequest: requireKnownEncoding,
+    handler: (request) => {
+      const { params, query, body } = request;
+      return merge(options, findNamed("sketch", options.sketches, params.name), {
         format: query.format,
         where: whereOf(query),
         at: timeOf("at", query.at, Date.now()),
-        bytes: body.take(),
-      }),
+        body,
+        grant: grantFor(request, quotas.parsed),
+      });
+    },
   });
 
   app.delete("/v1/sketches/:name/gaps", {

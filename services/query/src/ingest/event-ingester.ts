@@ -1,7 +1,6 @@
-import { setImmediate } from "node:timers/promises";
-import { Mutex } from "@sketchd/async";
+import { type Grant, quotas, TimeSlice } from "@sketchd/async";
 import {
-  emptyTally,
+  bytesOfBatch,
   listAt,
   type Logger,
   ownGap,
@@ -11,20 +10,31 @@ import {
   type SourceDefinition,
   throttled,
 } from "@sketchd/core";
-import { EventFolder, type SketchTally } from "@sketchd/fold";
+import { EventFolder } from "@sketchd/fold";
 import { type Lines, type Member, membersOf } from "@sketchd/formats";
 import { EventMetrics } from "@sketchd/runtime";
 import type { PostAnswer } from "../answers.ts";
 import { type Cluster, everyShard, type QueryOptions } from "../options.ts";
+import { PostReader } from "./post-reader.ts";
+import { SharedFolder } from "./shared-folder.ts";
 import { write } from "./write.ts";
 
-const ERRORS_MAX = 100;
-/** Arrays multiply keys by groups, so a small post can fold into many cells. Checked after each chunk of lines. */
-const PENDING_BYTES_MAX = 32 * 2 ** 20;
+/** Larger rounds would save little, and a drain blocks the event loop. */
+const ROUND_BYTES_MAX = 16 * 2 ** 20;
+/** The memory that a round takes in the folder, in its cells and in their deltas, as a multiple of its pending bytes. */
+const ROUND_COPIES = 4;
+/** How long a round goes on while other posts wait for the folder. */
+const ROUND_MS = 50;
+/** The memory of a write: its cells, their deltas and the request, and the objects of a call to each shard. */
+const WRITE_COPIES = 3;
+const CALL_BYTES = 16 * 1024;
 
-type Counts = Omit<PostAnswer, "sketches">;
+type Deltas = Map<number, SketchDelta[]>;
 
-/** Folds the events that are posted to one source into deltas, and writes those to the shards. */
+/**
+ * Folds the events that are posted to one source into deltas, and writes those to the shards. A post does that in
+ * rounds of bounded size, and other posts use the folder while it writes.
+ */
 export class EventIngester {
   readonly name: string;
   /** The event fields that the sketches read. A CSV or TSV file needs a column for each. */
@@ -34,9 +44,8 @@ export class EventIngester {
   readonly #source: SourceDefinition;
   readonly #log: Logger;
   readonly #metrics: EventMetrics;
-  /** Posts use the folder one at a time, under the lock, and each leaves it drained. */
-  readonly #folder: EventFolder;
-  readonly #folderLock = new Mutex();
+  readonly #folder: SharedFolder;
+  readonly #keptBytes: number;
   readonly #startedAt = Date.now();
 
   constructor(
@@ -50,18 +59,68 @@ export class EventIngester {
     this.#source = source;
     this.#log = throttled(options.log);
     this.#metrics = new EventMetrics(options);
-    this.#folder = new EventFolder(this.#sketches, source, options.layout);
+    const sources = new Set([source.name, ...options.sketches.map((sketch) => sketch.source.name)]);
+    this.#keptBytes = quotas.folds.sizeBytes / 2 / sources.size;
+    this.#folder = new SharedFolder(
+      () => new EventFolder(this.#sketches, source, options.layout),
+      this.#keptBytes,
+    );
   }
 
-  /** Resolves once the events are durable and visible. */
-  async post(chunks: AsyncIterable<Lines>): Promise<PostAnswer> {
-    const tallies = this.#sketches.map((sketch) => ({ sketch, tally: emptyTally() }));
-    const answer: Counts = { accepted: 0, rejected: 0, errors: [] };
-    let byShard = new Map<number, SketchDelta[]>();
-    await this.#folderLock.runExclusive(() =>
-      this.#fold(chunks, tallies, answer).finally(() => (byShard = this.#folder.drain())),
+  /**
+   * Resolves once the events are durable and visible. With `reread`, which yields the same chunks again, a post whose
+   * arrays multiply past their limit is refused before any of it is written.
+   */
+  async post(chunks: AsyncIterable<Lines>, reread?: () => AsyncIterable<Lines>): Promise<PostAnswer> {
+    const reader = new PostReader(chunks, this.#sketches, (error) =>
+      this.#log.warn({ source: this.name, ...error }, "rejected a posted event"),
     );
+    const mayMultiply = this.#sketches.some(({ key, by }) => key.length + by.length > 1);
+    const grant = quotas.folds.open();
+    try {
+      let [byShard, folder] = await this.#foldRound(reader, grant);
+      // A post that fits one round is far below the limit. The check leaves the folder as it is, so it needs no lock.
+      if (!reader.isDone && reread && mayMultiply) await reader.checkProducts(reread(), folder);
+      while (!reader.isDone) {
+        await write(this.#cluster, byShard);
+        grant.bytes = 0;
+        [byShard, folder] = await this.#foldRound(reader, grant);
+      }
+      return await this.#finish(reader, byShard);
+    } finally {
+      grant.bytes = 0;
+    }
+  }
 
+  /** Leaves `grant` with the memory for writing the deltas. */
+  #foldRound(reader: PostReader, grant: Grant): Promise<[Deltas, EventFolder]> {
+    return this.#folder.use(async (folder) => {
+      // A round leaves a third of the quota to the writes of other posts.
+      const roundBytes = Math.min(quotas.folds.sizeBytes / (1.5 * ROUND_COPIES), ROUND_BYTES_MAX);
+      await grant.resize(ROUND_COPIES * roundBytes);
+      const [slice, endsAt] = [new TimeSlice(), performance.now() + ROUND_MS];
+      let byShard: Deltas;
+      try {
+        do {
+          await reader.step(folder);
+          if (slice.isOver) await slice.next();
+        } while (
+          !reader.isDone &&
+          folder.pendingBytes < roundBytes &&
+          !(this.#folder.isWanted && performance.now() > endsAt)
+        );
+      } finally {
+        byShard = folder.drain(this.#keptBytes / 4);
+      }
+      const batches = [...byShard.values()].flat().flatMap(({ cells }) => cells);
+      const cellBytes = batches.reduce((sum, batch) => sum + bytesOfBatch(batch), 0);
+      grant.bytes = WRITE_COPIES * cellBytes + CALL_BYTES * byShard.size;
+      return [byShard, folder];
+    });
+  }
+
+  /** Writes the last round's deltas, with the post's tallies. */
+  async #finish({ tallies, counts: answer }: PostReader, byShard: Deltas): Promise<PostAnswer> {
     if (tallies.length > 0 && answer.accepted + answer.rejected > 0) {
       // Only one shard gets the tallies, so that the sum over all shards counts each event once.
       const [shard = 0] = byShard.keys();
@@ -92,25 +151,5 @@ export class EventIngester {
     const from = this.#source.time ? -Infinity : this.#startedAt;
     const gaps = [ownGap("before_start", from, now + 1, now)];
     return unknown.map(({ id, type }) => ({ id, type, cells: [], gaps }));
-  }
-
-  async #fold(chunks: AsyncIterable<Lines>, tallies: readonly SketchTally[], counts: Counts): Promise<void> {
-    const now = Date.now();
-    let firstLine = 1;
-    for await (const { bytes, reasons } of chunks) {
-      const onReject = (line: number, fault: string): void => {
-        if (counts.errors.length === ERRORS_MAX) return;
-        const reason = reasons?.get(line) ?? fault;
-        counts.errors.push({ line, reason });
-        this.#log.warn({ source: this.name, line, reason }, "rejected a posted event");
-      };
-      const { accepted, rejected, lines } = this.#folder.foldLines(bytes, firstLine, tallies, now, onReject);
-      counts.accepted += accepted;
-      counts.rejected += rejected;
-      firstLine += lines;
-      if (this.#folder.pendingBytes > PENDING_BYTES_MAX) await write(this.#cluster, this.#folder.drain());
-      // CSV and TSV are slow to parse, so yield to the event loop for Kafka's heartbeats.
-      else if (reasons) await setImmediate();
-    }
   }
 }

@@ -1,3 +1,4 @@
+import { type Grant, requireRoom } from "@sketchd/async";
 import {
   batchOfCell,
   type CellState,
@@ -10,6 +11,7 @@ import {
   SketchdError,
   windowOf,
 } from "@sketchd/core";
+import type { PooledBody } from "@sketchd/runtime";
 import { SketchError } from "@sketchd/sketch";
 import type { MergeAnswer } from "../answers.ts";
 import { badRequest } from "../errors.ts";
@@ -20,11 +22,18 @@ import { requireWindow } from "../questions/time/range.ts";
 import { GroupSelector, nameValues, type Where } from "../questions/where.ts";
 import { write } from "./write.ts";
 
+/** A bitmap's runs make it up to this many times as large as its body. */
+const EXPANSION_MAX = 1024;
+/** An imported sketch, its pieces, and their deltas. */
+const COPIES = 3;
+
 interface MergeRequest {
   readonly format: string;
   readonly where: Where;
   readonly at?: number;
-  readonly bytes: Uint8Array;
+  readonly body: PooledBody;
+  /** Holds the memory of the imported sketch. */
+  readonly grant: Grant;
 }
 
 /** Unions another program's sketch into one cell. */
@@ -39,9 +48,11 @@ export async function merge(cluster: Cluster, sketch: Sketch, request: MergeRequ
   }
   const window = windowAt(sketch, request.at);
 
+  const { body, grant } = request;
+  await grant.resize(COPIES * Math.min(body.byteLength * EXPANSION_MAX, LIMITS.requestBytes));
   let state: CellState;
   try {
-    state = format.import(sketch, request.bytes);
+    state = format.import(sketch, body.take());
   } catch (cause) {
     if (!(cause instanceof SketchError)) throw cause;
     throw new SketchdError(cause.code === "too_large" ? "too_large" : "bad_sketch", cause.message, { cause });
@@ -49,6 +60,9 @@ export async function merge(cluster: Cluster, sketch: Sketch, request: MergeRequ
   const group = encodeGroup(values);
   const pieces = sketch.type.storage.split?.(state, PIECE_BYTES) ?? [state.encode()];
   const cells = Array.from(pieces, (piece) => batchOfCell(window, group, piece));
+  const bytes = COPIES * cells.reduce((sum, { states }) => sum + states.length, 0);
+  requireRoom(bytes, "the sketch");
+  grant.bytes = bytes;
   const delta = { id: sketch.id, type: sketch.type.name, cells };
   await write(cluster, new Map([[shardOfGroup(sketch, group, cluster.layout.shards), [delta]]]));
   const fields = sketch.by.map((field) => field.name);

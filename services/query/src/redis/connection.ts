@@ -1,6 +1,5 @@
 import type { Socket } from "node:net";
-import { setImmediate } from "node:timers/promises";
-import { Notifier } from "@sketchd/async";
+import { memory, Notifier, quotas, SLOW_SECONDS, TimeSlice } from "@sketchd/async";
 import type { Logger } from "@sketchd/core";
 import type { Client } from "./commands/command.ts";
 import { HttpRequestError, ProtocolError, RedisError, replyFor } from "./errors.ts";
@@ -11,16 +10,23 @@ import { type Call, replying, Session } from "./session.ts";
 
 /** Limits how many replies are produced before checking that the client reads them. */
 const CALLS_PER_BATCH = 2048;
+const BATCH_BYTES = 4 * 2 ** 20;
+/** The memory of the calls that a byte of short commands is parsed into. */
+const PARSED_BYTES_PER_BYTE = 32;
 /** Closing a socket that has unread bytes resets it, and the client may then lose its last replies. */
 const LINGER_MS = 2000;
 
 /**
  * Serves one client in batches. All the calls that have arrived start together, so that they share one request to each
- * shard, and their replies are written in order. Calls that arrive meanwhile form the next batch.
+ * shard, and their replies are written in order. Calls that arrive meanwhile form the next batch. A
+ * connection waits for memory before it reads more input, and before it starts a batch.
  */
 export class Connection {
   readonly #parser = new RequestParser();
   readonly #notifier = new Notifier();
+  readonly #grant = quotas.bodies.open();
+  /** The memory of the input that is being parsed, and of the calls that MULTI has queued. */
+  #inputBytes = 0;
   readonly #socket: Socket;
   readonly #client: Client;
   readonly #session: Session;
@@ -44,22 +50,66 @@ export class Connection {
       () => this.#client.right ?? this.stop(),
       REDIS_LIMITS.unauthenticatedMs,
     ).unref();
+    try {
+      await this.#converse();
+      hangUp(socket);
+      this.#inputBytes = 0;
+      await this.#awaitClient(() => socket.destroyed);
+    } finally {
+      clearTimeout(authTimeout);
+      this.#grant.bytes = 0;
+    }
+  }
+
+  async #converse(): Promise<void> {
+    const socket = this.#socket;
     while (!this.#isEnding && !socket.destroyed) {
+      const parsedBytes = socket.readableLength * PARSED_BYTES_PER_BYTE;
+      if (parsedBytes > 0) await this.#hold(parsedBytes);
       const chunk = socket.read() as Buffer | null;
       if (chunk) {
+        this.#inputBytes += parsedBytes;
         this.#parser.push(chunk);
-        for (const batch of batchesOf(this.#arrivedCalls())) await this.#runBatch(batch);
+        const slice = new TimeSlice();
+        for (const batch of batchesOf(this.#arrivedCalls())) {
+          await this.#runBatch(batch);
+          // A batch that is answered from memory never waits, so yield to the event loop for other clients.
+          if (slice.isOver) await slice.next();
+        }
         this.#isEnding ||= !this.#client.right && socket.bytesRead > REDIS_LIMITS.unauthenticatedBytes;
+        this.#inputBytes = this.#parser.heldBytes + this.#session.queuedBytes;
       } else if (socket.readableEnded) {
         break;
       } else {
         const mayGoOn = (): boolean => socket.readableLength > 0 || socket.readableEnded || socket.destroyed;
-        await this.#notifier.until(() => mayGoOn() || this.#isEnding);
+        await this.#awaitClient(() => mayGoOn() || this.#isEnding);
       }
     }
-    clearTimeout(authTimeout);
-    hangUp(socket);
   }
+
+  /** Waits until the input, the unread replies and `moreBytes` fit the budget. */
+  #hold(moreBytes: number): Promise<void> | undefined {
+    return this.#grant.resize(this.#inputBytes + this.#socket.writableLength + moreBytes);
+  }
+
+  /** Gives back the memory of replies that have been sent, unless a batch is running, which does so when it ends. */
+  readonly #release = (): void => {
+    if (!this.#grant.onSlow) return;
+    this.#grant.bytes = this.#inputBytes + this.#socket.writableLength;
+  };
+
+  async #awaitClient(isReady: () => boolean): Promise<void> {
+    this.#grant.onSlow = this.#dropSlowClient;
+    this.#release();
+    await this.#notifier.until(isReady);
+    this.#grant.onSlow = undefined;
+  }
+
+  readonly #dropSlowClient = (): void => {
+    const problem = `hardly sent or read anything for ${SLOW_SECONDS} s, while other requests waited for its memory`;
+    this.#log.warn({}, `hung up on a Redis client that ${problem}`);
+    this.#socket.destroy();
+  };
 
   /** Stops reading requests. The calls in flight still get their replies. */
   stop(): void {
@@ -71,6 +121,8 @@ export class Connection {
     try {
       while (!this.#isEnding) {
         const request = this.#parser.next();
+        if (!request && this.#parser.heldBytes > memory.shareOf("posts"))
+          throw new ProtocolError(memory.describeExcess("posts", "the command"));
         if (!request) return;
         yield* this.#session.callsFor(request);
         this.#isEnding ||= this.#session.hasQuit;
@@ -86,11 +138,12 @@ export class Connection {
 
   async #runBatch(batch: readonly Call[]): Promise<void> {
     const socket = this.#socket;
+    await this.#hold(batch.reduce((sum, { bytes }) => sum + bytes, 0));
     const replies = await Promise.all(batch.map((call) => this.#start(call)));
-    if (socket.writable) socket.write(replies.join(""), "latin1");
+    if (socket.writable) socket.write(replies.join(""), "latin1", this.#release);
+    // The replies exist already, so they are counted without a wait.
+    this.#grant.bytes = this.#inputBytes + socket.writableLength;
     if (socket.writableLength > REDIS_LIMITS.unreadReplyBytes) await this.#drain();
-    // A batch that is answered from memory never waits, so yield to the event loop for other clients.
-    if (batch.length === CALLS_PER_BATCH) await setImmediate();
   }
 
   /** Waits with a timeout, since a client that sends everything before it reads would deadlock with the server. */
@@ -98,7 +151,7 @@ export class Connection {
     const socket = this.#socket;
     // Unlike `writableLength`, the socket's timeout notices progress within one large write.
     socket.setTimeout(REDIS_LIMITS.stalledMs);
-    await this.#notifier.until(() => socket.writableLength === 0 || socket.destroyed);
+    await this.#awaitClient(() => socket.writableLength === 0 || socket.destroyed);
     socket.setTimeout(0);
   }
 
@@ -135,11 +188,13 @@ export class Connection {
 /** Splits calls into batches. A barrier gets a batch of its own. */
 function* batchesOf(calls: Iterable<Call>): Generator<Call[]> {
   let batch: Call[] = [];
+  let bytes = 0;
   for (const call of calls) {
     if (call.isBarrier && batch.length > 0) yield batch.splice(0);
-    if (batch.push(call) < CALLS_PER_BATCH && !call.isBarrier) continue;
+    bytes += call.bytes;
+    if (batch.push(call) < CALLS_PER_BATCH && bytes < BATCH_BYTES && !call.isBarrier) continue;
     yield batch;
-    batch = [];
+    [batch, bytes] = [[], 0];
   }
   if (batch.length > 0) yield batch;
 }

@@ -6,10 +6,8 @@ export const REDIS_LIMITS = {
   words: 128 * 1024,
   /** The most bytes in all the words of one command. */
   wordBytes: LIMITS.requestBytes,
-  /** The most bytes queued between MULTI and EXEC. */
-  queuedBytes: 128 * 1024 * 1024,
-  /** The overhead that is counted for each queued word, for the objects that hold it. */
-  queuedWordBytes: 128,
+  /** The overhead that is counted for each word that is held, for the objects that hold it. */
+  heldWordBytes: 128,
   lineBytes: 64 * 1024,
   /** A client's commands wait while more is unread. Generous, as redis-py sends a whole pipeline before it reads. */
   unreadReplyBytes: 32 * 1024 * 1024,

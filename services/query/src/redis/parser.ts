@@ -7,6 +7,7 @@ import { splitInline } from "./inline.ts";
 import { REDIS_LIMITS } from "./limits.ts";
 
 const [CR, LF, STAR, DOLLAR, ZERO] = Buffer.from("\r\n*$0");
+const NO_BYTES = Buffer.alloc(0);
 
 /** The command's name comes first. */
 export type Request = readonly [Buffer, ...Buffer[]];
@@ -14,7 +15,7 @@ export type Request = readonly [Buffer, ...Buffer[]];
 /** Reads each byte once, however the input is split, and never allocates for a length that a client merely claims. */
 export class RequestParser {
   /** Parsed words are views of this buffer, so its bytes are never overwritten. */
-  #buffer: Buffer = Buffer.alloc(0);
+  #buffer: Buffer = NO_BYTES;
   /** The unread bytes are [at, end). */
   #at = 0;
   #end = 0;
@@ -27,6 +28,13 @@ export class RequestParser {
   /** The length of the current word, once its header has been read. */
   #length: number | undefined;
 
+  /** The memory of the request that has partly arrived. */
+  get heldBytes(): number {
+    const wordBytes =
+      this.#wordsLeft > 0 ? REDIS_LIMITS.wordBytes - this.#bytesLeft - (this.#length ?? 0) : 0;
+    return wordBytes + this.#words.length * REDIS_LIMITS.heldWordBytes + this.#end - this.#at;
+  }
+
   push(chunk: Buffer): void {
     const unread = this.#end - this.#at;
     if (unread === 0) {
@@ -35,7 +43,8 @@ export class RequestParser {
     }
     if (this.#end + chunk.length > this.#buffer.length) {
       // Doubling keeps the total copying linear when input arrives in small chunks.
-      const grown = Buffer.allocUnsafe(2 * unread + chunk.length);
+      const wordEnd = this.#length === undefined ? Infinity : this.#length + 2;
+      const grown = Buffer.allocUnsafe(Math.min(2 * unread, Math.max(wordEnd, unread)) + chunk.length);
       this.#buffer.copy(grown, 0, this.#at, this.#end);
       [this.#buffer, this.#at, this.#end] = [grown, 0, unread];
     }
@@ -47,7 +56,7 @@ export class RequestParser {
     while (this.#wordsLeft === 0) {
       const start = this.#at;
       const end = this.#takeLine();
-      if (end === undefined) return undefined;
+      if (end === undefined) return this.#letGo();
       if (this.#buffer[start] === STAR) {
         this.#beginRequest(start + 1, end);
       } else {
@@ -63,6 +72,14 @@ export class RequestParser {
     const request = this.#words as [Buffer];
     this.#words = [];
     return request;
+  }
+
+  /** An idle connection must not keep the buffer of its last request, which may be large. */
+  #letGo(): undefined {
+    if (this.#at === 0) return;
+    const unread =
+      this.#at === this.#end ? NO_BYTES : Buffer.from(this.#buffer.subarray(this.#at, this.#end));
+    [this.#buffer, this.#at, this.#end] = [unread, 0, unread.length];
   }
 
   #beginRequest(start: number, end: number): void {

@@ -1,3 +1,4 @@
+import { memory } from "@sketchd/async";
 import { LIMITS } from "@sketchd/core";
 import type { Client, Command } from "./commands/command.ts";
 import { COMMANDS } from "./commands/table.ts";
@@ -9,11 +10,15 @@ import { excerpt, lowerCase } from "./words.ts";
 
 const QUEUED = simple("QUEUED");
 const SHOWN_ARGUMENTS_MAX = 3;
+/** The promises and messages of a call that goes to a shard. */
+const CALL_BYTES = 1024;
 
 /** A unit of work that produces one reply. */
 export interface Call {
   readonly writes: boolean;
   readonly isBarrier: boolean;
+  /** Roughly the memory that the call and its reply take while it runs. */
+  readonly bytes: number;
   run(): Reply | Promise<Reply>;
 }
 
@@ -34,13 +39,18 @@ export class Session {
     this.#client = client;
   }
 
+  /** The memory of the commands that MULTI has queued. */
+  get queuedBytes(): number {
+    return this.#transaction?.bytes ?? 0;
+  }
+
   /** Returns one call, except for EXEC, which gives its array header and then the calls that were queued. */
   callsFor(request: Request): Call[] {
     try {
       return this.#dispatch(request);
     } catch (error) {
       if (!(error instanceof RedisError)) throw error;
-      if (this.#transaction) Object.assign(this.#transaction, { calls: [], isAborted: true });
+      if (this.#transaction) Object.assign(this.#transaction, { calls: [], bytes: 0, isAborted: true });
       return [replying(error)];
     }
   }
@@ -85,7 +95,10 @@ export class Session {
       readsSketch ||= sketch !== undefined;
     }
     const isBarrier = readsSketch || (command.isBarrier?.(args) ?? false);
-    return { writes: writes > 0, isBarrier, run: () => command.run(client, args) };
+    const readBytes = command.readBytes?.(args) ?? 0;
+    const bytes = bytesOf(args) + (readBytes || CALL_BYTES * Math.max(Math.min(keys, args.length), 1));
+    requireRoom(bytes, "the command");
+    return { writes: writes > 0, isBarrier, bytes, run: () => command.run(client, args) };
   }
 
   #begin(): Call[] {
@@ -107,19 +120,22 @@ export class Session {
 }
 
 export function replying(reply: Reply): Call {
-  return { writes: false, isBarrier: false, run: () => reply };
+  return { writes: false, isBarrier: false, bytes: REDIS_LIMITS.heldWordBytes, run: () => reply };
 }
 
 function enqueue(transaction: Transaction, call: Call, request: Request): void {
   if (transaction.isAborted) return;
-  const { queuedBytes, queuedWordBytes } = REDIS_LIMITS;
-  for (const word of request) transaction.bytes += queuedWordBytes + word.length;
-  if (transaction.bytes > queuedBytes) {
-    throw new RedisError(
-      `ERR a MULTI may queue ${queuedBytes} bytes, counting ${queuedWordBytes} more for each word`,
-    );
-  }
+  transaction.bytes += bytesOf(request);
+  requireRoom(transaction.bytes, "the MULTI");
   transaction.calls.push(call);
+}
+
+function requireRoom(bytes: number, what: string): void {
+  if (bytes > memory.shareOf("posts")) throw new RedisError(`ERR ${memory.describeExcess("posts", what)}`);
+}
+
+function bytesOf(words: readonly Buffer[]): number {
+  return words.reduce((sum, word) => sum + REDIS_LIMITS.heldWordBytes + word.length, 0);
 }
 
 function unknownCommand([name, ...args]: Request): RedisError {

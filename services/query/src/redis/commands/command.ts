@@ -34,6 +34,8 @@ export interface Command {
    * work to `client.keys` before its first `await`, which is what keeps a pipeline in order.
    */
   isBarrier?(args: readonly Buffer[]): boolean;
+  /** Roughly the memory of the values that the command reads. By default it is a little for each key. */
+  readBytes?(args: readonly Buffer[]): number;
   run(client: Client, args: readonly Buffer[]): Reply | Promise<Reply>;
 }
 

@@ -14,14 +14,33 @@ const { Verb, Condition } = pb.KeyCommand;
 const KEYS_PER_READ = 256;
 /** A PFCOUNT of more keys than this runs alone, which also bounds memory. */
 const KEYS_PIPELINED = 4;
+/** A dense HyperLogLog, as it is read and as it is sent on. */
+const VALUE_BYTES = 2 * 12 * 1024;
 
 export const HLL_COMMANDS: Commands = {
   pfadd: { arity: [1, ALL], keys: 1, writes: 1, run: add },
-  pfcount: { arity: [1, ALL], keys: ALL, isBarrier: (keys) => keys.length > KEYS_PIPELINED, run: count },
-  pfmerge: { arity: [1, ALL], keys: ALL, writes: 1, isBarrier: () => true, run: merge },
-  get: { arity: [1, 1], keys: 1, run: get },
+  pfcount: {
+    arity: [1, ALL],
+    keys: ALL,
+    isBarrier: (keys) => keys.length > KEYS_PIPELINED,
+    readBytes: unionBytes,
+    run: count,
+  },
+  pfmerge: {
+    arity: [1, ALL],
+    keys: ALL,
+    writes: 1,
+    isBarrier: () => true,
+    readBytes: unionBytes,
+    run: merge,
+  },
+  get: { arity: [1, 1], keys: 1, readBytes: () => VALUE_BYTES, run: get },
   set: { arity: [2, ALL], keys: 1, writes: 1, run: set },
 };
+
+function unionBytes(keys: readonly Buffer[]): number {
+  return keys.length > 1 ? Math.min(keys.length, KEYS_PER_READ) * VALUE_BYTES : 0;
+}
 
 function requireHll(reply: pb.KeyReply): pb.KeyReply {
   if (reply.kind === pb.KeyKind.BLOOM) throw wrongType();
