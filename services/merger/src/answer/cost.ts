@@ -1,9 +1,10 @@
 import { pb } from "@sketchd/proto";
-import { TOTAL } from "../state/cells.ts";
+import { type Scan, TOTAL } from "../state/cells.ts";
 import type { SketchStore } from "../state/sketch-store.ts";
 import { GroupMatcher } from "./group-matcher.ts";
 
 const SHORT_ROWS_MAX = 2000;
+const SHORT_UNSAVED_CELLS_MAX = 20_000;
 /** Keys times windows. */
 const SHORT_PROBES_MAX = 100_000;
 const HASH_BYTES = 8;
@@ -14,10 +15,8 @@ export function isLong({ type, cells, windows }: SketchStore, selection: pb.Sele
   if (lookup) {
     const { hashes, filters } = new pb.Lookup(lookup);
     if ((hashes.length / HASH_BYTES) * windows.between(from, to).length > SHORT_PROBES_MAX) return true;
-    if (type.storage.shardBy === "key") return false;
-    return (
-      cells.scan({ from, to, cuts: [] }, new GroupMatcher({ filters, by: [] }).groups).rows > SHORT_ROWS_MAX
-    );
+    const { groups } = new GroupMatcher({ filters, by: [] });
+    return type.storage.shardBy === "group" && isLongScan(cells.scan({ from, to, cuts: [] }, groups));
   }
   if (!unions) return false;
   const { spans, filters, by } = new pb.Unions(unions);
@@ -28,8 +27,9 @@ export function isLong({ type, cells, windows }: SketchStore, selection: pb.Sele
     to,
     cuts: spans.flatMap((span) => [span.from!, span.to!]),
   };
-  return (
-    cells.scan(period, type.storage.hasRollups && matcher.isTotal ? TOTAL : matcher.groups).rows >
-    SHORT_ROWS_MAX
-  );
+  return isLongScan(cells.scan(period, type.storage.hasRollups && matcher.isTotal ? TOTAL : matcher.groups));
+}
+
+function isLongScan({ rows, unsavedCells = 0 }: Scan): boolean {
+  return rows > SHORT_ROWS_MAX || unsavedCells > SHORT_UNSAVED_CELLS_MAX;
 }

@@ -31,6 +31,8 @@ export interface CellPart<State = Operand> {
 export interface Scan {
   /** About how many rows reading `pages` would take. Nothing is read until it is iterated. */
   readonly rows: number;
+  /** How many cells it would also search in memory. */
+  readonly unsavedCells?: number;
   /** In window order. A cell is the union of its parts, which may overlap. */
   readonly pages: AsyncIterable<CellPart[]> | Iterable<CellPart[]>;
 }

@@ -94,8 +94,10 @@ export class PagedCells implements Cells {
     const segments = this.#segmentsOf(period, groups === TOTAL);
     const isOnePart = groups === TOTAL && period.cuts.every((cut) => cut <= period.from || cut >= period.to);
     const stored = isOnePart ? this.#stored.readTotal(segments) : this.#stored.read(segments, groups);
-    const pages = withUnsaved(stored, this.#unsavedIn(period), groups);
+    const unsaved = this.#unsavedIn(period);
+    const pages = withUnsaved(stored, unsaved, groups);
     return {
+      unsavedCells: typeof groups === "function" ? unsaved.reduce((sum, [, { size }]) => sum + size, 0) : 0,
       rows: segments.reduce((sum, segment) => sum + this.#rowsIn(segment, groups), 0),
       pages: this.#rows.type.storage.chunking ? this.#withChunks(pages, keys) : pages,
     };

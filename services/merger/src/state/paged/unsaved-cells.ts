@@ -1,10 +1,10 @@
 // Merges the cells that await a checkpoint into a scan of the stored ones.
-import { setImmediate } from "node:timers/promises";
+import { TimeSlice } from "@sketchd/async";
 import { type CellPart, type GroupSelector, TOTAL } from "../cells.ts";
 import { pagesOf } from "../pages.ts";
 import type { PackedUnions } from "./packed-unions.ts";
 
-const CELLS_PER_YIELD = 256;
+const CELLS_PER_PAGE = 256;
 
 export type UnsavedWindow = [window: number, unions: PackedUnions];
 
@@ -15,11 +15,12 @@ export async function* withUnsaved(
   groups: GroupSelector,
 ): AsyncGenerator<CellPart[]> {
   const unread = unsaved.toSorted(([a], [b]) => b - a);
+  const slice = new TimeSlice();
   async function* readBefore(end: number): AsyncGenerator<CellPart[]> {
-    for (const page of pagesOf(takeBefore(end, unread, groups), CELLS_PER_YIELD)) {
+    for (const page of pagesOf(takeBefore(end, unread, groups), CELLS_PER_PAGE)) {
       yield page.filter((part) => part !== undefined);
       // Nothing here waits for I/O, and a blocked event loop would miss heartbeats.
-      if (page.length === CELLS_PER_YIELD) await setImmediate();
+      if (slice.isOver) await slice.next();
     }
   }
 
