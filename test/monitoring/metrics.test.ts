@@ -134,10 +134,17 @@ describeWith(["kafka", "promtool"], "metrics", () => {
       Array.from({ length: POSTED_IDS }, (_, id) => ({ id: `posted-${id}` })),
     );
     await api.caughtUp();
-    const { errorRate } = await api.contains("seen", [..."abcdefghijklmnopqrstuvwxyz"]);
-    expect(errorRate).toBeGreaterThan(0.001);
+    await eventually(eu, ({ sum }) => expect(sum("sketchd_bloom_layers")).toBeGreaterThan(0));
+    // Half as many again, so that the filter grows.
+    await api.post(
+      "clicks",
+      Array.from({ length: POSTED_IDS / 2 }, (_, id) => ({ id: `later-${id}` })),
+    );
+    await eventually(eu, ({ sum }) => expect(sum("sketchd_bloom_layers")).toBeGreaterThan(1));
 
     await eventually(eu, async ({ sum, values, series }) => {
+      const { errorRate } = await api.contains("seen", [..."abcdefghijklmnopqrstuvwxyz"]);
+      expect(errorRate).toBeGreaterThan(0.001);
       const { shards } = await api.status();
       const byShard = (name: string) => ["0", "1"].map((shard) => sum(name, { shard }));
       expect(sum("sketchd_shards")).toBe(2);
@@ -152,8 +159,8 @@ describeWith(["kafka", "promtool"], "metrics", () => {
       expect(series("sketchd_bloom_error_ratio").map(({ labels }) => labels)).toEqual([{ sketch: "seen" }]);
       expect(sum("sketchd_bloom_error_ratio")).toBeCloseTo(errorRate, 9);
       expect(sum("sketchd_bloom_fill_ratio")).toBeCloseTo(errorRate / 0.1, 9);
-      expect(sum("sketchd_bloom_layers")).toBeGreaterThan(1);
-      expect(sum("sketchd_bloom_memory_bytes")).toBeGreaterThan(POSTED_IDS);
+      expect(sum("sketchd_bloom_layer_bytes")).toBeGreaterThan(POSTED_IDS);
+      expect(sum("sketchd_bloom_memory_bytes")).toBeGreaterThan(sum("sketchd_bloom_layer_bytes"));
       expect(sum("sketchd_bloom_memory_bytes")).toBeLessThanOrEqual(sum("sketchd_shard_memory_bytes"));
     });
   });
