@@ -22,3 +22,21 @@ test("a checkpoint is due once the deltas outweigh the last, even if one late ke
   checkpoints.noteDelta(2 * 2 ** 14);
   expect(checkpoints.isDue).toBe(true);
 });
+
+test("the shard that holds most checkpoints first, and a stalled one leaves the others room", () => {
+  const dirtyBudget = new DirtyBudget(() => 4);
+  const shards = range(0, 4).map(() => ({ dirtyBytes: 0, savingBytes: 0 }));
+  /** Sets what each shard holds and is saving, in percent of the budget. */
+  function judge(dirty, saving = []) {
+    const bytes = (percent = 0) => (percent * dirtyBudget.bytesPerShard) / 25;
+    shards.forEach((shard, index) => dirtyBudget.update(shard, bytes(dirty[index]), bytes(saving[index])));
+    return shards.map(
+      (shard) => (dirtyBudget.isDue(shard) ? "due" : "") + (dirtyBudget.isFull(shard) ? "full" : ""),
+    );
+  }
+  expect(judge([40, 20, 10, 0])).toEqual(["", "", "", ""]);
+  expect(judge([40, 25, 10, 5])).toEqual(["due", "", "", ""]);
+  expect(judge([55, 0, 0, 0])).toEqual(["due", "", "", ""]);
+  expect(judge([45, 7, 5, 1], [55])).toEqual(["full", "duefull", "", ""]);
+  expect(judge([])).toEqual(["", "", "", ""]);
+});

@@ -2,7 +2,7 @@ import { memory, type Semaphore } from "@sketchd/async";
 import type { Position } from "@sketchd/core";
 import type { ShardStore } from "../state/shard-store.ts";
 import type { SketchStore } from "../state/sketch-store.ts";
-import type { DirtyBudget } from "./dirty-budget.ts";
+import type { DirtyBudget, DirtyShare } from "./dirty-budget.ts";
 
 const MiB = 1024 * 1024;
 /** All shards share this. Checkpointing fewer deltas would cost more than replaying them. */
@@ -25,10 +25,7 @@ export class Checkpoints {
   readonly #store: ShardStore;
   readonly #budget: CheckpointBudget;
   #deltaBytes = 0;
-  /** The memory that the running checkpoint holds. */
-  #savingBytes = 0;
-  /** What this shard has been charged in the dirty budget. */
-  #chargedBytes = 0;
+  readonly #share: DirtyShare = { dirtyBytes: 0, savingBytes: 0 };
   readonly #indexes = memory.open("indexes");
   #isClosed = false;
   #startedAt = performance.now();
@@ -46,18 +43,15 @@ export class Checkpoints {
   /** All that the shard holds, apart from its entries in the process's caches. */
   get memoryBytes(): number {
     const { memoryBytes, dirtyBytes } = this.#store;
-    return memoryBytes - dirtyBytes + this.#dirtyBytes + this.#savingBytes + this.#indexBytes;
+    return memoryBytes - dirtyBytes + this.#dirtyBytes + this.#share.savingBytes + this.#indexBytes;
   }
 
   get isFull(): boolean {
-    const { bytesPerShard, isExhausted } = this.#budget.dirtyBudget;
-    if (isExhausted || this.#changedWindows > CHANGED_WINDOWS_MAX) return true;
-    return this.#dirtyBytes + this.#savingBytes > bytesPerShard;
+    return this.#changedWindows > CHANGED_WINDOWS_MAX || this.#budget.dirtyBudget.isFull(this.#share);
   }
 
   get isDue(): boolean {
-    // A checkpoint starts at half the budget, so that deltas can fill the other half while it is written.
-    if (this.isWanted || this.#dirtyBytes > this.#budget.dirtyBudget.bytesPerShard / 2) return true;
+    if (this.isWanted || this.#budget.dirtyBudget.isDue(this.#share)) return true;
     if (this.#changedWindows > CHANGED_WINDOWS_MAX / 2) return true;
     if (this.#store.wantsCheckpoint) return true;
     if (this.#deltaBytes > 0 && this.ageMs > AGE_MAX_MS) return true;
@@ -73,19 +67,19 @@ export class Checkpoints {
 
   async write(position: Position): Promise<void> {
     [this.#deltaBytes, this.#startedAt, this.isWanted] = [0, performance.now(), false];
-    this.#savingBytes = this.#dirtyBytes;
-    await this.#store.checkpoint(position);
-    this.#savingBytes = 0;
-    this.account();
+    const savingBytes = this.#dirtyBytes;
+    const written = this.#store.checkpoint(position);
+    this.account(savingBytes);
+    await written;
+    this.account(0);
   }
 
   /** Brings the process's accounts up to date with the shard's state. */
-  account(): void {
-    const bytes = this.#isClosed ? 0 : this.#dirtyBytes + this.#savingBytes;
-    const more = bytes - this.#chargedBytes;
-    this.#chargedBytes = bytes;
+  account(savingBytes = this.#share.savingBytes): void {
+    const { dirtyBudget } = this.#budget;
     this.#indexes.bytes = this.#isClosed ? 0 : this.#indexBytes;
-    this.#budget.dirtyBudget.charge(more);
+    if (this.#isClosed) dirtyBudget.update(this.#share, 0, 0);
+    else dirtyBudget.update(this.#share, this.#dirtyBytes, savingBytes);
   }
 
   /** Call once the shard's state is discarded. */

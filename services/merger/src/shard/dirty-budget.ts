@@ -5,11 +5,27 @@ import { memory } from "@sketchd/async";
 const DIRTY_SHARE = 2 / 3;
 /** Dirty cells are heap objects, and V8 ends a process whose heap passes its limit, however large the budget is. */
 const HEAP_BYTES_MAX = getHeapStatistics().heap_size_limit / 4;
+/** The fractions of the budget at which the largest shard checkpoints, at which deltas wait, and at which all do. */
+const LEVELS = { due: 3 / 4, full: 1, exhausted: 1 / DIRTY_SHARE } as const;
+/** A shard may use this much of an even part whatever the others hold, so that a stalled one doesn't stop the rest. */
+const GUARANTEED_SHARE = 1 / 4;
 
-/** The memory for state that is not yet in the tables, which a merger's shards divide evenly. */
+/** What one shard holds. */
+export interface DirtyShare {
+  dirtyBytes: number;
+  /** The memory that its running checkpoint holds. */
+  savingBytes: number;
+}
+
+/**
+ * The memory for state that is not yet in the tables, which a merger's shards share. The shard that has most checkpoints
+ * first. Shards then fill up one after another, and each checkpoint gets several times what an even division would give it,
+ * for the same rows and pages that it writes.
+ */
 export class DirtyBudget {
   readonly #shardCount: () => number;
   readonly #account = memory.open("unsaved");
+  readonly #shares = new Set<DirtyShare>();
   readonly #listeners = new Set<() => void>();
 
   constructor(shardCount: () => number) {
@@ -20,25 +36,42 @@ export class DirtyBudget {
     return this.#bytesMax / this.#shardCount();
   }
 
-  /**
-   * A shard may exceed its part by one delta, and a delta of many windows takes forty times its size. So once the
-   * shards together hold well over the budget, all of them wait.
-   */
-  get isExhausted(): boolean {
-    return this.#account.bytes > this.#bytesMax / DIRTY_SHARE;
+  /** A delta of many windows takes forty times its size, so even shards that hold little wait in the end. */
+  isFull({ dirtyBytes, savingBytes }: DirtyShare): boolean {
+    if (this.#isOver("exhausted")) return true;
+    return this.#isOver("full") && dirtyBytes + savingBytes > GUARANTEED_SHARE * this.bytesPerShard;
   }
 
-  /** Adds to what the shards hold, or subtracts from it. */
-  charge(bytes: number): void {
-    const wasExhausted = bytes < 0 && this.isExhausted;
-    this.#account.bytes += bytes;
-    if (wasExhausted) for (const listener of this.#listeners) listener();
+  isDue({ dirtyBytes }: DirtyShare): boolean {
+    // Deltas can fill the other half while it is written.
+    if (dirtyBytes > this.#bytesMax / 2) return true;
+    if (!this.#isOver("due") || dirtyBytes < (GUARANTEED_SHARE * this.bytesPerShard) / 2) return false;
+    return [...this.#shares].every((other) => other.savingBytes > 0 || other.dirtyBytes <= dirtyBytes);
   }
 
-  /** Calls `listener` when the budget may no longer be exhausted. Returns a function that stops that. */
+  /** Records what a shard holds now. */
+  update(share: DirtyShare, dirtyBytes: number, savingBytes: number): void {
+    const [level, wasSaving] = [this.#level, share.savingBytes];
+    this.#account.bytes += dirtyBytes + savingBytes - share.dirtyBytes - share.savingBytes;
+    Object.assign(share, { dirtyBytes, savingBytes });
+    if (dirtyBytes + savingBytes > 0) this.#shares.add(share);
+    else this.#shares.delete(share);
+    if (level !== this.#level || wasSaving !== savingBytes)
+      for (const listener of this.#listeners) listener();
+  }
+
+  /** Calls `listener` when another shard may have changed what is due or full. Returns a function that stops that. */
   subscribe(listener: () => void): () => void {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);
+  }
+
+  #isOver(level: keyof typeof LEVELS): boolean {
+    return this.#account.bytes > LEVELS[level] * this.#bytesMax;
+  }
+
+  get #level(): number {
+    return Number(this.#isOver("due")) + Number(this.#isOver("full")) + Number(this.#isOver("exhausted"));
   }
 
   get #bytesMax(): number {
