@@ -36,6 +36,20 @@ describe("a budget", () => {
     budget.open("indexes").bytes = 150;
     expect([cache.bytes, budget.shareOf("posts")]).toEqual([100, 100]);
   });
+
+  test("makes the caches pay for each new peak of resident memory, until it has been low for a minute", () => {
+    const budget = budgetOf(["posts", "caches"]);
+    const cache = Object.assign(budget.open("caches"), { bytes: 250 });
+    budget.addCache(() => (cache.bytes += budget.spareBytes));
+    const after = (resident, now = 0) => (
+      budget.noteResident(resident, now),
+      cache.bytes + budget.spareBytes
+    );
+    expect([350, 360, 360, 355, 390, 300].map((resident) => after(resident))).toEqual([
+      300, 240, 240, 240, 210, 210,
+    ]);
+    expect([after(1000), cache.bytes, after(300, 60_001)]).toEqual([100, 100, 300]);
+  });
 });
 
 describe("questions", () => {

@@ -24,6 +24,10 @@ const WEIGHTS = {
 
 /** Indexes shrink the pool only to this part of it, so that the other uses can still make progress. */
 const POOL_SHARE_MIN = 1 / 4;
+/** Past this part of the limit, resident memory grows at the caches' expense. The rest is for sudden peaks. */
+const RESIDENT_SHARE_MAX = 7 / 8;
+/** Once resident memory has stayed below that for this long, the caches may borrow all that is free again. */
+const CALM_MS = 60_000;
 
 export type MemoryUse = keyof typeof WEIGHTS;
 export const MEMORY_USES = Object.keys(WEIGHTS) as readonly MemoryUse[];
@@ -56,6 +60,8 @@ export class MemoryBudget {
   /** Oldest first. */
   readonly #waiting = byUse(() => new Set<Reservation>());
   readonly #caches = new Set<() => void>();
+  /** Set while resident memory is too high: the most that it has been, and what that leaves for the caches. */
+  #pressure: { peakBytes: number; cacheBytesMax: number; notedAt: number } | undefined;
 
   /** Call once, before the roles start. */
   configure(plan: MemoryPlan): void {
@@ -82,10 +88,28 @@ export class MemoryBudget {
   /** How much more the caches may hold. It is negative when they must give memory back. */
   get spareBytes(): number {
     const { fetches, unsaved, posts, questions, scans, caches } = this.#used;
-    return (
-      Math.max(this.#poolBytes - fetches - unsaved - posts - questions - scans, this.shareOf("caches")) -
-      caches
-    );
+    const freeBytes = this.#poolBytes - fetches - unsaved - posts - questions - scans;
+    const bytesMax = Math.min(freeBytes, this.#pressure?.cacheBytesMax ?? Infinity);
+    return Math.max(bytesMax, this.shareOf("caches")) - caches;
+  }
+
+  /**
+   * Has the caches make up for memory that no account knows of, such as the holes in malloc's heap. Only a new peak
+   * costs them anything: what they free is reused, but is seldom returned to the system.
+   */
+  noteResident(bytes: number, now = performance.now()): void {
+    const bytesMax = this.limitBytes * RESIDENT_SHARE_MAX;
+    if (bytes <= bytesMax) {
+      if (this.#pressure && now - this.#pressure.notedAt > CALM_MS) this.#pressure = undefined;
+      return;
+    }
+    const { peakBytes, cacheBytesMax } = this.#pressure ?? {
+      peakBytes: bytesMax,
+      cacheBytesMax: this.#used.caches,
+    };
+    const growth = Math.max(bytes - peakBytes, 0);
+    this.#pressure = { peakBytes: peakBytes + growth, cacheBytesMax: cacheBytesMax - growth, notedAt: now };
+    this.shrinkCaches();
   }
 
   /** `shrink` is called whenever another use has made `spareBytes` negative. */

@@ -8,10 +8,10 @@ import { currentManifest, verifyFolder } from "./verify.ts";
 const MiB = 1024 * 1024;
 
 const MAPPED_TABLES = 64;
-/** Two write buffers, the batch that is being written, and the four tables of level 0 that start a compaction. */
+/** Two write buffers, the batch that is being written, and the tables of level 0 that wait for a compaction. */
 const WRITE_BUFFERS = 7;
-/** A write buffer takes a whole batch, and a checkpoint's batches have about this size. */
-const BATCH_BYTES = 8 * MiB;
+/** A write buffer takes a whole batch, and so outgrows its size by about this much. */
+const BATCH_EXCESS_BYTES = 4 * MiB;
 
 const LEVEL_OPTIONS = {
   valueEncoding: "view",
@@ -27,14 +27,14 @@ const LEVEL_OPTIONS = {
 /** A write buffer becomes one table of level 0, whatever its size. All other tables have `maxFileSize`. */
 function sizesFor(budgetBytes: number): { writeBufferSize: number; maxFileSize: number } {
   return budgetBytes < 1024 * MiB
-    ? { writeBufferSize: 4 * MiB, maxFileSize: MiB }
+    ? { writeBufferSize: 3 * MiB, maxFileSize: MiB }
     : { writeBufferSize: 16 * MiB, maxFileSize: 2 * MiB };
 }
 
 /** About how much LevelDB keeps resident under a steady load, in a process with this budget. */
 export function diskMemoryBytes(budgetBytes: number): number {
   const { writeBufferSize, maxFileSize } = sizesFor(budgetBytes);
-  return MAPPED_TABLES * maxFileSize + WRITE_BUFFERS * Math.max(writeBufferSize, BATCH_BYTES);
+  return MAPPED_TABLES * maxFileSize + WRITE_BUFFERS * (writeBufferSize + BATCH_EXCESS_BYTES);
 }
 
 /** The most that one step of an iterator reads. */

@@ -30,7 +30,12 @@ export function limitHeapGrowth(role: keyof typeof GROWTH_PERCENT, garbageBytes:
     if (percent !== current) setFlagsFromString(`--heap-growing-percent=${(current = percent)}`);
   };
   adjust();
-  new PerformanceObserver(adjust).observe({ type: "gc" });
+  afterEachCollection(adjust);
+}
+
+/** Unlike a timer, this runs often in a process that allocates, and leaves an idle one asleep. */
+export function afterEachCollection(listener: () => void): void {
+  new PerformanceObserver(listener).observe({ type: "gc" });
 }
 
 /** Loading the roles alone grows the young generation to 32 MB, unless it is pinned at its current size. */

@@ -11,7 +11,7 @@ import { VERSION } from "../version.ts";
 import { type Backend, openBackend } from "./backend.ts";
 import { GARBAGE_SHARE, planMemory } from "./budget.ts";
 import { DEFAULT_DATA_DIR, type ServerFlags } from "./flags.ts";
-import { letYoungGenerationGrow, limitHeapGrowth } from "./heap.ts";
+import { afterEachCollection, letYoungGenerationGrow, limitHeapGrowth } from "./heap.ts";
 import type { Lifetime } from "./lifetime.ts";
 
 export type Role = "worker" | "merger" | "query" | "replicator" | "dedupe";
@@ -68,6 +68,7 @@ export async function runRoles(
   if (merger && owners) limitHeapGrowth("merger", garbageBytes);
   else if (dedupes.length > 0) limitHeapGrowth("dedupe", garbageBytes);
   else limitHeapGrowth(workers.length > 0 ? "worker" : "other", garbageBytes);
+  if (merger) afterEachCollection(() => memory.noteResident(process.memoryUsage.rss()));
   // Decoding Avro and Protobuf allocates objects for every event.
   if (sources.some(({ format }) => format.registry ?? format.proto)) letYoungGenerationGrow(true);
   if (merger && owners) await server.register(mergerRoutes, { shards: merger });

@@ -1,4 +1,4 @@
-import { Mutex } from "@sketchd/async";
+import { memory, Mutex } from "@sketchd/async";
 import {
   type Change,
   decodeVersioned,
@@ -19,7 +19,9 @@ import { SHARD_STATE_KEY } from "./rows.ts";
 import { SketchStore } from "./sketch-store.ts";
 
 /** A checkpoint is committed in parts of about this size, so its memory does not grow with the state. */
-const COMMIT_BYTES = 8 * 1024 * 1024;
+const COMMIT_BYTES_MAX = 8 * 1024 * 1024;
+/** LevelDB holds each part several times over, so a small budget has smaller parts. */
+const COMMIT_SHARE = 1 / 16;
 const CHANGE_OVERHEAD_BYTES = 128;
 
 /** A shard's state store: its sketches and Redis keys, restored from its table and checkpointed to it. */
@@ -174,7 +176,7 @@ export class ShardStore {
           part.push(change);
           partBytes += CHANGE_OVERHEAD_BYTES + change[0].length + (change[1]?.length ?? 0);
         }
-        if (partBytes < COMMIT_BYTES) continue;
+        if (partBytes < Math.min(memory.shareOf("unsaved") * COMMIT_SHARE, COMMIT_BYTES_MAX)) continue;
         await this.#table.commit(part, this.#table.position);
         [part, partBytes] = [[], 0];
       }
