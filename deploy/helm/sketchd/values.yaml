@@ -46,6 +46,7 @@ spreadOver: [topology.kubernetes.io/zone, kubernetes.io/hostname]
 podIds: { runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000 }
 
 # Each role also takes nodeSelector, tolerations, affinity and priorityClassName.
+# A process takes four fifths of its memory limit as its budget, `--memory`.
 worker:
   replicas: 2 # Not used with KEDA.
   resources:
@@ -54,7 +55,7 @@ worker:
 
 merger:
   replicas: 2
-  # A merger needs about 1 GiB, plus its Bloom filters: see docs/guides/sizing.md.
+  # Lookups are fastest while the Bloom filters fit: see docs/guides/sizing.md.
   resources:
     requests: { cpu: 500m, memory: 2Gi }
     limits: { memory: 2Gi }
@@ -65,7 +66,7 @@ query:
   resources:
     requests: { cpu: 250m, memory: 512Mi }
     limits: { memory: 1536Mi }
-  redis: false # Also serve Redis clients, on port 6379. Their large filters can take 2.5 GiB more of each merger.
+  redis: false # Also serve Redis clients, on port 6379.
   service: { type: ClusterIP, annotations: {} }
 
 # Runs if `config` has peers.

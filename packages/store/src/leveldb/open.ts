@@ -26,9 +26,9 @@ const LEVEL_OPTIONS = {
 
 /** A write buffer becomes one table of level 0, whatever its size. All other tables have `maxFileSize`. */
 function sizesFor(budgetBytes: number): { writeBufferSize: number; maxFileSize: number } {
-  return budgetBytes < 1024 * MiB
-    ? { writeBufferSize: 3 * MiB, maxFileSize: MiB }
-    : { writeBufferSize: 16 * MiB, maxFileSize: 2 * MiB };
+  const part = (share: number, minMib: number, maxMib: number): number =>
+    Math.min(Math.max(Math.floor(budgetBytes * share), minMib * MiB), maxMib * MiB);
+  return { writeBufferSize: part(3 / 512, 3, 16), maxFileSize: part(1 / 1024, 1, 2) };
 }
 
 /** About how much LevelDB keeps resident under a steady load, in a process with this budget. */
