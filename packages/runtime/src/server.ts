@@ -67,12 +67,9 @@ export function createServer(
   return server;
 }
 
-/**
- * Spreads a burst of requests over many turns of the event loop. Probes don't wait for it, and nor do the calls of query
- * processes, which their pools bound.
- */
+/** Spreads a burst of requests over many turns of the event loop. Probes, which are public, don't wait for it. */
 const admit: onRequestHookHandler = ({ routeOptions: { config } }, _reply, done) => {
-  if (config.access === "public" || config.access === "cluster") return done();
+  if (config.access === "public") return done();
   const slice = new TimeSlice();
   if (slice.isOver) void slice.next().then(() => done());
   else done();
