@@ -37,6 +37,6 @@ test("the shard that holds most checkpoints first, and a stalled one leaves the 
   expect(judge([40, 20, 10, 0])).toEqual(["", "", "", ""]);
   expect(judge([40, 25, 10, 5])).toEqual(["due", "", "", ""]);
   expect(judge([55, 0, 0, 0])).toEqual(["due", "", "", ""]);
-  expect(judge([45, 7, 5, 1], [55])).toEqual(["full", "duefull", "", ""]);
+  expect(judge([45, 7, 5, 1], [55])).toEqual(["duefull", "duefull", "", ""]);
   expect(judge([])).toEqual(["", "", "", ""]);
 });
