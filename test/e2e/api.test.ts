@@ -1,5 +1,3 @@
-import { once } from "node:events";
-import { request } from "node:http";
 import { gzipSync } from "node:zlib";
 import { z } from "zod";
 import { describeWith, sharedKafka, uniqueName, until } from "../support/index.ts";

@@ -62,7 +62,10 @@ const SLICE_BYTES = 2 ** 20;
  */
 export function* splitBatch(batch: RecordBatch, from: number): Generator<RecordBatch, void> {
   const { records, baseOffset, next } = batch;
-  if (records.length <= SLICE_BYTES || batch.translation) return yield batch;
+  if (records.length <= SLICE_BYTES || batch.translation) {
+    yield batch;
+    return;
+  }
   const cursor = new RecordCursor(records);
   let [start, taken] = [0, 0];
   for (let index = 0, offset = baseOffset - 1; index < batch.count && cursor.at < records.length; index++) {

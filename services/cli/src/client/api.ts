@@ -57,5 +57,6 @@ export async function callApi<Answer>(
     throw new SketchdError("bad_request", `${detail}; give it in SKETCHD_TOKEN, or with --token`);
   const code = answer?.code;
   if (code === "incomplete" || code === "stale") throw new SketchdError(code, inFlags(detail));
+  if (statusCode === 413) throw new SketchdError("too_large", detail);
   throw new SketchdError(statusCode < 500 ? "bad_request" : "unavailable", detail);
 }

@@ -1,5 +1,5 @@
 import { retry } from "@sketchd/async";
-import { SketchdError } from "@sketchd/core";
+import { hasCode, SketchdError } from "@sketchd/core";
 import { type Lines, NDJSON_TYPE } from "@sketchd/formats";
 import type { PostAnswer, SourcesAnswer } from "@sketchd/query";
 import type { Command } from "commander";
@@ -45,7 +45,7 @@ async function ingest(name: string, paths: string[], flags: ClientFlags): Promis
     await withProgress(paths, async (onRead) => {
       for (const path of paths) {
         for await (const post of postsOf(readEvents(path, source.reads, onRead)))
-          summary.add(path, await send(flags, name, post));
+          for await (const answer of sendInParts(flags, name, post)) summary.add(path, answer);
       }
     });
   } catch (error) {
@@ -67,10 +67,34 @@ async function* postsOf(chunks: AsyncIterable<Lines>): AsyncGenerator<Post> {
     if ((bytes += chunk.bytes.length) < POST_BYTES) continue;
     const text = Buffer.concat(parts);
     yield { text, linesBefore, reasons };
-    for (let at = 0; (at = text.indexOf(NEWLINE, at) + 1) > 0;) linesBefore++;
+    linesBefore += countLines(text);
     [parts, bytes, reasons] = [[], 0, new Map<number, string>()];
   }
   if (bytes > 0) yield { text: Buffer.concat(parts), linesBefore, reasons };
+}
+
+function countLines(text: Buffer): number {
+  let lines = 0;
+  for (let at = 0; (at = text.indexOf(NEWLINE, at) + 1) > 0;) lines++;
+  return lines;
+}
+
+/** Halves a post that is too large for the server's memory, or whose arrays multiply too much. A refusal changes nothing. */
+async function* sendInParts(flags: ClientFlags, source: string, post: Post): AsyncGenerator<PostAnswer> {
+  try {
+    yield await send(flags, source, post);
+  } catch (error) {
+    const { text, linesBefore } = post;
+    const cut = text.lastIndexOf(NEWLINE, (text.length >> 1) - 1) + 1 || text.indexOf(NEWLINE) + 1;
+    if (!hasCode(error, "too_large") || cut === 0 || cut === text.length) throw error;
+    const [first, second] = [text.subarray(0, cut), text.subarray(cut)];
+    yield* sendInParts(flags, source, { ...post, text: first });
+    yield* sendInParts(flags, source, {
+      ...post,
+      text: second,
+      linesBefore: linesBefore + countLines(first),
+    });
+  }
 }
 
 /** Retries while a shard moves or a server restarts. The errors' line numbers are converted to those of the file. */

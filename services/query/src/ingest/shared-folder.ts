@@ -12,7 +12,7 @@ export class SharedFolder {
   readonly #account = memory.open("posts");
   #folder: EventFolder | undefined;
   #waiting = 0;
-  #dropTimer: NodeJS.Timeout | undefined;
+  #isExpiring = false;
 
   /** A folder that has grown past `keptBytes` is soon dropped, since its memory never shrinks. */
   constructor(create: () => EventFolder, keptBytes: number) {
@@ -35,9 +35,10 @@ export class SharedFolder {
 
   #measure(): void {
     this.#account.bytes = this.#folder?.memoryBytes ?? 0;
-    if (this.#account.bytes <= this.#keptBytes) return;
-    this.#dropTimer ??= setTimeout(() => {
-      this.#folder = this.#dropTimer = undefined;
+    if (this.#account.bytes <= this.#keptBytes || this.#isExpiring) return;
+    this.#isExpiring = true;
+    setTimeout(() => {
+      [this.#folder, this.#isExpiring] = [undefined, false];
       this.#account.bytes = 0;
     }, LARGE_FOLDER_MS).unref();
   }

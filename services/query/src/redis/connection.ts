@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import { memory, Notifier, quotas, SLOW_SECONDS, TimeSlice } from "@sketchd/async";
+import { memory, Notifier, quotas, SLOW_SECONDS, TimeSlice, UNMETERED_BYTES } from "@sketchd/async";
 import type { Logger } from "@sketchd/core";
 import type { Client } from "./commands/command.ts";
 import { HttpRequestError, ProtocolError, RedisError, replyFor } from "./errors.ts";
@@ -65,7 +65,11 @@ export class Connection {
     const socket = this.#socket;
     while (!this.#isEnding && !socket.destroyed) {
       const parsedBytes = socket.readableLength * PARSED_BYTES_PER_BYTE;
-      if (parsedBytes > 0) await this.#hold(parsedBytes);
+      if (parsedBytes > 0) {
+        // The socket holds these bytes through the wait.
+        this.#grant.bytes = Math.max(this.#grant.bytes, Math.min(socket.readableLength, UNMETERED_BYTES));
+        await this.#hold(parsedBytes);
+      }
       const chunk = socket.read() as Buffer | null;
       if (chunk) {
         this.#inputBytes += parsedBytes;
