@@ -1,4 +1,4 @@
-import { Semaphore, sleep, withTimeout } from "@sketchd/async";
+import { ignoreUnavailable, Semaphore, sleep, withTimeout } from "@sketchd/async";
 import { messageOf } from "@sketchd/core";
 import { type Dispatcher, Pool } from "undici";
 
@@ -20,8 +20,8 @@ export type Lane = keyof typeof LANES;
 /** How long a merger, or Kafka, may take over a request that involves no real work. */
 export const QUICK_REPLY_MS = 1000;
 const WATCH_INTERVAL_MS = 500;
-/** Half a consumer group's session timeout. */
-const PROBE_TIMEOUT_MS = 5000;
+/** Longer than a group session. A merger that hangs has lost its shards by then, so one that has them is out of reach. */
+const PROBE_TIMEOUT_MS = 15_000;
 const CALL_TIMEOUT_MS = 300_000;
 
 export interface MergerRequest extends Pick<
@@ -116,7 +116,7 @@ export class MergerPool {
   #connect(lane: Lane): Pool {
     return new Pool(new URL(this.#url).origin, {
       connections: LANES[lane],
-      connect: { ca: this.#options.ca },
+      connect: { ca: this.#options.ca, timeout: PROBE_TIMEOUT_MS },
       headersTimeout: CALL_TIMEOUT_MS,
       bodyTimeout: CALL_TIMEOUT_MS,
     });
@@ -135,16 +135,18 @@ export class MergerPool {
     this.#isWatching = false;
   }
 
+  /** A probe can wait behind thousands of clients' connections, so an owner, which is sending heartbeats, gets longer. */
   async #answersProbe(): Promise<boolean> {
-    const probe = this.#enqueue("probe", { method: "GET", path: "/healthz" });
-    const answersWithin = (ms: number): Promise<boolean> =>
-      withTimeout(ms, "the merger", probe).then(
-        () => true,
-        () => false,
-      );
-    if (await answersWithin(QUICK_REPLY_MS)) return true;
-    // A merger that has left the group may have taken its address with it, so only an owner is waited for.
-    return (await this.#options.isOwner()) && answersWithin(PROBE_TIMEOUT_MS - QUICK_REPLY_MS);
+    const probe = this.#enqueue("probe", { method: "GET", path: "/healthz" }).then(
+      () => true,
+      () => false,
+    );
+    for (let waitedMs = 0; waitedMs < PROBE_TIMEOUT_MS; waitedMs += QUICK_REPLY_MS) {
+      const isAnswered = await withTimeout(QUICK_REPLY_MS, "the merger", probe).catch(ignoreUnavailable);
+      if (isAnswered !== undefined) return isAnswered;
+      if (!(await this.#options.isOwner())) break;
+    }
+    return false;
   }
 }
 

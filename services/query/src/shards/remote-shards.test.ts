@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
+import { SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { until } from "@sketchd/test/support";
 import { remoteShards } from "./remote-shards.ts";
@@ -177,6 +178,41 @@ test("a large write arrives whole, in several calls", async () => {
   await clientOf(url).shards.union(3, deltas);
   expect(writes.length).toBeGreaterThan(1);
   expect(writes.flat().map(([index]) => index)).toEqual(deltas.map(([index]) => index));
+});
+
+test("a process calls its own shards directly, and another merger once a shard has moved", async () => {
+  const [direct, sent] = [[], []];
+  let hasMoved = false;
+  const local = { serves: () => true };
+  for (const method of ["select", "union", "execute", "status"]) {
+    local[method] = async () => {
+      if (hasMoved) throw new SketchdError("unavailable", "it is moving");
+      direct.push(method);
+    };
+  }
+  const url = await serve((request, response) => (sent.push(request.url.split("/").at(-1)), response.end()));
+  const shards = remoteShards({ locate: async () => new Map([[3, url]]) }, { local });
+  closers.push(() => shards.close());
+  for (hasMoved of [false, true]) {
+    await shards.select(3, selection);
+    await shards.union(3, [Uint8Array.of(1)]);
+    await shards.execute(3, []);
+    await shards.status(3);
+  }
+  expect([direct, sent.filter((name) => name !== "healthz")]).toEqual(
+    Array(2).fill(["select", "union", "execute", "status"]),
+  );
+});
+
+test("a silent merger is waited for while it owns shards", async () => {
+  const held = [];
+  const url = await serve((_request, response) => held.push(response));
+  const { shards, owners } = clientOf(url);
+  const result = shards.select(3, selection);
+  await until(() => owners.lookups === 3, "two look-ups during the probe");
+  expect(held).toHaveLength(2);
+  answering(undefined, held[0]);
+  expect(await result).toMatchObject({ asOf: 42 });
 });
 
 describe("the pool of connections to a merger", () => {

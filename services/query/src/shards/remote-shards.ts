@@ -27,8 +27,8 @@ const COMMAND_LIMITS = {
 };
 
 interface Options extends Credentials {
-  /** The merger of this process, if it has one. Its shards are read directly, without HTTP. */
-  readonly local?: Pick<Shards, "select"> & { serves(shard: number): boolean };
+  /** The merger of this process, if it has one. Its shards are called directly, without HTTP. */
+  readonly local?: Shards & { serves(shard: number): boolean };
 }
 
 /** Routes each call to the merger that owns its shard, and follows shards as they move. */
@@ -104,14 +104,8 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
   const unions = new WriteBatcher(union, UNION_LIMITS);
   const keyWrites = new WriteBatcher(execute, COMMAND_LIMITS);
 
-  return {
+  const remote: Shards = {
     async select(shard, selection, isBrief) {
-      try {
-        if (options.local?.serves(shard)) return await options.local.select(shard, selection);
-      } catch (error) {
-        // The shard may be moving, which the remote call waits out.
-        if (!hasCode(error, "unavailable")) throw error;
-      }
       // Only the merger knows how many cells a selection reads.
       const result = await select(shard, selection, isBrief ? "brief" : "rows");
       return result.isLong ? select(shard, selection, "long") : result;
@@ -125,6 +119,25 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
     // No retries: a status should report an outage, not wait for its end.
     status: async (shard) =>
       pb.ShardStatus.decode(await attempt({ shard, method: "status", lane: "status", body: NO_BODY })),
+  };
+
+  async function route<Result>(shard: number, call: (shards: Shards) => Promise<Result>): Promise<Result> {
+    const startedAt = performance.now();
+    try {
+      if (options.local?.serves(shard)) return await call(options.local);
+    } catch (error) {
+      // The shard may be moving, which the remote call waits out.
+      const hasWaited = options.local?.serves(shard) && performance.now() - startedAt > RETRY.withinMs;
+      if (!hasCode(error, "unavailable") || hasWaited) throw error;
+    }
+    return call(remote);
+  }
+
+  return {
+    select: (shard, selection, isBrief) => route(shard, (shards) => shards.select(shard, selection, isBrief)),
+    union: (shard, deltas) => route(shard, (shards) => shards.union(shard, deltas)),
+    execute: (shard, commands) => route(shard, (shards) => shards.execute(shard, commands)),
+    status: (shard) => route(shard, (shards) => shards.status(shard)),
     close: () => client.close(),
   };
 }
