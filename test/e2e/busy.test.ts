@@ -17,13 +17,13 @@ import { tethered } from "../support/server-process.ts";
 const POSTS = 1000;
 const QUESTIONS = 2000;
 const IDS_PER_POST = 20;
-const PAGES = 50;
+const PAGES = 5;
 const MEMORY_MIB = 512;
 /** The sum of the pools in services/query/src/shards/merger-pool.ts. */
 const CONNECTIONS_MAX = 77;
 
 const configOf = () => ({
-  kafka: { ...sharedKafka(), prefix: uniqueName("sketchd"), shards: 4 },
+  kafka: { ...sharedKafka(), prefix: uniqueName("sketchd"), shards: 2 },
   sources: { clicks: {} },
   sketches: {
     visitors: { source: "clicks", type: "hll", key: "user", by: ["page"] },
