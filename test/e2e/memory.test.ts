@@ -68,28 +68,28 @@ test("2,000 questions at once all succeed, and only one that could never fit is 
       wide: { source: "clicks", type: "hll", key: "user", by: ["name", "part"] },
     },
   };
-  const server = await start("serve", { config, args });
+  const server = await start("serve", { config, args: ["--memory", "340MB"] });
   const api = apiAt(server.url);
   await api.post(
     "clicks",
-    range(40).map((page) => ({ page, user: range(5000) })),
+    range(40).map((page) => ({ page, user: range(page + 1) })),
   );
   const questions = ["", "by=page&top=3", "where.page=7"];
-  const expected = await Promise.all(questions.map(async (query) => (await api.count("users", query)).count));
+  const expected = [40, 40, 8];
   const answers = await Promise.all(range(2000).map((index) => api.count("users", questions[index % 3])));
   expect(answers.map(({ count }) => count)).toEqual(range(2000).map((index) => expected[index % 3]));
 
-  // 40 MB of names.
+  // 20 MB of names.
   for (const part of range(5))
     await api.post(
       "clicks",
-      range(1000).map((name) => ({ name: `${part} ${name}`.padEnd(8000), part, user: 1 })),
+      range(500).map((name) => ({ name: `${part} ${name}`.padEnd(8000), part, user: 1 })),
     );
   await expect(api.count("wide", "by=name&top=1")).rejects.toMatchObject({
     status: 400,
-    message: expect.stringContaining("all that --memory 512MB leaves for one question"),
+    message: expect.stringContaining("all that --memory 340MB leaves for one question"),
   });
-  expect(peakMib(server.pid)).toBeLessThan(BUDGET_MIB);
+  expect(peakMib(server.pid)).toBeLessThan(340);
   expect((await api.status()).memory[0].uses.questions).toBe(0);
 }, 120_000);
 

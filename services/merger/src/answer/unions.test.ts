@@ -31,6 +31,17 @@ test("a total is read once, and again after a checkpoint", async () => {
   expect(countOf((await shard.ask({ to: HOUR })).total)).toBe(2);
 });
 
+test("a result that the caller has no memory for is refused in the caller's words", async () => {
+  const shard = await newShard();
+  shard.add(hourly(range(0, 3), 2));
+  const { length } = (await shard.ask()).total;
+  expect(countOf((await shard.ask({ resultBytesMax: length })).total)).toBe(6);
+  await expect(shard.ask({ resultBytesMax: length - 1, refusal: "too much" })).rejects.toMatchObject({
+    code: "bad_request",
+    message: "too much",
+  });
+});
+
 describe("a top question", () => {
   const top3 = async (shard) =>
     (await shard.ask({ by: [0], top: 3, spans: [{ from: 0, to: DAY }] })).rows.map(
