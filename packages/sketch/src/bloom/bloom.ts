@@ -143,6 +143,11 @@ export class Bloom {
     return writeBloom(this.#contents(this.#sparse.sorted()));
   }
 
+  /** Faster than `encode` for many sparse hashes, but equal filters may give different bytes. */
+  encodeUnsorted(): Uint8Array {
+    return writeBloom(this.#contents(this.#sparse.toHashes()));
+  }
+
   #contents(hashes: Hashes): BloomContents {
     const layers = this.#layers.toSorted((a, b) => (a.name < b.name ? -1 : 1));
     return { options: this.#options, hashes, layers };

@@ -64,26 +64,16 @@ export class HashSet {
     return this;
   }
 
-  /** Yields the hashes in random order, `keysMax` at a time. The next chunk overwrites the last. */
-  *chunks(keysMax: number): Generator<Hashes, void> {
+  /** Returns a copy of the hashes, in no particular order. */
+  toHashes(): Hashes {
     const slots = this.#slots;
-    const chunk = new Uint32Array(2 * Math.min(keysMax, this.size));
-    let end = this.#hasZero ? 2 : 0;
-    for (let at = 0; at < slots.length; at += 2) {
+    const hashes = new Uint32Array(2 * this.size);
+    for (let at = 0, end = 0; at < slots.length; at += 2) {
       if ((slots[at]! | slots[at + 1]!) === 0) continue;
-      if (end === chunk.length) {
-        yield chunk;
-        end = 0;
-      }
-      chunk[end++] = slots[at]!;
-      chunk[end++] = slots[at + 1]!;
+      hashes[end++] = slots[at]!;
+      hashes[end++] = slots[at + 1]!;
     }
-    if (end > 0) yield chunk.subarray(0, end);
-  }
-
-  /** Returns a copy of the hashes, or of a random `keysMax` of them. */
-  toHashes(keysMax = Infinity): Hashes {
-    return this.chunks(keysMax).next().value ?? NO_SLOTS;
+    return hashes;
   }
 
   /** Returns a copy of the hashes in ascending order. */

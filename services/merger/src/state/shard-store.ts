@@ -76,7 +76,7 @@ export class ShardStore {
   }
 
   get wantsCheckpoint(): boolean {
-    return this.sketches().some(({ cells }) => cells.wantsCheckpoint);
+    return this.keyspace.wantsCheckpoint || this.sketches().some(({ cells }) => cells.wantsCheckpoint);
   }
 
   get memoryBytes(): number {

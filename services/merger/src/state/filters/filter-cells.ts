@@ -8,14 +8,7 @@ import {
   type Membership,
   SketchdError,
 } from "@sketchd/core";
-import {
-  type BloomContents,
-  type BloomOptions,
-  type Hashes,
-  HashSet,
-  readBloom,
-  strictest,
-} from "@sketchd/sketch";
+import { type BloomContents, type BloomOptions, type Hashes, readBloom, strictest } from "@sketchd/sketch";
 import type { Cells, Period, Scan, SketchRows } from "../cells.ts";
 import { type Commit, DirtyMap, type Snapshot } from "../dirty.ts";
 import { pagesOf } from "../pages.ts";
@@ -23,6 +16,7 @@ import type { WindowRun } from "../windows.ts";
 import { type FilterFigures, figuresOf, keysOf } from "./figures.ts";
 import { FilterReader } from "./filter-reader.ts";
 import { FilterWriter } from "./filter-writer.ts";
+import { HashList } from "./hash-list.ts";
 import { decodeHead, type FilterHead } from "./head.ts";
 import { Search } from "./search.ts";
 import { upgradeFormat1 } from "./whole-filters.ts";
@@ -38,7 +32,7 @@ const BURST = { endMs: 3000, share: 1 / 32, bytesMin: 64 * 1024 } as const;
 
 interface Unsaved {
   options: BloomOptions;
-  readonly hashes: HashSet;
+  readonly hashes: HashList;
 }
 
 /**
@@ -53,7 +47,6 @@ export class FilterCells implements Cells {
   #copies = new Map<number, BloomContents[]>();
   #copiesStored: Promise<void> = Promise.resolve();
   #changedAt = 0;
-  #lookups = 0;
   readonly #rows: SketchRows;
   readonly #reader: FilterReader;
   readonly #commit: Commit;
@@ -69,7 +62,7 @@ export class FilterCells implements Cells {
   }
 
   get checkpointBytes(): number {
-    return this.#changes.bytes + this.#changes.rewrittenBytes;
+    return this.#changes.rewrittenBytes;
   }
 
   get wantsCheckpoint(): boolean {
@@ -78,7 +71,9 @@ export class FilterCells implements Cells {
   }
 
   get residentBytes(): number {
-    return this.#reader.layers.bytes + this.#figures.size * FIGURES_BYTES;
+    let bytes = this.#reader.layers.bytes + this.#figures.size * FIGURES_BYTES;
+    for (const { hashes } of this.#changes.dirty.values()) bytes += hashes.indexBytes;
+    return bytes;
   }
 
   get filters(): FilterFigures[] {
@@ -110,7 +105,11 @@ export class FilterCells implements Cells {
 
   expire(horizon: number): void {
     const { keys } = this.#rows;
-    for (const window of this.#changes.dirty.keys()) if (window < horizon) this.#changes.delete(window);
+    for (const [window, { hashes }] of this.#changes.dirty) {
+      if (window >= horizon) continue;
+      this.#changes.delete(window);
+      hashes.release();
+    }
     for (const [window, { layers }] of this.#figures) {
       if (window >= horizon) continue;
       this.#figures.delete(window);
@@ -124,8 +123,7 @@ export class FilterCells implements Cells {
       onCommitted: (): void => {
         for (const [window, { hashes }] of unsaved) {
           this.#reader.forget(this.#rows.keys.filter(window));
-          // A lookup that is under way may still search them.
-          if (this.#lookups === 0) hashes.clear();
+          hashes.release();
         }
       },
     }));
@@ -140,15 +138,11 @@ export class FilterCells implements Cells {
     const searched = windows.between(from, to);
     this.#checkProbes(searched, hashes.length / 2);
     const search = new Search(this.#reader, hashes);
-    this.#lookups++;
-    try {
-      const unsaved = [...this.#changes.dirty, ...this.#changes.saving];
-      await search.visitSparse(
-        unsaved.flatMap(([window, { hashes }]) => (window >= from && window < to ? hashes : [])),
-      );
-    } finally {
-      this.#lookups--;
-    }
+    await search.visitUnsaved(
+      [...this.#changes.dirty, ...this.#changes.saving].flatMap(([window, { hashes }]) =>
+        window >= from && window < to ? hashes : [],
+      ),
+    );
     await this.#copiesStored;
     for (const page of pagesOf(searched, HEADS_PER_READ))
       await search.visitStored(await this.#reader.heads(page.map((window) => keys.filter(window))));
@@ -157,6 +151,8 @@ export class FilterCells implements Cells {
 
   close(): void {
     this.#reader.close();
+    // A lookup or a failing checkpoint may still read these, so they are left to the garbage collector.
+    for (const [, { hashes }] of [...this.#changes.dirty, ...this.#changes.saving]) hashes.uncount();
   }
 
   #checkProbes(windows: WindowRun, keys: number): void {
@@ -167,10 +163,13 @@ export class FilterCells implements Cells {
   }
 
   #addHashes(window: number, options: BloomOptions, hashes: Hashes): void {
-    const unsaved = this.#changes.dirty.get(window) ?? { options, hashes: new HashSet() };
+    const unsaved = this.#changes.dirty.get(window) ?? { options, hashes: new HashList() };
     unsaved.options = strictest(unsaved.options, options);
-    const { size, byteLength } = unsaved.hashes.addAll(hashes);
-    const pageBytes = Math.min(this.#figures.get(window)?.openLayerBytes ?? 0, size * WRITTEN_BYTES_PER_KEY);
+    const { length, byteLength } = unsaved.hashes.append(hashes);
+    const pageBytes = Math.min(
+      this.#figures.get(window)?.openLayerBytes ?? 0,
+      length * WRITTEN_BYTES_PER_KEY,
+    );
     this.#changes.set(window, unsaved, UNSAVED_OVERHEAD_BYTES + byteLength, pageBytes);
   }
 

@@ -21,6 +21,7 @@ import {
 import { pagesOf } from "../pages.ts";
 import { type FilterKeys, layerKey, pageKey } from "../rows.ts";
 import { type ChangedPage, OpenLayer, unionOfPages } from "./changed-pages.ts";
+import { HashList } from "./hash-list.ts";
 import type { FilterReader } from "./filter-reader.ts";
 import {
   bytesOfLayers,
@@ -35,6 +36,8 @@ const PAGES_PER_LIST = 128;
 const NO_HASHES = new Uint32Array(0);
 /** Up to `min` keys take less room as hashes than the smallest layer does. `max` of them fit a delta. */
 const SPARSE_KEYS = { min: 1000, max: 30_000 } as const;
+/** `capacity` alone never allocates more than this, or than the filter has filled already. */
+const GUESSED_BYTES_MAX = 32 * 2 ** 20;
 const SAMPLE_KEYS = 128;
 /** Fewer repeats than this are added again. They cost less in space than finding them would cost in time. */
 const REPEATED_SHARE_MAX = 1 / 8;
@@ -64,21 +67,19 @@ export class FilterWriter {
   }
 
   /** Adds keys, given how many the filter is expected to get in all. Earlier changes must have been committed. */
-  async *addHashes(added: HashSet, expectedKeys: () => Promise<number>): AsyncGenerator<Change[]> {
+  async *addHashes(added: HashList, expectedKeys: () => Promise<number>): AsyncGenerator<Change[]> {
     const { sparse, layers } = this.head;
-    if (added.size === 0) return;
-    const isFirst = ownLayers(layers).length === 0;
-    const sizeAtMost = sparse.size + added.size;
-    if (isFirst && sizeAtMost > SPARSE_KEYS.min)
-      this.head = { ...this.head, expectedKeys: await expectedKeys() };
-    const sparseMax = Math.min(Math.max(this.head.expectedKeys / 8, SPARSE_KEYS.min), SPARSE_KEYS.max);
-
-    if (isFirst && added.size <= sparseMax) {
-      const united = HashSet.of(sparse.toHashes()).addAll(await this.#withoutRepeats(added.toHashes()));
-      if (united.size === sparse.size) return;
-      if (united.size <= sparseMax) return yield [this.#update({ sparse: united })];
+    if (added.length === 0) return;
+    if (ownLayers(layers).length === 0) {
+      if (sparse.size + added.length > SPARSE_KEYS.min)
+        this.head = { ...this.head, expectedKeys: await expectedKeys() };
+      const sparseMax = Math.min(Math.max(this.head.expectedKeys / 8, SPARSE_KEYS.min), SPARSE_KEYS.max);
+      const few = added.distinct(sparseMax)?.toHashes();
+      const united = few && HashSet.of(sparse.toHashes()).addAll(await this.#withoutRepeats(few));
+      if (united?.size === sparse.size) return;
+      if (united && united.size <= sparseMax) return yield [this.#update({ sparse: united })];
     }
-    yield* this.#addToLayers(added, sparse);
+    yield* this.#addToLayers(added, HashList.of(sparse.toHashes()));
     if (sparse.size > 0) yield [this.#update({ sparse: new HashSet() })];
   }
 
@@ -111,25 +112,28 @@ export class FilterWriter {
    * false positive, and then nothing else records the key. This is safe only because a layer never loses a bit and never
    * leaves its filter.
    */
-  async *#addToLayers(added: HashSet, sparse: HashSet): AsyncGenerator<Change[]> {
+  async *#addToLayers(added: HashList, sparse: HashList): AsyncGenerator<Change[]> {
     let unfinished = ownLayers(this.head.layers)
       .slice(-1)
       .find((layer) => this.#takesKeys(layer));
     const full = this.head.layers.filter((layer) => layer !== unfinished);
     const repeatedShare = await this.#repeatedShare(full, added);
     const checked = repeatedShare < REPEATED_SHARE_MAX ? [] : full;
-    let keysLeft = added.size + sparse.size;
+    let keysLeft = added.length + sparse.length;
+    let newShare: number | undefined;
+    /** About how many of the keys that are left will set bits. */
+    const newKeysAfter = (key: number): number =>
+      (keysLeft - key) *
+      (newShare ??=
+        (added.estimateDistinct() * (1 - repeatedShare) + sparse.length) / (added.length + sparse.length));
     let open: OpenLayer | undefined;
     const account = memory.open("unsaved");
     try {
-      for (const hashes of chunksOf(added, sparse)) {
+      for (const hashes of batchesOf(added, sparse)) {
         const isHeld = new Uint8Array(hashes.length / 2);
         for (const layer of checked) await this.#mark(layer, hashes, isHeld);
         for (let key = isHeld.indexOf(0); key >= 0; key = isHeld.indexOf(0, key)) {
-          open ??= await this.#open(
-            unfinished ?? this.#plan((keysLeft - key) * (1 - repeatedShare)),
-            account,
-          );
+          open ??= await this.#open(unfinished ?? this.#plan(newKeysAfter(key)), account);
           key = open.add(hashes, key, Math.min(key + BATCH_KEYS, isHeld.length), isHeld);
           if (this.#slice.isOver) await this.#slice.next();
           if (!open.isFull) continue;
@@ -150,8 +154,8 @@ export class FilterWriter {
   }
 
   /** Estimates from a sample which part of the keys these layers hold. Searching for all would read every layer whole. */
-  async #repeatedShare(layers: readonly StoredLayer[], keys: HashSet): Promise<number> {
-    const sample = keys.toHashes(SAMPLE_KEYS);
+  async #repeatedShare(layers: readonly StoredLayer[], keys: HashList): Promise<number> {
+    const sample = keys.sample(SAMPLE_KEYS);
     const isHeld = new Uint8Array(sample.length / 2);
     for (const layer of layers)
       if (!this.#reader.markCached(layer, sample, isHeld))
@@ -176,11 +180,13 @@ export class FilterWriter {
   #plan(waitingKeys: number): StoredLayer {
     const { options, layers, expectedKeys } = this.head;
     const earlier = ownLayers(layers);
+    const provenBytes =
+      expectedKeys === options.capacity ? Math.max(GUESSED_BYTES_MAX, bytesOfLayers(earlier)) : Infinity;
     const demand = {
       errorRate: options.errorRate,
       expectedKeys,
       waitingKeys,
-      layerBytesMax: layerBytesMax(),
+      layerBytesMax: Math.min(layerBytesMax(), provenBytes),
     };
     const lineage = randomBytes(8).toString("hex");
     return this.#newLayer({ lineage, level: earlier.length, ...planLayer(earlier, demand) });
@@ -232,6 +238,6 @@ export class FilterWriter {
   }
 }
 
-function* chunksOf(...sets: readonly HashSet[]): Generator<Hashes> {
-  for (const set of sets) yield* set.chunks(PAGED_KEYS_MAX);
+function* batchesOf(...lists: readonly HashList[]): Generator<Hashes> {
+  for (const list of lists) yield* list.batches(PAGED_KEYS_MAX);
 }

@@ -22,10 +22,14 @@ const setPool = (limitBytes) => memory.configure({ limitBytes, overheadBytes: 0,
 beforeEach(() => setPool(1024 * MiB));
 afterEach(() => opened.splice(0).forEach((store) => store.close()));
 
-/** The hashes of the keys [from, to). Layers remix them, so they need not look random. */
+/** The hashes of the keys [from, to). Hashing their text would take most of the tests' time. */
 function hashesOf(from, to) {
   const hashes = new Uint32Array(2 * (to - from));
-  for (let key = from; key < to; key++) hashes[2 * (key - from)] = key;
+  for (let at = 0; at < hashes.length; at++) {
+    const word = Math.imul((2 * from + at) ^ ((2 * from + at) >>> 16), 0x85ebca6b);
+    const mixed = Math.imul(word ^ (word >>> 13), 0xc2b2ae35);
+    hashes[at] = mixed ^ (mixed >>> 16);
+  }
   return hashes;
 }
 
@@ -118,6 +122,13 @@ describe("sizing", () => {
     ]);
   });
 
+  test("a capacity alone allocates 32 MiB at most, however large the budget is", async () => {
+    const shard = await newShard();
+    setPool(64 * 1024 * MiB);
+    await shard.stream(0, 0, 31_000, 31_000, { ...WEEKLY, capacity: 1e10 });
+    expect(Math.ceil(shard.bits() / 8 / MiB)).toBe(32);
+  });
+
   test("a capacity that needs several layers divides the error rate evenly", async () => {
     const shard = await newShard();
     setPool(4 * MiB);
@@ -125,6 +136,13 @@ describe("sizing", () => {
     expect(shard.layers()[0]).toBeGreaterThan(5);
     expect(shard.bits() / 500_000).toBeLessThan(29);
     await expectRateWithin(shard, 0.001);
+  });
+
+  test("a window is sized by its distinct keys, however often they came", async () => {
+    const shard = await newShard();
+    for (let round = 0; round < 100; round++) shard.add(0, 0, 20_000);
+    await shard.checkpoint();
+    expect(shard.bits() / 20_000).toBeLessThan(27);
   });
 
   test.each([1024, 2])("keys that come again and again take no more room, with %i MiB", async (pool) => {

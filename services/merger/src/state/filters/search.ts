@@ -2,7 +2,11 @@ import { TimeSlice } from "@sketchd/async";
 import type { Membership } from "@sketchd/core";
 import { type Hashes, HashSet, sameHashRate, sumOfRates } from "@sketchd/sketch";
 import type { FilterReader } from "./filter-reader.ts";
+import type { HashList } from "./hash-list.ts";
 import type { FilterHead } from "./head.ts";
+
+/** An index of fewer hashes would take more memory than it saves time. */
+const INDEXED_KEYS_MIN = 32;
 
 /** One lookup of some keys, through any number of filters. */
 export class Search {
@@ -19,9 +23,14 @@ export class Search {
     this.#present = new Uint8Array(hashes.length / 2);
   }
 
-  async visitSparse(sets: Iterable<HashSet>): Promise<void> {
-    for (const set of sets) {
-      this.#markSparse(set);
+  async visitUnsaved(lists: readonly HashList[]): Promise<void> {
+    for (const list of lists) list.hold();
+    for (const list of lists) {
+      this.#errorRate = sumOfRates(this.#errorRate, sameHashRate(list.length));
+      if (list.length < Math.max(this.#present.length, INDEXED_KEYS_MIN))
+        for (const part of list.parts()) this.#walk(part);
+      else (await list.indexed(this.#slice)).markPresent(this.#hashes, this.#present);
+      list.release();
       if (this.#slice.isOver) await this.#slice.next();
     }
   }
@@ -46,13 +55,16 @@ export class Search {
     return { present: this.#present, errorRate: this.#errorRate };
   }
 
-  /** Walks the smaller of the set and the keys, so that many small windows don't each cost all the keys. */
   #markSparse(set: HashSet): void {
-    this.#errorRate = sumOfRates(this.#errorRate, sameHashRate(set.size));
     if (set.size === 0) return;
-    if (4 * set.size >= this.#present.length) return set.markPresent(this.#hashes, this.#present);
+    this.#errorRate = sumOfRates(this.#errorRate, sameHashRate(set.size));
+    if (4 * set.size < this.#present.length) this.#walk(set.toHashes());
+    else set.markPresent(this.#hashes, this.#present);
+  }
+
+  /** Searches the wanted keys for each of a window's few hashes, so that many small windows don't each cost all the keys. */
+  #walk(hashes: Hashes): void {
     const { wanted, found } = (this.#inverted ??= { wanted: HashSet.of(this.#hashes), found: new HashSet() });
-    const hashes = set.toHashes();
     for (let at = 0; at < hashes.length; at += 2)
       if (wanted.has(hashes[at]!, hashes[at + 1]!)) found.add(hashes[at]!, hashes[at + 1]!);
   }

@@ -1,11 +1,12 @@
 // Moves filters that are stored whole, each as one Bloom message, into pages.
 import { type Change, type Entry, listAt } from "@sketchd/core";
-import { HashSet, type LayerShape, readBloom, shareOfLevel } from "@sketchd/sketch";
+import { type LayerShape, readBloom, shareOfLevel } from "@sketchd/sketch";
 import type { SketchRows } from "../cells.ts";
 import type { Commit } from "../dirty.ts";
 import type { FilterKeys } from "../rows.ts";
 import type { FilterReader } from "./filter-reader.ts";
 import { FilterWriter } from "./filter-writer.ts";
+import { HashList } from "./hash-list.ts";
 
 const UPGRADE_BATCH_BYTES = 8 * 2 ** 20;
 
@@ -38,9 +39,9 @@ export async function moveIntoPages(
   async function* addHashes(): AsyncGenerator<Change[]> {
     for (const [index, writer] of writers.entries()) {
       const { options, hashes } = readBloom(filters[index]!.bytes);
-      const added = HashSet.of(hashes);
+      const added = HashList.of(hashes);
       yield* writer.addHashes(added, () => Promise.resolve(options.capacity));
-      added.clear();
+      added.release();
     }
   }
   await commit(addLayers());

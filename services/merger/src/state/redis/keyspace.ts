@@ -10,6 +10,8 @@ import { LargeFilters, type Move, outgrowsRow, startMove } from "./large-filters
 import { type Entry, loadEntry, saveEntry } from "./stored.ts";
 
 const ENTRY_OVERHEAD_BYTES = 320;
+/** The changed keys are encoded at once and committed in one piece, so they don't get more of a large budget than this. */
+const COMMIT_BYTES_MAX = 64 * 2 ** 20;
 const COMMANDS_PER_LOAD = 256;
 /** A row that is larger was written before its filter moved into pages. Reading it for each command would be slow. */
 const CACHED_BYTES_MAX = 256 * 1024;
@@ -39,6 +41,10 @@ export class Keyspace {
 
   get checkpointBytes(): number {
     return this.#changes.bytes + this.#changes.rewrittenBytes;
+  }
+
+  get wantsCheckpoint(): boolean {
+    return this.dirtyBytes > COMMIT_BYTES_MAX;
   }
 
   get residentBytes(): number {
@@ -76,7 +82,8 @@ export class Keyspace {
     const write = (entries: ReadonlyMap<string, Entry>): Snapshot => {
       const moves: Move[] = [];
       const atomic = [...entries].flatMap(([key, entry]): Change[] => {
-        const [filter, bytes] = [filterOf(entry), entry.value?.sketch.encode()];
+        const filter = filterOf(entry);
+        const bytes = filter?.sketch.encodeUnsorted() ?? entry.value?.sketch.encode();
         if (filter && outgrowsRow(filter)) {
           moves.push(startMove(filter, bytes!));
           moved.set(key, entry);
