@@ -67,6 +67,18 @@ describe("a top question", () => {
     expect(await top3(shard)).toEqual(["a: 30", "new: 25", "b: 20"]);
   });
 
+  test("says how many rows it must read for rankings that aren't ready", async () => {
+    const shard = await newShard();
+    shard.add(hourly(range(0, 2), 100));
+    await shard.checkpoint();
+    const rows = [];
+    const rank = () => shard.sketch.cells.rank({ from: 0, to: DAY, cuts: [] }, (count) => rows.push(count));
+    await Promise.all([rank(), rank()]);
+    shard.add(hourly([2], 7));
+    await rank();
+    expect(rows).toEqual([200, 200, 7]);
+  });
+
   test("finds a group that leads in no window", async () => {
     const shard = await newShard();
     for (const hour of range(0, 3))

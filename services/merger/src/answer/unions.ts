@@ -48,11 +48,14 @@ async function scanCells(
   };
 
   const slice = new TimeSlice();
+  const beforeReading = (rows: number): void => {
+    if (rows > SMALL_SCAN_ROWS_MAX) meter.markLarge();
+  };
 
   const read = async (groups: GroupSelector, asked: pb.Unions): Promise<UnionResult> => {
     const scan = cells.scan(period, groups);
     checkRowCount(scan.rows);
-    if (scan.rows > SMALL_SCAN_ROWS_MAX) meter.markLarge();
+    beforeReading(scan.rows + (scan.unsavedCells ?? 0));
     let total: CellState | undefined;
     const pause = async (): Promise<void> => {
       meter.hold(rows.byteLength + (total?.byteLength ?? 0));
@@ -84,7 +87,7 @@ async function scanCells(
       cells.scan(period, groups).rows > Math.max(allRows, LEADER_ROWS_MIN)
         ? undefined
         : (await read(groups, question)).rows;
-    const rankings = await cells.rank?.(period);
+    const rankings = await cells.rank?.(period, beforeReading);
     const rows = rankings && (await topRows(rankings, top, topAmong));
     return rows && { total: (await read(TOTAL, new pb.Unions())).total, rows };
   };

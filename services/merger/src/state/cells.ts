@@ -73,7 +73,7 @@ export interface Cells {
   /** For cells that can look keys up without a scan. */
   lookUp?(period: Period, keys: Uint32Array): Promise<Membership>;
   /** Rankings that together cover every part of every cell, unless they would cost as much as a scan. */
-  rank?(period: Period): Promise<Ranking[] | undefined>;
+  rank?(period: Period, beforeReading: (rows: number) => void): Promise<Ranking[] | undefined>;
   /** Builds the rollups that are due. */
   rollUp?(builder: RollupBuilder): Promise<void>;
 }

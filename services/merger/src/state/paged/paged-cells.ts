@@ -103,10 +103,17 @@ export class PagedCells implements Cells {
     };
   }
 
-  async rank(period: Period): Promise<Ranking[] | undefined> {
+  async rank(period: Period, beforeReading: (rows: number) => void): Promise<Ranking[] | undefined> {
     const windows = this.#unsavedIn(period);
     if (windows.length > UNSAVED_WINDOWS_RANKED_MAX) return undefined;
-    const stored = this.#rollups && this.#rankings.of(this.#segmentsOf(period, false));
+    const unsavedCells = windows.reduce((sum, [, { size }]) => sum + size, 0);
+    const stored =
+      this.#rollups &&
+      this.#rankings.of(this.#segmentsOf(period, false), (unready) =>
+        beforeReading(
+          unready.reduce((sum, segment) => sum + this.#rowsIn(segment, () => true), unsavedCells),
+        ),
+      );
     if (!stored) return undefined;
     const unsaved = windows.map((window) => withUnsaved([], [window], () => true));
     return Promise.all([...stored, ...unsaved.map((pages) => rank(this.#rows.type, pages))]);

@@ -32,6 +32,7 @@ export async function rank(type: SketchType, pages: AsyncIterable<readonly CellP
 export class Rankings {
   /** It holds promises, so that concurrent questions share the work. */
   readonly #cache = new CacheScope<Promise<Ranking>>();
+  readonly #unfinished = new WeakSet<Promise<Ranking>>();
   readonly #type: SketchType;
   readonly #stored: StoredCells;
 
@@ -40,16 +41,25 @@ export class Rankings {
     this.#stored = stored;
   }
 
-  /** One ranking for each rollup and each window, unless those are too many. */
-  of(segments: readonly ReadSegment[]): Promise<Ranking>[] | undefined {
+  /** One ranking for each rollup and each window, unless those are too many. It first reports those that aren't ready. */
+  of(
+    segments: readonly ReadSegment[],
+    beforeReading: (unready: ReadSegment[]) => void,
+  ): Promise<Ranking>[] | undefined {
     if (countParts(segments) > RANKINGS_MAX) return undefined;
     const singles = segments.flatMap((each): ReadSegment[] =>
       isRun(each) ? Array.from(each, (window) => Float64Array.of(window)) : [each],
     );
+    beforeReading(
+      singles.filter((segment) => {
+        const cached = this.#cache.get(nameOfSingle(segment));
+        return !cached || this.#unfinished.has(cached);
+      }),
+    );
     // They are made one after another, so that only one page is in memory at a time.
     let previous: Promise<unknown> = Promise.resolve();
     return singles.map((segment) => {
-      const name = nameOf(isRun(segment) ? blockOf(segment[0]!, 0) : segment);
+      const name = nameOfSingle(segment);
       const cached = this.#cache.get(name);
       if (cached) return cached;
       const pages = this.#stored.read([segment], () => true);
@@ -68,6 +78,7 @@ export class Rankings {
   /** A ranking's size is known only once it is made, and by then a checkpoint may have invalidated it. */
   #remember(name: string, making: Promise<Ranking>): void {
     this.#cache.set(name, making, 0);
+    this.#unfinished.add(making);
     making.then(
       (ranking) => {
         const bytes = ranking.reduce((sum, { group }) => sum + GROUP_OVERHEAD_BYTES + group.length, 0);
@@ -80,4 +91,8 @@ export class Rankings {
 
 function nameOf({ start, level }: Block): string {
   return `${level} ${start}`;
+}
+
+function nameOfSingle(segment: ReadSegment): string {
+  return nameOf(isRun(segment) ? blockOf(segment[0]!, 0) : segment);
 }
