@@ -13,7 +13,7 @@ test("a selection is long if it reads many cells, saved or not, or looks many ke
   const keys = (count) => ({ lookup: { hashes: new Uint8Array(8 * count), filters: [{ values: ["0"] }] } });
 
   shard.add(hourly(range(0, 30), 1000));
-  for (const _ of ["unsaved", "saved"]) {
+  for (let checkpoints = 0; checkpoints < 2; checkpoints++) {
     expect([isLongFor(groups([])), isLongFor(groups([]), HOUR), isLongFor(groups(["7"]))]).toEqual([
       true,
       false,
