@@ -1,4 +1,5 @@
 // Looks keys up in a layer that is not in memory, by reading only the pages that hold their blocks.
+import { discard } from "../discard.ts";
 import type { Hashes } from "../hash.ts";
 import { findBlockProbes, PROBE_WORDS } from "../kernel.ts";
 import { BATCH_KEYS, type LayerShape, seedOf } from "./layer.ts";
@@ -12,7 +13,7 @@ const KEY_BITS = 17;
 export const PAGED_KEYS_MAX = 2 ** KEY_BITS;
 const PAGES_PER_READ = 128;
 
-/** Gives the bits of each of these pages, or nothing for a page with no set bit. */
+/** Gives the bits of each of these pages, or nothing for a page with no set bit. Their memory is freed after use. */
 type ReadPages = (pages: readonly number[]) => Promise<readonly (Uint8Array | undefined)[]>;
 
 /** Like `Layer.markPresent`, for at most PAGED_KEYS_MAX keys. Few absent keys get past their first block, and so read one page. */
@@ -65,10 +66,12 @@ async function keysThatPass(keys: readonly number[], probes: Int32Array, read: R
     }
     starts.push(end);
     for (const [index, bits] of (await read(pages)).entries()) {
-      for (let next = starts[index]!; bits && next < starts[index + 1]!; next++) {
+      if (!bits) continue;
+      for (let next = starts[index]!; next < starts[index + 1]!; next++) {
         const at = byPage[next]! & (PAGED_KEYS_MAX - 1);
         if (pageHas(bits, probes, at * PROBE_WORDS)) passed.push(keys[at]!);
       }
+      discard(bits);
     }
   }
   return passed;

@@ -82,8 +82,12 @@ export class FilterReader {
   async load(stored: StoredLayer): Promise<Layer> {
     const layer = new Layer(stored);
     if (stored.setBits === 0) return layer;
-    for await (const page of this.#table.range(...rowsUnder(stored.key)))
-      for (const [, row] of page) layer.or(readBloom(row).layers[0]!);
+    for await (const page of this.#table.range(...rowsUnder(stored.key))) {
+      for (const [, row] of page) {
+        layer.or(readBloom(row).layers[0]!);
+        discard(row);
+      }
+    }
     return layer;
   }
 
