@@ -20,7 +20,8 @@ export class Bytes {
   private used: i32 = 0;
   private capacity: i32 = 0;
 
-  /** Appends `count` uninitialized bytes, and returns their address. */
+  /** Appends `count` uninitialized bytes, and returns their address. It is too large to be inlined by default. */
+  @inline
   extend(count: i32): usize {
     const length = this.length;
     if (count > this.used - length) this.grow(length + count);

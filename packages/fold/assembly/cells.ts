@@ -59,6 +59,8 @@ const groupNames = new Bytes();
 let slottedBytes = 0;
 /** For each sketch, the offset of its latest cell name in `names`. */
 const latestNames: i32[] = [];
+/** For each sketch, the window of its newest cell. */
+const latestWindows: f64[] = [];
 const isShardedByKey: bool[] = [];
 let shards = 1;
 let measureAt = MEASURE_BYTES;
@@ -70,6 +72,7 @@ export function setShards(count: i32): void {
 
 /** Returns the new sketch's number. */
 export function addSketch(shardsByKey: bool): i32 {
+  latestWindows.push(NaN);
   isShardedByKey.push(shardsByKey);
   return latestNames.push(NONE) - 1;
 }
@@ -139,8 +142,11 @@ function openCells(first: i32): void {
     cell.window = load<f64>(name.text);
     cell.sketch = load<u16>(name.text + WINDOW_BYTES);
     cell.end = 0;
-    const windows = isShardedByKey[cell.sketch] ? windowsByKey : windowsByGroup;
-    windows.intern(name.text, WINDOW_BYTES + SKETCH_BYTES);
+    if (cell.window != latestWindows[cell.sketch]) {
+      latestWindows[cell.sketch] = cell.window;
+      const windows = isShardedByKey[cell.sketch] ? windowsByKey : windowsByGroup;
+      windows.intern(name.text, WINDOW_BYTES + SKETCH_BYTES);
+    }
     addEntry(groupNames, name.text + WINDOW_BYTES, name.length - WINDOW_BYTES);
   }
 
@@ -177,6 +183,7 @@ export function drain(knownBytesMax: i32): void {
   slots.clear();
   windowsByGroup.clear();
   windowsByKey.clear();
+  latestWindows.fill(NaN);
   if (groups.byteLength > knownBytesMax) groups.clear();
 }
 

@@ -1,7 +1,7 @@
 // The steps for every event, however it was framed: validate it, read its time, and fold it into the call's sketches.
 
 import { Rejection } from "./codes";
-import { Field, invalidateFields, takeRewrittenBytes } from "./fields";
+import { Field, invalidateFields, spendOnFields } from "./fields";
 import { onReject, readDate } from "./host";
 import { failedAt, failure } from "./json/failure";
 import { scanDocument } from "./json/scanner";
@@ -14,8 +14,6 @@ import { Kind } from "./value";
 
 /** A rejection costs the host a message, and perhaps a dead letter. */
 const REJECTION_WORK = 512;
-/** Text that was rewritten, such as the number 1e60000, takes time to hash, but no pending memory. */
-const REWRITTEN_BYTES_PER_WORK = 16;
 
 let timeField: Field | null = null;
 
@@ -114,30 +112,22 @@ export function foldEvent(start: usize, json: usize, end: usize, location: f64, 
 
   if (timestamp > timestampMax) timestampMax = timestamp;
   if (timestampMax - time > lateness && timestampMax >= 0) lateness = timestampMax - time;
-  if (isCounting) countProducts(time);
-  else foldIntoSketches(time);
-  spend(takeRewrittenBytes() / REWRITTEN_BYTES_PER_WORK);
+  foldIntoSketches(time);
+  spendOnFields();
   return part == 0;
 }
 
 /** An event is tallied only by the step that ends it, so that a commit before the event counts none of it. */
 function foldIntoSketches(time: f64): void {
-  for (let i = 0; i < sketches.length; i++) {
-    const first = max(part - i * keysPerEvent, 0);
-    const reached = sketches[i].fold(time, first < keysPerEvent ? first : ALL_GROUPS);
+  for (let i = 0, skipped = part; i < sketches.length; i++, skipped -= keysPerEvent) {
+    const reached = sketches[i].fold(time, isCounting ? ALL_GROUPS : max(skipped, 0));
+    if (isCounting) products += sketches[i].product;
     if (reached == ALL_GROUPS) continue;
     part = i * keysPerEvent + reached;
+    for (; i >= 0; i--) sketches[i].uncount();
     return;
   }
   part = 0;
-  for (let i = 0; i < sketches.length; i++) sketches[i].count();
-}
-
-function countProducts(time: f64): void {
-  for (let i = 0; i < sketches.length; i++) {
-    sketches[i].fold(time, ALL_GROUPS);
-    products += sketches[i].product;
-  }
 }
 
 function timeOf(field: Field): f64 {

@@ -4,15 +4,21 @@ import { nextElement } from "./json/scanner";
 import { unescape } from "./json/strings";
 import { eventBytes, keysPerEvent } from "./limits";
 import { PathNode } from "./paths";
+import { spend } from "./step";
 import { Kind, Value } from "./value";
 
 /** Fields are read once for all sketches, unless their values take more memory than this. */
 const SHARED_BYTES_MAX = 1 << 20;
+/** Fields that take less memory than this cost next to nothing to read. */
+const SMALL_BYTES = 1024;
+/** Text that was rewritten, such as the number 1e60000, takes time to hash, but no pending memory. */
+const READ_BYTES_PER_WORK = 16;
 
 let currentEvent: u64 = 0;
 /** The values of all the fields that have been read. */
 const values = new Bytes();
-let rewritten: i64 = 0;
+/** The size of the fields that have been read, counted again for each sketch, since each hashes them. */
+let readBytes: i64 = 0;
 let elementsMax = keysPerEvent;
 const element = new Value();
 
@@ -24,7 +30,10 @@ export function invalidateFields(): void {
 
 /** Keeps the memory of many large fields from adding up. No field that has been read may be in use. */
 export function releaseLargeFields(): void {
-  if (scratch.length + values.length > SHARED_BYTES_MAX) invalidateFields();
+  const bytes = scratch.length + values.length;
+  if (bytes < SMALL_BYTES) return;
+  readBytes += bytes;
+  if (bytes > SHARED_BYTES_MAX) invalidateFields();
 }
 
 /** Makes an array with more values than `count` overflow. */
@@ -32,11 +41,12 @@ export function limitElements(count: i32): void {
   elementsMax = count;
 }
 
-/** The bytes of rewritten text that have been read since this was last called, counted for each use. */
-export function takeRewrittenBytes(): i32 {
-  const bytes = rewritten;
-  rewritten = 0;
-  return <i32>min<i64>(bytes, 1 << 30);
+/** Counts the reading of an event's fields toward the step, once the event has ended. */
+export function spendOnFields(): void {
+  releaseLargeFields();
+  if (readBytes == 0) return;
+  spend(<i32>min<i64>(readBytes / READ_BYTES_PER_WORK, 1 << 30));
+  readBytes = 0;
 }
 
 /** The values that an event has at the first of `paths` that is not null. Sketches share Field objects. */
@@ -55,7 +65,6 @@ export class Field {
 
   /** The offset of the field's first value in `values`. */
   private first: i32 = 0;
-  private rewrittenBytes: i32 = 0;
   private event: u64 = 0;
 
   at(index: i32): Value {
@@ -65,7 +74,6 @@ export class Field {
   /** Reads the field from the current event, unless that has been done already. */
   read(): Field {
     if (this.event != currentEvent) this.collect();
-    rewritten += this.rewrittenBytes;
     return this;
   }
 
@@ -73,7 +81,6 @@ export class Field {
     this.event = currentEvent;
     this.count = this.kinds = this.longest = 0;
     this.first = values.length;
-    const scratchBefore = scratch.length;
     this.hasNull = this.isArray = this.overflowed = false;
     for (let i = 0; i < this.paths.length; i++) {
       const node = this.paths[i];
@@ -82,7 +89,6 @@ export class Field {
       else this.add(node.value);
       break;
     }
-    this.rewrittenBytes = scratch.length - scratchBefore;
     if (this.count == 0) this.hasNull = true;
   }
 

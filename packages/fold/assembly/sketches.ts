@@ -32,7 +32,7 @@ export class Sketch {
     this.tally.fill(0);
   }
 
-  /** Adds the event's groups from `first` on. Returns the group at which the step ended, or `ALL_GROUPS`. */
+  /** Tallies the event, and adds its groups from `first` on. Returns the group at which the step ended, or `ALL_GROUPS`. */
   fold(time: f64, first: i32): i32 {
     const extractor = this.extractor;
     let outcome = extractor.extract();
@@ -43,7 +43,8 @@ export class Sketch {
       else if (window < this.horizon) outcome = Outcome.Expired;
     }
     this.outcome = outcome;
-    if (outcome != Outcome.Extracted || first == ALL_GROUPS) return ALL_GROUPS;
+    this.tally[outcome]++;
+    if (outcome != Outcome.Extracted || first >= extractor.groupCount) return ALL_GROUPS;
 
     const hashes = this.keepsIds ? ids : hashKeys(extractor);
     for (let group = first; group < extractor.groupCount; group++) {
@@ -60,9 +61,9 @@ export class Sketch {
     return isCounted ? extractor.keyCount * extractor.groupCount : 0;
   }
 
-  /** Counts the event that was folded last. */
-  count(): void {
-    this.tally[this.outcome]++;
+  /** Takes the event that was folded last out of the tally. */
+  uncount(): void {
+    this.tally[this.outcome]--;
   }
 
   report(index: i32, rejected: i32, tombstone: i32): void {

@@ -155,10 +155,10 @@ export class EventFolder {
   ): LineCounts {
     const { exports } = this.#kernel;
     this.#begin(tallies, now, onReject, from);
-    const { lines, offset } = this.#readLines(bytes, from.offset, firstLine);
+    const { lines, accepted, offset } = this.#readLines(bytes, from.offset, firstLine);
     exports.finish();
     const next = { offset, part: exports.foldedPart() };
-    return { accepted: exports.acceptedLines(), rejected: this.#call.rejected, lines, next };
+    return { accepted, rejected: this.#call.rejected, lines, next };
   }
 
   /** Folds nothing, but adds up keys times groups for a step of NDJSON, wherever a sketch reads several arrays. */
@@ -214,13 +214,24 @@ export class EventFolder {
     }
   }
 
-  /** Gives the kernel a slice of whole lines. The last one is truncated if it is far over the size limit. */
-  #readLines(bytes: Uint8Array, start: number, firstLine: number): { lines: number; offset: number } {
-    const end = bytes.indexOf(NEWLINE, start + SLICE_BYTES) + 1 || bytes.length;
-    const slice = bytes.subarray(start, Math.min(end, start + SLICE_BYTES + LINE_BYTES_MAX));
-    const lines = this.#kernel.exports.foldLines(this.#kernel.load(slice), slice.length, firstLine);
-    const consumed = this.#kernel.exports.consumedBytes();
-    return { lines, offset: consumed === slice.length ? end : start + consumed };
+  /** Gives the kernel slices of whole lines until the step ends. A line that is far over the size limit is truncated. */
+  #readLines(
+    bytes: Uint8Array,
+    from: number,
+    firstLine: number,
+  ): { lines: number; accepted: number; offset: number } {
+    const { exports } = this.#kernel;
+    let [lines, accepted] = [0, 0];
+    for (let start = from; start < bytes.length;) {
+      const end = bytes.indexOf(NEWLINE, start + SLICE_BYTES) + 1 || bytes.length;
+      const slice = bytes.subarray(start, Math.min(end, start + SLICE_BYTES + LINE_BYTES_MAX));
+      lines += exports.foldLines(this.#kernel.load(slice), slice.length, firstLine + lines);
+      accepted += exports.acceptedLines();
+      if (exports.consumedBytes() < slice.length)
+        return { lines, accepted, offset: start + exports.consumedBytes() };
+      start = end;
+    }
+    return { lines, accepted, offset: bytes.length };
   }
 
   #readGroup(start: Address, length: number): GroupValues {
