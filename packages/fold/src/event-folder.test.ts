@@ -1,5 +1,5 @@
 import { encodeDeltas, encodeGroup, LIMITS, NO_GROUP, shardOfGroup, shardOfKey } from "@sketchd/core";
-import { hashKeys } from "@sketchd/sketch";
+import { Bloom, hashKeys } from "@sketchd/sketch";
 import { lookupHashes } from "./index.ts";
 import { field, sketchOf } from "./testing/definitions.ts";
 import { batchOf } from "./testing/records.ts";
@@ -31,9 +31,9 @@ test.each([[[]], [["/a"]], [[null]]])(
     const cells = new Rig(sketch).lines(...ids.map((id) => JSON.stringify({ id, page: group[0] }))).cells();
     const isPresent = (hash: Uint32Array) => {
       const own = cells.filter(({ shard }) => shard === shardOfKey(hash[0], hash[1], LAYOUT.shards));
-      const lookup = sketch.type.lookup!(hash);
-      for (const { state } of own) lookup.visit(sketch.type.decode(state));
-      return lookup.finish().present[0] === 1;
+      const present = new Uint8Array(1);
+      for (const { state } of own) Bloom.decode(state).markPresent(hash, present);
+      return present[0] === 1;
     };
     expect(cells.map((cell) => cell.group)).toEqual(Array(LAYOUT.shards).fill(NO_GROUP));
     expect(ids.filter((id) => isPresent(lookupHashes(sketch, group, [id])))).toEqual(ids);
