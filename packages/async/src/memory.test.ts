@@ -12,20 +12,6 @@ describe("a budget", () => {
     return budget;
   }
 
-  test("grants freed memory to the oldest reservation that fits, and none to one that was stopped", async () => {
-    const budget = budgetOf(["posts"]);
-    const [granted, stop] = [[], new AbortController()];
-    const first = await budget.reserve("posts", 300, "first");
-    const stopped = budget.reserve("posts", 10, "stopped", stop.signal);
-    for (const bytes of [250, 60, 50]) budget.reserve("posts", bytes, "").then(() => granted.push(bytes));
-    stop.abort();
-    await expect(stopped).rejects.toMatchObject({ code: "unavailable" });
-    first.bytes = 200;
-    await setImmediate();
-    expect([granted, budget.usedBy("posts")]).toEqual([[60], 260]);
-    await expect(budget.reserve("posts", 301, "it")).rejects.toMatchObject({ code: "too_large" });
-  });
-
   test("lends the caches what is free, takes it back, and shrinks all shares for indexes", () => {
     const budget = budgetOf(["posts", "caches"]);
     const cache = Object.assign(budget.open("caches"), { bytes: budget.spareBytes });

@@ -1,8 +1,6 @@
 // A process's one memory budget, `--memory`. What is left after the runtime's own needs is the *pool*. Each use may fill
 // its share of the pool, and then waits or writes to disk. The shares add up to the pool, so no use waits for another,
 // which could deadlock. Caches also borrow whatever the others leave free, and give it back on demand.
-import { SketchdError } from "@sketchd/core";
-import { onAbort } from "./signals.ts";
 
 const MiB = 2 ** 20;
 
@@ -45,20 +43,9 @@ export interface MemoryPlan {
   readonly uses: readonly MemoryUse[];
 }
 
-interface Reservation {
-  readonly bytes: number;
-  grant(): void;
-}
-
-function byUse<Value>(make: () => Value): Record<MemoryUse, Value> {
-  return Object.fromEntries(MEMORY_USES.map((use) => [use, make()])) as Record<MemoryUse, Value>;
-}
-
 export class MemoryBudget {
   #plan: MemoryPlan = { limitBytes: 4096 * MiB, overheadBytes: 512 * MiB, uses: MEMORY_USES };
-  readonly #used = byUse(() => 0);
-  /** Oldest first. */
-  readonly #waiting = byUse(() => new Set<Reservation>());
+  readonly #used = Object.fromEntries(MEMORY_USES.map((use) => [use, 0])) as Record<MemoryUse, number>;
   readonly #caches = new Set<() => void>();
   /** Set while resident memory is too high: the most that it has been, and what that leaves for the caches. */
   #pressure: { peakBytes: number; cacheBytesMax: number; notedAt: number } | undefined;
@@ -138,28 +125,6 @@ export class MemoryBudget {
     };
   }
 
-  /**
-   * Waits until `bytes` fit the use's share, and opens an account that holds them. Refuses what could never fit. Freed
-   * memory goes to the oldest reservations that it satisfies, so a small one never waits for a large one.
-   */
-  async reserve(use: MemoryUse, bytes: number, what: string, signal?: AbortSignal): Promise<MemoryAccount> {
-    if (bytes > this.shareOf(use)) throw new SketchdError("too_large", this.describeExcess(use, what));
-    const account = this.open(use);
-    if (this.#used[use] + bytes <= this.shareOf(use)) return Object.assign(account, { bytes });
-    return new Promise((resolve, reject) => {
-      const grant = (): void => {
-        stopListening();
-        resolve(Object.assign(account, { bytes }));
-      };
-      const reservation = { bytes, grant };
-      this.#waiting[use].add(reservation);
-      const stopListening = onAbort(signal ? [signal] : [], () => {
-        this.#waiting[use].delete(reservation);
-        reject(new SketchdError("unavailable", `${what} was stopped while it waited for memory`));
-      });
-    });
-  }
-
   /** Words the refusal of `what`, which needs more than the use's whole share. */
   describeExcess(use: MemoryUse, what: string): string {
     const [share, limit] = [this.shareOf(use), this.limitBytes].map((bytes) => Math.floor(bytes / MiB));
@@ -173,20 +138,7 @@ export class MemoryBudget {
 
   #change(use: MemoryUse, bytes: number): void {
     this.#used[use] += bytes;
-    if (bytes < 0) this.#grantWaiting(use);
-    else if (bytes > 0 && use !== "caches") this.shrinkCaches();
-  }
-
-  #grantWaiting(use: MemoryUse): void {
-    const waiting = this.#waiting[use];
-    if (waiting.size === 0) return;
-    const share = this.shareOf(use);
-    for (const reservation of waiting) {
-      // The share may have shrunk below a reservation since that began to wait.
-      if (this.#used[use] > 0 && this.#used[use] + reservation.bytes > share) continue;
-      waiting.delete(reservation);
-      reservation.grant();
-    }
+    if (bytes > 0 && use !== "caches") this.shrinkCaches();
   }
 }
 

@@ -23,7 +23,7 @@ export function lookupHashes(sketch: Sketch, group: GroupValues, keys: readonly 
   const hashes = parts === 1 ? partHashes : hashComposites(partHashes, parts);
   if (sketch.type.storage.shardBy === "group") return hashes;
   const salt = hashGroup(sketch, encodeGroup(group));
-  for (let i = 0; i < hashes.length; i++) hashes[i]! ^= salt[i % 2]!;
+  for (let i = 0; i < hashes.length; i++) hashes[i]! ^= salt[i & 1]!;
   return hashes;
 }
 

@@ -1,4 +1,6 @@
-import { hashInto } from "./kernel.ts";
+import { hashInto, hashTextsInto } from "./kernel.ts";
+
+const TEXTS_PER_CALL = 128;
 
 /** 64-bit hashes, each as its low half and then its high half. */
 export type Hashes = Uint32Array;
@@ -14,6 +16,11 @@ export function hashesFrom(bytes: Uint8Array): Hashes {
 /** Hashes keys with MurmurHash64A and Redis's seed, the one hash function that all sketches use. */
 export function hashKeys(keys: readonly Key[]): Hashes {
   const hashes = new Uint32Array(2 * keys.length);
-  for (let i = 0; i < keys.length; i++) hashInto(hashes, 2 * i, keys[i]!);
+  if (keys.length > 1 && keys.every((key) => typeof key === "string")) {
+    for (let i = 0; i < keys.length; i += TEXTS_PER_CALL)
+      hashTextsInto(hashes, 2 * i, keys.slice(i, i + TEXTS_PER_CALL));
+  } else {
+    for (let i = 0; i < keys.length; i++) hashInto(hashes, 2 * i, keys[i]!);
+  }
   return hashes;
 }

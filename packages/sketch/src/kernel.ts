@@ -6,6 +6,7 @@ interface Kernel {
   readonly memory: { readonly buffer: ArrayBuffer; grow(pages: number): number };
   scratchStart: () => number;
   hashInPlace: (start: number, length: number) => void;
+  hashTexts: (slots: number, count: number, text: number) => void;
   sortDistinct: (start: number, count: number) => number;
   unionRegisters: (target: number, source: number, length: number) => void;
   areRegistersLegal: (start: number, length: number, rankMax: number) => number;
@@ -53,6 +54,18 @@ export function hashInto(hashes: Uint32Array, at: number, key: string | Uint8Arr
   hashes[at + 1] = scratchWords[1]!;
 }
 
+/** Like `hashInto` for each text. Encoding them all in one call takes a third of the time. */
+export function hashTextsInto(hashes: Uint32Array, at: number, texts: readonly string[]): void {
+  // The separator keeps two texts' lone surrogates from making a pair.
+  const joined = texts.join(",");
+  const textAt = 8 * texts.length;
+  reserve(textAt + 3 * joined.length + 8);
+  for (let index = 0; index < texts.length; index++) scratchWords[2 * index] = texts[index]!.length;
+  scratch.write(joined, textAt);
+  kernel.hashTexts(START, texts.length, START + textAt);
+  hashes.set(scratchWords.subarray(0, 2 * texts.length), at);
+}
+
 /** Returns space for `count` values for `sortDistinct`. It is valid until any other call into the kernel. */
 export function sortingSpace(count: number): Int32Array {
   reserve(count * 8);
@@ -83,20 +96,20 @@ export function areRegistersLegal(registers: Uint8Array, rankMax: number): boole
   return kernel.areRegistersLegal(START, registers.length, rankMax) === 1;
 }
 
-/** Returns the block probes of the hashes in [start, end). They are valid until any other call into the kernel. */
+/** Returns the first `probesPerKey` block probes of the hashes in [start, end), valid until any other call into the kernel. */
 export function findBlockProbes(
   hashes: Uint32Array,
   start: number,
   end: number,
-  layer: { readonly seed: number; readonly blocks: number; readonly blocksPerKey: number },
+  layer: { readonly seed: number; readonly blocks: number },
+  probesPerKey: number,
 ): Int32Array {
   const count = end - start;
-  const hashesAt = count * layer.blocksPerKey * PROBE_WORDS;
+  const hashesAt = count * probesPerKey * PROBE_WORDS;
   reserve(4 * hashesAt + 8 * count);
-  const words = scratchWords;
-  for (let i = 0; i < 2 * count; i++) words[hashesAt + i] = hashes[2 * start + i]!;
-  kernel.findBlockProbes(START, START + 4 * hashesAt, count, layer.seed, layer.blocks, layer.blocksPerKey);
-  return words;
+  scratchWords.set(2 * count === hashes.length ? hashes : hashes.subarray(2 * start, 2 * end), hashesAt);
+  kernel.findBlockProbes(START, START + 4 * hashesAt, count, layer.seed, layer.blocks, probesPerKey);
+  return scratchWords;
 }
 
 export function orBits(target: Uint8Array, source: Uint8Array): void {

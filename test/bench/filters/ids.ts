@@ -3,8 +3,8 @@ import assert from "node:assert/strict";
 import { apiAt } from "../../support/index.ts";
 import { httpCaller, jsonOf } from "../peers/questions/callers.ts";
 
-export const DAY_MS = 86_400_000;
-export const TODAY = Math.floor(Date.now() / DAY_MS) * DAY_MS;
+const DAY_MS = 86_400_000;
+const TODAY = Math.floor(Date.now() / DAY_MS) * DAY_MS;
 export const ERROR_RATE = 0.001;
 /** The README's filter, which has no `capacity`. */
 export const WEEKLY = { source: "clicks", type: "bloom", key: "id", errorRate: ERROR_RATE, retain: "7d" };
@@ -16,7 +16,7 @@ const ENDINGS = Array.from({ length: IDS_PER_EVENT }, (_, index) => String(index
 const REQUESTS = 200;
 
 /** A day's ids are `${day}-0000` and so on. `day` is 0 for today, and counts back. */
-export function idOf(day: number, index: number): string {
+function idOf(day: number, index: number): string {
   return `${day}-${Math.floor(index / IDS_PER_EVENT)}${ENDINGS[index % IDS_PER_EVENT]}`;
 }
 

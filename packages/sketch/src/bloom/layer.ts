@@ -15,6 +15,10 @@ const HALF_BLOCK = WORDS_PER_BLOCK / 2;
 /** Keys go through a layer in batches small enough that their prefetched blocks stay in the CPU cache. */
 export const BATCH_KEYS = 256;
 
+/** The keys of a batch that a layer may hold, and their hashes. */
+const candidates = new Int32Array(BATCH_KEYS);
+const candidateHashes = new Uint32Array(2 * BATCH_KEYS);
+
 /** All that decides which bits a key has in a layer. */
 export interface LayerShape extends Geometry {
   readonly lineage: string;
@@ -84,9 +88,11 @@ export class Layer implements LayerSlice {
   /** Adds the batch of keys in [start, end) that aren't `present`. Returns where it stopped, which is early at `setBitsMax`. */
   add(hashes: Hashes, start: number, end: number, present: Uint8Array, setBitsMax: number): number {
     const words = this.#words;
-    const probes = findBlockProbes(hashes, start, end, this);
+    const probes = findBlockProbes(hashes, start, end, this, this.blocksPerKey);
     const keyWords = this.blocksPerKey * PROBE_WORDS;
-    this.#prefetch(probes, (end - start) * keyWords, PROBE_WORDS);
+    // JavaScript can't align an array, so a block may straddle two cache lines.
+    this.#prefetch(probes, (end - start) * this.blocksPerKey, 0);
+    this.#prefetch(probes, (end - start) * this.blocksPerKey, WORDS_PER_BLOCK - 1);
     let setBits = this.#setBits;
     let key = start;
     for (let first = 0; key < end && setBits < setBitsMax; key++, first += keyWords) {
@@ -107,33 +113,51 @@ export class Layer implements LayerSlice {
       this.#markBatch(hashes, first, Math.min(first + BATCH_KEYS, end), present);
   }
 
+  /** Most absent keys fail in half of their first block, so only the others get all their probes. */
   #markBatch(hashes: Hashes, start: number, end: number, present: Uint8Array): void {
+    const count = this.#findCandidates(hashes, start, end);
+    if (count === 0) return;
     const words = this.#words;
-    const probes = findBlockProbes(hashes, start, end, this);
+    const probes = findBlockProbes(candidateHashes, 0, count, this, this.blocksPerKey);
     const keyWords = this.blocksPerKey * PROBE_WORDS;
-    // Prefetch only each key's first block, since few absent keys get past it.
-    this.#prefetch(probes, (end - start) * keyWords, keyWords);
-    for (let key = start, first = 0; key < end; key++, first += keyWords) {
+    for (let at = 0, first = 0; at < count; at++, first += keyWords) {
       let probe = first;
       while (probe < first + keyWords && hasProbe(words, probes, probe)) probe += PROBE_WORDS;
-      if (probe === first + keyWords) present[key] = 1;
+      if (probe === first + keyWords) present[candidates[at]!] = 1;
     }
   }
 
-  /** Reads blocks in a loop so short that the processor fetches many at once, instead of waiting for each. */
-  #prefetch(probes: Int32Array, end: number, step: number): void {
+  #findCandidates(hashes: Hashes, start: number, end: number): number {
     const words = this.#words;
+    const probes = findBlockProbes(hashes, start, end, this, 1);
+    let count = 0;
+    this.#prefetch(probes, end - start, HALF_BLOCK / 2);
+    for (let key = start, probe = 0; key < end; key++, probe += PROBE_WORDS) {
+      candidates[count] = key;
+      count += allFour(words, probes[probe]!, probes[probe + 1]!);
+    }
+    for (let at = 0; at < count; at++) {
+      candidateHashes[2 * at] = hashes[2 * candidates[at]!]!;
+      candidateHashes[2 * at + 1] = hashes[2 * candidates[at]! + 1]!;
+    }
+    return count;
+  }
+
+  /** Reads a word of each block, in a loop so short that the processor fetches many at once. */
+  #prefetch(probes: Int32Array, count: number, word: number): void {
+    const words = this.#words;
+    const end = count * PROBE_WORDS;
     let read = 0;
-    // JavaScript can't align an array, so a block may straddle two cache lines.
-    for (let probe = 0; probe < end; probe += step)
-      read ^= words[probes[probe]!]! ^ words[probes[probe]! + WORDS_PER_BLOCK - 1]!;
+    for (let probe = 0; probe < end; probe += PROBE_WORDS) read ^= words[probes[probe]! + word]!;
     this.prefetched ^= read;
   }
 }
 
 function hasProbe(words: Int32Array, probes: Int32Array, probe: number): boolean {
   const block = probes[probe]!;
-  return hasFour(words, block, probes[probe + 1]!) && hasFour(words, block + HALF_BLOCK, probes[probe + 2]!);
+  return (
+    (allFour(words, block, probes[probe + 1]!) & allFour(words, block + HALF_BLOCK, probes[probe + 2]!)) === 1
+  );
 }
 
 // Each byte of `picks` serves one of four lanes: its bit 5 picks a word, and its bits 0 to 4 a bit of that word.
@@ -156,14 +180,14 @@ function setOne(words: Int32Array, lane: number, pick: number): number {
   return (~word >> pick) & 1;
 }
 
-/** Reads all four bits, since a branch on each would be mispredicted half the time. */
-function hasFour(words: Int32Array, start: number, picks: number): boolean {
-  const all =
+/** Returns 1 if all four bits are set. It reads them all, since a branch on each would be mispredicted half the time. */
+function allFour(words: Int32Array, start: number, picks: number): number {
+  return (
     getOne(words, start, picks) &
     getOne(words, start + 2, picks >> 8) &
     getOne(words, start + 4, picks >> 16) &
-    getOne(words, start + 6, picks >> 24);
-  return all === 1;
+    getOne(words, start + 6, picks >> 24)
+  );
 }
 
 function getOne(words: Int32Array, lane: number, pick: number): number {

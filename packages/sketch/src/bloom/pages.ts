@@ -32,15 +32,15 @@ export async function markPresentInPages(
 
 /** The probe that each key makes in this round, which is its block with that number. */
 function probesOf(layer: LayerShape, hashes: Hashes, keys: readonly number[], round: number): Int32Array {
-  const seeded = { blocks: layer.blocks, blocksPerKey: layer.blocksPerKey, seed: seedOf(layer) };
+  const seeded = { blocks: layer.blocks, seed: seedOf(layer) };
   const probes = new Int32Array(keys.length * PROBE_WORDS);
   const batch = new Uint32Array(2 * Math.min(keys.length, BATCH_KEYS));
   for (let first = 0; first < keys.length; first += BATCH_KEYS) {
     const count = Math.min(BATCH_KEYS, keys.length - first);
     for (let at = 0; at < 2 * count; at++) batch[at] = hashes[2 * keys[first + (at >> 1)]! + (at & 1)]!;
-    const all = findBlockProbes(batch, 0, count, seeded);
+    const all = findBlockProbes(batch, 0, count, seeded, round + 1);
     for (let at = 0; at < count; at++) {
-      const from = (at * layer.blocksPerKey + round) * PROBE_WORDS;
+      const from = (at * (round + 1) + round) * PROBE_WORDS;
       for (let word = 0; word < PROBE_WORDS; word++)
         probes[(first + at) * PROBE_WORDS + word] = all[from + word]!;
     }

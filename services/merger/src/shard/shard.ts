@@ -128,9 +128,7 @@ export class Shard {
     const result = await answer(sketch, selection);
     // The horizon is read after them, so that the caller learns of windows that expired during the scan.
     const { horizon } = this.#sketchOf(selection.sketchId);
-    return new pb.ShardResult({
-      ...result,
-      ...coverage,
+    return Object.assign(new pb.ShardResult(result), coverage, {
       lag: this.#context.freshness.lag(sketch.id),
       horizon,
     });

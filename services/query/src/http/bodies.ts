@@ -18,6 +18,7 @@ const JSON_VALUES_MAX = 1_000_000;
 const JSON_VALUE_BYTES = 128;
 /** The text, and the strings that are cut from it. */
 const JSON_COPIES = 3;
+const UNCOUNTED_BYTES_MAX = 32 * 1024;
 const [QUOTE, BACKSLASH, COMMA, OPEN_BRACKET, OPEN_BRACE] = Buffer.from('"\\,[{');
 
 function unsupported(problem: string): Error {
@@ -89,7 +90,9 @@ export async function parseJsonBody(
   request: FastifyRequest,
   grant: Grant,
 ): Promise<unknown> {
-  const values = countValues(body.chunks);
+  // Counting would take a twentieth of a small lookup's time, so its values are guessed.
+  const values =
+    body.byteLength <= UNCOUNTED_BYTES_MAX ? Math.ceil(body.byteLength / 8) : countValues(body.chunks);
   if (values > JSON_VALUES_MAX)
     throw new SketchdError("too_large", `the body may have ${JSON_VALUES_MAX} JSON values at most`);
   const bytes = JSON_COPIES * body.byteLength + JSON_VALUE_BYTES * values;

@@ -18,9 +18,8 @@ export interface ContainsQuestion extends Question {
 interface ShardLookup {
   readonly shard: number;
   /** For each hash, the index of its key. */
-  readonly keys: number[];
-  /** The 64-bit hashes, each as its low and then its high 32 bits. */
-  readonly halves: number[];
+  readonly keys: Uint32Array;
+  readonly hashes: Hashes;
 }
 
 interface Plan {
@@ -45,8 +44,8 @@ export async function contains(
   const { lookups, filters, lookupsPerKey } = plan(cluster.layout, sketch, selector, keys);
   const fetched = await fetchRetained(cluster, sketch, question, async (floor) => {
     const range = cover(sketch, question, floor);
-    const results = lookups.map(({ shard, halves }) => {
-      const hashes = new Uint8Array(new Uint32Array(halves).buffer);
+    const results = lookups.map(({ shard, hashes: { buffer, byteOffset, byteLength } }) => {
+      const hashes = new Uint8Array(buffer, byteOffset, byteLength);
       return select(cluster, shard, sketch, range, { lookup: { hashes, filters } });
     });
     return { results: await Promise.all(results) };
@@ -57,7 +56,7 @@ export async function contains(
   for (const [index, lookup] of lookups.entries()) {
     const found = results[index]?.present;
     if (found?.length !== lookup.keys.length) throw new Error(`shard ${lookup.shard} left keys unanswered`);
-    lookup.keys.forEach((key, position) => (present[key] ||= found[position] === 1));
+    for (let at = found.indexOf(1); at >= 0; at = found.indexOf(1, at + 1)) present[lookup.keys[at]!] = true;
   }
   const errorRate = Math.min(1, lookupsPerKey * Math.max(...results.map((result) => result.errorRate)));
   const bounded = question.from !== undefined || question.to !== undefined;
@@ -80,7 +79,7 @@ function planByKey(layout: Layout, sketch: Sketch, selector: GroupSelector, keys
 /** For sketches that are sharded by group: all keys go to every shard that may hold a matching group. */
 function planByGroup(layout: Layout, sketch: Sketch, selector: GroupSelector, keys: readonly Key[]): Plan {
   requireWithinLimits(keys, 1);
-  const lookup = { keys: [...keys.keys()], halves: [...lookupHashes(sketch, [], keys)] };
+  const lookup = { keys: Uint32Array.from(keys.keys()), hashes: lookupHashes(sketch, [], keys) };
   const lookups = selector.shards(layout).map((shard) => ({ shard, ...lookup }));
   return { lookups, filters: selector.filters(), lookupsPerKey: lookups.length };
 }
@@ -97,20 +96,46 @@ function requireWithinLimits(keys: readonly Key[], timesEach: number): void {
 
 /** Events with such a key are dropped, so the answer "absent" could deny a key that was sent. */
 function isTooLong(key: Key): boolean {
-  return typeof key === "string" ? Buffer.byteLength(key) > LIMITS.keyBytes : key.some(isTooLong);
+  if (typeof key !== "string") return key.some(isTooLong);
+  // A UTF-16 unit takes three bytes at most.
+  return 3 * key.length > LIMITS.keyBytes && Buffer.byteLength(key) > LIMITS.keyBytes;
 }
 
+/** A counting sort, so that all shards' hashes share one array. */
 function splitByShard(hashesByGroup: readonly Hashes[], layout: Layout): ShardLookup[] {
-  const lookups = everyShard(layout).map((shard): ShardLookup => ({ shard, keys: [], halves: [] }));
+  const count = hashesByGroup[0]!.length / 2;
+  const total = count * hashesByGroup.length;
+  const words = new Uint32Array(4 * total);
+  const [shards, keys, sorted] = [
+    words.subarray(0, total),
+    words.subarray(total, 2 * total),
+    words.subarray(2 * total),
+  ];
+  const ends = new Uint32Array(layout.shards);
+  let at = 0;
   for (const hashes of hashesByGroup) {
-    for (let key = 0; key < hashes.length / 2; key++) {
-      const low = hashes[2 * key] ?? 0;
-      const high = hashes[2 * key + 1] ?? 0;
-      const lookup = lookups[shardOfKey(low, high, layout.shards)];
-      lookup?.keys.push(key);
-      lookup?.halves.push(low, high);
+    for (let key = 0; key < count; key++, at++) {
+      shards[at] = shardOfKey(hashes[2 * key]!, hashes[2 * key + 1]!, ends.length);
+      ends[shards[at]!]!++;
     }
   }
+  for (let shard = 1; shard < ends.length; shard++) ends[shard]! += ends[shard - 1]!;
+
+  const starts = ends.slice();
+  at = 0;
+  for (const hashes of hashesByGroup) {
+    for (let key = 0; key < count; key++, at++) {
+      const to = --starts[shards[at]!]!;
+      keys[to] = key;
+      sorted[2 * to] = hashes[2 * key]!;
+      sorted[2 * to + 1] = hashes[2 * key + 1]!;
+    }
+  }
+  const lookups = everyShard(layout).map((shard) => ({
+    shard,
+    keys: keys.subarray(starts[shard], ends[shard]),
+    hashes: sorted.subarray(2 * starts[shard]!, 2 * ends[shard]!),
+  }));
   const needed = lookups.filter((lookup) => lookup.keys.length > 0);
   // Even with no keys, one shard is asked, since an answer needs an `asOf`.
   return needed.length > 0 ? needed : lookups.slice(0, 1);

@@ -1,11 +1,10 @@
 import { keysIn, sumOfRates } from "@sketchd/sketch";
-import { bytesOfLayers, type FilterHead, openLayerBytes, ownLayers } from "./head.ts";
+import { bytesOfLayers, type FilterHead, ownLayers } from "./head.ts";
 
-/** What a merger keeps in memory of each filter that has layers, for its metrics and limits. */
+/** What the metrics show of a filter that has layers. */
 export interface FilterFigures {
   readonly layers: number;
   readonly layerBytes: number;
-  readonly openLayerBytes: number;
   readonly errorRate: number;
 }
 
@@ -13,7 +12,6 @@ export function figuresOf({ layers }: FilterHead): FilterFigures {
   return {
     layers: layers.length,
     layerBytes: bytesOfLayers(layers),
-    openLayerBytes: openLayerBytes(layers),
     errorRate: layers.map(({ errorRate }) => errorRate).reduce(sumOfRates, 0),
   };
 }

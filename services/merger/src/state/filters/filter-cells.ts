@@ -17,18 +17,20 @@ import { type FilterFigures, figuresOf, keysOf } from "./figures.ts";
 import { FilterReader } from "./filter-reader.ts";
 import { FilterWriter } from "./filter-writer.ts";
 import { HashList } from "./hash-list.ts";
-import { decodeHead, type FilterHead } from "./head.ts";
+import { decodeHead, type FilterHead, memoryOf, openLayerBytes } from "./head.ts";
 import { Search } from "./search.ts";
 import { upgradeFormat1 } from "./whole-filters.ts";
 
 /** A head may have 240 KB of hashes, though most have few. */
 const HEADS_PER_READ = 64;
 const UNSAVED_OVERHEAD_BYTES = 500;
-const FIGURES_BYTES = 120;
 /** A key changes two pages at the usual error rates. */
 const WRITTEN_BYTES_PER_KEY = 16 * 1024;
 /** Once keys have stopped coming for this long, hashes that take over `share` of the layers' size move into layers. */
 const BURST = { endMs: 3000, share: 1 / 32, bytesMin: 64 * 1024 } as const;
+
+/** The heads that one commit writes, by window. */
+type Written = Map<number, FilterHead>;
 
 interface Unsaved {
   options: BloomOptions;
@@ -42,10 +44,12 @@ interface Unsaved {
  */
 export class FilterCells implements Cells {
   readonly #changes = new DirtyMap<number, Unsaved>();
-  readonly #figures = new Map<number, FilterFigures>();
+  /** The committed heads of the filters that have layers. They are a small part of those, and every lookup needs them. */
+  readonly #layered = new Map<number, FilterHead>();
   /** Other regions' layers that wait to be stored, by window. */
   #copies = new Map<number, BloomContents[]>();
   #copiesStored: Promise<void> = Promise.resolve();
+  #layeredBytes = 0;
   #changedAt = 0;
   readonly #rows: SketchRows;
   readonly #reader: FilterReader;
@@ -71,13 +75,17 @@ export class FilterCells implements Cells {
   }
 
   get residentBytes(): number {
-    let bytes = this.#reader.layers.bytes + this.#figures.size * FIGURES_BYTES;
+    let bytes = this.#reader.layers.bytes;
     for (const { hashes } of this.#changes.dirty.values()) bytes += hashes.indexBytes;
     return bytes;
   }
 
+  get indexBytes(): number {
+    return this.#layeredBytes;
+  }
+
   get filters(): FilterFigures[] {
-    return [...this.#figures.values()];
+    return Array.from(this.#layered.values(), figuresOf);
   }
 
   get applied(): Promise<void> {
@@ -110,21 +118,21 @@ export class FilterCells implements Cells {
       this.#changes.delete(window);
       hashes.release();
     }
-    for (const [window, { layers }] of this.#figures) {
+    for (const [window, head] of this.#layered) {
       if (window >= horizon) continue;
-      this.#figures.delete(window);
-      this.#reader.evict(keys.filter(window), layers);
+      this.#layered.delete(window);
+      this.#layeredBytes -= memoryOf(head);
+      this.#reader.evict(keys.filter(window), head.layers.length);
     }
   }
 
   snapshot(): Snapshot {
+    const written: Written = new Map();
     return this.#changes.snapshot((unsaved) => ({
-      idempotent: this.#checkpointChanges(unsaved, this.#copiesStored),
+      idempotent: this.#checkpointChanges(unsaved, written, this.#copiesStored),
       onCommitted: (): void => {
-        for (const [window, { hashes }] of unsaved) {
-          this.#reader.forget(this.#rows.keys.filter(window));
-          hashes.release();
-        }
+        this.#publish(written);
+        for (const { hashes } of unsaved.values()) hashes.release();
       },
     }));
   }
@@ -134,8 +142,7 @@ export class FilterCells implements Cells {
   }
 
   async lookUp({ from, to }: Period, hashes: Hashes): Promise<Membership> {
-    const { keys, windows } = this.#rows;
-    const searched = windows.between(from, to);
+    const searched = this.#rows.windows.between(from, to);
     this.#checkProbes(searched, hashes.length / 2);
     const search = new Search(this.#reader, hashes);
     await search.visitUnsaved(
@@ -144,8 +151,7 @@ export class FilterCells implements Cells {
       ),
     );
     await this.#copiesStored;
-    for (const page of pagesOf(searched, HEADS_PER_READ))
-      await search.visitStored(await this.#reader.heads(page.map((window) => keys.filter(window))));
+    for (const page of pagesOf(searched, HEADS_PER_READ)) await search.visitStored(await this.#heads(page));
     return search.finish();
   }
 
@@ -156,7 +162,7 @@ export class FilterCells implements Cells {
   }
 
   #checkProbes(windows: WindowRun, keys: number): void {
-    const layers = windows.reduce((sum, window) => sum + (this.#figures.get(window)?.layers ?? 0), 0);
+    const layers = windows.reduce((sum, window) => sum + (this.#layered.get(window)?.layers.length ?? 0), 0);
     if (keys * layers <= LIMITS.probesPerLookup) return;
     const problem = `the lookup searches ${layers} layers of one shard for ${keys} keys, which is over ${LIMITS.probesPerLookup} searches`;
     throw new SketchdError("bad_request", `${problem}; ask for fewer keys at once, or narrow the range`);
@@ -167,7 +173,7 @@ export class FilterCells implements Cells {
     unsaved.options = strictest(unsaved.options, options);
     const { length, byteLength } = unsaved.hashes.append(hashes);
     const pageBytes = Math.min(
-      this.#figures.get(window)?.openLayerBytes ?? 0,
+      openLayerBytes(this.#layered.get(window)?.layers ?? []),
       length * WRITTEN_BYTES_PER_KEY,
     );
     this.#changes.set(window, unsaved, UNSAVED_OVERHEAD_BYTES + byteLength, pageBytes);
@@ -178,22 +184,20 @@ export class FilterCells implements Cells {
     const isFirst = this.#copies.size === 0;
     listAt(this.#copies, window).push(copy);
     if (!isFirst) return;
-    const written: number[] = [];
-    const stored = this.#commit(this.#copyChanges(written), () => {
-      for (const each of written) this.#reader.forget(this.#rows.keys.filter(each));
-    });
+    const written: Written = new Map();
+    const stored = this.#commit(this.#copyChanges(written), () => this.#publish(written));
     this.#copiesStored = Promise.all([this.#copiesStored, stored]).then(() => {});
     // Lookups and the shard's follower await it, and get its failure.
     this.#copiesStored.catch(() => {});
   }
 
-  async *#copyChanges(written: number[]): AsyncGenerator<Change[]> {
+  async *#copyChanges(written: Written): AsyncGenerator<Change[]> {
     const byWindow = this.#copies;
     this.#copies = new Map();
     for (const [window, copies] of byWindow) {
       if (window < this.#rows.windows.horizon) continue;
       const keys = this.#rows.keys.filter(window);
-      const [head] = await this.#reader.heads([keys]);
+      const [head] = await this.#heads([window]);
       const writer = new FilterWriter(
         this.#reader,
         keys,
@@ -201,50 +205,61 @@ export class FilterCells implements Cells {
         copies.map(({ options }) => options).reduce(strictest),
       );
       yield* writer.addSlices(copies.flatMap(({ layers }) => layers));
-      written.push(window);
-      this.#note(window, writer.head);
+      written.set(window, writer.head);
     }
   }
 
   /** Windows go in ascending order, since each is sized by the one before. */
   async *#checkpointChanges(
     unsaved: ReadonlyMap<number, Unsaved>,
+    written: Written,
     copiesStored: Promise<void>,
   ): AsyncGenerator<Change[]> {
     // The checkpoint's position must not pass a copy that failed.
     await copiesStored;
     const slice = new TimeSlice();
-    let last: { window: number; head: FilterHead } | undefined;
     for (const page of pagesOf(Float64Array.from(unsaved.keys()).sort(), HEADS_PER_READ)) {
-      const filters = page.map((window) => this.#rows.keys.filter(window));
-      const heads = await this.#reader.heads(filters);
+      const heads = await this.#heads(page);
       for (const [index, window] of page.entries()) {
         const { options, hashes } = unsaved.get(window)!;
-        const writer = new FilterWriter(this.#reader, filters[index]!, heads[index], options);
-        yield* writer.addHashes(hashes, () => this.#expectedKeys(window, writer.head.options, last));
-        this.#note(window, writer.head);
-        last = { window, head: writer.head };
+        const writer = new FilterWriter(this.#reader, this.#rows.keys.filter(window), heads[index], options);
+        yield* writer.addHashes(hashes, () => this.#expectedKeys(window, writer.head.options, written));
+        written.set(window, writer.head);
+        if (slice.isOver) await slice.next();
       }
-      if (slice.isOver) await slice.next();
     }
   }
 
   /** As many as the window before got. The first window may have begun late, so `capacity` counts for the second too. */
-  async #expectedKeys(
-    window: number,
-    { capacity }: BloomOptions,
-    last?: { window: number; head: FilterHead },
-  ): Promise<number> {
-    const { keys, windows } = this.#rows;
+  async #expectedKeys(window: number, { capacity }: BloomOptions, written: Written): Promise<number> {
+    const { windows } = this.#rows;
     const previous = windows.before(window);
     if (previous === undefined) return capacity;
-    const [head] =
-      previous === last?.window ? [last.head] : await this.#reader.heads([keys.filter(previous)]);
+    const head = written.get(previous) ?? (await this.#heads([previous]))[0];
     return Math.max(head ? keysOf(head) : 0, windows.before(previous) === undefined ? capacity : 0);
   }
 
+  async #heads(windows: readonly number[]): Promise<(FilterHead | undefined)[]> {
+    const heads = windows.map((window) => this.#layered.get(window));
+    const others = windows
+      .filter((_, index) => !heads[index])
+      .map((window) => this.#rows.keys.filter(window));
+    if (others.length === 0) return heads;
+    const read = (await this.#reader.heads(others)).reverse();
+    return heads.map((head) => head ?? read.pop());
+  }
+
+  #publish(written: Written): void {
+    for (const [window, head] of written) {
+      this.#reader.forget(this.#rows.keys.filter(window));
+      this.#note(window, head);
+    }
+  }
+
   #note(window: number, head: FilterHead): void {
-    if (head.layers.length > 0 && window >= this.#rows.windows.horizon)
-      this.#figures.set(window, figuresOf(head));
+    if (head.layers.length === 0 || window < this.#rows.windows.horizon) return;
+    const before = this.#layered.get(window);
+    this.#layeredBytes += memoryOf(head) - (before ? memoryOf(before) : 0);
+    this.#layered.set(window, head);
   }
 }
