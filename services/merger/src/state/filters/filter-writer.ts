@@ -168,9 +168,12 @@ export class FilterWriter {
     if (this.#slice.isOver) await this.#slice.next();
   }
 
-  /** A layer from a merger that had more memory may be too large to hold, and then counts as full. */
+  /**
+   * A layer from a merger that had far more memory is too large to hold, and counts as full. The margin keeps a budget
+   * that wavers from closing each new layer.
+   */
   #takesKeys(layer: StoredLayer): boolean {
-    return layer.setBits < this.#setBitsMax(layer) && bytesOfLayers([layer]) <= layerBytesMax();
+    return layer.setBits < this.#setBitsMax(layer) && bytesOfLayers([layer]) <= 2 * layerBytesMax();
   }
 
   #setBitsMax(layer: StoredLayer): number {

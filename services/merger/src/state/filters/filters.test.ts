@@ -138,6 +138,15 @@ describe("sizing", () => {
     await expectRateWithin(shard, 0.001);
   });
 
+  test("layers of the largest size are filled, though the budget shrinks a little", async () => {
+    const shard = await newShard();
+    for (const step of range(0, 30)) {
+      setPool((4 - step / 100) * MiB);
+      await shard.stream(0, step * 10_000, (step + 1) * 10_000, 10_000);
+    }
+    expect(shard.bits() / 300_000).toBeLessThan(40);
+  });
+
   test("a window is sized by its distinct keys, however often they came", async () => {
     const shard = await newShard();
     for (let round = 0; round < 100; round++) shard.add(0, 0, 20_000);
