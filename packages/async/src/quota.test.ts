@@ -68,3 +68,17 @@ test("a client is dropped only if it makes no progress while others wait", async
   await waiting;
   expect(dropped).toEqual(["stalled"]);
 });
+
+test("a client that sends slowly but steadily does not keep the overdraft from those that wait", async () => {
+  const quota = new Quota(1 / 2);
+  const [slow, halfRead] = [quota.open(), quota.open()];
+  await halfRead.resize(4 * MiB);
+  await slow.resize(MiB);
+  slow.onSlow = () => {};
+  jest.useFakeTimers();
+  const waiting = halfRead.resize(6 * MiB);
+  jest.advanceTimersByTime(1000);
+  jest.useRealTimers();
+  await waiting;
+  expect([slow.bytes, halfRead.bytes]).toEqual([MiB, 6 * MiB]);
+});

@@ -10,6 +10,8 @@ import { memory } from "./memory.ts";
 export const UNMETERED_BYTES = 64 * 1024;
 /** While others wait, a client must move `UNMETERED_BYTES` within this many seconds. */
 export const SLOW_SECONDS = 5;
+/** How full a quota may get by taking back the memory of an overdraft that is not finished. */
+const OVERFILL_MAX = 1.5;
 
 /** The memory that one request or connection holds. */
 export interface Grant {
@@ -123,9 +125,19 @@ export class Quota {
     this.#waiting--;
   }
 
+  /** An overdrawn holder that is waiting for its client goes to the back, or all others would wait for that client. */
+  #passOverdraftOn(): void {
+    const holder = this.#overdrawn;
+    if (!holder?.onSlow || this.#meteredBytes + holder.bytes > OVERFILL_MAX * this.sizeBytes) return;
+    this.#overdrawn = undefined;
+    this.#holders.delete(holder);
+    this.#settle(holder);
+  }
+
   /** Counts ticks and not time, so that a busy event loop makes no client look slow. */
   #dropSlowClients(): void {
     const isContended = this.#waiting > 0;
+    if (isContended) this.#passOverdraftOn();
     for (const holder of [...this.#holders]) {
       const hasMoved = Math.abs(holder.bytes - holder.sampledBytes) >= UNMETERED_BYTES;
       const isSlow = isContended && holder.onSlow && !holder.wanted && !hasMoved;

@@ -1,3 +1,4 @@
+import { TimeSlice } from "@sketchd/async";
 import { canLookUp, type Layout, LIMITS, shardOfKey, type Sketch, SketchdError } from "@sketchd/core";
 import { lookupHashes } from "@sketchd/fold";
 import type { pb } from "@sketchd/proto";
@@ -8,6 +9,7 @@ import { type Cluster, everyShard } from "../options.ts";
 import type { Key } from "./keys.ts";
 import { fetchRetained, freshnessOf, type Question, select } from "./shard-results.ts";
 import { cover, describeRange } from "./time/range.ts";
+import { questions } from "./unions.ts";
 import { GroupSelector } from "./where.ts";
 
 export interface ContainsQuestion extends Question {
@@ -29,19 +31,30 @@ interface Plan {
   readonly lookupsPerKey: number;
 }
 
+/** Roughly what a lookup holds while it runs, here and in a merger of this process. */
+const BYTES_PER = { shard: 4096, key: 64 } as const;
+
 /** Answers whether each key was seen in any of the matching groups. */
-export async function contains(
+export function contains(
   cluster: Cluster,
   sketch: Sketch,
   question: ContainsQuestion,
 ): Promise<ContainsAnswer> {
+  const { length } = question.keys;
+  return questions.run((meter) => {
+    meter.hold(BYTES_PER.shard * Math.min(length, cluster.layout.shards) + BYTES_PER.key * length);
+    return lookUp(cluster, sketch, question);
+  });
+}
+
+async function lookUp(cluster: Cluster, sketch: Sketch, question: ContainsQuestion): Promise<ContainsAnswer> {
   const { keys } = question;
   const { name, type } = sketch;
   if (!canLookUp(type))
     throw badRequest(`sketch "${name}" is of type ${type.name}, which can't look keys up`);
   const plan = type.storage.shardBy === "key" ? planByKey : planByGroup;
   const selector = new GroupSelector(sketch, question.where);
-  const { lookups, filters, lookupsPerKey } = plan(cluster.layout, sketch, selector, keys);
+  const { lookups, filters, lookupsPerKey } = await plan(cluster.layout, sketch, selector, keys);
   const fetched = await fetchRetained(cluster, sketch, question, async (floor) => {
     const range = cover(sketch, question, floor);
     const results = lookups.map(({ shard, hashes: { buffer, byteOffset, byteLength } }) => {
@@ -69,10 +82,20 @@ export async function contains(
 }
 
 /** For sketches that are sharded by key: each pair of key and group is hashed, and goes to the shard of its hash. */
-function planByKey(layout: Layout, sketch: Sketch, selector: GroupSelector, keys: readonly Key[]): Plan {
+async function planByKey(
+  layout: Layout,
+  sketch: Sketch,
+  selector: GroupSelector,
+  keys: readonly Key[],
+): Promise<Plan> {
   selector.requireEveryField("contains");
   requireWithinLimits(keys, selector.count());
-  const hashesByGroup = selector.groups().map((group) => lookupHashes(sketch, group, keys));
+  const hashesByGroup: Hashes[] = [];
+  const slice = new TimeSlice();
+  for (const group of selector.groups()) {
+    if (hashesByGroup.length > 0 && slice.isOver) await slice.next();
+    hashesByGroup.push(lookupHashes(sketch, group, keys));
+  }
   return { lookups: splitByShard(hashesByGroup, layout), lookupsPerKey: hashesByGroup.length };
 }
 

@@ -10,7 +10,7 @@ import { GroupSelector } from "./where.ts";
 const ROW_OBJECT_BYTES = 200;
 
 /** A question reserves nothing at first, so that those which wait for a slow shard don't hold up the others. */
-const questions = new QuestionMemory({
+export const questions = new QuestionMemory({
   use: "questions",
   startBytes: 0,
   // The shards' results, and their union.

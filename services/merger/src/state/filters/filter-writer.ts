@@ -36,8 +36,8 @@ const PAGES_PER_LIST = 128;
 const NO_HASHES = new Uint32Array(0);
 /** Up to `min` keys take less room as hashes than the smallest layer does. `max` of them fit a delta. */
 const SPARSE_KEYS = { min: 1000, max: 30_000 } as const;
-/** `capacity` alone never allocates more than this, or than the filter has filled already. */
-const GUESSED_BYTES_MAX = 32 * 2 ** 20;
+/** `capacity` is a guess. It allocates this much at most, by the keys that wait or by the layers that are full. */
+const GUESSED_BYTES_MAX = { least: 2 ** 20, perKey: 48, perFullByte: 3 } as const;
 const SAMPLE_KEYS = 128;
 /** Fewer repeats than this are added again. They cost less in space than finding them would cost in time. */
 const REPEATED_SHARE_MAX = 1 / 8;
@@ -183,8 +183,9 @@ export class FilterWriter {
   #plan(waitingKeys: number): StoredLayer {
     const { options, layers, expectedKeys } = this.head;
     const earlier = ownLayers(layers);
-    const provenBytes =
-      expectedKeys === options.capacity ? Math.max(GUESSED_BYTES_MAX, bytesOfLayers(earlier)) : Infinity;
+    const { least, perKey, perFullByte } = GUESSED_BYTES_MAX;
+    const guessedMax = Math.max(least, perKey * waitingKeys, perFullByte * bytesOfLayers(earlier));
+    const provenBytes = expectedKeys === options.capacity ? guessedMax : Infinity;
     const demand = {
       errorRate: options.errorRate,
       expectedKeys,

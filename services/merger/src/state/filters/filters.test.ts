@@ -122,11 +122,11 @@ describe("sizing", () => {
     ]);
   });
 
-  test("a capacity alone allocates 32 MiB at most, however large the budget is", async () => {
+  test("a capacity alone allocates little more than the keys need, however large the budget is", async () => {
     const shard = await newShard();
     setPool(64 * 1024 * MiB);
     await shard.stream(0, 0, 31_000, 31_000, { ...WEEKLY, capacity: 1e10 });
-    expect(Math.ceil(shard.bits() / 8 / MiB)).toBe(32);
+    expect(shard.bits() / 8 / MiB).toBeLessThan(1.5);
   });
 
   test("a capacity that needs several layers divides the error rate evenly", async () => {
@@ -267,13 +267,13 @@ test("no key is denied and the rate stays true, whatever checkpoints, crashes an
 test("a crash between the parts of a layer leaves its count of bits true", async () => {
   const options = { ...WEEKLY, capacity: 6e6 };
   const [whole, crashed] = [await newShard(), await newShard()];
-  await whole.stream(0, 0, 200_000, 200_000, options);
-  crashed.add(0, 0, 200_000, options);
+  await whole.stream(0, 0, 400_000, 400_000, options);
+  crashed.add(0, 0, 400_000, options);
   expect(await checkpointUntilCrash(crashed, 1, 1)).toBe("crashed");
   await crashed.restart();
-  await crashed.stream(0, 0, 200_000, 200_000, options);
-  const [expected, { found, errorRate }] = [await whole.lookUp(0, 1), await crashed.lookUp(0, 200_000)];
-  expect([found, crashed.layers()]).toEqual([200_000, [1]]);
+  await crashed.stream(0, 0, 400_000, 400_000, options);
+  const [expected, { found, errorRate }] = [await whole.lookUp(0, 1), await crashed.lookUp(0, 400_000)];
+  expect([found, crashed.layers()]).toEqual([400_000, [1]]);
   expect(errorRate / expected.errorRate).toBeCloseTo(1, 1);
 });
 

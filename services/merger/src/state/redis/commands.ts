@@ -6,6 +6,9 @@ import { Bloom, hashesFrom, Hll } from "@sketchd/sketch";
 const { Verb, Condition } = pb.KeyCommand;
 const { KeyKind } = pb;
 
+/** Format 1 kept a filter's layers in its key's rows, under this lineage. */
+export const FORMAT1_LINEAGE = "redis";
+
 /** The pages of a large filter. Its `sketch` then has only the latest items. */
 export interface FilterPages {
   readonly id: string;
@@ -49,8 +52,11 @@ export function checkCommand({ verb, key, data, filter, expiresAt }: pb.KeyComma
   if (time !== Infinity && !Number.isSafeInteger(time)) throw new Error(`${time} is no time`);
 }
 
-export function needsPages({ verb }: pb.KeyCommand): boolean {
-  return verb === Verb.BLOOM_ADD || verb === Verb.BLOOM_LOOKUP || verb === Verb.DESCRIBE;
+/** Whether the command must be given what a large filter's pages hold. */
+export function needsPages({ verb, held }: pb.KeyCommand): boolean {
+  return (
+    verb === Verb.BLOOM_LOOKUP || verb === Verb.DESCRIBE || (verb === Verb.BLOOM_ADD && held.length === 0)
+  );
 }
 
 export function runCommand(slot: Slot, command: pb.KeyCommand, now: number, paged?: PagedPart): pb.KeyReply {
@@ -139,7 +145,7 @@ function onHll(slot: Slot, found: HllValue | undefined, { verb, data }: pb.KeyCo
 function onBloom(
   slot: Slot,
   found: BloomValue | undefined,
-  { verb, data, filter }: pb.KeyCommand,
+  { verb, data, filter, held }: pb.KeyCommand,
   paged?: PagedPart,
 ): Reply {
   if (verb === Verb.BLOOM_LOOKUP) {
@@ -150,19 +156,34 @@ function onBloom(
   const value = found ?? (filter ? (slot.value = newFilter(filter)) : undefined);
   if (verb === Verb.BLOOM_RESERVE || !value) return { done: !found && value !== undefined };
 
+  if (held.length > 0) return addItems(value, data, found && held);
+  // Format 1 put items into layers at once, and only the same layers have the same false positives. Once the filter has
+  // pages, other items may count as new, and so none is refused for `capacity`: it may have been acknowledged.
+  return value.pages
+    ? addItems(value, data, paged?.present, Infinity)
+    : addItems(value, data, undefined, undefined, FORMAT1_LINEAGE);
+}
+
+/** Adds items one by one, since an item may repeat an earlier one. Without a `lineage`, they stay whole hashes. */
+function addItems(
+  { sketch, filter }: BloomValue,
+  data: Uint8Array,
+  held: Uint8Array | undefined,
+  itemsMax = filter.expansion === 0 ? filter.capacity : Infinity,
+  lineage?: string,
+): Reply {
   const hashes = hashesFrom(data);
   const isNew = new Uint8Array(hashes.length / 2);
   const present = new Uint8Array(1);
-  // Items are added one by one, since an item may repeat an earlier one.
   for (let item = 0; item < isNew.length; item++) {
-    if (paged?.present[item] === 1) continue;
+    if (held?.[item] === 1) continue;
     const hash = hashes.subarray(2 * item, 2 * item + 2);
-    value.sketch.markPresent(hash, present.fill(0));
+    sketch.markPresent(hash, present.fill(0));
     if (present[0] === 1) continue;
-    const { expansion, items, capacity } = value.filter;
-    if (expansion === 0 && items >= capacity) return { done: true, data: isNew.subarray(0, item) };
-    value.sketch.addSparse(hash);
-    value.filter.items++;
+    if (filter.items >= itemsMax) return { done: true, data: isNew.subarray(0, item) };
+    if (lineage) sketch.addHashes(hash, lineage);
+    else sketch.addSparse(hash);
+    filter.items++;
     isNew[item] = 1;
   }
   return { done: true, data: isNew };

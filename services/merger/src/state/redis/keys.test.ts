@@ -27,7 +27,8 @@ function newShard() {
       table,
       store,
       keyspace,
-      write: (commands, now = 1) => keyspace.apply({ sequence: keyspace.sequence + 1, now }, commands),
+      write: async (commands, now = 1) =>
+        keyspace.apply({ sequence: keyspace.sequence + 1, now }, await keyspace.prepare(commands)),
       async rows() {
         const keys = [];
         for await (const page of disk.range("a", "z")) keys.push(...page.map(([key]) => key));
@@ -178,7 +179,9 @@ describe("a large filter", () => {
           const [from, count] = each;
           if (each === "delete") model.clear();
           else for (const item of range(from, from + count)) model.add(item);
-          const commands = [each === "delete" ? command(Verb.DELETE, "f") : feed(from, from + count, filter)];
+          const commands = await shard.keyspace.prepare([
+            each === "delete" ? command(Verb.DELETE, "f") : feed(from, from + count, filter),
+          ]);
           log.push({ sequence: log.length + 1, now: 1, commands });
           await shard.keyspace.apply(log.at(-1), commands);
         }
@@ -191,6 +194,40 @@ describe("a large filter", () => {
       }),
       { seed: 1, numRuns: 25 },
     );
+  });
+
+  test("has the same count after a replay, though its pages have gained false positives since", async () => {
+    const open = newShard();
+    const shard = await open();
+    const filter = { capacity: 20_000, errorRate: 0.2, expansion: 2 };
+    await shard.write([feed(0, 20_000, filter)]);
+    const commands = await shard.keyspace.prepare([feed(20_000, 30_000, filter)]);
+    const saving = shard.store.checkpoint(positionAt(0, 1));
+    await Promise.all([saving, shard.keyspace.apply({ sequence: 2, now: 1 }, commands)]);
+    const restarted = await open();
+    expect((await read(restarted, 20_000, 30_000)).found).toBeGreaterThan(100);
+    await restarted.keyspace.apply({ sequence: 2, now: 1 }, commands);
+    expect(await read(restarted, 0, 30_000)).toMatchObject({ items: 30_000, found: 30_000 });
+  });
+
+  test("that is deleted and made again in one batch takes its old items as new", async () => {
+    const shard = await newShard()();
+    await shard.write([feed(0, 3)]);
+    const replies = await shard.write([feed(2, 4), command(Verb.DELETE, "f"), feed(0, 2), feed(1, 3)]);
+    expect(replies.map(({ data }) => [...data])).toEqual([[0, 1], [], [1, 1], [0, 1]]);
+  });
+
+  test("that may not grow takes from a log of format 1 just the items that format 1 took", async () => {
+    const shard = await newShard()();
+    const filter = { capacity: 20_000, errorRate: 0.2, expansion: 0 };
+    const model = new Bloom(filter);
+    let taken = 0;
+    for (let items = 0; items < filter.capacity || model.has(String(taken)); taken++)
+      if (!model.has(String(taken))) (model.add(String(taken), "redis"), items++);
+    expect(taken).toBeGreaterThan(20_100);
+    const [{ data }] = await shard.keyspace.apply({ sequence: 1, now: 1 }, [feed(0, 30_000, filter)]);
+    expect(data.length).toBe(taken);
+    expect(await read(shard, 0, taken)).toMatchObject({ items: 20_000, found: taken });
   });
 
   test("of format 1 is read, moves into pages, and goes on in its own layer", async () => {

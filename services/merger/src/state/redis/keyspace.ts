@@ -9,6 +9,7 @@ import { type BloomValue, needsPages, runCommand } from "./commands.ts";
 import { LargeFilters, type Move, outgrowsRow, startMove } from "./large-filters.ts";
 import { type Entry, loadEntry, saveEntry } from "./stored.ts";
 
+const { Verb } = pb.KeyCommand;
 const ENTRY_OVERHEAD_BYTES = 320;
 /** The changed keys are encoded at once and committed in one piece, so they don't get more of a large budget than this. */
 const COMMIT_BYTES_MAX = 64 * 2 ** 20;
@@ -54,6 +55,23 @@ export class Keyspace {
   /** Runs commands that don't write. */
   read(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
     return this.#exclusive.runExclusive(() => this.#run(commands, Date.now()));
+  }
+
+  /**
+   * Makes a batch's commands ready for the log, by noting in each add which of its items the filter has. That is true until
+   * another batch applies.
+   */
+  async prepare(commands: readonly pb.KeyCommand[]): Promise<readonly pb.KeyCommand[]> {
+    if (!commands.some(({ verb }) => verb === Verb.BLOOM_ADD)) return commands;
+    const adds = commands.filter(({ verb }) => verb === Verb.BLOOM_ADD);
+    const lookups = adds.map(({ key, data }) => new pb.KeyCommand({ verb: Verb.BLOOM_LOOKUP, key, data }));
+    const replies = (await this.read(lookups)).reverse();
+    return commands.map((command) => {
+      if (command.verb !== Verb.BLOOM_ADD) return command;
+      const held = new Uint8Array(command.data.length / 8);
+      held.set(replies.pop()!.data);
+      return Object.assign(new pb.KeyCommand(command), { held });
+    });
   }
 
   /** Runs the commands if the batch is the next in sequence. They are its writes, perhaps with reads among them. */
@@ -111,15 +129,18 @@ export class Keyspace {
   async #run(commands: readonly pb.KeyCommand[], now: number): Promise<pb.KeyReply[]> {
     const replies: pb.KeyReply[] = [];
     const slice = new TimeSlice();
+    /** The keys that these commands have given another value, of which `held` says nothing. */
+    const replaced = new Set<string>();
     for (const page of pagesOf(commands, COMMANDS_PER_LOAD)) {
       const keys = page.map(keyOf);
       const entries = await this.#load(keys);
       for (const [index, command] of page.entries()) {
         const [key, entry] = [keys[index]!, entries.get(keys[index]!)!];
         const pages = needsPages(command) ? filterOf(entry)?.pages : undefined;
-        replies.push(
-          runCommand(entry, command, now, pages && (await this.#largeFilters.search(pages, command.data))),
-        );
+        const paged = pages && (await this.#largeFilters.search(pages, command.data));
+        const before = entry.value;
+        replies.push(runCommand(entry, replaced.has(key) ? withNothingHeld(command) : command, now, paged));
+        if (before && entry.value !== before) replaced.add(key);
         if (isWrite(command)) this.#markDirty(key, entry);
       }
       if (slice.isOver) await slice.next();
@@ -162,6 +183,10 @@ export class Keyspace {
     if (bytes > CACHED_BYTES_MAX && filterOf(entry)) this.#markDirty(key, entry);
     else this.#cache.set(key, entry, bytes);
   }
+}
+
+function withNothingHeld(command: pb.KeyCommand): pb.KeyCommand {
+  return Object.assign(new pb.KeyCommand(command), { held: new Uint8Array(command.held.length) });
 }
 
 function filterOf({ value }: Entry): BloomValue | undefined {

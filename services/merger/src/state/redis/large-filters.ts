@@ -9,12 +9,10 @@ import { bytesOfLayers, decodeHead, openLayerBytes } from "../filters/head.ts";
 import { Search } from "../filters/search.ts";
 import { moveIntoPages } from "../filters/whole-filters.ts";
 import { redisRows, rowsUnder } from "../rows.ts";
-import type { BloomValue, FilterPages, PagedPart } from "./commands.ts";
+import { type BloomValue, type FilterPages, FORMAT1_LINEAGE, type PagedPart } from "./commands.ts";
 
 /** A filter's row holds about as much as its smallest layer would. */
 const ROW_BYTES_MAX = 16 * 1024;
-/** Format 1 kept a filter's layers in its key's rows, under this lineage. */
-const FORMAT1_LINEAGE = "redis";
 
 /** The items that one checkpoint moves into one filter's pages. */
 export interface Move {

@@ -6,6 +6,8 @@ import type { Keyspace } from "./keyspace.ts";
 
 /** An upper bound on what protobuf adds to a command. */
 const COMMAND_FRAMING_BYTES = 96;
+/** `held` has a byte for each hash. */
+const HELD_SHARE = 1 / 8;
 const BATCH_BYTES = LIMITS.recordBytes - 1024;
 const WAITING_BYTES_MAX = 64 * 1024 * 1024;
 
@@ -73,11 +75,12 @@ export class KeyWriter {
     }
   }
 
-  async #send(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+  async #send(submitted: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
     // An earlier owner's late batch may take the sequence number. This batch then never applies, so it is sent again.
     for (;;) {
-      const batch: InFlightBatch = (this.#inFlight = { id: randomBytes(8).toString("base64"), commands });
       const sequence = this.#keyspace.sequence + 1;
+      const commands = await this.#keyspace.prepare(submitted);
+      const batch: InFlightBatch = (this.#inFlight = { id: randomBytes(8).toString("base64"), commands });
       const keys = { sequence, id: batch.id, now: Date.now(), commands: commands.filter(isWrite) };
       await this.#append(pb.Delta.encode({ version: FORMAT_VERSION, keys }).finish());
       if (batch.replies) return batch.replies;
@@ -89,7 +92,7 @@ function submissionsOf(commands: readonly pb.KeyCommand[]): Submission[] {
   const submissions: Submission[] = [];
   let open: Submission | undefined;
   for (const command of commands) {
-    const bytes = COMMAND_FRAMING_BYTES + command.key.length + command.data.length;
+    const bytes = COMMAND_FRAMING_BYTES + command.key.length + command.data.length * (1 + HELD_SHARE);
     if (!open || open.bytes + bytes > BATCH_BYTES) submissions.push((open = { commands: [], bytes: 0 }));
     open.commands.push(command);
     open.bytes += bytes;
