@@ -7,7 +7,15 @@ import pg from "pg";
 import { parse } from "yaml";
 import { Filter } from "../../examples/cache-guard/filter.ts";
 import { Guard } from "../../examples/cache-guard/guard.ts";
-import { describeWith, processesPerTest, sharedKafka, startRedis, uniqueName } from "../support/index.ts";
+import {
+  apiAt,
+  describeWith,
+  processesPerTest,
+  sharedKafka,
+  startRedis,
+  uniqueName,
+  until,
+} from "../support/index.ts";
 import { startPostgres } from "../support/postgres.ts";
 
 const config = parse(readFileSync("examples/cache-guard/sketchd.yaml", "utf8"));
@@ -52,8 +60,15 @@ describeWith(["postgres", "redis-server", "kafka"], "the cache guard", () => {
   }
 
   test("at capacity, it lets at most 150 of 100,000 absent keys through, and denies no row", async () => {
-    const guard = guardOn(await start("serve", { config }));
+    const server = await start("serve", { config });
+    const guard = guardOn(server);
     await guard.load();
+    // Until then, the filter has whole hashes and no false positives.
+    const isCheckpointed = async () =>
+      (await apiAt(server.url).status()).shards.every(
+        ({ offset, checkpointOffset }) => offset === checkpointOffset,
+      );
+    await until(isCheckpointed, "a checkpoint");
     const askAbsent = async () => {
       for (let from = 0; from < 100_000; from += 10_000) {
         expect((await guard.get(idsOf("absent", from, 10_000))).filter(Boolean)).toEqual([]);

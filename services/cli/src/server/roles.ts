@@ -60,9 +60,10 @@ export async function runRoles(
     const deadLetters = await backend.deadLetters(definition);
     workers.push((stop) => runWorker({ ...shared, definition, sketches: own, source, deadLetters }, stop));
   }
+  const advertised = (): string => flags.advertise ?? reachableAs(url);
   const server = createServer(security, log, registry, async () => {
     if (dedupes.some(({ isRestoring }) => isRestoring)) return false;
-    return !merger || (await isReady(merger, owners, layout.shards));
+    return !merger || (await isReady(merger, owners, layout.shards, advertised()));
   });
   const garbageBytes = memory.limitBytes * GARBAGE_SHARE;
   if (merger && owners) limitHeapGrowth("merger", garbageBytes);
@@ -96,7 +97,7 @@ export async function runRoles(
   log.info({ url, redisPort: redis?.port, memoryBytes: memory.limitBytes, version: VERSION }, "listening");
 
   const tasks: Task[] = [(stop) => catalog.follow(stop), (stop) => backend.watchTopics(stop), ...workers];
-  if (merger) tasks.push((stop) => merger.run(backend.ownership(flags.advertise ?? reachableAs(url)), stop));
+  if (merger) tasks.push((stop) => merger.run(backend.ownership(advertised()), stop));
   for (const [name, peer] of roles.includes("replicator") ? peers : []) {
     tasks.push((stop) =>
       runReplicator({ name, peer, layout, sketches, deltas, destination, deltasOf, registry, log }, stop),
@@ -155,7 +156,14 @@ function reachableAs(url: string): string {
 }
 
 /** A merger with no shards is ready only if it is a spare, which means that every shard has another owner. */
-async function isReady(merger: Merger, owners: Owners | undefined, shards: number): Promise<boolean> {
+async function isReady(
+  merger: Merger,
+  owners: Owners | undefined,
+  shards: number,
+  ownUrl: string,
+): Promise<boolean> {
   if (merger.state !== "idle") return merger.state === "serving";
-  return (await owners?.locate())?.size === shards;
+  // The group may show an assignment before its member has taken it up.
+  const urls = [...((await owners?.locate())?.values() ?? [])];
+  return urls.length === shards && !urls.includes(ownUrl);
 }
