@@ -118,6 +118,7 @@ export class FilterWriter {
       .find((layer) => this.#takesKeys(layer));
     const full = this.head.layers.filter((layer) => layer !== unfinished);
     const repeatedShare = await this.#repeatedShare(full, added);
+    const unfinishedShare = unfinished ? await this.#repeatedShare([unfinished], added) : 0;
     const checked = repeatedShare < REPEATED_SHARE_MAX ? [] : full;
     let keysLeft = added.length + sparse.length;
     let newShare: number | undefined;
@@ -125,7 +126,8 @@ export class FilterWriter {
     const newKeysAfter = (key: number): number =>
       (keysLeft - key) *
       (newShare ??=
-        (added.estimateDistinct() * (1 - repeatedShare) + sparse.length) / (added.length + sparse.length));
+        (added.estimateDistinct() * Math.max(1 - repeatedShare - unfinishedShare, 0) + sparse.length) /
+        (added.length + sparse.length));
     let open: OpenLayer | undefined;
     const account = memory.open("unsaved");
     try {
@@ -138,7 +140,7 @@ export class FilterWriter {
           if (this.#slice.isOver) await this.#slice.next();
           if (!open.isFull) continue;
           yield* this.#save(open, account);
-          if (unfinished) {
+          if (unfinished && unfinishedShare >= REPEATED_SHARE_MAX) {
             // The keys that are left may be among those that the layer had before.
             checked.push(unfinished);
             await this.#mark(unfinished, hashes, isHeld);
