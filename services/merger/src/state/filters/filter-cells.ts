@@ -17,7 +17,7 @@ import { type FilterFigures, figuresOf, keysOf } from "./figures.ts";
 import { FilterReader } from "./filter-reader.ts";
 import { FilterWriter } from "./filter-writer.ts";
 import { HashList } from "./hash-list.ts";
-import { decodeHead, type FilterHead, memoryOf, openLayerBytes } from "./head.ts";
+import { bytesOfLayers, decodeHead, type FilterHead, memoryOf, openLayerBytes } from "./head.ts";
 import { Search } from "./search.ts";
 import { upgradeFormat1 } from "./whole-filters.ts";
 
@@ -46,10 +46,12 @@ export class FilterCells implements Cells {
   readonly #changes = new DirtyMap<number, Unsaved>();
   /** The committed heads of the filters that have layers. They are a small part of those, and every lookup needs them. */
   readonly #layered = new Map<number, FilterHead>();
+  /** The memory of those heads, and the size of their layers. */
+  #headBytes = 0;
+  #layerBytes = 0;
   /** Other regions' layers that wait to be stored, by window. */
   #copies = new Map<number, BloomContents[]>();
   #copiesStored: Promise<void> = Promise.resolve();
-  #layeredBytes = 0;
   #changedAt = 0;
   readonly #rows: SketchRows;
   readonly #reader: FilterReader;
@@ -70,8 +72,8 @@ export class FilterCells implements Cells {
   }
 
   get wantsCheckpoint(): boolean {
-    if (this.dirtyBytes < BURST.bytesMin || performance.now() - this.#changedAt < BURST.endMs) return false;
-    return this.dirtyBytes > BURST.share * this.filters.reduce((sum, { layerBytes }) => sum + layerBytes, 0);
+    const bytesMax = Math.max(BURST.bytesMin, BURST.share * this.#layerBytes);
+    return this.dirtyBytes > bytesMax && performance.now() - this.#changedAt > BURST.endMs;
   }
 
   get residentBytes(): number {
@@ -81,7 +83,7 @@ export class FilterCells implements Cells {
   }
 
   get indexBytes(): number {
-    return this.#layeredBytes;
+    return this.#headBytes;
   }
 
   get filters(): FilterFigures[] {
@@ -121,7 +123,7 @@ export class FilterCells implements Cells {
     for (const [window, head] of this.#layered) {
       if (window >= horizon) continue;
       this.#layered.delete(window);
-      this.#layeredBytes -= memoryOf(head);
+      this.#count(head, -1);
       this.#reader.evict(keys.filter(window), head.layers.length);
     }
   }
@@ -259,7 +261,13 @@ export class FilterCells implements Cells {
   #note(window: number, head: FilterHead): void {
     if (head.layers.length === 0 || window < this.#rows.windows.horizon) return;
     const before = this.#layered.get(window);
-    this.#layeredBytes += memoryOf(head) - (before ? memoryOf(before) : 0);
+    if (before) this.#count(before, -1);
+    this.#count(head, 1);
     this.#layered.set(window, head);
+  }
+
+  #count(head: FilterHead, sign: 1 | -1): void {
+    this.#headBytes += sign * memoryOf(head);
+    this.#layerBytes += sign * bytesOfLayers(head.layers);
   }
 }
