@@ -1,6 +1,6 @@
 // A process's one memory budget, `--memory`. What is left after the runtime's own needs is the *pool*. Each use may fill
 // its share of the pool, and then waits or writes to disk. The shares add up to the pool, so no use waits for another,
-// which could deadlock. Caches also borrow whatever the others leave free, and give it back on demand.
+// which could deadlock. Caches, and in part unsaved state, borrow what the others leave free, and give it back.
 
 const MiB = 2 ** 20;
 
@@ -70,6 +70,12 @@ export class MemoryBudget {
 
   usedBy(use: MemoryUse): number {
     return this.#used[use];
+  }
+
+  /** The part of these uses' shares that they don't use now. */
+  idleBytesOf(uses: readonly MemoryUse[]): number {
+    const planned = uses.filter((use) => this.#plan.uses.includes(use));
+    return planned.reduce((sum, use) => sum + Math.max(this.shareOf(use) - this.#used[use], 0), 0);
   }
 
   /** How much more the caches may hold. It is negative when they must give memory back. */

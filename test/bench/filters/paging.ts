@@ -1,5 +1,6 @@
 // A filter that is several times as large as its merger's memory. Exits 1 on a missed target.
 // Usage: tsx test/bench/filters/paging.ts [MILLIONS_OF_IDS...]
+import { setTimeout as sleep } from "node:timers/promises";
 import { apiAt, until } from "../../support/index.ts";
 import {
   cpuSeconds,
@@ -17,6 +18,10 @@ const WEEK = [6, 5, 4, 3, 2, 1, 0];
 const TIMEOUT_MS = 3_600_000;
 const SIZES = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [50, 500];
 const FILTERS = { "7 days": WEEKLY, none: { ...WEEKLY, retain: undefined } };
+
+/** Polling as often as tests do would take a part of the two cores. */
+const untilEachSecond = (condition: () => Promise<boolean>, what: string) =>
+  until(() => sleep(1000).then(condition), what, TIMEOUT_MS);
 
 const COLUMNS = [
   "Windows",
@@ -46,8 +51,9 @@ for (const [windows, seen] of Object.entries(FILTERS)) {
         const assertWhole = async () => {
           for (const day of WEEK) await assertHasDay(query.url, day, idsPerDay);
         };
+        const isCaughtUp = async () => Boolean((await api.status()).sketches.seen.asOf);
         const worker = await start("worker");
-        const ingest = await secondsFor(() => api.caughtUp(TIMEOUT_MS));
+        const ingest = await secondsFor(() => untilEachSecond(isCaughtUp, "the backlog"));
         await assertWhole();
         for (let round = 0; round < 3; round++) await untilIdle(merger, TIMEOUT_MS);
         const [cpu, disk] = [Math.round(cpuSeconds(merger)), diskMb(merger.dataDir)];
@@ -66,7 +72,7 @@ for (const [windows, seen] of Object.entries(FILTERS)) {
         const next = await start("merger", MEMORY);
         const isServing = async () =>
           (await api.status()).shards.every(({ owner, error }) => owner === next.url && !error);
-        const restore = await secondsFor(() => until(isServing, "the restore", TIMEOUT_MS));
+        const restore = await secondsFor(() => untilEachSecond(isServing, "the restore"));
         await assertWhole();
         const peaks = [peak, peakResidentMb(next)];
         const lookups = [one.ms.toFixed(1), many.keysPerSecond, many.reportedRate.toExponential(1)];

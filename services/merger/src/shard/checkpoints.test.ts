@@ -28,7 +28,7 @@ test("the shard that holds most checkpoints first, and a stalled one leaves the 
   const shards = range(0, 4).map(() => ({ dirtyBytes: 0, savingBytes: 0 }));
   /** Sets what each shard holds and is saving, in percent of the budget. */
   function judge(dirty, saving = []) {
-    const bytes = (percent = 0) => (percent * dirtyBudget.bytesPerShard) / 25;
+    const bytes = (percent = 0) => (percent * dirtyBudget.bytesMax) / 100;
     shards.forEach((shard, index) => dirtyBudget.update(shard, bytes(dirty[index]), bytes(saving[index])));
     return shards.map(
       (shard) => (dirtyBudget.isDue(shard) ? "due" : "") + (dirtyBudget.isFull(shard) ? "full" : ""),
@@ -37,6 +37,6 @@ test("the shard that holds most checkpoints first, and a stalled one leaves the 
   expect(judge([40, 20, 10, 0])).toEqual(["", "", "", ""]);
   expect(judge([40, 25, 10, 5])).toEqual(["due", "", "", ""]);
   expect(judge([55, 0, 0, 0])).toEqual(["due", "", "", ""]);
-  expect(judge([45, 7, 5, 1], [55])).toEqual(["duefull", "duefull", "", ""]);
+  expect(judge([45, 7, 2, 1], [55])).toEqual(["duefull", "duefull", "", ""]);
   expect(judge([])).toEqual(["", "", "", ""]);
 });

@@ -3,10 +3,15 @@ import { memory } from "@sketchd/async";
 
 /** The rest of the share for unsaved state is for the buffers of checkpoints and rollup builds. */
 const DIRTY_SHARE = 2 / 3;
+/**
+ * The part of the requests' idle memory that dirty state borrows. Checkpoints rewrite the same rows and pages, so fewer
+ * of them cost less. It takes a checkpoint to give the memory back, so the rest is left for the requests meanwhile.
+ */
+const BORROWED_SHARE = 1 / 2;
 /** Dirty cells are heap objects, and V8 ends a process whose heap passes its limit, however large the budget is. */
 const HEAP_BYTES_MAX = getHeapStatistics().heap_size_limit / 4;
 /** The fractions of the budget at which the largest shard checkpoints, at which deltas wait, and at which all do. */
-const LEVELS = { due: 3 / 4, full: 1, exhausted: 1 / DIRTY_SHARE } as const;
+const LEVELS = { due: 3 / 4, full: 1, exhausted: 1.25 } as const;
 /** A shard may use this much of an even part whatever the others hold, so that a stalled one doesn't stop the rest. */
 const GUARANTEED_SHARE = 1 / 4;
 
@@ -32,8 +37,14 @@ export class DirtyBudget {
     this.#shardCount = shardCount;
   }
 
+  get bytesMax(): number {
+    const borrowed = BORROWED_SHARE * memory.idleBytesOf(["posts", "questions", "scans"]);
+    return Math.min(memory.shareOf("unsaved") * DIRTY_SHARE + borrowed, HEAP_BYTES_MAX);
+  }
+
+  /** An even part of the budget, without what it borrows. */
   get bytesPerShard(): number {
-    return this.#bytesMax / this.#shardCount();
+    return Math.min(memory.shareOf("unsaved") * DIRTY_SHARE, HEAP_BYTES_MAX) / this.#shardCount();
   }
 
   /** A delta of many windows takes forty times its size, so even shards that hold little wait in the end. */
@@ -44,7 +55,7 @@ export class DirtyBudget {
 
   isDue({ dirtyBytes }: DirtyShare): boolean {
     // Deltas can fill the other half while it is written.
-    if (dirtyBytes > this.#bytesMax / 2) return true;
+    if (dirtyBytes > this.bytesMax / 2) return true;
     if (!this.#isOver("due") || dirtyBytes < (GUARANTEED_SHARE * this.bytesPerShard) / 2) return false;
     return [...this.#shares].every((other) => other.savingBytes > 0 || other.dirtyBytes <= dirtyBytes);
   }
@@ -67,14 +78,11 @@ export class DirtyBudget {
   }
 
   #isOver(level: keyof typeof LEVELS): boolean {
-    return this.#account.bytes > LEVELS[level] * this.#bytesMax;
+    return this.#account.bytes > LEVELS[level] * this.bytesMax;
   }
 
   get #level(): number {
-    return Number(this.#isOver("due")) + Number(this.#isOver("full")) + Number(this.#isOver("exhausted"));
-  }
-
-  get #bytesMax(): number {
-    return Math.min(memory.shareOf("unsaved") * DIRTY_SHARE, HEAP_BYTES_MAX);
+    const fill = this.#account.bytes / this.bytesMax;
+    return Object.values(LEVELS).filter((level) => fill > level).length;
   }
 }
