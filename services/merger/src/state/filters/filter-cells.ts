@@ -29,6 +29,9 @@ const WRITTEN_BYTES_PER_KEY = 16 * 1024;
 /** Once keys have stopped coming for this long, hashes that take over `share` of the layers' size move into layers. */
 const BURST = { endMs: 3000, share: 1 / 32, bytesMin: 64 * 1024 } as const;
 
+/** A lookup that must walk more waiting hashes than this, about a millisecond's worth, asks for a checkpoint. */
+const UNINDEXED_KEYS_MAX = 100_000;
+
 /** The heads that one commit writes, by window. */
 type Written = Map<number, FilterHead>;
 
@@ -53,6 +56,7 @@ export class FilterCells implements Cells {
   #copies = new Map<number, BloomContents[]>();
   #copiesStored: Promise<void> = Promise.resolve();
   #changedAt = 0;
+  #slowsLookups = false;
   readonly #rows: SketchRows;
   readonly #reader: FilterReader;
   readonly #commit: Commit;
@@ -72,6 +76,7 @@ export class FilterCells implements Cells {
   }
 
   get wantsCheckpoint(): boolean {
+    if (this.#slowsLookups) return true;
     const bytesMax = Math.max(BURST.bytesMin, BURST.share * this.#layerBytes);
     return this.dirtyBytes > bytesMax && performance.now() - this.#changedAt > BURST.endMs;
   }
@@ -130,6 +135,7 @@ export class FilterCells implements Cells {
 
   snapshot(): Snapshot {
     const written: Written = new Map();
+    this.#slowsLookups = false;
     return this.#changes.snapshot((unsaved) => ({
       idempotent: this.#checkpointChanges(unsaved, written, this.#copiesStored),
       onCommitted: (): void => {
@@ -147,11 +153,12 @@ export class FilterCells implements Cells {
     const searched = this.#rows.windows.between(from, to);
     this.#checkProbes(searched, hashes.length / 2);
     const search = new Search(this.#reader, hashes);
-    await search.visitUnsaved(
+    const unindexed = await search.visitUnsaved(
       [...this.#changes.dirty, ...this.#changes.saving].flatMap(([window, { hashes }]) =>
         window >= from && window < to ? hashes : [],
       ),
     );
+    this.#slowsLookups ||= unindexed > UNINDEXED_KEYS_MAX && this.dirtyBytes > 8 * UNINDEXED_KEYS_MAX;
     await this.#copiesStored;
     for (const page of pagesOf(searched, HEADS_PER_READ)) await search.visitStored(await this.#heads(page));
     return search.finish();

@@ -202,6 +202,17 @@ describe("pages", () => {
     await until(readsNothing, "the layers to return to memory");
   });
 
+  test("waiting keys are found though there is no memory to index them, and the lookup asks for a checkpoint", async () => {
+    const shard = await newShard();
+    setPool(8 * MiB);
+    shard.add(0, 0, 400_000);
+    for (const from of [0, 200_000, 399_000])
+      expect((await shard.lookUp(from, from + 2000)).found).toBe(Math.min(2000, 400_000 - from));
+    expect([shard.store.wantsCheckpoint, shard.sketch.residentBytes < 1.5 * MiB]).toEqual([true, true]);
+    await shard.checkpoint();
+    expect(shard.store.wantsCheckpoint).toBe(false);
+  });
+
   test("an expired window leaves memory and the table", async () => {
     const shard = await newShard();
     await shard.stream(0, 0, 50_000, 50_000);

@@ -1,8 +1,12 @@
-import { memory, type MemoryAccount, type TimeSlice } from "@sketchd/async";
+import { memory, type TimeSlice } from "@sketchd/async";
 import { discard } from "@sketchd/core";
 import { type Hashes, HashSet, Hll } from "@sketchd/sketch";
 
 const CHUNK_WORDS = 2 * 32_768;
+/** The indexes of all lists may take this much of the share for unsaved state, on top of it. */
+const INDEXES_SHARE = 1 / 2;
+
+const indexes = memory.open("caches");
 
 /**
  * Hashes in the order in which they came, repeats included. Appending costs a twentieth of what adding to a set does, so
@@ -11,18 +15,15 @@ const CHUNK_WORDS = 2 * 32_768;
 export class HashList {
   length = 0;
   byteLength = 0;
+  indexBytes = 0;
   /** All but the last are full. The first grows to full size, since most windows get few keys. */
   readonly #chunks: Uint32Array[] = [];
-  #index: { readonly set: HashSet; readonly account: MemoryAccount; length: number } | undefined;
+  #index: { readonly set: HashSet; length: number } | undefined;
   #isCounted = true;
   #holders = 1;
 
   static of(hashes: Hashes): HashList {
     return new HashList().append(hashes);
-  }
-
-  get indexBytes(): number {
-    return this.#index?.account.bytes ?? 0;
   }
 
   append(hashes: Hashes): this {
@@ -36,11 +37,11 @@ export class HashList {
     return this;
   }
 
-  /** Yields views of the hashes from `start` on. They are valid until the next append. */
-  *parts(start = 0): Generator<Hashes, void> {
-    for (let word = 2 * start; word < 2 * this.length;) {
+  /** Yields views of the hashes in [start, end). */
+  *parts(start = 0, end = this.length): Generator<Hashes, void> {
+    for (let word = 2 * start; word < 2 * end;) {
       const at = word % CHUNK_WORDS;
-      const part = this.#chunks[(word - at) / CHUNK_WORDS]!.subarray(at, at + 2 * this.length - word);
+      const part = this.#chunks[(word - at) / CHUNK_WORDS]!.subarray(at, at + 2 * end - word);
       word += part.length;
       yield part;
     }
@@ -88,18 +89,24 @@ export class HashList {
     return hll.estimate().count;
   }
 
-  /** A set that has at least the hashes that the list had at the call. It counts as a cache, so that others make room. */
-  async indexed(slice: TimeSlice): Promise<HashSet> {
-    const index = (this.#index ??= { set: new HashSet(), account: memory.open("caches"), length: 0 });
-    for (const { length } = this; index.length < length;) {
+  /**
+   * Indexes the list as far as memory allows. Returns a set that has its first `length` hashes. The set counts as a cache,
+   * so that others make room.
+   */
+  async indexed(slice: TimeSlice): Promise<{ readonly set: HashSet; readonly length: number }> {
+    const index = (this.#index ??= { set: new HashSet(), length: 0 });
+    for (
+      const { length } = this;
+      index.length < length && indexes.bytes < INDEXES_SHARE * memory.shareOf("unsaved");
+    ) {
       const [part] = this.parts(index.length);
       index.length += part!.length / 2;
       index.set.addAll(part!);
-      if (this.#isCounted) index.account.bytes = index.set.byteLength;
+      if (this.#isCounted) this.#countIndex(index.set.byteLength);
       memory.shrinkCaches();
       if (slice.isOver) await slice.next();
     }
-    return index.set;
+    return index;
   }
 
   /** Keeps the list from being freed until a matching `release`. */
@@ -118,7 +125,12 @@ export class HashList {
   /** Takes the index out of the process's accounts for good. */
   uncount(): void {
     this.#isCounted = false;
-    if (this.#index) this.#index.account.bytes = 0;
+    this.#countIndex(0);
+  }
+
+  #countIndex(bytes: number): void {
+    indexes.bytes += bytes - this.indexBytes;
+    this.indexBytes = bytes;
   }
 
   #chunkWithRoom(number: number, words: number): Uint32Array {

@@ -23,16 +23,26 @@ export class Search {
     this.#present = new Uint8Array(hashes.length / 2);
   }
 
-  async visitUnsaved(lists: readonly HashList[]): Promise<void> {
+  /** Resolves with how many hashes it had to walk because there was no memory to index them. */
+  async visitUnsaved(lists: readonly HashList[]): Promise<number> {
+    let unindexed = 0;
     for (const list of lists) list.hold();
     for (const list of lists) {
-      this.#errorRate = sumOfRates(this.#errorRate, sameHashRate(list.length));
-      if (list.length < Math.max(this.#present.length, INDEXED_KEYS_MIN))
-        for (const part of list.parts()) this.#walk(part);
-      else (await list.indexed(this.#slice)).markPresent(this.#hashes, this.#present);
+      const { length } = list;
+      this.#errorRate = sumOfRates(this.#errorRate, sameHashRate(length));
+      const index =
+        length < Math.max(this.#present.length, INDEXED_KEYS_MIN)
+          ? undefined
+          : await list.indexed(this.#slice);
+      index?.set.markPresent(this.#hashes, this.#present);
+      if (index) unindexed += Math.max(length - index.length, 0);
+      for (const part of list.parts(index?.length ?? 0, length)) {
+        this.#walk(part);
+        if (this.#slice.isOver) await this.#slice.next();
+      }
       list.release();
-      if (this.#slice.isOver) await this.#slice.next();
     }
+    return unindexed;
   }
 
   async visitStored(heads: readonly (FilterHead | undefined)[]): Promise<void> {
