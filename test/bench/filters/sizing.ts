@@ -8,6 +8,7 @@ import { assertHasDay, ERROR_RATE, idsOfDay, lookUpAbsent, WEEKLY } from "./ids.
 const [, , baseline] = process.argv;
 const WEEK = [6, 5, 4, 3, 2, 1, 0];
 const ROUNDS = 5;
+const WARM_UP_SECONDS = 10;
 
 const cluster = await startKafka();
 const started: Sketchd[] = [];
@@ -67,6 +68,7 @@ try {
     console.log(
       `50M ids, ${index ? "baseline" : "this build"}: ${tenths((await feed(build, WEEK, 7_143_000)) / 50e6)} bits a key`,
     );
+  for (const { url } of builds) await lookUpAbsent(url, 1000, WARM_UP_SECONDS);
   for (let round = 0; round < ROUNDS; round++) {
     for (const [index, { url }] of builds.entries())
       rates[index].push((await lookUpAbsent(url, 1000, 3)).keysPerSecond);

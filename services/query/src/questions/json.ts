@@ -7,7 +7,7 @@ const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 function holdsNumber(value: unknown): boolean {
   if (typeof value !== "object" || value === null) return typeof value === "number";
-  return Object.values(value).some(holdsNumber);
+  return (Array.isArray(value) ? value : Object.values(value)).some(holdsNumber);
 }
 
 /** Swaps each number of valid JSON for its index. The library's parser takes 32 bytes for each character of a string. */

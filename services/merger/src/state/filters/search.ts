@@ -56,7 +56,7 @@ export class Search {
           await this.#reader.markPresent(layer, this.#hashes, this.#present);
         if (this.#slice.isOver) await this.#slice.next();
       }
-      if (this.#slice.isOver) await this.#slice.next();
+      if (head.sparse.size > 0 && this.#slice.isOver) await this.#slice.next();
     }
   }
 
