@@ -120,7 +120,7 @@ describe("a server with a small budget", () => {
       const events = [{ id: round, case: "between", pad: "x".repeat(round * 4 * MiB) }];
       expect((await api.post("events", events)).accepted).toBe(1);
     }
-    for (const { sending, isChunked } of slow) isChunked ? sending.end() : sending.destroy();
+    for (const { sending, isChunked } of slow) sending[isChunked ? "end" : "destroy"]();
     await Promise.allSettled(slow.map(({ answer }) => answer));
     expect([await counted("between"), await counted("slow")]).toEqual([2, 200]);
   });

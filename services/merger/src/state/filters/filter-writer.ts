@@ -77,7 +77,10 @@ export class FilterWriter {
       const few = added.distinct(sparseMax)?.toHashes();
       const united = few && HashSet.of(sparse.toHashes()).addAll(await this.#withoutRepeats(few));
       if (united?.size === sparse.size) return;
-      if (united && united.size <= sparseMax) return yield [this.#update({ sparse: united })];
+      if (united && united.size <= sparseMax) {
+        yield [this.#update({ sparse: united })];
+        return;
+      }
     }
     yield* this.#addToLayers(added, HashList.of(sparse.toHashes()));
     if (sparse.size > 0) yield [this.#update({ sparse: new HashSet() })];

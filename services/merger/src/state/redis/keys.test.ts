@@ -222,8 +222,11 @@ describe("a large filter", () => {
     const filter = { capacity: 20_000, errorRate: 0.2, expansion: 0 };
     const model = new Bloom(filter);
     let taken = 0;
-    for (let items = 0; items < filter.capacity || model.has(String(taken)); taken++)
-      if (!model.has(String(taken))) (model.add(String(taken), "redis"), items++);
+    for (let items = 0; items < filter.capacity || model.has(String(taken)); taken++) {
+      if (model.has(String(taken))) continue;
+      model.add(String(taken), "redis");
+      items++;
+    }
     expect(taken).toBeGreaterThan(20_100);
     const [{ data }] = await shard.keyspace.apply({ sequence: 1, now: 1 }, [feed(0, 30_000, filter)]);
     expect(data.length).toBe(taken);
