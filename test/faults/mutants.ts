@@ -99,7 +99,8 @@ export const AIMS: Aim[] = [
         {
           file: "packages/kafka/src/table/producer.ts",
           find: "`${client.topic}-${partition}`",
-          replace: "`${client.topic}-${partition}-${Math.random()}`",
+          // A process still fences itself. After a failed commit, its own open transaction would stall its restore.
+          replace: "`${client.topic}-${partition}-${process.pid}`",
         },
       ],
     },
