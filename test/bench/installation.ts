@@ -6,6 +6,7 @@ import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   connectTopics,
+  peakMib,
   type Sketchd,
   startKafka,
   startSketchd,
@@ -55,9 +56,7 @@ export async function withInstallation(
 // The following functions read Linux's /proc.
 
 export function peakResidentMb({ pid }: { pid: number }): number {
-  return Math.round(
-    (Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))![1]) * 1024) / 1e6,
-  );
+  return Math.round((peakMib(pid) * 2 ** 20) / 1e6);
 }
 
 export function cpuSeconds({ pid }: { pid: number }): number {

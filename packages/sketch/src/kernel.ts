@@ -54,7 +54,7 @@ export function hashInto(hashes: Uint32Array, at: number, key: string | Uint8Arr
   hashes[at + 1] = scratchWords[1]!;
 }
 
-/** Like `hashInto` for each text. Encoding them all in one call takes a third of the time. */
+/** Like `hashInto` for each text. Encoding them all in one call takes under half the time. */
 export function hashTextsInto(hashes: Uint32Array, at: number, texts: readonly string[]): void {
   // The separator keeps two texts' lone surrogates from making a pair.
   const joined = texts.join(",");

@@ -17,7 +17,6 @@ export class FilterReader {
   readonly #heads = new CacheScope<{ head: FilterHead | undefined }>();
   /** Counts the calls of `forget`, since a head that was read before one may be stale. */
   #generation = 0;
-  #isClosed = false;
 
   constructor(table: Rows) {
     this.#table = table;
@@ -73,7 +72,7 @@ export class FilterReader {
   /** Searches a layer wherever it is. If it is on disk and there is room, later searches find it in memory. */
   async markPresent(stored: StoredLayer, hashes: Hashes, present: Uint8Array): Promise<void> {
     if (this.markCached(stored, hashes, present)) return;
-    const keep = this.#isClosed ? undefined : this.layers.reserve(stored);
+    const keep = this.layers.reserve(stored);
     if (keep) void backgroundLoads.runExclusive(() => this.#loadInto(stored, keep));
     await this.markPaged(stored, hashes, present);
   }
@@ -93,7 +92,7 @@ export class FilterReader {
 
   /** Caches a layer that is being stored, if there is room, and else frees it. */
   offer(stored: StoredLayer, layer: Layer): void {
-    const keep = this.#isClosed ? undefined : this.layers.reserve(stored);
+    const keep = this.layers.reserve(stored);
     if (keep) keep(layer);
     else discard(layer.bits);
   }
@@ -104,8 +103,7 @@ export class FilterReader {
   }
 
   close(): void {
-    this.#isClosed = true;
-    this.layers.clear();
+    this.layers.close();
   }
 
   async #loadInto(stored: StoredLayer, keep: (layer: Layer) => void): Promise<void> {

@@ -9,7 +9,7 @@ const INDEXES_SHARE = 1 / 2;
 const indexes = memory.open("caches");
 
 /**
- * Hashes in the order in which they came, repeats included. Appending costs a twentieth of what adding to a set does, so
+ * Hashes in the order in which they came, repeats included. Appending costs far less than adding to a set, so
  * the set is built only if a lookup needs it.
  */
 export class HashList {

@@ -52,6 +52,7 @@ function makeRoom(bytes: number): boolean {
 export class LayerCache {
   bytes = 0;
   readonly #entries = new Map<string, Entry>();
+  #isClosed = false;
 
   get({ key, setBits }: StoredLayer, now: number): Layer | undefined {
     const entry = this.#entries.get(key);
@@ -74,7 +75,7 @@ export class LayerCache {
    */
   reserve(stored: StoredLayer): ((layer: Layer) => void) | undefined {
     const { key, setBits } = stored;
-    if ((this.#entries.get(key)?.setBits ?? -1) >= setBits) return undefined;
+    if (this.#isClosed || (this.#entries.get(key)?.setBits ?? -1) >= setBits) return undefined;
     this.delete(key);
     const bytes = ENTRY_OVERHEAD_BYTES + bytesOfLayers([stored]);
     if (!makeRoom(bytes)) return undefined;
@@ -103,7 +104,9 @@ export class LayerCache {
     account.bytes -= entry.bytes;
   }
 
-  clear(): void {
+  /** Frees all layers, and takes no more. */
+  close(): void {
+    this.#isClosed = true;
     for (const key of this.#entries.keys()) this.delete(key);
   }
 }

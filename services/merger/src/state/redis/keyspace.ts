@@ -62,8 +62,8 @@ export class Keyspace {
    * another batch applies.
    */
   async prepare(commands: readonly pb.KeyCommand[]): Promise<readonly pb.KeyCommand[]> {
-    if (!commands.some(({ verb }) => verb === Verb.BLOOM_ADD)) return commands;
     const adds = commands.filter(({ verb }) => verb === Verb.BLOOM_ADD);
+    if (adds.length === 0) return commands;
     const lookups = adds.map(({ key, data }) => new pb.KeyCommand({ verb: Verb.BLOOM_LOOKUP, key, data }));
     const replies = (await this.read(lookups)).reverse();
     return commands.map((command) => {
