@@ -197,7 +197,7 @@ describe("what release 0.1.0 stored", () => {
       /can't write a temporary copy of .* set TMPDIR/,
     );
     expect(await onFullDisk("restore", file, ...config, "--data-dir", tempDir())).toMatch(
-      /can't write to the data directory .* run the restore again/,
+      /can't write to the data directory .* run the command again/,
     );
   });
 

@@ -10,7 +10,10 @@ const WATCH_EVERY_MS = 5000;
 export function requireSameTopic(topic: string, expectedId: string, foundId: string | undefined): void {
   if (foundId === expectedId) return;
   const change = foundId === undefined ? "deleted" : "deleted and created again";
-  throw new SketchdError("unreadable", `Topic ${topic} was ${change} while sketchd ran; restart sketchd`);
+  throw new SketchdError(
+    "unreadable",
+    `Topic ${topic} was ${change} while sketchd ran; run the command again`,
+  );
 }
 
 /** Rejects once a topic no longer has the id that `ids` gives for its name. Returns when `signal` aborts. */

@@ -97,7 +97,7 @@ export class Database {
         if (isDamage(cause)) throw await this.#markDamaged(cause);
         const problem = `can't write to the data directory ${this.#texts.directory}: ${messageOf(cause)}`;
         this.#failure.abort(
-          new SketchdError("unavailable", `${problem}; mend that, then restart sketchd`, { cause }),
+          new SketchdError("unavailable", `${problem}; mend that, then run the command again`, { cause }),
         );
         throw this.failed.reason as SketchdError;
       }

@@ -138,7 +138,7 @@ describe("a data directory", () => {
     await closed;
     const [acknowledged, failure, retry] = said.slice(-3);
     expect(failure).toMatch(
-      /^unavailable: can't write to the data directory .*File too large.*restart sketchd$/,
+      /^unavailable: can't write to the data directory .*File too large.*run the command again$/,
     );
     expect(retry).toBe("the same error again");
     expect(await endOfLog(directory)).toBe(Number(acknowledged));

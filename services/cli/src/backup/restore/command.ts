@@ -31,10 +31,5 @@ async function run(
     const interrupted = new SketchdError("unavailable", "the restore was interrupted; run it again");
     lifetime.signal.addEventListener("abort", () => lifetime.fail(interrupted));
     return restore({ path, config, dataDir, memoryBytes: memory, log }, lifetime);
-  }).catch((error: unknown) => {
-    if (!(error instanceof SketchdError)) throw error;
-    // The disk and the topics give their advice for a server.
-    const message = error.message.replace("restart sketchd", "run the restore again");
-    throw new SketchdError(error.code, message, { cause: error });
   });
 }
