@@ -1,4 +1,4 @@
-// `npm run test:mutants`: shows that the fault suite can fail.
+// Shows that the fault suite can fail.
 import { jest } from "@jest/globals";
 import { describeWith } from "../support/index.ts";
 import { runAimed } from "./aimed.ts";
