@@ -124,7 +124,10 @@ describe("scan", () => {
     };
     const [long, large] = await Promise.all([scan(2000), scan(2 ** 24)]);
     expect([long.code, JSON.parse(long.stdout).count]).toEqual([0, 2]);
-    expect([large.code, large.stderr]).toEqual([1, expect.stringContaining("larger than 16 MiB")]);
+    expect([large.code, large.stderr]).toEqual([
+      1,
+      expect.stringMatching(/larger than 16 MiB.*jq -c '{records: .records\[\]}'/),
+    ]);
   });
 
   test.concurrent("concatenated objects are events", async () => {

@@ -14,6 +14,8 @@ export const DOT = 0x2e;
 export const SLASH = 0x2f;
 export const ZERO = 0x30;
 export const COLON = 0x3a;
+export const SEMICOLON = 0x3b;
+export const AT_SIGN = 0x40;
 export const UPPER_A = 0x41;
 export const UPPER_E = 0x45;
 export const UPPER_N = 0x4e;
@@ -30,6 +32,7 @@ export const LOWER_T = 0x74;
 export const LOWER_U = 0x75;
 export const LOWER_Z = 0x7a;
 export const OPEN_BRACE = 0x7b;
+export const PIPE = 0x7c;
 export const CLOSE_BRACE = 0x7d;
 
 /** Set in lower-case letters, clear in upper-case ones. */

@@ -27,7 +27,7 @@ export enum Rejection {
   CellNotUtf8,
   RoundedCell,
   BrokenRow,
-  OtherHeader,
+  AmbiguousQuotes,
 }
 
 /** The part of a record in which a path begins. */
@@ -72,15 +72,6 @@ export const NO_TIME = 1e15;
 
 /** The most cells in a row of a table. */
 export const CELLS_MAX = 256 * 1024;
-
-/** What a row of a table is. */
-export enum RowKind {
-  Event,
-  /** A header that comes again, a directive, or a mark of the tool that wrote the table. */
-  Heading,
-  /** The header of another table. */
-  OtherHeader,
-}
 
 /** The bits of the JSON splitter's state. The depth of its brackets is in the bits from `Depth` up. */
 export enum Split {

@@ -8,7 +8,7 @@ export declare function contains(text: usize, textLength: i32, part: usize, part
 export declare function readDate(text: usize, length: i32): f64;
 export declare function fromLocal(local: f64): f64;
 export declare function onReject(location: f64, rejection: Rejection, byte: i32): void;
-export declare function kindOfRow(cells: usize, length: i32): i32;
+export declare function isHeading(cells: usize, length: i32, startsFile: bool): bool;
 export declare function onTally(
   index: i32,
   added: i32,

@@ -34,6 +34,7 @@ export { consumedBytes, foldLines } from "./lines";
 export { addIdField, drainChunks, routingHashOf, startPacking, setSourcePartition } from "./packed-events";
 export * from "./plan";
 export { foldRecords } from "./records";
+export { addNullMark } from "./table/cell";
 export { addColumnName } from "./table/headings";
 export { endsInQuotes, linesOfRows, readColumn, readRows, setTable } from "./table/rows";
 export { setTimeFormat } from "./time";

@@ -62,7 +62,9 @@ interface Exports {
     hasDirectives: boolean,
     endsInCr: boolean,
     numberColumn: number,
+    codeColumn: number,
   ): void;
+  addNullMark(start: Address, length: number): void;
   addColumnName(start: Address, length: number): void;
   readColumn(column: number, node: Address): void;
   readRows(
@@ -162,7 +164,7 @@ export class Kernel {
   readonly exports: Exports;
   readonly schemas: SchemaHost = new SchemaHost(this);
   /** Called by `readRows` to ask whether a row is no event. Each of its cells follows its 32-bit length. */
-  kindOfRow: ((cells: Address, length: number) => number) | undefined;
+  isHeading: ((cells: Address, length: number, startsFile: boolean) => boolean) | undefined;
   #bytes = Buffer.alloc(0);
   #memory = new ArrayBuffer(0);
 
@@ -181,7 +183,8 @@ export class Kernel {
         const time = readDate(this.text(text, length), timeFormat, fromLocal);
         return typeof time === "number" ? time : NO_TIME + time.rejection;
       },
-      kindOfRow: (cells: Address, length: number) => this.kindOfRow!(cells, length),
+      isHeading: (cells: Address, length: number, startsFile: number) =>
+        this.isHeading!(cells, length, startsFile !== 0),
       random: () => randomInt(2 ** 32),
       contains: (text: Address, textLength: number, part: Address, partLength: number) =>
         foldCase(this.text(text, textLength)).includes(this.text(part, partLength)),

@@ -18,7 +18,7 @@ export function reasonFor(
       return "the Kafka batch is damaged from this record to its end";
     case Rejection.TooLarge:
       return each.length > 0 && columns.length === 0
-        ? `the value is larger than ${LIMITS.eventBytes / 2 ** 20} MiB; spread its "${each.join(".")}" over several values`
+        ? `the value is larger than ${LIMITS.eventBytes / 2 ** 20} MiB; spread its "${each.join(".")}" over several values, as this does for a file: jq -c '${spreadingFilter(each)}'`
         : `the event is larger than ${LIMITS.eventBytes / 2 ** 20} MiB`;
     case Rejection.BadSyntax:
       return `invalid JSON: unexpected character at byte ${byte}`;
@@ -60,11 +60,17 @@ export function reasonFor(
       return `a spreadsheet has rounded the number in column "${columns[byte]}"; format that as text`;
     case Rejection.BrokenRow:
       return "a cell has a line break outside quotes, as a lone CR or after a backslash; put such cells in quotes";
-    case Rejection.OtherHeader:
-      return "the row seems to be a header with other columns, so the rows below it may be misread; give each table its own file";
+    case Rejection.AmbiguousQuotes:
+      return "the quotes in the row that ends here may enclose one cell, or be text in several cells or rows; save the table as CSV, or put quotes around each cell that has one, and double its own";
     case Rejection.Undecodable:
       return "the record's value can't be decoded";
     case Rejection.FutureTime:
       return `${clock} is more than ${formatDuration(LIMITS.aheadMs)} in the future${time && timeFormat ? `, with timeFormat ${timeFormat}` : ""}`;
   }
+}
+
+/** A filter for jq that gives each event a value of its own, at the same path. */
+function spreadingFilter(each: readonly string[]): string {
+  const names = each.map((name) => (/^[a-z_]\w*$/i.test(name) ? name : JSON.stringify(name)));
+  return names.reduceRight((inner, name) => `{${name}: ${inner}}`, `.${names.join(".")}[]`);
 }

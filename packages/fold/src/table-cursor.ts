@@ -1,5 +1,5 @@
 import type { Address, Kernel } from "./kernel.ts";
-import { Root, RowKind } from "../assembly/codes.ts";
+import { Root } from "../assembly/codes.ts";
 
 const [NEWLINE, RETURN] = [0x0a, 0x0d];
 /** Rows are copied into the kernel in slices that stay in the processor's cache. */
@@ -13,14 +13,19 @@ export interface Table {
   readonly columns: ReadonlyMap<string, number>;
   /** Whether a row that starts with `#` may be no event. */
   readonly hasDirectives: boolean;
+  /** The cells that are null in a table with directives, by the directive that sets each. */
+  readonly nullMarks: Readonly<Record<string, string>>;
   /** Whether the header's line ends in CR alone. Otherwise such a CR is a break within a cell. */
   readonly endsInCr: boolean;
   /** A column that has held only numbers, so that a word in it may belong to another header, or -1. */
   readonly numberColumn: number;
-  /** Whether these cells seem to be the header of a table with other columns. */
-  isOtherHeader(cells: readonly string[]): boolean;
-  /** The table of the rows after these cells. Undefined if the cells are an event. */
-  after(cells: readonly string[]): Table | undefined;
+  /** The same for a column whose cells have all had a digit, `@` or `/`, as ids and addresses do. */
+  readonly codeColumn: number;
+  /**
+   * The table of the rows after these cells, or why those rows can't be read. Undefined if the cells are an event. A row
+   * `startsFile` if it follows a byte-order mark.
+   */
+  after(cells: readonly string[], startsFile: boolean): Table | string | undefined;
 }
 
 /** The table that each kernel was last told about. */
@@ -33,6 +38,8 @@ export class TableCursor {
   line: number;
   /** How much of the row at the cursor has been folded. */
   part = 0;
+  /** Why the rows after the line before the cursor can't be read. */
+  problem: string | undefined;
   #bytes: Buffer = Buffer.alloc(0);
   /** The lines that have come since the bytes ended within quotes. */
   #later: Buffer[] = [];
@@ -47,7 +54,7 @@ export class TableCursor {
 
   /** Whether `read` can go on before more lines are appended. */
   get hasRows(): boolean {
-    return this.#bytes.length > 0 && !this.#isInQuotes;
+    return this.#bytes.length > 0 && !this.#isInQuotes && this.problem === undefined;
   }
 
   /** The caller may overwrite the lines once `hasRows` is false. */
@@ -67,12 +74,11 @@ export class TableCursor {
   read(kernel: Kernel, folds: boolean): Buffer {
     const [{ exports }, bytes] = [kernel, this.#bytes];
     if (described.get(kernel) !== this.table) describe(kernel, this.table);
-    kernel.kindOfRow = (start, length) => {
-      const cells = cellsAt(kernel, start, length);
-      const next = this.table.after(cells);
-      if (!next) return this.table.isOtherHeader(cells) ? RowKind.OtherHeader : RowKind.Event;
-      this.table = next;
-      return RowKind.Heading;
+    kernel.isHeading = (start, length, startsFile) => {
+      const next = this.table.after(cellsAt(kernel, start, length), startsFile);
+      if (typeof next === "string") this.problem = next;
+      else if (next) this.table = next;
+      return next !== undefined;
     };
     const wanted = endOfLine(bytes, SLICE_BYTES);
     for (let end = wanted; ; end = endOfLine(bytes, 2 * end)) {
@@ -82,7 +88,7 @@ export class TableCursor {
       const isUnfinished = read === 0 && exports.endsInQuotes();
       if (isUnfinished && !isAll) continue;
       // A kernel outlives the post, and must not keep its bytes in memory.
-      kernel.kindOfRow = undefined;
+      kernel.isHeading = undefined;
       this.#isInQuotes = isUnfinished;
       this.line += exports.linesOfRows();
       this.#bytes = isUnfinished ? Buffer.from(bytes) : bytes.subarray(read);
@@ -106,8 +112,16 @@ export function endOfLine(bytes: Buffer, from: number): number {
 
 function describe(kernel: Kernel, table: Table): void {
   const { exports } = kernel;
-  const { separator, hasDirectives, endsInCr, numberColumn } = table;
-  exports.setTable(separator.charCodeAt(0), table.names.length, hasDirectives, endsInCr, numberColumn);
+  const { separator, hasDirectives, endsInCr, numberColumn, codeColumn } = table;
+  exports.setTable(
+    separator.charCodeAt(0),
+    table.names.length,
+    hasDirectives,
+    endsInCr,
+    numberColumn,
+    codeColumn,
+  );
+  for (const mark of Object.values(table.nullMarks)) exports.addNullMark(...kernel.loadText(mark));
   const names = table.names.filter(Boolean);
   // With a single column, a cell that equals the header is a value.
   if (names.length > 1) for (const name of names) exports.addColumnName(...kernel.loadText(name));

@@ -7,8 +7,8 @@ import { Kind, Value } from "../value";
 import { isVisible, skipSpaces, trimEnd } from "./spaces";
 import { cellCount, endOfCell, isBackslashEscape, Quoting, quotingOf, startOfCell } from "./splitter";
 
-/** A zero byte and `(empty)`, in little-endian order. */
-const EMPTY_MARK: u64 = ((<u64>0x29797470) << 32) | 0x6d652800;
+/** The texts that stand for no value, each after its length. */
+const nullMarks = new Bytes();
 
 /** The text of the row's cells that had escapes. Empty it for each row. */
 export const unescaped = new Bytes();
@@ -59,10 +59,21 @@ export function kindOfUnquoted(text: Value): Kind {
   return at == end ? Kind.ZeroFraction : Kind.Text;
 }
 
-/** Whether the text is `-` or `(empty)`, which logs with a `#fields` line write for no value. */
+export function clearNullMarks(): void {
+  nullMarks.length = 0;
+}
+
+export function addNullMark(start: usize, length: i32): void {
+  const at = nullMarks.extend(4 + length);
+  store<i32>(at, length);
+  memory.copy(at + 4, start, length);
+}
+
+/** Whether the text is one that a log with a `#fields` line writes for no value, such as `-`. */
 export function isUnset(text: Value): bool {
-  if (text.length == 1) return byteAt(text.start) == MINUS;
-  return text.length == 7 && load<u64>(text.start) << 8 == EMPTY_MARK;
+  for (let at = nullMarks.start, end = at + nullMarks.length; at < end; at += 4 + load<i32>(at))
+    if (load<i32>(at) == text.length && memory.compare(at + 4, text.start, text.length) == 0) return true;
+  return false;
 }
 
 /** Whether the text is a long number that a spreadsheet has rounded, from 1E+11 to 9.99E+99. */

@@ -2,35 +2,46 @@
 // decides.
 
 import {
+  AT_SIGN,
   BACKSLASH,
   CASE_BIT,
   CLOSE_PARENTHESIS,
+  COMMA,
   CTRL_Z,
   DOT,
   HASH,
   isDigit,
   MINUS,
   OPEN_PARENTHESIS,
+  PIPE,
+  SEMICOLON,
+  SLASH,
+  TAB,
   UPPER_A,
 } from "../ascii";
 import { byteAt, Bytes } from "../bytes";
-import { RowKind } from "../codes";
-import { kindOfRow } from "../host";
+import { isHeading } from "../host";
 import { Value } from "../value";
 import { readText } from "./cell";
 import { isVisible, skipSpaces, trimEnd } from "./spaces";
-import { cellCount, endOfCell, Quoting, quotingOf, startOfCell } from "./splitter";
+import { cellCount, columnCount, endOfCell, Quoting, quotingOf, startOfCell } from "./splitter";
 
 const FINGERPRINT_BITS = 12;
 /** A flag for the fingerprint of each of the header's names. */
 const FINGERPRINTS = memory.data(1 << FINGERPRINT_BITS);
+/** In little-endian order. */
+const BYTE_ORDER_MARK = 0xbfbbef;
+/** Without a column of numbers, a header shows only by its names. This many cells of each row are tested for one. */
+const TESTED_CELLS_MAX = 8;
 
 export let hasDirectives = false;
 let numberColumn = -1;
+let codeColumn = -1;
 const cell = new Value();
 const serialized = new Bytes();
 
-export function clearHeadings(directives: bool, numbers: i32): void {
+export function clearHeadings(directives: bool, numbers: i32, codes: i32): void {
+  codeColumn = codes;
   numberColumn = numbers;
   hasDirectives = directives;
   memory.fill(FINGERPRINTS, 0, 1 << FINGERPRINT_BITS);
@@ -42,28 +53,61 @@ export function addColumnName(start: usize, length: i32): void {
 
 /** A quick test. `first` is the row's first cell that is not empty. */
 export function mayBeHeading(first: Value): bool {
-  return mayBeName(first) || isDirective(first) || (cellCount == 1 && mayBeMark(first)) || lacksNumber();
+  if (mayBeName(first) || isDirective(first) || (cellCount == 1 && isOddAlone(first))) return true;
+  return numberColumn >= 0 ? lacksNumber() : startsFile() || hasLaterName();
 }
 
-export function classifyRow(first: Value): RowKind {
-  if (isDirective(first) || (cellCount == 1 && mayBeMark(first))) return askHost();
-  const isOdd = lacksNumber();
+/** Whether a row that has passed the quick test is no event. */
+export function confirmHeading(first: Value): bool {
+  if (isDirective(first) || (cellCount == 1 && isOddAlone(first)) || startsFile()) return askHost();
+  let names = 0;
   for (let i = 0; i < cellCount; i++) {
     readText(i, cell);
-    // One name may make an odd row a header. Any other row needs a name in each cell.
-    if (cell.length > 0 && mayBeName(cell) == isOdd) return isOdd ? askHost() : RowKind.Event;
+    if (cell.length > 0 && mayBeName(cell)) names++;
   }
-  return isOdd ? RowKind.Event : askHost();
+  // One name may make an odd row a header. Any other row needs two.
+  return (names > 1 || (names == 1 && (lacksNumber() || lacksCode()))) && askHost();
+}
+
+function startsFile(): bool {
+  return (load<u32>(startOfCell(0)) & 0xffffff) == BYTE_ORDER_MARK;
+}
+
+function hasLaterName(): bool {
+  for (let i = 1, end = min(cellCount, TESTED_CELLS_MAX); i < end; i++) {
+    readText(i, cell);
+    if (cell.length > 0 && mayBeName(cell)) return true;
+  }
+  return false;
+}
+
+function lacksCode(): bool {
+  if (codeColumn < 0) return false;
+  readText(codeColumn, cell);
+  for (let at = cell.start, end = at + cell.length; at < end; at++)
+    if (isDigit(byteAt(at)) || byteAt(at) == AT_SIGN || byteAt(at) == SLASH) return false;
+  return true;
 }
 
 function lacksNumber(): bool {
-  if (<u32>numberColumn >= <u32>cellCount) return false;
+  if (<u32>numberColumn >= <u32>cellCount) return numberColumn >= 0;
   const start = startOfCell(numberColumn);
   // The number may follow a quote, a sign or a space.
   return (
     !isDigit(byteAt(start)) &&
     (byteAt(start) >= UPPER_A || start + 1 >= endOfCell(numberColumn) || !isDigit(byteAt(start + 1)))
   );
+}
+
+/** Whether a row's only cell may be a mark, or a header with another separator. */
+function isOddAlone(text: Value): bool {
+  if (mayBeMark(text)) return true;
+  if (columnCount == 1) return false;
+  for (let at = text.start, end = at + text.length; at < end; at++) {
+    const byte = byteAt(at);
+    if (byte == COMMA || byte == SEMICOLON || byte == TAB || byte == PIPE) return true;
+  }
+  return false;
 }
 
 function mayBeMark(text: Value): bool {
@@ -76,7 +120,7 @@ function mayBeMark(text: Value): bool {
   return (isPair || lead == CTRL_Z) && quotingOf(0) == Quoting.None;
 }
 
-function askHost(): RowKind {
+function askHost(): bool {
   serialized.length = 0;
   for (let i = 0; i < cellCount; i++) {
     readText(i, cell);
@@ -84,7 +128,7 @@ function askHost(): RowKind {
     store<i32>(at, cell.length);
     memory.copy(at + 4, cell.start, cell.length);
   }
-  return kindOfRow(serialized.start, serialized.length);
+  return isHeading(serialized.start, serialized.length, startsFile());
 }
 
 function isDirective(first: Value): bool {

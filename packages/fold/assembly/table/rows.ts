@@ -2,7 +2,7 @@
 
 import { NEWLINE, RETURN } from "../ascii";
 import { countByte } from "../bytes";
-import { CELLS_MAX, Rejection, RowKind } from "../codes";
+import { CELLS_MAX, Rejection } from "../codes";
 import { foldOnlyEvent, part, reject } from "../events";
 import { eventBytes } from "../limits";
 import { body, headers, PathNode, recordKey, recordValue } from "../paths";
@@ -10,13 +10,13 @@ import { isStepOver } from "../step";
 import { isAscii, isUtf8 } from "../utf8";
 import { Kind, Value } from "../value";
 import { endOfParts, mayBeBroken } from "./breaks";
-import { isRounded, isUnset, kindOfUnquoted, readText, unescaped } from "./cell";
-import { classifyRow, clearHeadings, hasDirectives, mayBeHeading } from "./headings";
+import { clearNullMarks, isRounded, isUnset, kindOfUnquoted, readText, unescaped } from "./cell";
+import { clearHeadings, confirmHeading, hasDirectives, mayBeHeading } from "./headings";
 import {
   cellCount,
   columnCount,
-  hasStrayQuote,
   lineBreaks,
+  quoteFault,
   Quoting,
   quotingOf,
   setInput,
@@ -33,17 +33,19 @@ let endsInCr = false;
 let lines = 0;
 let isUnfinished = false;
 
-/** Starts to describe a table. `addColumnName` and `readColumn` go on. */
+/** Starts to describe a table. `addColumnName`, `addNullMark` and `readColumn` go on. */
 export function setTable(
   separator: i32,
   columnCount: i32,
   directives: bool,
   crAlone: bool,
   numberColumn: i32,
+  codeColumn: i32,
 ): void {
   endsInCr = crAlone;
   setShape(separator, columnCount);
-  clearHeadings(directives, numberColumn);
+  clearHeadings(directives, numberColumn, codeColumn);
+  clearNullMarks();
   columns.length = nodes.length = 0;
 }
 
@@ -82,10 +84,8 @@ export function readRows(
     if (fault >= 0) {
       if (folds) reject(line, fault);
     } else if (findText(0)) {
-      const kind = mayBeHeading(cell) ? classifyRow(cell) : RowKind.Event;
-      isHeading = kind == RowKind.Heading;
-      if (folds && kind == RowKind.OtherHeader) reject(line, Rejection.OtherHeader);
-      if (folds && kind == RowKind.Event) {
+      isHeading = mayBeHeading(cell) && confirmHeading(cell);
+      if (folds && !isHeading) {
         recordValue.value.set(Kind.Raw, next, <i32>(rowEnd - next));
         foldRow(line);
         if (part != 0) break;
@@ -109,7 +109,7 @@ export function endsInQuotes(): bool {
 
 function faultOfRow(bytes: usize): Rejection {
   if (bytes > <usize>eventBytes) return Rejection.TooLarge;
-  if (hasStrayQuote) return Rejection.StrayQuote;
+  if (quoteFault >= 0) return quoteFault;
   return cellCount > CELLS_MAX ? Rejection.TooWide : -1;
 }
 

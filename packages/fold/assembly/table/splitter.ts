@@ -6,7 +6,7 @@
 
 import { BACKSLASH, NEWLINE, QUOTE, RETURN, TAB } from "../ascii";
 import { byteAt, countByte } from "../bytes";
-import { CELLS_MAX } from "../codes";
+import { CELLS_MAX, Rejection } from "../codes";
 import { eventBytes } from "../limits";
 import { skipSpaces } from "./spaces";
 
@@ -26,8 +26,8 @@ const QUOTING_SHIFT = 28;
 /** The cells of the row that was split last, and the line ends within their quotes. */
 export let cellCount = 0;
 export let lineBreaks = 0;
-/** Whether that row was cut off at the end of the line that has a stray quote. */
-export let hasStrayQuote = false;
+/** What is wrong with that row's quotes, or -1. A row with a stray quote is cut off at the end of its line. */
+export let quoteFault: Rejection = -1;
 export let columnCount = 0;
 
 /** For each cell, its end as an offset from the byte before the row, and its Quoting. A zero comes before the first. */
@@ -81,7 +81,7 @@ export function splitRow(start: usize): usize {
   let at = start;
   lineBreaks = 0;
   knownLineEnd = 0;
-  hasStrayQuote = false;
+  quoteFault = -1;
   while (next < full) {
     if (byteAt(at) != QUOTE) {
       const low = v128.load(at);
@@ -107,11 +107,12 @@ export function splitRow(start: usize): usize {
       if (byteAt(at) != QUOTE) break;
     }
 
-    const cellStart = startOfCell(<i32>((next - ends) >> 2));
-    const end = cellStart == at || skipSpaces(cellStart, at) == at ? skipQuoted(at) : skipText(at);
+    const column = <i32>((next - ends) >> 2);
+    const cellStart = startOfCell(column);
+    const end = cellStart == at || skipSpaces(cellStart, at) == at ? skipQuoted(at, column) : skipText(at);
     if (end == UNFINISHED) return UNFINISHED;
     if (end == STRAY) {
-      hasStrayQuote = true;
+      quoteFault = Rejection.StrayQuote;
       break;
     }
     store<u32>(next, (end - before) | (quoting << QUOTING_SHIFT));
@@ -148,7 +149,7 @@ function skipText(at: usize): usize {
 }
 
 /** Returns the end of the cell that starts with the quote at `open`, or `UNFINISHED` or `STRAY`. */
-function skipQuoted(open: usize): usize {
+function skipQuoted(open: usize, column: i32): usize {
   const close = findClosingQuote(open);
   if (close == UNFINISHED) return UNFINISHED;
   let end = endAfter(close);
@@ -160,7 +161,10 @@ function skipQuoted(open: usize): usize {
     if (end == STRAY) return isHarmless || separator == TAB ? skipText(open) : STRAY;
   }
   // Two stray quotes, as in `"blue shoes` and `tv 55"`, must not swallow the cells and rows between them.
-  if (separator == TAB && (hasSeparator || breaksInCell > 0) && areStray(open, end)) return skipText(open);
+  if (separator == TAB && (hasSeparator || breaksInCell > 0) && mayBeStray(open, end)) {
+    if (!mayBeQuoted(open, end, column)) return skipText(open);
+    quoteFault = Rejection.AmbiguousQuotes;
+  }
   lineBreaks += breaksInCell;
   return end;
 }
@@ -236,8 +240,29 @@ export function mayGoOn(): bool {
   return !isLastInput && inputEnd <= origin + eventBytes;
 }
 
-/** Whether the lines of the quote at `open` and of the cell's `end` look like rows, if their quotes are text. */
-function areStray(open: usize, end: usize): bool {
+/** Whether the lines from the quote at `open` to the cell's `end` look like rows, if their quotes are text. */
+function mayBeStray(open: usize, end: usize): bool {
+  if (!areEndsRows(open, end)) return false;
+  for (let at = open; at < end; at++) if (isLineEnd(byteAt(at)) && !fitsColumns(at + 1)) return false;
+  return true;
+}
+
+/** Whether the row fits the header if the cell is quoted. It may lack cells only if one of its lines does too. */
+function mayBeQuoted(open: usize, end: usize, column: i32): bool {
+  let cells = column + 1;
+  for (let at = end; !isLineEnd(byteAt(at)); at++) {
+    // Another quoted cell may hide any number of tabs and line ends.
+    if (byteAt(at) == QUOTE) return true;
+    if (byteAt(at) == TAB) cells++;
+    else if (cells > columnCount) return false;
+  }
+  if (cells >= columnCount || !isFullLine(open)) return true;
+  for (let at = open; at < end; at++)
+    if (isLineEnd(byteAt(at)) && !isLineEnd(byteAt(at + 1)) && !isFullLine(at + 1)) return true;
+  return false;
+}
+
+function areEndsRows(open: usize, end: usize): bool {
   if (isFullLine(open) && isFullLine(end)) return true;
   if (breaksInCell == 0 || !hasSeparator) return false;
   // Rows may lack cells, or end in a tab. The last line must then have cells of its own up to the first quote's column.

@@ -14,6 +14,14 @@ export const FIELDS_DIRECTIVE = /^#fields:?$/i;
 const W3C_FIELDS = /^#Fields: \S+ \S/m;
 /** A number, or a time in digits. */
 const NUMBER = /^-?\d[\d.:/ TZ+-]*$/;
+const ADDRESS = /[@/]/;
+/** An id, an address or a path. */
+export const CODE = /[\d@/]/;
+/** What a log with a `#fields` line writes for no value, unless these directives say otherwise. */
+export const NULL_MARKS: Readonly<Record<string, string>> = {
+  "#unset_field": "-",
+  "#empty_field": "(empty)",
+};
 
 interface Row {
   /** The line on which the row ends, counted from 1. */
@@ -28,6 +36,10 @@ export interface Header extends Row {
   readonly endsInCr: boolean;
   /** The names of the columns that hold only numbers in the first rows. */
   readonly numberNames: readonly string[];
+  /** The names of those that hold only codes, and of those whose codes are all addresses or paths. */
+  readonly codeNames: readonly string[];
+  readonly addressNames: readonly string[];
+  readonly nullMarks: typeof NULL_MARKS;
 }
 
 /** Searches the start of a file. If several separators fit equally well, as with one column, the first is used. */
@@ -58,9 +70,26 @@ export function findHeader(start: string, separators: readonly string[], members
   if (header) {
     const data = below(header);
     requireFirstColumn(header, data);
+    const isEarlierHeader = (row: Row): boolean =>
+      matches(row) > 0 && filled(row) > 1 && leadsUpTo(header, row, alike(row));
+    const earlier = rows.find(isEarlierHeader);
+    if (earlier) {
+      const problem = `lines ${earlier.line} and ${header.line} seem to start tables with different columns`;
+      const fix = "give each table its own file, or if the first is a title, put an empty line below it";
+      throw new SketchdError("bad_request", `${problem}; ${fix}`);
+    }
     const end = data.findIndex(matches);
     const endsInCr = start.match(/\r\n|\n|\r/g)?.[header.line - 1] === "\r";
-    return { ...header, endsInCr, numberNames: numberNamesOf(header, end < 0 ? data : data.slice(0, end)) };
+    const sample = end < 0 ? data : data.slice(0, end);
+    const above = alike(header).filter(({ line }) => header.hasDirectives && line < header.line);
+    return {
+      ...header,
+      endsInCr,
+      numberNames: namesHolding(NUMBER, header, sample),
+      codeNames: namesHolding(CODE, header, sample),
+      addressNames: namesHolding(ADDRESS, header, sample),
+      nullMarks: above.reduce((marks, { names }) => nullMarksAfter(names, marks), NULL_MARKS),
+    };
   }
 
   const problem = `no row of the table has a column named ${listNames([...wanted], " or ")}`;
@@ -98,9 +127,25 @@ function isData(row: Row, rows: readonly Row[]): boolean {
   return hasShape(rows[at - 2]) || row.names.some((name) => NUMBER.test(name));
 }
 
-function numberNamesOf({ names }: Row, rows: readonly Row[]): string[] {
-  const holdsNumbers = (column: number): boolean => rows.every((row) => NUMBER.test(row.names[column] ?? ""));
-  return names.filter((name, column) => name && rows.length > 0 && holdsNumbers(column));
+/** Whether there are rows between `first` and the header, and all have the shape of `first`. */
+function leadsUpTo(header: Row, first: Row, rows: readonly Row[]): boolean {
+  const between = rows.filter(({ line }) => line > first.line && line < header.line);
+  return between.length > 0 && between.every(({ names }) => names.length === first.names.length);
+}
+
+function namesHolding(pattern: RegExp, { names }: Row, rows: readonly Row[]): string[] {
+  const holds = (column: number): boolean => rows.every((row) => pattern.test(row.names[column] ?? ""));
+  return names.filter((name, column) => name && rows.length > 0 && holds(column));
+}
+
+/** Returns the same `marks` unless the cells are a directive that changes one. */
+export function nullMarksAfter(
+  [directive = "", mark = ""]: readonly string[],
+  marks: typeof NULL_MARKS,
+): typeof NULL_MARKS {
+  return Object.hasOwn(marks, directive) && marks[directive] !== mark
+    ? { ...marks, [directive]: mark }
+    : marks;
 }
 
 /** If a comment mark stands before the names, each name would be given to the next column. */

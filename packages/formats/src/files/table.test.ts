@@ -7,7 +7,7 @@ import { field, sketchOf, sourceOf } from "../../../fold/src/testing/definitions
 import { hexOf, listing, NOW, Rig } from "../../../fold/src/testing/rig.ts";
 import { FILE_FORMATS } from "./formats.ts";
 import { membersOf } from "./lines.ts";
-import { headerLineOf } from "./table.ts";
+import { headerLinesOf } from "./table.ts";
 
 const TSV = "text/tab-separated-values";
 const ROW = { name: "$value", paths: [{ in: "value" }] };
@@ -133,7 +133,7 @@ test("damaged tables read the same wherever they are cut, in posts too, and what
       while (rows.hasRows) {
         const [{ line, table }, bytes] = [{ ...rows }, takeRows(rows)];
         if (bytes.length > FILLER.length / 2) continue;
-        await fold(Buffer.concat([Buffer.from(headerLineOf(table)), bytes]), posted);
+        await fold(Buffer.concat([Buffer.from(headerLinesOf(table).join("")), bytes]), posted);
         rejects.push(...posted.rejects.splice(0).map(([at, reason]) => [line + at - 2, reason]));
       }
     }
@@ -213,15 +213,27 @@ describe("quotes", () => {
   );
 
   test.each([
-    ['a\t"blue shoes\nb\tx\nc\ty\nd\ttv 55"\ne\tz', ["a", "b", "c", "d", "e"]],
-    ['a\t"blue shoes\nb\nd\ttv 55"', ["a", "b", "d"]],
+    ['a\t"blue shoes\nb\tx\nd 55"\ty', ["a", "b", 'd 55"']],
+    ['"a\tx\nb\ty\nd\ttv 55"', ['"a', "b", "d"]],
+    ['a\t"one\nx\ty\tz\nlast\tline"\nb', ["a", "b"]],
     ['a\t"blue shoes\nb\t"x" y\n"c\tz', ["a", "b", '"c']],
-    ['a\t"blue shoes\t\nb\tx\t\nd\ttv 55"\t\ne\tz\t', ["a", "b", "d", "e"]],
     ['a\t"if x:\n\ty\tz"\nb', ["a", "b"]],
     ['"a\t55"', ['"a']],
     ['a\t"two\nlines"\n"b\nc"\tx\n"d\te"\tx\n"f ""g"""\tx', ["a", "b\nc", "d\te", 'f "g"']],
   ])("in TSV, %j has the users %j", (rows, users) =>
     check(`user\tnote\n${rows}`, users, [], { format: TSV }),
+  );
+
+  test.each([
+    ['user\tnote\na\t"blue shoes\nb\tx\nc\ty\nd\ttv 55"', 5],
+    ['user\tnote\na\t"Dear Sir,\n\nitem\tprice"', 4],
+    ['user\tnote\r\na\t"one\r\ntwo\tthree"', 3],
+    ['user\tnote\na\t"blue shoes\t\nb\tx\t\nd\ttv 55"\t', 4],
+    ['user\tq\tnote\na\t"blue shoes\nb\tx\tn\nc\ty\nd\ttv 55"', 5],
+    ['user\tq\tnote\n"a\tb"\t"x\ny"\tz', 3],
+    ['user\n"a\nb"', 3],
+  ])("the TSV %j has two readings, so its lines are rejected", (content, line) =>
+    check(`${content}\ne`, ["e"], [[line, "may enclose one cell, or be text"]], { format: TSV }),
   );
 
   test("they may follow a backslash", () =>
@@ -259,7 +271,6 @@ test("cells that only look special are text", () => {
 });
 
 test.each([
-  ['user\tq\tnote\na\t"blue shoes\nb\tx\tn\nc\ty\nd\ttv 55"\ne\tz', ["a", "b", "c", "d", "e"], []],
   ['user\tq\tnote\na\t"two\nlines"\tn\nb', ["a", "b"], []],
   ["user\nshoes\nuser,builder\na,b", ["shoes", "user,builder", "a,b"], []],
   ['user\n-\n(empty)\n(none)\n"(2 rows)"', ["-", "(empty)", "(none)", "(2 rows)"], []],
@@ -267,12 +278,49 @@ test.each([
   ["user\tq\na\tone\\\ntwo\\\nthree\nb\tx", ["b"], [[4, "line break outside quotes"]]],
   ["user\tq\na\tone\r\\\ntwo\nb\tx", ["b"], [[3, "line break outside quotes"]]],
   ["user\tq\na\tC:\\\nb\tD:\\\\\nc", ["a", "b", "c"], []],
-  ["user\tn\na\t1\nts\tuser", ["a"], [[3, "header with other columns"]]],
+  ["user\tn\n\ufeffa\t1\nb\t2", ["a", "b"], []],
+  ["user\n\ufeff1\n\ufeffUser\nb", ["1", "b"], []],
+  ["user\trole\nann\tadmin\nuser\tadmin\nbob\tuser\nx,y", ["ann", "user", "bob", "x,y"], []],
+  ["user\trole\tn\nann\tadmin\t1\nuser\trole\t2", ["ann", "user"], []],
   ["user\trole\tn\na\tadmin\t1\nb\tuser\t2\nc\tuser\tNA\nd\tuser", ["a", "b", "c", "d"], []],
   ["user\trole\n1\tadmin\nguest\tuser", ["1", "guest"], []],
 ])("the TSV %j has the users %j", (content, users, rejects) =>
   check(content, users, rejects, { format: TSV }),
 );
+
+test.each([
+  ["user,n\na,1\nts,user\n1,b", `repeats the header's "user"`],
+  ["user,page,n\na,x,1\npage,user\nx,b", `repeats the header's "user", "page"`],
+  ["user,city,team\na,Rome,red\ncountry,City,USER\nItaly,Rome,b", `repeats the header's "user", "city"`],
+  ["user,first_name\na,Ann\nFirst Name,User\nBob,b", `repeats the header's "user", "first_name"`],
+  ["user,city\na,Rome\nteam,user,city\nred,b,Rome", `repeats the header's "user", "city"`],
+  ["user,page\na,/home\nteam,user\nred,b", `repeats the header's "user"`],
+  ["user,city\na@b.org,Rome\nteam,user\nred,c@d.org", `repeats the header's "user"`],
+  ["user,city\na,Rome\nuser;city", `repeats the header's "user", "city"`],
+  ['user,city\na,Rome\n"user";"team"', `repeats the header's "user"`],
+  ["user,a,b\na,x,y\nb,a,user,2025\nx,y,b,1", `repeats the header's "user", "a", "b"`],
+  ["user,city\na,Rome\n\ufeffteam,name\nred,b", "has a byte-order mark"],
+  ["user,n\na,1\n\ufeffteam,name\nred,b", "has a byte-order mark"],
+  ["user\na\n\ufeffteam\nred", "has a byte-order mark"],
+])("%j stops at its second header", async (content, evidence) => {
+  const rig = keysRig({ by: [field("user")] });
+  const problem = `line 3 seems to start a table with other columns, since it ${evidence};`;
+  await expect(fold(content, rig)).rejects.toThrow(problem);
+  expect(rig.outcomes).toEqual({ added: 1 });
+});
+
+test("Zeek's marks for no value are those that each log declares, in posts too", async () => {
+  const log = (unset, empty, users) =>
+    `#separator \\x09\n#empty_field\t${empty}\n#unset_field\t${unset}\n#fields\tuser\tn\n${users.join("\t1\n")}\t1\n`;
+  const content = log("NONE", "EMPTY", ["NONE", "EMPTY", "-", "a"]) + log("?", "", ["?", "NONE", "(empty)"]);
+  const [whole, posted] = [await fold(content, keysRig()), keysRig()];
+  for await (const { rows } of tableOf(content, posted))
+    while (rows.hasRows) await fold(headerLinesOf(rows.table).join("") + takeRows(rows), posted);
+  for (const rig of [whole, posted]) {
+    expect(rig.outcomes).toEqual({ added: 4, missingKey: 3 });
+    expect(rig.hashes()).toEqual(hexOf(hashKeys(["-", "a", "NONE", "(empty)"])));
+  }
+});
 
 test("a value with a comma does not replace the header of one column", () =>
   check("user\na\nuser,b\nc", ["a", "c"], [[3, "has 2 cells"]]));
@@ -318,6 +366,8 @@ test.each([
   ["id,role\n2,user\n3,admin", 'found are "id", "role"'],
   ["role\nadmin\nuser\nguest", 'found are "role"'],
   ["#Version: 1.0\n#Fields: date user\n2026-03-01 a", "spaces separate the names"],
+  ["user,city\na,Rome\nuser;city\nb;Rome", "lines 1 and 3 seem to start tables with different columns"],
+  ["user,city\na,Rome\nb,Oslo\nn,user,page.path\n1,c,/", "lines 1 and 4 seem to start tables"],
   ["User,USER\na,b", 'two columns named "user"'],
   ["#\tuser\tpage.path\na\t/\nb\t/", 'one cell more than its rows; remove "#"'],
 ])("table %# is refused", async (content, problem) => {

@@ -1,7 +1,9 @@
 // Hands the rows of CSV and TSV to the kernel, and tells it which columns are wanted.
+import { SketchdError } from "@sketchd/core";
 import { type Table, TableCursor } from "@sketchd/fold";
-import { columnOf, FIELDS_DIRECTIVE, findHeader, type Header } from "./header.ts";
+import { columnOf, FIELDS_DIRECTIVE, findHeader, type Header, NULL_MARKS, nullMarksAfter } from "./header.ts";
 import type { Chunks, Lines, Member } from "./lines.ts";
+import { otherHeaderProblem } from "./other-header.ts";
 import { peek } from "./peek.ts";
 import { linesOfTable } from "./whole-lines.ts";
 
@@ -10,8 +12,6 @@ const START_BYTES = 256 * 1024;
 const DIRECTIVE = /^#(separator |(set_separator|empty_field|unset_field|path|open|types|close)$)/;
 /** Lines that are no rows: psql's ruler and its count of rows, the end of Postgres's COPY, and the end of a DOS file. */
 const MARK = /^(-{3,}(\+-+)*|\(\d+ rows?\)|\\\.|\cZ+)$/;
-/** A word that does not stand for a missing number. */
-const WORD = /^(?!(na|n\/a|nan|null|none)$)[\p{L}_]/iu;
 
 export async function* readTable(
   chunks: Chunks,
@@ -26,15 +26,25 @@ export async function* readTable(
   for await (const lines of linesOfTable(skipLines(header.line, whole))) {
     rows.append(lines);
     yield { rows };
+    requireReadable(rows);
   }
   rows.end();
   yield { rows };
+  requireReadable(rows);
 }
 
-/** A header line from which `readTable` finds the same table. */
-export function headerLineOf({ names, separator, hasDirectives, endsInCr }: Table): string {
-  const quoted = names.map((name) => `"${name.replaceAll('"', '""')}"`);
-  return `${(hasDirectives ? ["#fields", ...quoted] : quoted).join(separator)}${endsInCr ? "\r" : "\n"}`;
+function requireReadable({ problem, line }: TableCursor): void {
+  if (problem) throw new SketchdError("bad_request", `line ${line - 1} ${problem}`);
+}
+
+/** The lines of a header from which `readTable` finds the same table. */
+export function headerLinesOf({ names, separator, hasDirectives, nullMarks, endsInCr }: Table): string[] {
+  const quote = (text: string): string => `"${text.replaceAll('"', '""')}"`;
+  const directives = Object.entries(nullMarks)
+    .filter(([directive, mark]) => mark !== NULL_MARKS[directive])
+    .map(([directive, mark]) => [directive, quote(mark)]);
+  const header = [...(hasDirectives ? ["#fields"] : []), ...names.map(quote)];
+  return [...directives, header].map((cells) => cells.join(separator) + (endsInCr ? "\r" : "\n"));
 }
 
 /** Skips the first lines, which are in the first chunk, so that a quote in a title can't swallow the table. */
@@ -47,13 +57,15 @@ async function* skipLines(lines: number, chunks: AsyncIterable<Buffer>): AsyncGe
 }
 
 function tableOf(header: Omit<Header, "line">, members: readonly Member[]): Table {
-  const { separator, names, hasDirectives, endsInCr, numberNames } = header;
+  const { separator, names, hasDirectives, nullMarks, endsInCr, numberNames, codeNames, addressNames } =
+    header;
   const columns = members.map((member) => [member.join("."), columnOf(header, member)] as const);
   const wanted = columns.filter(([, column]) => column >= 0);
   // If one field is read, its own column is no sign of a header, as in the row `guest,user` below `user,role`.
-  const numberColumn = names.findIndex(
-    (name, column) => numberNames.includes(name) && (wanted.length > 1 || column !== wanted[0]?.[1]),
-  );
+  const signColumn = (signs: readonly string[]): number =>
+    names.findIndex(
+      (name, column) => signs.includes(name) && (wanted.length > 1 || column !== wanted[0]?.[1]),
+    );
   const nameSet = nameSetOf(names);
   const renamed = (cells: readonly string[]): Table =>
     tableOf({ ...header, names: cells.map(nameIn) }, members);
@@ -62,18 +74,23 @@ function tableOf(header: Omit<Header, "line">, members: readonly Member[]): Tabl
     names,
     hasDirectives,
     endsInCr,
-    numberColumn,
+    nullMarks,
+    numberColumn: signColumn(numberNames),
+    codeColumn:
+      addressNames.length > 0
+        ? names.findIndex((name) => addressNames.includes(name))
+        : signColumn(codeNames),
     columns: new Map(wanted),
-    isOtherHeader: (cells) =>
-      WORD.test(cells[numberColumn] ?? "") &&
-      !cells.some((cell) => /^\d/.test(cell)) &&
-      wanted.every(([path]) => cells.some((cell) => cell.toLowerCase() === path.toLowerCase())),
-    after(cells) {
+    after(cells, startsFile) {
       if (cells.length === 1 && MARK.test(cells[0]!)) return table;
       if (hasDirectives && FIELDS_DIRECTIVE.test(cells[0]!)) return renamed(cells.slice(1));
-      if (hasDirectives && DIRECTIVE.test(cells[0]!)) return table;
+      if (hasDirectives && DIRECTIVE.test(cells[0]!)) {
+        const marks = nullMarksAfter(cells, nullMarks);
+        return marks === nullMarks ? table : tableOf({ ...header, nullMarks: marks }, members);
+      }
       // Concatenated tables repeat their header, perhaps with the columns in another order.
-      return nameSet.includes("\n") && nameSetOf(cells) === nameSet ? renamed(cells) : undefined;
+      if ((startsFile || nameSet.includes("\n")) && nameSetOf(cells) === nameSet) return renamed(cells);
+      return otherHeaderProblem(table, cells, startsFile);
     },
   };
   return table;

@@ -1,6 +1,6 @@
 // Cuts a file into the bodies of posts.
 import { takeRows } from "@sketchd/fold";
-import { type FileFormat, headerLineOf, type Lines, NDJSON_TYPE } from "@sketchd/formats";
+import { type FileFormat, headerLinesOf, type Lines, NDJSON_TYPE } from "@sketchd/formats";
 
 const NEWLINE = 0x0a;
 /** Even with the largest possible event added, this stays under the server's limit for a request body. */
@@ -9,8 +9,8 @@ const POST_BYTES = 8 * 1024 * 1024;
 /** Whole events from a file. */
 interface Piece {
   readonly type: FileFormat;
-  /** The header line that a table's rows need, if a post starts with them. */
-  readonly header?: string;
+  /** The header's lines, which a table's rows need, if a post starts with them. */
+  readonly header?: readonly string[];
   readonly bytes: Buffer;
   readonly linesBefore: number;
   readonly reasons?: ReadonlyMap<number, string>;
@@ -24,14 +24,17 @@ export class Post {
   }
 
   get body(): { type: FileFormat; text: Buffer } {
-    const { type, header = "" } = this.#pieces[0]!;
-    return { type, text: Buffer.concat([Buffer.from(header), ...this.#pieces.map(({ bytes }) => bytes)]) };
+    const { type, header = [] } = this.#pieces[0]!;
+    return {
+      type,
+      text: Buffer.concat([Buffer.from(header.join("")), ...this.#pieces.map(({ bytes }) => bytes)]),
+    };
   }
 
   /** Converts an error in the post to one in the file. */
   inFile(error: { line: number; reason: string }): { line: number; reason: string } {
     const { linesBefore, header } = this.#pieces[0]!;
-    const line = linesBefore + error.line - (header ? 1 : 0);
+    const line = linesBefore + error.line - (header?.length ?? 0);
     return { line, reason: this.#pieces.at(-1)!.reasons?.get(line) ?? error.reason };
   }
 
@@ -64,7 +67,7 @@ async function* piecesOf(file: AsyncIterable<Lines>): AsyncGenerator<Piece> {
     while (lines.rows?.hasRows) {
       const { table, line } = lines.rows;
       const type = table.separator === "\t" ? "text/tab-separated-values" : "text/csv";
-      yield { type, header: headerLineOf(table), linesBefore: line - 1, bytes: takeRows(lines.rows) };
+      yield { type, header: headerLinesOf(table), linesBefore: line - 1, bytes: takeRows(lines.rows) };
     }
   }
 }
