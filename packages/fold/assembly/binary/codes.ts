@@ -71,6 +71,8 @@ export enum Trait {
   Lenient = 16,
   /** The field is a closed enum, whose unknown numbers are skipped. */
   Closed = 32,
+  /** The field is required, but its message has more such fields than bits for them. */
+  RequiredWithoutBit = 64,
 }
 
 export enum Wire {

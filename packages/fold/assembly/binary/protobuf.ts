@@ -3,6 +3,7 @@
 // A message's nodes are first given their defaults. Each field then overwrites its node, or adds to it if it is repeated
 // or is a message, which is how Protobuf merges.
 
+import { Bytes } from "../bytes";
 import { FAILED } from "../json/failure";
 import { body, PathNode } from "../paths";
 import { noteEmptyArray, noteEvent, Span } from "../reader";
@@ -28,6 +29,7 @@ let fieldsLeft = 0;
 let scalar: u64 = 0;
 const entryParts = memory.data(8 * PARTS, 8);
 const entryKey = new Value();
+const foundFields = new Bytes();
 
 export function readProtobuf(start: usize, end: usize, type: Type, node: PathNode): usize {
   fieldsLeft = FIELDS_MAX;
@@ -144,6 +146,7 @@ function readFields(
   parts: usize,
 ): usize {
   if (depth > DEPTH_MAX) return damaged(Damage.TooDeep);
+  const start = at;
   let seen: u64 = 0;
   while (true) {
     if (at >= end) {
@@ -175,7 +178,31 @@ function readFields(
     }
     seen |= field.bit;
   }
-  return isMerged || (type.required & ~seen) == 0 ? at : damaged(Damage.NoRequired);
+  const missing = type.required & ~seen;
+  if (isMerged || missing == 0) return at;
+  return missing << 1 == 0 && hasRequiredWithoutBit(start, at, type) ? at : damaged(Damage.NoRequired);
+}
+
+/** Goes over a valid message again. `skipMessage` may have passed its first fields, but those that are required have bits. */
+function hasRequiredWithoutBit(at: usize, end: usize, type: Type): bool {
+  const found = foundFields.reset(type.count);
+  memory.fill(found, 0, type.count);
+  const fieldsAfter = fieldsLeft;
+  fieldsLeft = FIELDS_MAX;
+  while (at < end) {
+    at = readTag(at, end);
+    const tag = <u32>varint;
+    if ((tag & 7) == Wire.EndGroup) break;
+    at = skip(at, end, tag, 0);
+    const field = type.find(tag >> 3);
+    if (field == null || field.tag != tag) continue;
+    if (!field.has(Trait.Closed) || field.type.find(<i32>scalar) != null)
+      store<u8>(found + type.indexOf(field), 1);
+  }
+  fieldsLeft = fieldsAfter;
+  for (let index: u32 = 0; index < type.count; index++)
+    if (type.memberAt(index).has(Trait.RequiredWithoutBit) && load<u8>(found + index) == 0) return false;
+  return true;
 }
 
 /** A shortcut for the usual fields of a message that has no node. It leaves the rest to `readFields`. */

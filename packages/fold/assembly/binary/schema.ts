@@ -36,13 +36,17 @@ export class Type {
   scale: i32 = 0;
   count: u32 = 0;
   private tableLength: u32 = 0;
-  /** The bits of the required fields. */
+  /** The bits of the required fields. The highest belongs to no field, and is set if some have none. */
   required: u64 = 0;
   private boundTo: PathNode | null = null;
   private firstWanted: Member | null = null;
 
   memberAt(index: u32): Member {
     return changetype<Member>(changetype<usize>(this) + 4 * (TYPE_WORDS + index * MEMBER_WORDS));
+  }
+
+  indexOf(member: Member): u32 {
+    return <u32>(changetype<usize>(member) - changetype<usize>(this.memberAt(0))) / (4 * MEMBER_WORDS);
   }
 
   /** Finds a Protobuf field or symbol by its number. */

@@ -1,9 +1,17 @@
 // Lays out a graph of types as assembly/binary/schema.ts reads it.
-import { Logical, MEMBER_WORDS, type Shape, TYPE_WORDS, type Wire } from "../../assembly/binary/codes.ts";
+import {
+  Logical,
+  MEMBER_WORDS,
+  type Shape,
+  Trait,
+  TYPE_WORDS,
+  type Wire,
+} from "../../assembly/binary/codes.ts";
 
 /** Members with a smaller number are found in a table, and the others by bisection. */
 const TABLE_LENGTH_MAX = 256;
-const BITS = 64;
+/** The 64th bit says that a message has more required fields than these. */
+const BITS = 63;
 
 /** A type of Avro or Protobuf. assembly/binary/schema.ts explains the fields. */
 export interface SchemaType {
@@ -58,7 +66,7 @@ export function compileSchema(root: SchemaType): Uint8Array {
       ...required,
       ...members.filter((each) => hasRequired && each.merges && !each.isRequired),
     ].slice(0, BITS);
-    const requiredBits = halvesOf((1n << BigInt(Math.min(required.length, BITS))) - 1n);
+    const requiredBits = halvesOf((1n << BigInt(Math.min(required.length, BITS + 1))) - 1n);
     const tableLength = tableLengthOf(members);
     words.set([shape, logical, size, scale, members.length, tableLength, ...requiredBits], start);
     const table = start + TYPE_WORDS + members.length * MEMBER_WORDS;
@@ -72,7 +80,8 @@ export function compileSchema(root: SchemaType): Uint8Array {
         ...place(label, at),
       ];
       const bit = halvesOf(noted.includes(member) ? 1n << BigInt(noted.indexOf(member)) : 0n);
-      words.set([...references, id, (id << 3) | wire, ...bit, type.shape, traits, oneof], at);
+      const unnoted = member.isRequired && !noted.includes(member) ? Trait.RequiredWithoutBit : 0;
+      words.set([...references, id, (id << 3) | wire, ...bit, type.shape, traits | unnoted, oneof], at);
       if (id >= 0 && id < tableLength) words[table + id] = 4 * (at - start);
     }
   }
