@@ -191,6 +191,15 @@ describeWith(["kafka"], "check --sample", () => {
     expect(stdout.replaceAll("\n", "")).not.toMatch(/[\p{Cc}\p{Bidi_Control}]/u);
   });
 
+  test("suggests the paths within the events that each names", async () => {
+    const topic = await topics.create(1);
+    const value = JSON.stringify({ id: 1, batches: [{ items: [{ who: { id: "a" } }, { page: "/" }] }] });
+    await topics.send(topic, [{ value }]);
+    const sources = { clicks: { topic, each: "batches.items" } };
+    const { stdout } = await check({ kafka: kafka(), sources, sketches: { users } }, "--sample", "1");
+    expect(stdout).toContain("have these paths: who.id, page\n");
+  });
+
   test("reads a topic in its source's format", async () => {
     const [topic, proto] = [await topics.create(1), join(tempDir(), "click.proto")];
     writeFileSync(

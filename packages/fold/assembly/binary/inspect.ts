@@ -3,7 +3,9 @@
 import { Field, invalidateFields } from "../fields";
 import { onNode, onValue } from "../host";
 import { body, PathNode } from "../paths";
+import { isSplit, spanAt, spanCount } from "../reader";
 import { Kind } from "../value";
+import { binaryReader } from "./reader";
 import { addEveryPath } from "./schema";
 
 const field = new Field();
@@ -12,8 +14,10 @@ export function discoverPaths(): void {
   addEveryPath();
 }
 
-/** Reports each node of the last event that is not null, followed by its values, as a sketch would read them. */
+/** Reports each node of the last value's first event that is not null, followed by its values, as a sketch would read them. */
 export function reportEvent(): void {
+  if (isSplit && spanCount == 0) return;
+  if (isSplit) binaryReader.readEvent(spanAt(0));
   report(body, 0);
 }
 

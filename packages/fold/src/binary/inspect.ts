@@ -1,11 +1,15 @@
 import type { RecordBatch } from "@sketchd/core";
 import { Kernel } from "../kernel.ts";
+import { Plan } from "../plan.ts";
 
 /** A value as sketches see it: its text, or its members. An array has no nulls, and its objects have no members. */
 export type Inspected = string | Inspected[] | { [name: string]: Inspected };
 
 /** Reads every path of the one Avro or Protobuf record of `batch`. The event is unset if it is null or rejected. */
-export function inspectRecord(batch: RecordBatch): { event?: Inspected; reason?: string } {
+export function inspectRecord(
+  batch: RecordBatch,
+  each?: readonly string[],
+): { event?: Inspected; reason?: string } {
   const result: { event?: Inspected; reason?: string } = {};
   const parents = [result as Record<string, Inspected>];
   let add: (value: Inspected) => void;
@@ -23,6 +27,7 @@ export function inspectRecord(batch: RecordBatch): { event?: Inspected; reason?:
       add(hasText ? kernel.text(start, length) : (Object.create(null) as Inspected)),
     onReject: () => (result.reason = kernel.schemas.reason),
   });
+  if (each) new Plan(kernel).setEach(each);
   kernel.exports.discoverPaths();
   kernel.readBatch(batch, batch.next - 1);
   if (result.reason === undefined) kernel.exports.reportEvent();

@@ -1,8 +1,9 @@
 // The kernel's Avro and Protobuf readers, against what the libraries write and against the same events as JSON.
 import { LIMITS } from "@sketchd/core";
-import { EventPacker, unpackEvents } from "@sketchd/fold";
+import { EventPacker, inspectRecord, unpackEvents } from "@sketchd/fold";
 import avro from "avsc";
 import fc from "fast-check";
+import protobuf from "protobufjs";
 import { framed } from "../../../../test/support/registry.ts";
 import { field, sourceOf } from "../../../fold/src/testing/definitions.ts";
 import { batchOf } from "../../../fold/src/testing/records.ts";
@@ -189,6 +190,55 @@ test("every date and instant is written as JavaScript writes it", () => {
   times.push(...["0000-01-01", "1900-03-01", "2000-02-29", "9999-12-31"].map(Date.parse));
   const bytes = avro.Type.forSchema({ type: "array", items: "long" }).toBuffer(times);
   expect(JSON.parse(decode(bytes))).toEqual(times.map((time) => new Date(time).toISOString()));
+});
+
+test.each([63, 64, 130])("Protobuf requires each of %i required fields", (count) => {
+  const ids = Array.from({ length: count }, (_, at) => at + 2);
+  const fields = ids.map((id) => `required int32 f${id} = ${id};`).join(" ");
+  const [outer, inner] = parseProto(
+    `message O { repeated M m = 1; optional group G = 2 { ${fields} } } message M { optional int32 a = 1; ${fields} }`,
+    () => undefined,
+  );
+  const message = Object.fromEntries(ids.map((id) => [`f${id}`, id]));
+  const write = (lacking) =>
+    ids
+      .reduce(
+        (writer, id) => (id === lacking ? writer : writer.uint32(id << 3).int32(id)),
+        protobuf.Writer.create().uint32(8).int32(1),
+      )
+      .finish();
+  const nested = (bytes) => protobuf.Writer.create().uint32(0x0a).bytes(bytes).finish();
+  const grouped = (bytes) => Buffer.of(0x13, ...bytes, 0x14);
+  expect(JSON.parse(plainDecoder(inner)(Buffer.from(write(0))))).toEqual({ a: 1, ...message });
+  for (const wrap of [nested, grouped]) {
+    const decode = (lacking) => plainDecoder(outer)(Buffer.from(wrap(write(lacking))));
+    expect(decode(0)).toContain(`"f${count + 1}":${count + 1}`);
+    for (const id of [2, 64, count + 1]) expect(() => decode(id)).toThrow("a required field is missing");
+  }
+});
+
+test("inspecting a record with each shows the first of its events", () => {
+  const [type] = parseProto(
+    "message M { optional string id = 1; repeated E items = 2; message E { optional string who = 1; } }",
+    () => undefined,
+  );
+  const item = { type: "record", name: "E", fields: [{ name: "who", type: "string" }] };
+  const schema = {
+    type: "record",
+    name: "M",
+    fields: [{ name: "items", type: { type: "array", items: item } }],
+  };
+  const value = avro.Type.forSchema(schema).toBuffer({ items: [{ who: "a" }, { who: "b" }] });
+  const batches = [
+    batchOf([{ value: Buffer.from("0a017812030a016112030a0162", "hex") }], { schemas: compileMessage(type) }),
+    batchOf([{ value: Buffer.of(0, 0, 0, 0, 1, ...value) }], {
+      schemas: new Map([[1, compileAvro(parseAvro(JSON.stringify(schema), []))]]),
+    }),
+  ];
+  for (const batch of batches) {
+    expect(inspectRecord(batch, ["items"])).toEqual({ event: { who: "a" } });
+    expect(inspectRecord(batch, ["other"])).toEqual({});
+  }
 });
 
 test("Protobuf merges a message that comes twice, requires required fields, and skips a closed enum's new numbers", () => {

@@ -95,7 +95,7 @@ export function sampleReport(
     const rows = unusable.map((event) => [locationOf(event), whyUnusable(source, event)]);
     lines.push(table(["partition:offset", "no sketch takes it"], rows));
     const { time } = source;
-    if (time) lines.push(...suggestPaths([time], unusable.filter(isAboutTimeField)));
+    if (time) lines.push(...suggestPaths(source, [time], unusable.filter(isAboutTimeField)));
   }
   if (usable.length > 0) lines.push(...sketches.flatMap((sketch) => ["", ...sketchReport(sketch, usable)]));
   return lines.join("\n");
@@ -136,7 +136,7 @@ function sketchReport(sketch: SketchDefinition, events: readonly Event[]): strin
   return [
     `sketch ${name}: ${counts.join(", ")}`,
     table(head, rows),
-    ...suggestPaths(key, having("missingKey")),
+    ...suggestPaths(sketch.source, key, having("missingKey")),
   ];
 }
 
@@ -168,11 +168,17 @@ function whyUnusable({ time }: SourceDefinition, event: Event): string {
 }
 
 /** For each of these fields that some events lack, lists the paths that those events do have. */
-function suggestPaths(fields: readonly Field[], events: readonly Event[]): string[] {
+function suggestPaths(
+  { each }: SourceDefinition,
+  fields: readonly Field[],
+  events: readonly Event[],
+): string[] {
   return fields.flatMap((field) => {
     const lacking = events.filter((event) => isMissing(event, field));
     if (lacking.length === 0) return [];
-    const paths = listOf([...new Set(lacking.flatMap(pathsIn))], PATHS_MAX, (path) => truncate(path, 200));
+    const paths = listOf([...new Set(lacking.flatMap((event) => pathsIn(event, each)))], PATHS_MAX, (path) =>
+      truncate(path, 200),
+    );
     return printable(
       `! events with no "${field.name}" have ${paths ? `these paths: ${paths}` : "no fields"}`,
     );
