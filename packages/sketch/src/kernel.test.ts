@@ -43,6 +43,22 @@ test("sorts and drops repeats, for short lists and long", () => {
   );
 });
 
+test.each([
+  ["random", (word) => word | 0],
+  ["that share their top halves", (word) => (word & 0x8000ffff) | 0],
+  ["that repeat", (word) => (word & 0xc0030007) | 0],
+])("sorts long lists of values: %s", (_, valueOf) => {
+  for (const count of [32, 34, 1000, 150_000]) {
+    const values = Int32Array.from(randomHashes(count, count / 2), valueOf);
+    const space = sortingSpace(count);
+    space.set(values);
+    const sorted = space.slice(0, sortDistinct(count));
+    expect(fingerprint(new Uint8Array(sorted.buffer))).toBe(
+      fingerprint(new Uint8Array(Int32Array.from(new Set(values)).sort().buffer)),
+    );
+  }
+});
+
 test("the union of every pair of registers holds the ranks of both", () => {
   const legal = ALL_BYTES.filter(isLegal);
   for (const register of legal) {

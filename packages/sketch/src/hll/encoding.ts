@@ -4,7 +4,14 @@ import { areRegistersLegal } from "../kernel.ts";
 import { readMessage } from "../message.ts";
 import { REDIS_PRECISION } from "./redis-format.ts";
 import { rankMax } from "./registers.ts";
-import { areTokensLegal, isPrecision, PRECISION_MAX, type Tokens, tokensMax } from "./tokens.ts";
+import {
+  areTokensLegal,
+  BULK_COUNT_MIN,
+  isPrecision,
+  PRECISION_MAX,
+  type Tokens,
+  tokensMax,
+} from "./tokens.ts";
 
 const WHAT = "HLL sketch";
 const TOKENS_TAG = (1 << 3) | 2;
@@ -20,6 +27,7 @@ export interface Contents {
 }
 
 const tokensRead = new Int32Array(tokensMax(PRECISION_MAX));
+const bytesRead = new Uint8Array(tokensRead.buffer);
 
 /**
  * Writes sketch.proto's Hll message by hand: a worker writes one for every cell of every flush, and for a few
@@ -27,7 +35,7 @@ const tokensRead = new Int32Array(tokensMax(PRECISION_MAX));
  *
  *   0a | length, as a varint | the tokens, little-endian | 20 | precision
  */
-export function writeSparse(precision: number, tokens: ArrayLike<number>, count: number): Uint8Array {
+export function writeSparse(precision: number, tokens: Tokens, count: number): Uint8Array {
   if (count === 0) return Buffer.of(PRECISION_TAG, precision);
   let length = 4 * count;
   const lengthBytes = length < 1 << 7 ? 1 : length < 1 << 14 ? 2 : 3;
@@ -36,12 +44,17 @@ export function writeSparse(precision: number, tokens: ArrayLike<number>, count:
   bytes[at++] = TOKENS_TAG;
   for (; length >= 0x80; length >>= 7) bytes[at++] = length | 0x80;
   bytes[at++] = length;
-  for (let i = 0; i < count; i++, at += 4) {
-    const token = tokens[i]!;
-    bytes[at] = token;
-    bytes[at + 1] = token >> 8;
-    bytes[at + 2] = token >> 16;
-    bytes[at + 3] = token >> 24;
+  if (count >= BULK_COUNT_MIN) {
+    bytes.set(new Uint8Array(tokens.buffer, tokens.byteOffset, 4 * count), at);
+    at += 4 * count;
+  } else {
+    for (let i = 0; i < count; i++, at += 4) {
+      const token = tokens[i]!;
+      bytes[at] = token;
+      bytes[at + 1] = token >> 8;
+      bytes[at + 2] = token >> 16;
+      bytes[at + 3] = token >> 24;
+    }
   }
   bytes[at] = PRECISION_TAG;
   bytes[at + 1] = precision;
@@ -56,7 +69,7 @@ export function writeDense(precision: number, registers: Uint8Array, imported: b
   return encodeLarge(pb.Hll, { registers, imported, precision }, registers.length);
 }
 
-/** A fast path for exactly what `writeSparse` writes, which a merger reads for every cell. It allocates no array. */
+/** A fast path for exactly what `writeSparse` writes, which a merger reads for every cell. */
 function readSparse(bytes: Uint8Array): Contents | undefined {
   const end = bytes.length - 2;
   if (bytes[0] !== TOKENS_TAG || bytes[end] !== PRECISION_TAG || bytes[end + 1]! >= 0x80) return undefined;
@@ -66,8 +79,11 @@ function readSparse(bytes: Uint8Array): Contents | undefined {
   const count = length >> 2;
   if (bytes[at - 1]! >= 0x80 || at + length !== end || length % 4 !== 0 || count > tokensRead.length)
     return undefined;
-  for (let i = 0; i < count; i++, at += 4) {
-    tokensRead[i] = bytes[at]! | (bytes[at + 1]! << 8) | (bytes[at + 2]! << 16) | (bytes[at + 3]! << 24);
+  if (count >= BULK_COUNT_MIN) {
+    bytesRead.set(bytes.subarray(at, end));
+  } else {
+    for (let i = 0; i < count; i++, at += 4)
+      tokensRead[i] = bytes[at]! | (bytes[at + 1]! << 8) | (bytes[at + 2]! << 16) | (bytes[at + 3]! << 24);
   }
   return { precision: bytes[end + 1]!, tokens: tokensRead, count, registers: undefined, imported: false };
 }
@@ -75,7 +91,7 @@ function readSparse(bytes: Uint8Array): Contents | undefined {
 function readAny(bytes: Uint8Array): Contents {
   const { precision, tokens, registers: dense, imported } = readMessage(WHAT, pb.Hll, bytes);
   const registers = dense.length > 0 ? dense : undefined;
-  return { precision, tokens, count: tokens.length, registers, imported };
+  return { precision, tokens: Int32Array.from(tokens), count: tokens.length, registers, imported };
 }
 
 /** Parses and validates a sketch. Its tokens are valid until the next call, and its registers are a view of `bytes`. */

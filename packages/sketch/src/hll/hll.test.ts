@@ -192,6 +192,7 @@ describe("bad input", () => {
     [{ precision: 14, tokens: [2, 1] }, /out of order/],
     [{ precision: 14, tokens: [1, 1] }, /out of order/],
     [{ precision: 14, tokens: [47 << 18] }, /impossible/],
+    [{ precision: 14, tokens: [-5, 1, 46 << 18, (1 << 24) - 1, 1 << 24, 1 << 25] }, /impossible/],
     [{ precision: 10, tokens: Array.from({ length: 257 }, (_, i) => i) }, /too many/],
     [{ precision: 10, tokens: [1], registers }, /both/],
     [{ precision: 11, registers }, /1024 registers/],

@@ -19,7 +19,15 @@ import {
   raisesAny,
   raisesAnyToken,
 } from "./registers.ts";
-import { isPrecision, PRECISION_MAX, PRECISION_MIN, tokenOf, type Tokens, tokensMax } from "./tokens.ts";
+import {
+  copyTokens,
+  isPrecision,
+  PRECISION_MAX,
+  PRECISION_MIN,
+  tokenOf,
+  type Tokens,
+  tokensMax,
+} from "./tokens.ts";
 
 /** The number of unsorted tokens that even the smallest list may hold. */
 const UNSORTED_MIN = 16;
@@ -198,8 +206,7 @@ export class Hll {
 
   #addTokens(tokens: Tokens, count: number): void {
     this.#makeRoom(count);
-    const [ours, at] = [this.#tokens, this.#count];
-    for (let i = 0; i < count; i++) ours[at + i] = tokens[i]!;
+    copyTokens(tokens, count, this.#tokens, this.#count);
     this.#count += count;
   }
 
@@ -220,9 +227,9 @@ export class Hll {
     const [tokens, count] = [this.#tokens, this.#count];
     if (this.#sorted === count) return;
     const space = sortingSpace(count);
-    for (let i = 0; i < count; i++) space[i] = tokens[i]!;
+    copyTokens(tokens, count, space, 0);
     const distinct = (this.#sorted = this.#count = sortDistinct(count));
-    for (let i = 0; i < distinct; i++) tokens[i] = space[i]!;
+    copyTokens(space, distinct, tokens, 0);
     if (distinct > tokensMax(this.precision)) this.#densify();
   }
 

@@ -15,9 +15,12 @@
 // Counting zeros in every token would be simpler, but tokens would collide twenty times as often, and the count, which
 // must be a whole number, would then be measurably low.
 //
-// Tokens are signed, because V8 keeps signed 32-bit integers unboxed in a plain array.
+// Tokens are signed, because V8 keeps signed 32-bit integers unboxed.
 
-export type Tokens = ArrayLike<number>;
+export type Tokens = Int32Array;
+
+/** Fewer tokens than this are copied one by one, since a view for a bulk copy would cost more. */
+export const BULK_COUNT_MIN = 24;
 
 export const PRECISION_MIN = 10;
 export const PRECISION_MAX = 18;
@@ -56,12 +59,20 @@ export function rankOf(token: number, precision: number): number {
 
 /** Checks that each token could come from some hash, and that the tokens ascend. */
 export function areTokensLegal(tokens: Tokens, count: number): boolean {
-  for (let i = 0; i < count; i++) {
-    const token = tokens[i]!;
-    if (i > 0 && token <= tokens[i - 1]!) return false;
-    if (token >>> 24 === 0 && token >>> PRECISION_MAX > ZEROS_MAX) return false;
+  for (let i = 1; i < count; i++) if (tokens[i]! <= tokens[i - 1]!) return false;
+  // The impossible tokens are one range, so a binary search finds the only token that needs a test.
+  let first = 0;
+  for (let end = count; first < end;) {
+    const middle = (first + end) >> 1;
+    if (tokens[middle]! >> PRECISION_MAX > ZEROS_MAX) end = middle;
+    else first = middle + 1;
   }
-  return true;
+  return first === count || tokens[first]! >> 24 !== 0;
+}
+
+export function copyTokens(from: Tokens, count: number, to: Tokens, at: number): void {
+  if (count >= BULK_COUNT_MIN) to.set(from.subarray(0, count), at);
+  else for (let i = 0; i < count; i++) to[at + i] = from[i]!;
 }
 
 /** With more tokens than this, registers are smaller. */
