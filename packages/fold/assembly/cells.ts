@@ -4,10 +4,11 @@
 // Looking cells up in batches is several times as fast. Until its lookup, a row refers to its cell by name.
 
 import { Bytes } from "./bytes";
-import { Extractor } from "./extractor";
+import { Extractor, writeGroupValue } from "./extractor";
 import { onCell, onGroup } from "./host";
 import { addEntry, Entry, ENTRY_BYTES, Interner } from "./interner";
 import { spend } from "./step";
+import { Value } from "./value";
 
 /** The size of a lookup batch. The memory that a batch prefetches must stay in the CPU cache until it is used. */
 const NAMES_MAX = 128;
@@ -85,19 +86,38 @@ export function addRows(
   combination: i32,
   hashes: usize,
 ): void {
-  let name = latestNames[sketch];
-  // Without `by` fields, consecutive events of one window go to the same cell, and share its name.
-  if (extractor.by.length > 0 || name == NONE || load<f64>(entryAt(names, name).text) != window)
-    name = addName(sketch, window, extractor, combination);
-
-  const count = extractor.keyCount;
-  const start = rows.extend(count * ROW_BYTES);
-  for (let i = 0; i < count; i++) {
-    const row = changetype<Row>(start + i * ROW_BYTES);
-    row.hash = load<u64>(hashes + i * 8);
-    row.slot = name;
+  let name = extractor.by.length > 0 ? NONE : sharedName(sketch, window);
+  if (name == NONE) {
+    name = beginName(sketch, window);
+    extractor.writeGroup(names, combination);
+    endName(name);
   }
+  for (let i = 0; i < extractor.keyCount; i++) addRow(name, load<u64>(hashes + i * 8));
   if (rows.length >= measureAt) measure();
+}
+
+/** Like `addRows`, for one key, and for one `by` value or none. */
+export function addPlainRow(sketch: i32, window: f64, group: Value | null, hash: u64): void {
+  let name = group != null ? NONE : sharedName(sketch, window);
+  if (name == NONE) {
+    name = beginName(sketch, window);
+    if (group != null) writeGroupValue(names, group);
+    endName(name);
+  }
+  addRow(name, hash);
+  if (rows.length >= measureAt) measure();
+}
+
+function addRow(name: i32, hash: u64): void {
+  const row = changetype<Row>(rows.extend(ROW_BYTES));
+  row.hash = hash;
+  row.slot = name;
+}
+
+/** Without `by` fields, consecutive events of one window go to the same cell, and share its name. */
+function sharedName(sketch: i32, window: f64): i32 {
+  const name = latestNames[sketch];
+  return name != NONE && load<f64>(entryAt(names, name).text) == window ? name : NONE;
 }
 
 function measure(): void {
@@ -108,25 +128,30 @@ function measure(): void {
   measureAt = rows.length + MEASURE_BYTES;
 }
 
-function addName(sketch: i32, window: f64, extractor: Extractor, combination: i32): i32 {
+/** Starts a cell's name. Append its `by` values to `names`, and then call `endName`. */
+function beginName(sketch: i32, window: f64): i32 {
   if (nameCount == NAMES_MAX) lookUpNames();
   const name = names.length;
   const text = names.extend(ENTRY_BYTES + WINDOW_BYTES + SKETCH_BYTES) + ENTRY_BYTES;
   store<f64>(text, window);
   store<u16>(text + WINDOW_BYTES, sketch);
-  extractor.writeGroup(names, combination);
-  entryAt(names, name).length = names.length - name - ENTRY_BYTES;
   nameCount++;
   return (latestNames[sketch] = name);
+}
+
+function endName(name: i32): void {
+  entryAt(names, name).length = names.length - name - ENTRY_BYTES;
 }
 
 function lookUpNames(): void {
   const firstNew = slots.count;
   slots.internAll(entryAt(names, 0), nameCount);
-  for (; slottedBytes < rows.length; slottedBytes += ROW_BYTES) {
-    const row = changetype<Row>(rows.start + slottedBytes);
-    row.slot = entryAt(names, row.slot).id;
+  const first = names.start;
+  for (let at = rows.start + slottedBytes, end = rows.start + rows.length; at < end; at += ROW_BYTES) {
+    const row = changetype<Row>(at);
+    row.slot = changetype<Entry>(first + row.slot).id;
   }
+  slottedBytes = rows.length;
   if (slots.count > firstNew) openCells(firstNew);
   names.length = nameCount = 0;
   latestNames.fill(NONE);

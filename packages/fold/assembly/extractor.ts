@@ -5,8 +5,9 @@ import { NULL_LENGTH } from "./codes";
 import { Field, releaseLargeFields } from "./fields";
 import { WhereClause } from "./where";
 import { eventBytes, groupBytes, keyBytes, keysPerEvent } from "./limits";
+import { PathNode } from "./paths";
 import { isUtf8 } from "./utf8";
-import { Kind } from "./value";
+import { Kind, Value } from "./value";
 
 /** Far below the limits for keys and groups. */
 const PLAIN_BYTES_MAX = 256;
@@ -29,10 +30,15 @@ export class Extractor {
   keyCount: i32 = 0;
   groupCount: i32 = 0;
 
+  /** Whether there is one key field, at most one `by` field, and no `where` clause. */
+  get isSimple(): bool {
+    return this.where.length == 0 && this.key.length == 1 && this.by.length <= 1;
+  }
+
   @inline
   extract(): Outcome {
     // Most events have one short key and one short group. Each loop that they skip saves a stack check.
-    if (this.where.length == 0 && this.key.length == 1 && this.by.length <= 1) {
+    if (this.isSimple) {
       if (isPlain(this.key[0].read()) && (this.by.length == 0 || isPlain(this.by[0].read()))) {
         this.keyCount = this.groupCount = 1;
         return Outcome.Extracted;
@@ -97,13 +103,23 @@ export class Extractor {
       if (choice == field.count) {
         store<u16>(to.extend(2), NULL_LENGTH);
       } else {
-        const value = field.at(choice);
-        const at = to.extend(2 + value.length);
-        store<u16>(at, value.length);
-        copyWithOverrun(at + 2, value.start, value.length);
+        writeGroupValue(to, field.at(choice));
       }
     }
   }
+}
+
+export function writeGroupValue(to: Bytes, value: Value): void {
+  const start = value.start;
+  const length = value.length;
+  const at = to.extend(2 + length);
+  store<u16>(at, length);
+  copyWithOverrun(at + 2, start, length);
+}
+
+/** Whether the event itself has this member, with text that is a valid key or group as it stands. */
+export function holdsPlainText(node: PathNode): bool {
+  return node.value.kind == Kind.Text && node.value.length <= PLAIN_BYTES_MAX && node.isCurrentMember;
 }
 
 function isPlain(field: Field): bool {

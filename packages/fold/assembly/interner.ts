@@ -1,12 +1,21 @@
-import { Bytes, copyWithOverrun, equalBytes, partialWord } from "./bytes";
+import { Bytes, copyWithOverrun } from "./bytes";
 import { random } from "./host";
 
 const BUCKETS_MIN = 64;
+/** A smaller table stays in the CPU cache, and needs no prefetches. */
+const CACHED_BYTES_MAX = 384 * 1024;
 
 // The strings come from events. With a predictable hash, crafted events could put them all in one bucket.
 const SEED = randomWord();
 const FIRST_MULTIPLIER = randomWord() | 1;
 const SECOND_MULTIPLIER = randomWord() | 1;
+/** Strings are read in blocks of this size, so that the lengths of short ones cause no branches. */
+const BLOCK_BYTES = 32;
+const BLOCK_KEY = memory.data(BLOCK_BYTES, 16);
+for (let i = 0; i < BLOCK_BYTES; i += 8) store<u64>(BLOCK_KEY + i, randomWord());
+/** A block of ones, and then one of zeros. */
+const MASKS = memory.data(2 * BLOCK_BYTES, 16);
+memory.fill(MASKS, 0xff, BLOCK_BYTES);
 
 /** The header of a string, whose bytes follow it in memory. */
 export class Entry {
@@ -72,20 +81,23 @@ export class Interner {
    * buckets and then their entries, in loops so short that the processor overlaps the fetches.
    */
   internAll(first: Entry, count: i32): void {
-    let read = 0;
     for (let i = 0, entry = first; i < count; i++, entry = entry.next)
       entry.hash = hashOf(entry.text, entry.length);
-    for (let i = 0, entry = first; i < count; i++, entry = entry.next)
-      read ^= load<i32>(this.bucketAt(entry.hash));
-    for (let i = 0, entry = first; i < count; i++, entry = entry.next) {
-      const known = this.entryBefore(load<i32>(this.bucketAt(entry.hash)));
-      read ^= known.hash ^ load<i32>(known.text + 16);
+    let read = 0;
+    if (this.byteLength > CACHED_BYTES_MAX) {
+      for (let i = 0, entry = first; i < count; i++, entry = entry.next)
+        read ^= load<i32>(this.bucketAt(entry.hash));
+      for (let i = 0, entry = first; i < count; i++, entry = entry.next) {
+        const known = this.entryBefore(load<i32>(this.bucketAt(entry.hash)));
+        read ^= known.hash ^ load<i32>(known.text + 16);
+      }
     }
     this.prefetched = read;
     for (let i = 0, entry = first; i < count; i++, entry = entry.next)
       entry.id = this.idOf(entry.hash, entry.text, entry.length);
   }
 
+  @inline
   private idOf(hash: u32, start: usize, length: i32): i32 {
     const bucket = this.bucketOf(hash, start, length);
     const offset = load<i32>(bucket);
@@ -97,6 +109,7 @@ export class Interner {
   }
 
   /** Returns the bucket that holds the string, or the empty bucket where it belongs. */
+  @inline
   private bucketOf(hash: u32, start: usize, length: i32): usize {
     let index = hash;
     while (true) {
@@ -105,7 +118,7 @@ export class Interner {
       if (offset == 0) return bucket;
       const entry = this.entryBefore(offset);
       if (entry.hash != hash || entry.length != length) continue;
-      if (equalBytes(this.entries.start + offset, start, length)) return bucket;
+      if (equalBlocks(this.entries.start + offset, start, length)) return bucket;
     }
   }
 
@@ -135,11 +148,31 @@ export class Interner {
 
 function hashOf(at: usize, length: i32): u32 {
   let hash = SEED * (<u64>length + 1);
-  for (; length >= 8; length -= 8) {
-    hash = mix(hash ^ load<u64>(at));
-    at += 8;
+  for (; length > BLOCK_BYTES; length -= BLOCK_BYTES, at += BLOCK_BYTES)
+    hash = mix(hash ^ hashBlock(at, BLOCK_BYTES));
+  return <u32>mix(hash ^ hashBlock(at, length));
+}
+
+/** UMAC's universal hash NH, of a block's first `length` bytes. */
+function hashBlock(at: usize, length: i32): u64 {
+  const mask = MASKS + BLOCK_BYTES - length;
+  const low = i32x4.add(v128.and(v128.load(at), v128.load(mask)), v128.load(BLOCK_KEY));
+  const high = i32x4.add(v128.and(v128.load(at, 16), v128.load(mask, 16)), v128.load(BLOCK_KEY, 16));
+  const sums = i64x2.add(i64x2.extmul_low_i32x4_u(low, high), i64x2.extmul_high_i32x4_u(low, high));
+  return i64x2.extract_lane(sums, 0) + i64x2.extract_lane(sums, 1);
+}
+
+function equalBlocks(a: usize, b: usize, length: i32): bool {
+  while (true) {
+    const low = i8x16.bitmask(i8x16.eq(v128.load(a), v128.load(b)));
+    const high = i8x16.bitmask(i8x16.eq(v128.load(a, 16), v128.load(b, 16)));
+    const equal = ctz(~(low | (high << 16)));
+    if (equal >= length) return true;
+    if (equal < BLOCK_BYTES) return false;
+    a += BLOCK_BYTES;
+    b += BLOCK_BYTES;
+    length -= BLOCK_BYTES;
   }
-  return <u32>mix(hash ^ partialWord(at, length));
 }
 
 /** Mixes in two rounds: after only one, a flipped top bit would have the same effect whatever the multiplier. */

@@ -18,19 +18,17 @@ export function readText(index: i32, value: Value): void {
   if (index >= cellCount) return value.set(Kind.Text, 0, 0);
   const start = startOfCell(index);
   const end = endOfCell(index);
-  if (quotingOf(index) == Quoting.None && isVisible(start) && isVisible(end - 1))
-    value.set(Kind.Text, start, <i32>(end - start));
-  else unwrap(index, value);
+  // With only one call, `unwrap` would be inlined here, and make this function too large to be inlined itself.
+  if (quotingOf(index) != Quoting.None) unwrap(value, start, end, quotingOf(index));
+  else if (isVisible(start) && isVisible(end - 1)) value.set(Kind.Text, start, <i32>(end - start));
+  else unwrap(value, start, end, Quoting.None);
 }
 
-function unwrap(index: i32, value: Value): void {
-  let start = startOfCell(index);
-  let end = endOfCell(index);
+function unwrap(value: Value, start: usize, end: usize, quoting: Quoting): void {
   if (!isVisible(start) || !isVisible(end - 1)) {
     start = skipSpaces(start, end);
     end = trimEnd(start, end);
   }
-  const quoting = quotingOf(index);
   const quotes = i32(quoting != Quoting.None);
   value.set(Kind.Text, start + quotes, <i32>(end - start) - 2 * quotes);
   if (quoting > Quoting.Quoted) unescape(value, quoting);
