@@ -8,6 +8,7 @@ import { Registry } from "prom-client";
 import { withLifetime } from "../server/lifetime.ts";
 import { withLocalMerger } from "../server/local-merger.ts";
 import { openStandalone } from "../server/standalone-backend.ts";
+import { relayLog } from "./relay-log.ts";
 
 const SIGINT_EXIT_CODE = 130;
 
@@ -29,7 +30,7 @@ export async function withTemporaryPipeline<Result>(
   await withLifetime(log, async (lifetime) => {
     const dataDir = await mkdtemp(join(tmpdir(), "sketchd-scan-"));
     lifetime.defer(() => rm(dataDir, { recursive: true }));
-    const backend = await openStandalone(config, dataDir, log, lifetime);
+    const backend = { ...(await openStandalone(config, dataDir, log, lifetime)), deltas: relayLog() };
     const registry = new Registry();
     const catalog = new Catalog(backend.catalog, backend.deltas);
     const sketches = await catalog.declare(config, lifetime.signal);
