@@ -19,12 +19,14 @@ export async function topRows(
   top: number,
   topAmong: (groups: string[]) => Promise<Rows | undefined>,
 ): Promise<Rows | undefined> {
+  // With one ranking, each group has one part, so there is no union to allow for.
+  const margin = rankings.length === 1 ? 1 : MARGIN;
   for (const depth of new Set([Math.min(DEPTH_PER_ROW * top, RANKED_MAX - 1), RANKED_MAX - 1])) {
     const leaders = new Set(rankings.flatMap((ranking) => ranking.slice(0, depth).map(({ group }) => group)));
     const othersMax = rankings.reduce((sum, ranking) => sum + (ranking[depth]?.size ?? 0), 0);
     const rows = await topAmong([...leaders]);
     if (!rows || rankings.every((ranking) => ranking.length <= depth)) return rows;
-    if ((rows[top - 1]?.estimate?.count ?? 0) > MARGIN * othersMax) return rows;
+    if ((rows[top - 1]?.estimate?.count ?? 0) > margin * othersMax) return rows;
   }
   return undefined;
 }
