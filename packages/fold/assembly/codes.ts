@@ -28,6 +28,7 @@ export enum Rejection {
   RoundedCell,
   BrokenRow,
   AmbiguousQuotes,
+  Note,
 }
 
 /** The part of a record in which a path begins. */
@@ -72,6 +73,15 @@ export const NO_TIME = 1e15;
 
 /** The most cells in a row of a table. */
 export const CELLS_MAX = 256 * 1024;
+
+/** What a row of a table is. */
+export enum RowKind {
+  Event,
+  /** A header, a directive, or a mark of the tool that wrote the table. */
+  Heading,
+  /** A title or a comment among the rows, or else a row that is not split into its cells. */
+  Note,
+}
 
 /** The bits of the JSON splitter's state. The depth of its brackets is in the bits from `Depth` up. */
 export enum Split {

@@ -63,6 +63,7 @@ interface Exports {
     endsInCr: boolean,
     numberColumn: number,
     codeColumn: number,
+    rejectsNotes: boolean,
   ): void;
   addNullMark(start: Address, length: number): void;
   addColumnName(start: Address, length: number): void;

@@ -62,6 +62,8 @@ export function reasonFor(
       return "a cell has a line break outside quotes, as a lone CR or after a backslash; put such cells in quotes";
     case Rejection.AmbiguousQuotes:
       return "the quotes in the row that ends here may enclose one cell, or be text in several cells or rows; save the table as CSV, or put quotes around each cell that has one, and double its own";
+    case Rejection.Note:
+      return "the row has only one cell, which looks like a title, a comment or a row that is not split; remove the line, or if that cell is data, put it in quotes and add a separator";
     case Rejection.Undecodable:
       return "the record's value can't be decoded";
     case Rejection.FutureTime:

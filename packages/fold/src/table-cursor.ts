@@ -19,8 +19,10 @@ export interface Table {
   readonly endsInCr: boolean;
   /** A column that has held only numbers, so that a word in it may belong to another header, or -1. */
   readonly numberColumn: number;
-  /** The same for a column whose cells have all had a digit, `@` or `/`, as ids and addresses do. */
+  /** The same for another column, whose cells have all had a digit, `@` or `/`, as ids and addresses do. */
   readonly codeColumn: number;
+  /** Whether the first column is wanted, and has held nothing that looks like a title or a comment. */
+  readonly rejectsNotes: boolean;
   /**
    * The table of the rows after these cells, or why those rows can't be read. Undefined if the cells are an event. A row
    * `startsFile` if it follows a byte-order mark.
@@ -112,7 +114,7 @@ export function endOfLine(bytes: Buffer, from: number): number {
 
 function describe(kernel: Kernel, table: Table): void {
   const { exports } = kernel;
-  const { separator, hasDirectives, endsInCr, numberColumn, codeColumn } = table;
+  const { separator, hasDirectives, endsInCr, numberColumn, codeColumn, rejectsNotes } = table;
   exports.setTable(
     separator.charCodeAt(0),
     table.names.length,
@@ -120,6 +122,7 @@ function describe(kernel: Kernel, table: Table): void {
     endsInCr,
     numberColumn,
     codeColumn,
+    rejectsNotes,
   );
   for (const mark of Object.values(table.nullMarks)) exports.addNullMark(...kernel.loadText(mark));
   const names = table.names.filter(Boolean);

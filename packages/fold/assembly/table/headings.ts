@@ -4,22 +4,28 @@
 import {
   AT_SIGN,
   BACKSLASH,
+  BACKTICK,
   CASE_BIT,
   CLOSE_PARENTHESIS,
+  COLON,
   COMMA,
   CTRL_Z,
   DOT,
+  EQUALS,
   HASH,
   isDigit,
   MINUS,
   OPEN_PARENTHESIS,
   PIPE,
+  PLUS,
   SEMICOLON,
   SLASH,
+  SPACE,
   TAB,
   UPPER_A,
 } from "../ascii";
-import { byteAt, Bytes } from "../bytes";
+import { byteAt, Bytes, countByte } from "../bytes";
+import { RowKind } from "../codes";
 import { isHeading } from "../host";
 import { Value } from "../value";
 import { readText } from "./cell";
@@ -37,10 +43,12 @@ const TESTED_CELLS_MAX = 8;
 export let hasDirectives = false;
 let numberColumn = -1;
 let codeColumn = -1;
+let rejectsNotes = false;
 const cell = new Value();
 const serialized = new Bytes();
 
-export function clearHeadings(directives: bool, numbers: i32, codes: i32): void {
+export function clearHeadings(directives: bool, numbers: i32, codes: i32, notes: bool): void {
+  rejectsNotes = notes;
   codeColumn = codes;
   numberColumn = numbers;
   hasDirectives = directives;
@@ -53,20 +61,27 @@ export function addColumnName(start: usize, length: i32): void {
 
 /** A quick test. `first` is the row's first cell that is not empty. */
 export function mayBeHeading(first: Value): bool {
-  if (mayBeName(first) || isDirective(first) || (cellCount == 1 && isOddAlone(first))) return true;
-  return numberColumn >= 0 ? lacksNumber() : startsFile() || hasLaterName();
+  if (mayBeName(first) || isDirective(first) || (cellCount == 1 && (columnCount > 1 || mayBeMark(first))))
+    return true;
+  return numberColumn >= 0 ? lacksNumber() : startsFile() || mayBeMark(first) || hasLaterName();
 }
 
-/** Whether a row that has passed the quick test is no event. */
-export function confirmHeading(first: Value): bool {
-  if (isDirective(first) || (cellCount == 1 && isOddAlone(first)) || startsFile()) return askHost();
+/** For a row that has passed the quick test. */
+export function classifyRow(first: Value): RowKind {
+  if (confirmHeading(first)) return RowKind.Heading;
+  return rejectsNotes && isNote() ? RowKind.Note : RowKind.Event;
+}
+
+function confirmHeading(first: Value): bool {
+  const mayBeUnsplit = cellCount == 1 && columnCount > 1 && hasSeparator(first);
+  if (isDirective(first) || mayBeMark(first) || mayBeUnsplit || startsFile()) return askHost();
   let names = 0;
   for (let i = 0; i < cellCount; i++) {
     readText(i, cell);
     if (cell.length > 0 && mayBeName(cell)) names++;
   }
-  // One name may make an odd row a header. Any other row needs two.
-  return (names > 1 || (names == 1 && (lacksNumber() || lacksCode()))) && askHost();
+  // A header has at least two of these signs.
+  return names + i32(lacksNumber()) + i32(lacksCode()) > 1 && askHost();
 }
 
 function startsFile(): bool {
@@ -86,7 +101,7 @@ function lacksCode(): bool {
   readText(codeColumn, cell);
   for (let at = cell.start, end = at + cell.length; at < end; at++)
     if (isDigit(byteAt(at)) || byteAt(at) == AT_SIGN || byteAt(at) == SLASH) return false;
-  return true;
+  return cell.length > 0 && byteAt(cell.start) >= UPPER_A;
 }
 
 function lacksNumber(): bool {
@@ -99,10 +114,19 @@ function lacksNumber(): bool {
   );
 }
 
-/** Whether a row's only cell may be a mark, or a header with another separator. */
-function isOddAlone(text: Value): bool {
-  if (mayBeMark(text)) return true;
-  if (columnCount == 1) return false;
+/** A spreadsheet pads a note with empty cells. Only a missing number tells that from a row with one value. */
+function isNote(): bool {
+  if (endOfCell(cellCount - 1) - endOfCell(0) != <usize>(cellCount - 1)) return false;
+  if (cellCount > 1 && (quotingOf(0) != Quoting.None || !lacksNumber())) return false;
+  readText(0, cell);
+  return (
+    byteAt(cell.start) == HASH ||
+    hasSeparator(cell) ||
+    countByte(SPACE, cell.start, cell.start + cell.length) > 0
+  );
+}
+
+function hasSeparator(text: Value): bool {
   for (let at = text.start, end = at + text.length; at < end; at++) {
     const byte = byteAt(at);
     if (byte == COMMA || byte == SEMICOLON || byte == TAB || byte == PIPE) return true;
@@ -113,11 +137,15 @@ function isOddAlone(text: Value): bool {
 function mayBeMark(text: Value): bool {
   const lead = byteAt(text.start);
   const last = byteAt(text.start + text.length - 1);
-  const isPair =
-    (lead == MINUS && last == MINUS && text.length > 2) ||
-    (lead == OPEN_PARENTHESIS && last == CLOSE_PARENTHESIS) ||
-    (lead == BACKSLASH && last == DOT);
-  return (isPair || lead == CTRL_Z) && quotingOf(0) == Quoting.None;
+  const isRuler =
+    (lead == MINUS || lead == COLON || lead == PLUS) && text.length > 1 && byteAt(text.start + 1) == MINUS;
+  const isLine =
+    cellCount == 1 &&
+    ((last == CLOSE_PARENTHESIS && (lead == OPEN_PARENTHESIS || isDigit(lead))) ||
+      (lead == BACKSLASH && last == DOT) ||
+      lead == BACKTICK ||
+      lead == CTRL_Z);
+  return (isRuler || isLine || (last == EQUALS && text.length == 4)) && quotingOf(0) == Quoting.None;
 }
 
 function askHost(): bool {

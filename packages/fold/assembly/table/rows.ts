@@ -2,7 +2,7 @@
 
 import { NEWLINE, RETURN } from "../ascii";
 import { countByte } from "../bytes";
-import { CELLS_MAX, Rejection } from "../codes";
+import { CELLS_MAX, Rejection, RowKind } from "../codes";
 import { foldOnlyEvent, part, reject } from "../events";
 import { eventBytes } from "../limits";
 import { body, headers, PathNode, recordKey, recordValue } from "../paths";
@@ -11,7 +11,7 @@ import { isAscii, isUtf8 } from "../utf8";
 import { Kind, Value } from "../value";
 import { endOfParts, mayBeBroken } from "./breaks";
 import { clearNullMarks, isRounded, isUnset, kindOfUnquoted, readText, unescaped } from "./cell";
-import { clearHeadings, confirmHeading, hasDirectives, mayBeHeading } from "./headings";
+import { classifyRow, clearHeadings, hasDirectives, mayBeHeading } from "./headings";
 import {
   cellCount,
   columnCount,
@@ -41,10 +41,11 @@ export function setTable(
   crAlone: bool,
   numberColumn: i32,
   codeColumn: i32,
+  rejectsNotes: bool,
 ): void {
   endsInCr = crAlone;
   setShape(separator, columnCount);
-  clearHeadings(directives, numberColumn, codeColumn);
+  clearHeadings(directives, numberColumn, codeColumn, rejectsNotes);
   clearNullMarks();
   columns.length = nodes.length = 0;
 }
@@ -84,8 +85,10 @@ export function readRows(
     if (fault >= 0) {
       if (folds) reject(line, fault);
     } else if (findText(0)) {
-      isHeading = mayBeHeading(cell) && confirmHeading(cell);
-      if (folds && !isHeading) {
+      const kind = mayBeHeading(cell) ? classifyRow(cell) : RowKind.Event;
+      isHeading = kind == RowKind.Heading;
+      if (folds && kind == RowKind.Note) reject(line, Rejection.Note);
+      if (folds && kind == RowKind.Event) {
         recordValue.value.set(Kind.Raw, next, <i32>(rowEnd - next));
         foldRow(line);
         if (part != 0) break;

@@ -14,6 +14,8 @@ export const FIELDS_DIRECTIVE = /^#fields:?$/i;
 const W3C_FIELDS = /^#Fields: \S+ \S/m;
 /** A number, or a time in digits. */
 const NUMBER = /^-?\d[\d.:/ TZ+-]*$/;
+/** A cell that is unlike a title or a comment. */
+const PLAIN = /^(?!#)[^ ,;\t|]*$/;
 const ADDRESS = /[@/]/;
 /** An id, an address or a path. */
 export const CODE = /[\d@/]/;
@@ -22,6 +24,14 @@ export const NULL_MARKS: Readonly<Record<string, string>> = {
   "#unset_field": "-",
   "#empty_field": "(empty)",
 };
+/**
+ * The rulers and counts of rows of psql, mysql and sqlcmd, the end of Postgres's COPY, the end of a DOS file, Excel's
+ * separator line, and Markdown's fence.
+ */
+const MARK =
+  /^(-{3,}(\+-+)*|(\+-+)+\+|\(\d+ rows?( affected)?\)|\d+ rows? in set \(.+\)|\\\.|\cZ+|sep=.?|```)$/;
+/** The first cell of a ruler that has a cell for each column, as those of Markdown and sqlcmd do. */
+const RULER = /^:?-{2,}:?$/;
 
 interface Row {
   /** The line on which the row ends, counted from 1. */
@@ -39,6 +49,8 @@ export interface Header extends Row {
   /** The names of those that hold only codes, and of those whose codes are all addresses or paths. */
   readonly codeNames: readonly string[];
   readonly addressNames: readonly string[];
+  /** The names of those that are unlike a title or a comment. */
+  readonly plainNames: readonly string[];
   readonly nullMarks: typeof NULL_MARKS;
 }
 
@@ -68,7 +80,7 @@ export function findHeader(start: string, separators: readonly string[], members
     Number(filled(row) > 1 && isMostlyWide(below(row)));
   const header = best(rows, (row) => (matches(row) > 0 && !isData(row, alike(row)) ? score(row) : 0));
   if (header) {
-    const data = below(header);
+    const data = below(header).filter(({ names }) => !isMark(names));
     requireFirstColumn(header, data);
     const isEarlierHeader = (row: Row): boolean =>
       matches(row) > 0 && filled(row) > 1 && leadsUpTo(header, row, alike(row));
@@ -78,9 +90,8 @@ export function findHeader(start: string, separators: readonly string[], members
       const fix = "give each table its own file, or if the first is a title, put an empty line below it";
       throw new SketchdError("bad_request", `${problem}; ${fix}`);
     }
-    const end = data.findIndex(matches);
     const endsInCr = start.match(/\r\n|\n|\r/g)?.[header.line - 1] === "\r";
-    const sample = end < 0 ? data : data.slice(0, end);
+    const sample = sampleOf(header, data);
     const above = alike(header).filter(({ line }) => header.hasDirectives && line < header.line);
     return {
       ...header,
@@ -88,6 +99,7 @@ export function findHeader(start: string, separators: readonly string[], members
       numberNames: namesHolding(NUMBER, header, sample),
       codeNames: namesHolding(CODE, header, sample),
       addressNames: namesHolding(ADDRESS, header, sample),
+      plainNames: namesHolding(PLAIN, header, sample),
       nullMarks: above.reduce((marks, { names }) => nullMarksAfter(names, marks), NULL_MARKS),
     };
   }
@@ -104,6 +116,14 @@ function explain(start: string, rows: readonly Row[], named: Row | undefined): s
   const found = `the fields found are ${listNames(best(rows, filled)?.names ?? [])}`;
   if (!named) return found;
   return `${found}; if line ${named.line} is the header, put an empty line between it and the title`;
+}
+
+/** Whether the cells are no row, but something that a tool has written around the rows. */
+export function isMark(cells: readonly string[]): boolean {
+  const texts = cells.filter(Boolean);
+  if (cells.length > 1 && RULER.test(texts[0] ?? ""))
+    return texts.length > 1 && texts.every((text) => /^:?-+:?$/.test(text));
+  return texts.length === 1 && MARK.test(texts[0]!);
 }
 
 function filled({ names }: Row): number {
@@ -131,6 +151,19 @@ function isData(row: Row, rows: readonly Row[]): boolean {
 function leadsUpTo(header: Row, first: Row, rows: readonly Row[]): boolean {
   const between = rows.filter(({ line }) => line > first.line && line < header.line);
   return between.length > 0 && between.every(({ names }) => names.length === first.names.length);
+}
+
+/** The rows that show what the columns hold. They end before any that may be another header, and include no titles. */
+function sampleOf(header: Row, rows: readonly Row[]): Row[] {
+  const spellings = new Set(header.names.map(spellingOf).filter(Boolean));
+  const hasCode = ({ names }: Row): boolean => names.some((name) => CODE.test(name));
+  const full = rows.filter((row) => filled(row) > 1);
+  const end = full.findIndex(
+    (row, at) =>
+      (at > 0 && hasCode(full[0]!) && !hasCode(row)) ||
+      row.names.some((name) => spellings.has(spellingOf(name))),
+  );
+  return end < 0 ? full : full.slice(0, end);
 }
 
 function namesHolding(pattern: RegExp, { names }: Row, rows: readonly Row[]): string[] {
@@ -169,6 +202,11 @@ export function columnOf({ names }: Pick<Header, "names">, member: Member): numb
       `the table has two columns named ${listNames([wanted])}; rename one`,
     );
   return name === undefined ? -1 : names.indexOf(name);
+}
+
+/** The same for `user_id`, `userId` and `User ID`. */
+export function spellingOf(name: string): string {
+  return name.toLowerCase().replaceAll(/[^\p{L}\p{N}]/gu, "");
 }
 
 export function listNames(names: readonly string[], separator = ", "): string {

@@ -1,6 +1,6 @@
 // Tells the header of another table, as in files that were joined with `cat`, from a row of data.
 import type { Table } from "@sketchd/fold";
-import { CODE, listNames } from "./header.ts";
+import { CODE, listNames, spellingOf } from "./header.ts";
 
 /** A word that does not stand for a missing value. */
 const WORD = /^(?!(na|n\/a|nan|null|none|unknown)$)[\p{L}_]/iu;
@@ -26,13 +26,13 @@ export function otherHeaderProblem(
     `seems to start a table with other columns, since ${evidence}; give each table its own file, or if the line is data, ${otherwise}`;
   if (startsFile) return problem("it has a byte-order mark", "remove the mark");
   const [number = "", code = ""] = [cells[table.numberColumn], cells[table.codeColumn]];
-  const isOdd = isSplit || WORD.test(number) || (WORD.test(code) && !CODE.test(code));
+  const [lacksNumber, lacksCode] = [WORD.test(number), WORD.test(code) && !CODE.test(code)];
+  if (shared.length === 0 && lacksNumber && lacksCode && !isSplit) {
+    const columns = listNames([table.names[table.codeColumn]!, table.names[table.numberColumn]!], " and ");
+    return problem(`it has only words, even in ${columns}`, "empty one of those cells");
+  }
+  const isOdd = isSplit || (table.numberColumn < 0 ? lacksCode : lacksNumber);
   // In one column of several, a name may well be a value, as in `guest,user` below `user,role`.
   if (new Set(shared.map(spellingOf)).size < (isOdd ? 1 : 2)) return undefined;
   return problem(`it repeats the header's ${listNames(shared)}`, "rename such columns in the header");
-}
-
-/** The same for `user_id`, `userId` and `User ID`. */
-function spellingOf(name: string): string {
-  return name.toLowerCase().replaceAll(/[^\p{L}\p{N}]/gu, "");
 }

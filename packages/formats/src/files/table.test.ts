@@ -157,6 +157,13 @@ test.each([
   ["two carriage returns", "user,page.path\r\nà,/\r\r\n,/b\r\r\n"],
   ["psql's ruler and count", " user | page.path\n------+---\n à | /\n | /b\n(2 rows)\n"],
   ["the end of Postgres's COPY", "user\tpage.path\nà\t/\n\\N\t/b\n\\.\n"],
+  [
+    "mysql's box",
+    "+--+--+\n| user | page.path |\n+--+--+\n| à | / |\n| | /b |\n+--+--+\n2 rows in set (0.00 sec)\n",
+  ],
+  ["sqlcmd's ruler and count", "user,page.path,n\n----,---------,-\nà,/,1\n,/b,2\n\n(2 rows affected)\n"],
+  ["Markdown's ruler and fence", "```\n| user | page.path |\n|:---|---:|\n| à | / |\n| | /b |\n```\n"],
+  ["a separator line that comes again", "sep=;\nuser;page.path\nà;/\nsep=;\nuser;page.path\n;/b"],
   ["a final Ctrl-Z", "user,page.path\r\nà,/\r\n,/b\r\n\x1a"],
   ["- for null under #fields", "#fields\tuser\tpage.path\nà\t/\n-\t/b"],
   ["(empty) under #Fields:", "#Fields:\tuser\tpage.path\nà\t/\n#Fields:\tpage.path\tuser\n/b\t(empty)"],
@@ -280,7 +287,7 @@ test.each([
   ["user\tq\na\tC:\\\nb\tD:\\\\\nc", ["a", "b", "c"], []],
   ["user\tn\n\ufeffa\t1\nb\t2", ["a", "b"], []],
   ["user\n\ufeff1\n\ufeffUser\nb", ["1", "b"], []],
-  ["user\trole\nann\tadmin\nuser\tadmin\nbob\tuser\nx,y", ["ann", "user", "bob", "x,y"], []],
+  ["user\trole\nann\tadmin\nuser\tadmin\nbob\tuser", ["ann", "user", "bob"], []],
   ["user\trole\tn\nann\tadmin\t1\nuser\trole\t2", ["ann", "user"], []],
   ["user\trole\tn\na\tadmin\t1\nb\tuser\t2\nc\tuser\tNA\nd\tuser", ["a", "b", "c", "d"], []],
   ["user\trole\n1\tadmin\nguest\tuser", ["1", "guest"], []],
@@ -289,6 +296,8 @@ test.each([
 );
 
 test.each([
+  ["user,n\nu1,1\nvisitor,clicks\nu2,2", 'has only words, even in "user" and "n"'],
+  ["user,page_views\na,1\nteam,PageViews\nred,2", `repeats the header's "page_views"`],
   ["user,n\na,1\nts,user\n1,b", `repeats the header's "user"`],
   ["user,page,n\na,x,1\npage,user\nx,b", `repeats the header's "user", "page"`],
   ["user,city,team\na,Rome,red\ncountry,City,USER\nItaly,Rome,b", `repeats the header's "user", "city"`],
@@ -321,6 +330,22 @@ test("Zeek's marks for no value are those that each log declares, in posts too",
     expect(rig.hashes()).toEqual(hexOf(hashKeys(["-", "a", "NONE", "(empty)"])));
   }
 });
+
+test.each([
+  "user,city\na,Rome\nReport of April\nuser,city\nb",
+  "user,n\na,1\nReport of April,\nuser,n\nb,",
+  "user,n\na,1\n#comment\nb,2",
+  "user,city\na,Rome\nc;Oslo\nb,Oslo",
+  'user,city\na,Rome\n"c,""Rome, Italy"""\nb,Oslo',
+])("in %j, line 3 is no key", (content) => check(content, ["a", "b"], [[3, "only one cell"]]));
+
+test.each([
+  ["user,n\nu1,1\nguest,NA\nguest,2\nu2,many", ["u1", "guest", "u2"]],
+  ["user,n\nAnn Lee,1\nBob Ray", ["Ann Lee", "Bob Ray"]],
+  ['user,n\na,1\n"Bob Ray",', ["a", "Bob Ray"]],
+  ["user,city\na,Rome\nBob Ray,", ["a", "Bob Ray"]],
+  ["user,city\n--,Rome\n-,-\nabc=,Oslo", ["--", "-", "abc="]],
+])("%j has the users %j", (content, users) => check(content, users));
 
 test("a value with a comma does not replace the header of one column", () =>
   check("user\na\nuser,b\nc", ["a", "c"], [[3, "has 2 cells"]]));

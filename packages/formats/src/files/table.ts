@@ -1,7 +1,15 @@
 // Hands the rows of CSV and TSV to the kernel, and tells it which columns are wanted.
 import { SketchdError } from "@sketchd/core";
 import { type Table, TableCursor } from "@sketchd/fold";
-import { columnOf, FIELDS_DIRECTIVE, findHeader, type Header, NULL_MARKS, nullMarksAfter } from "./header.ts";
+import {
+  columnOf,
+  FIELDS_DIRECTIVE,
+  findHeader,
+  type Header,
+  isMark,
+  NULL_MARKS,
+  nullMarksAfter,
+} from "./header.ts";
 import type { Chunks, Lines, Member } from "./lines.ts";
 import { otherHeaderProblem } from "./other-header.ts";
 import { peek } from "./peek.ts";
@@ -10,8 +18,6 @@ import { linesOfTable } from "./whole-lines.ts";
 const START_BYTES = 256 * 1024;
 /** The lines that Zeek writes around its `#fields` line, and after its rows. */
 const DIRECTIVE = /^#(separator |(set_separator|empty_field|unset_field|path|open|types|close)$)/;
-/** Lines that are no rows: psql's ruler and its count of rows, the end of Postgres's COPY, and the end of a DOS file. */
-const MARK = /^(-{3,}(\+-+)*|\(\d+ rows?\)|\\\.|\cZ+)$/;
 
 export async function* readTable(
   chunks: Chunks,
@@ -66,6 +72,11 @@ function tableOf(header: Omit<Header, "line">, members: readonly Member[]): Tabl
     names.findIndex(
       (name, column) => signs.includes(name) && (wanted.length > 1 || column !== wanted[0]?.[1]),
     );
+  const numberColumn = signColumn(numberNames);
+  // It does count beside a column of numbers, or if it holds addresses.
+  const codes = numberColumn >= 0 ? codeNames : addressNames;
+  const strictColumn = names.findIndex((name, column) => codes.includes(name) && column !== numberColumn);
+  const codeColumn = strictColumn >= 0 || numberColumn >= 0 ? strictColumn : signColumn(codeNames);
   const nameSet = nameSetOf(names);
   const renamed = (cells: readonly string[]): Table =>
     tableOf({ ...header, names: cells.map(nameIn) }, members);
@@ -75,14 +86,12 @@ function tableOf(header: Omit<Header, "line">, members: readonly Member[]): Tabl
     hasDirectives,
     endsInCr,
     nullMarks,
-    numberColumn: signColumn(numberNames),
-    codeColumn:
-      addressNames.length > 0
-        ? names.findIndex((name) => addressNames.includes(name))
-        : signColumn(codeNames),
+    numberColumn,
+    codeColumn,
+    rejectsNotes: header.plainNames.includes(names[0]!) && wanted.some(([, column]) => column === 0),
     columns: new Map(wanted),
     after(cells, startsFile) {
-      if (cells.length === 1 && MARK.test(cells[0]!)) return table;
+      if (isMark(cells)) return table;
       if (hasDirectives && FIELDS_DIRECTIVE.test(cells[0]!)) return renamed(cells.slice(1));
       if (hasDirectives && DIRECTIVE.test(cells[0]!)) {
         const marks = nullMarksAfter(cells, nullMarks);
