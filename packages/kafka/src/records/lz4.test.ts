@@ -33,6 +33,23 @@ test("a match may reach into an earlier block, but not before the first", () => 
     expect(() => decompress(frameOf(abcd, [0x02, distance, 0, 0x10, 33]))).toThrow("not valid LZ4");
 });
 
+test("a short match in the middle of a block is checked too", () => {
+  const [first, last] = [0, 1].map((from) => Array.from({ length: 20 }, (_, at) => 20 * from + at));
+  const frameWith = (distance) => frameOf([0xf0, 5, ...first], [0x00, distance, 0, 0xf0, 5, ...last]);
+  expect([...decompress(frameWith(20))]).toEqual([...first, 0, 1, 2, 3, ...last]);
+  expect(() => decompress(frameWith(21))).toThrow("not valid LZ4");
+});
+
+test("short sequences of every length are decompressed, but never past the block's size", () => {
+  const words = Array.from({ length: 45 }, (_, size) => `${size * 7919} `.padEnd(size, `${7 ** size}`));
+  const picks = fc.sample(fc.noBias(fc.nat(words.length - 1)), { seed: 1, numRuns: 9000 });
+  const text = Buffer.from(picks.map((pick, at) => words[pick] + `${at}`.slice(at % 5)).join(""));
+  const frame = compressFrameSync(text);
+  expect(decompress(frame).equals(text)).toBe(true);
+  // The frame now says that its blocks give at most 64 KB.
+  expect(() => decompress(frame.fill(0x40, 5, 6))).toThrow("not valid LZ4");
+});
+
 test.each([
   ["has fewer literals than it says", [0x50, 1, 2]],
   ["ends in a match", [0x10, 1, 1, 0]],
