@@ -9,6 +9,7 @@ import { Kind } from "../value";
 import { Damage, Logical, Shape } from "./codes";
 import {
   checkText,
+  isAsciiRun,
   isShortAscii,
   damaged,
   DECIMAL_BYTES_MAX,
@@ -17,7 +18,7 @@ import {
   unzigzag,
   varint,
 } from "./input";
-import { childOf, elementNode, Type } from "./schema";
+import { childOf, elementNode, Member, Type } from "./schema";
 import { append, isFull, writeScalar } from "./values";
 
 /** An item takes at least a byte, unless it is a null or an empty record. A value may have this many empty items. */
@@ -84,8 +85,8 @@ function readValue(at: usize, end: usize, type: Type, node: PathNode | null, dep
       if (depth >= eventDepth) return damaged(Damage.TooDeep);
       if (node != null) return readWanted(at, end, type, node, depth);
       return type.shape == Shape.Record
-        ? readRecord(at, end, type, null, depth + 1)
-        : readItems(at, end, type, null, depth + 1);
+        ? skipRecord(at, end, type, depth + 1)
+        : skipItems(at, end, type, depth + 1);
     default: {
       let length = type.shape == Shape.Fixed ? <u32>type.size : <u32>(end - at);
       if (type.shape == Shape.Bytes) {
@@ -119,44 +120,48 @@ function skipEvent(at: usize, end: usize, type: Type, depth: i32): usize {
   return after;
 }
 
-function readRecord(at: usize, end: usize, type: Type, node: PathNode | null, depth: i32): usize {
+function readRecord(at: usize, end: usize, type: Type, node: PathNode, depth: i32): usize {
   const count = type.count;
   if ((fieldsLeft -= count) < 0) return damaged(Damage.TooLarge);
   for (let index: u32 = 0; index < count && at != FAILED; index++) {
     const field = type.memberAt(index);
-    const child = node != null && type.bind(node) != null ? field.node : null;
+    const child = type.bind(node) != null ? field.node : null;
     if (child != null) child.visit();
     // The commonest fields that are skipped save a call.
-    if (child == null && field.shape == Shape.String) at = skipString(at, end);
-    else if (child == null && field.shape == Shape.Long) at = readVarint(at, end);
-    else if (child == null && field.shape == Shape.Int) at = readInt(at, end);
-    else at = readValue(at, end, field.type, child, depth);
+    if (child != null) at = readValue(at, end, field.type, child, depth);
+    else if (field.shape == Shape.String) at = skipString(at, end);
+    else if (field.shape == Shape.Long) at = readVarint(at, end);
+    else if (field.shape == Shape.Int) at = readInt(at, end);
+    else at = skipMembers(at, end, field, 1, depth);
   }
   return at;
 }
 
-/** Items come in counted blocks, ending with an empty block. A negative count is followed by the block's size. */
-function readItems(at: usize, end: usize, type: Type, node: PathNode | null, depth: i32): usize {
+/** Items come in counted blocks, ending with an empty block. */
+function readItems(at: usize, end: usize, type: Type, node: PathNode, depth: i32): usize {
   const item = type.memberAt(0).type;
   const isMap = type.shape == Shape.Map;
-  for (let isEmpty = true; (at = readInt(at, end)) != FAILED; isEmpty = false) {
-    let count = unzigzag(varint);
-    if (count == 0) {
-      if (isEmpty && !isMap && node != null && node.spreads) noteEmptyArray();
+  for (let isEmpty = true; (at = readBlockCount(at, end)) != FAILED; isEmpty = false) {
+    if (varint == 0) {
+      if (isEmpty && !isMap && node.spreads) noteEmptyArray();
       break;
     }
-    if (count < 0 && (at = readVarint(at, end)) == FAILED) break;
-    count = abs(count);
-    if ((itemsLeft -= count) < 0) return damaged(Damage.TooManyItems);
-    for (; count > 0; count--) {
-      if (isMap && (at = node != null ? readString(at, end) : skipString(at, end)) == FAILED) return FAILED;
-      if (node != null)
-        at = isMap ? readEntry(at, end, item, node, depth) : readElement(at, end, item, node, depth);
-      else at = item.shape == Shape.String ? skipString(at, end) : readValue(at, end, item, null, depth);
+    for (let count = <u32>varint; count > 0; count--) {
+      if (isMap && (at = readString(at, end)) == FAILED) return FAILED;
+      at = isMap ? readEntry(at, end, item, node, depth) : readElement(at, end, item, node, depth);
       if (at == FAILED) return FAILED;
     }
   }
   return at;
+}
+
+/** Leaves the number of a block's items in `varint`. A negative count is followed by the block's size. */
+function readBlockCount(at: usize, end: usize): usize {
+  if ((at = readInt(at, end)) == FAILED) return FAILED;
+  const count = unzigzag(varint);
+  if (count < 0 && (at = readVarint(at, end)) == FAILED) return FAILED;
+  varint = abs(count);
+  return (itemsLeft -= abs(count)) < 0 ? damaged(Damage.TooManyItems) : at;
 }
 
 /** Reads the value of the map key that ends at `at`. */
@@ -173,6 +178,76 @@ function readElement(at: usize, end: usize, type: Type, array: PathNode, depth: 
   if (isFull(array.value)) return readValue(at, end, type, null, depth);
   at = readValue(at, end, type, elementNode, depth);
   append(array.value, elementNode.value);
+  return at;
+}
+
+function skipRecord(at: usize, end: usize, type: Type, depth: i32): usize {
+  if ((fieldsLeft -= type.count) < 0) return damaged(Damage.TooLarge);
+  return skipMembers(at, end, type.memberAt(0), type.count, depth);
+}
+
+function skipItems(at: usize, end: usize, type: Type, depth: i32): usize {
+  const item = type.memberAt(0);
+  const isMap = type.shape == Shape.Map;
+  while ((at = readBlockCount(at, end)) != FAILED && varint != 0) {
+    for (let count = <u32>varint; count > 0; count--) {
+      if (isMap && (at = skipString(at, end)) == FAILED) return FAILED;
+      if (item.shape == Shape.String) at = skipString(at, end);
+      else if (item.shape == Shape.Record && depth < eventDepth)
+        at = skipRecord(at, end, item.type, depth + 1);
+      else at = skipMembers(at, end, item, 1, depth);
+      if (at == FAILED) return FAILED;
+    }
+  }
+  return at;
+}
+
+/** Validates the values of `count` members from `next` on. It leaves the rarer shapes, and most damage, to `readValue`. */
+function skipMembers(at: usize, end: usize, next: Member, count: u32, depth: i32): usize {
+  for (; count > 0; count--) {
+    let member = next;
+    next = next.following;
+    if (member.shape == Shape.Union) {
+      const branch = rotr<u32>(byteAt(at), 1);
+      if (branch < min<u32>(member.type.count, 64) && at < end) {
+        member = member.type.memberAt(branch);
+        at++;
+      }
+    }
+    const shape = member.shape;
+    if (shape == Shape.String) at = skipString(at, end);
+    else if (shape == Shape.Null) continue;
+    else if (shape == Shape.Int) at = readInt(at, end);
+    else if (shape == Shape.Long) at = readVarint(at, end);
+    else if (shape == Shape.Double && at + 8 <= end) at += 8;
+    else if (shape < Shape.Array || depth >= eventDepth) at = readValue(at, end, member.type, null, depth);
+    else if (shape == Shape.Record) at = skipRecord(at, end, member.type, depth + 1);
+    else {
+      const after = skipShortStrings(at, end, member.type);
+      at = after != at ? after : skipItems(at, end, member.type, depth + 1);
+    }
+    if (at == FAILED) break;
+  }
+  return at;
+}
+
+/**
+ * A shortcut for an array or a map that is one block of short ASCII strings. Its count and lengths are ASCII too, so all
+ * its bytes are checked at once. Returns `start` for any other.
+ */
+function skipShortStrings(start: usize, end: usize, type: Type): usize {
+  if (type.memberAt(0).shape != Shape.String) return start;
+  let varints = byteAt(start);
+  const items = varints >> 1;
+  let at = start + 1;
+  for (let left = items << i32(type.shape == Shape.Map); left > 0 && at < end; left--) {
+    varints |= byteAt(at);
+    at += 1 + (byteAt(at) >> 1);
+  }
+  if (items > 0 && (at >= end || byteAt(at++) != 0)) return start;
+  const isAnyNegative = (varints & 1) != 0;
+  if (isAnyNegative || at > end || itemsLeft < items || !isAsciiRun(start, at)) return start;
+  itemsLeft -= items;
   return at;
 }
 

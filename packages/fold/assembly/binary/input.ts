@@ -67,6 +67,11 @@ export function isShortAscii(at: usize, end: usize): bool {
   return at + ctz(highBitsAt(at)) >= end;
 }
 
+export function isAsciiRun(at: usize, end: usize): bool {
+  for (; at + 32 < end; at += 32) if (highBitsAt(at) != 0) return false;
+  return isShortAscii(at, end);
+}
+
 /** A bit for each of 32 bytes. */
 function highBitsAt(at: usize): i32 {
   return i8x16.bitmask(v128.load(at)) | (i8x16.bitmask(v128.load(at, 16)) << 16);

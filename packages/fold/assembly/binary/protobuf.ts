@@ -3,13 +3,22 @@
 // A message's nodes are first given their defaults. Each field then overwrites its node, or adds to it if it is repeated
 // or is a message, which is how Protobuf merges.
 
-import { Bytes } from "../bytes";
+import { byteAt, Bytes } from "../bytes";
 import { FAILED } from "../json/failure";
 import { body, PathNode } from "../paths";
 import { noteEmptyArray, noteEvent, Span } from "../reader";
 import { Kind, Value } from "../value";
 import { Damage, Logical, Shape, Spelling, Trait, Wire } from "./codes";
-import { checkText, isShortAscii, damaged, DECIMAL_BYTES_MAX, rangeOf, readVarint, varint } from "./input";
+import {
+  checkText,
+  isAsciiRun,
+  isShortAscii,
+  damaged,
+  DECIMAL_BYTES_MAX,
+  rangeOf,
+  readVarint,
+  varint,
+} from "./input";
 import { childOf, elementNode, Member, soleNode, Type } from "./schema";
 import { append, isFull, isOverfull, writeByHost, writeInstant, writeScalar, written } from "./values";
 
@@ -21,6 +30,9 @@ const ANY_END: u32 = 1;
 const IS_MEMBER: usize = 1;
 /** Parts are the scalars of the fields 1 to 3 of a map entry or of a well-known type, a word each. */
 const PARTS = 3;
+/** The tags of a map entry of strings. */
+const KEY_TAG = (1 << 3) | Wire.Sized;
+const VALUE_TAG = (2 << 3) | Wire.Sized;
 
 /** The field that had the wrong wire type. */
 export let mismatch: Member | null = null;
@@ -213,18 +225,37 @@ function skipMessage(at: usize, end: usize, type: Type, depth: i32): usize {
     if (tag >= 0x80 || field == null || field.tag != tag || field.bit != 0) break;
     const second = <usize>load<u8>(at, 1);
     const wire = tag & 7;
-    const after = wire == Wire.Sized ? at + 2 + second : wire == Wire.Fixed64 ? at + 9 : at + 2;
-    if (wire > <u32>Wire.Sized || after > end || (second >= 0x80 && wire != Wire.Fixed64)) break;
+    if (wire != Wire.Sized) {
+      const after = wire == Wire.Fixed64 ? at + 9 : at + 2;
+      if (wire > <u32>Wire.Sized || after > end || (second >= 0x80 && wire != Wire.Fixed64)) break;
+      fieldsLeft--;
+      at = after;
+      continue;
+    }
+    const after = at + 2 + second;
+    if (after > end || second >= 0x80) break;
     fieldsLeft--;
     if (field.shape == Shape.String) {
       if (!isShortAscii(at + 2, after) && checkText(at + 2, after) == FAILED) return FAILED;
-    } else if (field.shape == Shape.Message) {
+    } else if (field.shape == Shape.Message && !skipsStringEntry(at + 2, after, field)) {
       if (skipMessage(at + 2, after, field.type, depth + i32(!field.has(Trait.Map))) == FAILED) return FAILED;
     }
     at = after;
   }
   if (at == end && type.required == 0 && depth <= DEPTH_MAX) return end;
   return readFields(at, end, type, null, depth, 0, false, 0);
+}
+
+/** A shortcut for a map entry of two short ASCII strings, in their order. Returns false for any other message. */
+function skipsStringEntry(at: usize, end: usize, field: Member): bool {
+  if (!field.has(Trait.Map) || byteAt(at) != KEY_TAG || fieldsLeft < 2) return false;
+  const value = at + 2 + byteAt(at + 1);
+  if (value + 2 > end || byteAt(value) != VALUE_TAG || value + 2 + byteAt(value + 1) != end) return false;
+  const key = field.type.memberAt(0);
+  // Both lengths are a single byte if they are ASCII too.
+  if (key.shape != Shape.String || key.following.shape != Shape.String || !isAsciiRun(at, end)) return false;
+  fieldsLeft -= 2;
+  return true;
 }
 
 function readTag(at: usize, end: usize): usize {
@@ -279,7 +310,8 @@ function readNested(
   }
   // A map's entries are no level of nesting.
   if (!field.has(Trait.Map)) depth++;
-  if (node == null && endTag == 0 && !isMerged) return skipMessage(at, end, field.type, depth);
+  if (node == null && endTag == 0 && !isMerged)
+    return skipsStringEntry(at, end, field) ? end : skipMessage(at, end, field.type, depth);
   if (node == null || (node == elementNode && field.has(Trait.Repeated | Trait.Map)))
     return readFields(at, end, field.type, null, depth, endTag, isMerged, 0);
   if (field.has(Trait.Map)) return readEntry(at, end, field.type, node, depth);

@@ -129,6 +129,11 @@ export class Member {
     return changetype<Type>(changetype<usize>(this) + this.ownerOffset);
   }
 
+  /** The owner's next member, if it has one. */
+  get following(): Member {
+    return changetype<Member>(changetype<usize>(this) + 4 * MEMBER_WORDS);
+  }
+
   get name(): usize {
     return changetype<usize>(this) + this.nameOffset;
   }

@@ -98,6 +98,26 @@ describe.each([
       }
     }
   });
+
+  test("damage to any byte of a skipped collection is found", () => {
+    const strings = ["repeated", "map", "optional"].map((how) => [how, SCALARS[0]]);
+    const type = typeOf([["repeated", [...strings, ["plain", SCALARS[2]]]], ...strings], "M");
+    const [codec, decode] = open(type);
+    const item = { f0: ["a", "b".repeat(33)], f1: { k: "v" }, f2: "n", f3: 0.5 };
+    const sound = encode(codec, { f0: [item], f1: [], f2: { x: "y", "": "z" }, f3: null });
+    let refused = 0;
+    for (const [at, byte] of sound.entries()) {
+      for (const other of [byte ^ 1, byte + 2, byte ^ 0x80, undefined]) {
+        try {
+          decode(other === undefined ? sound.subarray(0, at) : Buffer.from(sound).fill(other, at, at + 1));
+        } catch (error) {
+          if (!(error instanceof Undecodable)) throw error;
+          refused++;
+        }
+      }
+    }
+    expect(refused).toBeGreaterThan(sound.length);
+  });
 });
 
 describe.each(["avro", "protobuf"])("%s is folded as its JSON is", (format) => {

@@ -2,8 +2,10 @@
 import assert from "node:assert";
 import { inspectRecord } from "@sketchd/fold";
 import type protobuf from "protobufjs";
+import { field } from "../../../fold/src/testing/definitions.ts";
 import { plainDecimal } from "../../../fold/src/testing/oracle.ts";
 import { batchOf } from "../../../fold/src/testing/records.ts";
+import { listing, Rig } from "../../../fold/src/testing/rig.ts";
 import { compileAvro } from "../avro/compile.ts";
 import type { AvroType } from "../avro/schema.ts";
 import { compileIndexed, compileMessage } from "../protobuf/compile.ts";
@@ -20,6 +22,7 @@ export const indexedDecoder = (types: protobuf.Type[]) =>
 /** Returns the oracle's JSON, or throws the kernel's reason. */
 function checked(schema: Uint8Array, oracle: Decoder, isFramed: boolean): Decoder {
   const schemas = isFramed ? new Map([[1, schema]]) : schema;
+  const skipping = new Rig(listing({ key: [field("no such field")] }));
   return (bytes) => {
     const value = isFramed ? Buffer.concat([Buffer.of(0, 0, 0, 0, 1), bytes]) : bytes;
     const [found, again] = [0x01, 0xbf].map((fill) => {
@@ -30,6 +33,9 @@ function checked(schema: Uint8Array, oracle: Decoder, isFramed: boolean): Decode
     });
     const hex = bytes.toString("hex", 0, 200);
     assert.deepEqual(again, found, `the bytes around ${hex} matter`);
+    const [skipped] = skipping.batch(batchOf([{ value }], { schemas })).rejects.splice(0);
+    if (!found!.reason?.includes("written out"))
+      assert.equal(skipped?.[1].match(/.*can't be read.*/)?.[0], found!.reason, `skipping ${hex} differs`);
     if (found!.reason !== undefined) {
       assert.throws(() => oracle(bytes), Undecodable, `only the kernel refuses ${hex}: ${found!.reason}`);
       throw new Undecodable(found!.reason);
