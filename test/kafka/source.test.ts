@@ -72,6 +72,15 @@ describeWith(["kafka"], "a source", () => {
     await fetches.return();
   });
 
+  test("a batch is backlog until its fetch reaches the partition's end", async () => {
+    const { topic, source, send } = await newSource();
+    for (let count = 0; count < 3; count++) await send("x".repeat(900_000));
+    const read = [];
+    for await (const batches of source.read(topic, positionAt(0, 0), new AbortController().signal))
+      if (read.push(...Array.from(batches, ({ isBacklog }) => isBacklog)) === 3) break;
+    expect(read).toEqual([true, true, false]);
+  });
+
   test("joins small batches up to the offset that the reader names, and leaves out aborted ones", async () => {
     const { topic, source, send } = await newSource();
     await send("a");

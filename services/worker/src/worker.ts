@@ -31,11 +31,11 @@ import { type Bookmark, EventFolder } from "@sketchd/fold";
 import { EventMetrics } from "@sketchd/runtime";
 import type { Registry } from "prom-client";
 import { DeadLetterBuffer } from "./dead-letter-buffer.ts";
+import { FLUSH_INTERVAL_MS, FlushPace } from "./flush-pace.ts";
 import { Partition, type SketchCursor } from "./partition.ts";
 import { PendingCells } from "./pending-cells.ts";
 import { SourceDeletions } from "./source-deletions.ts";
 
-const FLUSH_INTERVAL_MS = 250;
 /** Larger flushes would save little, and a drain blocks the event loop. */
 const FLUSH_BYTES_MAX = 16 * 2 ** 20;
 /** Pending cells are copied several times on their way to Kafka, and a merger in this process needs the share too. */
@@ -102,6 +102,7 @@ class Worker {
   readonly #rejects = new DeadLetterBuffer();
   /** The partitions that are being read, each with the way to make it start again from its commit. */
   readonly #partitions = new Map<Partition, AbortController>();
+  readonly #pace = new FlushPace();
   #lastFlush = Promise.resolve();
   #isFlushQueued = false;
 
@@ -120,7 +121,8 @@ class Worker {
     return together(this.#stopping, [
       (signal) => this.#options.source.run((lease) => this.#own(lease), signal),
       async (signal) => {
-        while (!signal.aborted) await Promise.all([sleep(FLUSH_INTERVAL_MS, signal), this.#flush()]);
+        while (!signal.aborted)
+          await Promise.all([sleep(FLUSH_INTERVAL_MS, signal), this.#pace.endInterval() && this.#flush()]);
       },
     ]).finally(() => (this.#account.bytes = 0));
   }
@@ -270,6 +272,7 @@ class Worker {
     };
     const folder = this.#cells.folderFor(this.#deletions.since(batch, lease.partition));
     const next = folder.foldBatch(batch, from, cursors, now, onReject, cursors[0]?.state.timestamp);
+    this.#pace.noteFolded(batch);
     if (reasons.size > 0) this.#rejects.add(lease, batch, reasons);
     this.#metrics.count(definition, cursors, next.offset <= furthestOffset);
     return next;

@@ -22,6 +22,8 @@ export interface RecordBatch {
   readonly maxTimestamp: number;
   /** Set on an empty batch, alone in its fetch, that leads from an invalid position to where reading continues. */
   readonly discontinuity?: Discontinuity;
+  /** Whether the partition had more records than the fetch of this batch could take. */
+  readonly isBacklog?: boolean;
   /** Set where the records' values are Avro or Protobuf. */
   readonly schemas?: BatchSchemas;
 }

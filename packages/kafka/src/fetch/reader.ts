@@ -34,6 +34,8 @@ interface Fetch extends Pick<Delivery, "release"> {
   readonly batches: RawBatches;
   /** The position after the batches. */
   readonly next: Position;
+  /** Whether the partition had more records after them. */
+  readonly isBacklog: boolean;
 }
 
 interface Prefetch {
@@ -83,7 +85,7 @@ export class PartitionReader {
           // Lets the prefetch be sent, so that the broker works while the caller does.
           await setImmediate();
           if (signal.aborted) return;
-          yield this.#take(batches, taken);
+          yield this.#take(fetch, taken);
           keepsViews = !keptFor;
         } finally {
           this.#isCallerBusy = false;
@@ -103,13 +105,13 @@ export class PartitionReader {
       throw new SketchdError("unavailable", `Can't read topic ${this.#client.topic}: Kafka was disconnected`);
   }
 
-  *#take(batches: RawBatches, taken: { count: number }): Generator<RecordBatch> {
+  *#take({ batches, isBacklog }: Fetch, taken: { count: number }): Generator<RecordBatch> {
     const { partition } = this.#position;
     const { keptFor, joinUntil } = this.#options;
     for (let raw; (raw = batches.at(taken.count));) {
       let first: RecordBatch;
       try {
-        first = { ...raw, records: decompress(raw.codec, raw.records) };
+        first = { ...raw, records: decompress(raw.codec, raw.records), isBacklog };
       } catch (error) {
         this.#poison = { crc: raw.crc, damage: messageOf(error) };
         return;
@@ -159,7 +161,7 @@ export class PartitionReader {
       if (discontinuity) {
         const { to } = discontinuity;
         const batch = emptyBatch({ ...to, baseOffset: to.offset, next: to.offset });
-        return { batches: [{ ...batch, discontinuity }], next: to, release: () => {} };
+        return { batches: [{ ...batch, discontinuity }], next: to, isBacklog: false, release: () => {} };
       }
       this.#verifiedUnder = leader;
     }
@@ -177,7 +179,7 @@ export class PartitionReader {
       const last = batches.at(-1);
       const next = { topicId, partition, offset: last?.next ?? offset, epoch: last?.epoch ?? from.epoch };
       this.#isBehind = next.offset < delivery.lastStableOffset;
-      return { batches, next, release: (keeps) => delivery.release(keeps) };
+      return { batches, next, isBacklog: this.#isBehind, release: (keeps) => delivery.release(keeps) };
     } catch (error) {
       delivery.release(false);
       throw error;
