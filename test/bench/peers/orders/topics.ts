@@ -9,9 +9,9 @@ import type { Format } from "./encodings.ts";
 import type { Shape } from "./events.ts";
 import { DELIMITER, partitionFiles } from "./files.ts";
 
-const EVENTS = { flat: 2_000_000, nested: 400_000 };
+const EVENTS = 2_000_000;
 /** A JIT needs as many events in a trial as in a full run. */
-const WARM_UP_EVENTS = { flat: 400_000, nested: 100_000 };
+const WARM_UP_EVENTS = 400_000;
 
 export interface Variant {
   readonly format: Format;
@@ -27,8 +27,8 @@ export interface OrderTopics extends Variant {
 }
 
 export async function produceOrders(context: Context, variant: Variant): Promise<OrderTopics> {
-  const backlog = await produce(context, variant, Math.round(EVENTS[variant.shape] * context.scale));
-  return { ...variant, backlog, warmUp: await produce(context, variant, WARM_UP_EVENTS[variant.shape]) };
+  const backlog = await produce(context, variant, Math.round(EVENTS * context.scale));
+  return { ...variant, backlog, warmUp: await produce(context, variant, WARM_UP_EVENTS) };
 }
 
 export function deleteOrders(context: Context, all: readonly OrderTopics[]): Promise<void> {
