@@ -3,7 +3,7 @@ import { random } from "./host";
 
 const BUCKETS_MIN = 64;
 /** A smaller table stays in the CPU cache, and needs no prefetches. */
-const CACHED_BYTES_MAX = 384 * 1024;
+const CACHED_BYTES_MAX = 32 * 1024;
 
 // The strings come from events. With a predictable hash, crafted events could put them all in one bucket.
 const SEED = randomWord();
