@@ -26,6 +26,7 @@ const MODULES: readonly [names: readonly string[], load: () => Promise<AddComman
 const [, , name = ""] = process.argv;
 // A worker allocates few objects, so a small young generation is enough.
 if (name === "worker") (await import("./server/heap.ts")).letYoungGenerationGrow(false);
+if (name === "scan") (await import("./files/compiler.ts")).optimizeLess();
 
 const program = new Command("sketchd")
   .description("How many distinct, and seen before, for event streams")

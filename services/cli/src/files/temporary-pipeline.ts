@@ -1,10 +1,12 @@
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { unlessAborted } from "@sketchd/async";
+import { memory, unlessAborted } from "@sketchd/async";
 import { Catalog, type Layout, type Logger, type Shards, type Sketch } from "@sketchd/core";
 import { type Config, createLogger } from "@sketchd/runtime";
 import { Registry } from "prom-client";
+import { GARBAGE_SHARE } from "../server/budget.ts";
+import { limitHeapGrowth } from "../server/heap.ts";
 import { withLifetime } from "../server/lifetime.ts";
 import { withLocalMerger } from "../server/local-merger.ts";
 import { openStandalone } from "../server/standalone-backend.ts";
@@ -26,6 +28,7 @@ export async function withTemporaryPipeline<Result>(
   work: (pipeline: Pipeline) => Promise<Result>,
 ): Promise<Result> {
   const [{ layout }, log] = [config, createLogger("scan", "error")];
+  limitHeapGrowth("other", memory.limitBytes * GARBAGE_SHARE);
   let outcome: { result: Result } | undefined;
   await withLifetime(log, async (lifetime) => {
     const dataDir = await mkdtemp(join(tmpdir(), "sketchd-scan-"));
