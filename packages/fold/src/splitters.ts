@@ -16,6 +16,7 @@ export class JsonSplitter {
   /** The lines that have been ended. */
   lines = 0;
   #state = 0;
+  #output = Buffer.alloc(0);
 
   /** What the bytes so far have opened and not closed. */
   get unclosed(): "event" | "array" | undefined {
@@ -23,13 +24,15 @@ export class JsonSplitter {
     return this.#state & Split.InArray ? "array" : undefined;
   }
 
-  /** The result may end within a line. */
+  /** The result may end within a line, and the next call overwrites it. */
   split(bytes: Uint8Array): Buffer {
     const kernel = (shared ??= new Kernel());
     const { exports } = kernel;
     const length = exports.splitJson(kernel.load(bytes), bytes.length, this.#state);
     this.#state = exports.splitState();
     this.lines += exports.splitLines();
-    return Buffer.from(kernel.bytes.subarray(exports.splitStart(), exports.splitStart() + length));
+    if (length > this.#output.length) this.#output = Buffer.allocUnsafe(length + (length >> 3));
+    kernel.bytes.copy(this.#output, 0, exports.splitStart(), exports.splitStart() + length);
+    return this.#output.subarray(0, length);
   }
 }
