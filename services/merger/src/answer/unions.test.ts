@@ -67,6 +67,16 @@ describe("a top question", () => {
     expect(await top3(shard)).toEqual(["a: 30", "new: 25", "b: 20"]);
   });
 
+  test("reads only the leading groups of a single window, however small their lead", async () => {
+    const shard = await newShard();
+    const others = range(0, 300).map((page) => visits(0, `${page}`, 20));
+    shard.add([...others, visits(0, "a", 23), visits(0, "b", 22), visits(0, "c", 21)]);
+    await shard.checkpoint();
+    await top3(shard);
+    expect(await top3(shard)).toEqual(["a: 23", "b: 22", "c: 21"]);
+    expect(shard.rowsRead).toBeLessThan(60);
+  });
+
   test("says how many rows it must read for rankings that aren't ready", async () => {
     const shard = await newShard();
     shard.add(hourly(range(0, 2), 100));
