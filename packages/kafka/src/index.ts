@@ -49,6 +49,7 @@ export { readMirrorPosition } from "./table/mirror.ts";
 export { planKafka } from "./plan.ts";
 export { headersOf } from "./records/headers.ts";
 export type { KafkaSettings } from "./settings.ts";
+export { isOwnTopic } from "./topics.ts";
 
 const CONNECT_RETRY = { withinMs: 6000 };
 /** Checkpointed deltas stay this long, for readers other than their merger. */

@@ -1,5 +1,6 @@
 export * from "./bodies.ts";
 export { type Config, loadConfig, parseConfig } from "./config/load.ts";
+export { SettingError } from "./config/setting-error.ts";
 export { EventMetrics } from "./event-metrics.ts";
 export { isLoopback } from "./access-control.ts";
 export * from "./logging.ts";

@@ -1,3 +1,4 @@
+import type { GroupValues } from "../deltas/groups.ts";
 import type { SketchType } from "../types/sketch-type.ts";
 import type { Topics } from "./topics.ts";
 
@@ -106,6 +107,29 @@ export interface DedupeDefinition {
   readonly order: Field | undefined;
   readonly withinMs: number;
   readonly output: string;
+}
+
+/**
+ * A standing count question. With a topic, it has either `step`, or `overMs` and `min`. It never has both `step` and
+ * `overMs`. The settings that it shares with count stay as they were written, for count's own parser.
+ */
+export interface OutputDefinition {
+  readonly name: string;
+  /** The name of a configured sketch. */
+  readonly sketch: string;
+  /** The values that some of the sketch's `by` fields may have. Null selects the group where a field is missing. */
+  readonly where: ReadonlyMap<string, GroupValues>;
+  readonly by: readonly string[];
+  readonly top: number | undefined;
+  readonly min: number | undefined;
+  readonly step: string | undefined;
+  readonly tz: string | undefined;
+  readonly rolling: string | undefined;
+  /** The length of the last stretch of time that is counted. It is a whole number of the sketch's windows. */
+  readonly overMs: number | undefined;
+  readonly topic: string | undefined;
+  /** Whether the rows are gauges at /v1/metrics. */
+  readonly metrics: boolean;
 }
 
 /** The settings that all processes of one installation share. */

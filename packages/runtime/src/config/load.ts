@@ -5,6 +5,7 @@ import {
   type DedupeDefinition,
   type Layout,
   messageOf,
+  type OutputDefinition,
   type SketchDefinition,
   SketchdError,
   type SourceDefinition,
@@ -12,6 +13,7 @@ import {
 } from "@sketchd/core";
 import { type Document, isNode, isPair, isScalar, LineCounter, parseDocument, Scalar, visit } from "yaml";
 import { defineDedupe, defineSketch, SourceScope } from "./definitions.ts";
+import { defineOutput } from "./outputs.ts";
 import * as schema from "./schema.ts";
 import { checkAuth, readPemFiles, readSasl } from "./security.ts";
 import { parseSetting, SettingError, type SettingPath } from "./setting-error.ts";
@@ -26,17 +28,26 @@ export interface Config {
   readonly sources: readonly SourceDefinition[];
   readonly sketches: readonly SketchDefinition[];
   readonly dedupes: readonly DedupeDefinition[];
+  readonly outputs: readonly OutputDefinition[];
 }
 
-export async function loadConfig(file: string): Promise<Config> {
+/** Applies rules that this package can't know, and throws a `SettingError`. */
+type Check = (config: Config) => void;
+
+export async function loadConfig(file: string, check?: Check): Promise<Config> {
   const text = await readFile(file, "utf8").catch((cause: unknown) => {
     throw new SketchdError("bad_config", `cannot read the configuration: ${messageOf(cause)}`, { cause });
   });
-  return parseConfig(text, file);
+  return parseConfig(text, file, process.env, check);
 }
 
 /** Throws a one-line error that names the file, the line and the problem. */
-export function parseConfig(text: string, file: string, env: NodeJS.ProcessEnv = process.env): Config {
+export function parseConfig(
+  text: string,
+  file: string,
+  env: NodeJS.ProcessEnv = process.env,
+  check?: Check,
+): Config {
   const lineCounter = new LineCounter();
   const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
   const refuse = (offset: number, problem: string): never => {
@@ -63,7 +74,9 @@ export function parseConfig(text: string, file: string, env: NodeJS.ProcessEnv =
     throw new SketchdError("bad_config", `${file}: not valid YAML: ${problem}`);
   }
   try {
-    return define(raw ?? {}, dirname(file));
+    const config = define(raw ?? {}, dirname(file));
+    check?.(config);
+    return config;
   } catch (error) {
     if (!(error instanceof SettingError)) throw error;
     return refuse(offsetOf(document, error.path), `${error.path.join(".") || "the file"} ${error.message}`);
@@ -71,7 +84,8 @@ export function parseConfig(text: string, file: string, env: NodeJS.ProcessEnv =
 }
 
 function define(raw: unknown, folder: string): Config {
-  const { region, kafka, peers, auth, tls, sources, sketches, dedupe } = parseSetting(schema.file, raw, []);
+  const settings = parseSetting(schema.file, raw, []);
+  const { region, kafka, peers, auth, tls, sources, sketches, dedupe, outputs } = settings;
   for (const [section, entries] of Object.entries({ peers, dedupe })) {
     if (!kafka && Object.keys(entries).length > 0) throw new SettingError([section], "needs a kafka section");
   }
@@ -100,7 +114,7 @@ function define(raw: unknown, folder: string): Config {
   const scopes = new Map(
     Object.entries(sources).map(([name, source]) => [name, new SourceScope(name, source, folder)]),
   );
-  return {
+  const config = {
     layout,
     kafka: kafka && secured(kafka, ["kafka"]),
     peers: new Map(Object.entries(peers).map(([name, peer]) => [name, secured(peer, ["peers", name])])),
@@ -109,6 +123,10 @@ function define(raw: unknown, folder: string): Config {
     sources: Array.from(scopes.values(), ({ source }) => source),
     sketches: Object.entries(sketches).map(([name, sketch]) => defineSketch(name, sketch, scopes)),
     dedupes: Object.entries(dedupe).map(([name, stage]) => defineDedupe(name, stage, scopes, layout)),
+  };
+  return {
+    ...config,
+    outputs: Object.entries(outputs).map(([name, output]) => defineOutput(name, output, config)),
   };
 }
 

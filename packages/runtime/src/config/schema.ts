@@ -173,6 +173,23 @@ const dedupe = z.strictObject({
     .optional(),
 });
 
+// Count's parser reads this text. A bare number is passed on too, so that the parser can say what is expected.
+const countParameter = z.union([z.string(), z.number().transform(String)], { error: "must be text" });
+
+const output = z.strictObject({
+  sketch: z.string(),
+  where: z.record(z.string(), z.unknown()).default({}),
+  by: fieldList.default([]),
+  top: z.int().optional(),
+  min: z.int().optional(),
+  step: countParameter.optional(),
+  tz: countParameter.optional(),
+  rolling: countParameter.optional(),
+  over: duration.optional(),
+  topic: topic.optional(),
+  metrics: z.boolean().default(false),
+});
+
 export const file = z.strictObject({
   region: name.default(DEFAULT_REGION),
   kafka: kafka.optional(),
@@ -188,6 +205,7 @@ export const file = z.strictObject({
     .default({}),
   sketches: z.record(name, z.looseObject({ type: z.unknown().optional() })).default({}),
   dedupe: z.record(name, dedupe).default({}),
+  outputs: z.record(name, output).default({}),
 });
 
 export type AuthSettings = z.output<typeof auth>;
@@ -199,5 +217,6 @@ export type ClusterEntry = z.output<typeof peer>;
 export type WithSasl<Entry> = Omit<Entry, "sasl"> & { sasl: SaslSettings | undefined };
 export type PeerSettings = WithSasl<ClusterEntry>;
 export type DedupeSettings = z.output<typeof dedupe>;
+export type OutputSettings = z.output<typeof output>;
 export type KafkaSettings = WithSasl<z.output<typeof kafka>>;
 export type SourceSettings = z.output<typeof source>;

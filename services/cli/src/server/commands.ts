@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { SketchdError } from "@sketchd/core";
 import { type Config, createLogger, loadConfig, parseConfig } from "@sketchd/runtime";
 import { type Command, InvalidArgumentError } from "commander";
+import { loadServerConfig } from "./config.ts";
 import { drop } from "./drop.ts";
 import { DEFAULT_DATA_DIR, FLAGS, type ServerFlags } from "./flags.ts";
 import { withLifetime } from "./lifetime.ts";
@@ -44,7 +45,7 @@ export function addServerCommands(program: Command): void {
 }
 
 async function configOf({ config }: ServerFlags): Promise<Config> {
-  return config === undefined ? parseConfig("", "no file") : loadConfig(config);
+  return config === undefined ? parseConfig("", "no file") : loadServerConfig(config);
 }
 
 function refuse(problem: string): never {
@@ -89,7 +90,7 @@ async function checkConfig(flags: ServerFlags & { sample?: number; plan?: true }
   const { config: file, dataDir = DEFAULT_DATA_DIR, sample, plan } = flags;
   if (file === undefined) refuse("check needs --config, the file to check");
   const { check } = await import("../check/check.ts");
-  const [config, log] = [await loadConfig(file), createLogger("check", "warn")];
+  const [config, log] = [await loadServerConfig(file), createLogger("check", "warn")];
   await check({ file, config, dataDir, sample, plan, log });
 }
 

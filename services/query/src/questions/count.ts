@@ -26,6 +26,14 @@ export function count(cluster: Cluster, sketch: Sketch, question: CountQuestion)
   return withinMemory(cluster, (selectUnions) => countKeys(cluster, sketch, question, selectUnions));
 }
 
+/** Throws if the sketch could not answer the question, whatever its range and its data. */
+export function checkCount(sketch: Sketch, { where, by, top, series }: CountQuestion): void {
+  estimatorOf(sketch);
+  if (top !== undefined && by.length === 0) throw badRequest("top ranks groups, so it needs by");
+  for (const field of [...where.keys(), ...by]) fieldIndex(sketch, field);
+  if (series) requireWindow(sketch, "step");
+}
+
 async function countKeys(
   cluster: Cluster,
   sketch: Sketch,
@@ -34,7 +42,7 @@ async function countKeys(
 ): Promise<CountAnswer> {
   const { by, top, series } = question;
   const estimate = estimatorOf(sketch);
-  if (top !== undefined && by.length === 0) throw badRequest("top ranks groups, so it needs by");
+  checkCount(sketch, question);
 
   const fetched = await fetchRetained(cluster, sketch, question, (floor) =>
     fetchCounts(cluster, sketch, question, floor, selectUnions),

@@ -56,6 +56,13 @@ function gridOf({ step: { unit, size }, zone }: Series): Grid {
   };
 }
 
+/** The step that holds `time`. */
+export function stepAt(series: Series, time: number): Range {
+  const grid = gridOf(series);
+  const index = grid.indexOf(time);
+  return { from: grid.startOf(index), to: grid.startOf(index + 1) };
+}
+
 function lookBack({ step, zone }: Series, end: number, rollingMs: number): number {
   if (step.unit === "ms" || rollingMs % DAY_MS !== 0) return end - rollingMs;
   return startOfDay(zone, dayOf(zone, end) - rollingMs / DAY_MS);
