@@ -1,4 +1,5 @@
 // proto ← sketch ← core ← async ← fold ← formats ← runtime ← services ← cli, and async ← {store, kafka} ← cli.
+// The client stands apart: it takes only the types of the API's answers.
 const CORE = "proto|packages/(sketch|core)";
 const ASYNC = `${CORE}|packages/async`;
 
@@ -28,15 +29,20 @@ const arrows = [
   arrow("packages-import-no-more-than-core", "packages/(?:core|async|fold)", [CORE]),
   arrow(
     "packages-import-no-more-than-async",
-    "packages/(?!(?:sketch|core|async|fold|formats|runtime)/)[^/]+",
+    "packages/(?!(?:sketch|core|async|fold|formats|runtime|client)/)[^/]+",
     [ASYNC],
   ),
   arrow("formats-import-no-more-than-fold", "packages/formats", [ASYNC, "packages/fold"]),
   arrow("runtime-imports-no-more-than-formats", "packages/runtime", [ASYNC, "packages/formats"]),
   arrow("services-import-no-service-or-adapter", "services/(?!cli/)[^/]+", [
     ASYNC,
-    "packages/(fold|formats|runtime)",
+    "packages/(fold|formats|runtime|client)",
   ]),
+  {
+    name: "client-imports-only-the-types-of-answers",
+    from: { path: "^packages/client/" },
+    to: { pathNot: "^(packages/client/|services/query/src/answers\\.ts$)", dependencyTypesNot: ["core"] },
+  },
   {
     name: "redis-port-imports-no-http",
     from: { path: "^services/query/src/redis/" },
