@@ -1,4 +1,5 @@
-// An HTTP client for the Bloom sketch in sketchd.yaml.
+// The Bloom sketch in sketchd.yaml, as a filter that knows when it can be trusted.
+import { type Client, connect, type SketchdError } from "sketchd";
 
 const LOOKUP_TIMEOUT_MS = 3000;
 /**
@@ -7,27 +8,18 @@ const LOOKUP_TIMEOUT_MS = 3000;
  */
 const LOADED = ["\0loaded 1", "\0loaded 2", "\0loaded 3", "\0loaded 4"];
 
-interface Lookup {
-  readonly present?: boolean[];
-  readonly complete?: boolean;
-}
-
 export class Filter {
-  readonly #url: string;
+  readonly #sketchd: Client;
 
   constructor(url: string) {
-    this.#url = url;
+    // While sketchd can't answer, a read should go to the database at once.
+    this.#sketchd = connect({ url, retryForMs: 0 });
   }
 
   /** Resolves once the keys are durable, and every later lookup finds them. */
   async add(ids: readonly string[]): Promise<void> {
-    const response = await fetch(`${this.#url}/v1/sources/products/events`, {
-      method: "POST",
-      headers: { "content-type": "application/x-ndjson" },
-      body: ids.map((id) => JSON.stringify({ id })).join("\n"),
-    });
-    const answer = (await response.json()) as { sketches?: { known: { added: number } } };
-    if (answer.sketches?.known.added !== ids.length)
+    const answer = await this.#sketchd.post("products", ids.map((id) => ({ id })));
+    if (answer.sketches.known?.added !== ids.length)
       throw new Error(`Not every key was added: ${JSON.stringify(answer)}`);
   }
 
@@ -38,17 +30,17 @@ export class Filter {
   /** Returns the ids that may exist, or all of them if the filter is unavailable or can't be trusted. */
   async keepPossible(ids: readonly string[]): Promise<readonly string[]> {
     if (ids.length === 0) return ids;
-    const response = await fetch(`${this.#url}/v1/sketches/known/contains`, {
-      method: "POST",
-      headers: { "content-type": "application/json" },
-      body: JSON.stringify({ keys: [...ids, ...LOADED], partial: true }),
-      signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS),
-    }).catch(() => undefined);
-    if (!response || response.status >= 500) return ids;
-    if (!response.ok) throw new Error(`sketchd refused a lookup: ${await response.text()}`);
-    const { present, complete } = (await response.json().catch(() => ({}))) as Lookup;
+    const options = { partial: true, signal: AbortSignal.timeout(LOOKUP_TIMEOUT_MS) };
+    const answer = await this.#sketchd.contains("known", [...ids, ...LOADED], options).catch(ignoreOutage);
     // A filter that has lost events may lack any key.
-    if (!complete || present?.length !== ids.length + LOADED.length) return ids;
+    if (!answer?.complete) return ids;
+    const { present } = answer;
     return present.slice(ids.length).every(Boolean) ? ids.filter((_, at) => present[at]) : ids;
   }
+}
+
+/** A 4xx is a mistake in the configuration, which must not pass for an outage. */
+function ignoreOutage(error: SketchdError): undefined {
+  const { status = 0 } = error;
+  if (status >= 400 && status < 500) throw error;
 }

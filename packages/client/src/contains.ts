@@ -1,6 +1,6 @@
 // Looks any number of keys up, in parts that the server accepts.
 import type { ContainsAnswer } from "./answers.ts";
-import { badRequest, isTooLarge } from "./errors.ts";
+import { badRequest, isTooLarge, SketchdError } from "./errors.ts";
 import { toJson } from "./json.ts";
 import type { Key } from "./options.ts";
 
@@ -23,7 +23,10 @@ export async function lookUpInParts(
       continue;
     }
     try {
-      answers.push(await send(json));
+      const answer = await send(json);
+      if (answer.present.length !== part.length)
+        throw new SketchdError("bad_answer", `the answer is for ${answer.present.length} of ${part.length} keys`);
+      answers.push(answer);
       at += part.length;
     } catch (error) {
       // A key counts once for each group that it is looked up in, and the server's memory may be small.

@@ -1,8 +1,9 @@
 import { aborted } from "@sketchd/async";
+import { type Client, SketchdError as ClientError } from "@sketchd/client";
 import { type BackupRecords, messageOf, SketchdError, writeBackup } from "@sketchd/core";
 import { createLogger, loadConfig } from "@sketchd/runtime";
 import { type Command, Option } from "commander";
-import { DEFAULT_URL, openApi, type Server } from "../client/api.ts";
+import { callApi, DEFAULT_URL, type Server } from "../client/api.ts";
 import { collect } from "../client/flags.ts";
 import { FLAGS } from "../server/flags.ts";
 import { type Lifetime, withLifetime } from "../server/lifetime.ts";
@@ -63,21 +64,21 @@ async function backUp(file: string, flags: BackupFlags, lifetime: Lifetime): Pro
       note: (line: string) => void lines.push(line),
     };
     await backUpStopped(stopped, lifetime, (records: BackupRecords) => save(writeBackup(records)));
-  } else await save(download(flags, lifetime.signal));
+  } else await callApi(flags, (sketchd) => save(download(sketchd, lifetime.signal)));
   await output.commit();
   console.error(lines.join("\n"));
 }
 
-async function* download(server: Server, signal: AbortSignal): AsyncGenerator<Uint8Array> {
-  const body = await openApi(server, "/v1/backup", { signal }).catch((error: unknown) => {
-    if (!messageOf(error).includes("there is no GET /v1/backup")) throw error;
-    refuse(
-      "the server's release has no backups; stop it, and back its directories up with --data-dir and --config",
-    );
-  });
+async function* download(sketchd: Client, signal: AbortSignal): AsyncGenerator<Uint8Array> {
   try {
-    yield* body;
-  } catch (cause) {
+    yield* sketchd.backup({ signal });
+  } catch (error) {
+    if (messageOf(error).includes("there is no GET /v1/backup"))
+      refuse(
+        "the server's release has no backups; stop it, and back its directories up with --data-dir and --config",
+      );
+    if (!(error instanceof ClientError && error.code === "cut_off")) throw error;
+    const { cause } = error;
     const problem = `the connection broke before the backup was whole (${messageOf(cause)})`;
     throw new SketchdError("unavailable", `${problem}; the server's log may have the cause`, { cause });
   }

@@ -1,5 +1,5 @@
 import { REDIS_KEYS, SketchdError } from "@sketchd/core";
-import { type AcceptAnswer, describeGap, type ShownGap, type StatusAnswer } from "@sketchd/query";
+import { describeGap, type ShownGap, type StatusAnswer } from "@sketchd/query";
 import { callApi } from "./api.ts";
 import { type ClientFlags, print } from "./flags.ts";
 import { printable } from "./text.ts";
@@ -10,13 +10,12 @@ export async function runAccept(
   flags: ClientFlags & { readonly yes?: boolean },
 ): Promise<void> {
   if (flags.yes) {
-    const path = `/v1/sketches/${encodeURIComponent(name)}/gaps`;
-    const answer = await callApi<AcceptAnswer>(flags, path, { method: "DELETE" });
+    const answer = await callApi(flags, (sketchd) => sketchd.acceptGaps(name));
     print(flags, answer, () =>
       report(name, answer.accepted, "Accepted. Answers no longer tell of these gaps."),
     );
   } else {
-    const gaps = gapsOf(name, await callApi<StatusAnswer>(flags, "/v1/status"));
+    const gaps = gapsOf(name, await callApi(flags, (sketchd) => sketchd.status()));
     const next =
       "Nothing was changed. With --yes these gaps are forgotten for good, and answers over them count as complete.";
     print(flags, { gaps }, () => report(name, gaps, next));

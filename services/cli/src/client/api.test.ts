@@ -27,7 +27,7 @@ test.each([
   await once(server, "listening");
   try {
     const url = `${protocol}://127.0.0.1:${server.address().port}`;
-    await expect(callApi({ url, token }, "/v1/sources")).rejects.toThrow(problem);
+    await expect(callApi({ url, token }, (sketchd) => sketchd.sources())).rejects.toThrow(problem);
   } finally {
     server.close();
   }

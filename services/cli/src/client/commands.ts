@@ -1,6 +1,6 @@
 // The commands that query a running server.
-import { listAt, REDIS_KEYS, SketchdError } from "@sketchd/core";
-import type { ContainsAnswer, CountAnswer, SketchesAnswer, StatusAnswer } from "@sketchd/query";
+import type { CountOptions, Key, QuestionOptions } from "@sketchd/client";
+import { REDIS_KEYS, SketchdError } from "@sketchd/core";
 import type { Command } from "commander";
 import { runAccept } from "./accept.ts";
 import { callApi } from "./api.ts";
@@ -9,10 +9,10 @@ import {
   addCellFlags,
   addClientFlags,
   type CellFlags,
+  cellsOf,
   type ClientFlags,
   collect,
   print,
-  queryOf,
 } from "./flags.ts";
 import { containsReport, countReport } from "./reports.ts";
 import { statusReport } from "./status-report.ts";
@@ -26,6 +26,7 @@ interface QuestionFlags extends ClientFlags, CellFlags {
 
 interface CountFlags extends QuestionFlags {
   readonly by?: string[];
+  /** Numbers stay text, for the server to check. */
   readonly top?: string;
   readonly step?: string;
   readonly rolling?: string;
@@ -53,7 +54,7 @@ export function addClientCommands(program: Command): void {
     .command("status")
     .description("show a running server's sources, sketches and shards");
   addClientFlags(status).action(async (flags: ClientFlags) => {
-    print(flags, await callApi<StatusAnswer>(flags, "/v1/status"), statusReport);
+    print(flags, await callApi(flags, (sketchd) => sketchd.status()), statusReport);
   });
 
   const accept = program
@@ -80,36 +81,35 @@ function addQuestionFlags(command: Command): Command {
     .option("--partial", "answer with what there is, though events of the range are missing");
 }
 
-async function runCount(sketch: string, flags: CountFlags): Promise<void> {
-  const { by, top, step, rolling, tz, maxLag, maxPeerLag, partial } = flags;
-  const query = queryOf(flags, { by, top, step, rolling, tz, maxLag, maxPeerLag, partial });
-  const path = `/v1/sketches/${encodeURIComponent(sketch)}/count`;
-  print(flags, await callApi<CountAnswer>(flags, path, { query }), (answer) => countReport(answer, tz));
+function questionOf(flags: QuestionFlags): QuestionOptions {
+  const { maxLag, maxPeerLag, partial } = flags;
+  return { ...cellsOf(flags), maxLag, maxPeerLag, partial };
 }
 
-/** Uses POST, since a URL holds only a few hundred keys. */
-async function runContains(sketch: string, texts: string[], flags: QuestionFlags): Promise<void> {
-  const { from, to, maxLag, maxPeerLag, partial } = flags;
-  const { sketches } = await callApi<SketchesAnswer>(flags, "/v1/sketches");
-  const composite = sketches.some(({ name, key }) => name === sketch && key.length > 1);
-  const json = composite ? await import("lossless-json") : JSON;
-  const keys = composite ? texts.map((text) => parseComposite(text, json)) : texts;
+async function runCount(sketch: string, flags: CountFlags): Promise<void> {
+  const { by, top, step, rolling, tz } = flags;
+  const question = { ...questionOf(flags), by, top, step, rolling, tz } as CountOptions;
+  const answer = await callApi(flags, (sketchd) => sketchd.count(sketch, question));
+  print(flags, answer, () => countReport(answer, tz));
+}
 
-  const where = new Map<string, (string | null)[]>();
-  for (const [field, value] of flags.where ?? []) listAt(where, field).push(value);
-  for (const field of flags.missing ?? []) listAt(where, field).push(null);
-  const text =
-    json.stringify({ keys, where: Object.fromEntries(where), from, to, maxLag, maxPeerLag, partial }) ?? "";
-  const path = `/v1/sketches/${encodeURIComponent(sketch)}/contains`;
-  const answer = await callApi<ContainsAnswer>(flags, path, { body: { type: "application/json", text } });
+async function runContains(sketch: string, texts: string[], flags: QuestionFlags): Promise<void> {
+  const answer = await callApi(flags, async (sketchd) => {
+    const { sketches } = await sketchd.sketches();
+    const isComposite = sketches.some(({ name, key }) => name === sketch && key.length > 1);
+    return sketchd.contains(sketch, isComposite ? await parseComposites(texts) : texts, questionOf(flags));
+  });
   print(flags, answer, () => containsReport(answer, texts));
 }
 
-function parseComposite(text: string, json: { parse(text: string): unknown }): unknown {
-  try {
-    return json.parse(text);
-  } catch (cause) {
-    const problem = `this sketch's key is composite: write a JSON array such as '["a","b"]'`;
-    throw new SketchdError("bad_request", `${problem}, not ${printable(text)}`, { cause });
-  }
+async function parseComposites(texts: readonly string[]): Promise<Key[]> {
+  const { parse, parseNumberAndBigInt } = await import("lossless-json");
+  return texts.map((text) => {
+    try {
+      return parse(text, null, parseNumberAndBigInt) as Key;
+    } catch (cause) {
+      const problem = `this sketch's key is composite: write a JSON array such as '["a","b"]'`;
+      throw new SketchdError("bad_request", `${problem}, not ${printable(text)}`, { cause });
+    }
+  });
 }

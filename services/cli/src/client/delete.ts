@@ -1,7 +1,7 @@
 import { SketchdError } from "@sketchd/core";
-import { type CellsAnswer, type ChosenCells, type DeleteAnswer, describePending } from "@sketchd/query";
+import { type CellsAnswer, type ChosenCells, describePending } from "@sketchd/query";
 import { callApi } from "./api.ts";
-import { type CellFlags, type ClientFlags, print, queryOf } from "./flags.ts";
+import { type CellFlags, cellsOf, type ClientFlags, print } from "./flags.ts";
 import { formatNumber, printable } from "./text.ts";
 
 /** Deletes cells of a sketch or, without `--yes`, only shows them. */
@@ -9,11 +9,12 @@ export async function runDelete(
   name: string,
   flags: ClientFlags & CellFlags & { readonly yes?: boolean },
 ): Promise<void> {
-  const [path, query] = [`/v1/sketches/${encodeURIComponent(name)}/cells`, queryOf(flags)];
-  if (!flags.yes)
-    return print(flags, await callApi<CellsAnswer>(flags, path, { query }), (cells) => preview(name, cells));
+  if (!flags.yes) {
+    const cells = await callApi(flags, (sketchd) => sketchd.describeCells(name, cellsOf(flags)));
+    return print(flags, cells, () => preview(name, cells));
+  }
 
-  const answer = await callApi<DeleteAnswer>(flags, path, { query, method: "DELETE" });
+  const answer = await callApi(flags, (sketchd) => sketchd.deleteCells(name, cellsOf(flags)));
   const { pending } = answer;
   print(
     flags,

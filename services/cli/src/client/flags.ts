@@ -1,3 +1,5 @@
+import type { Cells } from "@sketchd/client";
+import { listAt } from "@sketchd/core";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { DEFAULT_URL, type Server } from "./api.ts";
 import { printable } from "./text.ts";
@@ -24,15 +26,11 @@ export function addCellFlags(command: Command): Command {
     .option("--missing <field>", "only groups that lack this field; repeatable", collect);
 }
 
-export function queryOf(
-  { from, to, where = [], missing }: CellFlags,
-  more: Record<string, string | string[] | boolean | undefined> = {},
-): URLSearchParams {
-  const query = new URLSearchParams();
-  for (const [field, value] of where) query.append(`where.${field}`, value);
-  for (const [name, values] of Object.entries({ from, to, missing, ...more }))
-    for (const value of [values ?? []].flat()) query.append(name, String(value));
-  return query;
+export function cellsOf({ from, to, where = [], missing = [] }: CellFlags): Cells {
+  const values = new Map<string, (string | null)[]>();
+  for (const [field, value] of where) listAt(values, field).push(value);
+  for (const field of missing) listAt(values, field).push(null);
+  return { from, to, where: Object.fromEntries(values) };
 }
 
 export function addClientFlags(command: Command): Command {

@@ -19,7 +19,7 @@ const EVENTS_PATH = "/v1/sources/clicks/events";
 /** Posts a week of past clicks to `url`, prints commands to try, and then posts live clicks until `signal` aborts. */
 export async function runDemo(url: string, signal: AbortSignal): Promise<void> {
   const post = (text: string): Promise<unknown> =>
-    callApi({ url }, EVENTS_PATH, { body: { type: NDJSON_TYPE, text }, signal });
+    callApi({ url }, (sketchd) => sketchd.postBody("clicks", text, { type: NDJSON_TYPE, signal }));
   try {
     await post(history(HISTORY_DAYS, Date.now()));
     process.stdout.write(tour(url));

@@ -1,6 +1,6 @@
 import { retry } from "@sketchd/async";
 import { hasCode, SketchdError } from "@sketchd/core";
-import type { PostAnswer, SourcesAnswer } from "@sketchd/query";
+import type { PostAnswer } from "@sketchd/query";
 import type { Command } from "commander";
 import { callApi } from "../client/api.ts";
 import { addClientFlags, type ClientFlags, print } from "../client/flags.ts";
@@ -23,7 +23,7 @@ export function addIngestCommand(program: Command): void {
 }
 
 async function ingest(name: string, paths: string[], flags: ClientFlags): Promise<void> {
-  const { sources } = await callApi<SourcesAnswer>(flags, "/v1/sources");
+  const { sources } = await callApi(flags, (sketchd) => sketchd.sources());
   const source = sources.find((each) => each.name === name);
   if (!source) {
     const known = sources.map((each) => each.name).join(", ") || "none";
@@ -74,9 +74,9 @@ async function* sendInParts(flags: ClientFlags, source: string, post: Post): Asy
 
 /** Retries while a shard moves or a server restarts. The errors' line numbers are converted to those of the file. */
 async function send(flags: ClientFlags, source: string, post: Post): Promise<PostAnswer> {
-  const [path, { body }] = [`/v1/sources/${encodeURIComponent(source)}/events`, post];
+  const { type, text } = post.body;
   const signal = AbortSignal.timeout(RETRY_TIMEOUT_MS);
-  const answer = await retry(() => callApi<PostAnswer>(flags, path, { body }), { signal });
+  const answer = await retry(() => callApi(flags, (sketchd) => sketchd.postBody(source, text, { type })), { signal });
   return { ...answer, errors: answer.errors.map((error) => post.inFile(error)) };
 }
 

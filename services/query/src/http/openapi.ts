@@ -1,7 +1,8 @@
 import swagger from "@fastify/swagger";
-import type { FastifyInstance } from "fastify";
+import type { FastifyInstance, FastifySchema } from "fastify";
 import { jsonSchemaTransform } from "fastify-type-provider-zod";
 import { z } from "zod";
+import { WHERE } from "./parameters.ts";
 
 export const BYTES_TYPE = "application/octet-stream";
 
@@ -27,6 +28,13 @@ export const QUESTION_ERROR_RESPONSES = {
   ...ERROR_RESPONSES,
 };
 
+/** A generator would send a parameter named `where.FIELD` as it stands. It gets `where`, which does the same. */
+function describable(schema: FastifySchema): FastifySchema {
+  const query = schema?.querystring;
+  if (!(query instanceof z.ZodObject && WHERE in query.shape)) return schema;
+  return { ...schema, querystring: query.omit({ [WHERE]: true }) };
+}
+
 /** Serves the OpenAPI document for the routes that are added to `app` later. */
 export async function serveOpenApi(app: FastifyInstance, version: string): Promise<void> {
   const description = "Distinct counts and seen-before lookups over event streams.";
@@ -38,7 +46,7 @@ export async function serveOpenApi(app: FastifyInstance, version: string): Promi
       // The empty entry says that no token is needed when `auth` is not configured.
       security: [{ token: [] }, {}],
     },
-    transform: jsonSchemaTransform,
+    transform: (route) => jsonSchemaTransform({ ...route, schema: describable(route.schema) }),
   });
   app.get("/openapi.json", { schema: { hide: true } }, () => app.swagger());
 }

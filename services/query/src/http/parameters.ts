@@ -14,7 +14,8 @@ import { DAY_MS, parseZone } from "../questions/time/zones.ts";
 import type { Where } from "../questions/where.ts";
 
 const WHERE_PREFIX = "where.";
-const WHERE = "where.FIELD";
+/** Stands for all `where.*` parameters, which OpenAPI can't describe. */
+export const WHERE = "where.FIELD";
 const SETS_MAX = 64;
 const ROLLING_MS_MAX = 10_000 * DAY_MS;
 
@@ -39,15 +40,11 @@ const TIME =
 const time = z.string("give it once, as a time");
 
 const groupParameters = {
-  [WHERE]: z
-    .custom<Where>()
+  [WHERE]: z.custom<Where>().optional(),
+  where: repeatable
+    .refine((pairs) => pairs.every((pair) => pair.indexOf("=") > 0), "write it as FIELD=VALUE")
     .optional()
-    .meta({
-      description: "`where.page=/a` selects the groups whose `page` is `/a`. Repeat it to union values.",
-      type: "object",
-      propertyNames: { pattern: "^where\\." },
-      additionalProperties: { type: "string" },
-    }),
+    .describe("`page=/a` selects the groups whose `page` is `/a`, as the parameter `where.page=/a` does. Repeat it to union values."),
   missing: repeatable.optional().describe("Selects the group where this field is null or missing."),
 };
 
@@ -169,9 +166,14 @@ export function collectWhere(query: Record<string, string | string[]>): object {
   return { ...Object.fromEntries(others), ...(where.length > 0 && { [WHERE]: new Map(where) }) };
 }
 
-export function whereOf(parameters: { [WHERE]?: Where; missing?: string[] }): Where {
+export function whereOf(parameters: { [WHERE]?: Where; where?: string[]; missing?: string[] }): Where {
   const where = new Map(parameters[WHERE]);
-  for (const field of parameters.missing ?? []) where.set(field, [...(where.get(field) ?? []), null]);
+  const add = (field: string, value: string | null): unknown => where.set(field, [...(where.get(field) ?? []), value]);
+  for (const pair of parameters.where ?? []) {
+    const equals = pair.indexOf("=");
+    add(pair.slice(0, equals), pair.slice(equals + 1));
+  }
+  for (const field of parameters.missing ?? []) add(field, null);
   return where;
 }
 
