@@ -19,6 +19,8 @@ const PLAIN = /^(?!#)[^ ,;\t|]*$/;
 const ADDRESS = /[@/]/;
 /** An id, an address or a path. */
 export const CODE = /[\d@/]/;
+/** The start of a number, a time or a path, a part of an address, or a long id in hex. */
+const DATA = /^-?\d|^\/|.@|:\/\/|^[\da-f-]{16,}$/i;
 /** What a log with a `#fields` line writes for no value, unless these directives say otherwise. */
 export const NULL_MARKS: Readonly<Record<string, string>> = {
   "#unset_field": "-",
@@ -51,6 +53,8 @@ export interface Header extends Row {
   readonly addressNames: readonly string[];
   /** The names of those that are unlike a title or a comment. */
   readonly plainNames: readonly string[];
+  /** By name, the patterns of the cells in those of the first rows that can only be data. */
+  readonly patterns: ReadonlyMap<string, ReadonlySet<string>>;
   readonly nullMarks: typeof NULL_MARKS;
 }
 
@@ -78,12 +82,18 @@ export function findHeader(start: string, separators: readonly string[], members
     4 * matches(row) +
     2 * Number(row.separator === "\t" && separators[0] === "\t") +
     Number(filled(row) > 1 && isMostlyWide(below(row)));
-  const header = best(rows, (row) => (matches(row) > 0 && !isData(row, alike(row)) ? score(row) : 0));
+  const fittest = best(rows, (row) => (matches(row) > 0 && !isData(row, alike(row)) ? score(row) : 0));
+  // A later `#fields` line may name more of the fields, but the log above it is no title.
+  const header = fittest?.hasDirectives
+    ? alike(fittest).find((row) => row.hasDirectives && matches(row) > 0)
+    : fittest;
   if (header) {
     const data = below(header).filter(({ names }) => !isMark(names));
     requireFirstColumn(header, data);
     const isEarlierHeader = (row: Row): boolean =>
-      matches(row) > 0 && filled(row) > 1 && leadsUpTo(header, row, alike(row));
+      matches(row) > 0 &&
+      (filled(row) > 1 || (row.names.length === 1 && row.separator === header.separator)) &&
+      startsTableAbove(header, row, alike(row));
     const earlier = rows.find(isEarlierHeader);
     if (earlier) {
       const problem = `lines ${earlier.line} and ${header.line} seem to start tables with different columns`;
@@ -100,6 +110,7 @@ export function findHeader(start: string, separators: readonly string[], members
       codeNames: namesHolding(CODE, header, sample),
       addressNames: namesHolding(ADDRESS, header, sample),
       plainNames: namesHolding(PLAIN, header, sample),
+      patterns: patternsOf(header, [...sample, ...data.filter((row) => isSurelyData(row, header))]),
       nullMarks: above.reduce((marks, { names }) => nullMarksAfter(names, marks), NULL_MARKS),
     };
   }
@@ -147,10 +158,42 @@ function isData(row: Row, rows: readonly Row[]): boolean {
   return hasShape(rows[at - 2]) || row.names.some((name) => NUMBER.test(name));
 }
 
-/** Whether there are rows between `first` and the header, and all have the shape of `first`. */
-function leadsUpTo(header: Row, first: Row, rows: readonly Row[]): boolean {
-  const between = rows.filter(({ line }) => line > first.line && line < header.line);
-  return between.length > 0 && between.every(({ names }) => names.length === first.names.length);
+/** Whether a row of its shape follows `first`. If an empty row comes before the header, the two must share names too. */
+function startsTableAbove(header: Row, first: Row, rows: readonly Row[]): boolean {
+  const between = rows.filter(({ line, names }) => line > first.line && line < header.line && !isMark(names));
+  const [next] = between;
+  if (!next || filled(next) === 0 || next.names.length !== first.names.length) return false;
+  // In one column, only its spaces tell a title from a value.
+  if (next.names.length === 1 && /\s/.test(next.names[0]!)) return false;
+  return between.every((row) => filled(row) > 0) || namesAmong(first.names, header.names).length > 1;
+}
+
+function isSurelyData({ names: cells }: Row, { names }: Row): boolean {
+  return cells.length === names.length && hasData(cells, namesAmong(cells, names));
+}
+
+/** Whether the cells hold data, which a header doesn't. `shared` are the header's names among them. */
+export function hasData(cells: readonly string[], shared: readonly string[]): boolean {
+  // A header may have a few names such as `2025`, but then it must share most of the others.
+  if (shared.length >= 3 && 2 * shared.length > cells.length) return false;
+  return cells.some((cell) => DATA.test(cell) && !shared.includes(cell));
+}
+
+/** The names that one of the cells spells. */
+export function namesAmong(cells: readonly string[], names: readonly string[]): string[] {
+  const spellings = new Set(cells.map(spellingOf).filter(Boolean));
+  return names.filter((name) => spellings.has(spellingOf(name)));
+}
+
+function patternsOf({ names }: Row, rows: readonly Row[]): Header["patterns"] {
+  return new Map(
+    names.map((name, column) => [name, new Set(rows.map((row) => patternOf(row.names[column] ?? "")))]),
+  );
+}
+
+/** The same for `u1` and `u207`. */
+export function patternOf(cell: string): string {
+  return cell.replaceAll(/\d+/g, "0");
 }
 
 /** The rows that show what the columns hold. They end before any that may be another header, and include no titles. */

@@ -168,6 +168,8 @@ test.each([
   ["- for null under #fields", "#fields\tuser\tpage.path\nà\t/\n-\t/b"],
   ["(empty) under #Fields:", "#Fields:\tuser\tpage.path\nà\t/\n#Fields:\tpage.path\tuser\n/b\t(empty)"],
   ["a title with as many cells", "Clicks, March\nuser,page.path\nà,/\n,/b"],
+  ["a title that a spreadsheet has padded", "User,Ann\n,\nuser,page.path\nà,/\n,/b"],
+  ["a title of names and values", "User,Ann\nMonth,May\n\nuser,page.path\nà,/\n,/b"],
   ["a column of row numbers", "#,user,page.path\n1,à,/\n2,,/b"],
   ["\\N for null", "user,page.path\nà,/\n\\N,/b"],
   [
@@ -308,6 +310,7 @@ test.each([
   ["user,city\na,Rome\nuser;city", `repeats the header's "user", "city"`],
   ['user,city\na,Rome\n"user";"team"', `repeats the header's "user"`],
   ["user,a,b\na,x,y\nb,a,user,2025\nx,y,b,1", `repeats the header's "user", "a", "b"`],
+  ["user,a,b,c\na,1,2,3\nuser,a,b,2025\nb,1,2,3", `repeats the header's "user", "a", "b"`],
   ["user,city\na,Rome\n\ufeffteam,name\nred,b", "has a byte-order mark"],
   ["user,n\na,1\n\ufeffteam,name\nred,b", "has a byte-order mark"],
   ["user\na\n\ufeffteam\nred", "has a byte-order mark"],
@@ -316,6 +319,11 @@ test.each([
   const problem = `line 3 seems to start a table with other columns, since it ${evidence};`;
   await expect(fold(content, rig)).rejects.toThrow(problem);
   expect(rig.outcomes).toEqual({ added: 1 });
+});
+
+test("a short Zeek log counts, though the next has more of the fields", async () => {
+  const rig = await fold("#fields\tuser\tn\na\t1\n#close\t2026\n#fields\tuser\tpage.path\nb\t/");
+  expect(groupsOf(rig)).toEqual(['["a",null]', '["b","/"]']);
 });
 
 test("Zeek's marks for no value are those that each log declares, in posts too", async () => {
@@ -344,6 +352,12 @@ test.each([
   ["user,n\nAnn Lee,1\nBob Ray", ["Ann Lee", "Bob Ray"]],
   ['user,n\na,1\n"Bob Ray",', ["a", "Bob Ray"]],
   ["user,city\na,Rome\nBob Ray,", ["a", "Bob Ray"]],
+  ["user,role,seen\nu1,admin,2026-03-01\nu2,user,never", ["u1", "u2"]],
+  ["user,role,seen\nann,admin,2026-03-01\nbob,user,never\ncy,user,2026-03-02", ["ann", "bob", "cy"]],
+  ["user,role,type\nann,admin,staff\nf47ac10b-58cc-4372,user,role", ["ann", "f47ac10b-58cc-4372"]],
+  ["user,Email,SMS,Phone\n1,Email,,\n2,Email,SMS,Phone\n3,,SMS,", ["1", "2", "3"]],
+  ["user,plan,seats\nu1,pro,3\nadmin,pro,unlimited", ["u1", "admin"]],
+  ["user,age\nu1,3\nguest,undefined", ["u1", "guest"]],
   ["user,city\n--,Rome\n-,-\nabc=,Oslo", ["--", "-", "abc="]],
 ])("%j has the users %j", (content, users) => check(content, users));
 
@@ -393,6 +407,10 @@ test.each([
   ["#Version: 1.0\n#Fields: date user\n2026-03-01 a", "spaces separate the names"],
   ["user,city\na,Rome\nuser;city\nb;Rome", "lines 1 and 3 seem to start tables with different columns"],
   ["user,city\na,Rome\nb,Oslo\nn,user,page.path\n1,c,/", "lines 1 and 4 seem to start tables"],
+  ["user,n\na,1\nb\nuser,n,page.path\nc,3,/", "lines 1 and 4 seem to start tables"],
+  ["user,n\na,1\n\nuser,n,page.path\nc,3,/", "lines 1 and 4 seem to start tables"],
+  ["user|n\n---+--\na|1\n(1 row)\n\nuser|n|page.path\nc|3|/", "lines 1 and 6 seem to start tables"],
+  ["user\na\nb\nuser,page.path\nc,/", "lines 1 and 4 seem to start tables"],
   ["User,USER\na,b", 'two columns named "user"'],
   ["#\tuser\tpage.path\na\t/\nb\t/", 'one cell more than its rows; remove "#"'],
 ])("table %# is refused", async (content, problem) => {

@@ -99,7 +99,7 @@ function tableOf(header: Omit<Header, "line">, members: readonly Member[]): Tabl
       }
       // Concatenated tables repeat their header, perhaps with the columns in another order.
       if ((startsFile || nameSet.includes("\n")) && nameSetOf(cells) === nameSet) return renamed(cells);
-      return otherHeaderProblem(table, cells, startsFile);
+      return otherHeaderProblem(table, header.patterns, cells, startsFile);
     },
   };
   return table;
