@@ -220,6 +220,15 @@ describe("into a server", () => {
     expect((await apiAt(server.url).count("table")).count).toBe(100);
   });
 
+  test("ingest names the file's line if only the server finds a second header", async () => {
+    const file = fileOf(`${"\n".repeat(49)}user,ts\nu1,1700000000\nvisitor,time\n`, "joined.csv");
+    const { code, stderr } = await runSketchd(["ingest", "table", file, "--url", server.url]);
+    expect([code, stderr]).toEqual([
+      1,
+      expect.stringContaining("joined.csv: line 52 seems to start a table"),
+    ]);
+  });
+
   test("ingest names each if the events are within an object", async () => {
     const file = fileOf(RECORDS.replaceAll('"ip"', '"user"'));
     const { code, stderr } = await runSketchd(["ingest", "files", file, "--url", server.url]);

@@ -6,7 +6,7 @@ import { callApi } from "../client/api.ts";
 import { addClientFlags, type ClientFlags, print } from "../client/flags.ts";
 import { printable, table } from "../client/text.ts";
 import { FieldsFound } from "./fields.ts";
-import { readEvents } from "./input.ts";
+import { nameOf, readEvents } from "./input.ts";
 import { type Post, postsOf } from "./posts.ts";
 import { withProgress } from "./progress.ts";
 import { BAD_KEYS, Summary } from "./summary.ts";
@@ -35,7 +35,7 @@ async function ingest(name: string, paths: string[], flags: ClientFlags): Promis
     await withProgress(paths, async (onRead) => {
       for (const path of paths) {
         for await (const post of postsOf(found.watch(readEvents(path, source.reads, onRead))))
-          for await (const answer of sendInParts(flags, name, post)) summary.add(path, answer);
+          for await (const answer of sendInParts(flags, name, path, post)) summary.add(path, answer);
       }
     });
   } catch (error) {
@@ -62,14 +62,27 @@ function requireCounts({ sketches }: Summary, array: ReturnType<FieldsFound["arr
 }
 
 /** Halves a post that is too large for the server's memory, or whose arrays multiply too much. A refusal changes nothing. */
-async function* sendInParts(flags: ClientFlags, source: string, post: Post): AsyncGenerator<PostAnswer> {
+async function* sendInParts(
+  flags: ClientFlags,
+  source: string,
+  file: string,
+  post: Post,
+): AsyncGenerator<PostAnswer> {
   try {
     yield await send(flags, source, post);
   } catch (error) {
     const halves = hasCode(error, "too_large") ? post.halves() : undefined;
-    if (!halves) throw error;
-    for (const half of halves) yield* sendInParts(flags, source, half);
+    if (!halves) throw refusalInFile(error, file, post);
+    for (const half of halves) yield* sendInParts(flags, source, file, half);
   }
+}
+
+/** The server judges each post of a table by its own first rows, so it may stop at a line that this command has passed. */
+function refusalInFile(error: unknown, file: string, post: Post): unknown {
+  if (!hasCode(error, "bad_request")) return error;
+  const inFile = (_: string, line: string): string =>
+    `${printable(nameOf(file))}: line ${post.lineInFile(Number(line))}`;
+  return new SketchdError(error.code, error.message.replace(/^line (\d+)/, inFile), { cause: error });
 }
 
 /** Retries while a shard moves or a server restarts. The errors' line numbers are converted to those of the file. */

@@ -33,9 +33,13 @@ export class Post {
 
   /** Converts an error in the post to one in the file. */
   inFile(error: { line: number; reason: string }): { line: number; reason: string } {
-    const { linesBefore, header } = this.#pieces[0]!;
-    const line = linesBefore + error.line - (header?.length ?? 0);
+    const line = this.lineInFile(error.line);
     return { line, reason: this.#pieces.at(-1)!.reasons?.get(line) ?? error.reason };
+  }
+
+  lineInFile(line: number): number {
+    const { linesBefore, header } = this.#pieces[0]!;
+    return linesBefore + line - (header?.length ?? 0);
   }
 
   /** Undefined if the post can't be cut further. */
