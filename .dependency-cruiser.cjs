@@ -29,9 +29,10 @@ const arrows = [
   arrow("packages-import-no-more-than-core", "packages/(?:core|async|fold)", [CORE]),
   arrow(
     "packages-import-no-more-than-async",
-    "packages/(?!(?:sketch|core|async|fold|formats|runtime|client)/)[^/]+",
+    "packages/(?!(?:sketch|core|async|fold|formats|runtime|client|library)/)[^/]+",
     [ASYNC],
   ),
+  arrow("library-imports-only-client-and-sketch", "packages/library", ["packages/(client|sketch)"]),
   arrow("formats-import-no-more-than-fold", "packages/formats", [ASYNC, "packages/fold"]),
   arrow("runtime-imports-no-more-than-formats", "packages/runtime", [ASYNC, "packages/formats"]),
   arrow("services-import-no-service-or-adapter", "services/(?!cli/)[^/]+", [
@@ -81,7 +82,7 @@ module.exports = {
   })),
   options: {
     doNotFollow: { path: "node_modules|/generated/" },
-    exclude: { path: "^services/[^/]+/dist/" },
+    exclude: { path: "^(packages|services)/[^/]+/dist/" },
     // A type is a dependency too.
     tsPreCompilationDeps: true,
     enhancedResolveOptions: { exportsFields: ["exports"], conditionNames: ["import", "node", "default"] },

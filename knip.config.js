@@ -11,8 +11,14 @@ export default {
   workspaces: {
     ".": { entry: ["scripts/*.js", "examples/*/main.ts"] },
     "packages/*": { entry: ["assembly/index.ts", TESTS] },
-    // It is a library in its own right.
     "packages/sketch": { entry: ["assembly/index.ts", TESTS], includeEntryExports: false },
+    // The root package exports these two.
+    "packages/client": { entry: [TESTS], includeEntryExports: false },
+    "packages/library": {
+      entry: ["src/sketch.ts", TESTS],
+      includeEntryExports: false,
+      ignoreDependencies: ["@sketchd/client"],
+    },
     "services/*": { entry: [TESTS] },
     "services/query": { entry: ["src/console/page/main.tsx", TESTS] },
     "services/cli": { entry: ["src/main.ts"] },

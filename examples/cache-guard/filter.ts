@@ -18,7 +18,10 @@ export class Filter {
 
   /** Resolves once the keys are durable, and every later lookup finds them. */
   async add(ids: readonly string[]): Promise<void> {
-    const answer = await this.#sketchd.post("products", ids.map((id) => ({ id })));
+    const answer = await this.#sketchd.post(
+      "products",
+      ids.map((id) => ({ id })),
+    );
     if (answer.sketches.known?.added !== ids.length)
       throw new Error(`Not every key was added: ${JSON.stringify(answer)}`);
   }

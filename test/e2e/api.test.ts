@@ -121,6 +121,7 @@ function apiSuite(configure) {
       ["where.page=/b", ({ page }) => page === "/b"],
       ["where.page=/c,d&where.country=IN", ({ page, country }) => page === "/c,d" && country === "IN"],
       ["where.page=/rare&where.page=__proto__", ({ page }) => page === "/rare" || page === "__proto__"],
+      ["where=page=/rare&where.page=/b&where=page=a=b", ({ page }) => page === "/rare" || page === "/b"],
       ["where.page=/b&missing=country", ({ page, country }) => page === "/b" && country === null],
       [
         "where.page=/b&where.country=DE&missing=country",
@@ -565,7 +566,12 @@ function apiSuite(configure) {
     const { parameters } = openApi.paths["/v1/sketches/{name}/count"].get;
     const described = parameters.filter((each) => each.in === "query" && each.description && !each.required);
     const names = described.map(({ name }) => name).join(", ");
-    await expectProblem(get("/v1/sketches/visitors/count?x"), 400, "bad_request", `this call takes ${names}`);
-    expect(names).toContain("where.FIELD");
+    await expectProblem(
+      get("/v1/sketches/visitors/count?x"),
+      400,
+      "bad_request",
+      `this call takes ${names.replace("where", "where.FIELD, where")}`,
+    );
+    expect(JSON.stringify(openApi)).not.toContain("where.FIELD");
   });
 }

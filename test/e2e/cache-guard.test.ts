@@ -102,7 +102,7 @@ describeWith(["postgres", "redis-server", "kafka"], "the cache guard", () => {
     const withoutMergers = await start("query", { config: { ...config, kafka } });
     const guard = guardOn(withoutMergers);
     expect((await guard.get(["p1", "nope"])).map(Boolean)).toEqual([true, false]);
-    await expect(guard.insert({ id: "refused", name: "new" })).rejects.toThrow('"status":503');
+    await expect(guard.insert({ id: "refused", name: "new" })).rejects.toMatchObject({ status: 503 });
     await withoutMergers.kill();
     expect((await guard.get(["p2", "refused"])).map(Boolean)).toEqual([true, false]);
   });

@@ -36,12 +36,20 @@ export class Client {
    * Adds any number of events, and resolves once they are durable and visible. A bad event is no error: it counts as
    * `rejected`, and the `line` in `errors` is its position, from 1.
    */
-  post(source: string, events: Iterable<object> | AsyncIterable<object>, { signal }: Options.CallOptions = {}): Promise<Answers.PostAnswer> {
+  post(
+    source: string,
+    events: Iterable<object> | AsyncIterable<object>,
+    { signal }: Options.CallOptions = {},
+  ): Promise<Answers.PostAnswer> {
     return postInParts(events, (lines) => this.postBody(source, lines, { type: ROW_TYPES.ndjson, signal }));
   }
 
   /** Adds events that are already serialized, in one request of at most 32 MiB. */
-  async postBody(source: string, content: string | Uint8Array, { type, signal }: Options.BodyOptions): Promise<Answers.PostAnswer> {
+  async postBody(
+    source: string,
+    content: string | Uint8Array,
+    { type, signal }: Options.BodyOptions,
+  ): Promise<Answers.PostAnswer> {
     const call = { path: pathOf("sources", source, "events"), body: { type, content }, signal };
     return this.#connection.json<Answers.PostAnswer>(call, "accepted");
   }
@@ -57,16 +65,26 @@ export class Client {
   }
 
   /** Like `rows`, but yields the bytes of a CSV or NDJSON file. */
-  async *rowBytes(sketch: string, { format, ...options }: Options.StreamOptions): AsyncGenerator<Uint8Array, void> {
+  async *rowBytes(
+    sketch: string,
+    { format, ...options }: Options.StreamOptions,
+  ): AsyncGenerator<Uint8Array, void> {
     if (!Object.hasOwn(ROW_TYPES, format)) throw badRequest('format must be "csv" or "ndjson"');
     yield* this.#connection.chunks({ ...callOf(sketch, "count", options), accept: ROW_TYPES[format] });
   }
 
   /** Tells whether each of any number of keys was seen. */
-  async contains(sketch: string, keys: readonly Options.Key[], { signal, ...question }: Options.QuestionOptions = {}): Promise<Answers.ContainsAnswer> {
+  async contains(
+    sketch: string,
+    keys: readonly Options.Key[],
+    { signal, ...question }: Options.QuestionOptions = {},
+  ): Promise<Answers.ContainsAnswer> {
     const path = pathOf("sketches", sketch, "contains");
     return lookUpInParts(keys, checked(question), (content) =>
-      this.#connection.json<Answers.ContainsAnswer>({ path, body: { type: TYPES.json, content }, signal }, "present"),
+      this.#connection.json<Answers.ContainsAnswer>(
+        { path, body: { type: TYPES.json, content }, signal },
+        "present",
+      ),
     );
   }
 
@@ -85,7 +103,11 @@ export class Client {
   }
 
   /** Adds a set in Redis's or Roaring's format to one cell. */
-  async merge(sketch: string, bytes: Uint8Array, options: Options.MergeOptions): Promise<Answers.MergeAnswer> {
+  async merge(
+    sketch: string,
+    bytes: Uint8Array,
+    options: Options.MergeOptions,
+  ): Promise<Answers.MergeAnswer> {
     const call = { ...callOf(sketch, "merge", options), body: { type: TYPES.bytes, content: bytes } };
     return this.#connection.json<Answers.MergeAnswer>(call, "group");
   }

@@ -14,7 +14,7 @@ export async function lookUpInParts(
 ): Promise<ContainsAnswer> {
   if (!Array.isArray(keys as unknown)) throw badRequest("keys must be an array");
   const answers: ContainsAnswer[] = [];
-  for (let [at, size] = [0, PART.keys]; at < keys.length || answers.length === 0; ) {
+  for (let [at, size] = [0, PART.keys]; at < keys.length || answers.length === 0;) {
     const part = keys.length <= size ? keys : keys.slice(at, at + size);
     // A bigint's text is the same key, and is faster both to write and to parse.
     const json = toJson({ ...question, keys: typeof part[0] === "bigint" ? part.map(withoutBigint) : part });
@@ -25,7 +25,10 @@ export async function lookUpInParts(
     try {
       const answer = await send(json);
       if (answer.present.length !== part.length)
-        throw new SketchdError("bad_answer", `the answer is for ${answer.present.length} of ${part.length} keys`);
+        throw new SketchdError(
+          "bad_answer",
+          `the answer is for ${answer.present.length} of ${part.length} keys`,
+        );
       answers.push(answer);
       at += part.length;
     } catch (error) {
@@ -44,7 +47,12 @@ function withoutBigint(key: Key): Key {
 
 /** Claims only what is true of both answers. The server's times all have one format, so they compare as text. */
 function weakest(a: ContainsAnswer, b: ContainsAnswer): ContainsAnswer {
-  const both = { ...a, ...b, errorRate: Math.max(a.errorRate, b.errorRate), complete: a.complete && b.complete };
+  const both = {
+    ...a,
+    ...b,
+    errorRate: Math.max(a.errorRate, b.errorRate),
+    complete: a.complete && b.complete,
+  };
   if (a.asOf < b.asOf) both.asOf = a.asOf;
   // A relative bound may move on to the next window between two parts.
   if (a.from && b.from && a.from > b.from) both.from = a.from;

@@ -43,7 +43,8 @@ function entriesOf(where: Where | undefined): [string, (Value | null)[]][] {
 
 function textOf(name: string, value: unknown): string {
   if (typeof value === "number") return decimalOf(value);
-  if (typeof value === "string" || typeof value === "bigint" || typeof value === "boolean") return String(value);
+  if (typeof value === "string" || typeof value === "bigint" || typeof value === "boolean")
+    return String(value);
   const time = (value as Partial<Date> | null)?.toJSON?.();
   if (typeof time === "string") return time;
   throw badRequest(`${name} must be a string, a number, a bigint, a boolean or a valid Date`);
@@ -54,6 +55,7 @@ function decimalOf(value: number): string {
   requireSafe(value);
   return String(value).replace(
     /(\d)\.?(\d*)e-(\d+)/,
-    (_all, first: string, rest: string, exponent: string) => `0.${"0".repeat(Number(exponent) - 1)}${first}${rest}`,
+    (_all, first: string, rest: string, exponent: string) =>
+      `0.${"0".repeat(Number(exponent) - 1)}${first}${rest}`,
   );
 }

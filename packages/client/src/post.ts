@@ -79,7 +79,8 @@ function addTo(stored: Stored, part: PostAnswer, events: number): void {
     stored.errors.push({ ...error, line: stored.events + error.line });
   for (const [name, tally] of Object.entries(part.sketches)) {
     const before = Object.hasOwn(stored.sketches, name) ? stored.sketches[name] : undefined;
-    if (before) for (const outcome of Object.keys(tally) as (keyof typeof tally)[]) tally[outcome] += before[outcome];
+    if (before)
+      for (const outcome of Object.keys(tally) as (keyof typeof tally)[]) tally[outcome] += before[outcome];
     stored.sketches[name] = tally;
   }
   stored.events += events;

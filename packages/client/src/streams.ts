@@ -30,7 +30,8 @@ export async function bytesIn(stream: AsyncIterable<Uint8Array>): Promise<Uint8A
 export function freshnessIn(response: Incoming): Freshness {
   const header = (name: string): string | undefined => response.header(`sketchd-${name}`);
   const [asOf, gaps, peers, offsets] = ["as-of", "gaps", "peers", "gap-offsets"].map(header);
-  if (!asOf) throw new SketchdError("bad_answer", "the answer has no header Sketchd-As-Of; a proxy may drop it");
+  if (!asOf)
+    throw new SketchdError("bad_answer", "the answer has no header Sketchd-As-Of; a proxy may drop it");
   return {
     complete: header("complete") === "true",
     ...(gaps && { gaps: JSON.parse(gaps) as Freshness["gaps"] }),

@@ -9,7 +9,9 @@ const timedOut = (): Error => Object.assign(new Error("timed out"), { code: "ETI
 
 export const transport: Transport = (url, request) => {
   // Only the protocol in use is loaded. An `import` of either would also load `fetch`'s library.
-  const http = process.getBuiltinModule(url.startsWith("https:") ? "node:https" : "node:http") as typeof import("node:http");
+  const http = process.getBuiltinModule(
+    url.startsWith("https:") ? "node:https" : "node:http",
+  ) as typeof import("node:http");
   const { method, headers, body, signal } = request;
   return new Promise((resolve, reject) => {
     const outgoing = http.request(url, { method, headers, signal, timeout: CONNECT_TIMEOUT_MS });

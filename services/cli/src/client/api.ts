@@ -24,10 +24,14 @@ export async function callApi<Answer>(
 
 function forCommand(cause: ClientError): SketchdError {
   const { code, status = 0 } = cause;
-  const message = printable(cause.message).replace(/^url must/, "--url must").replace(/check the url$/, "give its --url");
-  if (status === 401) return new SketchdError("bad_request", `${message}; give it in SKETCHD_TOKEN, or with --token`);
+  const message = printable(cause.message)
+    .replace(/^url must/, "--url must")
+    .replace(/check the url$/, "give its --url");
+  if (status === 401)
+    return new SketchdError("bad_request", `${message}; give it in SKETCHD_TOKEN, or with --token`);
   if (status === 413) return new SketchdError("too_large", message);
-  if (code === "incomplete" || code === "stale") return new SketchdError(code as "incomplete" | "stale", inFlags(message));
+  if (code === "incomplete" || code === "stale")
+    return new SketchdError(code as "incomplete" | "stale", inFlags(message));
   const mayPass = status >= 500 || code === "unreachable" || code === "cut_off";
   return new SketchdError(mayPass ? "unavailable" : "bad_request", message, { cause });
 }

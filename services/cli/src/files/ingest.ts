@@ -89,7 +89,9 @@ function refusalInFile(error: unknown, file: string, post: Post): unknown {
 async function send(flags: ClientFlags, source: string, post: Post): Promise<PostAnswer> {
   const { type, text } = post.body;
   const signal = AbortSignal.timeout(RETRY_TIMEOUT_MS);
-  const answer = await retry(() => callApi(flags, (sketchd) => sketchd.postBody(source, text, { type })), { signal });
+  const answer = await retry(() => callApi(flags, (sketchd) => sketchd.postBody(source, text, { type })), {
+    signal,
+  });
   return { ...answer, errors: answer.errors.map((error) => post.inFile(error)) };
 }
 

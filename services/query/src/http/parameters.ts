@@ -44,7 +44,9 @@ const groupParameters = {
   where: repeatable
     .refine((pairs) => pairs.every((pair) => pair.indexOf("=") > 0), "write it as FIELD=VALUE")
     .optional()
-    .describe("`page=/a` selects the groups whose `page` is `/a`, as the parameter `where.page=/a` does. Repeat it to union values."),
+    .describe(
+      "`page=/a` selects the groups whose `page` is `/a`, as the parameter `where.page=/a` does. Repeat it to union values.",
+    ),
   missing: repeatable.optional().describe("Selects the group where this field is null or missing."),
 };
 
@@ -168,7 +170,8 @@ export function collectWhere(query: Record<string, string | string[]>): object {
 
 export function whereOf(parameters: { [WHERE]?: Where; where?: string[]; missing?: string[] }): Where {
   const where = new Map(parameters[WHERE]);
-  const add = (field: string, value: string | null): unknown => where.set(field, [...(where.get(field) ?? []), value]);
+  const add = (field: string, value: string | null): unknown =>
+    where.set(field, [...(where.get(field) ?? []), value]);
   for (const pair of parameters.where ?? []) {
     const equals = pair.indexOf("=");
     add(pair.slice(0, equals), pair.slice(equals + 1));
