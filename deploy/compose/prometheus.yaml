@@ -8,3 +8,9 @@ scrape_configs:
         labels: { namespace: eu }
       - targets: ["us:7480"]
         labels: { namespace: us }
+  - job_name: sketchd-outputs
+    metrics_path: /v1/metrics
+    authorization: { credentials_file: /tokens/read }
+    static_configs:
+      - targets: ["query:7480"]
+        labels: { namespace: eu }

@@ -11,3 +11,5 @@ sketches:
   seen: { source: clicks, type: bloom, key: id, capacity: 10000000, retain: 1d }
 dedupe:
   clicks: { source: clicks, key: id, within: 1h, order: false, output: "clicks-${REGION}-unique" }
+outputs:
+  pages: { sketch: visitors, by: [page], over: 10m, top: 10, metrics: true }

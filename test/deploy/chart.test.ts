@@ -47,6 +47,7 @@ describeWith(["helm", "openssl"], "the chart", () => {
     expect(config.auth).toEqual(tokens);
     expect(config.sources.find(({ name }) => name === "orders").topic).toBe("orders");
     expect(config.sketches.map(({ name }) => name)).toEqual(["seen", "visitors", "helm-test"]);
+    expect(config.outputs).toMatchObject([{ topic: "daily-users" }, { min: 1_000_000, metrics: true }]);
   });
 
   test("replaces the pods when the configuration changes, and not when their number does", async () => {
@@ -71,6 +72,14 @@ describeWith(["helm", "openssl"], "the chart", () => {
     const closed = await render({ networkPolicy: { clients: [], monitoring: [] } });
     expect(callers(closed, "query")).toEqual(["test"]);
     expect(callers(closed, "worker")).toBeUndefined();
+  });
+
+  test("scrapes the gauges only if an output has them, with the same credentials", async () => {
+    const endpoints = (objects) => named(objects, "ServiceMonitor", "sketchd").spec.endpoints;
+    const [own, gauges] = endpoints(everything);
+    expect(gauges).toMatchObject({ ...own, path: "/v1/metrics" });
+    const none = { config: { outputs: { reach: { metrics: false } } } };
+    expect(endpoints(await render(...EU, EVERYTHING, none))).toEqual([own]);
   });
 
   test("leaves the number of workers to KEDA, and gives it Kafka's credentials", () => {
@@ -180,6 +189,8 @@ describeWith(["helm", "openssl"], "the chart", () => {
     [clicks({ registry: "https://${U}:p@registry.example" }), "set NAME from a Secret"],
     [clicks({ registry: { url: "https://registry.example", user: "u", password: "p" } }), "from a Secret"],
     [seen({ source: "click" }), "add that under config.sources"],
+    [{ config: { outputs: { o: { sketch: "visitor" } } } }, "add that under config.sketches"],
+    [{ config: { outputs: { o: { sketch: "visitors", where: { true: 1 } } } } }, "put it in quotes"],
     [seen({ where: { account: 2n ** 60n + 1n } }), "put it in quotes"],
     [seen({ where: { true: 1 } }), "put it in quotes"],
     [{ config: { sources: { "helm-test": {} } } }, "choose another"],

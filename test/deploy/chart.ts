@@ -72,6 +72,10 @@ export const EVERYTHING = {
     sources: {
       orders: { topic: "${ORDERS_TOPIC}", format: "protobuf", proto: "order.proto" },
     },
+    outputs: {
+      daily: { sketch: "visitors", step: "1d", topic: "daily-users" },
+      reach: { sketch: "visitors", over: "1d", min: 1_000_000, metrics: true },
+    },
   },
   files: { "order.proto": 'syntax = "proto3";\nmessage Order { string id = 1; }\n' },
   env: [{ name: "ORDERS_TOPIC", value: "orders" }],

@@ -47,6 +47,27 @@ test("check says what is configured, or what is wrong", async () => {
   expect(none).toMatchObject({ code: 1, stderr: expect.stringContaining("from 1 to 1000") });
 });
 
+test("check lists the outputs, and one that could never run stops it and every role", async () => {
+  const config = {
+    kafka: { brokers: ["127.0.0.1:1"] },
+    sources: { clicks: { topic: "t" } },
+    sketches: { users: { ...users, by: ["page"], window: "1h" } },
+  };
+  const daily = { sketch: "users", step: "1d", tz: "Europe/Berlin", rolling: "7d", topic: "daily" };
+  const pages = { sketch: "users", by: "page", over: "2h", min: 2, top: 5, metrics: true };
+  const invalid = configFile({ ...config, outputs: { daily: { ...daily, tz: "Asia/Kolkata" } } });
+  const [valid, ...refused] = await Promise.all([
+    check({ ...config, outputs: { daily, pages } }),
+    ...["check", "serve", "worker"].map((command) => runSketchd([command, "--config", invalid])),
+  ]);
+  expect(tableUnder(valid.stdout, "│ output").slice(1)).toEqual([
+    ["daily", "users", "-", "-", "each 1d in Europe/Berlin, rolling 7d", "daily", "-"],
+    ["pages", "users", "page", "-", "the last 2h, min 2, top 5", "-", "/v1/metrics"],
+  ]);
+  for (const each of refused)
+    expect(each).toMatchObject({ code: 1, stderr: expect.stringMatching(/yaml:\d+: outputs\.daily\.tz .*window: 30m/) });
+});
+
 test("with Kafka unreachable or with no data, check says that it compared nothing, and passes", async () => {
   const offline = {
     kafka: { brokers: ["127.0.0.1:1"] },

@@ -211,7 +211,7 @@ describeWith(["kafka", "promtool"], "metrics", () => {
   });
 
   test("promtool finds no problem in sketchd's own metrics, and the manual lists just those", async () => {
-    const { text } = await scrape(eu);
+    const text = (await scrape(eu)).text + (await (await fetch(`${eu.url}/v1/metrics`)).text());
     const own = text.match(/^(# \w+ )?sketchd_.*\n/gm)!.join("");
     expect(promtool(["check", "metrics"], own)).toEqual({ status: 0, output: "" });
     const listed = read("docs/reference/metrics.md").match(/(?<=^\| `)sketchd_\w+/gm);

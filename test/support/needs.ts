@@ -8,6 +8,7 @@ export type Need =
   | "postgres"
   | "openssl"
   | "chromium"
+  | "prometheus"
   | "promtool"
   | "helm"
   | "kube-apiserver"

@@ -90,12 +90,12 @@ networkPolicy:
   # Who may reach the query pods. By default, this namespace.
   clients:
     - podSelector: {}
-  # Who may reach every role, for /metrics.
+  # Who may reach every role, for /metrics and /v1/metrics.
   monitoring:
     - namespaceSelector:
         matchLabels: { kubernetes.io/metadata.name: monitoring }
 
-# Needs the Prometheus Operator.
+# Scrapes every role, and the gauges of outputs that have `metrics`. Needs the Prometheus Operator.
 serviceMonitor:
   enabled: false
   interval: 30s

@@ -5,6 +5,7 @@ import type {
   DedupeGroups,
   Layout,
   Logger,
+  OutputDefinition,
   Owners,
   ProcessStall,
   Shards,
@@ -18,6 +19,7 @@ export interface QueryOptions {
   readonly layout: Layout;
   readonly sources: readonly SourceDefinition[];
   readonly sketches: readonly Sketch[];
+  readonly outputs: readonly OutputDefinition[];
   readonly shards: Shards;
   /** Unset when nothing is stored, as in `sketchd scan`. */
   readonly catalog?: Pick<Catalog, "noteWritten" | "declared" | "addDeletion" | "deletionsAfter">;

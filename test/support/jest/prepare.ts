@@ -15,6 +15,7 @@ const VERSION_ARGUMENTS = {
   prlimit: "--version",
   openssl: "version",
   chromium: "--version",
+  prometheus: "--version",
   promtool: "--version",
   helm: "version",
   "kube-apiserver": "--version",

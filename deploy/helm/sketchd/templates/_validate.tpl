@@ -42,10 +42,11 @@
     {{- fail (printf "config.sources.%s.registry has a password that would be readable in a ConfigMap: write ${NAME}, and set NAME from a Secret under env" $name) }}
   {{- end }}
 {{- end }}
-{{- range $section := list "sketches" "dedupe" }}
+{{- range $section, $reference := dict "sketches" "source" "dedupe" "source" "outputs" "sketch" }}
+  {{- $parent := get (dict "source" "sources" "sketch" "sketches") $reference }}
   {{- range $name, $entry := get $config $section | default dict }}
-    {{- if not (hasKey $sources $entry.source) }}
-      {{- fail (printf "config.%s.%s.source is %q: add that under config.sources, or correct it" $section $name $entry.source) }}
+    {{- if not (hasKey (get $config $parent | default dict) (get $entry $reference)) }}
+      {{- fail (printf "config.%s.%s.%s is %q: add that under config.%s, or correct it" $section $name $reference (get $entry $reference) $parent) }}
     {{- end }}
     {{- if or (hasKey ($entry.where | default dict) "true") (hasKey ($entry.where | default dict) "false") }}
       {{- fail (printf "config.%s.%s.where has a field, such as y, n or on, that Helm read as a boolean: put it in quotes" $section $name) }}

@@ -6,6 +6,7 @@ import {
   formatRetain,
   formatTopics,
   OUTCOMES,
+  type OutputDefinition,
   partitionKey,
   type SketchDefinition,
   type SourceDefinition,
@@ -25,7 +26,7 @@ const PATHS_MAX = 60;
 /** `where` is the partition, with its topic if the source may have several. */
 type Event = Sampled & Extraction & { readonly where: string };
 
-export function configReport({ layout, kafka, sources, sketches, dedupes }: Config): string {
+export function configReport({ layout, kafka, sources, sketches, dedupes, outputs }: Config): string {
   const names = (fields: readonly Field[]): string | null =>
     [...new Set(fields.map(({ name }) => name))].join(", ") || null;
   const duration = (ms: number | undefined): string | null => (ms === undefined ? null : formatDuration(ms));
@@ -64,9 +65,31 @@ export function configReport({ layout, kafka, sources, sketches, dedupes }: Conf
         output,
       ]),
     ),
+    tableOrNothing(
+      ["output", "sketch", "by", "where", "rows", "topic", "metrics"],
+      outputs.map((output) => [
+        output.name,
+        output.sketch,
+        output.by.join(", ") || null,
+        [...output.where.keys()].join(", ") || null,
+        describeRows(output),
+        output.topic ?? null,
+        output.metrics ? "/v1/metrics" : null,
+      ]),
+    ),
   ]
     .filter(Boolean)
     .join("\n");
+}
+
+function describeRows({ step, tz, rolling, overMs, min, top }: OutputDefinition): string {
+  const stretch = overMs === undefined ? "all that is retained" : `the last ${formatDuration(overMs)}`;
+  return [
+    step ? `each ${step}${tz ? ` in ${tz}` : ""}` : stretch,
+    ...(rolling ? [`rolling ${rolling}`] : []),
+    ...(min === undefined ? [] : [`min ${min}`]),
+    ...(top === undefined ? [] : [`top ${top}`]),
+  ].join(", ");
 }
 
 export function sampleReport(

@@ -81,6 +81,7 @@ export async function runRoles(
     layout,
     sources,
     sketches,
+    outputs: config.outputs,
     shards,
     backup: (stop: AbortSignal) => backupOfRunning({ layout, shards, backend }, stop),
     catalog,

@@ -1,6 +1,7 @@
 import type { FastifyPluginAsync } from "fastify";
 import { consoleRoutes } from "../console/routes.ts";
 import type { QueryOptions } from "../options.ts";
+import { gaugeRoutes } from "../outputs/gauges/routes.ts";
 import { backupRoutes } from "./backup.ts";
 import { measureRequests } from "./metrics.ts";
 import { serveOpenApi } from "./openapi.ts";
@@ -15,7 +16,7 @@ export const queryRoutes: FastifyPluginAsync<QueryOptions> = async (app, options
   // TypeScript has checked the answers against their schemas, so they are not validated again at run time.
   app.setSerializerCompiler(() => (answer) => JSON.stringify(answer));
   await serveOpenApi(app, options.version);
-  for (const routes of [readRoutes, eventRoutes, sketchRoutes, backupRoutes])
+  for (const routes of [readRoutes, gaugeRoutes, eventRoutes, sketchRoutes, backupRoutes])
     await app.register(routes, options);
   await app.register(consoleRoutes);
 };

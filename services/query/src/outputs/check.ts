@@ -24,6 +24,7 @@ const TRIAL_MS = 400 * DAY_MS;
 
 /** Throws a `SettingError` that names the first setting at fault. */
 export function checkOutput(output: OutputDefinition, sketches: readonly SketchDefinition[]): void {
+  const { overMs, metrics, by } = output;
   // No rule depends on the id, which the catalog has yet to give.
   const sketch = { ...findNamed("sketch", sketches, output.sketch), id: "" };
   const blame = (setting: string, check: () => unknown): void => {
@@ -40,11 +41,13 @@ export function checkOutput(output: OutputDefinition, sketches: readonly SketchD
   let settings: Partial<OutputDefinition> = {};
   for (const setting of COUNT_SETTINGS.filter((each) => output[each] !== undefined)) {
     settings = { ...settings, [setting]: output[setting] };
-    blame(setting, () => checkCount(sketch, questionOfOutput(settings)));
+    blame(setting, () => {
+      const question = questionOfOutput(settings);
+      checkCount(sketch, question);
+      // Days are not judged in UTC if their zone is still to come.
+      if (question.series && settings.tz === output.tz) checkSteps(sketch, question.series, metrics);
+    });
   }
-  const { overMs, rolling, metrics, by } = output;
-  const { series } = questionOfOutput(output);
-  if (series) blame(rolling ? "rolling" : "step", () => checkSteps(sketch, series, metrics));
   if (overMs !== undefined) blame("over", () => checkStretch(sketch, overMs));
   if (metrics) blame("by", () => labelNames(by));
 }
