@@ -53,11 +53,11 @@ describeWith(["prometheus", "promtool", "helm"], "Prometheus", () => {
     events.push({ id: 100, page: { path: "/" }, "2nd": "a", ts: Date.now() - 5 * HOUR });
     await call("/v1/sources/clicks/events", auth.writeToken, { method: "POST", body: JSON.stringify(events) });
 
-    const { host } = new URL(server.url);
+    const { host, port } = new URL(server.url);
     const job = { metrics_path: "/v1/metrics", authorization: { credentials: auth.readToken } };
     const { relabelings } = named(await rendered, "ServiceMonitor", "sketchd").spec.endpoints[1];
     const pods = ["query", "query", "query", "merger"].map((role, index) => ({
-      targets: [`127.0.0.1:${index + 1}`],
+      targets: [index === 0 ? host : `localhost:${port}`],
       // The operator sets `service`, `pod` and `container` before the chart's relabelings apply.
       labels: {
         __meta_kubernetes_service_name: `sketchd-${role}`,
