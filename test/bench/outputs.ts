@@ -29,7 +29,9 @@ const idleMs = 1000 * Number(values["idle-seconds"]);
 
 const SETTINGS = {
   sources: { clicks: {} },
-  sketches: { accounts: { source: "clicks", type: "hll", key: "account", by: ["ip"], window: "1m", retain: "2d" } },
+  sketches: {
+    accounts: { source: "clicks", type: "hll", key: "account", by: ["ip"], window: "1m", retain: "2d" },
+  },
 };
 const OUTPUTS = {
   stuffing: { sketch: "accounts", by: ["ip"], over: "10m", min: MIN, topic: "alerts" },
@@ -38,11 +40,13 @@ const OUTPUTS = {
 
 const ipOf = (group: number) => `10.${group >>> 16}.${(group >>> 8) & 255}.${group & 255}`;
 const login = (ip: string, account: number) => JSON.stringify({ ip, account: `account-${account}` });
-const logins = (ip: string, accounts: number) => Array.from({ length: accounts }, (_, each) => login(ip, each));
+const logins = (ip: string, accounts: number) =>
+  Array.from({ length: accounts }, (_, each) => login(ip, each));
 
 /** One login of each group. Estimates have errors, so the groups `first-N` show how many accounts make `MIN`. */
 function* backlog(): Generator<string> {
-  for (let accounts = MIN - 10; accounts <= MIN + 10; accounts++) yield* logins(`first-${accounts}`, accounts);
+  for (let accounts = MIN - 10; accounts <= MIN + 10; accounts++)
+    yield* logins(`first-${accounts}`, accounts);
   for (let group = 0; group < groups; group++) yield login(ipOf(group), 0);
 }
 
@@ -93,10 +97,19 @@ await withInstallation(SETTINGS, asNdjson(backlog(), 10_000), async (start, { br
   const query = await start("query", [], withOutputs);
   const topics = await connectTopics(brokers);
   const { arrivals, close } = await consumeAlerts(topics);
-  const send = (events: string[]) => topics.send(topic, events.map((value) => ({ value })));
+  const send = (events: string[]) =>
+    topics.send(
+      topic,
+      events.map((value) => ({ value })),
+    );
   try {
-    await until(() => arrivals.has(`first-${needed}`), "the record of a group that was above min at the start");
-    const ips = Array.from({ length: crossings }, (_, index) => ipOf(Math.floor((index * groups) / crossings)));
+    await until(
+      () => arrivals.has(`first-${needed}`),
+      "the record of a group that was above min at the start",
+    );
+    const ips = Array.from({ length: crossings }, (_, index) =>
+      ipOf(Math.floor((index * groups) / crossings)),
+    );
     await send(ips.flatMap((ip) => logins(ip, needed - 1)));
     await apiAt(query.url).caughtUp();
 
@@ -126,8 +139,15 @@ await withInstallation(SETTINGS, asNdjson(backlog(), 10_000), async (start, { br
 
     await apiAt(query.url).caughtUp();
     const [idle, idleQuery] = await percentsOfCore([mergers, [query]], () => sleep(idleMs));
-    console.log(`idle: mergers ${without}% of a core without outputs and ${idle}% with, query process ${idleQuery}%`);
-    report("what idle outputs cost the mergers", Math.round(10 * (idle! - without!)) / 10, "% of a core", IDLE_PERCENT_MAX);
+    console.log(
+      `idle: mergers ${without}% of a core without outputs and ${idle}% with, query process ${idleQuery}%`,
+    );
+    report(
+      "what idle outputs cost the mergers",
+      Math.round(10 * (idle! - without!)) / 10,
+      "% of a core",
+      IDLE_PERCENT_MAX,
+    );
   } finally {
     await close();
     await topics.close();

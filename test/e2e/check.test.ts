@@ -65,7 +65,10 @@ test("check lists the outputs, and one that could never run stops it and every r
     ["pages", "users", "page", "-", "the last 2h, min 2, top 5", "-", "/v1/metrics"],
   ]);
   for (const each of refused)
-    expect(each).toMatchObject({ code: 1, stderr: expect.stringMatching(/yaml:\d+: outputs\.daily\.tz .*window: 30m/) });
+    expect(each).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/yaml:\d+: outputs\.daily\.tz .*window: 30m/),
+    });
 });
 
 test("with Kafka unreachable or with no data, check says that it compared nothing, and passes", async () => {

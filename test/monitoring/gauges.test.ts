@@ -26,10 +26,19 @@ const GROUPS = [
 const config = {
   auth,
   sources: { clicks: { time: "ts" } },
-  sketches: { users: { source: "clicks", type: "bitmap", key: "id", by: ["page.path", "2nd"], window: "1h" } },
+  sketches: {
+    users: { source: "clicks", type: "bitmap", key: "id", by: ["page.path", "2nd"], window: "1h" },
+  },
   outputs: {
     pages: { sketch: "users", by: ["page.path", "2nd"], over: "2h", top: 20, metrics: true },
-    largest: { sketch: "users", by: "page.path", where: { "2nd": ["a", null] }, top: 3, min: 5, metrics: true },
+    largest: {
+      sketch: "users",
+      by: "page.path",
+      where: { "2nd": ["a", null] },
+      top: 3,
+      min: 5,
+      metrics: true,
+    },
     ever: { sketch: "users", metrics: true },
     nobody: { sketch: "users", where: { "2nd": "none" }, over: "1h", metrics: true },
   },
@@ -51,7 +60,10 @@ describeWith(["prometheus", "promtool", "helm"], "Prometheus", () => {
       Array.from({ length: group + 1 }, (_, id) => ({ id, page: { path }, "2nd": second, ts: Date.now() })),
     );
     events.push({ id: 100, page: { path: "/" }, "2nd": "a", ts: Date.now() - 5 * HOUR });
-    await call("/v1/sources/clicks/events", auth.writeToken, { method: "POST", body: JSON.stringify(events) });
+    await call("/v1/sources/clicks/events", auth.writeToken, {
+      method: "POST",
+      body: JSON.stringify(events),
+    });
 
     const { host, port } = new URL(server.url);
     const job = { metrics_path: "/v1/metrics", authorization: { credentials: auth.readToken } };

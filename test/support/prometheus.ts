@@ -20,7 +20,8 @@ export async function startPrometheus(jobs: object[]) {
     "Server is ready to receive web requests",
   );
   await server.ready;
-  const get = async (path: string) => (await (await fetch(`http://127.0.0.1:${port}/api/v1/${path}`)).json()).data;
+  const get = async (path: string) =>
+    (await (await fetch(`http://127.0.0.1:${port}/api/v1/${path}`)).json()).data;
 
   return {
     /** Each series' labels and value. */

@@ -40,7 +40,8 @@ function requireMeaning(settings: OutputSettings, at: SettingPath): void {
     refuse("over", "can't stand beside step; rolling gives each step's row a longer stretch");
   if (tz !== undefined && step === undefined) refuse("tz", "is the time zone of steps, so it needs step");
   if (topic !== undefined && step === undefined) {
-    if (over === undefined) refuse("topic", "needs step for each step's rows, or over and min for a threshold");
+    if (over === undefined)
+      refuse("topic", "needs step for each step's rows, or over and min for a threshold");
     if (min === undefined) refuse("over", "needs min beside it, the count at which a record goes to topic");
     if (top !== undefined)
       refuse("top", "would hide groups that reach min; for gauges of the top groups, add another output");

@@ -55,10 +55,16 @@ export function checkOutput(output: OutputDefinition, sketches: readonly SketchD
 function checkSteps(sketch: Sketch, series: Series, isGauge: boolean): void {
   const now = Date.now();
   const last = now + (series.step.unit === "ms" ? 0 : TRIAL_MS);
-  const spans = spansOf(sketch, series, { from: stepAt(series, now).from, to: stepAt(series, last).to }, -Infinity);
+  const spans = spansOf(
+    sketch,
+    series,
+    { from: stepAt(series, now).from, to: stepAt(series, last).to },
+    -Infinity,
+  );
   const stepMs = Math.max(...spans.map(({ start, end }) => end - start));
   const rowMs = Math.max(...spans.map(({ from, to }) => to - from));
-  if (isGauge) requireRetained(sketch, rowMs + stepMs, "a gauge shows the last whole step until the next has ended");
+  if (isGauge)
+    requireRetained(sketch, rowMs + stepMs, "a gauge shows the last whole step until the next has ended");
   else requireRetained(sketch, rowMs, "a row is sent once its step has ended");
 }
 

@@ -42,11 +42,15 @@ export function exposition(readings: readonly (readonly [OutputDefinition, Readi
     ...readings.flatMap(([output, reading]) =>
       family
         .samplesOf(reading, output)
-        .map(([labels, value]) => `${family.name}{${format([["output", output.name], ...labels])}} ${value}\n`),
+        .map(
+          ([labels, value]) => `${family.name}{${format([["output", output.name], ...labels])}} ${value}\n`,
+        ),
     ),
   ]).join("");
 }
 
 function format(labels: readonly Label[]): string {
-  return labels.map(([name, value]) => `${name}="${value.replace(/[\\"]/g, "\\$&").replaceAll("\n", "\\n")}"`).join();
+  return labels
+    .map(([name, value]) => `${name}="${value.replace(/[\\"]/g, "\\$&").replaceAll("\n", "\\n")}"`)
+    .join();
 }

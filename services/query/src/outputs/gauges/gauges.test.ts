@@ -28,7 +28,10 @@ test("an output that fails or is slow is left out, and the others are not", asyn
     'sketchd_output_complete{output="well"} 1',
     'sketchd_output_as_of_timestamp_seconds{output="well"} 1.5',
   ]);
-  expect(log.warn).toHaveBeenCalledWith({ output: "down", reason: "shard 3 has no owner" }, expect.anything());
+  expect(log.warn).toHaveBeenCalledWith(
+    { output: "down", reason: "shard 3 has no owner" },
+    expect.anything(),
+  );
   expect(log.error.mock.calls).toEqual([[{ output: "bug", err: expect.any(TypeError) }, expect.anything()]]);
 });
 

@@ -16,7 +16,8 @@ export class Gauges {
     this.#log = throttled(log);
     const readOrExplain = (output: OutputDefinition): Promise<Reading> =>
       read(output).catch((error: unknown) => {
-        if (!(error instanceof SketchdError)) this.#log.error({ output: output.name, err: error }, "a gauge failed");
+        if (!(error instanceof SketchdError))
+          this.#log.error({ output: output.name, err: error }, "a gauge failed");
         return { rows: [], problem: messageOf(error) };
       });
     // Scrapes join a count that is in flight, so a slow output never has two, even after their scrapes have given up.

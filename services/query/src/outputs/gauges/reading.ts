@@ -22,7 +22,11 @@ export interface Reading {
 }
 
 /** Rejects if count does. */
-export async function readOutput(cluster: Cluster, sketch: Sketch, output: OutputDefinition): Promise<Reading> {
+export async function readOutput(
+  cluster: Cluster,
+  sketch: Sketch,
+  output: OutputDefinition,
+): Promise<Reading> {
   const question = { ...questionOfOutput(output), partial: true };
   const boundsAt = (time: number): Bounds => shownAt(sketch, output, question, time);
   const now = Date.now();
@@ -47,7 +51,12 @@ export async function readOutput(cluster: Cluster, sketch: Sketch, output: Outpu
 }
 
 /** The range that a gauge shows at `time`: the last step that has ended, the last stretch, or all that is retained. */
-function shownAt(sketch: Sketch, { overMs }: OutputDefinition, { series }: CountQuestion, time: number): Bounds {
+function shownAt(
+  sketch: Sketch,
+  { overMs }: OutputDefinition,
+  { series }: CountQuestion,
+  time: number,
+): Bounds {
   if (series) return stepAt(series, stepAt(series, time).from - 1);
   return overMs === undefined ? {} : cover(sketch, { from: time - overMs, to: time + 1 }, -Infinity);
 }

@@ -44,7 +44,8 @@ export const gaugeRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options
 };
 
 function deadlineOf(timeoutSeconds: number): AbortSignal {
-  const seconds = timeoutSeconds > 0 ? Math.min(timeoutSeconds, TIMEOUT_SECONDS_MAX) : TIMEOUT_SECONDS_DEFAULT;
+  const seconds =
+    timeoutSeconds > 0 ? Math.min(timeoutSeconds, TIMEOUT_SECONDS_MAX) : TIMEOUT_SECONDS_DEFAULT;
   const deadline = AbortSignal.timeout(Math.ceil(seconds * 1000 * COUNTING_SHARE));
   // Each output listens.
   setMaxListeners(0, deadline);
