@@ -1,6 +1,7 @@
 export * from "./batcher.ts";
 export * from "./memory.ts";
 export * from "./memory-report.ts";
+export * from "./merge-sorted.ts";
 export * from "./notifier.ts";
 export * from "./quota.ts";
 export * from "./reply-timeout.ts";

@@ -1,6 +1,10 @@
 const KiB = 1024;
 const MiB = 1024 * KiB;
 
+/** The ways on from an answer that would have more than `LIMITS.rowsPerAnswer` rows. */
+export const TOO_MANY_ROWS_FIX =
+  "stream them with Accept: text/csv, or keep fewer with top, min, where, a shorter range or a longer step";
+
 /** What sketchd refuses to go past. docs/reference/limits.md lists them for users. */
 export const LIMITS = {
   eventBytes: 16 * MiB,
@@ -22,6 +26,8 @@ export const LIMITS = {
   productsPerPost: 10_000_000,
   keysPerRequest: 100_000,
   rowsPerAnswer: 10_000,
+  /** A stream has any number of rows, but its steps are planned in memory. */
+  stepsPerStream: 100_000,
   /** Cells that one question may read in one shard. */
   cellsPerQuestion: 10_000_000,
   /** The keys of one lookup times the Bloom layers that they are looked up in, in one shard. */

@@ -38,6 +38,8 @@ export interface MergerOptions {
   /** Names the deltas and state topics in the workers' commits and reports. */
   readonly destination: string;
   readonly openTable: OpenTable;
+  /** Has the temporary files of questions whose rows don't fit in memory. */
+  readonly dataDir: string;
   readonly catalog: Catalog;
   readonly registry: Registry;
   readonly log: Logger;

@@ -3,6 +3,7 @@ export { queryRoutes } from "./http/routes.ts";
 export { readCountQuestion } from "./http/validation.ts";
 export { EventIngester } from "./ingest/event-ingester.ts";
 export { count } from "./questions/count.ts";
+export { countRows } from "./questions/count-rows.ts";
 export { describeGap, showGap } from "./questions/gaps.ts";
 export { windowFor } from "./questions/time/steps.ts";
 export { listenRedis } from "./redis/server.ts";

@@ -27,6 +27,7 @@ import { openStandalone, useDisk } from "./standalone-backend.ts";
 export interface Backend {
   /** Standalone, the shard count is the catalog's. It is 1 unless a restore has brought Bloom filters from Kafka. */
   readonly layout: Layout;
+  readonly dataDir: string;
   readonly deltas: Log;
   /** Identifies the deltas and state topics, and changes when either is recreated. */
   readonly destination: string;
@@ -84,6 +85,7 @@ export async function openBackend(
   }
   return {
     layout: config.layout,
+    dataDir,
     deltas: kafka.deltas,
     catalog: kafka.catalog,
     hasCheckpoints: () => kafka.hasCheckpoints(),

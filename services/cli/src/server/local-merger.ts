@@ -9,8 +9,9 @@ export async function withLocalMerger(
   signal: AbortSignal,
   work: (merger: Merger, signal: AbortSignal) => Promise<void>,
 ): Promise<void> {
-  const { deltas, destination, topics } = backend;
-  const merger = new Merger({ ...options, deltas, destination, topics, openTable: await backend.tables() });
+  const { deltas, destination, topics, dataDir } = backend;
+  const openTable = await backend.tables();
+  const merger = new Merger({ ...options, deltas, destination, topics, dataDir, openTable });
   const done = new AbortController();
   await together(signal, [
     () => merger.run(backend.ownership(""), done.signal),

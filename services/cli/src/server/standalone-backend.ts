@@ -21,6 +21,7 @@ export async function openStandalone(
   const layout = { ...config.layout, shards: stored.shards ?? config.layout.shards };
   return {
     layout,
+    dataDir,
     deltas: await openLocalLog(disk.store("deltas")),
     catalog,
     destination: "",

@@ -1,5 +1,5 @@
 import { pb } from "@sketchd/proto";
-import { type Scan, TOTAL } from "../state/cells.ts";
+import type { Scan } from "../state/cells.ts";
 import type { SketchStore } from "../state/sketch-store.ts";
 import { GroupMatcher } from "./group-matcher.ts";
 
@@ -10,7 +10,8 @@ const SHORT_PROBES_MAX = 100_000;
 const HASH_BYTES = 8;
 
 /** Estimates, without reading any cell, whether a selection is a long scan. */
-export function isLong({ type, cells, windows }: SketchStore, selection: pb.Selection): boolean {
+export function isLong(sketch: SketchStore, selection: pb.Selection): boolean {
+  const { type, cells, windows } = sketch;
   const { from, to, unions, lookup } = selection;
   if (lookup) {
     const { hashes, filters } = new pb.Lookup(lookup);
@@ -19,15 +20,15 @@ export function isLong({ type, cells, windows }: SketchStore, selection: pb.Sele
     return type.storage.shardBy === "group" && isLongScan(cells.scan({ from, to, cuts: [] }, groups));
   }
   if (!unions) return false;
-  const { spans, filters, by } = new pb.Unions(unions);
+  const question = new pb.Unions(unions);
+  const { spans } = question;
   if (spans.length > SHORT_ROWS_MAX) return true;
-  const matcher = new GroupMatcher({ filters, by });
   const period = {
     from: Math.min(from, spans[0]?.from ?? from),
     to,
     cuts: spans.flatMap((span) => [span.from!, span.to!]),
   };
-  return isLongScan(cells.scan(period, type.storage.hasRollups && matcher.isTotal ? TOTAL : matcher.groups));
+  return isLongScan(cells.scan(period, new GroupMatcher(question).selectorIn(sketch, period)));
 }
 
 function isLongScan({ rows, unsavedCells = 0 }: Scan): boolean {

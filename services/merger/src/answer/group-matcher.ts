@@ -7,32 +7,52 @@ import {
   NO_GROUP,
 } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import type { GroupSelector } from "../state/cells.ts";
+import { type GroupSelector, type Period, TOTAL } from "../state/cells.ts";
+import type { SketchStore } from "../state/sketch-store.ts";
+
+/** A list of up to this many groups is always fetched by key, which also caches its rows. */
+const FETCHED_GROUPS_MIN = 1000;
 
 /** Which groups a question is about, and which row each belongs to. */
 export class GroupMatcher {
-  /** Every matching group, if the filters name few enough to list. */
+  /** Every matching group, if the question lists them or its filters name few enough. */
   readonly pinned: readonly string[] | undefined;
   readonly #matches: (group: string) => boolean;
   readonly #by: readonly number[];
   readonly #matchesAll: boolean;
   readonly #rowIsGroup: boolean;
 
-  constructor({ filters, by }: Pick<pb.Unions, "filters" | "by">) {
-    this.#matches = groupPredicate(filters);
+  constructor({ filters, by, groups }: Pick<pb.Unions, "filters" | "by" | "groups">) {
     this.#by = by;
-    this.#matchesAll = matchesEveryGroup(filters);
+    this.#matchesAll = !groups && matchesEveryGroup(filters);
     this.#rowIsGroup = by.length === filters.length && by.every((field, index) => field === index);
-    this.pinned = listValues(filters)?.map(encodeGroup);
+    const isAllowed = groupPredicate(filters);
+    const listed = new Set(groups?.groups);
+    if (!groups) {
+      this.#matches = isAllowed;
+      this.pinned = listValues(filters)?.map(encodeGroup);
+    } else if (groups.areRows) {
+      this.#matches = (group) => listed.has(this.rowGroup(group)) && isAllowed(group);
+      this.pinned = listValues(filters)?.map(encodeGroup).filter(this.#matches);
+    } else {
+      this.#matches = (group) => listed.has(group);
+      this.pinned = [...listed];
+    }
   }
 
   get groups(): GroupSelector {
     return this.pinned ?? this.#matches;
   }
 
-  /** Whether all groups match, and no row tells them apart. */
-  get isTotal(): boolean {
-    return this.#matchesAll && this.#by.length === 0 && !this.pinned;
+  /** The cheapest way to read the matching cells for their unions. */
+  selectorIn({ type, cells }: SketchStore, period: Period): GroupSelector {
+    const { pinned } = this;
+    if (!pinned)
+      return type.storage.hasRollups && this.#matchesAll && this.#by.length === 0 ? TOTAL : this.#matches;
+    if (pinned.length <= FETCHED_GROUPS_MIN) return pinned;
+    // Each group is looked up in every window, so where most of those cells are empty, a scan reads less.
+    const { rows, unsavedCells = 0 } = cells.scan(period, this.#matches);
+    return cells.scan(period, pinned).rows > rows + unsavedCells ? this.#matches : pinned;
   }
 
   /** Whether all groups match, and each is a row. */

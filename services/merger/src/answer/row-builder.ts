@@ -1,8 +1,9 @@
-import { LIMITS, SketchdError, type SketchType } from "@sketchd/core";
+import { LIMITS, type SketchType } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { pagesOf } from "../state/pages.ts";
 import type { Operand } from "../state/unions.ts";
 import { GROUPS_PER_PAUSE, type GroupUnions, type Pause } from "./group-unions.ts";
+import { tooManyRows } from "./limits.ts";
 import { SlidingUnion } from "./sliding-union.ts";
 
 const ROW_OVERHEAD_BYTES = 128;
@@ -64,6 +65,11 @@ export class RowBuilder {
     this.#bucket?.add(group, state);
   }
 
+  /** The current span has at least this many groups. */
+  get groupCount(): number {
+    return this.#bucket?.states.size ?? 0;
+  }
+
   get byteLength(): number {
     return this.#finishedBytes + this.#sliding.byteLength;
   }
@@ -80,16 +86,15 @@ export class RowBuilder {
   }
 
   async #finishRows(span: number): Promise<void> {
-    const { top } = this.#question;
-    const { states } = await this.#sliding.union();
-    if (this.finished.length + Math.min(states.size, top || Infinity) > LIMITS.rowsPerAnswer) {
-      const fix = "narrow it with top, where, a shorter range or a longer step";
-      throw new SketchdError("bad_request", `the answer has over ${LIMITS.rowsPerAnswer} rows; ${fix}`);
-    }
+    const { top, min } = this.#question;
     const rows: CountedRow[] = [];
-    for (const page of pagesOf(states, GROUPS_PER_PAUSE)) {
-      for (const [group, union] of page) rows.push({ group, span, estimate: this.#type.estimate!(union) });
+    for (const page of pagesOf((await this.#sliding.union()).states, GROUPS_PER_PAUSE)) {
+      for (const [group, union] of page) {
+        const estimate = this.#type.estimate!(union);
+        if (estimate.count >= min) rows.push({ group, span, estimate });
+      }
       if (top > 0) rows.sort(largestFirst).splice(top);
+      if (this.finished.length + rows.length > LIMITS.rowsPerAnswer) throw tooManyRows();
       await this.#pause();
     }
     this.finished.push(...rows);

@@ -11,12 +11,12 @@ type Rows = pb.Row.$Properties[];
 
 /**
  * Counts only the groups that lead in some ranking. Any other group is at most the sum of the rankings' first
- * unread sizes. If the last row exceeds that sum, the rows equal those of a full scan. If not, or if `topAmong`
+ * unread sizes. If the last row or `min` exceeds that sum, the rows equal those of a full scan. If not, or if `topAmong`
  * declines, the result is undefined and the caller must scan.
  */
 export async function topRows(
   rankings: readonly Ranking[],
-  top: number,
+  { top, min }: Pick<pb.Unions, "top" | "min">,
   topAmong: (groups: string[]) => Promise<Rows | undefined>,
 ): Promise<Rows | undefined> {
   // With one ranking, each group has one part, so there is no union to allow for.
@@ -26,7 +26,7 @@ export async function topRows(
     const othersMax = rankings.reduce((sum, ranking) => sum + (ranking[depth]?.size ?? 0), 0);
     const rows = await topAmong([...leaders]);
     if (!rows || rankings.every((ranking) => ranking.length <= depth)) return rows;
-    if ((rows[top - 1]?.estimate?.count ?? 0) > margin * othersMax) return rows;
+    if ((rows[top - 1]?.estimate?.count ?? min) > margin * othersMax) return rows;
   }
   return undefined;
 }

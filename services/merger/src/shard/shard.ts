@@ -21,6 +21,7 @@ import {
 import { pb } from "@sketchd/proto";
 import { answer } from "../answer/answer.ts";
 import { isLong } from "../answer/cost.ts";
+import { RowFiles } from "../answer/paged/row-files.ts";
 import type { ShardMetrics } from "../metrics.ts";
 import type { Covered } from "../state/coverage/coverage.ts";
 import { readDeletions } from "../state/deletion.ts";
@@ -45,6 +46,7 @@ export interface ShardContext extends CheckpointBudget, FollowerContext {
   readonly layout: Layout;
   readonly sketches: readonly Sketch[];
   readonly freshness: Freshness;
+  readonly dataDir: string;
 }
 
 /**
@@ -67,6 +69,7 @@ export class Shard {
   readonly #keyWriter: KeyWriter;
   readonly #context: ShardContext;
   readonly #writer: ShardWriter;
+  readonly #rowFiles: RowFiles;
 
   constructor(lease: Lease, table: Table, store: ShardStore, context: ShardContext) {
     this.#lease = lease;
@@ -74,6 +77,7 @@ export class Shard {
     this.#store = store;
     this.#context = context;
     this.#writer = new ShardWriter(lease.partition, store, context);
+    this.#rowFiles = new RowFiles(context.dataDir);
     this.#checkpoints = new Checkpoints(store, context);
     this.#keyWriter = new KeyWriter(store.keyspace, (delta) => this.union([delta]));
     const followed = {
@@ -117,6 +121,7 @@ export class Shard {
         this.#ended = true;
         unsubscribe();
         this.#checkpoints.close();
+        this.#rowFiles.close();
         this.#notifier.notify();
         // Closing aborts a running checkpoint: the next owner is waiting, and its replay makes up for it.
         await this.#table.close();
@@ -126,6 +131,7 @@ export class Shard {
 
   /** This shard's part of the answer to a question, with the `asOf` and the gaps that apply to it. */
   async select(selection: pb.Selection): Promise<pb.ShardResult> {
+    if (selection.appliedOffset > this.#offset) await this.#untilApplied(selection.appliedOffset);
     const sketch = this.#sketchOf(selection.sketchId);
     if (sketch.isDeleting) await this.#untilDeleted(sketch);
     const [now, { cells }] = [Date.now(), sketch];
@@ -133,7 +139,7 @@ export class Shard {
     if (selection.onlyIfShort && isLong(sketch, selection)) return new pb.ShardResult({ isLong: true });
     // Coverage is read before the cells, which only grow meanwhile, unless a deletion begins.
     const coverage = this.#coverageOf(sketch, now);
-    const result = await answer(sketch, selection);
+    const result = await answer(sketch, selection, this.#rowFiles);
     if (sketch.isDeleting || sketch.cells !== cells) return this.select(selection);
     // The horizon is read after them, so that the caller learns of windows that expired during the scan.
     const { horizon } = this.#sketchOf(selection.sketchId);

@@ -9,7 +9,7 @@ import type { CountQuestion } from "../questions/count.ts";
 import { key, keyOf, number, parseKeys, scalar } from "../questions/keys.ts";
 import type { Question, Tolerance } from "../questions/shard-results.ts";
 import { parseTime } from "../questions/time/instants.ts";
-import { parseStep } from "../questions/time/steps.ts";
+import { longestMsOf, parseRolling, parseStep } from "../questions/time/steps.ts";
 import { DAY_MS, parseZone } from "../questions/time/zones.ts";
 import type { Where } from "../questions/where.ts";
 
@@ -86,13 +86,24 @@ export const countParameters = questionParameters.extend({
     .max(LIMITS.rowsPerAnswer)
     .optional()
     .describe("Keeps the largest groups, of each step if there are steps. Needs `by`."),
+  min: z.coerce
+    .number("give it once, as a whole number")
+    .int()
+    .min(1)
+    .optional()
+    .describe("Keeps the rows whose count is at least this. Needs `by` or `step`."),
   step: single("a step such as 15m, 1h, 1d, 1w or 1mo", parseStep)
     .optional()
     .describe("Gives a row for each step: a duration, or `1d`, `1w` (from Monday) or `1mo` in `tz`."),
-  rolling: duration
-    .refine((ms) => ms <= ROLLING_MS_MAX, `it may be ${ROLLING_MS_MAX / DAY_MS}d at most`)
+  rolling: single("a duration such as 7d or 1mo", parseRolling)
+    .refine(
+      (rolling) => longestMsOf(rolling) <= ROLLING_MS_MAX,
+      `it may be ${ROLLING_MS_MAX / DAY_MS}d at most`,
+    )
     .optional()
-    .describe("Makes each row the time of this length that ends with its step. Needs `step`."),
+    .describe(
+      "Makes each row the time of this length that ends with its step; `mo` is months in `tz`. Needs `step`.",
+    ),
   tz: single("a time zone such as Europe/Berlin", parseZone)
     .optional()
     .describe(
@@ -213,10 +224,12 @@ export function questionOf(
 }
 
 export function countQuestionOf(parameters: z.output<typeof countParameters>): CountQuestion {
-  const { by, top, step, rolling, tz = "UTC" } = parameters;
+  const { by, top, min, step, rolling, tz = "UTC" } = parameters;
   if (rolling !== undefined && !step) throw badRequest("rolling shapes the rows of step, so it needs step");
-  const series = step && { step, zone: tz, rollingMs: rolling };
-  return { ...questionOf(parameters), by: [...new Set(by)], top, series };
+  if (rolling?.unit === "mo" && step?.unit === "ms")
+    throw badRequest("rolling in months follows the calendar, so it needs a step in d, w or mo");
+  const series = step && { step, zone: tz, rolling };
+  return { ...questionOf(parameters), by: [...new Set(by)], top, min, series };
 }
 
 function groupText(value: z.output<typeof groupValue>): string | null {

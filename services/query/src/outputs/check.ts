@@ -10,7 +10,7 @@ import {
 } from "@sketchd/core";
 import { SettingError } from "@sketchd/runtime";
 import { badRequest, findNamed } from "../errors.ts";
-import { checkCount } from "../questions/count.ts";
+import { checkCount } from "../questions/count-plan.ts";
 import { requireWindow } from "../questions/time/range.ts";
 import { type Series, spansOf, stepAt } from "../questions/time/steps.ts";
 import { DAY_MS } from "../questions/time/zones.ts";

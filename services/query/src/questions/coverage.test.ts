@@ -26,7 +26,7 @@ const coverageFor = (scope, gaps = [], shards = {}, of = sketch) =>
   });
 const outcome = ({ error, complete }) => (error ? "refused" : complete ? "complete" : "incomplete");
 const listed = ({ gaps }) => gaps.map(({ from, to, cause }) => [from, to, cause]);
-const rolling = (rollingMs, zone = "UTC") => ({ step: parseStep("1d"), zone, rollingMs });
+const rolling = (size, zone = "UTC") => ({ step: parseStep("1d"), zone, rolling: { unit: "ms", size } });
 
 const head = gapOf(-Infinity, day(90), "before_start");
 const hole = gapOf(day(80) + 10, day(81) - 10);

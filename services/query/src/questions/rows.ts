@@ -1,6 +1,6 @@
 // Turns the shards' rows into an answer's rows: unions them, ranks them and pads them with zeros.
 import { TimeSlice } from "@sketchd/async";
-import { LIMITS, listAt, NO_GROUP } from "@sketchd/core";
+import { LIMITS, listAt, NO_GROUP, TOO_MANY_ROWS_FIX } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import type { Estimate } from "@sketchd/sketch";
 import { badRequest } from "../errors.ts";
@@ -14,37 +14,63 @@ export interface Arrangement {
   readonly spans: number;
   readonly grouped: boolean;
   readonly top: number | undefined;
+  /** With it there are no rows of zeros. */
+  readonly min?: number;
   /** Whether to leave out the empty spans at the start, and at the end. */
   readonly trimStart: boolean;
   readonly trimEnd: boolean;
 }
 
+/** Estimates the union of serialized states. */
+export type Estimator = (states: readonly Uint8Array[]) => Promise<Estimate>;
+
 export const ZERO: Estimate = { count: 0, lower: 0, upper: 0 };
-/** With `top`, a span's rows are cut back to the top ones whenever it has this many more. */
+/** With `top`, a span's rows are cut back to the top ones before it has this many more. */
 const UNRANKED_ROWS_MAX = 4096;
 
 function requireRowLimit(rows: number): void {
   if (rows <= LIMITS.rowsPerAnswer) return;
   const problem = `the answer would have more than ${LIMITS.rowsPerAnswer} rows`;
-  throw badRequest(`${problem}; keep fewer with top, where, a shorter range or a longer step`);
+  throw badRequest(`${problem}; ${TOO_MANY_ROWS_FIX}`);
+}
+
+/** Collects an answer's rows, and drops those that are below `min` or not among the `top` of their span. */
+export class KeptRows {
+  readonly #bySpan = new Map<number, Row[]>();
+  #count = 0;
+  readonly #top: number;
+  readonly #min: number;
+
+  constructor(top = Infinity, min = 0) {
+    this.#top = top;
+    this.#min = min;
+  }
+
+  add(row: Row): void {
+    if (row.count < this.#min) return;
+    const rows = listAt(this.#bySpan, row.span);
+    if (rows.push(row) <= this.#top) requireRowLimit(++this.#count);
+    else if (rows.length > this.#top + Math.min(UNRANKED_ROWS_MAX, 16 * this.#top))
+      rows.sort(byRank).splice(this.#top);
+  }
+
+  /** It may have more than the `top` of a span. */
+  get rows(): Row[] {
+    return [...this.#bySpan.values()].flat();
+  }
 }
 
 /**
- * Returns one row for each group and span, but may leave out those that are not among the `top` of their span.
+ * Returns one row for each group and span, less some that `top` and all that `min` leave out.
  * `estimate` unions the rows that came as states from several shards.
  */
 export async function combineRows(
   results: readonly pb.ShardResult[],
-  estimate: (states: readonly Uint8Array[]) => Promise<Estimate>,
-  top: number | undefined,
+  estimate: Estimator,
+  top?: number,
+  min?: number,
 ): Promise<Row[]> {
-  const bySpan = new Map<number, Row[]>();
-  let rowCount = 0;
-  const add = (row: Row): void => {
-    const rows = listAt(bySpan, row.span);
-    rowCount++;
-    if (rows.push(row) > (top ?? Infinity) + UNRANKED_ROWS_MAX) rows.sort(byRank).splice(top!);
-  };
+  const kept = new KeptRows(top, min);
   const slice = new TimeSlice();
   const unfinished = new Map<string, { group: string; span: number; states: Uint8Array[] }>();
   for (const result of results) {
@@ -52,7 +78,7 @@ export async function combineRows(
       const { group, span, state } = row;
       if (row.estimate) {
         const { count, lower, upper } = row.estimate as pb.Estimate;
-        add({ group, span, count, lower, upper });
+        kept.add({ group, span, count, lower, upper });
       } else if (state) {
         const key = `${span}${group}`;
         const known = unfinished.get(key);
@@ -62,36 +88,45 @@ export async function combineRows(
       if (slice.isOver) await slice.next();
     }
   }
-  if (top === undefined) requireRowLimit(rowCount + unfinished.size);
+  if (top === undefined && min === undefined) requireRowLimit(unfinished.size);
   for (const { group, span, states } of unfinished.values()) {
-    add({ group, span, ...(await estimate(states)) });
+    kept.add({ group, span, ...(await estimate(states)) });
     if (slice.isOver) await slice.next();
   }
-  return [...bySpan.values()].flat();
+  return kept.rows;
 }
 
 function byRank(a: Row, b: Row): number {
   return b.count - a.count || (a.group < b.group ? -1 : 1);
 }
 
-/** Orders rows by span and rank, keeps the top rows of each span, and adds zero rows for the groups that it lacks. */
-export function arrangeRows(rows: readonly Row[], arrangement: Arrangement): Row[] {
-  const { spans, grouped, top, trimStart, trimEnd } = arrangement;
+/** The rows of each span, largest first, and cut at `top`. */
+export function rankRows(rows: readonly Row[], spans: number, top: number | undefined): Row[][] {
   const bySpan = Array.from({ length: spans }, (): Row[] => []);
   for (const row of rows) bySpan[row.span]?.push(row);
-  const ranked = bySpan.map((each) => each.sort(byRank).slice(0, top));
+  return bySpan.map((each) => each.sort(byRank).slice(0, top));
+}
 
-  const groups = grouped ? [...new Set(ranked.flat().map((row) => row.group))].sort() : [NO_GROUP];
-  const width = Math.min(groups.length, top ?? Infinity);
+/** Fills a span's rows with zeros for those of `groups` that it lacks, until it has as many rows. */
+export function padSpan(rows: readonly Row[], span: number, groups: readonly string[]): Row[] {
+  const present = new Set(rows.map((row) => row.group));
+  const zeros = groups.filter((group) => !present.has(group)).map((group) => ({ group, span, ...ZERO }));
+  return [...rows, ...zeros].slice(0, groups.length);
+}
+
+/** Orders rows by span and rank, keeps the top rows of each span, and adds zero rows for the groups that it lacks. */
+export function arrangeRows(rows: readonly Row[], arrangement: Arrangement): Row[] {
+  const { spans, grouped, top, min, trimStart, trimEnd } = arrangement;
+  const ranked = rankRows(rows, spans, top);
+  if (min !== undefined) return ranked.flat();
+
+  const groups = grouped
+    ? [...new Set(ranked.flat().map((row) => row.group))].sort().slice(0, top)
+    : [NO_GROUP];
   const filled = (each: Row[]): boolean => each.length > 0;
   const first = trimStart ? ranked.findIndex(filled) : 0;
   const last = trimEnd ? ranked.findLastIndex(filled) : spans - 1;
   if (first < 0) return [];
-  requireRowLimit((last - first + 1) * width);
-
-  return ranked.slice(first, last + 1).flatMap((each, index) => {
-    const present = new Set(each.map((row) => row.group));
-    const zeros = groups.slice(0, width).filter((group) => !present.has(group));
-    return [...each, ...zeros.map((group) => ({ group, span: first + index, ...ZERO }))].slice(0, width);
-  });
+  requireRowLimit((last - first + 1) * groups.length);
+  return ranked.slice(first, last + 1).flatMap((each, index) => padSpan(each, first + index, groups));
 }

@@ -49,11 +49,12 @@ export async function select(
   shard: number,
   sketch: Sketch,
   { from, to }: Range,
-  question?: Pick<pb.Selection.$Properties, "unions" | "lookup">,
+  question?: Pick<pb.Selection.$Properties, "unions" | "lookup" | "cursor" | "appliedOffset">,
 ): Promise<pb.ShardResult> {
   const selection = new pb.Selection({ version: FORMAT_VERSION, sketchId: sketch.id, from, to, ...question });
   // Results that can't be large are batched.
-  return shards.select(shard, selection, !question?.unions || !mayBeLarge(sketch, question.unions));
+  const isLarge = question?.unions ? mayBeLarge(sketch, question.unions) : Boolean(question?.cursor);
+  return shards.select(shard, selection, !isLarge);
 }
 
 /** Only rows and exact sets can be large. */

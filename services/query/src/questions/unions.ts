@@ -7,7 +7,7 @@ import { type CheckedResults, fetchRetained, mayBeLarge, type Question, select }
 import { cover, type Range } from "./time/range.ts";
 import { GroupSelector } from "./where.ts";
 
-const ROW_OBJECT_BYTES = 200;
+export const ROW_OBJECT_BYTES = 200;
 
 /** A question reserves nothing at first, so that those which wait for a slow shard don't hold up the others. */
 export const questions = new QuestionMemory({
@@ -25,6 +25,7 @@ export type SelectUnions = (
   sketch: Sketch,
   range: Range,
   unions: pb.Unions.$Properties,
+  appliedOffset?: number,
 ) => Promise<pb.ShardResult>;
 
 /** Runs a question within the memory for questions. `answer` is called again if it has had to wait for memory. */
@@ -34,10 +35,10 @@ export function withinMemory<Result>(
 ): Promise<Result> {
   return questions.run((meter) => {
     let bytes = 0;
-    return answer(async (shard, sketch, range, asked) => {
+    return answer(async (shard, sketch, range, asked, appliedOffset) => {
       const { bytesMax: resultBytesMax, refusal } = questions;
       const unions = mayBeLarge(sketch, asked) ? { ...asked, resultBytesMax, refusal } : asked;
-      const result = await select(cluster, shard, sketch, range, { unions });
+      const result = await select(cluster, shard, sketch, range, { unions, appliedOffset });
       bytes += result.total.length;
       for (const { group, state } of result.rows)
         bytes += ROW_OBJECT_BYTES + (group?.length ?? 0) + (state?.length ?? 0);

@@ -1,6 +1,8 @@
 import {
+  decodeGroup,
   encodeGroup,
   everyShard,
+  groupPredicate,
   type GroupValues,
   type Layout,
   shardOfGroup,
@@ -62,6 +64,25 @@ export class GroupSelector {
     return [
       ...new Set(this.groups().map((group) => shardOfGroup(sketch, encodeGroup(group), layout.shards))),
     ];
+  }
+
+  /** Whether a row of these `by` fields, given as indexes, has the cells of only one group. */
+  isRowOneGroup(by: readonly number[]): boolean {
+    return this.allowed.every((values, index) => values?.length === 1 || by.includes(index));
+  }
+
+  /** The matching groups of these rows, each of which must be one group. */
+  groupsOfRows(by: readonly number[], rows: readonly string[]): string[] {
+    const matches = groupPredicate(this.filters());
+    if (by.length === this.allowed.length && by.every((field, index) => field === index))
+      return rows.filter(matches);
+    const groupOf = (values: GroupValues): string =>
+      encodeGroup(
+        this.allowed.map(
+          (only, field) => (by.includes(field) ? values[by.indexOf(field)] : only![0]) ?? null,
+        ),
+      );
+    return rows.map((row) => groupOf(decodeGroup(row))).filter(matches);
   }
 
   filters(): pb.GroupFilter.$Properties[] {

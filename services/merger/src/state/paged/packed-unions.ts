@@ -54,6 +54,15 @@ export class PackedUnions {
     return typeof cell === "number" ? this.#unionFrom(cell) : cell;
   }
 
+  /** Like `get`, but a cell of one part stays encoded. The result is valid until the next `add`. */
+  peek(group: string): Operand | undefined {
+    const cell = this.#cells.get(group);
+    if (typeof cell !== "number") return cell;
+    return this.#parts.readInt32LE(cell + AT.previous) === NO_PART
+      ? this.#partAt(cell)
+      : this.#unionFrom(cell);
+  }
+
   groups(): Iterable<string> {
     return this.#cells.keys();
   }
@@ -116,10 +125,12 @@ export class PackedUnions {
   #unionFrom(last: number): CellState | undefined {
     const parts = this.#parts;
     let union: CellState | undefined;
-    for (let start = last; start !== NO_PART; start = parts.readInt32LE(start + AT.previous)) {
-      const state = new Uint8Array(parts.buffer, start + AT.state, parts.readUInt16LE(start + AT.length));
-      union = addTo(this.#type, union, state);
-    }
+    for (let start = last; start !== NO_PART; start = parts.readInt32LE(start + AT.previous))
+      union = addTo(this.#type, union, this.#partAt(start));
     return union;
+  }
+
+  #partAt(start: number): Uint8Array {
+    return new Uint8Array(this.#parts.buffer, start + AT.state, this.#parts.readUInt16LE(start + AT.length));
   }
 }

@@ -1,10 +1,17 @@
 import fc from "fast-check";
 import { DAY, HOUR, sketchOf } from "../../testing/sketches.ts";
-import { parseStep, spansOf } from "./steps.ts";
+import { parseRolling, parseStep, spansOf } from "./steps.ts";
 
-function spans(step, zone, from, to, { window = "15m", rollingMs = undefined, horizon = -Infinity } = {}) {
+function spans(
+  step,
+  zone,
+  from,
+  to,
+  { window = "15m", rollingMs = undefined, back = undefined, horizon = -Infinity } = {},
+) {
   const range = { from: Date.parse(from), to: Date.parse(to) };
-  return spansOf(sketchOf({ window }), { step: parseStep(step), zone, rollingMs }, range, horizon);
+  const rolling = rollingMs ? { unit: "ms", size: rollingMs } : back && parseRolling(back);
+  return spansOf(sketchOf({ window }), { step: parseStep(step), zone, rolling }, range, horizon);
 }
 
 const iso = (time) => new Date(time).toISOString().slice(0, 16);

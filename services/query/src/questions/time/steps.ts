@@ -9,10 +9,16 @@ export interface Step {
   readonly size: number;
 }
 
+/** How far a row looks back from the end of its step. Months need a step of the calendar. */
+export interface Rolling {
+  readonly unit: "ms" | "mo";
+  readonly size: number;
+}
+
 export interface Series {
   readonly step: Step;
   readonly zone: string;
-  readonly rollingMs: number | undefined;
+  readonly rolling: Rolling | undefined;
 }
 
 /** The time that one row covers (`from`, `to`), and the step that labels the row (`start`, `end`). */
@@ -36,6 +42,18 @@ export function parseStep(text: string): Step | undefined {
   if (unit) return { unit: unit as Step["unit"], size: Number(size) };
   const ms = parseDuration(text);
   return ms !== undefined && ms < STEP_MS_MAX ? { unit: "ms", size: ms } : undefined;
+}
+
+export function parseRolling(text: string): Rolling | undefined {
+  const [, months] = /^([1-9]\d{0,11})mo$/.exec(text) ?? [];
+  if (months) return { unit: "mo", size: Number(months) };
+  const ms = parseDuration(text);
+  return ms === undefined ? undefined : { unit: "ms", size: ms };
+}
+
+/** The most time that a rolling row covers, apart from a change of the clocks. */
+export function longestMsOf({ unit, size }: Rolling): number {
+  return unit === "mo" ? size * 31 * DAY_MS : size;
 }
 
 function gridOf({ step: { unit, size }, zone }: Series): Grid {
@@ -63,24 +81,35 @@ export function stepAt(series: Series, time: number): Range {
   return { from: grid.startOf(index), to: grid.startOf(index + 1) };
 }
 
-function lookBack({ step, zone }: Series, end: number, rollingMs: number): number {
-  if (step.unit === "ms" || rollingMs % DAY_MS !== 0) return end - rollingMs;
-  return startOfDay(zone, dayOf(zone, end) - rollingMs / DAY_MS);
+function lookBack({ step, zone }: Series, end: number, { unit, size }: Rolling): number {
+  if (unit === "mo") {
+    const date = new Date(dayOf(zone, end) * DAY_MS);
+    const [months, day] = [
+      (date.getUTCFullYear() - 1970) * 12 + date.getUTCMonth() - size,
+      date.getUTCDate(),
+    ];
+    // February has no 30th, so the month that ends before 30 March starts on 1 March.
+    return startOfDay(zone, min(Date.UTC(1970, months, day), Date.UTC(1970, months + 1)) / DAY_MS);
+  }
+  if (step.unit === "ms" || size % DAY_MS !== 0) return end - size;
+  return startOfDay(zone, dayOf(zone, end) - size / DAY_MS);
 }
 
 /** The earliest time that a series beginning at `from` reads. Rolling rows look back before `from`. */
 export function lookBackOf(series: Series, from: number): number {
-  if (series.rollingMs === undefined) return from;
+  if (!series.rolling) return from;
   const grid = gridOf(series);
-  return min(from, lookBack(series, grid.startOf(grid.indexOf(from) + 1), series.rollingMs));
+  return min(from, lookBack(series, grid.startOf(grid.indexOf(from) + 1), series.rolling));
 }
 
 /** The earliest `from` whose series reads nothing before `time`. */
 export function firstFromClearOf(series: Series, time: number): number {
-  if (series.rollingMs === undefined) return time;
+  if (!series.rolling) return time;
   const grid = gridOf(series);
+  const { unit, size } = series.rolling;
+  const shortestMs = unit === "mo" ? size * 28 * DAY_MS : size;
   // Start two steps early, since calendar days differ in length.
-  for (let index = grid.indexOf(time + series.rollingMs) - 2; ; index++) {
+  for (let index = grid.indexOf(time + shortestMs) - 2; ; index++) {
     const from = max(time, grid.startOf(index));
     if (lookBackOf(series, from) >= time) return from;
   }
@@ -97,15 +126,16 @@ export function windowFor({ step, zone }: Series): number {
   return months.map((day) => startOfDay(zone, day)).reduce(greatestDivisor, DAY_MS);
 }
 
-function requireWholeWindows(sketch: Sketch, { step, zone, rollingMs }: Series, edges: number[]): void {
+function requireWholeWindows(sketch: Sketch, { step, zone, rolling }: Series, edges: number[]): void {
   const windowMs = requireWindow(sketch, "step");
-  const lengths = step.unit === "ms" ? [step.size, rollingMs ?? 0] : [];
+  const lengths = step.unit === "ms" ? [step.size, rolling?.size ?? 0] : [];
   const fittingMs = [...lengths, ...edges].reduce(greatestDivisor, windowMs);
   if (fittingMs === windowMs) return;
   const steps = step.unit === "ms" ? formatDuration(step.size) : `${step.size}${step.unit} in ${zone}`;
-  const rolling = rollingMs === undefined ? "" : ` with rolling=${formatDuration(rollingMs)}`;
+  const back = rolling && (rolling.unit === "ms" ? formatDuration(rolling.size) : `${rolling.size}mo`);
+  const rows = back ? `${steps} with rolling=${back}` : steps;
   throw badRequest(
-    `the ${formatDuration(windowMs)} windows of sketch "${sketch.name}" can't form steps of ${steps}${rolling}; ` +
+    `the ${formatDuration(windowMs)} windows of sketch "${sketch.name}" can't form steps of ${rows}; ` +
       `a sketch with window: ${formatDuration(fittingMs)} can`,
   );
 }
@@ -114,14 +144,24 @@ function requireWholeWindows(sketch: Sketch, { step, zone, rollingMs }: Series, 
  * Returns a span for each step that overlaps `range`, which must be finite or empty. A rolling row that would look back
  * past `horizon` is left out, since its count would be low.
  */
-export function spansOf(sketch: Sketch, series: Series, range: Range, horizon: number): Span[] {
+export function spansOf(
+  sketch: Sketch,
+  series: Series,
+  range: Range,
+  horizon: number,
+  isStream = false,
+): Span[] {
   const grid = gridOf(series);
   const [first, last] =
     range.from < range.to ? [grid.indexOf(range.from), grid.indexOf(range.to - 1)] : [0, -1];
-  if (last - first >= LIMITS.rowsPerAnswer) {
-    const problem = `the range has ${last - first + 1} steps, and an answer at most ${LIMITS.rowsPerAnswer} rows`;
-    const start = new Date(range.from).toJSON();
-    throw badRequest(`${problem}; it starts at ${start}; narrow from and to, or lengthen step`);
+  const steps = last - first + 1;
+  if (steps > (isStream ? LIMITS.stepsPerStream : LIMITS.rowsPerAnswer)) {
+    const limit = isStream
+      ? `a stream at most ${LIMITS.stepsPerStream}`
+      : `an answer at most ${LIMITS.rowsPerAnswer} rows`;
+    const problem = `the range has ${steps} steps, and ${limit}; it starts at ${new Date(range.from).toJSON()}`;
+    const stream = steps <= LIMITS.stepsPerStream ? ", or stream them with Accept: text/csv" : "";
+    throw badRequest(`${problem}; narrow from and to, or lengthen step${stream}`);
   }
 
   const spans: Span[] = [];
@@ -132,8 +172,8 @@ export function spansOf(sketch: Sketch, series: Series, range: Range, horizon: n
     // A zone that crossed the date line skipped a day.
     if (start === end) continue;
     const to = min(end, range.to);
-    const { rollingMs } = series;
-    const from = rollingMs === undefined ? max(start, range.from) : min(lookBack(series, end, rollingMs), to);
+    const { rolling } = series;
+    const from = rolling ? min(lookBack(series, end, rolling), to) : max(start, range.from);
     edges.push(start, end, from);
     if (from >= horizon) spans.push({ start, end, from, to });
   }
