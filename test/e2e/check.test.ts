@@ -67,7 +67,7 @@ test("check lists the outputs, and one that could never run stops it and every r
   for (const each of refused)
     expect(each).toMatchObject({
       code: 1,
-      stderr: expect.stringMatching(/yaml:\d+: outputs\.daily\.tz .*window: 30m/),
+      stderr: expect.stringMatching(/yaml:\d+: outputs\.daily\.step .*window: 30m/),
     });
 });
 

@@ -61,7 +61,10 @@ test.each([
   ["step: 2mo, topic: t", ".step .* retains 40d, .* at least 6\\dd"],
   ["step: 1mo, metrics: true", ".step .* until the next has ended; .* at least 62d"],
   ["step: 1d, tz: Berlin, topic: t", '.tz can\'t be used: "Berlin" is not a time zone'],
-  ["sketch: days, step: 1d, tz: Europe/Berlin, topic: t", ".tz .* a sketch with window: 1h can"],
+  [
+    "sketch: days, step: 1d, tz: Europe/Berlin, topic: t",
+    ".step .* in Europe/Berlin; a sketch with window: 1h can",
+  ],
   ["tz: UTC, metrics: true", ".tz .* needs step"],
   ["rolling: 7d, metrics: true", ".rolling .* needs step"],
   ["step: 1h, rolling: 90m, topic: t", ".rolling .* can't form"],

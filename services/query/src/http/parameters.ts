@@ -80,14 +80,14 @@ export const noParameters = z.strictObject({});
 export const countParameters = questionParameters.extend({
   by: repeatable.optional().describe("Gives a row for each value of this field."),
   top: z.coerce
-    .number("give it once, as a whole number")
+    .number(`give it once, as a whole number from 1 to ${LIMITS.rowsPerAnswer}`)
     .int()
     .min(1)
     .max(LIMITS.rowsPerAnswer)
     .optional()
     .describe("Keeps the largest groups, of each step if there are steps. Needs `by`."),
   min: z.coerce
-    .number("give it once, as a whole number")
+    .number("give it once, as a whole number of at least 1")
     .int()
     .min(1)
     .optional()

@@ -12,7 +12,7 @@ import { SettingError } from "@sketchd/runtime";
 import { badRequest, findNamed } from "../errors.ts";
 import { checkCount } from "../questions/count-plan.ts";
 import { requireWindow } from "../questions/time/range.ts";
-import { type Series, spansOf, stepAt } from "../questions/time/steps.ts";
+import { type Series, type Span, spansOf, stepAt } from "../questions/time/steps.ts";
 import { DAY_MS } from "../questions/time/zones.ts";
 import { labelNames } from "./gauges/labels.ts";
 import { questionOfOutput } from "./question.ts";
@@ -41,26 +41,27 @@ export function checkOutput(output: OutputDefinition, sketches: readonly SketchD
   let settings: Partial<OutputDefinition> = {};
   for (const setting of COUNT_SETTINGS.filter((each) => output[each] !== undefined)) {
     settings = { ...settings, [setting]: output[setting] };
-    blame(setting, () => {
-      const question = questionOfOutput(settings);
-      checkCount(sketch, question);
-      // Days are not judged in UTC if their zone is still to come.
-      if (question.series && settings.tz === output.tz) checkSteps(sketch, question.series, metrics);
-    });
+    blame(setting, () => checkCount(sketch, questionOfOutput(settings)));
+  }
+  const { series } = questionOfOutput(output);
+  if (series) {
+    // Rolling rows may be shorter than their steps, so the steps alone need not be retained.
+    blame("step", () => trialSpans(sketch, { ...series, rolling: undefined }));
+    blame(series.rolling ? "rolling" : "step", () => checkSteps(sketch, series, metrics));
   }
   if (overMs !== undefined) blame("over", () => checkStretch(sketch, overMs));
   if (metrics) blame("by", () => labelNames(by));
 }
 
-function checkSteps(sketch: Sketch, series: Series, isGauge: boolean): void {
+/** The next steps' spans. Throws if the sketch's windows can't form them. */
+function trialSpans(sketch: Sketch, series: Series): Span[] {
   const now = Date.now();
   const last = now + (series.step.unit === "ms" ? 0 : TRIAL_MS);
-  const spans = spansOf(
-    sketch,
-    series,
-    { from: stepAt(series, now).from, to: stepAt(series, last).to },
-    -Infinity,
-  );
+  return spansOf(sketch, series, { from: stepAt(series, now).from, to: stepAt(series, last).to }, -Infinity);
+}
+
+function checkSteps(sketch: Sketch, series: Series, isGauge: boolean): void {
+  const spans = trialSpans(sketch, series);
   const stepMs = Math.max(...spans.map(({ start, end }) => end - start));
   const rowMs = Math.max(...spans.map(({ from, to }) => to - from));
   if (isGauge)
