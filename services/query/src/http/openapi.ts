@@ -4,6 +4,7 @@ import { jsonSchemaTransform } from "fastify-type-provider-zod";
 import { z } from "zod";
 import { WHERE } from "./parameters.ts";
 
+const JSON_TYPE = "application/json";
 export const BYTES_TYPE = "application/octet-stream";
 
 const problem = z.object({
@@ -28,12 +29,26 @@ export const QUESTION_ERROR_RESPONSES = {
   ...ERROR_RESPONSES,
 };
 
-/** A generator would send a parameter named `where.FIELD` as it stands. It gets `where`, which does the same. */
+/** Describes a query string as a generator should write it, which is not quite as it is parsed. */
 function describable(schema: FastifySchema): FastifySchema {
   const query = schema?.querystring;
   if (!(query instanceof z.ZodObject && WHERE in query.shape)) return schema;
-  return { ...schema, querystring: query.omit({ [WHERE]: true }) };
+  // A generator would send the name `where.FIELD` as it stands. It gets `where`, which does the same.
+  const { [WHERE]: _, ...shape } = query.shape as Record<string, z.ZodType>;
+  if (shape.partial) shape.partial = z.boolean().optional().describe(shape.partial.description!);
+  return { ...schema, querystring: z.object(shape) };
 }
+
+const transform: typeof jsonSchemaTransform = (route) => {
+  const { schema, url } = jsonSchemaTransform({ ...route, schema: describable(route.schema) });
+  if (!schema?.consumes?.includes(JSON_TYPE)) return { schema, url };
+  // Events are read as bytes in every format, but a generated client serializes JSON itself.
+  const events = { type: "array", items: { type: "object", additionalProperties: true } };
+  const content = schema.consumes.map(
+    (type) => [type, { schema: type === JSON_TYPE ? events : schema.body }] as const,
+  );
+  return { schema: { ...schema, body: { content: Object.fromEntries(content) } }, url };
+};
 
 /** Serves the OpenAPI document for the routes that are added to `app` later. */
 export async function serveOpenApi(app: FastifyInstance, version: string): Promise<void> {
@@ -46,7 +61,7 @@ export async function serveOpenApi(app: FastifyInstance, version: string): Promi
       // The empty entry says that no token is needed when `auth` is not configured.
       security: [{ token: [] }, {}],
     },
-    transform: (route) => jsonSchemaTransform({ ...route, schema: describable(route.schema) }),
+    transform,
   });
   app.get("/openapi.json", { schema: { hide: true } }, () => app.swagger());
 }
