@@ -17,7 +17,8 @@ function queryOf({ where, ...others }: Cells): string {
     }
   }
   for (const [name, values] of Object.entries<unknown>(others)) {
-    if (values !== undefined) for (const value of [values].flat()) query.append(name, textOf(name, value));
+    if (values === undefined) continue;
+    for (const value of name === "by" ? [values].flat() : [values]) query.append(name, textOf(name, value));
   }
   return query.toString();
 }
