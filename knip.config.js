@@ -15,7 +15,7 @@ export default {
     // The root package exports these two.
     "packages/client": { entry: [TESTS], includeEntryExports: false },
     "packages/library": {
-      entry: ["src/sketch.ts", TESTS],
+      entry: ["src/sketch.ts"],
       includeEntryExports: false,
       ignoreDependencies: ["@sketchd/client"],
     },

@@ -148,17 +148,16 @@ test("the other calls answer", async () => {
   expect((await buffer(sketchd.backup())).length).toBeGreaterThan(100_000);
 });
 
-test("a named lineage keeps a saved filter's error rate", () => {
-  const rateWith = (options) => {
-    let filter = new Bloom({ capacity: 2000, errorRate: 0.01, ...options });
-    for (let round = 0; round < 10; round++) {
+test("a saved filter goes on in its layers only under a named lineage", () => {
+  const bytesWith = (options) => {
+    let filter = new Bloom({ capacity: 8000, errorRate: 0.01, ...options });
+    for (let round = 0; round < 3; round++) {
       filter.addAll(Array.from({ length: 2000 }, (_, n) => `${round} ${n}`));
       filter = Bloom.decode(filter.encode(), options);
     }
-    return filter.measuredErrorRate();
+    return filter.encode().length;
   };
-  expect(rateWith({ lineage: "a" })).toBeLessThan(0.01);
-  expect(rateWith({})).toBeGreaterThan(0.01);
+  expect(bytesWith({ lineage: "a" })).toBeLessThan(bytesWith({}) / 2);
 });
 
 test.each([

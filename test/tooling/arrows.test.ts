@@ -20,6 +20,8 @@ const CASES = [
   ["packages/kafka/src/a.ts", "@sketchd/store", "packages-import-no-more-than-async"],
   ["packages/formats/src/a.ts", "@sketchd/store", "formats-import-no-more-than-fold"],
   ["packages/runtime/src/a.ts", "@sketchd/fold", "runtime-imports-no-more-than-formats"],
+  ["packages/client/src/a.ts", "@sketchd/core", "client-imports-only-the-types-of-answers"],
+  ["packages/library/src/a.ts", "@sketchd/core", "library-imports-only-client-and-sketch"],
   ["services/query/src/redis/a.ts", "../http/a.ts", "redis-port-imports-no-http"],
   ["services/query/src/http/a.ts", "@sketchd/core"],
   ["services/worker/src/a.ts", "@sketchd/merger", "services-import-no-service-or-adapter"],

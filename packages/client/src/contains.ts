@@ -12,7 +12,8 @@ export async function lookUpInParts(
   question: object,
   send: (json: string) => Promise<ContainsAnswer>,
 ): Promise<ContainsAnswer> {
-  if (!Array.isArray(keys as unknown)) throw badRequest("keys must be an array");
+  const given: unknown = keys;
+  if (!Array.isArray(given)) throw badRequest("keys must be an array");
   const answers: ContainsAnswer[] = [];
   for (let [at, size] = [0, PART.keys]; at < keys.length || answers.length === 0;) {
     const part = keys.length <= size ? keys : keys.slice(at, at + size);

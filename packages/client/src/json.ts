@@ -24,7 +24,7 @@ function isPlain(value: unknown, depth: number): boolean {
     for (const each of value) if (typeof each !== "string" && !isPlain(each, depth + 1)) return false;
     return true;
   }
-  if ("toJSON" in value) return value instanceof Date && !Number.isNaN(value.getTime());
+  if ((value as Partial<Date>).toJSON) return value instanceof Date && !Number.isNaN(value.getTime());
   for (const name in value) {
     const each = (value as Record<string, unknown>)[name];
     if (typeof each !== "string" && !isPlain(each, depth + 1)) return false;

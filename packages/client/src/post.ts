@@ -14,7 +14,7 @@ type Send = (ndjson: string) => Promise<PostAnswer>;
 export async function postInParts(events: Events, send: Send): Promise<PostAnswer> {
   const stored: Stored = { events: 0, accepted: 0, rejected: 0, errors: [], sketches: {} };
   try {
-    for await (const lines of partsOf(events)) await sendOrHalve(lines, send, stored);
+    await forEachPart(events, (lines) => sendOrHalve(lines, send, stored));
   } catch (error) {
     if (error instanceof SketchdError) {
       error.stored = stored;
@@ -22,12 +22,12 @@ export async function postInParts(events: Events, send: Send): Promise<PostAnswe
     }
     throw error;
   }
-  const { events: _, ...answer } = stored;
-  return answer;
+  const { accepted, rejected, errors, sketches } = stored;
+  return { accepted, rejected, errors, sketches };
 }
 
 /** With no events there is one empty part, so that an unknown source is still an error. */
-async function* partsOf(events: Events): AsyncGenerator<string[]> {
+async function forEachPart(events: Events, post: (lines: string[]) => Promise<void>): Promise<void> {
   if (typeof events !== "object" || !events || !(Symbol.iterator in events || Symbol.asyncIterator in events))
     throw badRequest("events must be an array, or another iterable, of objects");
   let [lines, chars, count] = [[] as string[], 0, 0];
@@ -43,11 +43,11 @@ async function* partsOf(events: Events): AsyncGenerator<string[]> {
   let full: string[] | undefined;
   // Awaiting each element of an array would take as long as serializing it.
   if (Symbol.iterator in events) {
-    for (const event of events) if ((full = add(event))) yield full;
+    for (const event of events) if ((full = add(event))) await post(full);
   } else {
-    for await (const event of events) if ((full = add(event))) yield full;
+    for await (const event of events) if ((full = add(event))) await post(full);
   }
-  yield lines;
+  return post(lines);
 }
 
 function lineOf(event: object, number: number): string {

@@ -4,6 +4,7 @@ import type { Incoming, Transport } from "./transport.ts";
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const SILENCE_TIMEOUT_MS = 300_000;
+const SMALL_CHARS_MAX = 16_384;
 
 const timedOut = (): Error => Object.assign(new Error("timed out"), { code: "ETIMEDOUT" });
 
@@ -31,7 +32,8 @@ export const transport: Transport = (url, request) => {
       response.on("timeout", () => response.readableLength === 0 && response.destroy(timedOut()));
       resolve(incoming(response));
     });
-    outgoing.end(body);
+    // Node would measure a string, copy it behind the headers and then encode it.
+    outgoing.end(typeof body === "string" && body.length > SMALL_CHARS_MAX ? Buffer.from(body) : body);
   });
 };
 
