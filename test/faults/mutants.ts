@@ -108,10 +108,10 @@ export const AIMS: Aim[] = [
       "without fencing": [
         NO_ABANDONING,
         {
-          file: "packages/kafka/src/table/producer.ts",
-          find: "`${client.topic}-${partition}`",
+          file: "packages/kafka/src/table/table.ts",
+          find: "`${topic}-${partition}`",
           // A process still fences itself. After a failed commit, its own open transaction would stall its restore.
-          replace: "`${client.topic}-${partition}-${process.pid}`",
+          replace: "`${topic}-${partition}-${process.pid}`",
         },
       ],
     },

@@ -28,6 +28,7 @@ export * from "./log/records.ts";
 export type * from "./ports/dedupe.ts";
 export type * from "./ports/log.ts";
 export * from "./ports/logger.ts";
+export type * from "./ports/output.ts";
 export type * from "./ports/ownership.ts";
 export type * from "./ports/peer.ts";
 export * from "./ports/shards.ts";

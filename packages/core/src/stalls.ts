@@ -9,7 +9,7 @@ const ENDED_AFTER_MS = 15_000;
 const STALLS_MAX = 10;
 const TEXT_CHARS_MAX = 500;
 /** The log fields that say whose work has stalled. */
-const OWNERS = ["source", "dedupe", "peer"] as const;
+const OWNERS = ["source", "dedupe", "peer", "output"] as const;
 
 type Fields = Partial<Record<(typeof OWNERS)[number] | "reason", string>> & { stalled?: boolean };
 

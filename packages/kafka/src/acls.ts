@@ -46,6 +46,11 @@ export function toUse({ name, operations, isTable }: InternalTopic): Acl[] {
     : [topic];
 }
 
+/** The ACLs that an output needs besides those of its topic. */
+export function toRunOutput(groupId: string): Acl[] {
+  return [toRead("group", groupId), { resource: "transactional-id", name: groupId, operations: ["Write"] }];
+}
+
 /** The ACLs that a replicator needs in the peer's cluster. */
 export function toReplicate(prefix: string): Acl[] {
   return Object.values(topicNames(prefix)).map((name) => toRead("topic", name));
@@ -94,7 +99,11 @@ async function deniedOperations(client: Client, acl: Acl): Promise<readonly Oper
     if (resource === "group") {
       await client.send(broker, "Heartbeat", { groupId: name, memberId: "nobody", groupGenerationId: -1 });
     } else {
-      const nobody = { transactionalId: `${name}0`, producerId: "-1", producerEpoch: -1 };
+      const nobody = {
+        transactionalId: acl.isPrefix ? `${name}0` : name,
+        producerId: "-1",
+        producerEpoch: -1,
+      };
       await client.send(broker, "EndTxn", { ...nobody, transactionResult: false });
     }
   } catch (error) {

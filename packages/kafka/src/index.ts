@@ -9,6 +9,8 @@ import {
   type LogReader,
   messageOf,
   type OpenTable,
+  type OutputDefinition,
+  type OutputTopic,
   type Owners,
   type Ownership,
   type Peer,
@@ -18,7 +20,7 @@ import {
   type Store,
   type Topics,
 } from "@sketchd/core";
-import { requireAcls, toRead, toUse } from "./acls.ts";
+import { requireAcls, toRead, toRunOutput, toUse } from "./acls.ts";
 import { Client, existingIn, SHORT_RETRY } from "./client/client.ts";
 import { Cluster } from "./client/cluster.ts";
 import { BrokerMismatch, KafkaError } from "./client/errors.ts";
@@ -29,6 +31,7 @@ import { GROUPS } from "./group/names.ts";
 import { groupOwners } from "./group/owners.ts";
 import { stallsIn } from "./group/stalls.ts";
 import { KafkaLog } from "./log.ts";
+import { KafkaOutputTopic } from "./output-topic.ts";
 import { kafkaPeer, replayIfExists } from "./peer.ts";
 import type { ClusterLocation, KafkaSettings } from "./settings.ts";
 import { KafkaSource } from "./source/source.ts";
@@ -42,6 +45,7 @@ import {
   FORWARDED_BYTES_MAX,
   type InternalTopic,
   internalTopics,
+  outputTopic,
   topicNames,
 } from "./topics.ts";
 
@@ -73,10 +77,13 @@ export interface KafkaPorts {
   source(name: string, topics: Topics): Source;
   /** Creates or verifies the topic `deadLetter`, which takes the events that source `name` rejects. */
   deadLetters(name: string, deadLetter: string): Promise<DeadLetters>;
-  /** Returns a function that reads what stalls the mergers, replicators, and these sources' and stages' processes. */
+  /** Creates or verifies the topics of those outputs that have one. The result is by the output's name. */
+  outputs(definitions: readonly OutputDefinition[]): Promise<Map<string, OutputTopic>>;
+  /** Returns a function that reads what stalls the mergers, the replicators, and the processes of these jobs. */
   stalls(
     sources: readonly string[],
     dedupes: readonly DedupeDefinition[],
+    outputs: readonly OutputDefinition[],
     region: string,
   ): () => Promise<ProcessStall[]>;
   shardOwnership(advertise: string): Ownership;
@@ -143,6 +150,8 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
     };
   };
 
+  const catalogLog = new KafkaLog(cluster, catalog.name, { topicId: idOf(catalog), needsLeader: true });
+
   return {
     destination: createHash("sha256")
       .update(idOf(deltas))
@@ -155,7 +164,7 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
       topicId: idOf(deltas),
       needsLeader: true,
     }),
-    catalog: new KafkaLog(cluster, catalog.name, { topicId: idOf(catalog), needsLeader: true }),
+    catalog: catalogLog,
     async hasCheckpoints() {
       const ends = await new KafkaLog(cluster, state.name).ends([...Array(shards).keys()]);
       return ends.some((end) => end > 0);
@@ -168,11 +177,24 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
       await ensure();
       return new KafkaDeadLetters(cluster, deadLetter, source, ensure);
     },
+    async outputs(definitions) {
+      const opened = new Map<string, OutputTopic>();
+      for (const { name, topic } of definitions) {
+        if (topic === undefined) continue;
+        const [wanted, groupId] = [outputTopic(topic, shards, definitions), GROUPS.output(prefix, name)];
+        const ensure = (): Promise<string> => ensureTopic(cluster, wanted, settings);
+        await requireAcls(cluster, [...toUse(wanted), ...toRunOutput(groupId)], SETUP_RETRY);
+        await ensure();
+        const shared = { catalog: { topic: catalog.name, log: catalogLog }, ensureTopic: ensure };
+        opened.set(name, new KafkaOutputTopic(cluster, { topic, groupId, ...shared }));
+      }
+      return opened;
+    },
     shardOwnership: (url) => ({
       run: (work, signal) => runMember(cluster, { ...mergers, url }, work, signal),
     }),
     owners: groupOwners(cluster, mergers.groupId),
-    stalls: (sources, dedupes, region) =>
+    stalls: (sources, dedupes, outputs, region) =>
       stallsIn(cluster, [
         mergers.groupId,
         ...sources.map((name) => GROUPS.workers(prefix, name)),
@@ -181,6 +203,7 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
           ...(topics.has(region) ? [GROUPS.routers(prefix, name, region)] : []),
           GROUPS.forwarders(prefix, name),
         ]),
+        ...outputs.flatMap(({ name, topic }) => (topic ? GROUPS.output(prefix, name) : [])),
         ...Array.from(peers.keys(), (name) => GROUPS.replicators(prefix, name)),
       ]),
     async tables(mirrorOf) {

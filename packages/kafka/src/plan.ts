@@ -1,16 +1,18 @@
 // What a configuration needs of Kafka, as a shell script for whoever administers it.
 import { X509Certificate } from "node:crypto";
-import type { DedupeDefinition, SourceDefinition } from "@sketchd/core";
-import { type Acl, toConsume, toRead, toReplicate, toUse } from "./acls.ts";
+import type { DedupeDefinition, OutputDefinition, SourceDefinition } from "@sketchd/core";
+import { type Acl, toConsume, toRead, toReplicate, toRunOutput, toUse } from "./acls.ts";
 import { GROUPS } from "./group/names.ts";
 import type { ClusterLocation, KafkaSettings } from "./settings.ts";
 import { shellLine } from "./shell.ts";
 import { creationCommand } from "./topic-creation.ts";
 import {
+  ANY_TIMESTAMP,
   deadLetterTopic,
   dedupeTopics,
   type InternalTopic,
   internalTopics,
+  outputTopic,
   REPLICAS_DEFAULT,
 } from "./topics.ts";
 
@@ -19,6 +21,7 @@ interface Jobs {
   /** The sources that workers read. */
   readonly sources: readonly SourceDefinition[];
   readonly dedupes: readonly DedupeDefinition[];
+  readonly outputs: readonly OutputDefinition[];
 }
 
 export function planKafka(settings: KafkaSettings, jobs: Jobs): string {
@@ -41,6 +44,7 @@ export function planKafka(settings: KafkaSettings, jobs: Jobs): string {
     ),
     ...toRouteIn(region),
     ...jobs.dedupes.map(({ name }) => toRead("group", GROUPS.forwarders(prefix, name))),
+    ...jobs.outputs.flatMap(({ name, topic }) => (topic ? toRunOutput(GROUPS.output(prefix, name)) : [])),
     ...peers.map(([name]) => toRead("group", GROUPS.replicators(prefix, name))),
   ];
 
@@ -55,7 +59,7 @@ export function planKafka(settings: KafkaSettings, jobs: Jobs): string {
     ...(settings.replicationFactor
       ? []
       : [`# With fewer than ${REPLICAS_DEFAULT} brokers, set kafka.replicationFactor.`]),
-    ...(topics.some(({ isOutput }) => isOutput)
+    ...(topics.some(({ initial }) => ANY_TIMESTAMP.name in initial)
       ? [
           "# The command after || is for Kafka before 3.6, where a setting has another name.",
           "# If the cluster caps max.message.bytes, lower it to the cap.",
@@ -79,13 +83,14 @@ export function planKafka(settings: KafkaSettings, jobs: Jobs): string {
   ].join("\n");
 }
 
-function topicsOf({ prefix, shards }: KafkaSettings, { sources, dedupes }: Jobs): InternalTopic[] {
+function topicsOf({ prefix, shards }: KafkaSettings, { sources, dedupes, outputs }: Jobs): InternalTopic[] {
   const all = [
     ...Object.values(internalTopics(prefix, shards)),
     ...sources.flatMap(({ deadLetter }) => (deadLetter ? deadLetterTopic(deadLetter, shards) : [])),
     ...dedupes.flatMap(({ name, output }) => Object.values(dedupeTopics(prefix, name, shards, output))),
+    ...outputs.flatMap(({ topic }) => (topic ? outputTopic(topic, shards, outputs) : [])),
   ];
-  // Sources may share a dead-letter topic, and stages an output.
+  // Sources may share a dead-letter topic, and stages or outputs the topic that they write.
   return all.filter((topic, at) => all.findIndex(({ name }) => name === topic.name) === at);
 }
 

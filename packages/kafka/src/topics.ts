@@ -1,4 +1,5 @@
 // The topics that sketchd writes, and the settings that each should have.
+import type { OutputDefinition } from "@sketchd/core";
 
 const DAY_MS = 24 * 3_600_000;
 const MiB = 1024 * 1024;
@@ -126,4 +127,24 @@ export function deadLetterTopic(name: string, partitions: number): InternalTopic
   const required = { "cleanup.policy": "delete" };
   const ifOversize = "the dead letter of a larger event has only its origin";
   return { name, partitions, isOutput: true, operations: ["Write"], required, initial, ifOversize };
+}
+
+/**
+ * The topic `name`, which some of `outputs` write. Rows of steps are a table, so their topic is compacted. Crossings of
+ * thresholds are events, and get the broker's retention. Read is needed to find the rows that no longer hold.
+ */
+export function outputTopic(
+  name: string,
+  partitions: number,
+  outputs: readonly OutputDefinition[],
+): InternalTopic {
+  const hasSteps = outputs.some(({ topic, step }) => topic === name && step !== undefined);
+  return {
+    name,
+    partitions,
+    isOutput: true,
+    operations: hasSteps ? ["Read", "Write"] : ["Write"],
+    required: {},
+    initial: hasSteps ? { "cleanup.policy": "compact", ...SMALL_SEGMENTS, ...TIMELY_COMPACTION } : {},
+  };
 }

@@ -186,6 +186,14 @@ const dedupeAnswer = z.object({
 });
 export type DedupeAnswer = z.output<typeof dedupeAnswer>;
 
+const outputAnswer = z.object({
+  topic: z.string(),
+  owner: z.string().nullable().describe("The host and process id of the query process that runs it."),
+  sentUntil: time.nullable().describe("The end of the last step that was sent. Null for a threshold."),
+  problem: z.string().optional(),
+});
+export type OutputAnswer = z.output<typeof outputAnswer>;
+
 export const statusAnswer = z.object({
   version: z.string(),
   region: z.string(),
@@ -248,6 +256,7 @@ export const statusAnswer = z.object({
     }),
   ),
   dedupe: z.record(z.string(), dedupeAnswer).optional(),
+  outputs: z.record(z.string(), outputAnswer).optional().describe("The outputs that write to topics."),
   shards: z.array(
     z.object({
       shard: natural,

@@ -2,6 +2,7 @@ export type * from "./answers.ts";
 export { queryRoutes } from "./http/routes.ts";
 export { readCountQuestion } from "./http/validation.ts";
 export { EventIngester } from "./ingest/event-ingester.ts";
+export { runOutputs } from "./outputs/topics/run.ts";
 export { count } from "./questions/count.ts";
 export { countRows } from "./questions/count-rows.ts";
 export { describeGap, showGap } from "./questions/gaps.ts";

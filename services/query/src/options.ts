@@ -6,6 +6,7 @@ import type {
   Layout,
   Logger,
   OutputDefinition,
+  OutputTopic,
   Owners,
   ProcessStall,
   Shards,
@@ -20,6 +21,8 @@ export interface QueryOptions {
   readonly sources: readonly SourceDefinition[];
   readonly sketches: readonly Sketch[];
   readonly outputs: readonly OutputDefinition[];
+  /** The topics of the outputs that have one, by output name. */
+  readonly outputTopics?: ReadonlyMap<string, OutputTopic>;
   readonly shards: Shards;
   /** Unset when nothing is stored, as in `sketchd scan`. */
   readonly catalog?: Pick<Catalog, "noteWritten" | "declared" | "addDeletion" | "deletionsAfter">;

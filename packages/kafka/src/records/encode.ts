@@ -124,6 +124,14 @@ function unsealedBatch(records: readonly NewRecord[]): UnsealedBatch {
   return { bytes: bytes.subarray(0, at), count: records.length };
 }
 
+/** The body of a record that has no headers. */
+export function bodyOf(key: KeyValue["key"], value: KeyValue["key"]): Uint8Array {
+  const [keyLength, valueLength] = [lengthOf(key), lengthOf(value)];
+  const bytes = Buffer.allocUnsafe(fieldBytes(keyLength) + fieldBytes(valueLength) + 1);
+  bytes[writeField(bytes, writeField(bytes, 0, key, keyLength), value, valueLength)] = 0; // headers
+  return bytes;
+}
+
 /** Fills in the producer's id, epoch and sequence number, and the checksum. */
 export function seal({ bytes }: UnsealedBatch, transaction?: Transactional): Buffer {
   bytes.writeInt16BE(transaction ? ATTRIBUTES.transactional : 0, AT.attributes);

@@ -11,7 +11,7 @@ import type { PartitionWrite } from "./producer.ts";
 /** The topic's settings are cached only briefly, since an operator may shorten its retention while a stage runs. */
 const SETTINGS_KEPT_MS = 10_000;
 
-/** A dedupe stage's output topic, which is written in the same transactions as its table. */
+/** A user's topic that is written in transactions, by a dedupe stage or by an output. */
 export class Output {
   readonly #client: Client;
   #settings: TopicConfig = {};

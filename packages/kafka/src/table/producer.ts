@@ -29,15 +29,18 @@ export class TransactionalProducer {
   readonly #sequences = new Map<string, number>();
 
   /**
-   * Fences the previous holder of the partition's transactional id. Kafka rejects InitProducerId until that holder's
+   * Fences the previous holder of the transactional id. Kafka rejects InitProducerId until that holder's
    * last transaction has its marker in the log, so afterwards all of its commits are below the high watermark.
    */
-  static async fence(client: Client, partition: number): Promise<TransactionalProducer> {
-    const transactionalId = `${client.topic}-${partition}`;
+  static async fence(
+    client: Client,
+    transactionalId: string,
+    transactionTimeout = TRANSACTION_TIMEOUT_MS,
+  ): Promise<TransactionalProducer> {
     const { producerId, producerEpoch } = await client.send(
       await client.coordinator("transaction", transactionalId),
       "InitProducerId",
-      { transactionalId, transactionTimeout: TRANSACTION_TIMEOUT_MS },
+      { transactionalId, transactionTimeout },
     );
     return new TransactionalProducer({ transactionalId, producerId, producerEpoch });
   }
@@ -48,33 +51,49 @@ export class TransactionalProducer {
 
   /** Resolves with the position after the last row. After a failure, this producer must not be used again. */
   async commit(topicId: string, rows: PartitionWrite, output: readonly PartitionWrite[]): Promise<Position> {
-    const producer = this.#producer;
-    const { client } = rows;
-    const coordinator = (): Promise<Address> => client.coordinator("transaction", producer.transactionalId);
-
-    const topics = [{ topic: client.topic, partitions: [rows.partition] }];
-    if (output[0])
-      topics.push({ topic: output[0].client.topic, partitions: output.map((each) => each.partition) });
-    await retryStep(rows, async () =>
-      client.send(await coordinator(), "AddPartitionsToTxn", { ...producer, topics }),
-    );
-
+    await this.#begin(rows, [[rows], output]);
     const [next] = await Promise.all([
       this.#send(rows).then((offset) => retryStep(rows, () => positionOf(rows, offset))),
       ...output.map((each) => this.#send(each)),
     ]);
     // Produce takes the topic's name, not its id. In a recreated topic, these rows would pass for the whole table.
-    if (next.topicId !== topicId) throw new Error(`topic ${client.topic} was deleted and created again`);
+    if (next.topicId !== topicId) throw new Error(`topic ${rows.client.topic} was deleted and created again`);
 
     faultPoint("within a checkpoint");
-    // An EndTxn with no response is never repeated: the first could arrive late and commit half the next transaction.
+    await this.#end(rows);
+    return next;
+  }
+
+  /** Commits records of one topic, with no rows. After a failure, this producer must not be used again. */
+  async append(writes: readonly PartitionWrite[]): Promise<void> {
+    const [first] = writes;
+    if (!first) return;
+    await this.#begin(first, [writes]);
+    await Promise.all(writes.map((each) => this.#send(each)));
+    await this.#end(first);
+  }
+
+  async #begin(first: PartitionWrite, byTopic: readonly (readonly PartitionWrite[])[]): Promise<void> {
+    const topics = byTopic.flatMap((writes) =>
+      writes[0] ? { topic: writes[0].client.topic, partitions: writes.map((each) => each.partition) } : [],
+    );
+    await retryStep(first, async () =>
+      first.client.send(await this.#coordinator(first), "AddPartitionsToTxn", { ...this.#producer, topics }),
+    );
+  }
+
+  /** An EndTxn with no response is never repeated: the first could arrive late and commit half the next transaction. */
+  async #end(first: PartitionWrite): Promise<void> {
+    const request = { ...this.#producer, transactionResult: true };
     await retryStep(
-      rows,
-      async () =>
-        client.send(await coordinator(), "EndTxn", { ...producer, transactionResult: true }, END_TIMEOUT_MS),
+      first,
+      async () => first.client.send(await this.#coordinator(first), "EndTxn", request, END_TIMEOUT_MS),
       (error) => kafkaErrorOf(error)?.canRetry ?? false,
     );
-    return next;
+  }
+
+  #coordinator({ client }: PartitionWrite): Promise<Address> {
+    return client.coordinator("transaction", this.#producer.transactionalId);
   }
 
   async #send(write: PartitionWrite): Promise<number> {

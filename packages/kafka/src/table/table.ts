@@ -46,7 +46,7 @@ export async function openTable(
     // The lease is confirmed before every attempt, so that a former owner doesn't fence the current one.
     const producer = await client.retry(`take over a partition of topic ${topic}`, async () => {
       await confirm();
-      return TransactionalProducer.fence(client, partition);
+      return TransactionalProducer.fence(client, `${topic}-${partition}`);
     });
     const plan = await client.retry(`find the end of topic ${topic}`, () =>
       planRestore(client, state, partition, mirror),

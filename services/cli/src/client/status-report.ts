@@ -15,7 +15,15 @@ export function statusReport(status: StatusAnswer): string {
   return [title, ...tablesOf(status), ...problems].join("\n");
 }
 
-function tablesOf({ sources, sketches, shards, dedupe = {}, peers, memory = [] }: StatusAnswer): string[] {
+function tablesOf({
+  sources,
+  sketches,
+  shards,
+  dedupe = {},
+  outputs = {},
+  peers,
+  memory = [],
+}: StatusAnswer): string[] {
   return [
     table(
       ["source", ...SOURCE_COLUMNS],
@@ -46,6 +54,10 @@ function tablesOf({ sources, sketches, shards, dedupe = {}, peers, memory = [] }
         name,
         ...pick(each, ["lag", "routedLag", ...DEDUPE_COLUMNS]),
       ]),
+    ),
+    tableOrNothing(
+      ["output", "topic", "owner", "sent until"],
+      Object.entries(outputs).map(([name, { topic, owner, sentUntil }]) => [name, topic, owner, sentUntil]),
     ),
     tableOrNothing(
       ["peer", "as of"],
@@ -85,5 +97,7 @@ function problemsOf(status: StatusAnswer): string[] {
     problems.push(...own.map((problem) => `dedupe ${name}: ${problem}`));
     if (lastLoss) problems.push(`dedupe ${name}: ${lastLoss.detail} (noticed ${lastLoss.noticedAt})`);
   }
+  for (const [name, { problem }] of Object.entries(status.outputs ?? {}))
+    if (problem) problems.push(`output ${name}: ${problem}`);
   return [...problems, ...shards.flatMap(({ error }) => error || [])];
 }

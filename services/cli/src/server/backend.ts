@@ -8,6 +8,7 @@ import {
   type Log,
   type Logger,
   type OpenTable,
+  type OutputTopic,
   type Owners,
   type Ownership,
   type Peer,
@@ -47,6 +48,8 @@ export interface Backend {
   readonly stalls: () => Promise<ProcessStall[]>;
   /** Resolves with undefined if the source has no dead-letter topic. */
   deadLetters(source: SourceDefinition): Promise<DeadLetters | undefined>;
+  /** The topics of the outputs that have one, by output name. */
+  outputs(): Promise<ReadonlyMap<string, OutputTopic>>;
   ownership(advertise: string): Ownership;
   // On Kafka only these two need the data directory, so it is opened on demand.
   tables(): Promise<OpenTable>;
@@ -95,7 +98,8 @@ export async function openBackend(
     owners: kafka.owners,
     deadLetters: async ({ name, deadLetter }) =>
       deadLetter ? kafka.deadLetters(name, deadLetter) : undefined,
-    stalls: kafka.stalls([...topics.keys()], config.dedupes, config.layout.region),
+    stalls: kafka.stalls([...topics.keys()], config.dedupes, config.outputs, config.layout.region),
+    outputs: () => kafka.outputs(config.outputs),
     ownership: (advertise) => kafka.shardOwnership(advertise),
     peers: kafka.peers,
     dedupeGroups: new Map(

@@ -82,6 +82,7 @@ export async function runRoles(
     sources,
     sketches,
     outputs: config.outputs,
+    outputTopics: await backend.outputs(),
     shards,
     backup: (stop: AbortSignal) => backupOfRunning({ layout, shards, backend }, stop),
     catalog,
@@ -107,6 +108,8 @@ export async function runRoles(
   for (const [name, peer] of roles.includes("replicator") ? peers : []) {
     tasks.push((stop) => runReplicator({ ...shared, name, peer, sketches, topics, deltasOf }, stop));
   }
+  if (query && query.outputTopics.size > 0)
+    tasks.push(async (stop) => (await loadQuery()).runOutputs({ ...query, deltas, destination }, stop));
   for (const dedupe of dedupes) tasks.push((stop) => dedupe.run(stop));
 
   // The roles stop after the servers have closed, so that requests in flight still get their answers.

@@ -33,6 +33,7 @@ export async function openStandalone(
     stalls: () => Promise.resolve([]),
     dedupe: () => Promise.reject(new Error("the configuration allows dedupe only on Kafka")),
     deadLetters: () => Promise.resolve(undefined),
+    outputs: () => Promise.resolve(new Map()),
     ownership: () => soleOwnership(layout.shards),
     tables: () => Promise.resolve(localTables((shard) => disk.store(`table/${shard}`))),
   };

@@ -32,6 +32,7 @@ import { asOfPeer, peersOf, peerWatermark } from "../questions/peers.ts";
 import { formatTime } from "../questions/time/instants.ts";
 import { dedupeStatus } from "./dedupe.ts";
 import { pendingOf } from "./deletions.ts";
+import { outputsStatus } from "./outputs.ts";
 import { report } from "./report.ts";
 
 /** A peer whose watermark is older than this is reported. A healthy peer's advances every two seconds. */
@@ -96,13 +97,14 @@ function lagProblems(peer: string, sketches: readonly Sketch[], shards: ShardSta
 /** Never fails: whatever can't be reached is reported as an error within the answer. */
 export async function status(options: QueryOptions): Promise<StatusAnswer> {
   const { layout, sources, version } = options;
-  const [topics, shardReports, owners, dedupe, peers, stalls] = await Promise.all([
+  const [topics, shardReports, owners, dedupe, peers, stalls, outputs] = await Promise.all([
     Promise.all(sources.map((source) => report("Kafka", readTopic(options, source)))),
     Promise.all(everyShard(layout).map((shard) => report(`shard ${shard}`, options.shards.status(shard)))),
     options.owners && report("Kafka", options.owners.locate()),
     readEach(options.dedupes, dedupeStatus),
     readEach(options.replicators, replicatorProblems),
     options.stalls && report("Kafka", options.stalls()),
+    outputsStatus(options),
   ]);
   const shards = shardReports.map(({ value }) => value);
 
@@ -153,6 +155,7 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
       ]),
     ),
     dedupe: dedupe.length > 0 ? Object.fromEntries(dedupe) : undefined,
+    outputs,
     shards: shardReports.map(({ value, error }, shard) => ({
       shard,
       owner: owners?.value?.get(shard) ?? null,

@@ -81,6 +81,12 @@ export function stepAt(series: Series, time: number): Range {
   return { from: grid.startOf(index), to: grid.startOf(index + 1) };
 }
 
+/** The whole row of the step that holds `time`. */
+export function spanAt(series: Series, time: number): Span {
+  const { from: start, to: end } = stepAt(series, time);
+  return { start, end, from: series.rolling ? lookBack(series, end, series.rolling) : start, to: end };
+}
+
 function lookBack({ step, zone }: Series, end: number, { unit, size }: Rolling): number {
   if (unit === "mo") {
     const date = new Date(dayOf(zone, end) * DAY_MS);
