@@ -100,14 +100,22 @@ describe.each([
   });
 
   test.each([
-    ["a broken connection", (response) => response.write('{"count":1}\n', () => response.destroy())],
-    ["half a row", (response) => response.end('{"count":1}\n{"cou')],
-  ])("rows end in an error after %s", async (_, handle) => {
+    [
+      "a broken connection",
+      (response) => response.write('{"count":1}\n', () => response.destroy()),
+      "was cut off",
+    ],
+    ["half a row", (response) => response.end('{"count":1}\n{"cou'), "in the middle"],
+    ["the server's reason", (response) => response.end('{"count":1}\n{"error":"a \\"b\\""'), 'a "b"'],
+  ])("rows end in an error after %s", async (_, handle, message) => {
     const client = await clientOf((response) => handle(response.writeHead(200, NDJSON)));
     const read = async () => {
       for await (const row of client.rows("s", { by: ["a"] })) expect(row).toEqual({ count: 1 });
     };
-    await expect(read()).rejects.toMatchObject({ code: "cut_off" });
+    await expect(read()).rejects.toMatchObject({
+      code: "cut_off",
+      message: expect.stringContaining(message),
+    });
   });
 
   test("leaving the rows early closes the connection", async () => {

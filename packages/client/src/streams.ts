@@ -4,15 +4,35 @@ import { SketchdError } from "./errors.ts";
 import type { Row } from "./options.ts";
 import type { Incoming } from "./transport/transport.ts";
 
+/** A stream that fails ends in an unfinished line with the reason. */
+const FAILURE = /^\{"error":("(?:[^"\\]|\\.)*")$/;
+
 export async function* rowsIn(ndjson: AsyncIterable<Uint8Array>): AsyncGenerator<Row, void> {
   const decoder = new TextDecoder();
   let rest = "";
-  for await (const chunk of ndjson) {
-    const lines = (rest + decoder.decode(chunk, { stream: true })).split("\n");
-    rest = lines.pop()!;
-    for (const line of lines) yield JSON.parse(line) as Row;
+  try {
+    for await (const chunk of ndjson) {
+      const lines = (rest + decoder.decode(chunk, { stream: true })).split("\n");
+      rest = lines.pop()!;
+      for (const line of lines) yield rowOf(line);
+    }
+  } catch (error) {
+    if (!FAILURE.test(rest)) throw error;
   }
-  if (rest) throw new SketchdError("cut_off", "the rows end in the middle of one; try again");
+  if (!rest) return;
+  const reason = FAILURE.exec(rest)?.[1];
+  throw new SketchdError(
+    "cut_off",
+    reason ? (JSON.parse(reason) as string) : "the rows end in the middle of one; try again",
+  );
+}
+
+function rowOf(line: string): Row {
+  try {
+    return JSON.parse(line) as Row;
+  } catch {
+    throw new SketchdError("bad_answer", "a line of the rows is not JSON");
+  }
 }
 
 export async function bytesIn(stream: AsyncIterable<Uint8Array>): Promise<Uint8Array> {
