@@ -70,6 +70,8 @@ function apiSuite(configure) {
     send(`/v1/sources/${source}/events`, "application/x-ndjson", body, headers);
   const post = (source, events) => answerOf(postRaw(source, ndjson(events)));
   const count = (sketch, query = "") => answerOf(get(`/v1/sketches/${sketch}/count?${query}`));
+  const stream = (sketch, query, accept) =>
+    fetch(`${server.url}/v1/sketches/${sketch}/count?${query}`, { headers: { accept } });
   const contains = (sketch, query) => answerOf(get(`/v1/sketches/${sketch}/contains?${query}`));
   const containsRaw = (sketch, text) => send(`/v1/sketches/${sketch}/contains`, "application/json", text);
   const merge = (sketch, query, bytes) =>
@@ -287,7 +289,45 @@ function apiSuite(configure) {
           "1",
           "10",
         ]);
+        await expectProblem(get(`/v1/sketches/wide/count?${query}`), 400, "bad_request", "Accept: text/csv");
+        expect((await count("wide", `${query}&min=2`)).rows).toEqual([]);
+        expect((await (await stream("wide", query, "text/csv")).text()).split("\n")).toHaveLength(10_003);
       }
+    });
+
+    test.each([
+      "by=page&by=country",
+      "by=country&step=1d&tz=Europe/Berlin",
+      "by=country&by=page&min=20",
+      "by=page&step=1d&rolling=1mo&top=2",
+      "step=1h&from=2024-03-04&to=2024-03-07",
+    ])("the stream of %s has the rows of the JSON answer", async (query) => {
+      const { rows } = await count("visitors", query);
+      const response = await stream("visitors", query, "application/x-ndjson");
+      expect(Object.fromEntries(response.headers)).toMatchObject({
+        "content-type": "application/x-ndjson; charset=utf-8",
+        "sketchd-complete": "true",
+        "sketchd-as-of": expect.stringMatching(/Z$/),
+        vary: "accept",
+      });
+      expect(rows.length).toBeGreaterThan(5);
+      expect((await response.text()).trimEnd().split("\n").sort()).toEqual(
+        rows.map((row) => JSON.stringify(row)).sort(),
+      );
+    });
+
+    test("a stream's errors before its first row are problems, and its headers have its gaps", async () => {
+      const gone = "from=2020-01-01&to=2020-01-02";
+      await expectProblem(stream("recent", gone, "text/csv"), 409, "incomplete", "partial=true");
+      await expectProblem(stream("visitors", "by=colour", "text/csv"), 400, "bad_request", "colour");
+      await expectProblem(stream("visitors", "min=2", "text/csv"), 400, "bad_request", "needs by or step");
+      await expectProblem(stream("ids", "", "text/csv"), 400, "bad_request", "can't count");
+      const partial = await stream("recent", `${gone}&partial=true`, "text/csv");
+      expect(partial.headers.get("sketchd-complete")).toBe("false");
+      expect(JSON.parse(partial.headers.get("sketchd-gaps"))).toMatchObject([{ cause: "expired" }]);
+      expect(await partial.text()).toBe("count,lower,upper\n0,0,0\n");
+      const empty = await stream("visitors", "by=page&min=9999", "application/x-ndjson");
+      expect([empty.status, await empty.text()]).toEqual([200, ""]);
     });
   });
 
@@ -538,6 +578,8 @@ function apiSuite(configure) {
     ["visitors/count?top=3", "needs by"],
     ["visitors/count?step=1d&tz=Asia/Kolkata", "window: 30m can"],
     ["visitors/count?step=1h&from=2000-01-01", "10000 rows"],
+    ["visitors/count?by=page&min=0", "min"],
+    ["visitors/count?step=1h&rolling=1mo", "a step in d, w or mo"],
     ["visitors/contains?key=a", "can't look keys up"],
     ["visitors/export?format=roaring", "type hll has redis"],
     ["ids/count", "can't count"],

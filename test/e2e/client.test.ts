@@ -44,6 +44,15 @@ describe("against a server", () => {
   });
   afterAll(() => server?.stop());
 
+  test.concurrent("count streams the rows that --min keeps", async () => {
+    const flags = ["count", "visitors", "--by", "country", "--min", "2", "--format"];
+    expect(await sketchd(...flags, "csv")).toBe('country,count,lower,upper\n"US",2,2,2\n');
+    expect(JSON.parse(await sketchd(...flags, "ndjson"))).toMatchObject({
+      group: { country: "US" },
+      count: 2,
+    });
+  });
+
   test("count prints a table with steps in the zone's local time, and the total", async () => {
     const output = await sketchd(
       "count",

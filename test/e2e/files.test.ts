@@ -52,6 +52,25 @@ describe("scan", () => {
     expect(readdirSync(TMPDIR)).toEqual([]);
   });
 
+  test.concurrent("--format prints only the rows, and --min filters them", async () => {
+    const flags = [
+      "scan",
+      fileOf(BODIES["text/csv"]),
+      "--key",
+      "user",
+      "--by",
+      "page.path",
+      "--format",
+      "csv",
+    ];
+    const header = "page.path,count,lower,upper\n";
+    expect(await runSketchd(flags)).toMatchObject({ code: 0, stdout: `${header}"/a,b",2,2,2\n,1,1,1\n` });
+    expect(await runSketchd([...flags, "--min", "2"])).toMatchObject({
+      code: 0,
+      stdout: `${header}"/a,b",2,2,2\n`,
+    });
+  });
+
   test.concurrent("a time with no offset is in the zone, and any other stays as it is", async () => {
     const local = ["2026-03-01", "2026-03-01 00:30", "1 Mar 2026"];
     const absolute = ["2026-03-01T00:00Z", "1 Mar 2026 00:00 UTC", "2026-03-01T01:00+01:00", "1772323200"];

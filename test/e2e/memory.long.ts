@@ -85,7 +85,8 @@ test("2,000 questions at once all succeed, and only one that could never fit is 
       "clicks",
       range(500).map((name) => ({ name: `${part} ${name}`.padEnd(8000), part, user: 1 })),
     );
-  await expect(api.count("wide", "by=name&top=1")).rejects.toMatchObject({
+  expect((await api.count("wide", "by=name&top=1")).rows).toHaveLength(1);
+  await expect(api.count("wide", "by=name")).rejects.toMatchObject({
     status: 400,
     message: expect.stringContaining("all that --memory 340MB leaves for one question"),
   });

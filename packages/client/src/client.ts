@@ -60,17 +60,20 @@ export class Client {
   }
 
   /** Yields the rows of a count, however many. If the stream is cut, the loop throws. */
-  rows(sketch: string, options: Options.CountOptions): AsyncGenerator<Options.Row, void> {
+  rows(sketch: string, options: Options.RowsOptions): AsyncGenerator<Options.Row, void> {
     return rowsIn(this.rowBytes(sketch, { ...options, format: "ndjson" }));
   }
 
   /** Like `rows`, but yields the bytes of a CSV or NDJSON file. */
   async *rowBytes(
     sketch: string,
-    { format, ...options }: Options.StreamOptions,
+    { format, onFreshness, ...options }: Options.StreamOptions,
   ): AsyncGenerator<Uint8Array, void> {
     if (!Object.hasOwn(ROW_TYPES, format)) throw badRequest('format must be "csv" or "ndjson"');
-    yield* this.#connection.chunks({ ...callOf(sketch, "count", options), accept: ROW_TYPES[format] });
+    const call = { ...callOf(sketch, "count", options), accept: ROW_TYPES[format] };
+    const response = await this.#connection.open(call);
+    onFreshness?.(freshnessIn(response));
+    yield* this.#connection.chunks(call, response);
   }
 
   /** Tells whether each of any number of keys was seen. */

@@ -67,7 +67,12 @@ export interface CountOptions extends QuestionOptions {
 
 export type Row = NonNullable<CountAnswer["rows"]>[number];
 
-export interface StreamOptions extends CountOptions {
+export interface RowsOptions extends CountOptions {
+  /** Is told, before the first row, how fresh and how complete the rows are. */
+  readonly onFreshness?: ((freshness: Freshness) => void) | undefined;
+}
+
+export interface StreamOptions extends RowsOptions {
   readonly format: "csv" | "ndjson";
 }
 

@@ -28,6 +28,8 @@ export const LIMITS = {
   rowsPerAnswer: 10_000,
   /** A stream has any number of rows, but its steps are planned in memory. */
   stepsPerStream: 100_000,
+  /** The streams of rows that one query process serves. Each holds a few MB for as long as its client takes. */
+  streamsAtOnce: 8,
   /** Cells that one question may read in one shard. */
   cellsPerQuestion: 10_000_000,
   /** The keys of one lookup times the Bloom layers that they are looked up in, in one shard. */

@@ -6,6 +6,7 @@ export { runOutputs } from "./outputs/topics/run.ts";
 export { count } from "./questions/count.ts";
 export { countRows } from "./questions/count-rows.ts";
 export { describeGap, showGap } from "./questions/gaps.ts";
+export { rowText } from "./questions/row-text.ts";
 export { windowFor } from "./questions/time/steps.ts";
 export { listenRedis } from "./redis/server.ts";
 export { remoteShards } from "./shards/remote-shards.ts";

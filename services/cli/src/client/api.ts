@@ -1,6 +1,7 @@
 // Calls a running server through the client, and words its errors for the command line.
 import { type Client, connect, SketchdError as ClientError } from "@sketchd/client";
 import { SketchdError } from "@sketchd/core";
+import { withFormatFlag } from "./row-output.ts";
 import { printable } from "./text.ts";
 
 export const DEFAULT_URL = "http://127.0.0.1:7480";
@@ -24,7 +25,7 @@ export async function callApi<Answer>(
 
 function forCommand(cause: ClientError): SketchdError {
   const { code, status = 0 } = cause;
-  const message = printable(cause.message)
+  const message = withFormatFlag(printable(cause.message))
     .replace(/^url must/, "--url must")
     .replace(/check the url$/, "give its --url");
   if (status === 401)

@@ -1,5 +1,5 @@
 // The commands that query a running server.
-import type { CountOptions, Key, QuestionOptions } from "@sketchd/client";
+import type { CountOptions, Freshness, Key, QuestionOptions } from "@sketchd/client";
 import { REDIS_KEYS, SketchdError } from "@sketchd/core";
 import type { Command } from "commander";
 import { runAccept } from "./accept.ts";
@@ -14,7 +14,8 @@ import {
   collect,
   print,
 } from "./flags.ts";
-import { containsReport, countReport } from "./reports.ts";
+import { containsReport, countReport, incompleteness } from "./reports.ts";
+import { addRowFlags, printRows, type RowFlags } from "./row-output.ts";
 import { statusReport } from "./status-report.ts";
 import { printable } from "./text.ts";
 
@@ -24,7 +25,7 @@ interface QuestionFlags extends ClientFlags, CellFlags {
   readonly partial?: boolean;
 }
 
-interface CountFlags extends QuestionFlags {
+interface CountFlags extends QuestionFlags, RowFlags {
   readonly by?: string[];
   /** Numbers stay text, for the server to check. */
   readonly top?: string;
@@ -44,7 +45,7 @@ export function addClientCommands(program: Command): void {
       "--tz <zone>",
       "the time zone of days, weeks and months, and of times with no offset (default: UTC)",
     );
-  addClientFlags(count).action(runCount);
+  addClientFlags(addRowFlags(count)).action(runCount);
 
   const contains = program.command("contains").description("ask a running server whether keys were seen");
   contains.argument("<sketch>").argument("<key...>", "a composite key is a JSON array");
@@ -87,8 +88,16 @@ function questionOf(flags: QuestionFlags): QuestionOptions {
 }
 
 async function runCount(sketch: string, flags: CountFlags): Promise<void> {
-  const { by, top, step, rolling, tz } = flags;
-  const question = { ...questionOf(flags), by, top, step, rolling, tz } as CountOptions;
+  const { by, top, min, step, rolling, tz, format } = flags;
+  const question = { ...questionOf(flags), by, top, min, step, rolling, tz } as CountOptions;
+  if (format) {
+    // The rows have no place for it, so standard error says if they are incomplete.
+    const onFreshness = (freshness: Freshness): void =>
+      incompleteness(freshness).forEach((line) => console.error(line));
+    return callApi(flags, (sketchd) =>
+      printRows(sketchd.rowBytes(sketch, { ...question, format, onFreshness })),
+    );
+  }
   const answer = await callApi(flags, (sketchd) => sketchd.count(sketch, question));
   print(flags, answer, () => countReport(answer, tz));
 }

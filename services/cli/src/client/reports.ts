@@ -1,8 +1,20 @@
 // Formats the answers to `count` and `contains` for a terminal.
-import { type ContainsAnswer, type CountAnswer, describeGap } from "@sketchd/query";
+import {
+  type ContainsAnswer,
+  type CountAnswer,
+  type Covered,
+  describeGap,
+  type Freshness,
+} from "@sketchd/query";
 import { formatNumber, printable, table, type TableCell } from "./text.ts";
 
-function coverage({ from, to, asOf, peers = {}, gaps = [] }: CountAnswer | ContainsAnswer): string[] {
+function coverage({
+  from,
+  to,
+  asOf,
+  peers = {},
+  gaps = [],
+}: Omit<Freshness, "complete"> & Partial<Covered>): string[] {
   const range = [from && `from ${from}`, to && `to ${to}`, `as of ${asOf}`].filter(Boolean).join(", ");
   const regions = Object.entries(peers).map(([name, time]) =>
     printable(
@@ -10,6 +22,12 @@ function coverage({ from, to, asOf, peers = {}, gaps = [] }: CountAnswer | Conta
     ),
   );
   return [range, ...regions, ...gaps.map((gap) => printable(`incomplete: it lacks ${describeGap(gap)}`))];
+}
+
+/** The lines that say what an answer lacks. A complete one has none. */
+export function incompleteness({ complete, gaps, peers, asOf }: Freshness): string[] {
+  const lines = complete ? [] : coverage({ gaps, peers, asOf });
+  return lines.filter((line) => line.startsWith("incomplete"));
 }
 
 function clockIn(zone: string): (time: Date) => string {

@@ -1,21 +1,22 @@
 import { type Field, formatDuration, listAt, type Sketch, SketchdError } from "@sketchd/core";
-import { count, type CountAnswer, EventIngester, readCountQuestion, windowFor } from "@sketchd/query";
+import { count, countRows, EventIngester, readCountQuestion, rowText, windowFor } from "@sketchd/query";
 import { type Config, parseConfig } from "@sketchd/runtime";
 import type { Command } from "commander";
 import { collect, collectPair, type Pair, print } from "../client/flags.ts";
 import { countReport } from "../client/reports.ts";
+import { addRowFlags, printRows, type RowFlags, withFormatFlag } from "../client/row-output.ts";
 import { formatNumber } from "../client/text.ts";
 import { FieldsFound } from "./fields.ts";
 import { readEvents } from "./input.ts";
 import { withProgress } from "./progress.ts";
 import { BAD_KEYS, Summary } from "./summary.ts";
-import { withTemporaryPipeline } from "./temporary-pipeline.ts";
+import { type Pipeline, withTemporaryPipeline } from "./temporary-pipeline.ts";
 
 const NAME = "scan";
 /** The settings whose flags have other names. */
 const FLAGS: Record<string, string> = { timeFormat: "--time-format", timeZone: "--tz" };
 
-interface ScanFlags {
+interface ScanFlags extends RowFlags {
   readonly key: string[];
   readonly by?: string[];
   readonly where?: Pair[];
@@ -29,7 +30,7 @@ interface ScanFlags {
 }
 
 export function addScanCommand(program: Command): void {
-  program
+  const command = program
     .command("scan")
     .description("count the distinct keys in files, with no server and no configuration")
     .argument("<file...>", "NDJSON, a JSON array, CSV or TSV, gzipped or not; - is standard input")
@@ -41,7 +42,8 @@ export function addScanCommand(program: Command): void {
     .option("--time <field>", "the field with each event's time")
     .option("--time-format <format>", "days, seconds, millis, micros, nanos, dmy or mdy")
     .option("--step <step>", "a row for each step, such as 1h, 1d, 1w or 1mo")
-    .option("--tz <zone>", "the time zone of steps, and of times with no offset (default: UTC)")
+    .option("--tz <zone>", "the time zone of steps, and of times with no offset (default: UTC)");
+  addRowFlags(command)
     .option("--json", "print the answer as JSON")
     .action((paths: string[], flags: ScanFlags) =>
       scan(paths, flags).catch((error: unknown) => {
@@ -51,17 +53,19 @@ export function addScanCommand(program: Command): void {
 }
 
 async function scan(paths: string[], flags: ScanFlags): Promise<void> {
-  const { by, top, step, tz, time } = flags;
+  const { by, top, min, step, tz, time, format } = flags;
   if (step && !time)
     throw new SketchdError("bad_request", "--step needs --time, to name the field with each event's time");
   if (flags.timeFormat && !time)
     throw new SketchdError("bad_request", "--time-format needs --time, to name the field that it describes");
   if (top && !by) throw new SketchdError("bad_request", "--top ranks groups, so it needs --by");
-  const question = readCountQuestion({ by, top, step, tz });
+  if (min && !by && !step)
+    throw new SketchdError("bad_request", "--min filters rows, so it needs --by or --step");
+  const question = readCountQuestion({ by, top, min, step, tz });
   const config = configOf(flags, question.series && windowFor(question.series));
 
   const [summary, found] = [new Summary(), new FieldsFound(flags.each)];
-  const answer = await withTemporaryPipeline(config, async (pipeline): Promise<CountAnswer> => {
+  const answer = await withTemporaryPipeline(config, async (pipeline, signal) => {
     const sketch = pipeline.sketches[0]!;
     const ingester = new EventIngester(pipeline, sketch.source, { isAlone: true });
     await withProgress(paths, async (onRead) => {
@@ -73,15 +77,13 @@ async function scan(paths: string[], flags: ScanFlags): Promise<void> {
       }
     });
     requireFields(sketch, summary, found);
-    const counted = await count(pipeline, sketch, question);
-    const isNeverSet = ({ name }: Field): boolean =>
-      counted.rows?.every(({ group }) => group?.[name] === null) ?? false;
-    const misspelt = sketch.by.find((field) => counted.count > 0 && !found.has(field) && isNeverSet(field));
-    if (misspelt) throw found.missingError([misspelt]);
-    return counted;
+    await requireGroupFields(pipeline, sketch, found);
+    if (!format) return count(pipeline, sketch, question);
+    await printRows(rowText(format, question, countRows(pipeline, sketch, question, signal)));
+    return undefined;
   });
 
-  print(flags, answer, () => countReport(answer, tz).replace(/\nas of .*$/, ""));
+  if (answer) print(flags, answer, () => countReport(answer, tz).replace(/\nas of .*$/, ""));
   const skipped = Object.entries(summary.sketches[NAME] ?? {}).filter(
     ([outcome, events]) => outcome !== "added" && events > 0,
   );
@@ -94,7 +96,7 @@ async function scan(paths: string[], flags: ScanFlags): Promise<void> {
 
 /** Rewrites the settings and parameters that a message names as this command's flags. Quoted names stay as they are. */
 function inFlags(message: string): string {
-  return message
+  return withFormatFlag(message)
     .replaceAll(
       /the flags:\d+: (?:sources|sketches)\.scan\.(\w+)/g,
       (_, name: string) => FLAGS[name] ?? `--${name}`,
@@ -141,4 +143,12 @@ function requireFields(sketch: Sketch, { sketches }: Summary, found: FieldsFound
   if (missingKey > 0) throw found.missingError(sketch.key);
   const unseen = fieldsOf(sketch).find((field) => !found.has(field));
   if (unseen && !found.isEmpty) throw found.missingError([unseen]);
+}
+
+/** Throws if a `--by` field is in no event, since it is then likely to be misspelt. */
+async function requireGroupFields(pipeline: Pipeline, sketch: Sketch, found: FieldsFound): Promise<void> {
+  for (const field of sketch.by.filter((each) => !found.has(each))) {
+    const { rows = [] } = await count(pipeline, sketch, { where: new Map(), by: [field.name], top: 2 });
+    if (rows.length === 1 && rows[0]!.group?.[field.name] === null) throw found.missingError([field]);
+  }
 }

@@ -1,3 +1,4 @@
+import { rmSync } from "node:fs";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -14,7 +15,7 @@ import { relayLog } from "./relay-log.ts";
 
 const SIGINT_EXIT_CODE = 130;
 
-interface Pipeline {
+export interface Pipeline {
   readonly layout: Layout;
   readonly sketches: readonly Sketch[];
   readonly shards: Shards;
@@ -25,13 +26,15 @@ interface Pipeline {
 /** Runs `work` on a standalone merger whose temporary data directory is deleted afterwards, even on Ctrl-C. */
 export async function withTemporaryPipeline<Result>(
   config: Config,
-  work: (pipeline: Pipeline) => Promise<Result>,
+  work: (pipeline: Pipeline, signal: AbortSignal) => Promise<Result>,
 ): Promise<Result> {
   const [{ layout }, log] = [config, createLogger("scan", "error")];
   limitHeapGrowth("other", memory.limitBytes * GARBAGE_SHARE);
   let outcome: { result: Result } | undefined;
   await withLifetime(log, async (lifetime) => {
     const dataDir = await mkdtemp(join(tmpdir(), "sketchd-scan-"));
+    // The process exits at once if its output is closed, as by `head`.
+    process.once("exit", () => rmSync(dataDir, { recursive: true, force: true }));
     lifetime.defer(() => rm(dataDir, { recursive: true }));
     const backend = { ...(await openStandalone(config, dataDir, log, lifetime)), deltas: relayLog() };
     const registry = new Registry();
@@ -39,7 +42,7 @@ export async function withTemporaryPipeline<Result>(
     const sketches = await catalog.declare(config, lifetime.signal);
     const options = { layout, sketches, catalog, registry, log };
     await withLocalMerger(backend, options, lifetime.signal, async (shards, stop) => {
-      const working = work({ layout, sketches, shards, registry, log }).then((result) => ({ result }));
+      const working = work({ layout, sketches, shards, registry, log }, stop).then((result) => ({ result }));
       outcome = await unlessAborted(working, stop);
     });
   });

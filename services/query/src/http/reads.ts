@@ -1,16 +1,16 @@
 import type { Sketch } from "@sketchd/core";
 import type { FastifyPluginCallbackZod } from "fastify-type-provider-zod";
 import { z } from "zod";
-import { compareAnswer, containsAnswer, countAnswer, sketchesAnswer, statusAnswer } from "../answers.ts";
+import { compareAnswer, containsAnswer, sketchesAnswer, statusAnswer } from "../answers.ts";
 import { findNamed } from "../errors.ts";
 import type { QueryOptions } from "../options.ts";
 import { compare } from "../questions/compare.ts";
 import { contains } from "../questions/contains.ts";
-import { count } from "../questions/count.ts";
 import { exportUnion } from "../questions/export.ts";
 import { describeSketches } from "../status/sketches.ts";
 import { status } from "../status/status.ts";
 import { acceptOnly, parseJsonBody } from "./bodies.ts";
+import { FRESHNESS_HEADERS, setFreshnessHeaders } from "./freshness-headers.ts";
 import { BYTES_TYPE, QUESTION_ERROR_RESPONSES } from "./openapi.ts";
 import * as requests from "./parameters.ts";
 
@@ -20,25 +20,13 @@ const LOOKUP_BYTES_MAX = 8 * 2 ** 20;
 const params = z.object({ name: z.string() });
 
 const exported = {
-  description:
-    "The union. The headers `Sketchd-Complete`, `Sketchd-Gaps`, `Sketchd-As-Of` and `Sketchd-Peers` hold those fields of a count, and `Sketchd-Gap-Offsets` and `Sketchd-Gap-Noticed-At` hold `gap`.",
+  description: `The union. ${FRESHNESS_HEADERS}`,
   content: { [BYTES_TYPE]: { schema: z.instanceof(Uint8Array).meta({ type: "string", format: "binary" }) } },
 };
 
 export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options, done) => {
   const sketchOf = ({ name }: { name: string }): Sketch => findNamed("sketch", options.sketches, name);
   acceptOnly(app, ["application/json"], LOOKUP_BYTES_MAX, parseJsonBody);
-
-  app.get("/v1/sketches/:name/count", {
-    schema: {
-      operationId: "count",
-      summary: "Count distinct keys",
-      params,
-      querystring: requests.countParameters,
-      response: { 200: countAnswer, ...QUESTION_ERROR_RESPONSES },
-    },
-    handler: ({ params, query }) => count(options, sketchOf(params), requests.countQuestionOf(query)),
-  });
 
   app.get("/v1/sketches/:name/contains", {
     schema: {
@@ -90,12 +78,8 @@ export const readRoutes: FastifyPluginCallbackZod<QueryOptions> = (app, options,
     handler: async ({ params, query }, reply) => {
       const question = { ...requests.questionOf(query), format: query.format };
       const { bytes, ...freshness } = await exportUnion(options, sketchOf(params), question);
-      const { complete, gaps, asOf, peers, gap } = freshness;
-      reply.header("sketchd-complete", String(complete));
-      if (gaps) reply.header("sketchd-gaps", JSON.stringify(gaps));
-      if (peers) reply.header("sketchd-peers", JSON.stringify(peers));
-      if (gap) reply.headers({ "sketchd-gap-offsets": gap.offsets, "sketchd-gap-noticed-at": gap.noticedAt });
-      return reply.type(BYTES_TYPE).header("sketchd-as-of", asOf).send(bytes);
+      setFreshnessHeaders(reply, freshness);
+      return reply.type(BYTES_TYPE).send(bytes);
     },
   });
 

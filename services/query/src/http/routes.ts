@@ -3,6 +3,7 @@ import { consoleRoutes } from "../console/routes.ts";
 import type { QueryOptions } from "../options.ts";
 import { gaugeRoutes } from "../outputs/gauges/routes.ts";
 import { backupRoutes } from "./backup.ts";
+import { countRoutes } from "./count.ts";
 import { measureRequests } from "./metrics.ts";
 import { serveOpenApi } from "./openapi.ts";
 import { readRoutes } from "./reads.ts";
@@ -16,7 +17,7 @@ export const queryRoutes: FastifyPluginAsync<QueryOptions> = async (app, options
   // TypeScript has checked the answers against their schemas, so they are not validated again at run time.
   app.setSerializerCompiler(() => (answer) => JSON.stringify(answer));
   await serveOpenApi(app, options.version);
-  for (const routes of [readRoutes, gaugeRoutes, eventRoutes, sketchRoutes, backupRoutes])
+  for (const routes of [countRoutes, readRoutes, gaugeRoutes, eventRoutes, sketchRoutes, backupRoutes])
     await app.register(routes, options);
   await app.register(consoleRoutes);
 };

@@ -1,16 +1,10 @@
 import fc from "fast-check";
 import { DAY, HOUR, sketchOf } from "../../testing/sketches.ts";
-import { parseRolling, parseStep, spansOf } from "./steps.ts";
+import { firstFromClearOf, parseRolling, parseStep, spansOf } from "./steps.ts";
 
-function spans(
-  step,
-  zone,
-  from,
-  to,
-  { window = "15m", rollingMs = undefined, back = undefined, horizon = -Infinity } = {},
-) {
+function spans(step, zone, from, to, { window = "15m", rollingMs = undefined, horizon = -Infinity } = {}) {
   const range = { from: Date.parse(from), to: Date.parse(to) };
-  const rolling = rollingMs ? { unit: "ms", size: rollingMs } : back && parseRolling(back);
+  const rolling = rollingMs && { unit: "ms", size: rollingMs };
   return spansOf(sketchOf({ window }), { step: parseStep(step), zone, rolling }, range, horizon);
 }
 
@@ -119,4 +113,14 @@ test.each([
 
 test("too many steps are refused before any is made", () => {
   expect(() => spans("1d", "Europe/Berlin", "0001-01-01", "9999-01-01")).toThrow("at most 10000 rows");
+});
+
+test("rolling in months follows the zone's calendar, and a short month doesn't turn it back", () => {
+  const series = { step: parseStep("1d"), zone: "Europe/Berlin", rolling: parseRolling("1mo") };
+  const range = { from: Date.parse("2024-03-26T23:00Z"), to: Date.parse("2024-04-01T22:00Z") };
+  const starts = spansOf(sketchOf({ window: "1h" }), series, range, -Infinity).map(({ from }) => from);
+  // The rows of 27 March to 1 April start on 28 and 29 February, three times on 1 March, and on 2 March.
+  const days = ["02-28", "02-29", "03-01", "03-01", "03-01", "03-02"];
+  expect(starts).toEqual(days.map((day) => Date.parse(`2024-${day}T00:00+01:00`)));
+  expect(firstFromClearOf(series, starts[2])).toBe(Date.parse("2024-03-29T00:00+01:00"));
 });
