@@ -482,3 +482,33 @@ tests:
               summary: Kafka deleted events before dedupe stage orders had read them.
               runbook_url: docs/guides/monitoring.md#sketchddedupeeventslost
       - { alertname: SketchdDedupeEventsLost, eval_time: 140m, exp_alerts: [] }
+
+  - name: an output that is stuck or has no owner alerts, and one that moves does not
+    interval: 1m
+    input_series:
+      - series: sketchd_output_lag_seconds{output="daily",instance="a"}
+        values: 0+60x20
+      - series: sketchd_output_lag_seconds{output="daily",instance="b"}
+        values: 0x20
+      - series: sketchd_output_owned{output="daily",instance="a"}
+        values: 1x5 0x15
+      - series: sketchd_output_owned{output="daily",instance="b"}
+        values: 0x7 1x13
+      - series: sketchd_output_owned{output="stuffing",instance="a"}
+        values: 0x20
+    alert_rule_test:
+      - { alertname: SketchdOutputBehind, eval_time: 9m, exp_alerts: [] }
+      - alertname: SketchdOutputBehind
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: critical, output: daily }
+            exp_annotations:
+              summary: Output daily is over five minutes behind.
+              runbook_url: docs/guides/monitoring.md#sketchdoutputbehind
+      - alertname: SketchdOutputUnowned
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: critical, output: stuffing }
+            exp_annotations:
+              summary: No query process runs output stuffing.
+              runbook_url: docs/guides/monitoring.md#sketchdoutputunowned

@@ -168,3 +168,19 @@ groups:
         annotations:
           summary: Kafka deleted events before dedupe stage {{ $labels.dedupe }} had read them.
           runbook_url: docs/guides/monitoring.md#sketchddedupeeventslost
+
+      - alert: SketchdOutputBehind
+        expr: max by (namespace, output) (sketchd_output_lag_seconds) > 300
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Output {{ $labels.output }} is over five minutes behind.
+          runbook_url: docs/guides/monitoring.md#sketchdoutputbehind
+
+      - alert: SketchdOutputUnowned
+        expr: max by (namespace, output) (sketchd_output_owned) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: No query process runs output {{ $labels.output }}.
+          runbook_url: docs/guides/monitoring.md#sketchdoutputunowned
