@@ -4,6 +4,7 @@ import { apiAt, startSketchd, until } from "../support/index.ts";
 import { Checker } from "./checker.ts";
 import type { Cluster } from "./cluster.ts";
 import { chunksOf, type Event, lineOf, PAGES, SKETCHES } from "./events.ts";
+import { auditOutputs } from "./outputs.ts";
 import { Asker, type Cells, windowRangesOf, windowsOf } from "./questions.ts";
 
 const EVENTS_PER_CALL = 10_000;
@@ -37,10 +38,11 @@ export async function audit(cluster: Cluster) {
 
   await cluster.caughtUp();
   await compare("at the end");
+  const outputRecords = violations.length === 0 ? await auditOutputs(cluster) : 0;
   await cluster.wipeMergers();
   await compare("restored from Kafka");
   const cells = [...expected.keys()].filter((name) => name.startsWith("the export")).length;
-  return { cells, keys: events.length, records };
+  return { cells, keys: events.length, records, outputRecords };
 }
 
 /** Its `pruned` never gets the events that were deleted. */

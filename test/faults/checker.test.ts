@@ -1,6 +1,7 @@
 import { writeRedis } from "../../packages/sketch/src/hll/redis-format.ts";
 import { Checker, ranksOf } from "./checker.ts";
 import { eventMaker, startOf } from "./events.ts";
+import { checkRecords, differencesOf, THRESHOLD } from "./outputs.ts";
 import { seeded } from "./random.ts";
 
 const make = eventMaker(seeded(1));
@@ -99,4 +100,35 @@ test("an asOf in the future is a violation", () => {
   expect(violationsOf((checker) => checker.checkCount("", all, { count: 4 }, future))).toMatch(
     /not in the past/,
   );
+});
+
+describe("an output's topic", () => {
+  const row = { output: "hours", group: { page: early.page }, start: startOf(early.window), count: 1 };
+  const crossing = { output: "crowded", group: { slot: "0/0" }, count: THRESHOLD };
+  const record = (of, fields = {}) => ({
+    key: of.output,
+    value: { ...of, complete: true, asOf: new Date(10).toJSON(), ...fields },
+  });
+  const rows = [row, { ...crossing, count: THRESHOLD + 9 }];
+
+  test.each([
+    ["a correction", [record(row, { count: 0 }), record(row), record(crossing)], /^$/],
+    ["a stale last record", [record(row), record(row, { count: 0 }), record(crossing)], /ends at 0/],
+    ["a wrong tombstone", [record(row), { key: "hours", value: null }, record(crossing)], /omits hours/],
+    ["a step that stays incomplete", [record(row, { complete: false }), record(crossing)], /incomplete/],
+    ["a missed crossing", [record(row)], /omits crowded/],
+    ["a crossing below the threshold", [record(row), record(crossing, { count: 1 })], /ends at 1/],
+    ["a deleted row", [record(row), record(crossing), record({ ...row, output: "kept" })], /invents kept/],
+  ])("with %s", (_name, messages, expected) => {
+    expect(differencesOf(messages, rows).join()).toMatch(expected);
+  });
+
+  test.each([
+    ["that has what is due", {}, /^$/],
+    ["that is complete too early", { count: 0 }, /omits/],
+    ["that says it is incomplete", { count: 0, complete: false }, /^$/],
+    ["that counts too many", { count: 5 }, /invents/],
+  ])("with a record %s", (_name, fields, expected) => {
+    expect(violationsOf((checker) => checkRecords(checker, [record(row, fields)]))).toMatch(expected);
+  });
 });

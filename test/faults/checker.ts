@@ -43,6 +43,12 @@ interface Counted {
   rows?: { group: { page: string }; start: string; count: number }[];
 }
 
+interface OutputValue {
+  count: number;
+  complete: boolean;
+  asOf: string;
+}
+
 export class Checker {
   readonly events: Event[] = [];
   readonly violations: string[] = [];
@@ -113,6 +119,13 @@ export class Checker {
     for (const { group, start, count } of answer.rows) cellOf(group.page, start).count += count;
     for (const [name, { events, count }] of cells)
       this.#checkNumber(`${metadata.sketch}'s row ${name}`, events, count, metadata);
+  }
+
+  /** Checks an output's record, which counts `events`. It lists no gaps, so an incomplete one may omit any. */
+  checkRecord(what: string, sketch: string, events: readonly Event[], record: OutputValue): void {
+    const [{ count, complete }, asOf] = [record, Date.parse(record.asOf)];
+    const gaps = complete ? [] : [{ from: null, to: "9999-01-01", cause: "" }];
+    this.#checkNumber(what, events, count, { sketch, askedAt: asOf, asOf, complete, gaps });
   }
 
   /** Compares register by register, so that a key that is still in flight can't hide a lost one. */

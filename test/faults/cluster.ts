@@ -7,6 +7,7 @@ import { Checker } from "./checker.ts";
 import { PARTITIONS, SKETCHES, type Source, SOURCES } from "./events.ts";
 import { Fleet, type Node, type Role, WAIT_TIMEOUT_MS } from "./fleet.ts";
 import { Load } from "./load.ts";
+import { outputsOf } from "./outputs.ts";
 import { Asker } from "./questions.ts";
 import type { Random } from "./random.ts";
 
@@ -50,6 +51,7 @@ export class Cluster extends Fleet {
       },
       sources: Object.fromEntries(SOURCES.map((name) => [name, { topic: this.topics[name], time: "ts" }])),
       sketches: { ...SKETCHES, visitors: { ...SKETCHES.visitors, retain: "100y" } } as Sketches,
+      outputs: outputsOf(this.prefix),
     };
   }
 

@@ -22,6 +22,8 @@ export const SKETCHES = {
   streamed: { source: "intact", type: "hll", key: "key", where: { via: "topic" } },
   /** The one sketch that faults delete from. */
   pruned: { source: "intact", ...SMALL_CELLS, where: { via: "topic" } },
+  /** Its groups keep coming, and each takes about 80 keys. */
+  slots: { source: "intact", ...SMALL_CELLS, by: ["slot"], where: { via: "topic" } },
   /** The capacity is too small, so that the filter grows layers. */
   seen: { source: "clicks", type: "bloom", key: "key", errorRate: ERROR_RATE, capacity: 5000 },
 };
@@ -50,7 +52,12 @@ export interface Event {
 
 export const startOf = (window: number) => new Date(FIRST_WINDOW + window * WINDOW_MS).toISOString();
 
-export const lineOf = ({ key, page, time, via }: Event) => JSON.stringify({ key, page, via, ts: time });
+export const slotOf = ({ window, partition }: Event) => `${window}/${partition}`;
+
+export function lineOf(event: Event): string {
+  const { key, page, time, via } = event;
+  return JSON.stringify({ key, page, via, slot: slotOf(event), ts: time });
+}
 
 /** The time of the event with this serial number, unless it is late. Every earlier event has a lower time. */
 export const timeOf = (serial: number) => FIRST_WINDOW + serial * (WINDOW_MS / EVENTS_PER_WINDOW);

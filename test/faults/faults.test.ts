@@ -10,7 +10,7 @@ import { randomFaults } from "./schedule.ts";
 
 jest.setTimeout(600_000);
 
-describeWith(["java", "prlimit"], "on one broker behind a proxy", () => {
+describeWith(["java", "prlimit", "kcat"], "on one broker behind a proxy", () => {
   let brokers: Brokers;
   beforeAll(async () => void (brokers = await startBrokers(1)));
   afterAll(() => brokers.stop());

@@ -85,6 +85,7 @@ export const FAULTS = {
   "kill a query process": kill("query"),
   "pause a worker": pause("worker", [undefined, ...FLUSH_TRAPS]),
   "pause a merger": pause("merger", [undefined, ...CHECKPOINT_TRAPS]),
+  "pause a query process": pause("query", [undefined]),
   "wipe a data directory": wipe("merger"),
   "scale workers out and in": scale("worker"),
   "scale mergers out and in": scale("merger"),

@@ -7,7 +7,7 @@ import { AIMS } from "./mutants.ts";
 
 jest.setTimeout(600_000);
 
-describeWith(["java", "prlimit"], "aimed faults", () => {
+describeWith(["java", "prlimit", "kcat"], "aimed faults", () => {
   let brokers: Brokers;
   beforeAll(async () => void (brokers = await startBrokers(1)));
   afterAll(() => brokers.stop());

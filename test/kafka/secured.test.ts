@@ -160,11 +160,12 @@ describeWith(["java"], "a secured Kafka", () => {
 
   test("the pipeline runs on what --plan printed, and uses all of it", async () => {
     const [clicks, theirClicks, orders] = await Promise.all([1, 1, 1].map((one) => topics.create(one)));
+    const ticks = { ...sketches.users, window: "1s" };
     const us = {
       region: "us",
       kafka: { ...loginOf("bob", "plain"), prefix: "us", shards: 1 },
       sources: { clicks: { topic: theirClicks } },
-      sketches,
+      sketches: { ...sketches, ticks },
     };
     const stage = { key: "user", within: "1h", order: false };
     const eu = {
@@ -172,11 +173,12 @@ describeWith(["java"], "a secured Kafka", () => {
       kafka: { ...loginOf("ada"), prefix: "eu", ...layout },
       peers: { us: { ...certified(), prefix: "us" } },
       sources: { clicks: { topic: clicks, deadLetter: "dead" }, orders: { topic: orders } },
-      sketches,
+      sketches: { ...sketches, ticks },
       dedupe: {
         own: { ...stage, source: "clicks", output: "unique-clicks" },
         far: { ...stage, source: "orders", output: "unique-orders", regions: ["us"] },
       },
+      outputs: { all: { sketch: "ticks", step: "1s", topic: "rows" } },
     };
     const [plan, theirPlan] = await Promise.all([planOf(eu), planOf(us)]);
     // The other region makes its own topics.

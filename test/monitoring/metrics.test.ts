@@ -90,6 +90,7 @@ describeWith(["kafka", "promtool"], "metrics", () => {
         cut: { ...stage, output: uniqueName("unique"), regions: ["eu", "ap"] },
         stuck: { ...stage, output: refusing },
       },
+      outputs: { crowd: { sketch: "visitors", over: "1h", min: 1, topic: uniqueName("alerts") } },
     };
     const peer = { region: "us", kafka: { ...clusters.us, shards: 2 }, peers: { eu: clusters.eu } };
     [eu, us] = await Promise.all([

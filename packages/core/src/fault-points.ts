@@ -3,7 +3,6 @@ export type FaultPoint =
   | "within a checkpoint"
   | "before the mirror"
   | "within a deletion"
-  | "before an output's write"
   | "before publishing"
   | "before committing";
 

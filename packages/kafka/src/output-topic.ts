@@ -1,7 +1,6 @@
 import { unlessAborted } from "@sketchd/async";
 import {
   CATALOG_PARTITION,
-  faultPoint,
   type KeyedRecord,
   type Lease,
   type LogReader,
@@ -78,7 +77,6 @@ export class KafkaOutputTopic implements OutputTopic {
       const write = async (records: readonly KeyedRecord[]): Promise<void> => {
         const writes = await output.partition(records.map(encodeRecord));
         if (!lease.held()) throw new SketchdError("unavailable", "the output is no longer this process's");
-        faultPoint("before an output's write");
         await producer.append(writes);
       };
       return { write, close: () => client.close() };
