@@ -127,6 +127,19 @@ describe.each([
     await closed;
   });
 
+  test("so does an error in onFreshness", async () => {
+    let closed;
+    const client = await clientOf((response, { socket }) => {
+      closed = new Promise((resolve) => socket.on("close", resolve));
+      response.writeHead(200, { ...NDJSON, "sketchd-as-of": "1", "sketchd-complete": "false" }).write("{");
+    });
+    const onFreshness = ({ complete }) => {
+      throw new Error(`complete is ${complete}`);
+    };
+    await expect(client.rows("s", { onFreshness }).next()).rejects.toThrow("complete is false");
+    await closed;
+  });
+
   test("a post that fails says what was stored", async () => {
     const client = await clientOf((response, { body }) => {
       const count = body.split("\n").length;

@@ -72,7 +72,13 @@ export class Client {
     if (!Object.hasOwn(ROW_TYPES, format)) throw badRequest('format must be "csv" or "ndjson"');
     const call = { ...callOf(sketch, "count", options), accept: ROW_TYPES[format] };
     const response = await this.#connection.open(call);
-    onFreshness?.(freshnessIn(response));
+    try {
+      onFreshness?.(freshnessIn(response));
+    } catch (error) {
+      // The server has only a few streams to give.
+      response.cancel();
+      throw error;
+    }
     yield* this.#connection.chunks(call, response);
   }
 

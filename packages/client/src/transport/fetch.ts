@@ -9,6 +9,7 @@ export function overFetch(fetch: NonNullable<ConnectOptions["fetch"]>): Transpor
       header: (name) => response.headers.get(name) ?? undefined,
       text: () => response.text(),
       chunks: () => chunksOf(response.body),
+      cancel: () => void response.body?.cancel().catch(() => undefined),
     };
   };
 }

@@ -42,6 +42,7 @@ function incoming(response: IncomingMessage): Incoming {
     status: response.statusCode ?? 0,
     header: (name) => response.headers[name]?.toString(),
     chunks: () => response,
+    cancel: () => void response.destroy(),
     text: () =>
       new Promise((resolve, reject) => {
         let text = "";

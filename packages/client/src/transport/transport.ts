@@ -12,6 +12,8 @@ export interface Incoming {
   text(): Promise<string>;
   /** Leaving the loop early closes the connection. */
   chunks(): AsyncIterable<Uint8Array>;
+  /** Closes the connection in place of reading the body. */
+  cancel(): void;
 }
 
 /** Makes one request, follows no redirect, and resolves as soon as the response begins. */

@@ -22,14 +22,10 @@ const TYPES = {
   ndjson: "application/x-ndjson; charset=utf-8",
 } as const;
 
-const text = z.unknown().meta({ type: "string" });
+// Only JSON has a schema, or a generated client would have to tell every count from a string.
 const counted = {
   description: `With \`Accept: text/csv\` or \`application/x-ndjson\`, only the rows, however many. If such a stream fails, the connection is broken. ${FRESHNESS_HEADERS}`,
-  content: {
-    "application/json": { schema: countAnswer },
-    "text/csv": { schema: text },
-    "application/x-ndjson": { schema: text },
-  },
+  content: { "application/json": { schema: countAnswer } },
 };
 
 /** Undefined stands for JSON, which a request also gets if it accepts none of the formats. */
