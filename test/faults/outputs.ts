@@ -34,7 +34,9 @@ interface Row {
 }
 
 const nameOf = ({ output, group, start }: Omit<Row, "count">) =>
-  group.slot ? `${output}'s slot ${group.slot}` : `${output}'s row ${group.page.replace(/x+$/, "")} at ${start}`;
+  group.slot
+    ? `${output}'s slot ${group.slot}`
+    : `${output}'s row ${group.page.replace(/x+$/, "")} at ${start}`;
 
 /** How the last records differ from the API's rows. A crossing's count is that of its own time. */
 export function differencesOf(messages: readonly OutputMessage[], rows: readonly Row[]): string[] {
@@ -57,7 +59,8 @@ export function checkRecords(checker: Checker, messages: readonly OutputMessage[
     const [{ page, via }, start] = [event, startOf(event.window)];
     for (const output of via === "topic" ? Object.keys(STEPS) : ["hours"])
       listAt(byName, nameOf({ output, group: { page }, start })).push(event);
-    if (via === "topic") listAt(byName, nameOf({ output: "crowded", group: { slot: slotOf(event) } })).push(event);
+    if (via === "topic")
+      listAt(byName, nameOf({ output: "crowded", group: { slot: slotOf(event) } })).push(event);
   }
   for (const { value } of messages.filter(({ value }) => value)) {
     const [name, sketch] = [nameOf(value), STEPS[value.output]?.sketch ?? "slots"];
@@ -75,7 +78,11 @@ export async function auditOutputs(cluster: Cluster): Promise<number> {
   }
   for (const [output, { sketch, top }] of Object.entries(STEPS)) {
     for (const { from, to } of windowRangesOf(checker.events))
-      await ask(output, sketch, `by=page&step=1h&from=${startOf(from)}&to=${startOf(to)}${top ? `&top=${top}` : ""}`);
+      await ask(
+        output,
+        sketch,
+        `by=page&step=1h&from=${startOf(from)}&to=${startOf(to)}${top ? `&top=${top}` : ""}`,
+      );
   }
   await ask("crowded", "slots", `by=slot&min=${THRESHOLD}`);
 
@@ -85,7 +92,9 @@ export async function auditOutputs(cluster: Cluster): Promise<number> {
     messages = (await Promise.all(topics)).flat();
     return differencesOf(messages, rows).length === 0;
   }
-  await until(isSettled, "the outputs", SETTLE_MS).catch(() => checker.violations.push(...differencesOf(messages, rows)));
+  await until(isSettled, "the outputs", SETTLE_MS).catch(() =>
+    checker.violations.push(...differencesOf(messages, rows)),
+  );
   checkRecords(checker, messages);
   return messages.length;
 }

@@ -16,7 +16,7 @@ import {
 import { ALERTS, DASHBOARD_QUERIES, labelsIn, metricsIn, promtool, read } from "./files.ts";
 
 const SKETCHES = {
-  visitors: { source: "clicks", type: "hll", key: "user" },
+  visitors: { source: "clicks", type: "hll", key: "user", window: "1h" },
   seen: {
     source: "clicks",
     type: "bloom",
