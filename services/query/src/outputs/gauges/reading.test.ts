@@ -23,8 +23,8 @@ const ZERO = [{ values: [], count: 0 }];
 const over = { overMs: 2 * HOUR };
 
 test.each([
-  ["a stretch is widened to whole windows", over, 500, [-2 * HOUR, HOUR]],
-  ["a stretch ends at asOf, not by the clock", over, -500, [-3 * HOUR, 0]],
+  ["a stretch is widened to whole windows", over, 500, [-2 * HOUR, Infinity]],
+  ["a stretch goes back from asOf, not from the clock", over, -500, [-3 * HOUR, Infinity]],
   ["a step is shown once it has ended", { step: "1d" }, 0, [-DAY, 0]],
   ["a step is not shown until asOf has passed its end", { step: "1d" }, -1, [-2 * DAY, -DAY]],
   ["a day is its zone's", { step: "1d", tz: "Europe/Berlin" }, 0, [-DAY - HOUR, -HOUR]],

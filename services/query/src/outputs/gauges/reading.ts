@@ -1,11 +1,11 @@
 // Counts an output's rows for a scrape. A count that may be low is withheld, since a graph could not show the doubt.
-import { formatDuration, type OutputDefinition, type Sketch } from "@sketchd/core";
+import { formatDuration, type OutputDefinition, type Sketch, windowOf } from "@sketchd/core";
 import type { CountAnswer } from "../../answers.ts";
 import type { Cluster } from "../../options.ts";
 import { count, type CountQuestion } from "../../questions/count.ts";
 import { describeGap } from "../../questions/gaps.ts";
 import { formatTime } from "../../questions/time/instants.ts";
-import { type Bounds, cover } from "../../questions/time/range.ts";
+import type { Bounds } from "../../questions/time/range.ts";
 import { stepAt } from "../../questions/time/steps.ts";
 import { questionOfOutput } from "../question.ts";
 
@@ -43,7 +43,7 @@ export async function readOutput(
   }
   // If the range followed the clock while events are late, the count would sink as its windows pass.
   const known = boundsAt(Math.min(asOf, now));
-  if (known.to !== present.to) answer = await count(cluster, sketch, { ...question, ...known });
+  if (known.from !== present.from) answer = await count(cluster, sketch, { ...question, ...known });
 
   if (answer.complete) return { rows: rowsOf(output, answer), asOf };
   const gaps = (answer.gaps ?? []).map(describeGap).join(", and ");
@@ -58,7 +58,7 @@ function shownAt(
   time: number,
 ): Bounds {
   if (series) return stepAt(series, stepAt(series, time).from - 1);
-  return overMs === undefined ? {} : cover(sketch, { from: time - overMs, to: time + 1 }, -Infinity);
+  return overMs === undefined ? {} : { from: windowOf(sketch, time - overMs) };
 }
 
 function rowsOf({ by, min = 0 }: OutputDefinition, answer: CountAnswer): Reading["rows"] {
