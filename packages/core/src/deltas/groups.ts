@@ -10,6 +10,26 @@ export function decodeGroup(group: string): GroupValues {
   return JSON.parse(group) as GroupValues;
 }
 
+const [QUOTE, BACKSLASH] = [0x22, 0x5c];
+
+/**
+ * The JSON text of each of a group's values. It is several times as fast as `decodeGroup` over many groups, since
+ * `JSON.parse` enters every short string in V8's table of strings.
+ */
+export function splitGroup(group: string): string[] {
+  const texts: string[] = [];
+  for (let start = 1, end; start < group.length - 1; start = end + 1) {
+    end = start + "null".length;
+    if (group.charCodeAt(start) === QUOTE) {
+      end = start + 1;
+      for (let code; end < group.length && (code = group.charCodeAt(end++)) !== QUOTE;)
+        if (code === BACKSLASH) end++;
+    }
+    texts.push(group.slice(start, end));
+  }
+  return texts;
+}
+
 /** The one group of a sketch with no `by`, and of every cell of a sketch that is sharded by key. */
 export const NO_GROUP = encodeGroup([]);
 
@@ -30,11 +50,13 @@ export function matchesEveryGroup(filters: readonly GroupFilter[]): boolean {
 /** Whether a group matches any of the selections. Each has a filter for each of the sketch's `by` fields, in order. */
 export function groupPredicate(...selections: (readonly GroupFilter[])[]): (group: string) => boolean {
   if (selections.some(matchesEveryGroup)) return () => true;
-  const alternatives = selections.map((filters) => filters.map((filter) => new Set(valuesOf(filter))));
+  const textsOf = (filter: GroupFilter): Set<string> =>
+    new Set(valuesOf(filter).map((value) => JSON.stringify(value)));
+  const alternatives = selections.map((filters) => filters.map(textsOf));
   return (group) => {
-    const values = decodeGroup(group);
+    const texts = splitGroup(group);
     return alternatives.some((allowed) =>
-      allowed.every((wanted, field) => wanted.size === 0 || wanted.has(values[field] ?? null)),
+      allowed.every((wanted, field) => wanted.size === 0 || wanted.has(texts[field] ?? "null")),
     );
   };
 }

@@ -1,10 +1,10 @@
 import {
-  decodeGroup,
   encodeGroup,
   groupPredicate,
   listValues,
   matchesEveryGroup,
   NO_GROUP,
+  splitGroup,
 } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import { type GroupSelector, type Period, TOTAL } from "../state/cells.ts";
@@ -63,7 +63,7 @@ export class GroupMatcher {
   rowGroup(group: string): string {
     if (this.#rowIsGroup) return group;
     if (this.#by.length === 0) return NO_GROUP;
-    const values = decodeGroup(group);
-    return encodeGroup(this.#by.map((field) => values[field] ?? null));
+    const texts = splitGroup(group);
+    return `[${this.#by.map((field) => texts[field] ?? "null").join(",")}]`;
   }
 }

@@ -1,5 +1,5 @@
 // Writes a count's rows as CSV (RFC 4180) or NDJSON.
-import { decodeGroup, SketchdError } from "@sketchd/core";
+import { SketchdError, splitGroup } from "@sketchd/core";
 import type { RowStep } from "./count-plan.ts";
 import type { RowPage } from "./count-rows.ts";
 import type { CountQuestion } from "./count.ts";
@@ -30,10 +30,14 @@ const FORMULA = /^[' ]*[-=+@\t\r\n]/;
 const NEGATIVE_NUMBER = /^-\d+(\.\d+)?$/;
 
 /** Text is always quoted, which tells an empty string from null. */
-function cellOf(value: string | null): string {
-  if (value === null) return "";
+function cellOf(value: string): string {
   const guard = FORMULA.test(value) && !NEGATIVE_NUMBER.test(value) ? "'" : "";
   return `"${guard}${value.includes('"') ? value.replaceAll('"', '""') : value}"`;
+}
+
+function cellOfJson(json: string): string {
+  if (json === "null") return "";
+  return cellOf(json.includes("\\") ? (JSON.parse(json) as string) : json.slice(1, -1));
 }
 
 /** Databases compare the names of columns without regard to case. */
@@ -50,7 +54,7 @@ function columnsOf(by: readonly string[]): string[] {
 const LAYOUTS: Record<RowFormat, (shape: Shape) => Layout> = {
   csv: ({ by, series }) => ({
     header: `${[...columnsOf(by), ...(series ? OWN_COLUMNS : OWN_COLUMNS.slice(1, -1))].join(",")}\n`,
-    group: (encoded) => decodeGroup(encoded).reduce<string>((text, value) => `${text}${cellOf(value)},`, ""),
+    group: (encoded) => splitGroup(encoded).reduce((text, json) => `${text}${cellOfJson(json)},`, ""),
     step: (step) =>
       step
         ? { before: `${formatTime(step.start)},`, after: `,${step.partial}\n` }
@@ -62,12 +66,9 @@ const LAYOUTS: Record<RowFormat, (shape: Shape) => Layout> = {
   ndjson: ({ by }) => {
     const names = by.map((field) => JSON.stringify(field));
     const members = (encoded: string): string =>
-      // A group is a JSON array, so a single value needs no decoding.
-      names.length === 1
-        ? `${names[0]}:${encoded.slice(1, -1)}`
-        : decodeGroup(encoded)
-            .map((value, index) => `${names[index]}:${JSON.stringify(value)}`)
-            .join(",");
+      splitGroup(encoded)
+        .map((json, index) => `${names[index]}:${json}`)
+        .join(",");
     return {
       header: "",
       group: (encoded) => (by.length > 0 ? `{"group":{${members(encoded)}},` : "{"),

@@ -11,11 +11,12 @@ import type { RowFiles } from "./row-files.ts";
 
 /** A run's keys are sorted in one turn of the event loop. */
 const RUN_KEYS_MAX = 32_768;
-const RUN_PAGE_BYTES = 8192;
+/** Larger pages take fewer system calls, but a merge holds one of each run. */
+const RUN_PAGE_BYTES = { min: 8192, max: 65_536 };
 /** This many runs of one level are merged into one run of the next, which bounds the open files and their pages. */
 const FAN_IN = 48;
-/** What the objects of a decoded page of small rows take. */
-const DECODED_PAGE_BYTES = 8 * RUN_PAGE_BYTES;
+/** A page of small rows takes this many times its size once it is decoded. */
+const DECODED_FACTOR = 8;
 
 /** A key, and the union of its states. It has the shape of a row, so that a decoded page needs no copy. */
 export interface Entry {
@@ -31,6 +32,7 @@ export class UnionSorter {
   readonly #type: SketchType;
   readonly #files: RowFiles;
   readonly #bytesMax: number;
+  readonly #pageBytes: number;
   readonly #pause: Pause;
 
   constructor(type: SketchType, files: RowFiles, bytesMax: number, pause: Pause) {
@@ -38,6 +40,8 @@ export class UnionSorter {
     this.#type = type;
     this.#files = files;
     this.#bytesMax = bytesMax;
+    const share = Math.floor(bytesMax / FAN_IN / DECODED_FACTOR);
+    this.#pageBytes = Math.min(Math.max(share, RUN_PAGE_BYTES.min), RUN_PAGE_BYTES.max);
     this.#pause = pause;
   }
 
@@ -62,11 +66,11 @@ export class UnionSorter {
     this.#unions = new PackedUnions(this.#type);
     for (const [level, runs] of this.#levels.entries()) {
       // Large states make large pages, so fewer of their runs are merged at once.
-      if (runs.length < FAN_IN && (runs.length < 2 || pageBytesOf(runs) <= this.#bytesMax)) break;
+      if (runs.length < FAN_IN && (runs.length < 2 || this.#pageBytesOf(runs) <= this.#bytesMax)) break;
       await this.#write(level + 1, this.#merged(runs.map(pagesOfRun)));
       for (const run of runs.splice(0)) run.close();
     }
-    this.#runBytes = pageBytesOf(this.#levels.flat());
+    this.#runBytes = this.#pageBytesOf(this.#levels.flat());
   }
 
   /** Yields each key once, in order. The caller must not change the states. */
@@ -77,6 +81,13 @@ export class UnionSorter {
 
   close(): void {
     for (const run of this.#levels.flat()) run.close();
+  }
+
+  #pageBytesOf(runs: readonly RowFile[]): number {
+    return runs.reduce(
+      (sum, { pageBytesMax }) => sum + Math.max(pageBytesMax, DECODED_FACTOR * this.#pageBytes),
+      0,
+    );
   }
 
   async *#inMemory(): AsyncGenerator<Entry[]> {
@@ -111,7 +122,7 @@ export class UnionSorter {
   }
 
   async #write(level: number, pages: AsyncIterable<Entry[]>): Promise<void> {
-    const run = this.#files.create(RUN_PAGE_BYTES);
+    const run = this.#files.create(this.#pageBytes);
     (this.#levels[level] ??= []).push(run);
     for await (const page of pages)
       for (const { group, state } of page) if (run.add({ group, state: encoded(state) })) await run.flush();
@@ -125,10 +136,6 @@ export function encoded(state: Operand): Uint8Array {
 
 function byKey(a: Entry, b: Entry): number {
   return a.group < b.group ? -1 : a.group === b.group ? 0 : 1;
-}
-
-function pageBytesOf(runs: readonly RowFile[]): number {
-  return runs.reduce((sum, { pageBytesMax }) => sum + Math.max(pageBytesMax, DECODED_PAGE_BYTES), 0);
 }
 
 async function* pagesOfRun(run: RowFile): AsyncGenerator<Entry[]> {
