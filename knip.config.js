@@ -15,9 +15,8 @@ export default {
     // The root package exports these two.
     "packages/client": { entry: [TESTS], includeEntryExports: false },
     "packages/library": {
-      entry: ["src/sketch.ts"],
+      entry: ["src/*.ts"],
       includeEntryExports: false,
-      ignoreDependencies: ["@sketchd/client"],
     },
     "services/*": { entry: [TESTS] },
     "services/query": { entry: ["src/console/page/main.tsx", TESTS] },
