@@ -65,7 +65,7 @@ async function withServer(folder: string, use: (url: string) => Promise<void>): 
 
 async function checkServer(url: string): Promise<void> {
   const api = apiAt(url);
-  await api.post("clicks", [{ user: "a" }, { user: "a" }]);
+  await api.post("clicks", Array(2).fill({ user: "a", country: "US" }));
   assert.equal((await api.count("visitors")).count, 1);
   assert.deepEqual((await api.contains("seen", ["a", "c"])).present, [true, false]);
   assert.match(await (await fetch(url)).text(), /<title>sketchd/);
