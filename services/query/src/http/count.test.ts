@@ -1,11 +1,11 @@
 import { once } from "node:events";
+import { writeFileSync } from "node:fs";
 import { get } from "node:http";
+import { join } from "node:path";
 import { DuckDBInstance } from "@duckdb/node-api";
 import { SketchdError } from "@sketchd/core";
 import { closeServer, createLogger, createServer, listen } from "@sketchd/runtime";
 import { runSketchd, tempDir, until } from "@sketchd/test/support";
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
 import { Registry } from "prom-client";
 import { storesPerFile } from "../../../merger/src/testing/tables.ts";
 import { clusterOf } from "../testing/cluster.ts";

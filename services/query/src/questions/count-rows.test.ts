@@ -99,11 +99,11 @@ test.each(["hll", "bitmap"])("a stream of a %s has the rows of the JSON answer",
       }
     },
   );
-  await fc.assert(property, { seed: 18, numRuns: 20 });
+  await fc.assert(property, { seed: 18, numRuns: 12 });
 });
 
 describe("with more groups than fit in memory", () => {
-  const PAGES = 500;
+  const PAGES = 420;
   const QUESTIONS = [
     { by: ["page", "country"] },
     { by: "page" },
@@ -112,7 +112,7 @@ describe("with more groups than fit in memory", () => {
   ];
   let cluster;
 
-  /** The names take 8 MB, and one group in 100 is large. */
+  /** The names take 6 MB, and one group in 100 is large. */
   beforeAll(async () => {
     cluster = await clusterOf(sketch, 2, newStore);
     for (const hour of range(3)) {

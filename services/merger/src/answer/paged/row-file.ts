@@ -6,21 +6,26 @@ import { pb } from "@sketchd/proto";
 
 /** A full disk stops the merger, so these files leave this much of it free, or this share of a small one. */
 const RESERVE = { bytes: 2 ** 30, share: 1 / 20 };
-const SPACE_CHECK_BYTES = 2 ** 20;
+const SPACE_CHECK_BYTES = 4 * 2 ** 20;
+/** Small pages are written together, since each write costs a round trip to the thread pool. */
+const WRITE_BYTES = 256 * 1024;
 /** About what an encoded row takes besides its group and its state. */
 const OVERHEAD_BYTES = { state: 8, estimate: 32 };
 
 /**
- * A list of rows in pages. Full pages go to a temporary file, which is unlinked as soon as it is open, so that the system
- * frees it however the process ends. A list that never fills a page has no file.
+ * A list of rows in pages. They go to a temporary file, which is unlinked as soon as it is open, so that the system frees
+ * it however the process ends. Call `add` for each row, and then `finish` before any `read`.
  */
 export class RowFile {
   /** The size of the largest page so far. */
   pageBytesMax = 0;
   #rows: pb.Row.$Properties[] = [];
   #rowBytes = 0;
+  /** Encoded pages that follow those in the file. */
+  #unwritten: Uint8Array[] = [];
   #file: FileHandle | undefined;
-  /** Where each stored page starts, and where the last one ends. */
+  #fileBytes = 0;
+  /** Where each page starts, and where the last one ends. */
   readonly #offsets = [0];
   #checkedTo = 0;
   readonly #directory: string;
@@ -31,43 +36,31 @@ export class RowFile {
     this.#pageBytes = pageBytes;
   }
 
-  /** It is at least 1, since the rows in memory count as a page unless they follow stored ones and are none. */
   get pageCount(): number {
-    return Math.max(this.#offsets.length - (this.#rows.length > 0 ? 0 : 1), 1);
+    return this.#offsets.length - 1;
   }
 
-  /** Returns whether the page is full, and `flush` is due. */
-  add(row: pb.Row.$Properties): boolean {
+  /** Returns a promise only if the caller must wait, since a promise for each row would be a large part of its cost. */
+  add(row: pb.Row.$Properties): Promise<void> | undefined {
     this.#rows.push(row);
     this.#rowBytes +=
       row.group!.length + (row.state ? OVERHEAD_BYTES.state + row.state.length : OVERHEAD_BYTES.estimate);
-    this.pageBytesMax = Math.max(this.pageBytesMax, this.#rowBytes);
-    return this.#rowBytes >= this.#pageBytes;
+    if (this.#rowBytes < this.#pageBytes) return undefined;
+    this.#endPage();
+    return this.#offsets.at(-1)! - this.#fileBytes >= WRITE_BYTES ? this.#write() : undefined;
   }
 
-  /** Moves the rows that are in memory to the file. */
-  async flush(): Promise<void> {
-    if (this.#rows.length === 0) return;
-    const [bytes, start] = [this.#encoded(), this.#offsets.at(-1)!];
-    [this.#rows, this.#rowBytes] = [[], 0];
-    try {
-      if (start + bytes.length > this.#checkedTo)
-        await this.#requireSpace(start, bytes.length + SPACE_CHECK_BYTES);
-      await (this.#file ??= await this.#create()).appendFile(bytes);
-    } catch (cause) {
-      const problem = `can't write the question's rows to a temporary file in ${this.#directory}`;
-      throw new SketchdError("unavailable", `${problem}: ${messageOf(cause)}`, { cause });
-    }
-    this.#offsets.push(start + bytes.length);
+  /** A list has at least one page. A single page that is not yet written stays in memory, and needs no file. */
+  async finish(): Promise<void> {
+    if (this.#rows.length > 0 || this.pageCount === 0) this.#endPage();
+    if (this.pageCount > 1 && this.#unwritten.length > 0) await this.#write();
   }
 
   /** Returns an encoded RowList. */
   async read(page: number): Promise<Uint8Array> {
-    const [start = 0, end] = [this.#offsets[page], this.#offsets[page + 1]];
-    if (end === undefined) return this.#encoded();
-    const { buffer, bytesRead } = await this.#file!.read(Buffer.allocUnsafe(end - start), {
-      position: start,
-    });
+    if (!this.#file) return this.#unwritten[page]!;
+    const [start, end] = [this.#offsets[page]!, this.#offsets[page + 1]!];
+    const { buffer, bytesRead } = await this.#file.read(Buffer.allocUnsafe(end - start), { position: start });
     if (bytesRead < buffer.length)
       throw new Error("a temporary file of rows is shorter than what was written");
     return buffer;
@@ -78,8 +71,25 @@ export class RowFile {
     this.#file?.close().catch(() => undefined);
   }
 
-  #encoded(): Uint8Array {
-    return pb.RowList.encode({ rows: this.#rows }).finish();
+  #endPage(): void {
+    const bytes = pb.RowList.encode({ rows: this.#rows }).finish();
+    [this.#rows, this.#rowBytes] = [[], 0];
+    this.#unwritten.push(bytes);
+    this.#offsets.push(this.#offsets.at(-1)! + bytes.length);
+    this.pageBytesMax = Math.max(this.pageBytesMax, bytes.length);
+  }
+
+  async #write(): Promise<void> {
+    const [bytes, start] = [Buffer.concat(this.#unwritten.splice(0)), this.#fileBytes];
+    this.#fileBytes += bytes.length;
+    try {
+      if (this.#fileBytes > this.#checkedTo)
+        await this.#requireSpace(start, bytes.length + SPACE_CHECK_BYTES);
+      await (this.#file ??= await this.#create()).appendFile(bytes);
+    } catch (cause) {
+      const problem = `can't write the question's rows to a temporary file in ${this.#directory}`;
+      throw new SketchdError("unavailable", `${problem}: ${messageOf(cause)}`, { cause });
+    }
   }
 
   async #create(): Promise<FileHandle> {

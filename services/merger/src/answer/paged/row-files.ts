@@ -27,9 +27,8 @@ export class RowFiles {
     return new RowFile(this.#directory, pageBytes);
   }
 
-  /** Returns the first page, and keeps the file if it has more. */
-  async keep(file: RowFile): Promise<pb.RowPage.$Properties> {
-    if (file.pageCount > 1) await file.flush();
+  /** Returns the first page of a finished file, and keeps it if it has more. */
+  keep(file: RowFile): Promise<pb.RowPage.$Properties> {
     return this.#pageOf(randomUUID(), file, 0);
   }
 

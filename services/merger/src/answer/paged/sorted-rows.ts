@@ -32,6 +32,7 @@ export function sortRows(
     try {
       const writer = new RowWriter(type, question, file);
       if (question.spans.length > 0) await writeRows(sketch, question, files, writer, meter);
+      await file.finish();
       const { resultBytesMax, refusal } = question;
       if (resultBytesMax > 0 && file.pageBytesMax > resultBytesMax)
         throw new SketchdError("bad_request", refusal);
@@ -110,7 +111,7 @@ class RowWriter {
     this.#file = file;
   }
 
-  /** Returns a promise only if the caller must wait, since a promise for each row would be a large part of its cost. */
+  /** Returns a promise only if the caller must wait. */
   add(group: string, span: number, state: Operand): Promise<void> | undefined {
     if (group === this.#after?.group && span <= this.#after.span) return undefined;
     const row = this.#question.finish
@@ -119,7 +120,7 @@ class RowWriter {
     if (!row) return undefined;
     this.firstSpan = Math.min(this.firstSpan ?? span, span);
     this.lastSpan = Math.max(this.lastSpan ?? span, span);
-    return this.#file.add(row) ? this.#file.flush() : undefined;
+    return this.#file.add(row);
   }
 
   #finished(group: string, span: number, state: Operand): pb.Row.$Properties | undefined {

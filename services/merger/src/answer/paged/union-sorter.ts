@@ -124,9 +124,13 @@ export class UnionSorter {
   async #write(level: number, pages: AsyncIterable<Entry[]>): Promise<void> {
     const run = this.#files.create(this.#pageBytes);
     (this.#levels[level] ??= []).push(run);
-    for await (const page of pages)
-      for (const { group, state } of page) if (run.add({ group, state: encoded(state) })) await run.flush();
-    await run.flush();
+    for await (const page of pages) {
+      for (const { group, state } of page) {
+        const writing = run.add({ group, state: encoded(state) });
+        if (writing) await writing;
+      }
+    }
+    await run.finish();
   }
 }
 
