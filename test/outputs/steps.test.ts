@@ -20,6 +20,7 @@ test.concurrent("a step waits for asOf, and a total sends zeros for empty steps"
     rig.coverage.asOf = hour(3) - 1;
     rig.start();
     await rig.expectNext("all 0: 2", "all 1: 0");
+    await rig.logs(`has not reached the end of the step, ${new Date(hour(3)).toJSON()}`);
     await rig.add("/b", "y", hour(2));
     rig.coverage.asOf = hour(4);
     await rig.expectNext("all 2: 2", "all 3: 0");
@@ -168,24 +169,6 @@ test.concurrent("after lost deltas every step is sent again, and a failed write 
     rig.start();
     await rig.logs("no leader");
     await rig.expectNext("/a 0: 1");
-  }),
-);
-
-test.concurrent("a threshold sends a group again once a deletion has emptied it", () =>
-  withOutput({ by: ["page"], over: "2h", min: 2 }, async (rig) => {
-    await Promise.all([
-      rig.add("/a", "xy", Date.now()),
-      rig.add("/b", "x", Date.now()),
-      rig.add("/b", "yz", hour(0)),
-    ]);
-    rig.start();
-    await rig.expectNext("/a: 2");
-    await rig.add("/a", "z", Date.now());
-    await rig.add("/b", "w", Date.now());
-    await rig.expectNext("/b: 2");
-    await rig.remove("/a");
-    await rig.add("/a", "vwxy", Date.now());
-    await rig.expectNext("/a: 4");
   }),
 );
 

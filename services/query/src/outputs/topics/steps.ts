@@ -30,6 +30,8 @@ const PAUSE_MS = 500;
 const POLL_MS = 2000;
 /** A healthy peer is a few seconds behind. Waiting for it saves sending every step twice. */
 const PEER_WAIT_MS = 15_000;
+/** A step that has waited this long for `asOf` shows in status. */
+const OVERDUE_MS = 60_000;
 const COMMIT_EVERY_MS = 5000;
 /** Allows for the clock of a former owner's mergers being ahead of this process's. */
 const CLOCK_SLACK_MS = 10_000;
@@ -82,11 +84,18 @@ class Steps {
           await this.#round();
           const dueAt = stepAt(this.#series, this.#finished).to;
           session.noteCurrent(Math.min(startedAt, dueAt));
+          if (startedAt - dueAt > OVERDUE_MS) this.#warnOverdue(dueAt);
           await this.#changes.untilAny(Math.min(Math.max(dueAt - Date.now(), 0), POLL_MS), signal);
           await sleep(PAUSE_MS, signal);
         }
       },
     ]);
+  }
+
+  #warnOverdue(end: number): void {
+    const { definition, sketch, log } = this.#session;
+    const reason = `sketch "${sketch.name}" has not reached the end of the step, ${formatTime(end)}; check its workers`;
+    log.warn({ output: definition.name, reason, stalled: true }, "cannot send its records yet");
   }
 
   async #round(): Promise<void> {

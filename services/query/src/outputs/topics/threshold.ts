@@ -10,8 +10,10 @@ import type { Session } from "./session.ts";
 /** The pause between two rounds, in which the deltas of one flush arrive together. */
 const PAUSE_MS = 50;
 const POLL_MS = 1000;
-/** If questions fail for this long while the stretch moves, a group may have been below and risen again unseen. */
+/** This long with no answer from the shards, or from the topic, is an outage. */
 const OUTAGE_MS = 5000;
+/** When the stretch moves, the groups that are above are checked a few at a time, so that no crossing waits for all. */
+const CHECKS_PER_ROUND = 2000;
 /** The changes of all windows are collected together. */
 const BUCKET = 0;
 
@@ -34,7 +36,12 @@ class Threshold {
   readonly #fromAt: (now: number) => number;
   /** The groups whose crossing has been sent, and that have not been seen below since. */
   readonly #above = new Set<string>();
+  /** The groups to ask about because their counts may have fallen. */
+  readonly #unchecked = new Set<string>();
   readonly #account = memory.open("indexes");
+  /** Where the stretch of the latest round begins. */
+  #from = -Infinity;
+  #activeAt = Date.now();
 
   constructor(session: Session, changes: Changes, fromAt: (now: number) => number) {
     this.#session = session;
@@ -52,25 +59,26 @@ class Threshold {
 
   async #loop(signal: AbortSignal): Promise<void> {
     const session = this.#session;
-    let lastDeletion = 0;
-    /** Where the stretch began in the last round. The first round asks about every group. */
-    let lastFrom: number | undefined;
-    while (!signal.aborted) {
+    for (let [isFirst, lastDeletion] = [true, 0]; !signal.aborted; isFirst = false) {
       const deletions = await deletedRows(session, lastDeletion);
-      const now = Date.now();
-      const from = this.#fromAt(now);
-      const { changed, offsets } = this.#changes.take();
-      const isAll = lastFrom === undefined || (changed.has(BUCKET) && !changed.get(BUCKET));
-      const groups = new Set(changed.get(BUCKET));
-      if (from !== lastFrom) for (const group of this.#above) groups.add(group);
+      this.#noteActive(false);
+      const [now, lastFrom] = [Date.now(), this.#from];
+      const from = (this.#from = this.#fromAt(now));
+      if (from !== lastFrom) for (const group of this.#above) this.#unchecked.add(group);
       // A group may have been emptied and filled again since, so one that is still above counts as a new crossing.
       for (const { matches } of deletions.deleted.filter(({ to }) => to > from)) {
-        for (const group of this.#above) if (matches(group)) groups.add(this.#forget(group));
+        for (const group of this.#above) if (matches(group)) this.#unchecked.add(this.#forget(group));
       }
 
-      if (isAll || groups.size > 0) await this.#examine(from, offsets, isAll ? undefined : groups);
-      [lastFrom, lastDeletion] = [from, deletions.lastDeletion];
+      const { changed, offsets } = this.#changes.take();
+      const isAll = isFirst || (changed.has(BUCKET) && !changed.get(BUCKET));
+      const checked = this.#takeUnchecked(isAll ? Infinity : CHECKS_PER_ROUND);
+      const groups = isAll ? undefined : new Set([...(changed.get(BUCKET) ?? []), ...checked]);
+      if (groups?.size !== 0) await session.persist(() => this.#examine(groups, offsets, checked.length > 0));
+      lastDeletion = deletions.lastDeletion;
       session.noteCurrent(now);
+
+      if (this.#unchecked.size > 0) continue;
       const movesAt = from + session.sketch.windowMs! + session.definition.overMs!;
       await this.#changes.untilAny(Math.min(Math.max(movesAt - Date.now(), 0), POLL_MS), signal);
       await sleep(PAUSE_MS, signal);
@@ -79,35 +87,41 @@ class Threshold {
 
   /** Asks about these groups, or about all. */
   async #examine(
-    from: number,
+    groups: ReadonlySet<string> | undefined,
     offsets: readonly number[],
-    asked: ReadonlySet<string> | undefined,
+    isChecking: boolean,
   ): Promise<void> {
-    const { format, sender, persist } = this.#session;
-    const appliedOffsets = new Map(offsets.entries());
-    let [groups, failingSince] = [asked, Infinity];
-    const attempt = async (): Promise<void> => {
-      if (Date.now() - failingSince > OUTAGE_MS && this.#fromAt(Date.now()) !== from) {
-        for (const group of this.#above) this.#forget(group);
-        [groups, from] = [undefined, this.#fromAt(Date.now())];
-      }
-      const below = new Set([...(groups ?? this.#above)].filter((group) => this.#above.has(group)));
-      for await (const { rows, complete, asOf } of askRows(this.#session, { from, groups, appliedOffsets })) {
-        for (const { group } of rows) below.delete(group);
-        const crossings = rows.filter(({ group }) => !this.#above.has(group));
-        const context = { start: formatTime(from), end: formatTime(Date.now()), complete, asOf };
-        await sender.send(crossings.map((row) => format.ofCrossing(row, context)));
-        await sender.flush();
-        for (const { group } of crossings) this.#remember(group);
-      }
-      for (const group of below) this.#forget(group);
-    };
-    await persist(() =>
-      attempt().catch((error: unknown) => {
-        failingSince = Math.min(failingSince, Date.now());
-        throw error;
-      }),
-    );
+    const [{ format, sender }, from] = [this.#session, this.#from];
+    const question = { from, groups, appliedOffsets: new Map(offsets.entries()) };
+    const below = new Set([...(groups ?? this.#above)].filter((group) => this.#above.has(group)));
+    for await (const { rows, complete, asOf } of askRows(this.#session, question)) {
+      this.#noteActive(isChecking);
+      for (const { group } of rows) below.delete(group);
+      const crossings = rows.filter(({ group }) => !this.#above.has(group));
+      const context = { start: formatTime(from), end: formatTime(Date.now()), complete, asOf };
+      await sender.send(crossings.map((row) => format.ofCrossing(row, context)));
+      await sender.flush();
+      for (const { group } of crossings) this.#remember(group);
+    }
+    for (const group of below) this.#forget(group);
+  }
+
+  /** If the stretch moved in an outage, a group may have been below and risen again unseen. So each is sent again. */
+  #noteActive(isChecking: boolean): void {
+    const now = Date.now();
+    const hasMoved = isChecking || this.#unchecked.size > 0 || this.#fromAt(now) !== this.#from;
+    if (hasMoved && now - this.#activeAt > OUTAGE_MS)
+      for (const group of this.#above) this.#unchecked.add(this.#forget(group));
+    this.#activeAt = now;
+  }
+
+  #takeUnchecked(most: number): string[] {
+    const groups: string[] = [];
+    for (const group of this.#unchecked) {
+      this.#unchecked.delete(group);
+      if (groups.push(group) >= most) break;
+    }
+    return groups;
   }
 
   #remember(group: string): void {
