@@ -24,7 +24,7 @@ export function sendBackup(
   return sendStream(reply, log, {
     name: "a backup",
     chunksOf: (signal) => writeBackup(recordsOf(signal)),
-    onBegin: () => reply.type(BACKUP_TYPE),
+    onBegin: () => void reply.type(BACKUP_TYPE),
   });
 }
 

@@ -110,9 +110,9 @@ async function* padGroups(
   plan: CountPlan,
   { firstSpan, lastSpan }: SortedRows,
   pages: AsyncIterable<Row[]>,
-): AsyncGenerator<Row[]> {
+): AsyncGenerator<Row[], void> {
   const { by, series, min } = plan.question;
-  if (min !== undefined || (by.length > 0 && !series)) return yield* pages;
+  if (min !== undefined || (by.length > 0 && !series)) return void (yield* pages);
   const [first, last] = series ? paddedSpans(plan, firstSpan, lastSpan) : [0, 0];
   let [group, span] = [by.length > 0 ? undefined : NO_GROUP, first];
   let padded: Row[] = [];

@@ -2,6 +2,7 @@
 import { memory, mergeSorted, TimeSlice } from "@sketchd/async";
 import { SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
+import type { Estimate } from "@sketchd/sketch";
 import { badRequest } from "../errors.ts";
 import type { Cluster } from "../options.ts";
 import type { CountPlan } from "./count-plan.ts";
@@ -52,10 +53,10 @@ export class SortedRows {
       const rows: Row[] = [];
       for (let start = 0, end = 1; start < parts.length; start = end++) {
         const { group, span } = parts[start]!;
-        let counts = parts[start]!.estimate as pb.Estimate | undefined;
+        let counts = parts[start]!.estimate as Estimate | undefined;
         if (!counts) {
           while (parts[end]?.span === span && parts[end]!.group === group) end++;
-          counts = (await estimate(parts.slice(start, end).map(({ state }) => state!))) as pb.Estimate;
+          counts = await estimate(parts.slice(start, end).map(({ state }) => state!));
         }
         const { count, lower, upper } = counts;
         if (count >= min) rows.push({ group, span, count, lower, upper });
