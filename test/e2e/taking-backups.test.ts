@@ -110,7 +110,9 @@ describe("the command", () => {
   beforeAll(async () => {
     const records = [{ header: { version: FORMAT_VERSION } }, { delta: Buffer.alloc(1000) }, { end: true }];
     whole = await buffer(writeBackup(records));
-    server = createServer((_request, response) => answer(response)).listen(0, "127.0.0.1");
+    server = createServer((_request, response) =>
+      answer(response.setHeader("content-type", BACKUP_TYPE)),
+    ).listen(0, "127.0.0.1");
     await once(server, "listening");
     url = `http://127.0.0.1:${server.address().port}`;
   });
@@ -128,7 +130,7 @@ describe("the command", () => {
     ["is damaged", (response) => response.end(Buffer.from(whole).fill(1, 500, 501)), /is damaged/],
     [
       "is that of release 0.1.0",
-      (response) => response.writeHead(404).end('{"detail":"there is no GET /v1/backup"}'),
+      (response) => response.writeHead(404).end('{"code":"not_found","detail":"there is no GET /v1/backup"}'),
       /has no backups; .* --data-dir/,
     ],
     [
