@@ -57,6 +57,7 @@ describeWith(["kafka"], "on Kafka, status names", () => {
     const sketches = {
       ...Object.fromEntries(Object.keys(sources).map((name) => [name, sketch(name)])),
       misspelt: sketch("good", { key: "usr" }),
+      ungrouped: sketch("good", { by: ["action", "acton"] }),
       old: sketch("good", { retain: "1d" }),
       picky: sketch("good", { where: { action: "View" } }),
       ids: sketch("good", { type: "bitmap" }),
@@ -67,6 +68,8 @@ describeWith(["kafka"], "on Kafka, status names", () => {
       const { absent: _, ...others } = (await apiAt(server.url).status()).sketches;
       return Object.values(others).every(({ lag, added }) => lag === 0 && added !== null);
     }, "the topics to be read");
+    // The mergers know of absent fields, and may be a little behind the workers' commits.
+    await until(async () => (await apiAt(server.url).count("ungrouped")).count > 0, "the cells to arrive");
     problems = await problemsOf(server);
   });
   afterAll(() => Promise.all([server.kill(), topics.close()]));
@@ -77,6 +80,7 @@ describeWith(["kafka"], "on Kafka, status names", () => {
       "sketch misspelt",
       /no event has had its key \(usr\): 3 of 3 events.*"sketchd drop misspelt --yes"/,
     ],
+    ["a misspelt by field", "sketch ungrouped", /^no event has had its by field "acton", so/],
     ["a missing topic", "source absent", /Topic clciks-\w+ does not exist.*correct sources\.absent\.topic/],
     ["an empty topic", "source empty", /is empty.*correct sources\.empty\.topic/],
     [
@@ -108,7 +112,7 @@ describeWith(["kafka"], "on Kafka, status names", () => {
   });
 
   test("nothing else", () => {
-    expect(Object.keys(problems)).toHaveLength(11);
+    expect(Object.keys(problems)).toHaveLength(12);
   });
 
   test("what the log says of a path that never matches", () => {

@@ -1,9 +1,12 @@
-// Explains from a sketch's tally why its count is zero, and what to do about it.
+// Explains from a sketch's tally why its count is zero or far too low, and what to do about it.
 import type { Field, SketchDefinition, SourceDefinition } from "./catalog/definitions.ts";
+import { NO_EVENT_YET } from "./deltas/groups.ts";
 import { OUTCOMES, type Tally } from "./deltas/tally.ts";
 import { formatRetain } from "./deltas/windows.ts";
 
 const SAMPLE = '"sketchd check --sample 20"';
+/** Fewer events than this say little about a stream. */
+const KEYLESS_EVENTS_MIN = 100;
 
 export function eventsIn(tally: Tally): number {
   return OUTCOMES.reduce((sum, outcome) => sum + tally[outcome], 0);
@@ -63,6 +66,26 @@ export function whyNothingAdded(sketch: SketchDefinition, tally: Tally): string 
     return explain(tally.filtered, `failed where (on ${fields})`, "If some should pass, correct where");
   }
   return undefined;
+}
+
+/** Undefined unless most of the events that passed `where` had no usable key. */
+export function whyMostLackKey({ name, key }: SketchDefinition, tally: Tally): string | undefined {
+  const { added, expired, missingKey, badKey } = tally;
+  const keyless = missingKey + badKey;
+  if (keyless < KEYLESS_EVENTS_MIN || keyless <= added + expired) return undefined;
+  const cause =
+    badKey === 0 ? "lacked it" : `${missingKey > 0 ? "lacked it or " : ""}had an unusable key or group`;
+  const gist = `most events are not counted by their key (${key.map((field) => field.name).join(", ")})`;
+  const fix = "Correct the key's path, or if such events are expected, leave them out with where";
+  return `${gist}: ${share(keyless, tally)} ${cause}. ${fix}; then ${howToReread(name)}`;
+}
+
+/** Names the `by` fields that no event has had, given their bits. */
+export function whyUngrouped({ name, by }: SketchDefinition, absentFields: number): string | undefined {
+  const absent = by.filter((_, index) => absentFields !== NO_EVENT_YET && (absentFields / 2 ** index) & 1);
+  if (absent.length === 0) return undefined;
+  const gist = `no event has had its by field${absent.length > 1 ? "s" : ""} ${namesOf(absent)}`;
+  return `${gist}, so all are in the group where that is missing. If the path is misspelt, correct it; then ${howToReread(name)}`;
 }
 
 /** Undefined unless most events were rejected. `reason` is why the topic's latest rejected record was. */

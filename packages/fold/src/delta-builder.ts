@@ -1,8 +1,12 @@
 import {
+  absentFieldsOf,
+  absentInBoth,
   CellBatchWriter,
   discard,
+  type GroupValues,
   type Layout,
   listAt,
+  NO_EVENT_YET,
   NO_GROUP,
   shardOfKey,
   type Sketch,
@@ -23,10 +27,17 @@ export class DeltaBuilder {
   readonly #openBatches = new Map<number, (CellBatchWriter | undefined)[]>();
   /** For a sketch that is sharded by key: the hashes that are not in a cell yet, by window and shard. */
   readonly #pendingHashes = new Map<number, (HashList | undefined)[]>();
+  #absentFields = NO_EVENT_YET;
 
   constructor(sketch: Sketch, layout: Layout) {
     this.#sketch = sketch;
     this.#layout = layout;
+  }
+
+  /** Call once for each new group, before its hashes are added. */
+  noteGroup(values: GroupValues): void {
+    if (this.#absentFields !== 0)
+      this.#absentFields = absentInBoth(this.#absentFields, absentFieldsOf(values));
   }
 
   /** Adds a group's hashes in a window, given the halves of its `hashGroup`. May modify `hashes`, but keeps no view. */
@@ -50,7 +61,8 @@ export class DeltaBuilder {
     }
     for (const [shard, writers] of this.#cells) {
       const cells = writers.map((writer) => writer.finish());
-      listAt(deltas, shard).push({ id: this.#sketch.id, type: this.#sketch.type.name, cells });
+      const absentFields = this.#absentFields || undefined;
+      listAt(deltas, shard).push({ id: this.#sketch.id, type: this.#sketch.type.name, cells, absentFields });
     }
     this.#pendingHashes.clear();
     this.#cells.clear();

@@ -106,7 +106,9 @@ export class EventFolder {
       },
       onGroup: (group, sketch, start, length) => {
         if (group === 0) this.#groupNames.length = this.#groupHashes.length = this.#groupBytes = 0;
-        const name = encodeGroup(this.#readGroup(start, length));
+        const values = this.#readGroup(start, length);
+        this.#builders[sketch]!.noteGroup(values);
+        const name = encodeGroup(values);
         const hash = hashGroup(sketches[sketch]!, name);
         this.#groupBytes += GROUP_OVERHEAD_BYTES + name.length;
         this.#groupNames.push(name);

@@ -239,7 +239,10 @@ export const statusAnswer = z.object({
       badKey: counter,
       expired: counter,
       deleting: pending.optional().describe("Set until its last deletion has been applied everywhere."),
-      warning: z.string().optional().describe("Why it has added nothing, and the fix."),
+      warning: z
+        .string()
+        .optional()
+        .describe("Why it adds few or no events, or can't group them, and the fix."),
     }),
   ),
   redisKeys: z

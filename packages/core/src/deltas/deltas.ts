@@ -23,6 +23,7 @@ export interface SketchDelta {
   readonly expiry?: Retention | null;
   readonly peerHorizon?: number | null;
   readonly latenessMs?: number;
+  readonly absentFields?: number;
   readonly restoredCoverage?: Uint8Array;
 }
 
@@ -84,13 +85,13 @@ export function encodeDeltas(
   };
 
   for (const sketch of sketches) {
-    const { id, type, cells, watermark } = sketch;
+    const { id, type, cells, watermark, absentFields } = sketch;
     let packed = begin({ ...sketch, watermark: undefined, cells: [] });
     for (const batch of cells) {
       const batchBytes = bytesOfBatch(batch);
       if (openBytes + batchBytes > LIMITS.recordBytes) {
         close();
-        packed = begin({ id, type, cells: [] });
+        packed = begin({ id, type, absentFields, cells: [] });
       }
       packed.push(batch);
       openBytes += batchBytes;

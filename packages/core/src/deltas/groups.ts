@@ -74,3 +74,19 @@ export function listValues(filters: readonly GroupFilter[]): GroupValues[] | und
     groups = groups.flatMap((start) => values.map((value) => [...start, value]));
   return groups;
 }
+
+/** Absent fields are a set of bits, one for each of a sketch's first 31 `by` fields. This is the set before any event. */
+export const NO_EVENT_YET = 0xffff_ffff;
+const TRACKED_FIELDS_MAX = 31;
+
+/** The bits of the fields that have no value in a group. */
+export function absentFieldsOf(values: GroupValues): number {
+  let bits = 0;
+  for (let index = 0; index < Math.min(values.length, TRACKED_FIELDS_MAX); index++)
+    if (values[index] === null) bits |= 1 << index;
+  return bits;
+}
+
+export function absentInBoth(one: number, other: number): number {
+  return (one & other) >>> 0;
+}

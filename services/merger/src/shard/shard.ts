@@ -206,8 +206,8 @@ export class Shard {
     // A dropped sketch is listed until its rows are deleted, which is what `sketchd drop` waits for.
     const present = this.#store.sketches().filter(({ sweptTo }) => sweptTo < Infinity);
     const sketches: pb.SketchStatus.$Properties[] = present.map((sketch) => {
-      const { id, posted, lateCells } = sketch;
-      return { id, ...this.#coverageOf(sketch, now), posted: { ...posted }, lateCells };
+      const { id, posted, lateCells, absentFields } = sketch;
+      return { id, ...this.#coverageOf(sketch, now), posted: { ...posted }, lateCells, absentFields };
     });
     if (keyGaps.length > 0) sketches.push({ id: REDIS_KEYS, gaps: keyGaps });
     const checkpointOffset = this.#table.position.offset;

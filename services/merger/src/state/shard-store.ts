@@ -7,6 +7,7 @@ import {
   FORMAT_VERSION,
   type Gap,
   mergeGaps,
+  NO_EVENT_YET,
   type Position,
   REDIS_KEYS,
   type SketchDelta,
@@ -102,7 +103,7 @@ export class ShardStore {
   }
 
   findOrAdd(id: string, type: string): SketchStore {
-    return this.find(id) ?? this.#add({ id, type, horizon: -Infinity });
+    return this.find(id) ?? this.#add({ id, type, horizon: -Infinity, absentFields: NO_EVENT_YET });
   }
 
   apply(delta: SketchDelta, context: DeltaContext): void {

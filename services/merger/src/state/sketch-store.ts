@@ -1,4 +1,5 @@
 import {
+  absentInBoth,
   addTally,
   type Change,
   emptyTally,
@@ -33,6 +34,8 @@ export class SketchStore {
   readonly posted: Tally;
   /** How many cells arrived for windows that had already expired. */
   lateCells: number;
+  /** The bits of the `by` fields that no event has had. */
+  absentFields: number;
   /** The rows of the windows before this have been deleted from the table. */
   sweptTo = -Infinity;
   readonly #keys: RowKeys;
@@ -49,6 +52,7 @@ export class SketchStore {
     this.coverage = new Coverage(stored);
     this.posted = addTally(emptyTally(), stored.tally);
     this.lateCells = stored.lateCells;
+    this.absentFields = stored.absentFields;
   }
 
   get horizon(): number {
@@ -78,6 +82,8 @@ export class SketchStore {
   apply(delta: SketchDelta, context: DeltaContext): void {
     if (delta.expiry) this.raiseHorizon(horizonAt(delta.expiry, context.appendTime));
     addTally(this.posted, delta.tally);
+    if (delta.cells.length > 0 && !context.peer)
+      this.absentFields = absentInBoth(this.absentFields, delta.absentFields ?? 0);
     for (const batch of delta.cells) {
       if (batch.window < this.horizon) {
         this.lateCells += batch.stateLengths.length;
@@ -96,8 +102,16 @@ export class SketchStore {
   }
 
   toStored(): pb.SketchState.$Properties {
-    const { id, type, horizon, lateCells, coverage, posted } = this;
-    return { id, type: type.name, horizon, lateCells, tally: { ...posted }, ...coverage.toStored() };
+    const { id, type, horizon, lateCells, absentFields, coverage, posted } = this;
+    return {
+      id,
+      type: type.name,
+      horizon,
+      lateCells,
+      absentFields,
+      tally: { ...posted },
+      ...coverage.toStored(),
+    };
   }
 
   snapshots(): Snapshot[] {

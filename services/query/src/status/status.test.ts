@@ -25,6 +25,7 @@ function ask(shards, source, more = {}) {
     layout: { region: "eu", peers: [], shards: 2 },
     replicators: new Map(),
     dedupes: new Map(),
+    outputs: [],
     sources: [{ ...sketch.source, topic: "clicks" }],
     sketches: [sketch],
     shards,

@@ -1,5 +1,6 @@
 import { reportMemory } from "@sketchd/async";
 import {
+  absentInBoth,
   addTally,
   type ConsumerGroup,
   type Cursors,
@@ -12,6 +13,7 @@ import {
   fromMetadata,
   hasCode,
   listedTopics,
+  NO_EVENT_YET,
   type PartitionBounds,
   REDIS_KEYS,
   type Rejection,
@@ -21,8 +23,10 @@ import {
   sourceProgressOf,
   type Tally,
   type TopicPartition,
+  whyMostLackKey,
   whyNothingAdded,
   whyRejected,
+  whyUngrouped,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { StatusAnswer } from "../answers.ts";
@@ -216,9 +220,20 @@ function summarizeSketch(
     badKey: tally?.badKey ?? null,
     expired: tally?.expired ?? null,
     deleting: deletion && pendingOf(deletion, layout, shards),
-    warning: tally && whyNothingAdded(sketch, tally),
+    warning: tally && sketchWarning(sketch, tally, statuses),
   };
   return { status, tally };
+}
+
+function sketchWarning(
+  sketch: Sketch,
+  tally: Tally,
+  statuses: ReturnType<typeof statusesOf>,
+): string | undefined {
+  if (tally.added === 0) return whyNothingAdded(sketch, tally);
+  const absentFields = statuses.map((each) => each?.absentFields ?? NO_EVENT_YET).reduce(absentInBoth);
+  const warnings = [whyMostLackKey(sketch, tally), whyUngrouped(sketch, absentFields)];
+  return warnings.filter(Boolean).join(". Also, ") || undefined;
 }
 
 function missingTopics({ name, topic = [] }: SourceDefinition, { bounds }: Topic): string | undefined {
