@@ -5,7 +5,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
 const PAGE = "src/console/page";
-const LIBRARIES = ["preact", "uplot"];
+const LIBRARIES = ["preact", "temporal-polyfill", "uplot"];
 
 async function bundle(entry) {
   const { outputFiles } = await build({

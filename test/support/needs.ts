@@ -8,6 +8,7 @@ export type Need =
   | "postgres"
   | "openssl"
   | "chromium"
+  | "curl"
   | "prometheus"
   | "promtool"
   | "helm"

@@ -14,6 +14,7 @@ const VERSION_ARGUMENTS = {
   kcat: "-V",
   prlimit: "--version",
   openssl: "version",
+  curl: "--version",
   chromium: "--version",
   prometheus: "--version",
   promtool: "--version",

@@ -1,8 +1,9 @@
 import type { ComponentChildren, VNode } from "preact";
 import { useRef } from "preact/hooks";
-import { get, type Sketch, type SketchesAnswer, type StatusAnswer } from "./data/api.ts";
+import { askSketches, askStatus, type Sketch } from "./data/api.ts";
 import { useLive } from "./data/live.ts";
 import { forgetToken, useAccess } from "./data/token.ts";
+import { useView } from "./data/view.ts";
 import { Explorer } from "./explorer.tsx";
 import { Health, HealthBadge } from "./health/health.tsx";
 import { Answer } from "./panel.tsx";
@@ -22,9 +23,10 @@ function Header({ children }: { children?: ComponentChildren }): VNode {
   );
 }
 
-function Console({ hasToken }: { hasToken: boolean }): VNode {
-  const status = useLive("status", () => (signal) => get<StatusAnswer>("status", [], signal));
-  const listed = useLive("sketches", () => (signal) => get<SketchesAnswer>("sketches", [], signal));
+function Console({ hasToken, signedIn }: { hasToken: boolean; signedIn: boolean }): VNode {
+  const viewState = useView();
+  const status = useLive("status", () => askStatus);
+  const listed = useLive("sketches", () => askSketches);
   // Keep the last list of sketches through an outage, so that the controls stay. Each panel shows its own error.
   const sketches = useRef<readonly Sketch[] | undefined>(undefined);
   sketches.current = listed.value?.sketches ?? sketches.current;
@@ -32,7 +34,7 @@ function Console({ hasToken }: { hasToken: boolean }): VNode {
     <>
       <Header>
         <span class="about">{status.value && `${status.value.version} · region ${status.value.region}`}</span>
-        <HealthBadge live={status} />
+        <HealthBadge live={status} zone={viewState.zone} />
         {hasToken && (
           <button class="badge" onClick={forgetToken}>
             Forget token
@@ -41,11 +43,11 @@ function Console({ hasToken }: { hasToken: boolean }): VNode {
       </Header>
       <main>
         {sketches.current ? (
-          <Explorer sketches={sketches.current} />
+          <Explorer sketches={sketches.current} takesFocus={signedIn} {...viewState} />
         ) : (
           <Answer live={listed}>{() => null}</Answer>
         )}
-        <Health live={status} />
+        <Health live={status} zone={viewState.zone} />
       </main>
     </>
   );
@@ -53,7 +55,10 @@ function Console({ hasToken }: { hasToken: boolean }): VNode {
 
 export function App(): VNode {
   const access = useAccess();
-  if (access === "open" || access === "granted") return <Console hasToken={access === "granted"} />;
+  const showedForm = useRef(false);
+  if (access === "open" || access === "granted")
+    return <Console hasToken={access === "granted"} signedIn={showedForm.current} />;
+  showedForm.current = true;
   return (
     <>
       <Header />

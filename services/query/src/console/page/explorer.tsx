@@ -1,13 +1,15 @@
 // The controls for choosing a sketch, a range and filters, and the panels that suit the chosen sketch.
 import type { VNode } from "preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { Count } from "./count/count.tsx";
 import { Groups } from "./count/groups.tsx";
 import type { Sketch } from "./data/api.ts";
-import { EMPTY_VIEW, type PanelProps, toggled, useView, type ViewState } from "./data/view.ts";
+import { EMPTY_VIEW, type PanelProps, type ViewState } from "./data/view.ts";
+import { Filters } from "./filters.tsx";
+import { useHeights } from "./heights.ts";
 import { Lookup } from "./lookup/lookup.tsx";
-import { Empty, GroupValue, Notice } from "./panel.tsx";
-import { RangePicker } from "./range.tsx";
+import { Empty, Notice } from "./panel.tsx";
+import { RangePicker, ZonePicker } from "./range.tsx";
 
 function describe({ type, source, window, retain }: Sketch): string {
   const parts = [
@@ -18,25 +20,10 @@ function describe({ type, source, window, retain }: Sketch): string {
   return parts.filter(Boolean).join(" · ");
 }
 
-function Filters({ view: { filters }, change }: ViewState): VNode | null {
-  if (filters.length === 0) return null;
-  return (
-    <div class="filters" role="group" aria-label="Filters">
-      {filters.map((filter) => (
-        <button
-          key={JSON.stringify(filter)}
-          title="Remove this filter"
-          onClick={() => change({ filters: toggled(filters, filter) })}
-        >
-          <span>{filter.field}</span> <GroupValue value={filter.value} /> <span aria-hidden="true">×</span>
-        </button>
-      ))}
-    </div>
-  );
-}
-
 function Panels(props: PanelProps): VNode {
   const { questions, by } = props.sketch;
+  const { view, zone } = props;
+  useHeights([view.range, view.from, view.to, view.step, view.by, zone]);
   return (
     <>
       <Filters {...props} />
@@ -53,11 +40,21 @@ function Panels(props: PanelProps): VNode {
   );
 }
 
-export function Explorer({ sketches }: { sketches: readonly Sketch[] }): VNode {
-  const { view, change } = useView();
+interface ExplorerProps extends ViewState {
+  sketches: readonly Sketch[];
+  /** Set if it replaces a form that had the focus. */
+  takesFocus: boolean;
+}
+
+export function Explorer({ sketches, takesFocus, view, zone, change }: ExplorerProps): VNode {
   const name = view.sketch ?? sketches[0]?.name;
   const sketch = sketches.find((each) => each.name === name);
+  const menu = useRef<HTMLSelectElement>(null);
   useEffect(() => void (document.title = sketch ? `${sketch.name} · sketchd` : "sketchd"), [sketch?.name]);
+  useLayoutEffect(() => {
+    // The user may have moved on while the sketches loaded.
+    if (takesFocus && document.activeElement === document.body) menu.current?.focus();
+  }, []);
   if (sketches.length === 0) {
     return (
       <Empty title="No sketch is configured">
@@ -67,14 +64,18 @@ export function Explorer({ sketches }: { sketches: readonly Sketch[] }): VNode {
   }
 
   // Always put the sketch in the URL, so that a link keeps its meaning when another sketch becomes the first.
-  const viewState: ViewState = { view, change: (changes) => change({ sketch: name, ...changes }) };
+  const viewState: ViewState = { view, zone, change: (changes) => change({ sketch: name, ...changes }) };
   return (
     <>
       <div class="toolbar">
         <select
+          ref={menu}
+          class="sketch"
           aria-label="Sketch"
           value={sketch?.name ?? ""}
-          onChange={({ currentTarget }) => change({ ...EMPTY_VIEW, sketch: currentTarget.value })}
+          onChange={({ currentTarget }) =>
+            change({ ...EMPTY_VIEW, sketch: currentTarget.value, tz: view.tz })
+          }
         >
           {!sketch && <option value="">Choose a sketch</option>}
           {sketches.map((each) => (
@@ -83,9 +84,15 @@ export function Explorer({ sketches }: { sketches: readonly Sketch[] }): VNode {
             </option>
           ))}
         </select>
-        {sketch && <span class="about">{describe(sketch)}</span>}
+        <span class="about">{sketch && describe(sketch)}</span>
+        <ZonePicker {...viewState} />
         {sketch?.window && <RangePicker sketch={sketch} {...viewState} />}
       </div>
+      {view.tz && view.tz !== zone && (
+        <Notice tone="warn" title="No such time zone">
+          This browser knows none named “{view.tz}”, so times are in {zone}.
+        </Notice>
+      )}
       {sketch ? (
         <Panels key={name} sketch={sketch} {...viewState} />
       ) : (

@@ -1,12 +1,16 @@
-// Formats numbers and times for display. Times are in UTC, which windows align to.
+// Formats numbers and times for display.
 
 const LOCALE = "en-US";
-const TIME = new Intl.DateTimeFormat(LOCALE, {
-  timeZone: "UTC",
+const TIME: Intl.DateTimeFormatOptions = {
   hourCycle: "h23",
-  dateStyle: "medium",
-  timeStyle: "medium",
-});
+  year: "numeric",
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  timeZoneName: "short",
+};
 const COMPACT = new Intl.NumberFormat(LOCALE, { notation: "compact", maximumSignificantDigits: 4 });
 const AGES = [
   [86_400_000, "d"],
@@ -28,14 +32,34 @@ export function formatInterval({ lower, upper }: { lower: number; upper: number 
   return `95% interval ${formatNumber(lower)} to ${formatNumber(upper)}`;
 }
 
-export function formatTime(time: string | number): string {
-  return TIME.format(new Date(time)).replace(/(\d\d:\d\d):00/, "$1");
+/** It names the zone's offset, since an hour comes twice when the clocks go back. */
+export function formatTime(time: string | number, timeZone: string): string {
+  return new Date(time).toLocaleString(LOCALE, { ...TIME, timeZone }).replace(/(\d\d:\d\d):00/, "$1");
 }
 
-export function formatCovered(from?: string | null, to?: string | null): string {
-  if (from && to) return `${formatTime(from)} to ${formatTime(to)}`;
-  if (from) return `Since ${formatTime(from)}`;
-  return to ? `Before ${formatTime(to)}` : "All that is kept";
+export function formatDay(time: number, timeZone: string): string {
+  return new Date(time).toLocaleDateString(LOCALE, {
+    weekday: "short",
+    year: "numeric",
+    month: "short",
+    day: "numeric",
+    timeZone,
+  });
+}
+
+export function formatMonth(time: number, timeZone: string): string {
+  return new Date(time).toLocaleDateString(LOCALE, { year: "numeric", month: "long", timeZone });
+}
+
+export function formatCovered(
+  { from, to }: { from?: string | null; to?: string | null },
+  zone: string,
+): string {
+  const [start, end] = [from, to].map((time) => time && formatTime(time, zone));
+  if (!start) return end ? `Before ${end}` : "All that is kept";
+  if (!end) return `Since ${start}`;
+  const offset = end.slice(end.lastIndexOf(" "));
+  return `${start.endsWith(offset) ? start.slice(0, -offset.length) : start} to ${end}`;
 }
 
 export function formatAge(ms: number): string {

@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
 import type { Dated, Freshness, ShownGap } from "./data/api.ts";
-import { formatAge, formatNumber, formatTime } from "./format.ts";
+import { formatAge, formatCovered, formatNumber, formatTime } from "./format.ts";
 import { Notice } from "./panel.tsx";
 
 /** A healthy pipeline is a second or so behind. */
@@ -20,25 +20,25 @@ export function isBehind(asOf: string | null, now: number): boolean {
   return asOf === null || now - Date.parse(asOf) > BEHIND_MS;
 }
 
-export function describeDeleted({ offsets, noticedAt }: NonNullable<Freshness["gap"]>): string {
-  return `Kafka deleted ${formatNumber(offsets)} offsets before they were read (noticed ${formatTime(noticedAt)} UTC).`;
+export function describeDeleted({ offsets, noticedAt }: NonNullable<Freshness["gap"]>, zone: string): string {
+  return `Kafka deleted ${formatNumber(offsets)} offsets before they were read (noticed ${formatTime(noticedAt, zone)}).`;
 }
 
-export function describeGap({ from, to, cause, region }: ShownGap): string {
-  const when = from ? `From ${formatTime(from)} to ${formatTime(to)}` : `Before ${formatTime(to)}`;
-  return `${when} UTC${region ? `, in region ${region}` : ""}: ${CAUSES[cause] ?? cause}.`;
+export function describeGap({ from, to, cause, region }: ShownGap, zone: string): string {
+  const when = `${from ? "From " : ""}${formatCovered({ from, to }, zone)}`;
+  return `${when}${region ? `, in region ${region}` : ""}: ${CAUSES[cause] ?? cause}.`;
 }
 
-/** The label beside a count or a lookup result that may lack events. */
-export function Incomplete(): VNode {
-  return <mark class="incomplete">incomplete</mark>;
+/** Whether events that have happened may not have arrived yet, from the source or from a peer. */
+export function isLate({ asOf, peers = {}, answeredAt }: Dated<Freshness>): boolean {
+  return [asOf, ...Object.values(peers)].some((time) => isBehind(time, answeredAt));
 }
 
 /** Notices of everything that makes an answer incomplete or out of date. */
-export function Caveats({ answer }: { answer: Dated<Freshness> }): VNode {
+export function Caveats({ answer, zone }: { answer: Dated<Freshness>; zone: string }): VNode {
   const { asOf, peers = {}, gap, gaps = [], complete, answeredAt } = answer;
   const since = (time: string): string =>
-    `Events after ${formatTime(time)} UTC (${formatAge(answeredAt - Date.parse(time))}) may be left out.`;
+    `Events after ${formatTime(time, zone)} (${formatAge(answeredAt - Date.parse(time))}) may be left out.`;
   return (
     <>
       {isBehind(asOf, answeredAt) && (
@@ -55,12 +55,12 @@ export function Caveats({ answer }: { answer: Dated<Freshness> }): VNode {
         ))}
       {gaps.length > 0 && (
         <Notice tone="warn" title="Events are missing">
-          {gaps.map(describeGap).join(" ")}
+          {gaps.map((each) => describeGap(each, zone)).join(" ")}
         </Notice>
       )}
       {gap && (
         <p class="aside">
-          {describeDeleted(gap)} {complete && "They are outside this range."}
+          {describeDeleted(gap, zone)} {complete && "They are outside this range."}
         </p>
       )}
     </>

@@ -1,6 +1,6 @@
 // The frame around every answer, and the loading, empty and error states that all panels share.
+import type { SketchdError } from "@sketchd/client";
 import type { ComponentChildren, VNode } from "preact";
-import type { Problem } from "./data/api.ts";
 import type { Live } from "./data/live.ts";
 
 export type Tone = "good" | "warn" | "bad";
@@ -10,7 +10,10 @@ const HEADLINES: Record<string, string> = {
   unavailable: "Part of the data is out of reach",
   unreachable: "sketchd can't be reached",
   bad_request: "This question can't be answered",
+  forbidden: "Access was refused",
 };
+/** Waiting does not cure these. */
+const LASTING = ["bad_request", "forbidden"];
 
 export function Notice(props: { tone: Tone; title: string; children?: ComponentChildren }): VNode {
   return (
@@ -20,11 +23,11 @@ export function Notice(props: { tone: Tone; title: string; children?: ComponentC
   );
 }
 
-function Failure({ problem: { code, message } }: { problem: Problem }): VNode {
+function Failure({ problem: { code, message } }: { problem: SketchdError }): VNode {
   return (
     <Notice tone={code === "catching_up" ? "warn" : "bad"} title={HEADLINES[code] ?? "No answer"}>
       {message}
-      {code !== "bad_request" && ". Trying again…"}
+      {!LASTING.includes(code) && ". Trying again…"}
     </Notice>
   );
 }
@@ -53,16 +56,22 @@ export function Answer<Value>({ live: { value, problem, outdated }, children }: 
   );
 }
 
-export function Panel(props: { title: string; kind: string; children: ComponentChildren }): VNode {
-  return (
-    <section class={`panel ${props.kind}`} aria-label={props.title}>
-      <h2>{props.title}</h2>
-      {props.children}
-    </section>
-  );
+interface PanelProps {
+  title: string;
+  kind: string;
+  /** The controls beside the title. */
+  tools?: ComponentChildren;
+  children: ComponentChildren;
 }
 
-/** Null and the empty string are set apart by their style, which no value can imitate. */
-export function GroupValue({ value }: { value: string | null }): VNode {
-  return value ? <bdi>{value}</bdi> : <i>{value === null ? "missing" : "empty"}</i>;
+export function Panel({ title, kind, tools, children }: PanelProps): VNode {
+  return (
+    <section class={`panel ${kind}`} aria-label={title} tabIndex={-1}>
+      <div class="heading">
+        <h2>{title}</h2>
+        {tools}
+      </div>
+      {children}
+    </section>
+  );
 }

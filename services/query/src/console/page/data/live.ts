@@ -1,11 +1,11 @@
 // Keeps an answer current by polling, one request at a time.
+import { SketchdError } from "@sketchd/client";
 import { useEffect, useState } from "preact/hooks";
-import { Problem } from "./api.ts";
 
 /** `value` and `problem` are both unset until the first response. A failure replaces the last value. */
 export interface Live<Value> {
   readonly value?: Value;
-  readonly problem?: Problem;
+  readonly problem?: SketchdError;
   /** The value is overdue for replacement: the tab was hidden, or the server is slow. */
   readonly outdated?: boolean;
 }
@@ -39,7 +39,9 @@ function poll<Value>(load: Load<Value>, publish: (live: Live<Value>) => void): (
     try {
       latest = { value: await load(signal) };
     } catch (error) {
-      latest = { problem: error instanceof Problem ? error : new Problem("internal", String(error)) };
+      latest = {
+        problem: error instanceof SketchdError ? error : new SketchdError("internal", String(error)),
+      };
     }
     clearTimeout(overdue);
     asking = false;
@@ -66,4 +68,14 @@ export function useLive<Value>(question: unknown, start: () => Load<Value>): Liv
     return poll(start(), (live) => setHeld({ key, live }));
   }, [key]);
   return held?.key === key ? held.live : {};
+}
+
+/** Follows `value` once it has stayed the same for `pauseMs`, so that typing doesn't ask a question for each letter. */
+export function useSettled<Value>(value: Value, pauseMs: number): Value {
+  const [settled, setSettled] = useState(value);
+  useEffect(() => {
+    const timer = setTimeout(() => setSettled(value), pauseMs);
+    return () => clearTimeout(timer);
+  }, [value]);
+  return settled;
 }

@@ -1,9 +1,11 @@
 // Ranges, and the steps that a sketch's windows can divide them into.
-import type { Parameter, Sketch } from "./api.ts";
-import type { View } from "./view.ts";
+import type { Question, Sketch } from "./api.ts";
+import { timeOf } from "./time.ts";
+import { type PanelProps, type View, whereOf } from "./view.ts";
 
 export const ALL = "all";
 const PRESETS = ["1h", "6h", "24h", "7d", "30d"];
+const STEPS = ["1m", "5m", "15m", "1h", "6h", "1d", "1w", "1mo"];
 export const STEPS_MAX = 200;
 
 const UNITS_MS = { w: 604_800_000, d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
@@ -47,9 +49,26 @@ export function rangeOf(sketch: Sketch, { range, from, to }: View): string | und
   return presetsOf(sketch).find((preset) => durationMs(preset) >= leastMs) ?? ALL;
 }
 
-export function rangeParameters(sketch: Sketch, view: View): Parameter[] {
-  const range = rangeOf(sketch, view);
-  if (range === ALL) return [];
-  const bounds = range ? { from: `-${range}`, to: "now" } : { from: view.from, to: view.to };
-  return Object.entries(bounds).flatMap(([name, time]): Parameter[] => (time ? [[name, time]] : []));
+/** The steps that consist of whole windows. */
+export function stepsOf(window: string): string[] {
+  const fits = (step: string): boolean => durationMs(step === "1mo" ? "1d" : step) % durationMs(window) === 0;
+  return [...new Set([window, ...STEPS.filter(fits)])];
+}
+
+/** Days, weeks and months follow a zone's calendar. Shorter steps align to the epoch. */
+export function isCalendarStep(step: string): boolean {
+  return /\d(d|w|mo)$/.test(step);
+}
+
+/** The range and the groups that the view selects. Its times are absolute, so they hold whatever `tz` is asked for. */
+export function questionOf({ sketch, view, zone }: Omit<PanelProps, "change">): Question {
+  const [range, where] = [rangeOf(sketch, view), whereOf(view.filters)];
+  if (range === ALL) return { where };
+  if (range) return { from: `-${range}`, to: "now", where };
+  const [from, to] = (["from", "to"] as const).map((bound) => {
+    const text = view[bound];
+    const time = text && timeOf(bound, text, zone);
+    return typeof time === "number" ? new Date(time).toISOString() : text;
+  });
+  return { from, to, where };
 }

@@ -1,6 +1,9 @@
 // What the user has chosen. It is stored in the URL, under the API's parameter names where those exist.
 import { useEffect, useState } from "preact/hooks";
-import { type Parameter, queryOf, type Sketch } from "./api.ts";
+import type { Sketch, Where } from "./api.ts";
+import { BROWSER_ZONE, isZone, UTC } from "./time.ts";
+
+type Parameter = [name: string, value: string];
 
 /** A null value selects the group where the field is missing. */
 export interface Filter {
@@ -13,7 +16,13 @@ export interface View {
   /** A duration back from now, or "all". `from` and `to` override it. */
   readonly range?: string;
   readonly from?: string;
+  /** A date with no time includes that day. */
   readonly to?: string;
+  /** Unset to let the console choose. */
+  readonly step?: string;
+  readonly tz?: string;
+  /** The field whose top groups get a line each. */
+  readonly by?: string;
   readonly filters: readonly Filter[];
   /** The parts of the key to look up. */
   readonly key: readonly string[];
@@ -21,6 +30,8 @@ export interface View {
 
 export interface ViewState {
   readonly view: View;
+  /** The zone in which times are read and shown. */
+  readonly zone: string;
   readonly change: (changes: Partial<View>) => void;
 }
 
@@ -28,7 +39,7 @@ export interface ViewState {
 export type PanelProps = ViewState & { readonly sketch: Sketch };
 
 const WHERE = "where.";
-const SINGLES = ["sketch", "range", "from", "to"] as const;
+const SINGLES = ["sketch", "range", "from", "to", "step", "tz", "by"] as const;
 
 export const EMPTY_VIEW = parse("");
 
@@ -38,20 +49,33 @@ function parse(search: string): View {
     if (name === "missing") return [{ field: value, value: null }];
     return name.startsWith(WHERE) ? [{ field: name.slice(WHERE.length), value }] : [];
   });
-  const [sketch, range, from, to] = SINGLES.map((name) => parameters.get(name) || undefined);
-  return { sketch, range, from, to, filters, key: parameters.getAll("key") };
+  const [sketch, range, from, to, step, tz, by] = SINGLES.map((name) => parameters.get(name) || undefined);
+  return { sketch, range, from, to, step, tz, by, filters, key: parameters.getAll("key") };
 }
 
-export function filterParameters(filters: readonly Filter[]): Parameter[] {
-  return filters.map(({ field, value }) => (value === null ? ["missing", field] : [WHERE + field, value]));
+export function whereOf(filters: readonly Filter[]): Where {
+  const valuesOf = (field: string): Where[string] =>
+    filters.filter((each) => each.field === field).map(({ value }) => value);
+  return Object.fromEntries(filters.map(({ field }) => [field, valuesOf(field)]));
+}
+
+export function filterParameter({ field, value }: Filter): Parameter {
+  return value === null ? ["missing", field] : [WHERE + field, value];
 }
 
 function searchOf(view: View): string {
-  return queryOf([
+  const query = new URLSearchParams([
     ...SINGLES.flatMap((name): Parameter[] => (view[name] ? [[name, view[name]]] : [])),
-    ...filterParameters(view.filters),
+    ...view.filters.map(filterParameter),
     ...view.key.map((part): Parameter => ["key", part]),
-  ]);
+  ]).toString();
+  return query && `?${query}`;
+}
+
+/** A link that has times but no zone is in UTC, as in the API, so that it means the same in every browser. */
+function zoneOf({ tz, from, to }: View): string {
+  if (tz) return isZone(tz) ? tz : UTC;
+  return (from ?? to) ? UTC : BROWSER_ZONE;
 }
 
 export function isChosen(filters: readonly Filter[], { field, value }: Filter): boolean {
@@ -73,9 +97,13 @@ export function useView(): ViewState {
   }, []);
 
   function change(changes: Partial<View>): void {
-    const next = searchOf({ ...parse(location.search), ...changes });
+    const before = parse(location.search);
+    const after = { ...before, ...changes };
+    const needsZone = after.from || after.to || after.step;
+    const next = searchOf({ ...after, tz: after.tz ?? (needsZone && zoneOf(before)) });
     if (next !== location.search) history.pushState(null, "", location.pathname + next);
     setSearch(next);
   }
-  return { view: parse(search), change };
+  const view = parse(search);
+  return { view, zone: zoneOf(view), change };
 }

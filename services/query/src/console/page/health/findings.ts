@@ -1,5 +1,5 @@
 // Finds the parts of a status that need an operator's attention.
-import type { Dated, StatusAnswer } from "../data/api.ts";
+import type { Dated, ShownGap, StatusAnswer } from "../data/api.ts";
 import { formatAge } from "../format.ts";
 import { describeDeleted, describeGap, isBehind } from "../freshness.tsx";
 import type { Tone } from "../panel.tsx";
@@ -11,12 +11,13 @@ export interface Finding {
   readonly text: string;
 }
 
-export function findingsOf(status: Dated<StatusAnswer>): Finding[] {
-  const { stalls = [], sources, sketches, redisKeys, peers, shards, answeredAt } = status;
+export function findingsOf(status: Dated<StatusAnswer>, zone: string): Finding[] {
+  const { stalls = [], sources, sketches, redisKeys, peers, outputs = {}, shards, answeredAt } = status;
   const findings: Finding[] = [];
   const add = (tone: Tone, subject: string, text: string | undefined): void => {
     if (text) findings.push({ tone, subject, text });
   };
+  const describe = (gap: ShownGap): string => describeGap(gap, zone);
   const lateness = (asOf: string | null, never: string): string | undefined => {
     if (asOf === null) return never;
     const age = formatAge(answeredAt - Date.parse(asOf));
@@ -34,15 +35,16 @@ export function findingsOf(status: Dated<StatusAnswer>): Finding[] {
     // A shard that is down makes every sketch's `asOf` null, and has already been reported above.
     if (down.length === 0)
       add("warn", `Sketch ${name}`, lateness(asOf, "is still catching up with its topic"));
-    const missing = [...gaps.map(describeGap), ...(gap ? [describeDeleted(gap)] : [])];
+    const missing = [...gaps.map(describe), ...(gap ? [describeDeleted(gap, zone)] : [])];
     add("warn", `Sketch ${name} lacks events`, missing.join(" "));
     add("warn", `Sketch ${name}`, warning);
   }
-  add("bad", "Keys of Redis clients lack writes", redisKeys?.gaps.map(describeGap).join(" "));
+  add("bad", "Keys of Redis clients lack writes", redisKeys?.gaps.map(describe).join(" "));
   for (const [name, { asOf, problems }] of Object.entries(peers)) {
     for (const problem of problems) add("bad", `Region ${name}`, problem);
     if (problems.length + down.length === 0)
       add("warn", `Region ${name}`, lateness(asOf, "has not been heard from"));
   }
+  for (const [name, { problem }] of Object.entries(outputs)) add("bad", `Output ${name}`, problem);
   return [...findings, ...dedupeFindings(status)];
 }

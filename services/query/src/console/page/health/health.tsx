@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { Dated, StatusAnswer } from "../data/api.ts";
 import type { Live } from "../data/live.ts";
-import { formatAge, formatBytes, formatNumber } from "../format.ts";
+import { formatAge, formatBytes, formatNumber, formatTime } from "../format.ts";
 import { isBehind } from "../freshness.tsx";
 import { Answer, Notice, Panel } from "../panel.tsx";
 import { DedupeStages } from "./dedupe.tsx";
@@ -9,6 +9,8 @@ import { findingsOf } from "./findings.ts";
 import { Table } from "./table.tsx";
 
 type Status = Dated<StatusAnswer>;
+
+const FAILURES: Record<string, string> = { unreachable: "No connection", forbidden: "Access refused" };
 
 /** Lists the counters that aren't 0, each followed by its name. */
 function skipped(counters: Record<string, number | null>): string {
@@ -50,11 +52,11 @@ function Shards({ shards }: Pick<Status, "shards">): VNode {
   );
 }
 
-function Report({ status }: { status: Status }): VNode {
-  const { sketches, sources, peers, shards, answeredAt } = status;
+function Report({ status, zone }: { status: Status; zone: string }): VNode {
+  const { sketches, sources, peers, outputs = {}, shards, answeredAt } = status;
   return (
     <>
-      {findingsOf(status).map(({ tone, subject, text }, index) => (
+      {findingsOf(status, zone).map(({ tone, subject, text }, index) => (
         <Notice key={index} tone={tone} title={subject}>
           {text}
         </Notice>
@@ -92,30 +94,44 @@ function Report({ status }: { status: Status }): VNode {
         headings={["Peer region", "Complete as of"]}
         rows={Object.entries(peers).map(([name, { asOf }]) => [name, <Age asOf={asOf} now={answeredAt} />])}
       />
+      <Table
+        headings={["Output", "Topic", "Run by", "Sent until"]}
+        rows={Object.entries(outputs).map(([name, { topic, owner, sentUntil }]) => [
+          name,
+          topic,
+          owner ?? "no process",
+          sentUntil ? formatTime(sentUntil, zone) : "–",
+        ])}
+      />
       <DedupeStages dedupe={status.dedupe} />
       <Shards shards={shards} />
     </>
   );
 }
 
-export function Health({ live }: { live: Live<Status> }): VNode {
+interface HealthProps {
+  live: Live<Status>;
+  zone: string;
+}
+
+export function Health({ live, zone }: HealthProps): VNode {
   return (
     <Panel title="Pipeline" kind="health">
-      <Answer live={live}>{(status) => <Report status={status} />}</Answer>
+      <Answer live={live}>{(status) => <Report status={status} zone={zone} />}</Answer>
     </Panel>
   );
 }
 
 /** Summarizes the pipeline's health in a word or two. */
-export function HealthBadge({ live: { value, problem, outdated } }: { live: Live<Status> }): VNode {
-  if (problem) return <span class="badge dot bad">No connection</span>;
+export function HealthBadge({ live: { value, problem, outdated }, zone }: HealthProps): VNode {
+  if (problem) return <span class="badge dot bad">{FAILURES[problem.code] ?? "No status"}</span>;
   if (!value || outdated) return <span class="badge dot">Connecting…</span>;
-  const findings = findingsOf(value);
+  const findings = findingsOf(value, zone);
   if (findings.length === 0) return <span class="badge dot good">Live and healthy</span>;
   return (
     <button
       class={`badge dot ${findings.some(({ tone }) => tone === "bad") ? "bad" : "warn"}`}
-      onClick={() => document.querySelector(".health")?.scrollIntoView()}
+      onClick={() => document.querySelector<HTMLElement>(".health")?.focus()}
     >
       {findings.length} {findings.length === 1 ? "warning" : "warnings"}
     </button>

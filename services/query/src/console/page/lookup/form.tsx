@@ -56,7 +56,7 @@ export function LookupForm({ sketch, view, change }: PanelProps): VNode {
         return (
           <div key={field} class="group-field">
             <label class="field">
-              in {field}
+              <span>in {field}</span>
               <input
                 required={needsGroup(sketch) && value === undefined}
                 disabled={value === null}
