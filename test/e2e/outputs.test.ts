@@ -57,6 +57,11 @@ describeWith(["kafka", "kcat"], "outputs", () => {
   const alerts = (page: string, count: number) =>
     until(async () => (await alertsOf(page)).length >= count, `alert ${count} of ${page}`);
 
+  /** How often a row was sent that no test changes. */
+  const untouchedRecords = async () =>
+    (await read(rowsTopic)).filter(({ key }) => key.includes(`"pages","group":{"page":null}`)).length;
+  let untouchedBefore: number;
+
   beforeAll(async () => {
     brokers = sharedKafka().brokers;
     topics = await connectTopics(brokers);
@@ -156,7 +161,7 @@ describeWith(["kafka", "kcat"], "outputs", () => {
 
   test("a threshold sends one record for a crossing, and another after the group has been below", async () => {
     await send([...visits("/hot", "abcd", Date.now()), ...visits("/cool", "abcd", Date.now())]);
-    await send([...visits("/hot", "e", Date.now()), ...visits("/brief", "abc", Date.now())]);
+    await send([...visits("/hot", "e", Date.now()), ...visits("/brief", "abc", Date.now() + 2000)]);
     await Promise.all([alerts("/hot", 1), alerts("/brief", 1)]);
     await send(visits("/hot", "fg", Date.now()));
     // A second past the stretch, it has left it.
@@ -164,7 +169,7 @@ describeWith(["kafka", "kcat"], "outputs", () => {
       async () => (await api().count("live", "from=-5s&where.page=/brief")).count === 0,
       "/brief to cool",
     );
-    await send(visits("/brief", "abc", Date.now()));
+    await send(visits("/brief", "abc", Date.now() + 60_000));
     await alerts("/brief", 2);
     expect(await alertsOf("/hot")).toMatchObject([{ output: "busy", count: 5, complete: true }]);
     expect(await alertsOf("/brief")).toHaveLength(2);
@@ -176,6 +181,7 @@ describeWith(["kafka", "kcat"], "outputs", () => {
       const { owner } = (await api().status()).outputs[output];
       return queries.find(({ pid }) => owner?.endsWith(`(pid ${pid})`));
     };
+    untouchedBefore = await untouchedRecords();
     const killed = await until(() => ownerOf("ticks"), "an owner");
     queries = queries.filter((each) => each !== killed);
     await Promise.all([killed.kill(), merger.stop()]);
@@ -205,10 +211,7 @@ describeWith(["kafka", "kcat"], "outputs", () => {
   });
 
   test("the new owner went on from the commit, and status and metrics name it", async () => {
-    const untouched = (await read(rowsTopic)).filter(({ key }) =>
-      key.includes(`"pages","group":{"page":null}`),
-    );
-    expect(untouched.filter(({ key }) => key.includes(iso(hour(2))))).toHaveLength(1);
+    expect(await untouchedRecords()).toBe(untouchedBefore);
     const { stdout } = await runSketchd(["status", "--url", queries[0].url]);
     expect(stdout).toMatch(new RegExp(`pages +│ ${rowsTopic} +│ \\S+ \\(pid ${queries[0].pid}\\) +│ 20`));
     expect(await api().metric(`sketchd_output_owned{output="ticks"}`)).toBe(1);
