@@ -5,7 +5,7 @@ import { type Browser, chromium, type Page } from "playwright-core";
 const TIMEOUT_MS = 20_000;
 /** Another name for 127.0.0.1. A page from it is on plain HTTP, and so not a secure context. */
 export const PLAIN_HOST = "console.test";
-export const DESKTOP = { width: 1200, height: 900 };
+const DESKTOP = { width: 1200, height: 900 };
 export const PHONE = { width: 390, height: 844 };
 
 /** Records what is drawn on the chart's canvas since it was last cleared. */
