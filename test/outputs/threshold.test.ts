@@ -59,3 +59,19 @@ test("a group that fell and rose again during an outage is sent again", () =>
     };
     await rig.expectNext("/a: 3");
   }));
+
+test("after an outage, a threshold counts the present stretch and not the one that it began to ask about", () =>
+  withOutput(CROWDED, async (rig) => {
+    await rig.add("/slow", "x", hour(7));
+    rig.afterSelect = () => Promise.reject(new SketchdError("unavailable", "the shard is down"));
+    rig.start();
+    await rig.logs("the shard is down");
+    setClock(hour(14));
+    await Promise.all([rig.add("/slow", "y", hour(14)), rig.add("/fast", "xy", hour(14))]);
+    let failures = 0;
+    rig.afterSelect = async () => {
+      if (failures++ === 0) throw new SketchdError("unavailable", "the shard is down");
+    };
+    await rig.expectNext("/fast: 2");
+    expect(JSON.parse(rig.topic.records[0].value).start).toBe(new Date(hour(12)).toJSON());
+  }));

@@ -91,7 +91,9 @@ class Threshold {
     offsets: readonly number[],
     isChecking: boolean,
   ): Promise<void> {
-    const [{ format, sender }, from] = [this.#session, this.#from];
+    const { format, sender } = this.#session;
+    // An attempt may come long after its round began, and the round's stretch would have grown by that time.
+    const from = this.#fromAt(Date.now());
     const question = { from, groups, appliedOffsets: new Map(offsets.entries()) };
     const below = new Set([...(groups ?? this.#above)].filter((group) => this.#above.has(group)));
     for await (const { rows, complete, asOf } of askRows(this.#session, question)) {
