@@ -87,14 +87,16 @@ export async function withOutput(output: object, test: (rig) => Promise<void>, p
         await until(async () => (await merger.status(0)).lastDeletion >= number, "the deletion");
       },
 
-      start() {
+      /** `changes` replace settings of the output. */
+      start(changes = {}) {
         async function select(shard, selection) {
           const result = Object.assign(await merger.select(shard, selection), rig.coverage);
           await rig.afterSelect(selection);
           return result;
         }
         const options = {
-          ...{ ...shared, layout: { ...layout, peers }, outputs, registry: new Registry(), destination: "" },
+          ...{ ...shared, layout: { ...layout, peers }, registry: new Registry(), destination: "" },
+          outputs: [{ ...outputs[0], ...changes }],
           shards: { select, status: (shard) => merger.status(shard) },
           deltas: rig.deltas,
           outputTopics: new Map([["out", rig.topic]]),

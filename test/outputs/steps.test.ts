@@ -137,6 +137,47 @@ test.concurrent("a row that was sent without a commit, and then deleted, is retr
   }),
 );
 
+test.concurrent("a changed question that is undone before its first commit gets its rows back", () =>
+  withOutput(HOURLY, async (rig) => {
+    await Promise.all([rig.add("/a", "x", hour(0)), rig.add("/b", "xy", hour(0))]);
+    rig.start();
+    await rig.expectNext("/a 0: 1", "/b 0: 2");
+    await committed(rig, (progress) => progress?.sentUntil > hour(1));
+    await rig.stop();
+    // The owner dies as soon as it has sent the records.
+    const { commit } = rig.topic;
+    rig.topic.commit = async (...args) => rig.topic.records.length > 2 || commit(...args);
+    rig.start({ min: 2 });
+    await rig.expectNext("/a 0: gone", "/b 0: 2");
+    await rig.stop();
+    rig.topic.commit = commit;
+    rig.start();
+    await rig.expectNext("/a 0: 1", "/b 0: 2");
+  }),
+);
+
+test.concurrent.each([
+  ["groups", HOURLY, { page: "/a" }, ["/a 1: gone", "/a 2: 1"], ["/a 0: gone", "/a 2: gone"]],
+  ["a total", { step: "1h" }, {}, ["all 1: 0?", "all 2: 1"], ["all 0: 0?", "all 2: 0"]],
+])(
+  "whole rows of %s stay in the topic if a new sketch lacks their events",
+  (_, output, group, first, later) =>
+    withOutput(output, async (rig) => {
+      // A former sketch's output has sent these.
+      for (const [number, complete] of [true, false].entries()) {
+        const key = JSON.stringify({ output: "out", group, start: new Date(hour(number)) });
+        rig.topic.records.push({ key, value: JSON.stringify({ count: 7, complete }) });
+      }
+      await rig.expectNext(...rig.sent());
+      await rig.add("/a", "x", hour(2));
+      rig.coverage = { asOf: hour(3), gaps: [ownGap("before_start", -Infinity, hour(2), 0)] };
+      rig.start();
+      await rig.expectNext(...first);
+      await rig.remove("/a");
+      await rig.expectNext(...later);
+    }),
+);
+
 test.concurrent("a new owner knows the top rows that were sent", () =>
   withOutput({ ...HOURLY, top: 2 }, async (rig) => {
     await Promise.all([rig.add("/a", "xyz", hour(0)), rig.add("/b", "x", hour(0))]);

@@ -42,8 +42,13 @@ export async function runSteps(session: Session, series: Series, hasLostDeltas: 
   const ends = await persist(() => deltas.ends(everyShard(cluster.layout)));
   const fingerprint = fingerprintOf(session);
   const isValid = stored?.fingerprint === fingerprint && !hasLostDeltas;
-  if (!isValid) session.log.info({ output: session.definition.name }, "sending every retained step");
-  await new Steps(session, series, isValid ? stored : startOfProgress(fingerprint, ends)).run(ends);
+  const progress = isValid ? stored : startOfProgress(fingerprint, ends);
+  if (!isValid) {
+    session.log.info({ output: session.definition.name }, "sending every retained step");
+    // The old commit must go before the topic changes, or an owner with the old question would go on from it.
+    await persist(() => topic.commit(session.lease, encodeProgress(progress)));
+  }
+  await new Steps(session, series, progress).run(ends);
 }
 
 class Steps {
@@ -118,11 +123,9 @@ class Steps {
     const suspect = { from: sent, to: Math.min(finished, this.#suspectUntil) };
     const doubtful = [...deleted, ...(suspect.from < suspect.to ? [suspect] : [])];
     if (doubtful.length > 0) {
-      await retract(
-        session,
-        { series: this.#series, isRevisable, send: (step) => this.#send(step, {}) },
-        doubtful,
-      );
+      const hasGap = (step: Span): boolean => this.#coverageOf(step).gaps.length > 0;
+      const send = (step: Span): Promise<void> => this.#send(step, {});
+      await retract(session, { series: this.#series, isRevisable, hasGap, send }, doubtful);
       this.#tops?.clear();
     }
     for (const range of deleted) await this.#resend(range, sent, { where: range.where });
