@@ -64,6 +64,11 @@ test("no JSON number passes through a double", () => {
   fc.assert(property, { seed: 5 });
 });
 
+test("an unpaired surrogate in a body's where selects the group that an event with it has", () => {
+  const { where } = lookup(String.raw`{"keys": [], "where": {"shop": ["a\ud83d", "\ufeff\ud83d\ude00"]}}`);
+  expect(where.get("shop")).toEqual(["a\ufffd", "\ufeff😀"]);
+});
+
 test("a key in a URL is JSON only where the sketch's key is composite", () => {
   const parameters = validate(containsParameters, "querystring", { key: '["a",4.2e1,true]' });
   expect(lookupOfParameters(sketchOf({ key: ["x", "y", "z"] }), parameters).keys).toEqual([

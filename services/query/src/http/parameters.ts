@@ -234,7 +234,8 @@ export function countQuestionOf(parameters: z.output<typeof countParameters>): C
 
 function groupText(value: z.output<typeof groupValue>): string | null {
   if (value === null) return null;
-  if (typeof value !== "object") return String(value);
+  // UTF-8 turns an unpaired surrogate into U+FFFD, as in an event's group.
+  if (typeof value !== "object") return Buffer.from(String(value)).toString();
   const text = numberValue(value.value);
   if (text !== undefined) return text;
   throw badRequest(`the number ${quote(value.value)} can't be a group's value`);
