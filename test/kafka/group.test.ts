@@ -59,7 +59,7 @@ describeWith(["kafka"], "a consumer group", () => {
     const locate = async () =>
       [...(await query.owners.locate())]
         .sort()
-        .map(([, url]) => url)
+        .map(([, { owner }]) => owner)
         .join("");
     expect(await locate()).toBe("");
 

@@ -12,9 +12,9 @@ import {
   type OutputDefinition,
   type OutputTopic,
   type Owners,
-  type Ownership,
   type Peer,
   type ProcessStall,
+  type ShardOwnership,
   SketchdError,
   type Source,
   type Store,
@@ -86,7 +86,7 @@ export interface KafkaPorts {
     outputs: readonly OutputDefinition[],
     region: string,
   ): () => Promise<ProcessStall[]>;
-  shardOwnership(advertise: string): Ownership;
+  shardOwnership(advertise: string): ShardOwnership;
   owners: Owners;
   /** Rejects if any mirror was built from another state topic. */
   tables(mirrorOf: MirrorOf): Promise<OpenTable>;

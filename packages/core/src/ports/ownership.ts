@@ -25,10 +25,40 @@ export interface Ownership<Held extends Lease = Lease> {
   run(work: (lease: Held) => Promise<void>, signal: AbortSignal): Promise<void>;
 }
 
-/** Where the shards' owners can be reached. */
+/** The duty to follow a shard that another merger owns, or will own. It gives no right to write. */
+export interface StandbyLease {
+  readonly partition: number;
+  /** Aborts when the shard is no longer to be followed. On a promotion, that is after `work` has been called for it. */
+  readonly signal: AbortSignal;
+  /** Tells the group whether the standby has caught up and can answer. A standby starts cold. */
+  setWarm(isWarm: boolean): void;
+}
+
+/** Shares the shards, and their standbys, among the mergers. */
+export interface ShardOwnership extends Ownership {
+  /**
+   * Also runs `standBy` for each shard that this merger is to follow, as a lasting standby or ahead of a move. `work`
+   * never waits for `standBy` to return. `standBy` starts once the shard's earlier `work` and `standBy` have returned.
+   * A merger without `standBy` has nothing to restore, so it counts as warm at once.
+   */
+  run(
+    work: (lease: Lease) => Promise<void>,
+    signal: AbortSignal,
+    standBy?: (lease: StandbyLease) => Promise<void>,
+  ): Promise<void>;
+}
+
+/** The URLs that a shard's mergers advertise. */
+export interface ShardLocation {
+  readonly owner: string | undefined;
+  /** Warm standbys come first. */
+  readonly standbys: readonly string[];
+}
+
+/** Where the shards' mergers can be reached. */
 export interface Owners {
-  /** The URL that each owned shard's merger advertises. While the group rebalances, the last known ones. */
-  locate(): Promise<ReadonlyMap<number, string>>;
+  /** Has each shard that has an owner or a standby. While the group rebalances, the last known ones. */
+  locate(): Promise<ReadonlyMap<number, ShardLocation>>;
 }
 
 /** Something that keeps a process from making progress. */

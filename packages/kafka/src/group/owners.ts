@@ -1,5 +1,5 @@
 import { singleFlight } from "@sketchd/async";
-import { hasCode, type Owners } from "@sketchd/core";
+import { hasCode, type Owners, type ShardLocation } from "@sketchd/core";
 import { Client, SHORT_RETRY } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
 import { describeGroup } from "./describe.ts";
@@ -9,16 +9,16 @@ const FALLBACK_RETRY = { withinMs: 200 };
 
 export function groupOwners(cluster: Cluster, groupId: string): Owners {
   const client = new Client(cluster, "");
-  let known = new Map<number, string>();
+  let known = new Map<number, ShardLocation>();
 
   async function refresh(): Promise<void> {
     const owners = (await describeGroup(client, groupId))?.flatMap(({ url, assignment }) =>
-      Array.from(assignment.values(), ({ partition }) => [partition, url] as const),
+      Array.from(assignment.values(), ({ partition }) => [partition, { owner: url, standbys: [] }] as const),
     );
     if (owners) known = new Map(owners);
   }
 
-  async function locate(): Promise<ReadonlyMap<number, string>> {
+  async function locate(): Promise<ReadonlyMap<number, ShardLocation>> {
     try {
       const policy = known.size > 0 ? FALLBACK_RETRY : SHORT_RETRY;
       await client.retry(`find the members of group ${groupId}`, refresh, policy);

@@ -114,6 +114,7 @@ const peer = z.strictObject({
 const kafka = peer.extend({
   shards: z.int().min(1).max(LIMITS.shards).default(12),
   rack: credential.optional(),
+  standbys: z.int().min(0).default(0),
   replicationFactor: z.int().min(1).optional(),
   createTopics: z.boolean().default(true),
 });

@@ -10,9 +10,9 @@ import {
   type OpenTable,
   type OutputTopic,
   type Owners,
-  type Ownership,
   type Peer,
   type ProcessStall,
+  type ShardOwnership,
   type Source,
   type SourceDefinition,
   type Store,
@@ -50,7 +50,7 @@ export interface Backend {
   deadLetters(source: SourceDefinition): Promise<DeadLetters | undefined>;
   /** The topics of the outputs that have one, by output name. */
   outputs(): Promise<ReadonlyMap<string, OutputTopic>>;
-  ownership(advertise: string): Ownership;
+  ownership(advertise: string): ShardOwnership;
   // On Kafka only these two need the data directory, so it is opened on demand.
   tables(): Promise<OpenTable>;
   dedupe(definition: DedupeDefinition): Promise<DedupePorts>;

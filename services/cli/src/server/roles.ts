@@ -171,6 +171,6 @@ async function isReady(
 ): Promise<boolean> {
   if (merger.state !== "idle") return merger.state === "serving";
   // The group may show an assignment before its member has taken it up.
-  const urls = [...((await owners?.locate())?.values() ?? [])];
+  const urls = [...((await owners?.locate())?.values() ?? [])].flatMap(({ owner }) => owner ?? []);
   return urls.length === shards && !urls.includes(ownUrl);
 }

@@ -7,6 +7,8 @@ import { pb } from "@sketchd/proto";
 import { until } from "@sketchd/test/support";
 import { remoteShards } from "./remote-shards.ts";
 
+const owned = (urls) => new Map(urls.map(([shard, owner]) => [shard, { owner, standbys: [] }]));
+
 const selection = new pb.Selection({ version: 1, sketchId: "a" });
 const closers = [];
 afterEach(() => Promise.all(closers.splice(0).map((close) => close())));
@@ -24,7 +26,7 @@ const refusing = (status, code) => (_request, response) =>
 
 /** Each look-up finds shard 3 at the next of the URLs. After the last one, the shard stays there. */
 function clientOf(...urls) {
-  const owners = { lookups: 0, locate: async () => new Map([[3, urls[owners.lookups++] ?? urls.at(-1)]]) };
+  const owners = { lookups: 0, locate: async () => owned([[3, urls[owners.lookups++] ?? urls.at(-1)]]) };
   const shards = remoteShards(owners);
   closers.push(() => shards.close());
   return { shards, owners };
@@ -72,7 +74,7 @@ test("a dump waits through a rebalance of 20 seconds", async () => {
   const url = await serve((_request, response) => response.end(bytes));
   let now = 0;
   const clock = jest.spyOn(performance, "now").mockImplementation(() => now);
-  const shards = remoteShards({ locate: async () => new Map((now += 10_000) > 20_000 ? [[3, url]] : []) });
+  const shards = remoteShards({ locate: async () => owned((now += 10_000) > 20_000 ? [[3, url]] : []) });
   closers.push(
     () => clock.mockRestore(),
     () => shards.close(),
@@ -102,7 +104,7 @@ describe("batched selections", () => {
       else many(pb.Selections.decode(await buffer(request)).shards, response);
     });
     const all = Array.from({ length: count }, (_, shard) => shard);
-    const shards = remoteShards({ locate: async () => new Map(all.map((shard) => [shard, url])) });
+    const shards = remoteShards({ locate: async () => owned(all.map((shard) => [shard, url])) });
     closers.push(() => shards.close());
     await shards.select(0, selection);
     const results = await Promise.all(all.map((shard) => shards.select(shard, selection, true)));
@@ -134,7 +136,7 @@ test("a slow question does not delay the batched selections of the next", async 
     const results = shards.map(() => pb.ShardResult.encode({ asOf: 42 }).finish());
     if (!shards.includes(0)) response.end(pb.ShardResults.encode({ results }).finish());
   });
-  const shards = remoteShards({ locate: async () => new Map([0, 1, 2, 3].map((shard) => [shard, url])) });
+  const shards = remoteShards({ locate: async () => owned([0, 1, 2, 3].map((shard) => [shard, url])) });
   closers.push(() => shards.close());
   await shards.select(0, selection);
   const ask = (some) => Promise.all(some.map((shard) => shards.select(shard, selection, true)));
@@ -208,7 +210,7 @@ test("a process calls its own shards directly, and another merger once a shard h
     };
   }
   const url = await serve((request, response) => (sent.push(request.url.split("/").at(-1)), response.end()));
-  const shards = remoteShards({ locate: async () => new Map([[3, url]]) }, { local });
+  const shards = remoteShards({ locate: async () => owned([[3, url]]) }, { local });
   closers.push(() => shards.close());
   for (hasMoved of [false, true]) {
     await shards.select(3, selection);
@@ -250,7 +252,7 @@ describe("the pool of connections to a merger", () => {
   }
 
   function clientFor(owner: () => string) {
-    const locate = async () => new Map(Array.from({ length: 64 }, (_, shard) => [shard, owner()]));
+    const locate = async () => owned(Array.from({ length: 64 }, (_, shard) => [shard, owner()]));
     const shards = remoteShards({ locate });
     closers.push(() => shards.close());
     return shards;

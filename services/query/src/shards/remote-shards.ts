@@ -40,7 +40,8 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
   const client = new MergerClient(options, isOwner);
   let urls: ReadonlyMap<number, string> = new Map();
   const lookUpOwners = singleFlight(async () => {
-    urls = await owners.locate();
+    const located = [...(await owners.locate())];
+    urls = new Map(located.flatMap(([shard, { owner }]) => (owner ? [[shard, owner]] : [])));
     client.keepOnly(new Set(urls.values()));
   });
 

@@ -162,7 +162,7 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
     outputs,
     shards: shardReports.map(({ value, error }, shard) => ({
       shard,
-      owner: owners?.value?.get(shard) ?? null,
+      owner: owners?.value?.get(shard)?.owner ?? null,
       offset: value?.offset,
       checkpointOffset: value?.checkpointOffset,
       memoryBytes: value?.memoryBytes,
