@@ -44,7 +44,7 @@ describeWith(["helm", "openssl"], "the chart", () => {
       sasl: { username: "guest", password: "a: #b" },
     });
     expect(readFileSync(config.peers.get("ap").sasl.tokenFile, "utf8")).toBe("token-for-kafka");
-    expect(config.auth).toEqual(tokens);
+    for (const [name, token] of Object.entries(tokens)) expect(config.auth[name]).toEqual([token]);
     expect(config.sources.find(({ name }) => name === "orders").topic).toBe("orders");
     expect(config.sketches.map(({ name }) => name)).toEqual(["seen", "visitors", "helm-test"]);
     expect(config.outputs).toMatchObject([{ topic: "daily-users" }, { min: 1_000_000, metrics: true }]);

@@ -144,7 +144,7 @@ describeWith(["kafka"], "with tokens", () => {
       config: { ...SKETCHES, kafka, auth: { ...auth, clusterToken: "secret-other" } },
     });
     const { status, text } = await call(query.url + COUNT, { token: readToken });
-    expect([status, text]).toEqual([503, expect.stringContaining("the same auth.clusterToken")]);
+    expect([status, text]).toEqual([503, expect.stringContaining("its auth.clusterToken must list")]);
     expect(text + JSON.stringify([server.logs, query.logs])).not.toContain("secret");
   });
 });
@@ -195,8 +195,6 @@ describeWith(["kafka", "openssl"], "with TLS", () => {
     [() => ({ auth: { readToken: "secret", writeToken: "secret" } }), "auth has one token twice"],
     [() => ({ auth: { readToken: "secret\n" } }), "auth.readToken must be 1 to 512 ASCII characters"],
     [() => ({ auth: { readToken: "" } }), "auth.readToken must be"],
-    [() => ({ auth: {} }), "auth needs readToken, writeToken or both"],
-    [() => ({ auth: { readToken }, kafka: sharedKafka() }), "auth needs clusterToken"],
     [
       () => ({ tls: { ...makeCertificate(), key: makeCertificate().key } }),
       "tls needs certificates and a matching",

@@ -2,7 +2,7 @@
 import { isIPv4 } from "node:net";
 import type { FastifyReply, FastifyRequest, onRequestHookHandler } from "fastify";
 import { sendProblem } from "./problems.ts";
-import { allows, type Right, type Tokens } from "./tokens.ts";
+import { allows, type Right, type Tokens } from "./secrets/tokens.ts";
 
 declare module "fastify" {
   interface FastifyContextConfig {
@@ -25,7 +25,7 @@ export function requireToken(tokens: Tokens): onRequestHookHandler {
     const needed = accessOf(request);
     if (needed === "public") return done();
     const token = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? "")?.[1];
-    const held = token === undefined ? undefined : tokens.rightOf(token);
+    const held = token === undefined ? undefined : tokens.grantOf(token)?.right;
     if (held && allows(held, needed)) return done();
     const need = `this call needs the ${needed} token`;
     if (held) return forbid(reply, `${need}, and was given the ${held} token`);

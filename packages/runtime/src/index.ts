@@ -5,6 +5,7 @@ export { EventMetrics } from "./event-metrics.ts";
 export { isLoopback } from "./access-control.ts";
 export * from "./logging.ts";
 export * from "./pooled-body.ts";
+export type { Grant, Tokens } from "./secrets/tokens.ts";
+export { watchSecrets } from "./secrets/watch.ts";
 export * from "./send-stream.ts";
 export * from "./server.ts";
-export * from "./tokens.ts";

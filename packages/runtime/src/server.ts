@@ -1,13 +1,15 @@
+import { lookup } from "node:dns/promises";
 import { type AddressInfo, isIPv6 } from "node:net";
+import type { Server as TlsServer } from "node:tls";
 import { TimeSlice } from "@sketchd/async";
 import { type Logger, messageOf, SketchdError } from "@sketchd/core";
 import Fastify, { type FastifyInstance, type onRequestHookHandler } from "fastify";
 import { collectDefaultMetrics, type Registry } from "prom-client";
 import { refuseOtherSites, requireToken } from "./access-control.ts";
-import type { PemFiles } from "./config/schema.ts";
 import { addMemoryMetrics } from "./memory-metrics.ts";
 import { sendError, sendProblem } from "./problems.ts";
-import type { Tokens } from "./tokens.ts";
+import type { Certificates } from "./secrets/certificates.ts";
+import type { Tokens } from "./secrets/tokens.ts";
 
 const CLOSE_GRACE_MS = 2000;
 const REQUEST_TIMEOUT_MS = 120_000;
@@ -21,7 +23,7 @@ const PUBLIC = { config: { access: "public" } } as const;
 /** Without `tokens` there is no authentication, and without `tls` the server speaks plain HTTP. */
 export interface Security {
   readonly tokens: Tokens | undefined;
-  readonly tls: PemFiles | undefined;
+  readonly tls: Certificates | undefined;
 }
 
 /** The HTTP server that every role has: probes, metrics and problem documents. Roles add their own routes. */
@@ -40,6 +42,9 @@ export function createServer(
     schemaController: { compilersFactory: { buildValidator: noCompiler, buildSerializer: noCompiler } },
     frameworkErrors: (error, _request, reply) => void sendError(reply, error, log),
   });
+  tls?.onChange(() =>
+    (server.server as unknown as TlsServer).setSecureContext({ cert: tls.cert, key: tls.key }),
+  );
   server.setErrorHandler((error, _request, reply) => sendError(reply, error, log));
   server.setNotFoundHandler((request, reply) =>
     sendProblem(reply, 404, "not_found", `there is no ${request.method} ${request.url.split("?")[0]}`),
@@ -82,7 +87,12 @@ function noCompiler(): never {
 /** Resolves with the server's URL. Port 0 takes any free one. */
 export async function listen(server: FastifyInstance, host: string, port: number): Promise<string> {
   await server.ready();
-  await server.listen({ host, port, backlog: BACKLOG }).catch((cause: NodeJS.ErrnoException) => {
+  const bind = async (): Promise<string> => {
+    // Fastify gives each further address of localhost a hidden server, whose certificate could not be replaced.
+    const address = host === "localhost" && server.initialConfig.https ? (await lookup(host)).address : host;
+    return server.listen({ host: address, port, backlog: BACKLOG });
+  };
+  await bind().catch((cause: NodeJS.ErrnoException) => {
     const why = cause.code === "EADDRINUSE" ? "it is in use; choose another with --port" : messageOf(cause);
     throw new SketchdError("bad_config", `cannot listen on ${host} port ${port}: ${why}`, { cause });
   });

@@ -9,7 +9,7 @@ import { type Sasl, SecurityMismatch, type TokenSasl } from "./sasl.ts";
 import { RenewedTokens, type Tokens } from "./tokens.ts";
 
 export interface SecuritySettings {
-  /** PEM contents. With no `ca`, Node's own certificate authorities are trusted. */
+  /** PEM contents, which may change between connections. With no `ca`, Node's own certificate authorities are trusted. */
   readonly ssl?: Readonly<Partial<Record<"ca" | "cert" | "key", string | Buffer>>> | undefined;
   readonly sasl?: Sasl | undefined;
 }
@@ -21,14 +21,14 @@ export class Security {
   /** Where the settings are in the configuration: `kafka`, or `peers.NAME`. */
   readonly section: string;
   readonly sasl: Sasl | undefined;
-  readonly #tls: SecureContext | undefined;
+  readonly #tls: (() => SecureContext) | undefined;
   readonly #tokens: Tokens | undefined;
 
   /** Tokens are renewed until `closed` aborts. */
   constructor({ ssl, sasl }: SecuritySettings, section: string, log: Logger, closed: AbortSignal) {
     this.section = section;
     this.sasl = sasl;
-    this.#tls = ssl && createSecureContext(ssl);
+    this.#tls = ssl && currentContext(ssl);
     if (sasl && !("password" in sasl)) this.#tokens = tokensOf(sasl, `${section}.sasl`, log, closed);
   }
 
@@ -44,7 +44,7 @@ export class Security {
     if (!this.#tls) return connect({ host, port, onread, noDelay: true }, onConnect);
     // SNI takes names only. An address is still checked against the certificate.
     const servername = isIP(host) ? undefined : host;
-    const options = { host, port, servername, onread, secureContext: this.#tls, rejectUnauthorized: true };
+    const options = { host, port, servername, onread, secureContext: this.#tls(), rejectUnauthorized: true };
     return connectTls(options, onConnect).setNoDelay();
   }
 
@@ -79,6 +79,17 @@ export class Security {
     ];
     return new Error(`it hung up without answering; if the port needs ${wanted.join("; if ")}`);
   }
+}
+
+/** Parsing a bundle of authorities is slow, so the context is rebuilt only when the contents have changed. */
+function currentContext(ssl: NonNullable<SecuritySettings["ssl"]>): () => SecureContext {
+  let last: (typeof ssl & { context: SecureContext }) | undefined;
+  return () => {
+    const { ca, cert, key } = ssl;
+    if (!last || last.ca !== ca || last.cert !== cert || last.key !== key)
+      last = { ca, cert, key, context: createSecureContext({ ca, cert, key }) };
+    return last.context;
+  };
 }
 
 function tokensOf(sasl: TokenSasl, setting: string, log: Logger, closed: AbortSignal): Tokens {

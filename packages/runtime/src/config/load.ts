@@ -12,19 +12,20 @@ import {
   topicMatcher,
 } from "@sketchd/core";
 import { type Document, isNode, isPair, isScalar, LineCounter, parseDocument, Scalar, visit } from "yaml";
+import type { Certificates } from "../secrets/certificates.ts";
 import { defineDedupe, defineSketch, SourceScope } from "./definitions.ts";
 import { defineOutput } from "./outputs.ts";
 import * as schema from "./schema.ts";
-import { checkAuth, readPemFiles, readSasl } from "./security.ts";
+import { readPemFiles, readSasl, resolveAuth, type Secured } from "./security.ts";
 import { parseSetting, SettingError, type SettingPath } from "./setting-error.ts";
 
 export interface Config {
   readonly layout: Layout;
   /** Unset in standalone mode. */
-  readonly kafka: schema.KafkaSettings | undefined;
-  readonly peers: ReadonlyMap<string, schema.PeerSettings>;
+  readonly kafka: Secured<schema.KafkaEntry> | undefined;
+  readonly peers: ReadonlyMap<string, Secured<schema.ClusterEntry>>;
   readonly auth: schema.AuthSettings | undefined;
-  readonly tls: schema.PemFiles | undefined;
+  readonly tls: Certificates | undefined;
   readonly sources: readonly SourceDefinition[];
   readonly sketches: readonly SketchDefinition[];
   readonly dedupes: readonly DedupeDefinition[];
@@ -101,11 +102,7 @@ function define(raw: unknown, folder: string): Config {
       throw new SettingError(["sources", name, "deadLetter"], problem);
     }
   }
-  if (auth) checkAuth(auth, kafka !== undefined);
-  const secured = <Entry extends schema.ClusterEntry>(
-    cluster: Entry,
-    at: SettingPath,
-  ): schema.WithSasl<Entry> => ({
+  const secured = <Entry extends schema.ClusterEntry>(cluster: Entry, at: SettingPath): Secured<Entry> => ({
     ...cluster,
     ssl: cluster.ssl && readPemFiles(cluster.ssl, folder, [...at, "ssl"]),
     sasl: readSasl(cluster, folder, [...at, "sasl"]),
@@ -118,7 +115,7 @@ function define(raw: unknown, folder: string): Config {
     layout,
     kafka: kafka && secured(kafka, ["kafka"]),
     peers: new Map(Object.entries(peers).map(([name, peer]) => [name, secured(peer, ["peers", name])])),
-    auth,
+    auth: auth && resolveAuth(auth, folder),
     tls: tls && readPemFiles(tls, folder, ["tls"]),
     sources: Array.from(scopes.values(), ({ source }) => source),
     sketches: Object.entries(sketches).map(([name, sketch]) => defineSketch(name, sketch, scopes)),

@@ -51,15 +51,28 @@ const topics = z.union([topic, z.array(topic).min(1), z.strictObject({ pattern }
 
 // An environment variable that holds only digits is substituted as a number.
 const credential = z.union([z.string(), z.number().transform(String)]);
-const token = credential.pipe(
-  z.string().regex(/^[!-~]{1,512}$/, "must be 1 to 512 ASCII characters, with no space or line break"),
-);
+export const TOKEN = /^[!-~]{1,512}$/;
+export const TOKEN_RULE = "must be 1 to 512 ASCII characters, with no space or line break";
+const TOKENS_RULE = `${TOKEN_RULE}, or { file: PATH }, or a list of those`;
+const tokenEntry = z.union([
+  credential.pipe(z.string().regex(TOKEN)),
+  z.strictObject({ file: z.string().min(1) }),
+]);
+// One message serves for every mistake, since Zod's own would quote a token that was written as a key.
+const tokens = z.unknown().transform((raw, context) => {
+  const { data } = z
+    .array(tokenEntry)
+    .min(1)
+    .safeParse(Array.isArray(raw) ? raw : [raw]);
+  if (!data) context.issues.push({ code: "custom", message: TOKENS_RULE, input: raw });
+  return data ?? z.NEVER;
+});
 const pemFiles = z.strictObject({ ca: z.string(), cert: z.string(), key: z.string() }).partial();
 
 const auth = z.strictObject({
-  readToken: token.optional(),
-  writeToken: token.optional(),
-  clusterToken: token.optional(),
+  readToken: tokens.optional(),
+  writeToken: tokens.optional(),
+  clusterToken: tokens.optional(),
 });
 
 const PASSWORD_MECHANISMS = ["plain", "scram-sha-256", "scram-sha-512"] as const;
@@ -196,7 +209,7 @@ export const file = z.strictObject({
   kafka: kafka.optional(),
   peers: z.record(name, peer).default({}),
   auth: auth.optional(),
-  tls: pemFiles.required({ cert: true, key: true }).optional(),
+  tls: pemFiles.extend({ cert: z.string().min(1), key: z.string().min(1) }).optional(),
   // YAML reads a name with nothing after it as null.
   sources: z
     .record(
@@ -210,14 +223,12 @@ export const file = z.strictObject({
 });
 
 export type AuthSettings = z.output<typeof auth>;
-/** File paths in the configuration file, and the files' contents in a loaded Config. */
+/** The paths of PEM files, or their contents. */
 export type PemFiles = z.output<typeof pemFiles>;
 export type SaslSettings = z.output<(typeof sasl)[keyof typeof sasl]>;
 /** A cluster's settings in the configuration file. */
 export type ClusterEntry = z.output<typeof peer>;
-export type WithSasl<Entry> = Omit<Entry, "sasl"> & { sasl: SaslSettings | undefined };
-export type PeerSettings = WithSasl<ClusterEntry>;
 export type DedupeSettings = z.output<typeof dedupe>;
 export type OutputSettings = z.output<typeof output>;
-export type KafkaSettings = WithSasl<z.output<typeof kafka>>;
+export type KafkaEntry = z.output<typeof kafka>;
 export type SourceSettings = z.output<typeof source>;

@@ -1,9 +1,8 @@
-import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
-import { createSecureContext } from "node:tls";
 import { messageOf } from "@sketchd/core";
 import { isLoopback } from "../access-control.ts";
+import { Certificates } from "../secrets/certificates.ts";
 import {
   type AuthSettings,
   type ClusterEntry,
@@ -15,41 +14,52 @@ import { parseSetting, SettingError, type SettingPath } from "./setting-error.ts
 
 const OR_ALLOW = "or set sasl.allowPlaintext to true";
 
-export function checkAuth({ readToken, writeToken, clusterToken }: AuthSettings, isOnKafka: boolean): void {
-  const given = [readToken, writeToken, clusterToken].filter((token) => token !== undefined);
-  if (!readToken && !writeToken) throw new SettingError(["auth"], "needs readToken, writeToken or both");
-  if (isOnKafka && !clusterToken)
-    throw new SettingError(["auth"], "needs clusterToken, with which query processes ask mergers");
+/** A cluster's settings, once its files have been read. */
+export type Secured<Entry> = Omit<Entry, "ssl" | "sasl"> & {
+  ssl: Certificates | undefined;
+  sasl: SaslSettings | undefined;
+};
+
+/** Makes the files' paths absolute. They are read when a server starts, since that depends on its roles. */
+export function resolveAuth(auth: AuthSettings, folder: string): AuthSettings {
+  const settings = Object.entries(auth).map(([name, entries]) => {
+    const resolved = entries.map((entry) =>
+      typeof entry === "string" ? entry : { file: resolve(folder, entry.file) },
+    );
+    return [name, resolved] as const;
+  });
+  const given = settings.flatMap(([, entries]) => [
+    ...new Set(entries.map((entry) => JSON.stringify(entry))),
+  ]);
   if (new Set(given).size < given.length)
     throw new SettingError(["auth"], "has one token twice; each gives other rights, so they must differ");
+  return Object.fromEntries(settings);
 }
 
-/** Returns the files' contents. Their paths are relative to the configuration file's folder. */
-export function readPemFiles(paths: PemFiles, folder: string, at: SettingPath): PemFiles {
+/** The paths are relative to the configuration file's folder. */
+export function readPemFiles(paths: PemFiles, folder: string, at: SettingPath): Certificates {
   if (!paths.cert !== !paths.key) throw new SettingError(at, "needs both cert and key, or neither");
+  const resolved: PemFiles = {};
   const read = (name: keyof PemFiles): string | undefined => {
     const path = paths[name];
     // The error must not quote the setting, which may be the private key itself.
     if (path?.includes("-----BEGIN"))
       throw new SettingError([...at, name], "must be the path of a file, not its contents");
+    // An empty variable leaves out a client certificate. It must not widen the trust in servers.
+    if (path === undefined || (path === "" && name !== "ca")) return undefined;
+    resolved[name] = resolve(folder, path);
     try {
-      return path && readFileSync(resolve(folder, path), "utf8");
+      return readFileSync(resolved[name], "utf8");
     } catch (error) {
       throw new SettingError([...at, name], `cannot be read: ${(error as NodeJS.ErrnoException).code}`);
     }
   };
   const pems = { ca: read("ca"), cert: read("cert"), key: read("key") };
   try {
-    // createSecureContext accepts any text as a CA, and then trusts nothing, so parse the CA separately.
-    if (pems.ca !== undefined) new X509Certificate(pems.ca);
-    createSecureContext(pems);
+    return new Certificates(at.join("."), resolved, pems);
   } catch (error) {
-    throw new SettingError(
-      at,
-      `needs certificates and a matching, unencrypted key in PEM: ${messageOf(error)}`,
-    );
+    throw new SettingError(at, messageOf(error));
   }
-  return pems;
 }
 
 /** Parses a cluster's `sasl`, which is at `at`. A token file is not read here, since each login reads it. */

@@ -4,7 +4,15 @@ import { Catalog, type Logger, type Owners, type Shards, SketchdError, Stalls } 
 import { Dedupe, DedupeMetrics } from "@sketchd/dedupe";
 import { deltasOfChangelog as deltasOf, Merger, mergerRoutes } from "@sketchd/merger";
 import { runReplicator } from "@sketchd/replicator";
-import { closeServer, type Config, createServer, isLoopback, listen, Tokens } from "@sketchd/runtime";
+import {
+  closeServer,
+  type Config,
+  createServer,
+  isLoopback,
+  listen,
+  type Security,
+  watchSecrets,
+} from "@sketchd/runtime";
 import { runWorker } from "@sketchd/worker";
 import { Registry } from "prom-client";
 import { backupOfRunning } from "../backup/running.ts";
@@ -33,13 +41,16 @@ export async function runRoles(
 ): Promise<void> {
   const { signal } = lifetime;
   const log = new Stalls(processLog);
-  const { sources, auth, tls } = config;
+  const { sources, auth } = config;
   if (!auth && !isLoopback(flags.host)) {
     const reason = "anyone who reached it could read and write; give the configuration an auth section";
     throw new SketchdError("bad_config", `--host ${flags.host} is refused: ${reason}`);
   }
   memory.configure(planMemory(roles, !config.kafka, flags.memory));
-  const security = { tokens: auth && new Tokens(auth), tls };
+  // The watch outlasts `signal`, since a process that is stopping still answers for a while.
+  const exited = new AbortController();
+  lifetime.defer(() => Promise.resolve(exited.abort()));
+  const security = watchSecrets(config, roles, log, exited.signal);
   const backend = await openBackend(config, flags.dataDir ?? DEFAULT_DATA_DIR, log, lifetime);
   const { layout, deltas, destination, topics, owners, peers } = backend;
   const catalog = new Catalog(backend.catalog, deltas);
@@ -76,7 +87,7 @@ export async function runRoles(
   if (sources.some(({ format }) => format.registry ?? format.proto)) letYoungGenerationGrow(true);
   if (merger && owners) await server.register(mergerRoutes, { shards: merger, log });
   const shards =
-    roles.includes("query") && (owners ? await connectShards(owners, merger, config, lifetime) : merger!);
+    roles.includes("query") && (owners ? await connectShards(owners, merger, security, lifetime) : merger!);
   const query = shards && {
     layout,
     sources,
@@ -148,11 +159,11 @@ function loadQuery(): Promise<typeof import("@sketchd/query")> {
 async function connectShards(
   owners: Owners,
   local: Merger | undefined,
-  { auth, tls }: Config,
+  { tokens, tls }: Security,
   lifetime: Lifetime,
 ): Promise<Shards> {
   const { remoteShards } = await loadQuery();
-  const shards = remoteShards(owners, { token: auth?.clusterToken, ca: tls?.ca, local });
+  const shards = remoteShards(owners, { token: () => tokens?.clusterToken, ca: () => tls?.ca, local });
   lifetime.defer(() => shards.close());
   return shards;
 }

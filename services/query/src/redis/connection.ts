@@ -47,7 +47,7 @@ export class Connection {
   async serve(): Promise<void> {
     const socket = this.#socket;
     const authTimeout = setTimeout(
-      () => this.#client.right ?? this.stop(),
+      () => this.#client.grant ?? this.stop(),
       REDIS_LIMITS.unauthenticatedMs,
     ).unref();
     try {
@@ -80,7 +80,7 @@ export class Connection {
           // A batch that is answered from memory never waits, so yield to the event loop for other clients.
           if (slice.isOver) await slice.next();
         }
-        this.#isEnding ||= !this.#client.right && socket.bytesRead > REDIS_LIMITS.unauthenticatedBytes;
+        this.#isEnding ||= !this.#client.grant && socket.bytesRead > REDIS_LIMITS.unauthenticatedBytes;
         this.#inputBytes = this.#parser.heldBytes + this.#session.queuedBytes;
       } else if (socket.readableEnded) {
         break;
@@ -114,6 +114,11 @@ export class Connection {
     this.#log.warn({}, `hung up on a Redis client that ${problem}`);
     this.#socket.destroy();
   };
+
+  /** Whether the client logged in with a token that has been removed since. */
+  get isRevoked(): boolean {
+    return this.#client.grant !== undefined && this.#client.grant.right === undefined;
+  }
 
   /** Stops reading requests. The calls in flight still get their replies. */
   stop(): void {

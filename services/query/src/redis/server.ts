@@ -36,7 +36,7 @@ export async function listenRedis(options: RedisOptions, host: string, port: num
     keys: new KeyBatcher(options),
     sketchOf: (key) => sketches.get(key.toString("latin1")),
     tokens: options.tokens,
-    right: options.tokens ? undefined : "write",
+    grant: options.tokens ? undefined : { right: "write" },
     protocol: 2,
     name: null,
   });
@@ -65,10 +65,16 @@ export async function listenRedis(options: RedisOptions, host: string, port: num
     keepAlive: true,
     keepAliveInitialDelay: KEEP_ALIVE_MS,
   };
-  const { cert, key } = options.tls ?? {};
-  const server = cert
-    ? createTlsServer({ ...settings, cert, key, handshakeTimeout: HANDSHAKE_MS }, accept)
-    : createServer(settings, accept);
+  const { tls, tokens } = options;
+  const secure =
+    tls &&
+    createTlsServer({ ...settings, cert: tls.cert, key: tls.key, handshakeTimeout: HANDSHAKE_MS }, accept);
+  tls?.onChange(() => secure!.setSecureContext({ cert: tls.cert, key: tls.key }));
+  // Redis, too, hangs up on a deleted user. The client then reconnects, and can log in with a newer token.
+  tokens?.onChange(() => {
+    for (const connection of connections.values()) if (connection.isRevoked) connection.stop();
+  });
+  const server = secure ?? createServer(settings, accept);
   server.on("tlsClientError", (_error, socket: Socket) => socket.destroy());
   await once(server.listen({ host, port }), "listening").catch((cause: NodeJS.ErrnoException) => {
     const why =

@@ -63,7 +63,7 @@ export class Session {
       return [replying(OK)];
     }
     const command = COMMANDS.get(name);
-    if (!this.#client.right && !command?.needsNoAuth) throw noAuth();
+    if (!this.#client.grant?.right && !command?.needsNoAuth) throw noAuth();
     if (name === "multi" || name === "exec" || name === "discard") {
       if (args.length > 0) throw wrongArity(name);
       return name === "multi" ? this.#begin() : this.#finish(name);
@@ -80,7 +80,7 @@ export class Session {
   #authorize(command: Command, args: readonly Buffer[]): Call {
     const client = this.#client;
     const { keys = 0, writes = 0 } = command;
-    if (writes > 0 && client.right !== "write")
+    if (writes > 0 && client.grant?.right !== "write")
       throw new RedisError("NOPERM this command needs the write token");
     let readsSketch = false;
     for (let at = 0; at < keys && at < args.length; at++) {

@@ -19,10 +19,11 @@ const RELAYED_CODES: readonly ErrorCode[] = [
   "unreadable",
 ];
 
+/** Both may be rotated, so they are looked up for each request or connection. */
 export interface Credentials {
-  readonly token?: string;
+  readonly token?: () => string | undefined;
   /** The authority that mergers' certificates are checked against, in place of the system's. */
-  readonly ca?: string;
+  readonly ca?: () => string | undefined;
 }
 
 export interface ShardCall {
@@ -45,8 +46,8 @@ interface Problem {
 
 /** Makes single attempts at calls to mergers, and says which failures may be retried. An `owner` is a merger's URL. */
 export class MergerClient {
-  readonly #ca: string | undefined;
-  readonly #headers: Record<string, string>;
+  readonly #ca: Credentials["ca"];
+  readonly #token: Credentials["token"];
   readonly #isOwner: (owner: string) => Promise<boolean>;
   readonly #pools = new Map<string, MergerPool>();
   readonly #selectBatchers = new Map<string, Batcher<ShardCall, Uint8Array | undefined>>();
@@ -56,7 +57,7 @@ export class MergerClient {
 
   constructor({ token, ca }: Credentials, isOwner: (owner: string) => Promise<boolean>) {
     this.#ca = ca;
-    this.#headers = { "content-type": PROTOBUF_TYPE, ...(token && { authorization: `Bearer ${token}` }) };
+    this.#token = token;
     this.#isOwner = isOwner;
   }
 
@@ -153,6 +154,11 @@ export class MergerClient {
     return response.status < 300 ? response.body : problemOf(response.status, response.body.toString());
   }
 
+  get #headers(): Record<string, string> {
+    const token = this.#token?.();
+    return { "content-type": PROTOBUF_TYPE, ...(token && { authorization: `Bearer ${token}` }) };
+  }
+
   #poolOf(owner: string): MergerPool {
     if (this.#isClosed) throw new NoResponse("this process is stopping", false);
     let pool = this.#pools.get(owner);
@@ -188,7 +194,7 @@ function errorOf({ status, code, detail = `HTTP status ${status}` }: Problem, { 
   if (status === 401 || status === 403)
     return new SketchdError(
       "unavailable",
-      "the merger refuses this process; both need the same auth.clusterToken",
+      "the merger refuses this process; its auth.clusterToken must list this process's first one",
     );
   // A merger says so of a dropped sketch. A 404 comes from a process that is no merger, and is retried.
   if (status === 410 && code === "not_found") return new SketchdError(code, detail);

@@ -1,6 +1,6 @@
 import { ignoreUnavailable, Semaphore, sleep, withTimeout } from "@sketchd/async";
 import { messageOf } from "@sketchd/core";
-import { type Dispatcher, Pool } from "undici";
+import { buildConnector, type Dispatcher, Pool } from "undici";
 
 /** The most connections to one merger, by the kind of call. Each lane has its own queue, so none holds up another. */
 const LANES = {
@@ -56,7 +56,7 @@ export class NoResponse extends Error {
 }
 
 interface PoolOptions {
-  readonly ca: string | undefined;
+  readonly ca: (() => string | undefined) | undefined;
   /** Looks up whether the merger still owns a shard. */
   readonly isOwner: () => Promise<boolean>;
 }
@@ -143,7 +143,8 @@ export class MergerPool {
   #connect(lane: Lane): Pool {
     return new Pool(new URL(this.#url).origin, {
       connections: LANES[lane],
-      connect: { ca: this.#options.ca, timeout: PROBE_TIMEOUT_MS },
+      connect: (target, done) =>
+        buildConnector({ ca: this.#options.ca?.(), timeout: PROBE_TIMEOUT_MS })(target, done),
       headersTimeout: CALL_TIMEOUT_MS,
       bodyTimeout: CALL_TIMEOUT_MS,
     });

@@ -1,5 +1,5 @@
 import type { Sketch } from "@sketchd/core";
-import type { Right, Tokens } from "@sketchd/runtime";
+import type { Grant, Tokens } from "@sketchd/runtime";
 import type { Cluster } from "../../options.ts";
 import type { KeyBatcher } from "../key-batcher.ts";
 import type { Protocol, Reply } from "../replies.ts";
@@ -15,7 +15,7 @@ export interface Client {
   /** Unset when no token is required. */
   readonly tokens: Tokens | undefined;
   /** Unset until the client has authenticated. */
-  right: Right | undefined;
+  grant: Grant | undefined;
   protocol: Protocol;
   name: Buffer | null;
 }

@@ -41,10 +41,10 @@ function select(_client: Client, [index]: readonly Buffer[]): Reply {
 /** The token alone decides, so any user name will do. */
 function logIn(client: Client, token: Buffer): Reply {
   if (!client.tokens) throw new RedisError("ERR AUTH <password> called without any password configured");
-  const right = client.tokens.rightOf(token);
-  if (right !== "read" && right !== "write")
+  const grant = client.tokens.grantOf(token);
+  if (grant?.right !== "read" && grant?.right !== "write")
     throw new RedisError("WRONGPASS the password must be the read or the write token");
-  client.right = right;
+  client.grant = grant;
   return OK;
 }
 
@@ -60,7 +60,7 @@ function hello(client: Client, [version, ...options]: readonly Buffer[]): Reply 
     else if (lowerCase(option) === "setname" && values[0]) name = nameOf(values[0]);
     else throw new RedisError(`ERR Syntax error in HELLO option '${excerpt(option)}'`);
   }
-  if (!client.right) throw noAuth();
+  if (!client.grant?.right) throw noAuth();
   [client.protocol, client.name] = [protocol, name];
   const fields = { server: "sketchd", version: REDIS_VERSION, proto: protocol, id: client.id };
   return new Map<Reply, Reply>(
