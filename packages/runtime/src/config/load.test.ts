@@ -16,7 +16,13 @@ test("a full file gives resolved definitions", () => {
     sketches:
       visitors: { source: clicks, type: hll, key: user, by: [page], window: 1h, retain: 90d }`);
   expect(layout).toEqual({ region: "eu", peers: [], shards: 12 });
-  expect(kafka).toEqual({ brokers: ["localhost:9092"], prefix: "sketchd", shards: 12, createTopics: true });
+  expect(kafka).toEqual({
+    brokers: ["localhost:9092"],
+    prefix: "sketchd",
+    shards: 12,
+    standbys: 0,
+    createTopics: true,
+  });
   expect(sketches[0]).toMatchObject({
     source: { topic: "raw", time: { paths: [{ in: "body", names: ["ts"] }] } },
     settings: { precision: 14 },
