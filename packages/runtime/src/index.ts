@@ -9,3 +9,4 @@ export type { Grant, Tokens } from "./secrets/tokens.ts";
 export { watchSecrets } from "./secrets/watch.ts";
 export * from "./send-stream.ts";
 export * from "./server.ts";
+export { DRAIN } from "./drain.ts";

@@ -6,12 +6,12 @@ import { type Logger, messageOf, SketchdError } from "@sketchd/core";
 import Fastify, { type FastifyInstance, type onRequestHookHandler } from "fastify";
 import { collectDefaultMetrics, type Registry } from "prom-client";
 import { refuseOtherSites, requireToken } from "./access-control.ts";
+import { Drain } from "./drain.ts";
 import { addMemoryMetrics } from "./memory-metrics.ts";
 import { sendError, sendProblem } from "./problems.ts";
 import type { Certificates } from "./secrets/certificates.ts";
 import type { Tokens } from "./secrets/tokens.ts";
 
-const CLOSE_GRACE_MS = 2000;
 const REQUEST_TIMEOUT_MS = 120_000;
 /** The connections that may wait to be accepted, unless the system allows fewer. Node's default is 511. */
 const BACKLOG = 65_535;
@@ -59,6 +59,9 @@ export function createServer(
   // Node accepts one connection in each turn of the event loop, so the turns must be short while more are waiting.
   server.server.on("connection", () => TimeSlice.postpone());
 
+  const drain = new Drain(server);
+  server.decorate("drain", drain);
+
   collectDefaultMetrics({ register: registry, eventLoopMonitoringPrecision: EVENT_LOOP_SAMPLE_MS });
   addMemoryMetrics(registry);
   server.get("/metrics", async (_request, reply) =>
@@ -66,6 +69,7 @@ export function createServer(
   );
   server.get("/healthz", PUBLIC, () => ({ status: "ok" }));
   server.get("/readyz", PUBLIC, async () => {
+    if (drain.hasBegun) throw new SketchdError("unavailable", "this process is stopping");
     if (await isReady()) return { status: "ok" };
     throw new SketchdError("unavailable", "shards are still being assigned or restored");
   });
@@ -100,12 +104,7 @@ export async function listen(server: FastifyInstance, host: string, port: number
   return `${scheme}://${isIPv6(host) ? `[${host}]` : host}:${(server.server.address() as AddressInfo).port}`;
 }
 
-/** Lets requests in flight finish for a moment, and closes each connection once idle, since keep-alive would not. */
-export async function closeServer(server: FastifyInstance): Promise<void> {
-  const closingIdle = setInterval(() => server.server.closeIdleConnections(), 50);
-  const closingAll = setTimeout(() => server.server.closeAllConnections(), CLOSE_GRACE_MS);
-  await server.close().finally(() => {
-    clearInterval(closingIdle);
-    clearTimeout(closingAll);
-  });
+/** Takes requests until the clients have left or are quiet, and lets those in flight finish. See `DRAIN`. */
+export function closeServer(server: FastifyInstance): Promise<void> {
+  return server.getDecorator<Drain>("drain").close();
 }

@@ -15,6 +15,8 @@ const BATCH_BYTES = 4 * 2 ** 20;
 const PARSED_BYTES_PER_BYTE = 32;
 /** Closing a socket that has unread bytes resets it, and the client may then lose its last replies. */
 const LINGER_MS = 2000;
+/** A client that sends nothing for this long after a reply is not just waiting for that reply to send more. */
+const PAUSE_MS = 20;
 
 /**
  * Serves one client in batches. All the calls that have arrived start together, so that they share one request to each
@@ -33,6 +35,7 @@ export class Connection {
   readonly #log: Logger;
   /** Once this is set, no further request is read. */
   #isEnding = false;
+  #stopsAtPause = false;
 
   constructor(socket: Socket, client: Client, log: Logger) {
     this.#socket = socket;
@@ -86,7 +89,10 @@ export class Connection {
         break;
       } else {
         const mayGoOn = (): boolean => socket.readableLength > 0 || socket.readableEnded || socket.destroyed;
-        await this.#awaitClient(() => mayGoOn() || this.#isEnding);
+        const isBetweenCommands = this.#parser.heldBytes === 0 && !this.#session.isInTransaction;
+        const mayStop = (): boolean => this.#stopsAtPause && isBetweenCommands;
+        await this.#awaitClient(() => mayGoOn() || this.#isEnding || mayStop());
+        if (mayStop() && !(await this.#notifier.until(mayGoOn, { timeoutMs: PAUSE_MS }))) break;
       }
     }
   }
@@ -123,6 +129,12 @@ export class Connection {
   /** Stops reading requests. The calls in flight still get their replies. */
   stop(): void {
     this.#isEnding = true;
+    this.#notifier.notify();
+  }
+
+  /** The protocol can't ask a client to leave, so this hangs up once all its commands are answered and no more come. */
+  stopAtPause(): void {
+    this.#stopsAtPause = true;
     this.#notifier.notify();
   }
 

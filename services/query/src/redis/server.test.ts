@@ -170,3 +170,13 @@ test("closing lets a command in flight reply", async () => {
     code: "ECONNREFUSED",
   });
 });
+
+test("closing cuts neither a transaction nor a command that has half arrived", async () => {
+  const socket = await open({ execute: async (_shard, commands) => done(commands) });
+  socket.write("MULTI\r\nPFADD k x\r\nEX");
+  await once(socket, "readable");
+  const closing = server.close();
+  socket.write("EC\r\nPING\r\n");
+  expect(await text(socket)).toBe("+OK\r\n+QUEUED\r\n*1\r\n:1\r\n+PONG\r\n");
+  await closing;
+});

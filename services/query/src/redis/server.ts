@@ -2,14 +2,13 @@ import { once } from "node:events";
 import { type AddressInfo, createServer, type Socket } from "node:net";
 import { createServer as createTlsServer } from "node:tls";
 import { messageOf, SketchdError, throttled } from "@sketchd/core";
-import type { Security } from "@sketchd/runtime";
+import { DRAIN, type Security } from "@sketchd/runtime";
 import type { QueryOptions } from "../options.ts";
 import type { Client } from "./commands/command.ts";
 import { Connection, hangUp } from "./connection.ts";
 import { KeyBatcher } from "./key-batcher.ts";
 import { REDIS_LIMITS } from "./limits.ts";
 
-const CLOSE_GRACE_MS = 2000;
 const HANDSHAKE_MS = 5000;
 /** TCP keep-alive frees the connection of a client that has vanished. */
 const KEEP_ALIVE_MS = 300_000;
@@ -19,7 +18,7 @@ type RedisOptions = Pick<QueryOptions, "layout" | "shards" | "sketches" | "versi
 
 export interface RedisServer {
   readonly port: number;
-  /** Gives the commands in flight a moment to finish. */
+  /** Hangs up on each client at a pause in its commands, and lets those in flight finish. See `DRAIN`. */
   close(): Promise<void>;
 }
 
@@ -89,9 +88,14 @@ export async function listenRedis(options: RedisOptions, host: string, port: num
     port: (server.address() as AddressInfo).port,
     async close() {
       const closed = new Promise((resolve) => server.close(resolve));
-      for (const connection of connections.values()) connection.stop();
-      const overdue = setTimeout(() => connections.forEach((_, socket) => socket.destroy()), CLOSE_GRACE_MS);
+      for (const connection of connections.values()) connection.stopAtPause();
+      const stopping = setTimeout(
+        () => connections.forEach((connection) => connection.stop()),
+        DRAIN.acceptMs,
+      );
+      const overdue = setTimeout(() => connections.forEach((_, socket) => socket.destroy()), DRAIN.finishMs);
       await closed;
+      clearTimeout(stopping);
       clearTimeout(overdue);
     },
   };

@@ -45,6 +45,10 @@ export class Session {
     return this.#transaction?.bytes ?? 0;
   }
 
+  get isInTransaction(): boolean {
+    return this.#transaction !== undefined;
+  }
+
   /** Returns one call, except for EXEC, which gives its array header and then the calls that were queued. */
   callsFor(request: Request): Call[] {
     try {
