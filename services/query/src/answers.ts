@@ -264,10 +264,12 @@ export const statusAnswer = z.object({
     z.object({
       shard: natural,
       owner: z.string().nullable().describe("The merger's URL; null when standalone or unowned."),
+      standbys: z.array(z.string()).optional().describe("The URLs of the mergers that follow it, if any."),
       offset: natural.optional(),
       checkpointOffset: natural.optional(),
       memoryBytes: natural.optional(),
-      error: z.string().optional(),
+      error: z.string().optional().describe("Why its owner gave no status."),
+      readable: z.boolean().optional().describe("True with an error if a standby answers its questions."),
     }),
   ),
   memory: z

@@ -33,12 +33,7 @@ function tablesOf({
       ["sketch", "as of", ...SKETCH_COLUMNS],
       Object.entries(sketches).map(([name, each]) => [name, each.asOf, ...pick(each, SKETCH_COLUMNS)]),
     ),
-    table(
-      ["shard", "owner", "offset", "checkpoint", "memory (MiB)"],
-      shards.map(({ shard, owner, offset = null, checkpointOffset = null, memoryBytes }) => {
-        return [shard, owner, offset, checkpointOffset, memoryBytes === undefined ? null : memoryBytes / MiB];
-      }),
-    ),
+    shardTable(shards),
     tableOrNothing(
       ["memory (MiB)", "budget", "resident", ...MEMORY_USES],
       memory.map(({ process, budgetBytes, residentBytes, uses }) => [
@@ -64,6 +59,21 @@ function tablesOf({
       Object.entries(peers).map(([name, { asOf }]) => [name, asOf]),
     ),
   ].filter(Boolean);
+}
+
+function shardTable(shards: StatusAnswer["shards"]): string {
+  const hasStandbys = shards.some(({ standbys }) => standbys);
+  return table(
+    ["shard", "owner", ...(hasStandbys ? ["standbys"] : []), "offset", "checkpoint", "memory (MiB)"],
+    shards.map(({ shard, owner, standbys, offset = null, checkpointOffset = null, memoryBytes }) => [
+      shard,
+      owner,
+      ...(hasStandbys ? [standbys?.join(", ") ?? null] : []),
+      offset,
+      checkpointOffset,
+      memoryBytes === undefined ? null : memoryBytes / MiB,
+    ]),
+  );
 }
 
 function pick<Row, Key extends keyof Row>(row: Row, keys: readonly Key[]): Row[Key][] {
@@ -99,5 +109,9 @@ function problemsOf(status: StatusAnswer): string[] {
   }
   for (const [name, { problem }] of Object.entries(status.outputs ?? {}))
     if (problem) problems.push(`output ${name}: ${problem}`);
-  return [...problems, ...shards.flatMap(({ error }) => error || [])];
+  for (const { shard, error, readable } of shards) {
+    if (readable) problems.push(`a standby answers for shard ${shard}, which takes no writes: ${error}`);
+    else if (error) problems.push(error);
+  }
+  return problems;
 }

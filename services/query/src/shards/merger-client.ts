@@ -35,6 +35,8 @@ export interface ShardCall {
   readonly atMostOnce?: boolean;
   /** Called with the time that an attempt has waited for a connection. */
   readonly onDequeued?: (queuedMs: number) => void;
+  /** Set for reads, which a standby may answer. Called when the merger is silent or is restoring. The call goes on. */
+  readonly onSlow?: () => void;
 }
 
 /** A merger's refusal, or a proxy's error page, which has neither `code` nor `detail`. */
@@ -44,21 +46,21 @@ interface Problem {
   readonly detail?: string;
 }
 
-/** Makes single attempts at calls to mergers, and says which failures may be retried. An `owner` is a merger's URL. */
+/** Makes single attempts at calls to mergers, and says which failures may be retried. An `owner` is any merger's URL. */
 export class MergerClient {
   readonly #ca: Credentials["ca"];
   readonly #token: Credentials["token"];
-  readonly #isOwner: (owner: string) => Promise<boolean>;
+  readonly #hasShards: (owner: string) => Promise<boolean>;
   readonly #pools = new Map<string, MergerPool>();
   readonly #selectBatchers = new Map<string, Batcher<ShardCall, Uint8Array | undefined>>();
   /** The polls of restoring shards that are in flight, by owner and shard. */
   readonly #restorePolls = new Map<string, Promise<boolean>>();
   #isClosed = false;
 
-  constructor({ token, ca }: Credentials, isOwner: (owner: string) => Promise<boolean>) {
+  constructor({ token, ca }: Credentials, hasShards: (owner: string) => Promise<boolean>) {
     this.#ca = ca;
     this.#token = token;
-    this.#isOwner = isOwner;
+    this.#hasShards = hasShards;
   }
 
   send(owner: string, call: ShardCall): Promise<Uint8Array> {
@@ -81,7 +83,10 @@ export class MergerClient {
   ): Promise<Body> {
     try {
       let reply = await post();
-      if (isRestoring(reply) && (await this.#awaitRestore(owner, call.shard))) reply = await post();
+      if (isRestoring(reply)) {
+        call.onSlow?.();
+        if (await this.#awaitRestore(owner, call.shard)) reply = await post();
+      }
       if (!isProblem(reply)) return reply;
       throw errorOf(reply, call);
     } catch (cause) {
@@ -128,7 +133,8 @@ export class MergerClient {
     const shards = calls.map(({ shard }) => shard);
     const body = pb.Selections.encode({ shards, selections: calls.map(({ body }) => body) }).finish();
     const onDequeued = (queuedMs: number): void => calls.forEach((call) => call.onDequeued?.(queuedMs));
-    const response = await this.send(owner, { ...calls[0]!, method: "selectMany", body, onDequeued });
+    const onSlow = (): void => calls.forEach((call) => call.onSlow?.());
+    const response = await this.send(owner, { ...calls[0]!, method: "selectMany", body, onDequeued, onSlow });
     return pb.ShardResults.decode(response).results;
   }
 
@@ -148,8 +154,15 @@ export class MergerClient {
   }
 
   async #post(owner: string, call: ShardCall): Promise<Uint8Array | Problem> {
-    const { lane, body, onDequeued } = call;
-    const request = { method: "POST", path: pathOf(call), headers: this.#headers, body, onDequeued };
+    const { lane, body, onDequeued, onSlow: onSilent } = call;
+    const request = {
+      method: "POST",
+      path: pathOf(call),
+      headers: this.#headers,
+      body,
+      onDequeued,
+      onSilent,
+    };
     const response = await this.#poolOf(owner).send(lane, request);
     return response.status < 300 ? response.body : problemOf(response.status, response.body.toString());
   }
@@ -163,15 +176,16 @@ export class MergerClient {
     if (this.#isClosed) throw new NoResponse("this process is stopping", false);
     let pool = this.#pools.get(owner);
     if (!pool || pool.isClosed) {
-      pool = new MergerPool(owner, { ca: this.#ca, isOwner: () => this.#isOwner(owner) });
+      pool = new MergerPool(owner, { ca: this.#ca, hasShards: () => this.#hasShards(owner) });
       this.#pools.set(owner, pool);
     }
     return pool;
   }
 }
 
-function pathOf({ shard, method }: ShardCall): string {
-  return `${SHARDS_PATH}/${shard}/${method}`;
+/** Even an owner may have to answer a read from its standby, while it is taking the shard over. */
+function pathOf({ shard, method, onSlow }: ShardCall): string {
+  return `${SHARDS_PATH}/${shard}/${method}${onSlow ? "?standby=1" : ""}`;
 }
 
 function problemOf(status: number, body: string): Problem {

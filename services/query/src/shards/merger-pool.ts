@@ -21,7 +21,9 @@ export type Lane = keyof typeof LANES;
 
 /** How long a merger, or Kafka, may take over a request that involves no real work. */
 export const QUICK_REPLY_MS = 1000;
-const WATCH_INTERVAL_MS = 500;
+/** A merger counts as silent after two intervals and one wait for a probe at most, which leaves a standby half a second. */
+const WATCH_INTERVAL_MS = 150;
+const SILENT_PROBE_MS = 200;
 /** Longer than a group session. A merger that hangs has lost its shards by then, so one that has them is out of reach. */
 const PROBE_TIMEOUT_MS = 15_000;
 const CALL_TIMEOUT_MS = 300_000;
@@ -32,6 +34,8 @@ export interface MergerRequest extends Pick<
 > {
   /** Called with the time that the request has waited for its lane. */
   readonly onDequeued?: (queuedMs: number) => void;
+  /** Called once if the merger is silent, or falls silent, while the request is pending. The request goes on. */
+  readonly onSilent?: () => void;
 }
 
 export interface MergerResponse {
@@ -57,8 +61,8 @@ export class NoResponse extends Error {
 
 interface PoolOptions {
   readonly ca: (() => string | undefined) | undefined;
-  /** Looks up whether the merger still owns a shard. */
-  readonly isOwner: () => Promise<boolean>;
+  /** Looks up whether the merger still owns or follows a shard. */
+  readonly hasShards: () => Promise<boolean>;
 }
 
 /**
@@ -72,6 +76,9 @@ export class MergerPool {
   #pending = 0;
   #responses = 0;
   #isWatching = false;
+  /** Set while the merger answers nothing, not even a probe. */
+  #isSilent = false;
+  readonly #silenceListeners = new Set<() => void>();
   #failure: Error | undefined;
 
   constructor(url: string, options: PoolOptions) {
@@ -88,8 +95,10 @@ export class MergerPool {
   }
 
   /** Rejects with `NoResponse`. */
-  async send(lane: Lane, request: MergerRequest): Promise<MergerResponse> {
+  async send(lane: Lane, { onSilent, ...request }: MergerRequest): Promise<MergerResponse> {
     this.#pending++;
+    if (this.#isSilent) onSilent?.();
+    else if (onSilent) this.#silenceListeners.add(onSilent);
     if (!this.#isWatching) void this.#watch();
     try {
       return await this.#enqueue(lane, request);
@@ -97,6 +106,7 @@ export class MergerPool {
       throw error instanceof NoResponse ? error : new NoResponse(error, false);
     } finally {
       this.#pending--;
+      if (onSilent) this.#silenceListeners.delete(onSilent);
     }
   }
 
@@ -136,6 +146,7 @@ export class MergerPool {
       onDequeued?.(performance.now() - queuedAt);
       const response = await exchange(lane.connections, request);
       this.#responses++;
+      this.#isSilent = false;
       return response;
     });
   }
@@ -157,24 +168,34 @@ export class MergerPool {
       const before = this.#responses;
       const isSilent = (): boolean => this.#responses === before && !this.isIdle;
       await sleep(WATCH_INTERVAL_MS);
-      if (isSilent() && !(await this.#answersProbe()) && isSilent())
+      if (isSilent() && !(await this.#answersProbe(isSilent)) && isSilent())
         await this.close(new Error("the merger has stopped answering"));
     }
     this.#isWatching = false;
   }
 
-  /** A probe can wait behind thousands of clients' connections, so an owner, which is sending heartbeats, gets longer. */
-  async #answersProbe(): Promise<boolean> {
+  /** A probe can wait behind thousands of clients' connections, so a member, which is sending heartbeats, gets longer. */
+  async #answersProbe(isSilent: () => boolean): Promise<boolean> {
     const probe = this.#enqueue("probe", { method: "GET", path: "/healthz" }).then(
       () => true,
       () => false,
     );
-    for (let waitedMs = 0; waitedMs < PROBE_TIMEOUT_MS; waitedMs += QUICK_REPLY_MS) {
-      const isAnswered = await withTimeout(QUICK_REPLY_MS, "the merger", probe).catch(ignoreUnavailable);
+    for (let waitedMs = 0; waitedMs < PROBE_TIMEOUT_MS;) {
+      const waitMs = waitedMs === 0 ? SILENT_PROBE_MS : QUICK_REPLY_MS;
+      const isAnswered = await withTimeout(waitMs, "the merger", probe).catch(ignoreUnavailable);
       if (isAnswered !== undefined) return isAnswered;
-      if (!(await this.#options.isOwner())) break;
+      if (isSilent()) this.#announceSilence();
+      waitedMs += waitMs;
+      if (waitedMs > QUICK_REPLY_MS && !(await this.#options.hasShards())) break;
     }
     return false;
+  }
+
+  #announceSilence(): void {
+    this.#isSilent = true;
+    const listeners = [...this.#silenceListeners];
+    this.#silenceListeners.clear();
+    for (const listener of listeners) listener();
   }
 }
 

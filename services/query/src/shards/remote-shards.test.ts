@@ -20,6 +20,7 @@ async function serve(handle) {
   return `http://127.0.0.1:${server.address().port}`;
 }
 
+const pathOf = ({ url }) => url.split("?")[0].split("/");
 const answering = (_request, response) => response.end(pb.ShardResult.encode({ asOf: 42 }).finish());
 const refusing = (status, code) => (_request, response) =>
   response.writeHead(status).end(JSON.stringify({ code, detail: "not today" }));
@@ -98,7 +99,7 @@ describe("batched selections", () => {
   async function selectAll(count, many) {
     const methods = [];
     const url = await serve(async (request, response) => {
-      const [shard, method] = request.url.split("/").slice(-2);
+      const [shard, method] = pathOf(request).slice(-2);
       methods.push(method);
       if (method === "select") response.end(resultOf(Number(shard)));
       else many(pb.Selections.decode(await buffer(request)).shards, response);
@@ -131,7 +132,7 @@ describe("batched selections", () => {
 
 test("a slow question does not delay the batched selections of the next", async () => {
   const url = await serve(async (request, response) => {
-    if (!request.url.endsWith("/selectMany")) return answering(request, response);
+    if (!request.url.includes("/selectMany")) return answering(request, response);
     const { shards } = pb.Selections.decode(await buffer(request));
     const results = shards.map(() => pb.ShardResult.encode({ asOf: 42 }).finish());
     if (!shards.includes(0)) response.end(pb.ShardResults.encode({ results }).finish());
@@ -202,14 +203,14 @@ test("a large write arrives whole, in several calls", async () => {
 test("a process calls its own shards directly, and another merger once a shard has moved", async () => {
   const [direct, sent] = [[], []];
   let hasMoved = false;
-  const local = { serves: () => true };
+  const local = { serves: () => true, standsBy: () => false };
   for (const method of ["select", "union", "execute", "status"]) {
     local[method] = async () => {
       if (hasMoved) throw new SketchdError("unavailable", "it is moving");
       direct.push(method);
     };
   }
-  const url = await serve((request, response) => (sent.push(request.url.split("/").at(-1)), response.end()));
+  const url = await serve((request, response) => (sent.push(pathOf(request).at(-1)), response.end()));
   const shards = remoteShards({ locate: async () => owned([[3, url]]) }, { local });
   closers.push(() => shards.close());
   for (hasMoved of [false, true]) {
@@ -228,7 +229,7 @@ test("a silent merger is waited for while it owns shards", async () => {
   const url = await serve((_request, response) => held.push(response));
   const { shards, owners } = clientOf(url);
   const result = shards.select(3, selection);
-  await until(() => owners.lookups === 3, "two look-ups during the probe");
+  await until(() => owners.lookups >= 4, "look-ups during the probe");
   expect(held).toHaveLength(2);
   answering(undefined, held[0]);
   expect(await result).toMatchObject({ asOf: 42 });
@@ -244,7 +245,7 @@ describe("the pool of connections to a merger", () => {
     const sockets = new Set();
     const url = await serve(async (request, response) => {
       sockets.add(request.socket);
-      const [shard, method] = request.url.split("/").slice(-2);
+      const [shard, method] = pathOf(request).slice(-2);
       const body = await buffer(request);
       (methods[method] ?? (() => response.end()))(response, body, Number(shard));
     });
@@ -290,10 +291,10 @@ describe("the pool of connections to a merger", () => {
     const held = [];
     let [probes, calls] = [0, 0];
     const { url } = await merger({
-      // Probes are half a second apart.
+      // Probes are 150 ms apart.
       healthz(response) {
         response.end();
-        if (++probes === 5) for (const each of held) answering(undefined, each);
+        if (++probes === 16) for (const each of held) answering(undefined, each);
       },
       select(response) {
         if (++calls <= 16) held.push(response);
@@ -382,5 +383,130 @@ describe("the pool of connections to a merger", () => {
       [undefined, "bad_request", undefined],
       [0, 2],
     ]);
+  });
+});
+
+describe("with a standby", () => {
+  const commandOf = (verb) => [new pb.KeyCommand({ verb, key: Uint8Array.of(1) })];
+
+  /** `calls` lists the calls that each merger got, other than probes and statuses. */
+  async function pair(ownerHandle, standbyHandle = answering, options = {}) {
+    const calls = { owner: [], standby: [] };
+    const record = (name, handle) =>
+      serve((request, response) => {
+        if (!/healthz|status/.test(request.url)) calls[name].push(request.url.split("/").at(-1));
+        handle(request, response);
+      });
+    const location = {
+      owner: await record("owner", ownerHandle),
+      standbys: [await record("standby", standbyHandle)],
+    };
+    const shards = remoteShards(
+      {
+        locate: async () =>
+          new Map([
+            [3, location],
+            [4, location],
+          ]),
+      },
+      options,
+    );
+    closers.push(() => shards.close());
+    return { shards, calls, location };
+  }
+  const dying = (request) => request.socket.destroy();
+
+  test.each([
+    ["dies", dying],
+    ["hangs", () => {}],
+    ["refuses", refusing(503, "unavailable")],
+    ["is restoring", refusing(503, "restoring")],
+  ])("reads go to it when the owner %s, and the next ones don't try the owner", async (_how, owner) => {
+    const { shards, calls } = await pair(owner);
+    for (let read = 0; read < 3; read++)
+      expect(await shards.select(3, selection)).toMatchObject({ asOf: 42 });
+    expect(calls).toEqual({ owner: ["select?standby=1"], standby: Array(3).fill("select?standby=1") });
+  });
+
+  test("batched reads go to it when the owner hangs", async () => {
+    const results = Array(2).fill(pb.ShardResult.encode({ asOf: 42 }).finish());
+    const { shards } = await pair(
+      () => {},
+      (request, response) =>
+        request.url.includes("Many")
+          ? response.end(pb.ShardResults.encode({ results }).finish())
+          : answering(request, response),
+    );
+    const answers = await Promise.all([3, 4].map((shard) => shards.select(shard, selection, true)));
+    expect(answers).toMatchObject([{ asOf: 42 }, { asOf: 42 }]);
+  });
+
+  test("reads go to it when there is no owner, and return to an owner that has recovered", async () => {
+    let handle = dying;
+    const { shards, calls, location } = await pair((...call) => handle(...call));
+    await shards.select(3, selection);
+    handle = answering;
+    await until(
+      async () => (await shards.select(3, selection), calls.owner.length === 2),
+      "the owner's turn",
+    );
+    location.owner = undefined;
+    expect(await shards.select(3, selection)).toMatchObject({ asOf: 42 });
+    expect(calls.owner).toHaveLength(2);
+  });
+
+  test("a long scan stays with an owner that answers its probes", async () => {
+    let [scan, probes] = [undefined, 0];
+    const { shards, calls } = await pair((request, response) => {
+      if (request.url !== "/healthz") return (scan = response);
+      response.end();
+      if (++probes === 5) answering(request, scan);
+    });
+    await shards.select(3, selection);
+    expect(calls.standby).toEqual([]);
+  });
+
+  test("it is asked again while the owner is silent, if it was not yet warm", async () => {
+    let asked = 0;
+    const warming = (...call) => (++asked < 3 ? refusing(503, "unavailable") : answering)(...call);
+    const { shards, calls } = await pair(() => {}, warming);
+    expect(await shards.select(3, selection)).toMatchObject({ asOf: 42 });
+    expect(calls.owner).toHaveLength(1);
+  });
+
+  test("it gets reads of Redis keys, and no write or status", async () => {
+    const replying = (_request, response) =>
+      response.end(pb.KeyResponse.encode({ replies: [{ done: true }] }).finish());
+    const { shards, calls } = await pair(dying, replying);
+    const { HLL_ADD, HLL_COUNT } = pb.KeyCommand.Verb;
+    expect(await shards.execute(3, commandOf(HLL_COUNT))).toMatchObject([{ done: true }]);
+    await expect(shards.execute(3, commandOf(HLL_ADD))).rejects.toMatchObject({ code: "uncertain" });
+    await expect(shards.status(3)).rejects.toMatchObject({ code: "unavailable" });
+    expect(calls).toEqual({ owner: ["execute?standby=1", "execute"], standby: ["execute?standby=1"] });
+  });
+
+  test("one in this process is called directly", async () => {
+    const standby = { select: async () => new pb.ShardResult({ asOf: 7 }) };
+    const local = { serves: () => false, standsBy: () => true, standby };
+    const { shards, calls } = await pair(dying, answering, { local });
+    expect(await shards.select(3, selection)).toMatchObject({ asOf: 7 });
+    expect(calls.standby).toEqual([]);
+  });
+
+  test("a stream's pages stay with it, and there is no page once it has failed", async () => {
+    const files = [];
+    const paging = async (request, response) => {
+      files.push(pb.Selection.decode(await buffer(request)).cursor?.file);
+      if (files.length === 3) dying(request);
+      else response.end(pb.ShardResult.encode({ page: { next: { file: "f", page: 1 } } }).finish());
+    };
+    const { shards, calls, location } = await pair(answering, paging);
+    const { owner } = location;
+    location.owner = undefined;
+    const after = ({ page }) => shards.select(3, new pb.Selection({ ...selection, cursor: page.next }));
+    const first = await shards.select(3, selection);
+    location.owner = owner;
+    expect((await after(await after(first))).page).toBeNull();
+    expect([files, calls.owner]).toEqual([[undefined, "f", "f"], []]);
   });
 });

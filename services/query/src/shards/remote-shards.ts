@@ -1,4 +1,4 @@
-import { retry, singleFlight, withTimeout } from "@sketchd/async";
+import { retry } from "@sketchd/async";
 import {
   type BackupRecords,
   FORMAT_VERSION,
@@ -12,8 +12,11 @@ import {
   SketchdError,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
+import { pinCursor, type PinnedSelection, unpinCursor } from "./cursors.ts";
+import { type Ask, Failover, LOCAL } from "./failover.ts";
+import { Locations } from "./locations.ts";
 import { type Credentials, MergerClient, NO_BODY, type ShardCall } from "./merger-client.ts";
-import { type Lane, QUICK_REPLY_MS } from "./merger-pool.ts";
+import type { Lane } from "./merger-pool.ts";
 import { WriteBatcher } from "./write-batcher.ts";
 
 /** Long enough for an orderly handover of a shard to another merger. */
@@ -30,25 +33,23 @@ const COMMAND_LIMITS = {
   bytesOf: ({ key, data }: pb.KeyCommand): number => key.length + data.length + 128,
 };
 
+type Reads = Pick<Shards, "select" | "execute">;
+
 interface Options extends Credentials {
-  /** The merger of this process, if it has one. Its shards are called directly, without HTTP. */
-  readonly local?: Shards & { serves(shard: number): boolean };
+  /** The merger of this process, if it has one. Its shards and its standbys are called directly, without HTTP. */
+  readonly local?: Shards & {
+    serves(shard: number): boolean;
+    /** Whether it has a warm standby of the shard, which `standby` then reads. */
+    standsBy?(shard: number): boolean;
+    readonly standby?: Reads;
+  };
 }
 
-/** Routes each call to the merger that owns its shard, and follows shards as they move. */
+/** Routes each call to the merger that owns its shard, or a read to a standby, and follows shards as they move. */
 export function remoteShards(owners: Owners, options: Options = {}): Shards & { close(): Promise<void> } {
-  const client = new MergerClient(options, isOwner);
-  let urls: ReadonlyMap<number, string> = new Map();
-  const lookUpOwners = singleFlight(async () => {
-    const located = [...(await owners.locate())];
-    urls = new Map(located.flatMap(([shard, { owner }]) => (owner ? [[shard, owner]] : [])));
-    client.keepOnly(new Set(urls.values()));
-  });
-
-  async function isOwner(url: string): Promise<boolean> {
-    await withTimeout(QUICK_REPLY_MS, "Kafka", lookUpOwners()).catch(() => undefined);
-    return [...urls.values()].includes(url);
-  }
+  const client: MergerClient = new MergerClient(options, (url) => locations.hasShards(url));
+  const locations = new Locations(owners, (urls) => client.keepOnly(urls));
+  const failover = new Failover(locations, (shard) => options.local?.standsBy?.(shard) ?? false);
 
   /** Calls the last known owner. If that fails, looks the owner up, and calls a new one without a pause. */
   async function attempt<Body>(
@@ -56,33 +57,24 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
     call: (owner: string) => Promise<Body>,
     mayRedirect = true,
   ): Promise<Body> {
-    const owner = urls.get(shard);
+    const { owner } = locations.of(shard);
     let reason = "no merger owns it";
     try {
       if (owner) return await call(owner);
     } catch (error) {
       // The merger may be hung, and then the next call should go to its successor.
-      if (hasCode(error, "uncertain")) lookUpOwners().catch(() => undefined);
+      if (hasCode(error, "uncertain")) void locations.refresh();
       if (!(error instanceof SketchdError && error.canRetry)) throw error;
       reason = `${owner}: ${error.message}`;
     }
-    await withTimeout(QUICK_REPLY_MS, "Kafka", lookUpOwners()).catch((error: unknown) => {
-      reason += `, and its owner can't be looked up: ${messageOf(error)}`;
-    });
+    reason += await locations.refresh();
     // Not left to `retry`: finding out that a former owner hangs can use up all of its time.
-    if (mayRedirect && urls.get(shard) !== owner) return attempt(shard, call, !owner);
+    if (mayRedirect && locations.of(shard).owner !== owner) return attempt(shard, call, !owner);
     throw new SketchdError("unavailable", `shard ${shard} is unavailable: ${reason}`);
   }
 
-  /** Only the first attempt is batched, so that a batch that fails is retried call by call. */
-  function send(call: ShardCall, mayBatch = false): Promise<Uint8Array> {
-    let [attempts, queuedMs] = [0, 0];
-    const timed = { ...call, onDequeued: (ms: number) => void (queuedMs += ms) };
-    // A wait for a connection says nothing about the shard, so it doesn't use up the time for retries.
-    const clock = (): number => performance.now() - queuedMs;
-    const sendTo = (owner: string): Promise<Uint8Array> =>
-      mayBatch && attempts++ === 0 ? client.selectBatched(owner, timed) : client.send(owner, timed);
-    return retry(() => attempt(call.shard, sendTo), { ...RETRY, clock });
+  function send(call: ShardCall): Promise<Uint8Array> {
+    return withRetries(call, (timed) => attempt(call.shard, (owner) => client.send(owner, timed)));
   }
 
   /** Only the start is retried, since a second snapshot would not continue the first. */
@@ -99,9 +91,35 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
     }
   }
 
-  async function select(shard: number, selection: pb.Selection, lane: Lane): Promise<pb.ShardResult> {
-    const body = pb.Selection.encode({ ...selection, onlyIfShort: lane !== "long" }).finish();
-    return pb.ShardResult.decode(await send({ shard, method: "select", lane, body }, lane === "brief"));
+  function selectAt(
+    merger: string,
+    call: ShardCall,
+    selection: pb.Selection,
+    mayBatch = false,
+  ): Promise<pb.ShardResult> {
+    const result =
+      merger === LOCAL
+        ? options.local!.standby!.select(call.shard, selection)
+        : (mayBatch ? client.selectBatched(merger, call) : client.send(merger, call)).then((bytes) =>
+            pb.ShardResult.decode(bytes),
+          );
+    return result.then((each) => pinCursor(each, merger));
+  }
+
+  function select(shard: number, selection: pb.Selection, lane: Lane): Promise<pb.ShardResult> {
+    return withRetries(selectCall(shard, selection, lane), (call, isFirst) =>
+      // Only the first attempt is batched, so that a batch that fails is retried call by call.
+      failover.read(shard, (merger, onSlow) =>
+        selectAt(merger, { ...call, onSlow }, selection, isFirst && lane === "brief"),
+      ),
+    );
+  }
+
+  /** A result without a page makes the caller ask for the remaining rows anew, which any merger can answer. */
+  async function nextPage(shard: number, { merger, selection }: PinnedSelection): Promise<pb.ShardResult> {
+    const call = selectCall(shard, selection, "rows");
+    const ask: Ask<pb.ShardResult> = (holder, onSlow) => selectAt(holder, { ...call, onSlow }, selection);
+    return (await failover.readAt(shard, merger, ask)) ?? new pb.ShardResult();
   }
 
   async function union(shard: number, deltas: readonly Uint8Array[]): Promise<never[]> {
@@ -110,21 +128,22 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
     return [];
   }
 
-  async function execute(shard: number, commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
-    const body = pb.KeyRequest.encode({ version: FORMAT_VERSION, commands: [...commands] }).finish();
-    const atMostOnce = commands.some(isWrite);
-    const response = await send({
-      shard,
-      method: "execute",
-      lane: atMostOnce ? "write" : "brief",
-      body,
-      atMostOnce,
-    });
-    return pb.KeyResponse.decode(response).replies as pb.KeyReply[];
+  function readKeys(shard: number, commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+    return withRetries(executeCall(shard, commands, "brief"), (call) =>
+      failover.read(shard, (merger, onSlow) =>
+        merger === LOCAL
+          ? options.local!.standby!.execute(shard, commands)
+          : client.send(merger, { ...call, onSlow }).then(repliesIn),
+      ),
+    );
+  }
+
+  function writeKeys(shard: number, commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+    return send({ ...executeCall(shard, commands, "write"), atMostOnce: true }).then(repliesIn);
   }
 
   const unions = new WriteBatcher(union, UNION_LIMITS);
-  const keyWrites = new WriteBatcher(execute, COMMAND_LIMITS);
+  const keyWrites = new WriteBatcher(writeKeys, COMMAND_LIMITS);
 
   const remote: Omit<Shards, "dump"> = {
     async select(shard, selection, isBrief) {
@@ -137,7 +156,7 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
         await unions.write(shard, deltas.slice(start, start + DELTAS_PER_WRITE));
     },
     execute: (shard, commands) =>
-      commands.some(isWrite) ? keyWrites.write(shard, commands) : execute(shard, commands),
+      commands.some(isWrite) ? keyWrites.write(shard, commands) : readKeys(shard, commands),
     // No retries: a status should report an outage, not wait for its end.
     async status(shard) {
       const call: ShardCall = { shard, method: "status", lane: "status", body: NO_BODY };
@@ -161,7 +180,11 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
   }
 
   return {
-    select: (shard, selection, isBrief) => route(shard, (shards) => shards.select(shard, selection, isBrief)),
+    select(shard, selection, isBrief) {
+      const pinned = unpinCursor(selection);
+      if (pinned) return nextPage(shard, pinned);
+      return route(shard, (shards) => shards.select(shard, selection, isBrief));
+    },
     union: (shard, deltas) => route(shard, (shards) => shards.union(shard, deltas)),
     execute: (shard, commands) => route(shard, (shards) => shards.execute(shard, commands)),
     status: (shard) => route(shard, (shards) => shards.status(shard)),
@@ -179,4 +202,29 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
     },
     close: () => client.close(),
   };
+}
+
+function withRetries<Result>(
+  call: ShardCall,
+  attempt: (call: ShardCall, isFirst: boolean) => Promise<Result>,
+): Promise<Result> {
+  let [attempts, queuedMs] = [0, 0];
+  const timed = { ...call, onDequeued: (ms: number) => void (queuedMs += ms) };
+  // A wait for a connection says nothing about the shard, so it doesn't use up the time for retries.
+  const clock = (): number => performance.now() - queuedMs;
+  return retry(() => attempt(timed, attempts++ === 0), { ...RETRY, clock });
+}
+
+function selectCall(shard: number, selection: pb.Selection, lane: Lane): ShardCall {
+  const body = pb.Selection.encode({ ...selection, onlyIfShort: lane !== "long" }).finish();
+  return { shard, method: "select", lane, body };
+}
+
+function executeCall(shard: number, commands: readonly pb.KeyCommand[], lane: Lane): ShardCall {
+  const body = pb.KeyRequest.encode({ version: FORMAT_VERSION, commands: [...commands] }).finish();
+  return { shard, method: "execute", lane, body };
+}
+
+function repliesIn(response: Uint8Array): pb.KeyReply[] {
+  return pb.KeyResponse.decode(response).replies as pb.KeyReply[];
 }

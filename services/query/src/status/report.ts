@@ -5,7 +5,7 @@ import { messageOf } from "@sketchd/core";
 const TIMEOUT_MS = 1500;
 
 /** Either a value, or the reason why it could not be fetched. */
-interface Report<Value> {
+export interface Report<Value> {
   readonly value?: Value;
   readonly error?: string;
 }

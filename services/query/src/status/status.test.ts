@@ -87,3 +87,14 @@ test("whatever hangs is named, and its counters are null rather than low", async
     expect.stringContaining("shard 1 did not answer"),
   ]);
 });
+
+test("a shard without its owner is readable only if a standby answers", async () => {
+  const refuse = () => Promise.reject(new Error("no merger owns it"));
+  const owners = { locate: async () => new Map([[0, { owner: undefined, standbys: ["http://b"] }]]) };
+  const execute = async (shard) => (shard === 0 ? [] : refuse());
+  const { shards } = await ask({ status: refuse, execute }, topic, { owners });
+  expect(shards).toEqual([
+    { shard: 0, owner: null, standbys: ["http://b"], error: "no merger owns it", readable: true },
+    { shard: 1, owner: null, error: "no merger owns it" },
+  ]);
+});

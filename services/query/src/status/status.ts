@@ -38,6 +38,7 @@ import { dedupeStatus } from "./dedupe.ts";
 import { pendingOf } from "./deletions.ts";
 import { outputsStatus } from "./outputs.ts";
 import { report } from "./report.ts";
+import { reportShard } from "./shards.ts";
 
 /** A peer whose watermark is older than this is reported. A healthy peer's advances every two seconds. */
 const PEER_LAG_MS_MAX = 10_000;
@@ -103,7 +104,7 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
   const { layout, sources, version } = options;
   const [topics, shardReports, owners, dedupe, peers, stalls, outputs] = await Promise.all([
     Promise.all(sources.map((source) => report("Kafka", readTopic(options, source)))),
-    Promise.all(everyShard(layout).map((shard) => report(`shard ${shard}`, options.shards.status(shard)))),
+    Promise.all(everyShard(layout).map((shard) => reportShard(options, shard))),
     options.owners && report("Kafka", options.owners.locate()),
     readEach(options.dedupes, dedupeStatus),
     readEach(options.replicators, replicatorProblems),
@@ -160,14 +161,12 @@ export async function status(options: QueryOptions): Promise<StatusAnswer> {
     ),
     dedupe: dedupe.length > 0 ? Object.fromEntries(dedupe) : undefined,
     outputs,
-    shards: shardReports.map(({ value, error }, shard) => ({
-      shard,
-      owner: owners?.value?.get(shard)?.owner ?? null,
-      offset: value?.offset,
-      checkpointOffset: value?.checkpointOffset,
-      memoryBytes: value?.memoryBytes,
-      error,
-    })),
+    shards: shardReports.map(({ value, error, readable }, shard) => {
+      const { owner = null, standbys = [] } = owners?.value?.get(shard) ?? {};
+      const { offset, checkpointOffset, memoryBytes } = value ?? {};
+      const followers = standbys.length > 0 ? [...standbys] : undefined;
+      return { shard, owner, standbys: followers, offset, checkpointOffset, memoryBytes, error, readable };
+    }),
     memory: memoryOf(shards),
   };
 }

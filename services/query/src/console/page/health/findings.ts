@@ -24,16 +24,21 @@ export function findingsOf(status: Dated<StatusAnswer>, zone: string): Finding[]
     return isBehind(asOf, answeredAt) ? `is behind: it was last complete ${age}` : undefined;
   };
 
-  const down = shards.filter(({ error }) => error);
+  const unowned = shards.filter(({ error }) => error);
+  const down = unowned.filter(({ readable }) => !readable);
   add("bad", `${down.length} of ${shards.length} shards down`, down[0]?.error);
+  const readOnly = unowned.filter(({ readable }) => readable);
+  const failover =
+    readOnly[0] && `Standbys answer their questions, but they take no writes: ${readOnly[0].error}`;
+  add("warn", `${readOnly.length} of ${shards.length} shards read-only`, failover);
   for (const { process, problem } of stalls) add("bad", `Process ${process} is stalled`, problem);
   for (const [name, { error, warning }] of Object.entries(sources)) {
     add("bad", `Source ${name}`, error);
     add("warn", `Source ${name}`, warning);
   }
   for (const [name, { asOf, gap, gaps, warning }] of Object.entries(sketches)) {
-    // A shard that is down makes every sketch's `asOf` null, and has already been reported above.
-    if (down.length === 0)
+    // A shard without its owner makes every sketch's `asOf` null, and has already been reported above.
+    if (unowned.length === 0)
       add("warn", `Sketch ${name}`, lateness(asOf, "is still catching up with its topic"));
     const missing = [...gaps.map(describe), ...(gap ? [describeDeleted(gap, zone)] : [])];
     add("warn", `Sketch ${name} lacks events`, missing.join(" "));
@@ -42,7 +47,7 @@ export function findingsOf(status: Dated<StatusAnswer>, zone: string): Finding[]
   add("bad", "Keys of Redis clients lack writes", redisKeys?.gaps.map(describe).join(" "));
   for (const [name, { asOf, problems }] of Object.entries(peers)) {
     for (const problem of problems) add("bad", `Region ${name}`, problem);
-    if (problems.length + down.length === 0)
+    if (problems.length + unowned.length === 0)
       add("warn", `Region ${name}`, lateness(asOf, "has not been heard from"));
   }
   for (const [name, { problem }] of Object.entries(outputs)) add("bad", `Output ${name}`, problem);

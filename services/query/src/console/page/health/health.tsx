@@ -29,24 +29,35 @@ function Age({ asOf, now }: { asOf: string | null; now: number }): VNode {
 }
 
 function Shards({ shards }: Pick<Status, "shards">): VNode {
-  const up = shards.filter(({ error }) => !error);
+  const up = shards.filter(({ error, readable }) => !error || readable);
+  const tone = up.length < shards.length ? "bad" : shards.some(({ error }) => error) ? "warn" : "good";
+  const hasStandbys = shards.some(({ standbys }) => standbys);
   const bytes = up.reduce((sum, { memoryBytes = 0 }) => sum + memoryBytes, 0);
   return (
     <details>
       <summary>
-        <span class={`dot ${up.length === shards.length ? "good" : "bad"}`}>
+        <span class={`dot ${tone}`}>
           {up.length} of {shards.length} shards up, holding {formatBytes(bytes)}
         </span>
       </summary>
       <Table
-        headings={["Shard", "Merger", "Offset", "Checkpoint", "State"]}
-        rows={shards.map(({ shard, owner, offset, checkpointOffset, memoryBytes = 0, error }) => [
-          String(shard),
-          owner ?? (error ? "none" : "this process"),
-          formatNumber(offset),
-          formatNumber(checkpointOffset),
-          <span class={`dot ${error ? "bad" : "good"}`}>{error ?? `up, ${formatBytes(memoryBytes)}`}</span>,
-        ])}
+        headings={["Shard", "Merger", ...(hasStandbys ? ["Standbys"] : []), "Offset", "Checkpoint", "State"]}
+        rows={shards.map(
+          ({ shard, owner, standbys, offset, checkpointOffset, memoryBytes = 0, error, readable }) => [
+            String(shard),
+            owner ?? (error ? "none" : "this process"),
+            ...(hasStandbys ? [standbys?.join(", ") ?? "none"] : []),
+            formatNumber(offset),
+            formatNumber(checkpointOffset),
+            readable ? (
+              <span class="dot warn">read-only, on a standby</span>
+            ) : (
+              <span class={`dot ${error ? "bad" : "good"}`}>
+                {error ?? `up, ${formatBytes(memoryBytes)}`}
+              </span>
+            ),
+          ],
+        )}
       />
     </details>
   );
