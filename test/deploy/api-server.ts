@@ -3,8 +3,9 @@ import { generateKeyPairSync, randomUUID } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Agent, request } from "undici";
-import { freePort, tempDir, until } from "../support/index.ts";
+import { configFile, freePort, tempDir, until } from "../support/index.ts";
 import { spawnServer } from "../support/server-process.ts";
+import { run } from "./chart.ts";
 
 /** Starts the server with one namespace, which has the restricted pod policy. */
 export async function startApiServer(namespace: string) {
@@ -42,6 +43,8 @@ export async function startApiServer(namespace: string) {
     "token-auth-file": at("tokens.csv"),
     // A dry run doesn't store the chart's service account, so this plugin would refuse the pods that use it.
     "disable-admission-plugins": "ServiceAccount",
+    // Copies a node's zone to its pods. It is on by default from Kubernetes 1.35.
+    "feature-gates": "PodTopologyLabelsAdmission=true",
     "service-account-issuer": "test",
     "service-account-key-file": at("accounts.key"),
     "service-account-signing-key-file": at("accounts.key"),
@@ -49,14 +52,25 @@ export async function startApiServer(namespace: string) {
   await server.ready;
   const dispatcher = new Agent({ connect: { ca: readFileSync(at("apiserver.crt")) } });
 
-  /** Resolves with the server's refusal and warnings. */
-  async function call(path: string, object?: object): Promise<string[]> {
-    const { statusCode, headers, body } = await request(`https://127.0.0.1:${port}${path}`, {
+  const url = `https://127.0.0.1:${port}`;
+  const kubeconfig = configFile({
+    clusters: [{ name: "test", cluster: { server: url, "certificate-authority": at("apiserver.crt") } }],
+    users: [{ name: "test", user: { token } }],
+    contexts: [{ name: "test", context: { cluster: "test", user: "test", namespace } }],
+    "current-context": "test",
+  });
+
+  const send = (path: string, object?: object) =>
+    request(url + path, {
       dispatcher,
       method: object ? "POST" : "GET",
       headers: { authorization: `Bearer ${token}`, "content-type": "application/json" },
       body: JSON.stringify(object),
     });
+
+  /** Resolves with the server's refusal and warnings. */
+  async function call(path: string, object?: object): Promise<string[]> {
+    const { statusCode, headers, body } = await send(path, object);
     const text = await body.text();
     return [statusCode < 300 ? [] : text, headers.warning ?? []].flat();
   }
@@ -67,11 +81,16 @@ export async function startApiServer(namespace: string) {
   expect(await call("/api/v1/namespaces", { metadata: { name: namespace, labels } })).toEqual([]);
 
   return {
+    create: async (path: string, object: object) => expect(await call(path, object)).toEqual([]),
+    get: async (path: string) => (await send(path)).body.json(),
+    /** Runs Helm against this server, whatever cluster the environment names. */
+    helm: (...args: string[]) =>
+      run("helm", [...args, "--kubeconfig", kubeconfig], { env: { PATH: process.env.PATH, HOME: folder } }),
     /** The errors and warnings of a dry run that creates these objects. */
     async objections(objects): Promise<string[]> {
       const answers = objects.map((object) => {
         const group = object.apiVersion === "v1" ? "api" : "apis";
-        const plural = `${object.kind.toLowerCase().replace(/y$/, "ie")}s`;
+        const plural = `${object.kind.toLowerCase().replace(/y$/, "ie").replace(/s$/, "se")}s`;
         const path = `/${group}/${object.apiVersion}/namespaces/${namespace}/${plural}`;
         return call(`${path}?dryRun=All&fieldValidation=Strict`, object);
       });

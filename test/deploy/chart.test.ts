@@ -1,11 +1,15 @@
 import { readFileSync } from "node:fs";
 import { parseConfig } from "@sketchd/runtime";
-import { stringify } from "yaml";
+import { parse, stringify } from "yaml";
 import { describeWith } from "../support/index.ts";
 import { EVERYTHING, example, named, podsOf, render, selects } from "./chart.ts";
 import { certificate, containersOf } from "./node.ts";
 
 const EU = [example("common"), example("eu")];
+
+const configText = (objects, role: string) =>
+  named(objects, "ConfigMap", `sketchd-${role}`).data["sketchd.yaml"];
+const podOf = (objects, name: string) => podsOf(objects).find(({ spec }) => spec.containers[0].name === name);
 
 describeWith(["helm", "openssl"], "the chart", () => {
   let defaults, everything;
@@ -44,7 +48,7 @@ describeWith(["helm", "openssl"], "the chart", () => {
       sasl: { username: "guest", password: "a: #b" },
     });
     expect(readFileSync(config.peers.get("ap").sasl.tokenFile, "utf8")).toBe("token-for-kafka");
-    for (const [name, token] of Object.entries(tokens)) expect(config.auth[name]).toEqual([token]);
+    expect(config.kafka.rack).toBe("node-1");
     expect(config.sources.find(({ name }) => name === "orders").topic).toBe("orders");
     expect(config.sketches.map(({ name }) => name)).toEqual(["seen", "visitors", "helm-test"]);
     expect(config.outputs).toMatchObject([{ topic: "daily-users" }, { min: 1_000_000, metrics: true }]);
@@ -56,6 +60,104 @@ describeWith(["helm", "openssl"], "the chart", () => {
     expect(template(await render({ merger: { replicas: 5 } }))).toEqual(template(defaults));
   });
 
+  test("mounts only the tokens that each pod needs, so that the kubelet updates them", () => {
+    const tokens = podsOf(everything).map(({ spec: { containers, volumes } }) => {
+      expect(JSON.stringify(containers)).not.toMatch(/sketchd-tokens|subPath/);
+      const sources = volumes.flatMap(({ projected }) => projected?.sources ?? []);
+      const items = sources.flatMap(({ secret }) => (secret?.name === "sketchd-tokens" ? secret.items : []));
+      return [containers[0].name, items.map(({ key }) => key)];
+    });
+    expect(Object.fromEntries(tokens)).toEqual({
+      worker: ["readToken"],
+      replicator: ["readToken"],
+      dedupe: ["readToken"],
+      merger: ["readToken", "clusterToken"],
+      query: ["readToken", "writeToken", "clusterToken"],
+      backup: ["writeToken"],
+      test: ["readToken", "writeToken"],
+    });
+  });
+
+  test("keeps a standby where there is a merger for it, unless the configuration says otherwise", async () => {
+    const others = await Promise.all([render({ merger: { replicas: 1 } }), render(kafka({ standbys: 0 }))]);
+    const standbys = (objects) => parse(configText(objects, "merger")).kafka.standbys;
+    expect([defaults, ...others].map(standbys)).toEqual([1, 0, 0]);
+  });
+
+  test("puts common labels on every object and pod, and in no selector or claim template", () => {
+    for (const { metadata } of [...everything, ...podsOf(everything)])
+      expect(metadata.labels).toMatchObject(EVERYTHING.commonLabels);
+    const fixed = everything.map(({ spec }) => [
+      spec?.selector,
+      spec?.podSelector,
+      spec?.volumeClaimTemplates,
+    ]);
+    expect(JSON.stringify(fixed)).not.toContain("cost-center");
+  });
+
+  test("adds a role's own settings to the shared ones, and to no other role", () => {
+    const summary = ({ metadata, spec }) => ({
+      owner: metadata.annotations.owner,
+      tier: metadata.labels.tier,
+      zones: spec.containers[0].env.filter(({ name }) => name === "TZ").map(({ value }) => value),
+      lastMounts: spec.containers[0].volumeMounts.slice(-2).map(({ name }) => name),
+      initContainers: spec.initContainers.map(({ name }) => name),
+    });
+    expect(summary(podOf(everything, "merger"))).toEqual({
+      owner: "storage",
+      tier: "state",
+      zones: ["CET"],
+      lastMounts: ["schemas", "dumps"],
+      initContainers: ["fetch", "wait-for-dns"],
+    });
+    expect(summary(podOf(everything, "worker"))).toEqual({
+      owner: "data",
+      zones: ["UTC"],
+      lastMounts: ["secrets", "schemas"],
+      initContainers: ["fetch"],
+    });
+    const { metadata, spec } = named(everything, "StatefulSet", "sketchd-merger");
+    expect(metadata.annotations).toEqual(EVERYTHING.merger.annotations);
+    expect(spec.template.spec.topologySpreadConstraints).toEqual([
+      { ...EVERYTHING.merger.topologySpreadConstraints[0], labelSelector: spec.selector },
+    ]);
+  });
+
+  test("pins sketchd's image by its digest", () => {
+    for (const { spec } of podsOf(everything))
+      expect(spec.containers[0].image).toBe(`sketchd:1.2@${EVERYTHING.image.digest}`);
+  });
+
+  test("leaves the number of query pods to their autoscaler, and lets them outlive their preStop hook", () => {
+    const { kind, name } = named(everything, "HorizontalPodAutoscaler", "sketchd-query").spec.scaleTargetRef;
+    const { spec } = named(everything, kind, name);
+    expect(spec).not.toHaveProperty("replicas");
+    expect(spec.template.spec).toMatchObject({
+      terminationGracePeriodSeconds: 75,
+      containers: [{ lifecycle: { preStop: { sleep: { seconds: 45 } } } }],
+    });
+  });
+
+  test("leads the Ingress to the query Service's HTTP port", () => {
+    const { rules } = named(everything, "Ingress", "sketchd-query").spec;
+    const paths = rules.flatMap(({ http }) => http.paths);
+    expect(paths.map(({ path }) => path)).toEqual(["/", "/v1"]);
+    for (const { service } of paths.map(({ backend }) => backend))
+      expect(named(everything, "Service", service.name).spec.ports[0]).toMatchObject({
+        ...service.port,
+        port: 7480,
+      });
+  });
+
+  test("takes Kafka's files from an extra volume", async () => {
+    const files = {
+      ssl: { ca: "/vault/ca.pem" },
+      sasl: { mechanism: "oauthbearer", tokenFile: "/vault/token" },
+    };
+    const objects = await render(kafka(files), vault);
+    expect(parse(configText(objects, "worker")).kafka).toMatchObject(files);
+  });
+
   test("lets only query pods and monitoring reach mergers, and nobody for an empty list", async () => {
     const callers = (objects, role) =>
       named(objects, "NetworkPolicy", `sketchd-${role}`).spec.ingress?.flatMap(({ from }) =>
@@ -63,11 +165,12 @@ describeWith(["helm", "openssl"], "the chart", () => {
           namespaceSelector
             ? Object.values(namespaceSelector.matchLabels)
             : podsOf(objects)
-                .filter((pod) => selects(podSelector.matchLabels, pod))
+                .filter((pod) => selects(podSelector.matchLabels ?? {}, pod))
                 .map(({ spec }) => spec.containers[0].name),
         ),
       );
     expect(callers(everything, "merger")).toEqual(["query", "monitoring"]);
+    expect(callers(everything, "query").slice(0, 2)).toEqual(["test", "backup"]);
     expect(callers(everything, "dedupe")).toEqual(["monitoring"]);
     const closed = await render({ networkPolicy: { clients: [], monitoring: [] } });
     expect(callers(closed, "query")).toEqual(["test"]);
@@ -135,7 +238,7 @@ describeWith(["helm", "openssl"], "the chart", () => {
     const objects = await render(scaled(oauth));
     const tokens = { readToken: "r", writeToken: "w", clusterToken: "c" };
     const { worker } = await containersOf(objects, { "sketchd-tokens": tokens, login: { secret: "s" } });
-    const config = parseConfig(named(objects, "ConfigMap", "sketchd").data["sketchd.yaml"], "", worker.env);
+    const config = parseConfig(configText(objects, "worker"), "", worker.env);
     expect(config.kafka.sasl).toEqual({ ...oauth, clientSecret: "s" });
 
     const { data } = named(objects, "Secret", "sketchd-worker");
@@ -166,6 +269,10 @@ describeWith(["helm", "openssl"], "the chart", () => {
   });
 
   const keda = { enabled: true };
+  const vault = {
+    extraVolumes: [{ name: "vault", emptyDir: {} }],
+    extraVolumeMounts: [{ name: "vault", mountPath: "/vault" }],
+  };
   const kafka = (settings) => ({ config: { kafka: settings } });
   const clicks = (source) => ({ config: { sources: { clicks: source } } });
   const seen = (sketch) => ({ config: { sketches: { seen: sketch } } });
@@ -195,7 +302,21 @@ describeWith(["helm", "openssl"], "the chart", () => {
     [seen({ where: { true: 1 } }), "put it in quotes"],
     [{ config: { sources: { "helm-test": {} } } }, "choose another"],
     [{ files: { "sketchd.yaml": "" } }, "put those settings under config"],
-    [{ merger: { replicas: 14 } }, "set it to 13 or less"],
+    [{ merger: { replicas: 26 } }, "set it to 25 or less"],
+    [{ dedupe: { replicas: 14 } }, "set it to 13 or less"],
+    [{ worker: { storage: { size: "1Gi" } } }, "storage"],
+    [{ image: { digest: "0a0a" } }, "sha256"],
+    [{ rackFrom: "zone", ...kafka({ rack: "a" }) }, "leave out config.kafka.rack"],
+    [{ commonLabels: { "app.kubernetes.io/name": "x" } }, "which the chart sets"],
+    [{ merger: { extraVolumes: [{ name: "data" }] } }, "choose another name"],
+    [{ ...vault, ...kafka({ ssl: { ca: "/vaults/ca.pem" } }) }, "mount it with extraVolumeMounts"],
+    [{ keda, ...vault, ...kafka({ ssl: { ca: "/vault/ca.pem" } }) }, "KEDA can't read the file"],
+    [{ query: { preStopSeconds: 30, terminationGracePeriodSeconds: 30 } }, "set it to 40 or more"],
+    [{ query: { autoscaling: { enabled: true, minReplicas: 9 } } }, "lower the one"],
+    [{ query: { autoscaling: { enabled: true }, resources: null } }, "set query.resources.requests.cpu"],
+    [{ ingress: { enabled: true } }, "list your hosts"],
+    [{ backup: { enabled: true } }, "name it in backup.existingClaim"],
+    [{ backup: { keep: 0 } }, "keep"],
     [{ serviceMonitor: { enabled: true }, networkPolicy: { monitoring: [] } }, "name its namespace"],
     [{ keda, ...clicks({ topic: "" }) }, "add a sketch whose source has a topic"],
     [{ keda, ...clicks({ topic: "${TOPIC}" }) }, "write out"],

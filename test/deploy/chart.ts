@@ -6,6 +6,7 @@ import { parse, parseAllDocuments } from "yaml";
 import { configFile } from "../support/index.ts";
 
 export const DEPLOY = fileURLToPath(new URL("../../deploy", import.meta.url));
+export const CHART = `${DEPLOY}/helm/sketchd`;
 export const NAMESPACE = "analytics";
 
 export const run = promisify(execFile);
@@ -13,7 +14,7 @@ export const run = promisify(execFile);
 /** Renders a release named "sketchd". Later values override earlier ones, as with several `-f` flags. */
 export async function render(...values: object[]) {
   const { stdout } = await run("helm", [
-    ...["template", "sketchd", `${DEPLOY}/helm/sketchd`, "--namespace", NAMESPACE],
+    ...["template", "sketchd", CHART, "--namespace", NAMESPACE],
     ...values.flatMap((each) => ["--values", configFile(each)]),
   ]);
   return parseAllDocuments(stdout).flatMap((document) => document.toJS() ?? []);
@@ -32,7 +33,11 @@ export function named(objects, kind: string, name: string) {
 export function podsOf(objects) {
   return objects.flatMap((object) => {
     if (object.kind === "Pod") return object;
-    const { template, serviceName, volumeClaimTemplates = [] } = object.spec ?? {};
+    const {
+      template,
+      serviceName,
+      volumeClaimTemplates = [],
+    } = object.spec?.jobTemplate?.spec ?? object.spec ?? {};
     if (!template) return [];
     const name = `${object.metadata.name}-0`;
     const claims = volumeClaimTemplates.map(({ metadata }) => ({
@@ -54,7 +59,7 @@ export function selects(labels: object, { metadata }): boolean {
 
 /** Values that switch every option on. They apply on top of the example for "eu". */
 export const EVERYTHING = {
-  image: { tag: "1.2", pullSecrets: ["pull"] },
+  image: { tag: "1.2", digest: `sha256:${"0a".repeat(32)}`, pullSecrets: ["pull"] },
   config: {
     kafka: {
       prefix: "counts",
@@ -78,7 +83,16 @@ export const EVERYTHING = {
     },
   },
   files: { "order.proto": 'syntax = "proto3";\nmessage Order { string id = 1; }\n' },
-  env: [{ name: "ORDERS_TOPIC", value: "orders" }],
+  env: [
+    { name: "ORDERS_TOPIC", value: "orders" },
+    { name: "TZ", value: "UTC" },
+  ],
+  envFrom: [{ configMapRef: { name: "proxy" } }],
+  extraVolumes: [{ name: "schemas", emptyDir: {} }],
+  extraVolumeMounts: [{ name: "schemas", mountPath: "/schemas" }],
+  initContainers: [{ name: "fetch", image: "fetch", volumeMounts: [{ name: "schemas", mountPath: "/out" }] }],
+  rackFrom: "node",
+  commonLabels: { "cost-center": "42" },
   tls: { secret: "sketchd-tls" },
   serviceAccount: { create: true, annotations: { "eks.amazonaws.com/role-arn": "arn:aws:iam::1:role/r" } },
   podAnnotations: { owner: "data" },
@@ -87,8 +101,28 @@ export const EVERYTHING = {
     storage: { className: "fast" },
     nodeSelector: { disk: "ssd" },
     tolerations: [{ key: "dedicated", operator: "Exists" }],
+    env: [{ name: "TZ", value: "CET" }],
+    annotations: { "reloader.example/auto": "false" },
+    podAnnotations: { owner: "storage" },
+    podLabels: { tier: "state" },
+    extraVolumes: [{ name: "dumps", emptyDir: {} }],
+    extraVolumeMounts: [{ name: "dumps", mountPath: "/dumps" }],
+    topologySpreadConstraints: [{ topologyKey: "rack", maxSkew: 1, whenUnsatisfiable: "DoNotSchedule" }],
   },
-  query: { redis: true, service: { type: "LoadBalancer", annotations: { internal: "true" } } },
+  query: {
+    redis: true,
+    service: { type: "LoadBalancer", annotations: { internal: "true" } },
+    preStopSeconds: 45,
+    autoscaling: { enabled: true, behavior: { scaleDown: { stabilizationWindowSeconds: 600 } } },
+  },
+  ingress: {
+    enabled: true,
+    className: "public",
+    annotations: { "cert-manager.io/issuer": "public" },
+    hosts: [{ host: "*.sketchd.example" }, { host: "api.example", paths: [{ path: "/v1" }] }],
+    tls: [{ secretName: "public", hosts: ["api.example"] }],
+  },
+  backup: { enabled: true, existingClaim: "backups", podLabels: { tier: "batch" }, nodeSelector: { a: "b" } },
   serviceMonitor: { enabled: true, labels: { release: "prometheus" } },
   keda: { enabled: true },
 };

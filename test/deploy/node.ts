@@ -1,5 +1,5 @@
 // Does a kubelet's work for the chart's pods, with processes for containers and folders for volumes.
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { makeCertificate } from "../support/certificates.ts";
 import { freePort, tempDir } from "../support/index.ts";
@@ -12,12 +12,19 @@ export function certificate() {
   return { "tls.key": key, "tls.crt": crt, "ca.crt": crt };
 }
 
+/** A field of the downward API. A label or an annotation that the pod lacks is empty. */
+export function fieldOf(pod, fieldPath: string): string {
+  const [, path, key] = /^(.*?)(?:\['(.*)'\])?$/.exec(fieldPath);
+  const field = path.split(".").reduce((object, name) => object[name], pod);
+  return key ? (field?.[key] ?? "") : field;
+}
+
 /**
  * Each pod's container, by its name, as it would be started. Only addresses and mount points change. A cluster DNS name
  * becomes a loopback address only if the chart's Services would make it resolve.
  */
 export async function containersOf(objects, secrets: Record<string, Record<string, string>>) {
-  const pods = podsOf(objects);
+  const pods = podsOf(objects).map((pod) => ({ ...pod, spec: { ...pod.spec, nodeName: "node-1" } }));
   const ports = new Map();
   for (const pod of pods) {
     const own = {};
@@ -46,7 +53,7 @@ export async function containersOf(objects, secrets: Record<string, Record<strin
 
   function containerOf(pod) {
     const [container] = pod.spec.containers;
-    const { volumeMounts = [], command, args = [] } = container;
+    const { volumeMounts = [], command, args = [], workingDir } = container;
     const root = tempDir();
     const mounted = (path: string) => volumeMounts.some(({ mountPath }) => path.startsWith(`${mountPath}/`));
     const localize = (text: string) =>
@@ -59,15 +66,20 @@ export async function containersOf(objects, secrets: Record<string, Record<strin
           return ports.get(pod)[declared.name];
         });
 
-    for (const { name, mountPath } of volumeMounts) {
-      mkdirSync(root + mountPath, { recursive: true });
-      for (const [file, text] of filesOf(pod.spec.volumes.find((volume) => volume.name === name)))
-        writeFileSync(join(root, mountPath, file), file === "sketchd.yaml" ? localize(text) : text);
+    function mount() {
+      for (const { name, mountPath } of volumeMounts) {
+        mkdirSync(root + mountPath, { recursive: true });
+        for (const [file, text] of filesOf(pod.spec.volumes.find((volume) => volume.name === name))) {
+          writeFileSync(join(root, "next"), file === "sketchd.yaml" ? localize(text) : text);
+          renameSync(join(root, "next"), join(root, mountPath, file));
+        }
+      }
     }
+    mount();
     const env: Record<string, string> = {};
     for (const { name, value, valueFrom: { secretKeyRef, fieldRef } = {} } of container.env) {
       if (secretKeyRef) env[name] = secret(secretKeyRef.name, secretKeyRef.key);
-      else env[name] = fieldRef?.fieldPath === "metadata.name" ? pod.metadata.name : localize(value);
+      else env[name] = fieldRef ? fieldOf(pod, fieldRef.fieldPath) : localize(value);
     }
     const expand = (arg: string) => arg.replace(/\$\((\w+)\)/g, (whole, name) => env[name] ?? whole);
     const probes = [container.startupProbe, container.livenessProbe, container.readinessProbe];
@@ -75,6 +87,9 @@ export async function containersOf(objects, secrets: Record<string, Record<strin
       command: command?.map(expand),
       args: args.map(expand).map(localize),
       env,
+      cwd: workingDir && root + workingDir,
+      /** Updates the mounted files after a change to `secrets`. */
+      mount,
       ports: ports.get(pod),
       probes: probes
         .flatMap((probe) => probe?.httpGet ?? [])

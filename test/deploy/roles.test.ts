@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { join } from "node:path";
+import { readdirSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { Redis } from "ioredis";
 import { Agent, request } from "undici";
 import {
@@ -72,6 +73,8 @@ describeWith(
           query: { redis: true },
           serviceMonitor: { enabled: true },
           keda: { enabled: true },
+          rackFrom: "node",
+          backup: { enabled: true, existingClaim: "backups", keep: 2 },
         }),
         region("us", "eu", {}),
       ]);
@@ -111,7 +114,7 @@ describeWith(
     });
 
     test("`helm test` fails if it can't write", async () => {
-      const env = { ...us.test.env, WRITE_TOKEN: tokens.readToken };
+      const env = { ...us.test.env, WRITE_TOKEN_FILE: us.test.env.READ_TOKEN_FILE };
       await expect(helmTest({ ...us.test, env })).rejects.toMatchObject({
         code: 1,
         stderr: expect.stringContaining("403"),
@@ -145,6 +148,55 @@ describeWith(
       } finally {
         redis.disconnect();
       }
+    });
+
+    test("the backup job keeps the newest backups, and deletes none when it fails", async () => {
+      const { command, env, cwd } = eu.backup;
+      const bin = tempDir();
+      symlinkSync(BUNDLE, join(bin, "sketchd"));
+      const PATH = [bin, dirname(process.execPath), process.env.PATH].join(":");
+      const backUp = (more = {}) =>
+        run(command[0], command.slice(1), { cwd, env: { ...env, PATH, ...more } });
+
+      const [oldest, older, old] = [1, 2, 3].map((day) => `sketchd-2020010${day}T030000Z.backup`);
+      const [abandoned, underWay] = [`${oldest}.0a.partial`, `${old}.0b.partial`];
+      const others = ["sketchd-2-20190101T030000Z.backup", "sketchd-before-the-move.backup", underWay];
+      for (const file of [oldest, older, old, abandoned, ...others]) writeFileSync(join(cwd, file), "");
+      utimesSync(join(cwd, abandoned), 0, 0);
+      const backups = () =>
+        readdirSync(cwd)
+          .filter((file) => !others.includes(file))
+          .sort();
+
+      await expect(backUp({ WRITE_TOKEN_FILE: eu.test.env.READ_TOKEN_FILE })).rejects.toMatchObject({
+        code: 1,
+      });
+      expect(backups()).toEqual([oldest, older, old]);
+
+      expect((await backUp()).stderr).toContain('Backed up 2 shards, dedupe "clicks"');
+      expect(backups()).toEqual([old, expect.stringMatching(/^sketchd-\d{8}T\d{6}Z\.backup$/)]);
+      expect(readdirSync(cwd)).toEqual(expect.arrayContaining(others));
+    });
+
+    test("a changed Secret rotates every token in the running roles", async () => {
+      const next = { readToken: randomUUID(), writeToken: randomUUID(), clusterToken: randomUUID() };
+      const metrics = ROLES.map((role) => `https://127.0.0.1:${eu[role].ports.http}/metrics`);
+      const old = { ...tokens };
+      const change = (textOf) => {
+        for (const key of Object.keys(tokens)) tokens[key] = textOf(key);
+        for (const pod of [...ROLES, "test"]) eu[pod].mount();
+      };
+
+      change((key) => `${old[key]}\n${next[key]}\n`);
+      for (const url of metrics) await until(() => get(url, next.readToken), "the new token to be accepted");
+      expect((await helmTest(eu.test)).stdout).toMatch(/and 500 after/);
+
+      change((key) => next[key]);
+      const isRefused = (url: string) =>
+        get(url, old.readToken).catch(({ message }) => message.includes(": 401"));
+      for (const url of metrics)
+        await until(async () => (await isRefused(url)) === true, "the old token to go");
+      expect((await helmTest(eu.test)).stdout).toMatch(/and 500 after/);
     });
   },
 );

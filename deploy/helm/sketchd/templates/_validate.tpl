@@ -24,14 +24,23 @@
       {{- fail (printf "%s.sasl.%s would be readable in a ConfigMap: put it in a Secret, and write { secret: NAME, key: KEY }" $place $setting) }}
     {{- end }}
   {{- end }}
-  {{- if kindIs "string" ($cluster.sasl).tokenFile }}
-    {{- fail (printf "%s.sasl.tokenFile names a file that no pod has: write { audience: AUDIENCE } for a service account token, or { secret: NAME, key: KEY }" $place) }}
-  {{- end }}
+  {{- $paths := dict "sasl.tokenFile" ($cluster.sasl).tokenFile }}
   {{- range $setting, $value := kindIs "map" $cluster.ssl | ternary $cluster.ssl dict }}
-    {{- if not (kindIs "map" $value) }}
-      {{- fail (printf "%s.ssl.%s names a file that no pod has: put it in a Secret, and write { secret: NAME, key: KEY }" $place $setting) }}
+    {{- $_ := set $paths (printf "ssl.%s" $setting) $value }}
+  {{- end }}
+  {{- range $setting, $path := $paths }}
+    {{- $isMissing := kindIs "string" $path }}
+    {{- range $.Values.extraVolumeMounts }}
+      {{- $isMissing = and $isMissing (not (hasPrefix (printf "%s/" (trimSuffix "/" .mountPath)) (printf "%s/" $path))) }}
+    {{- end }}
+    {{- if $isMissing }}
+      {{- $account := eq $setting "sasl.tokenFile" | ternary "write { audience: AUDIENCE } for a service account token, or " "" }}
+      {{- fail (printf "%s.%s names a file that no pod has: %swrite { secret: NAME, key: KEY }, or mount it with extraVolumeMounts" $place $setting $account) }}
     {{- end }}
   {{- end }}
+{{- end }}
+{{- if and .Values.rackFrom (hasKey $config.kafka "rack") }}
+  {{- fail "rackFrom gives each pod its own rack: leave out config.kafka.rack" }}
 {{- end }}
 
 {{- $sources := $config.sources | default dict }}
@@ -59,7 +68,7 @@
 {{- if and .Values.helmTest.enabled (or (hasKey $sources "helm-test") (hasKey ($config.sketches | default dict) "helm-test")) }}
   {{- fail "the name helm-test is the chart's: choose another, or set helmTest.enabled=false" }}
 {{- end }}
-{{- if and .Values.serviceAccount.annotations (not .Values.serviceAccount.create) }}
+{{- if and (.Values.serviceAccount).annotations (not (.Values.serviceAccount).create) }}
   {{- fail "serviceAccount.annotations apply only to an account that the chart makes: set serviceAccount.create=true" }}
 {{- end }}
 {{- if hasKey .Values.files "sketchd.yaml" }}
@@ -67,10 +76,43 @@
 {{- end }}
 
 {{- $shards := $config.kafka.shards | default 12 | int }}
-{{- range $role := without (include "sketchd.roles" . | splitList " ") "worker" "query" }}
-  {{- if gt (int (get $.Values $role).replicas) (add1 $shards) }}
-    {{- fail (printf "%s.replicas is more than %d shards can keep busy: set it to %d or less, which includes a spare" $role $shards (add1 $shards)) }}
+{{- range $role := include "sketchd.roles" . | splitList " " }}
+  {{- $own := get $.Values $role }}
+  {{- $copies := eq $role "merger" | ternary (include "sketchd.standbys" $ | add1) 1 }}
+  {{- $most := mul $shards $copies | add1 }}
+  {{- if and (not (has $role (list "worker" "query"))) (gt (int $own.replicas) $most) }}
+    {{- fail (printf "%s.replicas is more than %d shards can keep busy: set it to %d or less, which includes a spare" $role $shards $most) }}
   {{- end }}
+  {{- $least := eq $role "query" | ternary (dig "preStopSeconds" 10 $own) 0 | add 10 }}
+  {{- if lt (int ($own.terminationGracePeriodSeconds | default $least)) $least }}
+    {{- fail (printf "%s.terminationGracePeriodSeconds would cut a shutdown short: set it to %d or more" $role $least) }}
+  {{- end }}
+  {{- range concat ($.Values.extraVolumes | default list) ($own.extraVolumes | default list) }}
+    {{- if has .name (list "config" "tmp" "secrets" "data") }}
+      {{- fail (printf "extraVolumes has a volume named %s, as the chart has: choose another name" .name) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- range $label := list "name" "instance" "component" "version" "managed-by" }}
+  {{- if hasKey ($.Values.commonLabels | default dict) (printf "app.kubernetes.io/%s" $label) }}
+    {{- fail (printf "commonLabels has app.kubernetes.io/%s, which the chart sets: leave it out" $label) }}
+  {{- end }}
+{{- end }}
+
+{{- if (.Values.query.autoscaling).enabled }}
+  {{- $resources := .Values.query.resources }}
+  {{- if gt (int .Values.query.autoscaling.minReplicas) (int .Values.query.autoscaling.maxReplicas) }}
+    {{- fail "query.autoscaling.minReplicas is above maxReplicas: lower the one or raise the other" }}
+  {{- end }}
+  {{- if not (or (($resources).requests).cpu (($resources).limits).cpu) }}
+    {{- fail "query.autoscaling measures CPU against the request: set query.resources.requests.cpu" }}
+  {{- end }}
+{{- end }}
+{{- if and (.Values.ingress).enabled (not .Values.ingress.hosts) }}
+  {{- fail "ingress.hosts is empty: list your hosts, as in [{ host: sketchd.example }]" }}
+{{- end }}
+{{- if and (.Values.backup).enabled (not .Values.backup.existingClaim) }}
+  {{- fail "backups need a volume that outlives the release: create a PersistentVolumeClaim, and name it in backup.existingClaim" }}
 {{- end }}
 {{- if and .Values.serviceMonitor.enabled .Values.networkPolicy.enabled (not .Values.networkPolicy.monitoring) }}
   {{- fail "the NetworkPolicy would keep Prometheus out: name its namespace under networkPolicy.monitoring" }}

@@ -25,6 +25,11 @@
 {{- if $sasl.tokenFile }}
   {{- fail "KEDA can't log in with a token file: use tokenUrl in config.kafka.sasl, or set keda.enabled=false" }}
 {{- end }}
+{{- range $setting, $value := kindIs "map" $kafka.ssl | ternary $kafka.ssl dict }}
+  {{- if kindIs "string" $value }}
+    {{- fail (printf "KEDA can't read the file config.kafka.ssl.%s: put it in a Secret, and write { secret: NAME, key: KEY }" $setting) }}
+  {{- end }}
+{{- end }}
 {{- range $kafka.brokers }}
   {{- if regexMatch "^[\\w-]+:\\d+$" . }}
     {{- fail (printf "KEDA runs in another namespace, where the broker %s is unknown: write it as SERVICE.NAMESPACE.svc:PORT" .) }}

@@ -1,5 +1,5 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- $callers := dict "merger" "query" "query" "test" }}
+{{- $callers := dict "merger" (list "query") "query" (empty (.Values.backup).enabled | ternary (list "test") (list "test" "backup")) }}
 {{- range $role := include "sketchd.roles" . | splitList " " }}
 ---
 apiVersion: networking.k8s.io/v1
@@ -16,9 +16,11 @@ spec:
     {{- with get $callers $role }}
     - ports: [{ port: 7480 }]
       from:
+        {{- range . }}
         - podSelector:
             matchLabels:
               {{- include "sketchd.selector" (list $ .) | nindent 14 }}
+        {{- end }}
     {{- end }}
     {{- with $.Values.networkPolicy.monitoring }}
     - ports: [{ port: 7480 }]

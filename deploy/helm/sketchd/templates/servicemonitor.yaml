@@ -34,7 +34,7 @@ scheme: {{ include "sketchd.scheme" . }}
 interval: {{ .Values.serviceMonitor.interval }}
 authorization:
   type: Bearer
-  credentials: { name: {{ quote .Values.auth.secret }}, key: readToken }
+  credentials: { name: {{ quote .Values.auth.secret }}, key: {{ .Values.serviceMonitor.tokenKey | default "readToken" | quote }} }
 {{- with .Values.tls.secret }}
 tlsConfig:
   ca: { secret: { name: {{ quote . }}, key: ca.crt } }

@@ -14,7 +14,7 @@ spec:
   type: {{ $own.service.type }}
   {{- else }}
   clusterIP: None
-  # A merger is not ready while it restores a shard, yet its name must resolve for the other shards that it serves.
+  # A merger's name must resolve while it is not ready, or is terminating and hands over, since it still serves shards.
   publishNotReadyAddresses: true
   {{- end }}
   selector:

@@ -22,9 +22,12 @@ spec:
         - --eval
         - |
           import { randomUUID } from "node:crypto";
+          import { readFileSync } from "node:fs";
           import { setTimeout as sleep } from "node:timers/promises";
 
-          const { SKETCHD_URL, READ_TOKEN, WRITE_TOKEN } = process.env;
+          const { SKETCHD_URL, READ_TOKEN_FILE, WRITE_TOKEN_FILE } = process.env;
+          const firstToken = (file) => readFileSync(file, "utf8").match(/\S+/)[0];
+          const [READ_TOKEN, WRITE_TOKEN] = [READ_TOKEN_FILE, WRITE_TOKEN_FILE].map(firstToken);
           const deadline = Date.now() + 120_000;
 
           // Repeating a write changes no sketch, so an outage is simply waited out.
@@ -56,25 +59,13 @@ spec:
           console.log(`Of ${keys.length} new keys, ${before} were found before they were written, and ${after} after.`);
           process.exitCode = before < keys.length / 10 && after === keys.length ? 0 : 1;
       env:
-        - name: SKETCHD_URL
-          value: {{ include "sketchd.scheme" . }}://{{ include "sketchd.queryHost" . }}:7480
-        - name: READ_TOKEN
-          valueFrom: { secretKeyRef: { name: {{ quote .Values.auth.secret }}, key: readToken } }
-        - name: WRITE_TOKEN
-          valueFrom: { secretKeyRef: { name: {{ quote .Values.auth.secret }}, key: writeToken } }
-        {{- if .Values.tls.secret }}
-        - { name: NODE_EXTRA_CA_CERTS, value: /run/sketchd/ca.crt }
-        {{- end }}
+        {{- include "sketchd.clientEnv" . | nindent 8 }}
+        - { name: READ_TOKEN_FILE, value: /run/sketchd/readToken }
       resources:
         requests: { cpu: 50m, memory: 128Mi }
         limits: { memory: 256Mi }
-      {{- with .Values.tls.secret }}
       volumeMounts:
-        - { name: ca, mountPath: /run/sketchd, readOnly: true }
+        - { name: secrets, mountPath: /run/sketchd, readOnly: true }
   volumes:
-    - name: ca
-      projected:
-        sources:
-          - secret: { name: {{ quote . }}, items: [{ key: ca.crt, path: ca.crt }] }
-      {{- end }}
+    - {{ include "sketchd.clientVolume" (list . "readToken" "writeToken") | indent 6 | trim }}
 {{- end }}

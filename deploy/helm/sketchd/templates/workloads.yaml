@@ -5,9 +5,10 @@ apiVersion: apps/v1
 kind: {{ if $own.storage }}StatefulSet{{ else }}Deployment{{ end }}
 metadata:
   {{- include "sketchd.metadata" (list $ $role) | nindent 2 }}
+  {{- include "sketchd.fields" (pick $own "annotations") | indent 2 }}
 spec:
-  {{- /* With a fixed replica count, each upgrade would undo KEDA's scaling. */}}
-  {{- if not (and (eq $role "worker") $.Values.keda.enabled) }}
+  {{- /* With a fixed replica count, each upgrade would undo an autoscaler's work. */}}
+  {{- if not (or ($own.autoscaling).enabled (and (eq $role "worker") $.Values.keda.enabled)) }}
   replicas: {{ $own.replicas }}
   {{- end }}
   minReadySeconds: 10
