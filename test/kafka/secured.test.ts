@@ -5,6 +5,7 @@ import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { createServer } from "node:tls";
 import { parseArgs } from "node:util";
+import { parseConfig, watchSecrets } from "@sketchd/runtime";
 import { AclOperationTypes, AclPermissionTypes, AclResourceTypes, ResourcePatternTypes } from "kafkajs";
 import { Client } from "../../packages/kafka/src/client/client.ts";
 import { Cluster } from "../../packages/kafka/src/client/cluster.ts";
@@ -22,6 +23,7 @@ import {
 import { fetchOnce } from "../support/kafka/fetch.ts";
 import { CLIENT_SECRET, startTokenEndpoint } from "../support/kafka/oauth.ts";
 import { PASSWORD, SHORT_SESSION_MS, startSecuredKafka } from "../support/kafka/secured.ts";
+import { mountSecret } from "../support/mounted-secret.ts";
 
 /** Shorter than the broker's longest session, so that each session ends with its token. */
 const TOKEN_SECONDS = 7;
@@ -426,6 +428,43 @@ describeWith(["java"], "a secured Kafka", () => {
       expect((await found).topic.name).toBe(topic);
     } finally {
       cluster.close();
+    }
+  });
+
+  test("new connections use a replaced authority and client certificate, of a peer too", async () => {
+    const { ca, client, stranger } = broker.files;
+    const texts = (paths) =>
+      Object.fromEntries(Object.entries(paths).map(([name, path]) => [name, readFileSync(path, "utf8")]));
+    const { path, update } = mountSecret(
+      texts({ ca: stranger.cert, cert: stranger.cert, key: stranger.key }),
+    );
+    const kafka = {
+      brokers: broker.tlsBrokers,
+      ssl: { ca: path("ca"), cert: path("cert"), key: path("key") },
+    };
+    const config = parseConfig(JSON.stringify({ kafka, peers: { us: kafka } }), "s.yaml");
+    const stop = new AbortController();
+    watchSecrets(config, [], quiet, stop.signal);
+    const clusters = [config.kafka, config.peers.get("us")].map(
+      (each) => new Cluster(each.brokers, quiet, each),
+    );
+    const outcomeOf = (cluster) => new Client(cluster, "any").metadata().then(() => "allowed", String);
+    const allSay = (pattern: RegExp) =>
+      until(
+        async () => (await Promise.all(clusters.map(outcomeOf))).every((text) => pattern.test(text)),
+        `${pattern}`,
+        30_000,
+      );
+    try {
+      await allSay(/certificate is not trusted/);
+      update(texts({ ca }));
+      await allSay(/client certificate/);
+      update(texts({ cert: client.cert, key: client.key }));
+      // Only a broker that has accepted the connection consults its ACLs.
+      await allSay(/allowed|authoriz|ACL/i);
+    } finally {
+      stop.abort();
+      for (const cluster of clusters) cluster.close();
     }
   });
 

@@ -53,6 +53,7 @@ const topics = z.union([topic, z.array(topic).min(1), z.strictObject({ pattern }
 const credential = z.union([z.string(), z.number().transform(String)]);
 export const TOKEN = /^[!-~]{1,512}$/;
 export const TOKEN_RULE = "must be 1 to 512 ASCII characters, with no space or line break";
+export const TOKEN_TWICE = "has one token twice; each gives other rights, so they must differ";
 const TOKENS_RULE = `${TOKEN_RULE}, or { file: PATH }, or a list of those`;
 const tokenEntry = z.union([
   credential.pipe(z.string().regex(TOKEN)),

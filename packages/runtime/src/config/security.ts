@@ -9,6 +9,7 @@ import {
   type PemFiles,
   sasl as kinds,
   type SaslSettings,
+  TOKEN_TWICE,
 } from "./schema.ts";
 import { parseSetting, SettingError, type SettingPath } from "./setting-error.ts";
 
@@ -31,8 +32,7 @@ export function resolveAuth(auth: AuthSettings, folder: string): AuthSettings {
   const given = settings.flatMap(([, entries]) => [
     ...new Set(entries.map((entry) => JSON.stringify(entry))),
   ]);
-  if (new Set(given).size < given.length)
-    throw new SettingError(["auth"], "has one token twice; each gives other rights, so they must differ");
+  if (new Set(given).size < given.length) throw new SettingError(["auth"], TOKEN_TWICE);
   return Object.fromEntries(settings);
 }
 

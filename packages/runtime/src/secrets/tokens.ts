@@ -1,6 +1,6 @@
 import { createHash, timingSafeEqual } from "node:crypto";
-import type { Logger } from "@sketchd/core";
-import type { AuthSettings } from "../config/schema.ts";
+import { type Logger, SketchdError } from "@sketchd/core";
+import { type AuthSettings, TOKEN_TWICE } from "../config/schema.ts";
 import { TokenFile } from "./token-file.ts";
 
 const RIGHTS = ["read", "write", "cluster"] as const;
@@ -37,7 +37,7 @@ export class Tokens {
   #clusterToken: string | undefined;
 
   /** The files of the `needed` rights must exist. Others may be missing, so that all roles can share a configuration. */
-  constructor(auth: AuthSettings, needed: readonly Right[], log: Logger) {
+  constructor(auth: AuthSettings, needed: readonly Right[]) {
     this.#entries = RIGHTS.flatMap((right) =>
       (auth[`${right}Token`] ?? []).map((entry, index, { length }) => {
         if (typeof entry === "string") return [right, entry] as const;
@@ -45,7 +45,7 @@ export class Tokens {
         return [right, new TokenFile(setting, entry.file, !needed.includes(right))] as const;
       }),
     );
-    this.#combine(log);
+    if (this.#combine().length > 0) throw new SketchdError("bad_config", `auth ${TOKEN_TWICE}`);
   }
 
   /** The token to send to mergers. */
@@ -69,12 +69,16 @@ export class Tokens {
   async reload(log: Logger): Promise<void> {
     for (const [, entry] of this.#entries) {
       if (typeof entry === "string" || !(await entry.files.reload(log))) continue;
-      this.#combine(log);
+      const settings = this.#combine();
+      if (settings.length > 0)
+        log.warn({ settings }, "a token is in several settings, and gains no right until it is in only one");
       for (const listener of this.#listeners) listener();
     }
   }
 
-  #combine(log: Logger): void {
+  /** Returns the settings that share a token. */
+  #combine(): string[] {
+    const clashing = new Set<string>();
     const listed = this.#entries.flatMap(([right, entry]) =>
       (typeof entry === "string" ? [entry] : entry.tokens).map((token) => ({ token, right })),
     );
@@ -85,18 +89,13 @@ export class Tokens {
       if (known && rights.has(known.grant.right!)) next.set(token, known);
       else if (rights.size === 1)
         next.set(token, { digest: digestOf(token), grant: { right: [...rights][0] } });
-      if (rights.size > 1) {
-        const settings = Array.from(rights, (right) => `auth.${right}Token`);
-        log.warn(
-          { settings },
-          "one token is in several settings, and gains no right until it is in only one",
-        );
-      }
+      if (rights.size > 1) for (const right of rights) clashing.add(`auth.${right}Token`);
     }
     for (const [token, known] of this.#known) if (next.get(token) !== known) known.grant.right = undefined;
     this.#known = next;
     this.#clusterToken = listed.find(
       ({ token, right }) => right === "cluster" && next.get(token)?.grant.right === right,
     )?.token;
+    return [...clashing];
   }
 }

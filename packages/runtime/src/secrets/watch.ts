@@ -14,7 +14,7 @@ export function watchSecrets(
   signal: AbortSignal,
 ): Security {
   const { auth, tls, kafka, peers } = config;
-  const tokens = auth && new Tokens(auth, neededRights(config, roles), log);
+  const tokens = auth && new Tokens(auth, neededRights(config, roles));
   for (const secrets of [tokens, tls, kafka?.ssl, ...Array.from(peers.values(), ({ ssl }) => ssl)])
     if (secrets) void poll(secrets, log, signal);
   return { tokens, tls };
