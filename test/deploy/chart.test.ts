@@ -311,6 +311,7 @@ describeWith(["helm", "openssl"], "the chart", () => {
     [{ merger: { extraVolumes: [{ name: "data" }] } }, "choose another name"],
     [{ ...vault, ...kafka({ ssl: { ca: "/vaults/ca.pem" } }) }, "mount it with extraVolumeMounts"],
     [{ keda, ...vault, ...kafka({ ssl: { ca: "/vault/ca.pem" } }) }, "KEDA can't read the file"],
+    [{ merger: { terminationGracePeriodSeconds: 20 } }, "set it to 25 or more"],
     [{ query: { preStopSeconds: 30, terminationGracePeriodSeconds: 30 } }, "set it to 40 or more"],
     [{ query: { autoscaling: { enabled: true, minReplicas: 9 } } }, "lower the one"],
     [{ query: { autoscaling: { enabled: true }, resources: null } }, "set query.resources.requests.cpu"],

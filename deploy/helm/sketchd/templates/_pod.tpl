@@ -128,8 +128,8 @@ spec:
   {{- /* The API server fills in this older field. Unless Helm owns it too, it keeps the account through a rollback. */}}
   serviceAccount: {{ quote . }}
   {{- end }}
-  {{- /* The period includes the preStop hook, and a merger's handover. */}}
-  terminationGracePeriodSeconds: {{ $own.terminationGracePeriodSeconds | default (eq $role "merger" | ternary 120 (add 30 $preStop)) | int }}
+  {{- /* After the preStop hook, a merger hands over for at most 15 s, and any role stops within 8 s more. */}}
+  terminationGracePeriodSeconds: {{ $own.terminationGracePeriodSeconds | default (add 30 $preStop) | int }}
   {{- with pick $own "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

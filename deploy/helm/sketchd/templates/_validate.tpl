@@ -83,7 +83,7 @@
   {{- if and (not (has $role (list "worker" "query"))) (gt (int $own.replicas) $most) }}
     {{- fail (printf "%s.replicas is more than %d shards can keep busy: set it to %d or less, which includes a spare" $role $shards $most) }}
   {{- end }}
-  {{- $least := eq $role "query" | ternary (dig "preStopSeconds" 10 $own) 0 | add 10 }}
+  {{- $least := eq $role "query" | ternary (dig "preStopSeconds" 10 $own) (eq $role "merger" | ternary 15 0) | add 10 }}
   {{- if lt (int ($own.terminationGracePeriodSeconds | default $least)) $least }}
     {{- fail (printf "%s.terminationGracePeriodSeconds would cut a shutdown short: set it to %d or more" $role $least) }}
   {{- end }}
