@@ -33,6 +33,7 @@ export type * from "./ports/ownership.ts";
 export type * from "./ports/peer.ts";
 export * from "./ports/shards.ts";
 export * from "./ports/source.ts";
+export type * from "./ports/standby.ts";
 export type * from "./ports/table.ts";
 export * from "./stalls.ts";
 export * from "./types/registry.ts";

@@ -16,7 +16,9 @@ import {
   type ProcessStall,
   type ShardOwnership,
   SketchdError,
+  type SnapshotStore,
   type Source,
+  type StandbyPorts,
   type Store,
   type Topics,
 } from "@sketchd/core";
@@ -35,6 +37,7 @@ import { KafkaOutputTopic } from "./output-topic.ts";
 import { kafkaPeer, replayIfExists } from "./peer.ts";
 import type { ClusterLocation, KafkaSettings } from "./settings.ts";
 import { KafkaSource } from "./source/source.ts";
+import { followTable } from "./table/follow.ts";
 import { requireMirrorOf, type StateTopic } from "./table/mirror.ts";
 import { openTable } from "./table/table.ts";
 import { watchTopicIds } from "./topic-ids.ts";
@@ -90,6 +93,8 @@ export interface KafkaPorts {
   owners: Owners;
   /** Rejects if any mirror was built from another state topic. */
   tables(mirrorOf: MirrorOf): Promise<OpenTable>;
+  /** Takes the same mirrors as `tables`, and clears `scratch`. */
+  standbys(mirrorOf: (shard: number) => SnapshotStore, scratch: Store): Promise<StandbyPorts>;
   /** The peers, by region. None is contacted until it is used. */
   peers: ReadonlyMap<string, Peer>;
   /** For inspecting a dedupe stage. It creates nothing, and connects only on first use. */
@@ -209,6 +214,15 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
     async tables(mirrorOf) {
       const stateTopic = await verifyMirrors(state, mirrorOf);
       return (lease) => openTable(cluster, stateTopic, lease, mirrorOf(lease.partition));
+    },
+    async standbys(mirrorOf, scratch) {
+      const stateTopic = await verifyMirrors(state, mirrorOf);
+      await scratch.clear();
+      return {
+        deltas: new KafkaLog(cluster, deltas.name, { topicId: idOf(deltas), needsLeader: true }),
+        scratch,
+        followTable: (shard, signal) => followTable(cluster, stateTopic, shard, mirrorOf(shard), signal),
+      };
     },
     peers,
     dedupeGroups,

@@ -10,7 +10,7 @@ import {
   recordsOf,
 } from "@sketchd/core";
 import { Appender } from "./appender.ts";
-import { Client, SHORT_RETRY } from "./client/client.ts";
+import { Client, leaderOf, SHORT_RETRY } from "./client/client.ts";
 import type { Cluster } from "./client/cluster.ts";
 import { REPLICATION_TIMEOUT_MS } from "./client/codecs.ts";
 import { check, reasonOf } from "./client/errors.ts";
@@ -86,12 +86,19 @@ export class KafkaLog implements Log {
     return this.#client.retry(`verify a position in topic ${this.#topic}`, find, SHORT_RETRY);
   }
 
-  ends(partitions: readonly number[]): Promise<number[]> {
-    const ask = async (): Promise<number[]> => {
+  async ends(partitions: readonly number[]): Promise<number[]> {
+    return (await this.endPositions(partitions)).map(({ offset }) => offset);
+  }
+
+  endPositions(partitions: readonly number[]): Promise<Position[]> {
+    const ask = async (): Promise<Position[]> => {
       const topic = await this.#describe();
       const ends = await recordsAt(this.#client, topic, partitions, END);
       await confirmTopic(this.#client, topic);
-      return ends.map(({ offset }) => offset);
+      return partitions.map((partition, index) => {
+        const { topicId, epoch } = leaderOf(topic, partition);
+        return { topicId, partition, offset: ends[index]!.offset, epoch };
+      });
     };
     return this.#client.retry(`find the end of topic ${this.#topic}`, ask, SHORT_RETRY);
   }

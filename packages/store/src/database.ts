@@ -1,5 +1,5 @@
 import { Mutex } from "@sketchd/async";
-import { type Change, type Entry, messageOf, SketchdError } from "@sketchd/core";
+import { type Change, type Entry, messageOf, type RowsSnapshot, SketchdError } from "@sketchd/core";
 import { Damage, recordDamage } from "./damage.ts";
 import type { AcknowledgedFile } from "./leveldb/acknowledged.ts";
 import { type Level, PAGE_BYTES, PAGE_ROWS } from "./leveldb/open.ts";
@@ -22,6 +22,8 @@ interface Batch {
   _clear(): void;
   close(): Promise<void>;
 }
+
+type Snapshot = ReturnType<Level["snapshot"]>;
 
 /** What a database needs to word its errors. */
 export interface ErrorTexts {
@@ -55,10 +57,14 @@ export class Database {
     );
   }
 
-  async get(prefix: string, keys: readonly string[]): Promise<(Uint8Array | undefined)[]> {
+  async get(
+    prefix: string,
+    keys: readonly string[],
+    snapshot?: Snapshot,
+  ): Promise<(Uint8Array | undefined)[]> {
     try {
       const fullKeys = keys.map((key) => prefix + key);
-      const rows: (Uint8Array | undefined)[] = await this.#level.getMany(fullKeys);
+      const rows: (Uint8Array | undefined)[] = await this.#level.getMany(fullKeys, { snapshot });
       if (this.#damaged) throw await this.#damaged;
       return rows.map((row, at) => row && valueOf(fullKeys[at]!, row));
     } catch (cause) {
@@ -66,8 +72,13 @@ export class Database {
     }
   }
 
-  async *range(prefix: string, from: string, to: string): AsyncIterable<readonly Entry[]> {
-    const options = { gte: prefix + from, lt: prefix + to, highWaterMarkBytes: PAGE_BYTES };
+  async *range(
+    prefix: string,
+    from: string,
+    to: string,
+    snapshot?: Snapshot,
+  ): AsyncIterable<readonly Entry[]> {
+    const options = { gte: prefix + from, lt: prefix + to, highWaterMarkBytes: PAGE_BYTES, snapshot };
     for await (const page of this.#pages(() => this.#level.iterator(options))) {
       try {
         for (const entry of page) {
@@ -81,6 +92,16 @@ export class Database {
     }
   }
 
+  snapshot(prefix: string): RowsSnapshot {
+    this.#requireOpen();
+    const snapshot = this.#level.snapshot();
+    return {
+      get: (keys) => this.get(prefix, keys, snapshot),
+      range: (from, to) => this.range(prefix, from, to, snapshot),
+      close: () => snapshot.close(),
+    };
+  }
+
   write(prefix: string, changes: Iterable<Change>): Promise<void> {
     // A failed write, as on a full disk, may leave a torn record in LevelDB's journal. LevelDB would accept later
     // writes behind it, and its recovery would then drop them. So writes are serialized, and stop after a failure.
@@ -89,8 +110,7 @@ export class Database {
       this.failed.throwIfAborted();
       // A request can outlive the server's shutdown, which is no failure of the disk. The batch's private methods
       // don't check this, and would write to freed memory.
-      if (this.#level.status !== "open")
-        throw new SketchdError("unavailable", `the data directory ${this.#texts.directory} is not open`);
+      this.#requireOpen();
       try {
         await this.#writeBatch(prefix, changes);
       } catch (cause) {
@@ -121,6 +141,11 @@ export class Database {
       await this.#level.close();
       await this.#acknowledged.close();
     });
+  }
+
+  #requireOpen(): void {
+    if (this.#level.status !== "open")
+      throw new SketchdError("unavailable", `the data directory ${this.#texts.directory} is not open`);
   }
 
   async #writeBatch(prefix: string, changes: Iterable<Change>): Promise<void> {

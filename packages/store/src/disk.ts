@@ -1,6 +1,6 @@
 import { rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { type Logger, messageOf, SketchdError, type Store } from "@sketchd/core";
+import { type Logger, messageOf, SketchdError, type SnapshotStore } from "@sketchd/core";
 import { Damage, FOLDER } from "./damage.ts";
 import { Database, type ErrorTexts } from "./database.ts";
 import { upgradeFormat } from "./format.ts";
@@ -10,7 +10,7 @@ import { openLevel } from "./leveldb/open.ts";
 /** The data directory. It is locked against other processes while it is open. */
 export interface Disk {
   /** The rows kept under a name such as "mirror/3". Stores of different names share no row. */
-  store(name: string): Store;
+  store(name: string): SnapshotStore;
   /** Aborts, with the error as its reason, when a write has failed or damage is found. Later writes are rejected. */
   readonly failed: AbortSignal;
   /** Waits for pending writes. */
@@ -89,12 +89,13 @@ function openError(texts: ErrorTexts, cause: unknown): SketchdError {
 }
 
 /** A store's keys are its name, a zero byte and the caller's key. */
-function storeIn(database: Database, name: string): Store {
+function storeIn(database: Database, name: string): SnapshotStore {
   const prefix = `${name}\x00`;
   return {
     get: (keys) => database.get(prefix, keys),
     range: (from, to) => database.range(prefix, from, to),
     write: (changes) => database.write(prefix, changes),
+    snapshot: () => database.snapshot(prefix),
     clear: () => database.clear(prefix, `${name}\x01`),
   };
 }

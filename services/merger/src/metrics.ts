@@ -16,6 +16,12 @@ export interface ShardMetrics {
   find(id: string): SketchMetrics | undefined;
 }
 
+export interface StandbyMetrics {
+  readonly isWarm: boolean;
+  readonly lag: number | undefined;
+  readonly memoryBytes: number;
+}
+
 /** The figures of one sketch in one shard. */
 type SketchMetrics = Covered & { readonly cells: Pick<Cells, "dirtyBytes" | "residentBytes" | "filters"> };
 
@@ -25,6 +31,7 @@ interface Observed {
   readonly freshness: Freshness;
   /** The shards that the process owns. A shard that is being restored has no metrics. */
   shards(): (readonly [shard: number, metrics: ShardMetrics | undefined])[];
+  standbys(): (readonly [shard: number, metrics: StandbyMetrics])[];
 }
 
 /** A sample without a value makes no series. */
@@ -44,6 +51,7 @@ export class MergerMetrics {
       registers: [registry],
     });
     this.#addShards();
+    this.#addStandbys();
     this.#addFreshness();
     this.#addGaps();
     this.#addFilters();
@@ -83,6 +91,34 @@ export class MergerMetrics {
       "sketchd_shard_memory_bytes",
       "Memory that the shard's cells and keys hold.",
       (metrics) => metrics?.memoryBytes,
+    );
+  }
+
+  #addStandbys(): void {
+    const observed = this.#observed;
+    const byShard = (
+      name: string,
+      help: string,
+      read: (metrics: StandbyMetrics) => number | undefined,
+    ): void =>
+      this.#gauge(name, help, ["shard"], () =>
+        observed.standbys().map(([shard, metrics]) => [{ shard }, read(metrics)]),
+      );
+    this.#gauge("sketchd_standbys", "Shards that this merger follows as a standby.", [], () => [
+      [{}, observed.standbys().length],
+    ]);
+    byShard("sketchd_standby_warm", "1 if the standby can answer, 0 while it catches up.", ({ isWarm }) =>
+      isWarm ? 1 : 0,
+    );
+    byShard(
+      "sketchd_standby_lag_deltas",
+      "Deltas that the standby had yet to apply when it last asked for their end.",
+      ({ lag }) => lag,
+    );
+    byShard(
+      "sketchd_standby_memory_bytes",
+      "Memory that the standby's cells and keys hold.",
+      ({ memoryBytes }) => memoryBytes,
     );
   }
 

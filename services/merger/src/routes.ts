@@ -21,8 +21,10 @@ import { checked } from "./checked.ts";
 import type { Merger } from "./merger.ts";
 
 const NOTHING = new Uint8Array();
+const READS = ["select", "selectMany", "execute"];
 
-type Method = (shard: number, body: Uint8Array) => Promise<Uint8Array>;
+/** With `mayUseStandby`, a standby answers a read of a shard that the merger doesn't serve. */
+type Method = (shard: number, body: Uint8Array, mayUseStandby: boolean) => Promise<Uint8Array>;
 
 /** Serves the `Shards` port over HTTP, for query processes. */
 export const mergerRoutes: FastifyPluginCallback<{ shards: Merger; log: Logger }> = (
@@ -31,16 +33,20 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Merger; log: Logger }
   done,
 ) => {
   const methods: Record<Exclude<keyof Shards, "dump"> | "selectMany", Method> = {
-    async select(shard, body) {
+    async select(shard, body, mayUseStandby) {
       const selection = checked(() => decodeVersioned(pb.Selection, body, "the selection"));
-      return pb.ShardResult.encode(await shards.select(shard, selection)).finish();
+      return pb.ShardResult.encode(
+        await (mayUseStandby ? shards.standby : shards).select(shard, selection),
+      ).finish();
     },
-    async selectMany(_shard, body) {
+    async selectMany(_shard, body, mayUseStandby) {
       const asked = checked(() => pb.Selections.decode(body));
       if (asked.shards.length > SELECTIONS_MAX)
         throw new SketchdError("bad_request", `a call may have ${SELECTIONS_MAX} selections at most`);
       const results = asked.shards.map(async (shard, index) =>
-        shards.serves(shard) ? methods.select(shard, asked.selections[index]!).catch(() => NOTHING) : NOTHING,
+        mayUseStandby || shards.serves(shard)
+          ? methods.select(shard, asked.selections[index]!, mayUseStandby).catch(() => NOTHING)
+          : NOTHING,
       );
       return pb.ShardResults.encode({ results: await Promise.all(results) }).finish();
     },
@@ -54,10 +60,10 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Merger; log: Logger }
       await shards.union(shard, deltas);
       return NOTHING;
     },
-    async execute(shard, body) {
+    async execute(shard, body, mayUseStandby) {
       const { commands } = checked(() => decodeVersioned(pb.KeyRequest, body, "the commands"));
       return pb.KeyResponse.encode({
-        replies: await shards.execute(shard, commands as pb.KeyCommand[]),
+        replies: await (mayUseStandby ? shards.standby : shards).execute(shard, commands as pb.KeyCommand[]),
       }).finish();
     },
     status: async (shard) => pb.ShardStatus.encode(await shards.status(shard)).finish(),
@@ -66,14 +72,16 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Merger; log: Logger }
   const accepted = { mediaTypes: [PROTOBUF_TYPE], quota: quotas.calls, limitBytes: Infinity };
   acceptBodies(server, accepted, (body) => body.take());
   for (const [name, method] of Object.entries(methods)) {
-    server.post<{ Params: { shard: string }; Body: Buffer | undefined }>(
+    server.post<{ Params: { shard: string }; Querystring: { standby?: string }; Body: Buffer | undefined }>(
       `${SHARDS_PATH}/:shard/${name}`,
       { config: { access: "cluster" } },
       async (request, reply) => {
         const shard = Number(request.params.shard);
-        if (name !== "selectMany" && shards.restores(shard)) return sendRestoring(reply, shard);
+        const mayUseStandby = request.query.standby === "1" && READS.includes(name);
+        if (name !== "selectMany" && !mayUseStandby && shards.restores(shard))
+          return sendRestoring(reply, shard);
         try {
-          const answer = await method(shard, request.body ?? NOTHING);
+          const answer = await method(shard, request.body ?? NOTHING, mayUseStandby);
           return reply.type(PROTOBUF_TYPE).send(answer);
         } catch (error) {
           if (!hasCode(error, "not_found")) throw error;

@@ -22,6 +22,8 @@ export interface Rows {
 export interface Table extends Rows {
   /** The position of the last commit. A new table is at offset 0 of an unknown topic. */
   readonly position: Position;
+  /** Set if standbys can follow the table. It has the same rows as a snapshot with this revision. */
+  readonly revision?: number;
   /**
    * Commits atomically. Calls must not overlap. Each value is at most `LIMITS.recordBytes`.
    * After a rejection the outcome is unknown: close the table and open it again.
@@ -54,4 +56,15 @@ export interface Store extends Rows {
   write(changes: Iterable<Change>): Promise<void>;
   /** Deletes every row, in key order. A crash may leave the later ones. */
   clear(): Promise<void>;
+}
+
+/** Rows as they stood at one moment. The disk keeps them, whatever is written or cleared, until they are closed. */
+export interface RowsSnapshot extends Rows {
+  /** Reads that have begun still finish, and later ones reject with `unavailable`. Closing twice is harmless. */
+  close(): Promise<void>;
+}
+
+export interface SnapshotStore extends Store {
+  /** Has every write that has resolved. */
+  snapshot(): RowsSnapshot;
 }

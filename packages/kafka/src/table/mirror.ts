@@ -3,6 +3,7 @@
 import { Semaphore } from "@sketchd/async";
 import {
   type Change,
+  type Entry,
   decodePosition,
   decodeVersioned,
   FORMAT_VERSION,
@@ -22,6 +23,9 @@ import { readChangelog, type TablePositions } from "./changelog.ts";
 /** This key sorts before every row, so a `clear` that a crash interrupts has already removed it. */
 const POSITION_KEY = "!position";
 
+/** Row keys begin with a letter, and the position's key sorts before them. */
+const FIRST_ROW_KEY = "A";
+
 /** Small rows take ten times their size as objects, so a process decodes only this many fetches at once. */
 const restorePermits = new Semaphore(2);
 
@@ -33,6 +37,8 @@ export interface StateTopic {
 export interface MirrorPosition extends TablePositions {
   /** When the mirror was last empty or up to date. */
   readonly syncedAt: number;
+  /** The offset in the state topic after the last row that was applied. */
+  readonly revision: number;
 }
 
 /** The part of a state topic's partition that a restore must read. */
@@ -44,6 +50,16 @@ interface RestorePlan {
   readonly plannedAt: number;
   /** The mirror's position, or undefined if the mirror must be rebuilt. */
   readonly resumeFrom: MirrorPosition | undefined;
+}
+
+/** An older mirror may have missed tombstones. Half of their retention is left for the restore and clock skew. */
+export async function mirrorAgeMaxMs(client: Client): Promise<number> {
+  return Number((await settingsOf(client))["delete.retention.ms"]) / 2;
+}
+
+/** Like `range`, without the mirror's own row. */
+export function tableRange(mirror: Rows, from: string, to: string): AsyncIterable<readonly Entry[]> {
+  return mirror.range(from < FIRST_ROW_KEY ? FIRST_ROW_KEY : from, to);
 }
 
 /** Refuses a mirror that holds data which Kafka has lost, since it may be the last copy. */
@@ -62,8 +78,7 @@ export async function planRestore(
     const discontinuity = await findDiscontinuity(client, stored.state);
     if (discontinuity?.cause === "truncated")
       throw lastCopyError(partition, `checkpoints that topic ${topic.name} has lost`, "Restore that topic");
-    // An older mirror may have missed tombstones. Half of their retention is left for the restore and clock skew.
-    const ageMaxMs = Number((await settingsOf(client))["delete.retention.ms"]) / 2;
+    const ageMaxMs = await mirrorAgeMaxMs(client);
     if (!discontinuity && Math.abs(plannedAt - stored.syncedAt) < ageMaxMs)
       return { ...plan, resumeFrom: stored };
   }
@@ -122,31 +137,46 @@ function* withPosition(changes: Iterable<Change>, position: MirrorPosition): Gen
   yield [POSITION_KEY, pb.MirrorPosition.encode({ ...position, version: FORMAT_VERSION }).finish()];
 }
 
-/** Brings the mirror up to `plan.end`, one fetch at a time. Fails when `client` closes. */
+/** Brings the mirror up to `plan.end`. Fails when `client` closes. */
 export async function restore(client: Client, plan: RestorePlan, mirror: Store): Promise<MirrorPosition> {
-  const { topicId, partition, end, plannedAt, resumeFrom } = plan;
+  for await (const { position } of applyChangelog(client, plan, mirror))
+    if (position.state.offset >= plan.end) return position;
+  throw new Error("the changelog has ended");
+}
+
+/**
+ * Applies the changelog to the mirror, one fetch at a time, until the caller stops or `client` closes. Yields where the
+ * mirror starts, and where it is after each fetch. `isCurrent` says that it holds the table as of the latest commit.
+ */
+export async function* applyChangelog(
+  client: Client,
+  { topicId, partition, end, plannedAt, resumeFrom }: RestorePlan,
+  mirror: Store,
+): AsyncGenerator<{ position: MirrorPosition; isCurrent: boolean }> {
   // A mirror with no position is cleared too, since an interrupted `clear` may have left rows.
   if (!resumeFrom) await mirror.clear();
   const input = positionAt(partition);
-  let position = resumeFrom ?? { state: { ...input, topicId }, input, syncedAt: plannedAt };
-  if (position.state.offset < end) {
-    for await (const slice of readChangelog(client, position, restorePermits)) {
-      position = { ...position, state: slice.next, input: slice.position };
-      await writeMirror(mirror, slice.changes, position);
-      if (slice.next.offset >= end) break;
-    }
+  let position = resumeFrom ?? { state: { ...input, topicId }, input, syncedAt: plannedAt, revision: 0 };
+  const isAtEnd = position.state.offset >= end;
+  if (isAtEnd) await writeMirror(mirror, [], (position = { ...position, syncedAt: plannedAt }));
+  yield { position, isCurrent: isAtEnd };
+
+  for await (const slice of readChangelog(client, position, restorePermits)) {
+    const { next: state, revision = position.revision, isCurrent } = slice;
+    const syncedAt = state.offset >= end ? plannedAt : position.syncedAt;
+    position = { state, input: slice.position, syncedAt, revision };
+    await writeMirror(mirror, slice.changes, position);
+    yield { position, isCurrent };
   }
-  position = { ...position, syncedAt: plannedAt };
-  await writeMirror(mirror, [], position);
-  return position;
 }
 
 function decodeMirrorPosition(row: Uint8Array): MirrorPosition {
   const stored = decodeVersioned(pb.MirrorPosition, row, "A mirror in the data directory");
-  const { state, input, topicId, partition, next, tableOffset, syncedAt } = stored;
+  const { state, input, topicId, partition, next, tableOffset, syncedAt, revision } = stored;
   return {
     state: state ? decodePosition(state) : { ...positionAt(partition, next), topicId },
     input: input ? decodePosition(input) : positionAt(partition, tableOffset),
     syncedAt,
+    revision,
   };
 }

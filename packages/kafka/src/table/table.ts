@@ -19,12 +19,16 @@ import { Client } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
 import { type NewRecord, unsealedBatches } from "../records/encode.ts";
 import { OFFSET_KEY } from "./changelog.ts";
-import { type MirrorPosition, planRestore, restore, type StateTopic, writeMirror } from "./mirror.ts";
+import {
+  type MirrorPosition,
+  planRestore,
+  restore,
+  type StateTopic,
+  tableRange,
+  writeMirror,
+} from "./mirror.ts";
 import { Output } from "./output.ts";
 import { TransactionalProducer } from "./producer.ts";
-
-/** Row keys begin with a letter, and the mirror's position key sorts before them. */
-const FIRST_ROW_KEY = "A";
 
 /** Fences the previous owner and restores the mirror, both for a newly assigned shard and after a failed commit. */
 export async function openTable(
@@ -92,6 +96,10 @@ class KafkaTable implements OutputTable {
     return this.#position.input;
   }
 
+  get revision(): number {
+    return this.#position.revision;
+  }
+
   async get(keys: readonly string[]): Promise<(Uint8Array | undefined)[]> {
     this.#checkOpen();
     return this.#mirror.get(keys);
@@ -99,7 +107,7 @@ class KafkaTable implements OutputTable {
 
   async *range(from: string, to: string): AsyncGenerator<readonly Entry[]> {
     this.#checkOpen();
-    yield* this.#mirror.range(from < FIRST_ROW_KEY ? FIRST_ROW_KEY : from, to);
+    yield* tableRange(this.#mirror, from, to);
   }
 
   commit(changes: LazyList<Change>, input: Position, output: LazyList<OutputRecord> = []): Promise<void> {
@@ -123,7 +131,7 @@ class KafkaTable implements OutputTable {
       const outputWrites = output.length === 0 ? [] : await this.#output!.partition(output);
       faultPoint("before a checkpoint", input.offset !== this.position.offset);
       const state = await this.#producer.commit(topicId, rows, outputWrites);
-      const position = { state, input, syncedAt };
+      const position = { state, input, syncedAt, revision: state.offset };
       faultPoint("before the mirror");
       await writeMirror(this.#mirror, changes, position);
       this.#position = position;

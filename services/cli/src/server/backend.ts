@@ -15,6 +15,7 @@ import {
   type ShardOwnership,
   type Source,
   type SourceDefinition,
+  type StandbyPorts,
   type Store,
   throttled,
 } from "@sketchd/core";
@@ -51,8 +52,10 @@ export interface Backend {
   /** The topics of the outputs that have one, by output name. */
   outputs(): Promise<ReadonlyMap<string, OutputTopic>>;
   ownership(advertise: string): ShardOwnership;
-  // On Kafka only these two need the data directory, so it is opened on demand.
+  // On Kafka only these need the data directory, so it is opened on demand.
   tables(): Promise<OpenTable>;
+  /** Unset in standalone mode. */
+  standbys?(): Promise<StandbyPorts>;
   dedupe(definition: DedupeDefinition): Promise<DedupePorts>;
 }
 
@@ -77,9 +80,10 @@ export async function openBackend(
   const kafka = await connectKafka({ ...config.kafka, peers: config.peers }, log);
   lifetime.defer(() => kafka.close());
   let opening: Promise<Disk> | undefined;
+  const openedDisk = (): Promise<Disk> => (opening ??= useDisk(openMirrorDisk(dataDir, log), lifetime));
   const mirrors = async (folder: string): Promise<(shard: number) => Store> => {
     if (!hasMirrors) return () => NO_MIRROR;
-    const disk = await (opening ??= useDisk(openMirrorDisk(dataDir, log), lifetime));
+    const disk = await openedDisk();
     return (shard) => disk.store(`${folder}/${shard}`);
   };
   const topics = new Map<string, Source>();
@@ -106,6 +110,10 @@ export async function openBackend(
       config.dedupes.map((stage) => [stage.name, kafka.dedupeGroups(stage, config.layout.region)]),
     ),
     tables: async () => kafka.tables(await mirrors("mirror")),
+    async standbys() {
+      const disk = await openedDisk();
+      return kafka.standbys((shard) => disk.store(`mirror/${shard}`), disk.store("scratch"));
+    },
     async dedupe(stage) {
       const ports = await kafka.dedupe(stage, config.layout.region, await mirrors(`dedupe/${stage.name}`));
       const inputs = new Map<string, Source>();

@@ -60,7 +60,14 @@ export async function runRoles(
   const registry = new Registry();
   const shared = { layout, deltas, destination, catalog, registry, log };
   const merger = roles.includes("merger")
-    ? new Merger({ ...shared, sketches, topics, dataDir: backend.dataDir, openTable: await backend.tables() })
+    ? new Merger({
+        ...shared,
+        sketches,
+        topics,
+        dataDir: backend.dataDir,
+        openTable: await backend.tables(),
+        standbys: await backend.standbys?.(),
+      })
     : undefined;
   const dedupes = roles.includes("dedupe")
     ? await openDedupes(config, backend, catalog, { registry, log, signal })

@@ -1,4 +1,4 @@
-import { memory, type Semaphore } from "@sketchd/async";
+import { memory } from "@sketchd/async";
 import type { Position } from "@sketchd/core";
 import type { ShardStore } from "../state/shard-store.ts";
 import type { SketchStore } from "../state/sketch-store.ts";
@@ -14,8 +14,6 @@ const CHANGED_WINDOWS_MAX = 32_768;
 export interface CheckpointBudget {
   readonly layout: { readonly shards: number };
   readonly dirtyBudget: DirtyBudget;
-  /** Limits concurrent checkpoints: shards fill up together, and each checkpoint holds several copies of its rows. */
-  readonly checkpointPermits: Semaphore;
 }
 
 /** Accounts for one shard's memory. Decides when the shard checkpoints, and when its deltas must wait for a checkpoint. */
@@ -25,13 +23,14 @@ export class Checkpoints {
   readonly #store: ShardStore;
   readonly #budget: CheckpointBudget;
   #deltaBytes = 0;
-  readonly #share: DirtyShare = { dirtyBytes: 0, savingBytes: 0 };
+  #share: DirtyShare;
   readonly #indexes = memory.open("indexes");
   #isClosed = false;
   readonly #counts = { begun: 0, written: 0 };
   #startedAt = performance.now();
 
-  constructor(store: ShardStore, budget: CheckpointBudget) {
+  constructor(store: ShardStore, budget: CheckpointBudget, isStandby = false) {
+    this.#share = { isStandby, dirtyBytes: 0, savingBytes: 0 };
     this.#store = store;
     this.#budget = budget;
   }
@@ -52,7 +51,11 @@ export class Checkpoints {
   }
 
   get isDue(): boolean {
-    if (this.isWanted || this.#budget.dirtyBudget.isDue(this.#share)) return true;
+    if (this.#budget.dirtyBudget.isDue(this.#share)) return true;
+    // A standby's checkpoint saves no replay, so only memory is a reason for one.
+    if (this.#share.isStandby)
+      return this.#changedWindows > CHANGED_WINDOWS_MAX || this.#store.keyspace.wantsCheckpoint;
+    if (this.isWanted) return true;
     if (this.#changedWindows > CHANGED_WINDOWS_MAX / 2) return true;
     if (this.#store.wantsCheckpoint) return true;
     if (this.#deltaBytes > 0 && this.ageMs > AGE_MAX_MS) return true;
@@ -90,6 +93,13 @@ export class Checkpoints {
     this.#indexes.bytes = this.#isClosed ? 0 : this.#indexBytes;
     if (this.#isClosed) dirtyBudget.update(this.#share, 0, 0);
     else dirtyBudget.update(this.#share, this.#dirtyBytes, savingBytes);
+  }
+
+  /** Makes a standby's state that of an owned shard. No checkpoint may be running. */
+  promote(): void {
+    this.#budget.dirtyBudget.update(this.#share, 0, 0);
+    this.#share = { isStandby: false, dirtyBytes: 0, savingBytes: 0 };
+    this.account();
   }
 
   /** Call once the shard's state is discarded. */

@@ -14,9 +14,12 @@ const HEAP_BYTES_MAX = getHeapStatistics().heap_size_limit / 4;
 const LEVELS = { due: 3 / 4, full: 1, exhausted: 1.25 } as const;
 /** A shard may use this much of an even part whatever the others hold, so that a stalled one doesn't stop the rest. */
 const GUARANTEED_SHARE = 1 / 4;
+/** Standbys write their state to disk once they hold this part of the budget. Usually their owners checkpoint first. */
+const STANDBY_SHARE = 1 / 2;
 
 /** What one shard holds. */
 export interface DirtyShare {
+  readonly isStandby: boolean;
   dirtyBytes: number;
   /** The memory that its running checkpoint holds. */
   savingBytes: number;
@@ -26,12 +29,15 @@ export interface DirtyShare {
  * The memory for state that is not yet in the tables, which a merger's shards share. The shard that has most checkpoints
  * first. Shards then fill up one after another, and each checkpoint gets several times what an even division would give it,
  * for the same rows and pages that it writes.
+ *
+ * What standbys hold makes owned shards checkpoint sooner, but never makes them wait.
  */
 export class DirtyBudget {
   readonly #shardCount: () => number;
   readonly #account = memory.open("unsaved");
   readonly #shares = new Set<DirtyShare>();
   readonly #listeners = new Set<() => void>();
+  #standbyBytes = 0;
 
   constructor(shardCount: () => number) {
     this.#shardCount = shardCount;
@@ -48,22 +54,30 @@ export class DirtyBudget {
   }
 
   /** A delta of many windows takes forty times its size, so even shards that hold little wait in the end. */
-  isFull({ dirtyBytes, savingBytes }: DirtyShare): boolean {
-    if (this.#isOver("exhausted")) return true;
-    return this.#isOver("full") && dirtyBytes + savingBytes > GUARANTEED_SHARE * this.bytesPerShard;
+  isFull({ isStandby, dirtyBytes, savingBytes }: DirtyShare): boolean {
+    const bytes = isStandby ? this.#account.bytes : this.#ownedBytes;
+    if (this.#isOver("exhausted", bytes)) return true;
+    return this.#isOver("full", bytes) && dirtyBytes + savingBytes > GUARANTEED_SHARE * this.bytesPerShard;
   }
 
-  isDue({ dirtyBytes }: DirtyShare): boolean {
+  isDue({ isStandby, dirtyBytes }: DirtyShare): boolean {
     // Deltas can fill the other half while it is written.
     if (dirtyBytes > this.bytesMax / 2) return true;
-    if (!this.#isOver("due") || dirtyBytes < (GUARANTEED_SHARE * this.bytesPerShard) / 2) return false;
-    return [...this.#shares].every((other) => other.savingBytes > 0 || other.dirtyBytes <= dirtyBytes);
+    const isShort = isStandby
+      ? this.#isOver("full") || this.#standbyBytes > STANDBY_SHARE * this.bytesMax
+      : this.#isOver("due");
+    if (!isShort || dirtyBytes < (GUARANTEED_SHARE * this.bytesPerShard) / 2) return false;
+    return [...this.#shares].every(
+      (other) => other.isStandby !== isStandby || other.savingBytes > 0 || other.dirtyBytes <= dirtyBytes,
+    );
   }
 
   /** Records what a shard holds now. */
   update(share: DirtyShare, dirtyBytes: number, savingBytes: number): void {
     const [level, wasSaving] = [this.#level, share.savingBytes];
-    this.#account.bytes += dirtyBytes + savingBytes - share.dirtyBytes - share.savingBytes;
+    const moreBytes = dirtyBytes + savingBytes - share.dirtyBytes - share.savingBytes;
+    this.#account.bytes += moreBytes;
+    if (share.isStandby) this.#standbyBytes += moreBytes;
     Object.assign(share, { dirtyBytes, savingBytes });
     if (dirtyBytes + savingBytes > 0) this.#shares.add(share);
     else this.#shares.delete(share);
@@ -77,12 +91,19 @@ export class DirtyBudget {
     return () => this.#listeners.delete(listener);
   }
 
-  #isOver(level: keyof typeof LEVELS): boolean {
-    return this.#account.bytes > LEVELS[level] * this.bytesMax;
+  get #ownedBytes(): number {
+    return this.#account.bytes - this.#standbyBytes;
   }
 
+  #isOver(level: keyof typeof LEVELS, bytes = this.#account.bytes): boolean {
+    return bytes > LEVELS[level] * this.bytesMax;
+  }
+
+  /** How many levels the whole and its owned part have passed. An update moves both the same way. */
   get #level(): number {
-    const fill = this.#account.bytes / this.bytesMax;
-    return Object.values(LEVELS).filter((level) => fill > level).length;
+    const { bytesMax } = this;
+    const passedBy = (bytes: number): number =>
+      Object.values(LEVELS).filter((level) => bytes > level * bytesMax).length;
+    return passedBy(this.#account.bytes) + passedBy(this.#ownedBytes);
   }
 }
