@@ -41,7 +41,8 @@ describeWith(["kafka"], "a standby", () => {
     const sketches = await catalog.declare({ ...config, layout }, stop.signal);
     const lines = [];
     const note = (fields, message) => lines.push({ ...fields, message });
-    const [mirrorOf, scratch, registry] = [() => disk.store("mirror"), disk.store("scratch"), new Registry()];
+    const mirror = disk.store("mirror");
+    const [mirrorOf, scratch, registry] = [() => mirror, disk.store("scratch"), new Registry()];
     const merger = new Merger({
       ...{ layout, sketches, catalog, registry, topics: new Map(), dataDir: tempDir() },
       ...{ deltas: kafka.deltas, destination: kafka.destination },
@@ -65,7 +66,7 @@ describeWith(["kafka"], "a standby", () => {
       await Promise.all(running).finally(() => Promise.all([kafka.close(), disk.close()]));
     });
     const node = {
-      ...{ kafka, catalog, sketches, merger, registry, lines, signal: stop.signal, isWarm: false },
+      ...{ kafka, catalog, sketches, merger, mirror, registry, lines, signal: stop.signal, isWarm: false },
       async own() {
         give("work", { held: () => true, confirm: async () => {}, commit: async () => {} });
         leases.standBy?.();
@@ -311,6 +312,35 @@ describeWith(["kafka"], "a standby", () => {
     await standby.own();
     expect(standby.lines).toContainEqual(expect.objectContaining({ fromStandby: false }));
     expect(await answersOf(standby.merger, standby.sketches)).toEqual(answers);
+  });
+
+  test("takes the mirror of a former owner, whose reads in flight still end with its answers", async () => {
+    const [owner, next] = await pair();
+    await write(owner, 0, range(0, 10_000));
+    await owner.checkpoint();
+    // Keys are read a page at a time, and the first page is held up.
+    const lookup = [
+      command(Verb.BLOOM_LOOKUP, "b", ASKED),
+      ...range(0, 600).map((key) => command(Verb.HLL_COUNT, `${key}`)),
+    ];
+    const [get, held] = [owner.mirror.get, gate()];
+    const opened = held.close();
+    const reads = jest.spyOn(owner.mirror, "get").mockImplementationOnce(async (keys) => {
+      const rows = await get(keys);
+      return opened.then(() => rows);
+    });
+    const reading = owner.merger.execute(0, [...lookup, command(Verb.HLL_COUNT, "later")]);
+    await until(() => reads.mock.calls.length > 0, "a read of the disk");
+
+    await owner.release();
+    await next.own();
+    await next.merger.execute(0, [command(Verb.HLL_ADD, "later", [1]), command(Verb.DELETE, "b")]);
+    await next.checkpoint();
+    await owner.standBy();
+    held.open();
+    const replies = await reading;
+    expect([...replies[0].data]).toEqual(ASKED.map((user) => (user < 10_000 ? 1 : 0)));
+    expect(replies.at(-1).count).toBe(0);
   });
 
   describe("whose deltas are truncated under a new leader", () => {

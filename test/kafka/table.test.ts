@@ -60,6 +60,38 @@ describeWith(["kafka"], "a table on Kafka", () => {
     expect(rebuilds()).toEqual([]);
   });
 
+  test("is followed without fencing, and a snapshot keeps its rows through later commits and a rebuild", async () => {
+    const { kafka, open, mirror, other, rebuilds } = await shard();
+    const owner = await open(other);
+    await owner.commit(changes({ a: "1", b: "2" }), positionAt(0, 1));
+    const pins = jest.spyOn(mirror, "snapshot");
+    const { followTable } = await kafka.standbys(() => mirror, altered(other, { clear: async () => {} }));
+    const snapshots = followTable(0, new AbortController().signal);
+    const first = (await snapshots.next()).value;
+    expect(await contents(first)).toEqual({ rows: { a: "1", b: "2" }, offset: 1 });
+    expect(pins).not.toHaveBeenCalled();
+
+    // This commit takes several fetches, and no snapshot has a part of it.
+    const large = Array.from({ length: 12 }, (_, index) => [`l${index}`, Buffer.alloc(500_000)]);
+    await owner.commit(
+      [...changes({ a: "3", b: null }), ...large, ...large.map(([key]) => [key, undefined])],
+      positionAt(0, 2),
+    );
+    const second = (await snapshots.next()).value;
+    await snapshots.return();
+    await owner.commit(changes({ a: "4" }), positionAt(0, 3));
+
+    const now = Date.now.bind(Date);
+    jest.spyOn(Date, "now").mockImplementation(() => now() + 365 * DAY_MS);
+    const promoted = await open(mirror);
+    expect(rebuilds()).toHaveLength(1);
+    expect(await contents(promoted)).toEqual({ rows: { a: "4" }, offset: 3 });
+    expect(await contents(first)).toEqual({ rows: { a: "1", b: "2" }, offset: 1 });
+    expect(await contents(second)).toEqual({ rows: { a: "3" }, offset: 2 });
+    expect(promoted.revision).toBe(owner.revision);
+    expect(second.revision).toBeLessThan(owner.revision);
+  });
+
   test("a zombie commits nothing, to Kafka or to its mirror, and stays dead", async () => {
     const { open, mirror, other } = await shard();
     const zombie = await open(mirror);

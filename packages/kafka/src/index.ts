@@ -38,7 +38,7 @@ import { kafkaPeer, replayIfExists } from "./peer.ts";
 import type { ClusterLocation, KafkaSettings } from "./settings.ts";
 import { KafkaSource } from "./source/source.ts";
 import { followTable } from "./table/follow.ts";
-import { requireMirrorOf, type StateTopic } from "./table/mirror.ts";
+import { requireMirrorOf, snapshotOfTable, type StateTopic } from "./table/mirror.ts";
 import { openTable } from "./table/table.ts";
 import { watchTopicIds } from "./topic-ids.ts";
 import { ensureTopic, SETUP_RETRY } from "./topic-setup.ts";
@@ -221,6 +221,7 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
       return {
         deltas: new KafkaLog(cluster, deltas.name, { topicId: idOf(deltas), needsLeader: true }),
         scratch,
+        snapshot: (shard) => snapshotOfTable(mirrorOf(shard)),
         followTable: (shard, signal) => followTable(cluster, stateTopic, shard, mirrorOf(shard), signal),
       };
     },

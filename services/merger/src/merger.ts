@@ -32,6 +32,7 @@ import type { Registry } from "prom-client";
 import { checked } from "./checked.ts";
 import { MergerMetrics } from "./metrics.ts";
 import { DirtyBudget } from "./shard/dirty-budget.ts";
+import { DrainingTable } from "./shard/draining-table.ts";
 import { Freshness } from "./shard/freshness.ts";
 import { Replica } from "./shard/replica.ts";
 import { Shard, type ShardContext } from "./shard/shard.ts";
@@ -215,7 +216,10 @@ export class Merger implements Shards {
     const [number, started] = [lease.partition, performance.now()];
     const standby = this.#standbys.get(number);
     await standby?.beginPromotion();
-    const table = await this.#options.openTable(lease);
+    const { openTable, standbys } = this.#options;
+    const opened = await openTable(lease);
+    const draining = standbys && new DrainingTable(opened, () => standbys.snapshot(number));
+    const table = draining ?? opened;
     let replica: Replica | undefined;
     try {
       const promoted = await standby?.promote(table);
@@ -234,6 +238,7 @@ export class Merger implements Shards {
     } finally {
       this.#owned.set(number, "restoring");
       await (replica ?? table).close();
+      void Promise.resolve(replica?.drain()).then(() => draining?.release());
     }
   }
 }

@@ -2,7 +2,7 @@ import type { Position } from "../log/position.ts";
 import type { LogReader } from "./log.ts";
 import type { RowsSnapshot, Store } from "./table.ts";
 
-/** A table as it stood after one of its commits. */
+/** A table as it stood after one of its commits. It burdens the disk only once the mirror has moved on. */
 export interface TableSnapshot extends RowsSnapshot {
   readonly position: Position;
   /** Changes with every commit. */
@@ -18,6 +18,8 @@ export interface StandbyPorts {
   };
   /** For rows that a standby keeps to itself. It is empty when the process starts. */
   readonly scratch: Store;
+  /** A shard's table as its mirror has it now. */
+  snapshot(shard: number): RowsSnapshot;
   /**
    * Keeps a shard's mirror up to date without fencing its owner, until `signal` aborts. Yields a snapshot once the
    * mirror has caught up, and again whenever it has caught up with further commits. The caller closes them. The table

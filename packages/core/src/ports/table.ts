@@ -58,7 +58,7 @@ export interface Store extends Rows {
   clear(): Promise<void>;
 }
 
-/** Rows as they stood at one moment. The disk keeps them, whatever is written or cleared, until they are closed. */
+/** Rows as they stood at one moment. Until they are closed, the disk keeps every row that any of its stores replaces. */
 export interface RowsSnapshot extends Rows {
   /** Reads that have begun still finish, and later ones reject with `unavailable`. Closing twice is harmless. */
   close(): Promise<void>;

@@ -9,7 +9,9 @@ import {
   FORMAT_VERSION,
   positionAt,
   type Rows,
+  type RowsSnapshot,
   SketchdError,
+  type SnapshotStore,
   type Store,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
@@ -60,6 +62,11 @@ export async function mirrorAgeMaxMs(client: Client): Promise<number> {
 /** Like `range`, without the mirror's own row. */
 export function tableRange(mirror: Rows, from: string, to: string): AsyncIterable<readonly Entry[]> {
   return mirror.range(from < FIRST_ROW_KEY ? FIRST_ROW_KEY : from, to);
+}
+
+export function snapshotOfTable(mirror: SnapshotStore): RowsSnapshot {
+  const rows = mirror.snapshot();
+  return { ...rows, range: (from, to) => tableRange(rows, from, to) };
 }
 
 /** Refuses a mirror that holds data which Kafka has lost, since it may be the last copy. */
@@ -147,14 +154,20 @@ export async function restore(client: Client, plan: RestorePlan, mirror: Store):
 /**
  * Applies the changelog to the mirror, one fetch at a time, until the caller stops or `client` closes. Yields where the
  * mirror starts, and where it is after each fetch. `isCurrent` says that it holds the table as of the latest commit.
+ * `beforeChange` is called before any of the table's rows changes.
  */
 export async function* applyChangelog(
   client: Client,
   { topicId, partition, end, plannedAt, resumeFrom }: RestorePlan,
   mirror: Store,
+  beforeChange?: () => void,
 ): AsyncGenerator<{ position: MirrorPosition; isCurrent: boolean }> {
   // A mirror with no position is cleared too, since an interrupted `clear` may have left rows.
-  if (!resumeFrom) await mirror.clear();
+  if (!resumeFrom) {
+    // A new mirror's table is empty before and after.
+    if (end > 0) beforeChange?.();
+    await mirror.clear();
+  }
   const input = positionAt(partition);
   let position = resumeFrom ?? { state: { ...input, topicId }, input, syncedAt: plannedAt, revision: 0 };
   const isAtEnd = position.state.offset >= end;
@@ -165,6 +178,7 @@ export async function* applyChangelog(
     const { next: state, revision = position.revision, isCurrent } = slice;
     const syncedAt = state.offset >= end ? plannedAt : position.syncedAt;
     position = { state, input: slice.position, syncedAt, revision };
+    if (slice.changes.length > 0) beforeChange?.();
     await writeMirror(mirror, slice.changes, position);
     yield { position, isCurrent };
   }

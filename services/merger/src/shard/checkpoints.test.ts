@@ -40,3 +40,21 @@ test("the shard that holds most checkpoints first, and a stalled one leaves the 
   expect(judge([45, 7, 2, 1], [55])).toEqual(["duefull", "duefull", "", ""]);
   expect(judge([])).toEqual(["", "", "", ""]);
 });
+
+test("standbys make an owned shard checkpoint sooner and never wait, and hold half the budget before they write", () => {
+  const dirtyBudget = new DirtyBudget(() => 3);
+  const shards = [false, true, true].map((isStandby) => ({ isStandby, dirtyBytes: 0, savingBytes: 0 }));
+  function judge(...percents) {
+    shards.forEach((shard, index) =>
+      dirtyBudget.update(shard, (percents[index] * dirtyBudget.bytesMax) / 100, 0),
+    );
+    return shards.map(
+      (shard) => (dirtyBudget.isDue(shard) ? "due" : "") + (dirtyBudget.isFull(shard) ? "full" : ""),
+    );
+  }
+  expect(judge(20, 30, 15)).toEqual(["", "", ""]);
+  expect(judge(35, 40, 5)).toEqual(["due", "", ""]);
+  expect(judge(10, 30, 25)).toEqual(["", "due", ""]);
+  expect(judge(45, 45, 40)).toEqual(["due", "duefull", "full"]);
+  expect(judge(0, 0, 0)).toEqual(["", "", ""]);
+});

@@ -152,9 +152,9 @@ export class Replica {
     this.notifier.notify();
   }
 
-  /** Waits for the reads in flight. */
-  async drain(timeoutMs?: number): Promise<void> {
-    await this.notifier.until(() => this.#reads === 0, { timeoutMs });
+  /** Waits for the reads in flight. Call it after `end`. */
+  async drain(): Promise<void> {
+    await this.notifier.until(() => this.#reads === 0);
   }
 
   async close(): Promise<void> {

@@ -17,8 +17,6 @@ const MAINTENANCE_INTERVAL_MS = 2000;
 const COMMIT_INTERVAL_MS = 5000;
 /** How long a write waits for a shard that applies no deltas at all. */
 const APPLY_TIMEOUT_MS = 20_000;
-/** How long a hand-over waits for the reads in flight. Writes wait too, so a longer read is asked again elsewhere. */
-const DRAIN_MS = 500;
 
 export interface ShardContext extends ReplicaContext, LossContext {
   readonly dataDir: string;
@@ -80,8 +78,7 @@ export class Shard {
       async (signal) => {
         await aborted(signal);
         this.#replica.end();
-        await this.#replica.drain(DRAIN_MS);
-        this.#rowFiles.close();
+        void this.#replica.drain().then(() => this.#rowFiles.close());
         // Closing aborts a running checkpoint: the next owner is waiting, and its replay makes up for it.
         await this.#table.close();
       },

@@ -35,6 +35,8 @@ const REST_FACTOR = 4;
 const REST_MS_MIN = 1000;
 /** Commits that leave the position come in bursts, and each restore would replay the same deltas. */
 const QUIET_MS = 1000;
+/** The wait for that quiet is bounded, since an outdated snapshot keeps the disk from compacting. */
+const OUTDATED_MS_MAX = 30_000;
 
 export interface StandbyContext extends GenerationContext, Pick<ShardContext, "dataDir" | "lastPositions"> {
   /** The end of a shard's deltas, from a request that is sent after the call. */
@@ -55,8 +57,9 @@ export class Standby {
   /** Aborts when the shard is being opened as its owner, which needs the mirror. */
   readonly #promotion = new AbortController();
   #mirroring: Promise<unknown> = Promise.resolve();
-  /** The newest snapshot, until a generation takes it. */
-  #pending: { readonly snapshot: TableSnapshot; readonly takenAt: number } | undefined;
+  /** The newest snapshot, until a generation takes it. `since` is when the first that none has taken came. */
+  #pending:
+    { readonly snapshot: TableSnapshot; readonly takenAt: number; readonly since: number } | undefined;
   #current: Generation | undefined;
   /** The former generations that reads still use. */
   readonly #closing = new Set<Promise<void>>();
@@ -181,9 +184,11 @@ export class Standby {
       ]);
     } finally {
       this.#setWarm(false);
+      // After a promotion, the owned shard keeps track of the position.
       if (!this.#promotion.signal.aborted || !this.#stopping.signal.aborted) this.#notePosition();
       this.#switchTo(undefined);
-      await this.#takePending()?.close();
+      await this.#pending?.snapshot.close();
+      this.#pending = undefined;
     }
   }
 
@@ -192,29 +197,24 @@ export class Standby {
     const stopListening = onAbort([signal, this.#promotion.signal], () => stop.abort());
     try {
       for await (const snapshot of this.#context.standbys.followTable(this.#lease.partition, stop.signal)) {
-        const unused = this.#takePending();
-        this.#pending = { snapshot, takenAt: performance.now() };
+        const [unused, takenAt] = [this.#pending, performance.now()];
+        this.#pending = { snapshot, takenAt, since: unused?.since ?? takenAt };
         this.#notifier.notify();
-        await unused?.close();
+        await unused?.snapshot.close();
       }
     } finally {
       stopListening();
     }
   }
 
-  #takePending(): TableSnapshot | undefined {
-    const snapshot = this.#pending?.snapshot;
-    this.#pending = undefined;
-    return snapshot;
-  }
-
   /** Restores a generation from each new snapshot that is worth it. */
   async #renew(fail: (error: unknown) => void, signal: AbortSignal): Promise<void> {
     while (await this.#notifier.until(() => this.#pending !== undefined, { signal })) {
       if (this.#promotion.signal.aborted) return;
-      const [{ snapshot, takenAt }, startedAt] = [this.#pending!, performance.now()];
-      if (snapshot.position.offset === this.#current?.base.offset && startedAt - takenAt < QUIET_MS) {
-        await sleep(QUIET_MS - (startedAt - takenAt), signal);
+      const [{ snapshot, takenAt, since }, startedAt] = [this.#pending!, performance.now()];
+      const waitMs = Math.min(takenAt + QUIET_MS, since + OUTDATED_MS_MAX) - startedAt;
+      if (snapshot.position.offset === this.#current?.base.offset && waitMs > 0) {
+        await sleep(waitMs, signal);
         continue;
       }
       this.#pending = undefined;
