@@ -78,6 +78,8 @@ describeWith(["kafka"], "a consumer group", () => {
       seen.add(`${await locate()} ${kept.map((lease) => lease.held())}`);
       return seen.has("aacc true,true");
     }, "the dead member's shards to move");
+    // Kafka may list the group without the dead member for a moment before the rebalance ends.
+    seen.delete("aa true,true");
     expect([...seen]).toEqual(["aabb true,true", "aacc true,true"]);
     await Promise.all([survivor.stop(), newcomer.stop()]);
   });

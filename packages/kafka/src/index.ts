@@ -7,6 +7,7 @@ import {
   type Log,
   type Logger,
   type LogReader,
+  type MergerGroup,
   messageOf,
   type OpenTable,
   type OutputDefinition,
@@ -14,7 +15,6 @@ import {
   type Owners,
   type Peer,
   type ProcessStall,
-  type ShardOwnership,
   SketchdError,
   type SnapshotStore,
   type Source,
@@ -28,7 +28,7 @@ import { Cluster } from "./client/cluster.ts";
 import { BrokerMismatch, KafkaError } from "./client/errors.ts";
 import type { Address } from "./client/messages.ts";
 import { KafkaDeadLetters } from "./dead-letters.ts";
-import { runMember } from "./group/member.ts";
+import { MergerMember } from "./group/merger-member.ts";
 import { GROUPS } from "./group/names.ts";
 import { groupOwners } from "./group/owners.ts";
 import { stallsIn } from "./group/stalls.ts";
@@ -89,7 +89,7 @@ export interface KafkaPorts {
     outputs: readonly OutputDefinition[],
     region: string,
   ): () => Promise<ProcessStall[]>;
-  shardOwnership(advertise: string): ShardOwnership;
+  shardOwnership(advertise: string): MergerGroup;
   owners: Owners;
   /** Rejects if any mirror was built from another state topic. */
   tables(mirrorOf: MirrorOf): Promise<OpenTable>;
@@ -195,9 +195,7 @@ export async function connectKafka(settings: KafkaSettings, log: Logger): Promis
       }
       return opened;
     },
-    shardOwnership: (url) => ({
-      run: (work, signal) => runMember(cluster, { ...mergers, url }, work, signal),
-    }),
+    shardOwnership: (url) => new MergerMember(cluster, { ...mergers, url }, settings.standbys ?? 0),
     owners: groupOwners(cluster, mergers.groupId),
     stalls: (sources, dedupes, outputs, region) =>
       stallsIn(cluster, [

@@ -48,6 +48,17 @@ export interface ShardOwnership extends Ownership {
   ): Promise<void>;
 }
 
+/** A merger's place in a group of mergers. */
+export interface MergerGroup extends ShardOwnership {
+  /** Whether the merger has been given its share of the shards and its standbys are warm, or that is long overdue. */
+  isSettled(): boolean;
+  /**
+   * Asks the group to move this merger's shards to the others, and resolves when they have moved, or can't, or time is
+   * up. `run` goes on until its signal aborts. `onProgress` is called for as long as the group is heard from.
+   */
+  handOver(onProgress: () => void): Promise<void>;
+}
+
 /** The URLs that a shard's mergers advertise. */
 export interface ShardLocation {
   readonly owner: string | undefined;

@@ -62,7 +62,11 @@ export interface Messages {
     { groupIds: [string] },
     {
       groups: [
-        { state: string; protocol: string; members: { memberMetadata: Buffer; memberAssignment: Buffer }[] },
+        {
+          state: string;
+          protocol: string;
+          members: { memberId: string; memberMetadata: Buffer; memberAssignment: Buffer }[];
+        },
       ];
     }
   >;

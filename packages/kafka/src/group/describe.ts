@@ -1,17 +1,27 @@
-import type { TopicPartition } from "@sketchd/core";
 import type { Client } from "../client/client.ts";
-import { decodeAssignment, decodeMember, type MemberInfo, PROTOCOL } from "./protocol.ts";
+import { type Assignment, decodeAssignment, decodeMember, type MemberInfo, PROTOCOL } from "./protocol.ts";
 
-type DescribedMember = MemberInfo & { readonly assignment: ReadonlyMap<string, TopicPartition> };
+export type DescribedMember = MemberInfo & Assignment & { readonly id: string };
 
-/** Resolves undefined while the group rebalances, since Kafka then shows no subscriptions and no assignments. */
-export async function describeGroup(client: Client, groupId: string): Promise<DescribedMember[] | undefined> {
+interface DescribedGroup {
+  readonly memberIds: readonly string[];
+  /** Undefined while the group rebalances, since Kafka then shows no subscriptions and no assignments. */
+  readonly members: DescribedMember[] | undefined;
+}
+
+export async function describeGroup(client: Client, groupId: string): Promise<DescribedGroup> {
   const coordinator = await client.coordinator("group", groupId);
   const { groups } = await client.send(coordinator, "DescribeGroups", { groupIds: [groupId] });
   const [{ state, protocol, members }] = groups;
-  if ((state !== "Stable" || protocol !== PROTOCOL.name) && members.length > 0) return undefined;
-  return members.map(({ memberMetadata, memberAssignment }) => ({
-    ...decodeMember(memberMetadata),
-    assignment: decodeAssignment(memberAssignment),
-  }));
+  const memberIds = members.map(({ memberId }) => memberId);
+  if ((state !== "Stable" || protocol !== PROTOCOL.name) && members.length > 0)
+    return { memberIds, members: undefined };
+  return {
+    memberIds,
+    members: members.map(({ memberId, memberMetadata, memberAssignment }) => ({
+      id: memberId,
+      ...decodeMember(memberMetadata),
+      ...decodeAssignment(memberAssignment),
+    })),
+  };
 }

@@ -21,19 +21,31 @@ import type { Cluster } from "../client/cluster.ts";
 import { describeMissing, Subscription } from "../source/subscription.ts";
 import { Committer } from "./committer.ts";
 import { countPartitions, Membership } from "./membership.ts";
-import { encodeMember } from "./protocol.ts";
+import { type Assignment, encodeMember, type MergerState } from "./protocol.ts";
 import { StallAnnouncer } from "./stalls.ts";
 
 /** This is also how soon a member learns of a rebalance. */
-const HEARTBEAT_EVERY_MS = 1000;
+export const HEARTBEAT_EVERY_MS = 1000;
 const WATCH_EVERY_MS = { present: 5000, missing: 1000 };
 
 type Work = (lease: SourceLease) => Promise<void>;
 
-interface Settings {
+/** How a merger takes part in its member's loops. */
+export interface Extension {
+  /** Returns what the next join says. */
+  subscribe(claimsPartitions: boolean): MergerState;
+  /** Called before any work of the assignment starts. */
+  onAssigned(assignment: Assignment): void;
+  /** The coordinator has accepted a heartbeat. Returns whether the member should join again. */
+  onHeartbeat(): boolean;
+  untilNextHeartbeat(signal: AbortSignal): Promise<void>;
+}
+
+export interface Settings {
   readonly groupId: string;
   readonly topics: Topics;
   readonly url: string;
+  readonly extension?: Extension;
 }
 
 /** `Ownership.run` for a consumer group. */
@@ -106,7 +118,7 @@ class Member {
   }
 
   async #keepJoined(closed: AbortSignal): Promise<void> {
-    const { groupId, url } = this.#settings;
+    const { groupId, url, extension } = this.#settings;
     while (!closed.aborted) {
       await this.#membership.joinClient.retry(`join group ${groupId}`, async () => {
         this.#rejoin = new AbortController();
@@ -115,18 +127,23 @@ class Member {
         // The assignor sees only the claims of a topic's subscribers, so a member subscribes to all that it owns.
         const topics = [...new Set([...this.#names, ...owned.map((key) => key.split("/")[0]!)])];
         const member = { topics, owned, former: [...this.#assigned], url, ...this.#announcer.fields };
-        this.#onAssigned(await this.#membership.join(encodeMember(member)));
+        const merger = extension?.subscribe(owned.length > 0);
+        const assignment = await this.#membership.join(encodeMember({ ...member, merger }));
+        extension?.onAssigned(assignment);
+        this.#onAssigned(assignment.partitions);
       });
       await aborted(this.#rejoin.signal);
     }
   }
 
   async #sendHeartbeats(closed: AbortSignal): Promise<void> {
-    const what = `reach the coordinator of group ${this.#settings.groupId}`;
+    const { groupId, extension } = this.#settings;
+    const what = `reach the coordinator of group ${groupId}`;
     while (!closed.aborted) {
-      await this.#membership.heartbeatClient.retry(what, () => this.#membership.heartbeat());
+      const isMember = await this.#membership.heartbeatClient.retry(what, () => this.#membership.heartbeat());
+      if (isMember && extension?.onHeartbeat()) this.#rejoin.abort();
       if (this.#announcer.update()) this.#rejoin.abort();
-      await sleep(HEARTBEAT_EVERY_MS, closed);
+      await (extension?.untilNextHeartbeat(closed) ?? sleep(HEARTBEAT_EVERY_MS, closed));
     }
   }
 

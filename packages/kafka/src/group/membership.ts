@@ -1,10 +1,10 @@
-import type { SketchdError, TopicPartition } from "@sketchd/core";
+import type { SketchdError } from "@sketchd/core";
 import { Client, existingIn, REQUEST_TIMEOUT_MS } from "../client/client.ts";
 import type { Cluster } from "../client/cluster.ts";
 import { check, ERRORS, kafkaErrorOf } from "../client/errors.ts";
 import type { Address, Joined, Member, RequestOf } from "../client/messages.ts";
-import { assignTopics } from "./assignor.ts";
-import { decodeAssignment, decodeMember, encodeAssignment, PROTOCOL } from "./protocol.ts";
+import { assignGroup } from "./leader.ts";
+import { type Assignment, decodeAssignment, decodeMember, PROTOCOL } from "./protocol.ts";
 import { REBALANCE_TIMEOUT_MS, Session, SESSION_TIMEOUT_MS } from "./session.ts";
 
 const HEARTBEAT_TIMEOUT_MS = 3000;
@@ -60,8 +60,8 @@ export class Membership {
     return { groupId: this.#groupId, memberId: this.#memberId, groupGenerationId: this.#generation };
   }
 
-  /** Takes part in one rebalance. Resolves with this member's partitions, once its session is live. */
-  async join(subscription: Buffer): Promise<Map<string, TopicPartition>> {
+  /** Takes part in one rebalance. Resolves with this member's assignment, once its session is live. */
+  async join(subscription: Buffer): Promise<Assignment> {
     const groupId = this.#groupId;
     const coordinator = await this.joinClient.coordinator("group", groupId);
     this.#joining = true;
@@ -160,11 +160,8 @@ export class Membership {
     const infos = members.map(({ memberMetadata }) => decodeMember(memberMetadata));
     const names = [...new Set(infos.flatMap(({ topics }) => topics))];
     this.assigned = { names, counts: await countPartitions(this.joinClient, names) };
-    const shares = assignTopics(infos, this.assigned.counts);
-    return members.map(({ memberId }, index) => ({
-      memberId,
-      memberAssignment: encodeAssignment(shares[index] ?? []),
-    }));
+    const shares = assignGroup(infos, this.assigned.counts);
+    return members.map(({ memberId }, index) => ({ memberId, memberAssignment: shares[index]! }));
   }
 
   #onEvicted(): void {

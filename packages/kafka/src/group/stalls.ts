@@ -48,10 +48,12 @@ export function stallsIn(cluster: Cluster, groupIds: readonly string[]): () => P
 
   async function refresh(groupId: string): Promise<void> {
     // Whatever keeps a group from being read, status shows it where it needs that group's commits.
-    const members = await client
+    const group = await client
       .retry(`describe group ${groupId}`, () => describeGroup(client, groupId), { withinMs: 0 })
       .catch(ignoreUnavailable);
-    const stalls = members?.flatMap(({ process, stalls }) => stalls.map((problem) => ({ process, problem })));
+    const stalls = group?.members?.flatMap(({ process, stalls }) =>
+      stalls.map((problem) => ({ process, problem })),
+    );
     if (stalls) known.set(groupId, stalls);
   }
   return async () => {

@@ -7,12 +7,12 @@ import {
   type Layout,
   type Log,
   type Logger,
+  type MergerGroup,
   type OpenTable,
   type OutputTopic,
   type Owners,
   type Peer,
   type ProcessStall,
-  type ShardOwnership,
   type Source,
   type SourceDefinition,
   type StandbyPorts,
@@ -51,7 +51,7 @@ export interface Backend {
   deadLetters(source: SourceDefinition): Promise<DeadLetters | undefined>;
   /** The topics of the outputs that have one, by output name. */
   outputs(): Promise<ReadonlyMap<string, OutputTopic>>;
-  ownership(advertise: string): ShardOwnership;
+  ownership(advertise: string): MergerGroup;
   // On Kafka only these need the data directory, so it is opened on demand.
   tables(): Promise<OpenTable>;
   /** Unset in standalone mode. */

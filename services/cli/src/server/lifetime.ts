@@ -1,4 +1,3 @@
-import { setTimeout } from "node:timers/promises";
 import { aborted } from "@sketchd/async";
 import type { Logger } from "@sketchd/core";
 
@@ -12,6 +11,10 @@ export interface Lifetime {
   defer(close: () => Promise<void>): void;
   /** Stops the process, which then exits with this error. */
   fail(error: unknown): void;
+  /** Whether `fail` was called. */
+  hasFailed(): boolean;
+  /** Restarts the deadline of a shutdown. The caller must bound how long it does so. */
+  postponeDeadline(): void;
 }
 
 /** Runs `body` and then the cleanups. SIGINT and SIGTERM abort the lifetime's signal, which asks `body` to return. */
@@ -19,6 +22,7 @@ export async function withLifetime(log: Logger, body: (lifetime: Lifetime) => Pr
   const stop = new AbortController();
   const deferred: (() => Promise<void>)[] = [];
   const failures: unknown[] = [];
+  let deadline: NodeJS.Timeout | undefined;
   const lifetime: Lifetime = {
     signal: stop.signal,
     defer: (close) => deferred.unshift(close),
@@ -26,13 +30,15 @@ export async function withLifetime(log: Logger, body: (lifetime: Lifetime) => Pr
       failures.push(error);
       stop.abort();
     },
+    hasFailed: () => failures.length > 0,
+    postponeDeadline: () => void deadline?.refresh(),
   };
   // Not `once`: both the terminal and npm forward Ctrl-C, so a second signal must not kill the process.
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => stop.abort());
 
   const overdue = aborted(stop.signal).then(async () => {
     log.info({}, "stopping");
-    await setTimeout(STOP_DEADLINE_MS, undefined, { ref: false });
+    await new Promise((resolve) => (deadline = setTimeout(resolve, STOP_DEADLINE_MS).unref()));
     log.warn({}, "stopping without waiting any longer");
     if (failures.length === 0) process.exit(0);
   });

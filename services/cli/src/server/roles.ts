@@ -1,6 +1,14 @@
 import { hostname } from "node:os";
 import { aborted, memory, type Task, together } from "@sketchd/async";
-import { Catalog, type Logger, type Owners, type Shards, SketchdError, Stalls } from "@sketchd/core";
+import {
+  Catalog,
+  type Logger,
+  type MergerGroup,
+  type Owners,
+  type Shards,
+  SketchdError,
+  Stalls,
+} from "@sketchd/core";
 import { Dedupe, DedupeMetrics } from "@sketchd/dedupe";
 import { deltasOfChangelog as deltasOf, Merger, mergerRoutes } from "@sketchd/merger";
 import { runReplicator } from "@sketchd/replicator";
@@ -81,9 +89,16 @@ export async function runRoles(
     workers.push((stop) => runWorker({ ...shared, definition, sketches: own, source, deadLetters }, stop));
   }
   const advertised = (): string => flags.advertise ?? reachableAs(url);
+  let group: MergerGroup | undefined = undefined;
+  let wasReady = false;
   const server = createServer(security, log, registry, async () => {
-    if (dedupes.some(({ isRestoring }) => isRestoring)) return false;
-    return !merger || (await isReady(merger, owners, layout.shards, advertised()));
+    if (signal.aborted || dedupes.some(({ isRestoring }) => isRestoring)) return false;
+    // A rebalance gives work to many mergers at once, and must not take them all away from the clients.
+    if (!merger || (wasReady && roles.includes("query"))) return true;
+    const isNowReady =
+      group?.isSettled() === true && (await isReady(merger, owners, layout.shards, advertised()));
+    wasReady ||= isNowReady;
+    return isNowReady;
   });
   const garbageBytes = memory.limitBytes * GARBAGE_SHARE;
   if (merger && owners) limitHeapGrowth("merger", garbageBytes);
@@ -122,7 +137,8 @@ export async function runRoles(
   log.info({ url, redisPort: redis?.port, memoryBytes: memory.limitBytes, version: VERSION }, "listening");
 
   const tasks: Task[] = [(stop) => catalog.follow(stop), (stop) => backend.watchTopics(stop), ...workers];
-  if (merger) tasks.push((stop) => merger.run(backend.ownership(advertised()), stop));
+  group = merger && backend.ownership(advertised());
+  if (merger && group) tasks.push((stop) => merger.run(group, stop));
   for (const [name, peer] of roles.includes("replicator") ? peers : []) {
     tasks.push((stop) => runReplicator({ ...shared, name, peer, sketches, topics, deltasOf }, stop));
   }
@@ -136,6 +152,8 @@ export async function runRoles(
     () => together(closed.signal, tasks),
     async (stop) => {
       await aborted(stop);
+      // A process that has failed can't be trusted to serve through a hand-over.
+      if (signal.aborted && !lifetime.hasFailed()) await group?.handOver(() => lifetime.postponeDeadline());
       await Promise.all([closeServer(server), redis?.close()]).finally(() => closed.abort());
     },
     async (stop) => alongside?.(url, stop),

@@ -34,7 +34,11 @@ export async function openStandalone(
     dedupe: () => Promise.reject(new Error("the configuration allows dedupe only on Kafka")),
     deadLetters: () => Promise.resolve(undefined),
     outputs: () => Promise.resolve(new Map()),
-    ownership: () => soleOwnership(layout.shards),
+    ownership: () => ({
+      ...soleOwnership(layout.shards),
+      isSettled: () => true,
+      handOver: () => Promise.resolve(),
+    }),
     tables: () => Promise.resolve(localTables((shard) => disk.store(`table/${shard}`))),
   };
 }
