@@ -1,10 +1,11 @@
 // Mergers in this process, on real Kafka and LevelDB. The tests hand out the leases, so that no group takes time.
+import { Readable } from "node:stream";
 import { aborted, memory } from "@sketchd/async";
 import { batchOfCell, Catalog, encodeDeltas, encodeGroup, FORMAT_VERSION, ownGap } from "@sketchd/core";
 import { Merger } from "@sketchd/merger";
 import { pb } from "@sketchd/proto";
 import { parseConfig } from "@sketchd/runtime";
-import { hashKeys } from "@sketchd/sketch";
+import { Bloom, hashKeys } from "@sketchd/sketch";
 import { openDisk } from "@sketchd/store";
 import { jest } from "@jest/globals";
 import { Registry } from "prom-client";
@@ -80,7 +81,7 @@ describeWith(["kafka"], "a standby", () => {
         await until(() => node.isWarm, "a warm standby");
       },
       async checkpoint() {
-        for await (const _ of merger.dump(0, stop.signal));
+        await Readable.from(merger.dump(0, stop.signal)).toArray();
       },
       metric: async (name) => (await registry.getSingleMetric(name).get()).values[0]?.value,
       async hasScratchRows() {
@@ -341,6 +342,26 @@ describeWith(["kafka"], "a standby", () => {
     const replies = await reading;
     expect([...replies[0].data]).toEqual(ASKED.map((user) => (user < 10_000 ? 1 : 0)));
     expect(replies.at(-1).count).toBe(0);
+  });
+
+  test("has a peer's Bloom layers before the owner has stored them, and refuses a dropped sketch", async () => {
+    const [owner, standby] = await pair();
+    await owner.release();
+    await standby.standBy();
+    const sketch = owner.sketches.find(({ name }) => name === "bloom");
+    const filter = new Bloom({ capacity: 20_000, errorRate: 1e-6 });
+    filter.addHashes(hashesOf(range(0, 20_000)));
+    const cells = [batchOfCell(startOf(0), encodeGroup([]), filter.encode())];
+    await owner.kafka.deltas.append(
+      0,
+      encodeDeltas([{ id: sketch.id, type: "bloom", cells }], { peer: "us" }),
+    );
+    const lookUp = () => standby.merger.standby.select(0, selectionOf(sketch));
+    expect([...(await lookUp()).present]).toEqual(ASKED.map((user) => (user < 20_000 ? 1 : 0)));
+    expect(await standby.hasScratchRows()).toBe(true);
+
+    await standby.catalog.drop("bloom", standby.signal);
+    await expect(lookUp()).rejects.toMatchObject({ code: "not_found" });
   });
 
   describe("whose deltas are truncated under a new leader", () => {

@@ -136,7 +136,7 @@ async function* overlaid(
 
 /** Walks paged rows, and awaits only between pages. */
 class PageCursor {
-  readonly #pages: AsyncIterator<readonly Change[], undefined>;
+  readonly #pages: AsyncIterator<readonly Change[], unknown>;
   /** Undefined after the last page. */
   #page: readonly Change[] | undefined = [];
   #index = 0;
@@ -158,7 +158,10 @@ class PageCursor {
   }
 
   async fill(): Promise<void> {
-    while (this.needsPage) [this.#page, this.#index] = [(await this.#pages.next()).value, 0];
+    while (this.needsPage) {
+      const next = await this.#pages.next();
+      [this.#page, this.#index] = [next.done ? undefined : next.value, 0];
+    }
   }
 
   async close(): Promise<void> {
