@@ -134,13 +134,14 @@ export class MergerMember implements MergerGroup, Extension {
     this.#assignedAt = performance.now();
     this.#hasShards = partitions.size > 0 || this.#announced!.claimsShards;
     this.#standbys?.assign(standbys, this.#owned);
+    this.#noteArrival();
     this.#notifier.notify();
   }
 
   onHeartbeat(): boolean {
     this.#heartbeats++;
     this.#notifier.notify();
-    this.#unsettledSince = this.#hasArrived() ? undefined : (this.#unsettledSince ?? performance.now());
+    this.#noteArrival();
     for (const shard of this.#standbys?.coldForLongerThan(STALLED_AFTER_MS) ?? [])
       this.#cluster.stall(
         `The standby of shard ${shard} is not warm`,
@@ -167,6 +168,10 @@ export class MergerMember implements MergerGroup, Extension {
       targetOwned.every((shard) => this.#owned.includes(shard)) &&
       standbys.every((shard) => warm.includes(shard) && announced.includes(shard))
     );
+  }
+
+  #noteArrival(): void {
+    this.#unsettledSince = this.#hasArrived() ? undefined : (this.#unsettledSince ?? performance.now());
   }
 
   #mustSayLeaving(): boolean {
