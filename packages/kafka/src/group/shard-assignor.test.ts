@@ -228,6 +228,11 @@ test("a merger that never gets warm takes no shard from another, and holds up no
   group.join();
   expect(group.settle().map(({ isFinal }) => isFinal)).toEqual([false, false, false]);
   expect(group.mergers.map(({ owned }) => owned.size)).toEqual([8, 0, 4]);
+
+  // Not even when the owner's session runs out.
+  group.mergers[0].owned = new Set();
+  group.settle();
+  expect(group.mergers.map(({ owned }) => owned.size)).toEqual([8, 0, 4]);
 });
 
 test("a shard that two mergers claim goes to neither", () => {

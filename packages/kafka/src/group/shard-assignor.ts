@@ -60,9 +60,13 @@ function nextOwner(mergers: readonly Candidate[], target: Target, loads: Loads):
   const { shard } = target;
   const warm = mergers.filter((merger) => !merger.isLeaving && merger.warm.has(shard));
   if (!mergers.some(({ owned }) => owned.has(shard))) {
-    const heir = cheapest(warm, (merger) => [Number(merger !== target.owner), loads.of(merger)]);
-    loads.add(heir ?? target.owner);
-    return heir ?? target.owner;
+    const heir =
+      cheapest(warm, (merger) => [Number(merger !== target.owner), loads.of(merger)]) ??
+      // An owner whose session ran out still has the mirror, which a cold target may not.
+      mergers.find(({ former, isLeaving }) => !isLeaving && former.has(shard)) ??
+      target.owner;
+    loads.add(heir);
+    return heir;
   }
   const owner = activeOwner(mergers, shard);
   // An owner that is leaving has little time, so it doesn't wait for the target if another merger is warm.
