@@ -216,8 +216,6 @@ describeWith(["kafka"], "a standby", () => {
     ]);
     await owner.merger.execute(0, [command(Verb.DELETE, "h"), command(Verb.DELETE, "b")]);
     seen.push(await expectSame(owner, standby));
-    expect(await standby.hasScratchRows()).toBe(true);
-    await until(async () => !(await standby.hasScratchRows()), "the standby's own rows to go");
 
     await write(owner, 4, range(30_000, 35_000));
     seen.push(await expectSame(owner, standby));
@@ -234,9 +232,7 @@ describeWith(["kafka"], "a standby", () => {
     do expect(await answersOf(standby.merger.standby, standby.sketches)).toEqual(seen.at(-1));
     while (!standby.merger.serves(0));
     await promotion;
-    expect(standby.lines).toContainEqual(expect.objectContaining({ fromStandby: true }));
 
-    // What it applied as a standby is in its first checkpoint.
     await write(standby, 5, range(35_000, 40_000));
     await standby.checkpoint();
     await owner.standBy();
@@ -250,6 +246,8 @@ describeWith(["kafka"], "a standby", () => {
     const [owner, standby] = await pair(
       (ports) => ((ends = jest.spyOn(ports.deltas, "endPositions")), deltas.alter(ports)),
     );
+    // With a delta of the present leader applied, a read has no position to verify first.
+    await write(owner, 1, [1]);
     await standby.standBy();
     deltas.close();
     await write(owner, 0, range(0, 1000));
@@ -257,15 +255,17 @@ describeWith(["kafka"], "a standby", () => {
     const askedAt = Date.now();
     const selection = selectionOf(owner.sketches[0]);
     const asking = Promise.all(range(0, 20).map(() => standby.merger.standby.select(0, selection)));
+    const arrivedAt = Date.now();
     await until(() => ends.mock.calls.some(([shards]) => shards.length >= 20), "one request");
+    // This returns after the questions' request, so a read that didn't wait has been answered.
     await Promise.all(ends.mock.results.map(({ value }) => value));
-    const openedAt = Date.now();
+    await standby.kafka.deltas.ends([0]);
     deltas.open();
     const expected = await owner.merger.select(0, selection);
     for (const result of await asking) {
       expect({ ...result, asOf: 0 }).toEqual({ ...expected, asOf: 0 });
       expect(result.asOf).toBeGreaterThanOrEqual(askedAt);
-      expect(result.asOf).toBeLessThan(openedAt);
+      expect(result.asOf).toBeLessThanOrEqual(arrivedAt);
     }
   });
 
@@ -293,6 +293,22 @@ describeWith(["kafka"], "a standby", () => {
     expect(standby.lines).toContainEqual(expect.objectContaining({ fromStandby: false }));
     expect(await answersOf(standby.merger, standby.sketches)).toEqual(answers);
     await until(async () => !(await standby.hasScratchRows()), "the standby's own rows to go");
+  });
+
+  test("is promoted without a replay, and its first checkpoint has what it applied as a standby", async () => {
+    const [owner, standby] = await pair();
+    await write(owner, 0, range(0, 3000));
+    await owner.checkpoint();
+    await write(owner, 0, range(3000, 6000));
+    const answers = await answersOf(owner.merger, owner.sketches);
+    await owner.release();
+    await standby.standBy();
+    await standby.own();
+    expect(standby.lines).toContainEqual(expect.objectContaining({ fromStandby: true }));
+    await standby.checkpoint();
+    await standby.release();
+    await owner.own();
+    expect(await answersOf(owner.merger, owner.sketches)).toEqual(answers);
   });
 
   test("is not promoted as it is once the owner has committed more", async () => {
