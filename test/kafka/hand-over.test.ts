@@ -117,5 +117,16 @@ describeWith(["kafka"], "the mergers' group", () => {
     );
     await settled(b);
     expect(b.owned.size).toBe(0);
+
+    // Nor does it hold back a stop.
+    const deadline = new AbortController();
+    const timeout = jest.spyOn(AbortSignal, "timeout").mockReturnValueOnce(deadline.signal);
+    atEnd(() => timeout.mockRestore());
+    await until(() => a.owned.size === 4, "the owner to rejoin");
+    const handing = a.group.handOver(() => {});
+    await until(() => b.standbys.size === 4, "standbys of all shards");
+    deadline.abort();
+    await handing;
+    expect([a.owned.size, a.lines.warn.at(-1)]).toEqual([4, "stopping before the shards are handed over"]);
   });
 });
