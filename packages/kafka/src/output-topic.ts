@@ -114,8 +114,8 @@ export class KafkaOutputTopic implements OutputTopic {
   async owner(): Promise<string | undefined> {
     const [client, { groupId }] = [this.#client, this.#settings];
     const describe = (): ReturnType<typeof describeGroup> => describeGroup(client, groupId);
-    const members = await client.retry(`describe group ${groupId}`, describe, SHORT_RETRY);
-    if (members) this.#owner = members.find(({ assignment }) => assignment.size > 0)?.process;
+    const { members } = await client.retry(`describe group ${groupId}`, describe, SHORT_RETRY);
+    if (members) this.#owner = members.find(({ partitions }) => partitions.size > 0)?.process;
     return this.#owner;
   }
 
