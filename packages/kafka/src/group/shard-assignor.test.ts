@@ -1,4 +1,5 @@
 import fc from "fast-check";
+import { SESSION_TIMEOUT_MS } from "./session.ts";
 import { assignShards } from "./shard-assignor.ts";
 
 const SEEDED = { seed: 19, numRuns: 150 };
@@ -233,6 +234,16 @@ test("a merger that never gets warm takes no shard from another, and holds up no
   group.mergers[0].owned = new Set();
   group.settle();
   expect(group.mergers.map(({ owned }) => owned.size)).toEqual([8, 0, 4]);
+});
+
+test("the most shards spread from one merger over many in far less than the leader's session", () => {
+  const group = new Group(1024, 2);
+  for (const index of upTo(64)) group.join("abccc"[index % 5]);
+  group.mergers[0].owned = group.mergers[0].former = new Set(upTo(1024));
+  const before = process.cpuUsage();
+  const shares = assignShards(group.mergers, 1024);
+  expect(process.cpuUsage(before).user / 1000).toBeLessThan(SESSION_TIMEOUT_MS / 2);
+  expect(spread(shares.map(({ targetOwned }) => targetOwned.length))).toBe(0);
 });
 
 test("a shard that two mergers claim goes to neither", () => {

@@ -87,11 +87,9 @@ function chooseOwners(mergers: readonly Candidate[], shardCount: number): Target
     const counts = mergers.map((merger) => loads.of(merger));
     const [most, least] = [Math.max(...counts), Math.min(...counts)];
     if (most - least <= 1) return targets;
-    const takers = mergers.filter((merger) => loads.of(merger) === least);
-    const moves = targets
-      .filter(({ owner }) => loads.of(owner) === most)
-      .flatMap((target) => takers.map((to) => ({ target, to })));
-    const { target, to } = cheapest(moves, ({ target: { shard, owner }, to }) => [
+    const to = mergers[counts.indexOf(least)]!;
+    const surplus = targets.filter(({ owner }) => loads.of(owner) === most);
+    const target = cheapest(surplus, ({ shard, owner }) => [
       distance(to, shard) - distance(owner, shard),
       // Like the assignor of the other groups, a merger keeps its lowest shards.
       -shard,
@@ -165,40 +163,40 @@ class StandbyPlacement {
    */
   #findMoves(): Move | undefined {
     const copies = this.#copies;
-    const fullestFirst = this.#mergers.toSorted((a, b) => copies.of(b) - copies.of(a));
-    const least = copies.of(fullestFirst.at(-1)!);
+    const emptiestFirst = this.#mergers.toSorted((a, b) => copies.of(a) - copies.of(b));
     // What a fuller merger has reached in vain is of no use to a later one.
-    const reached = new Set<Candidate>();
-    for (const start of fullestFirst) {
-      if (copies.of(start) - least <= 1) break;
-      if (reached.has(start)) continue;
-      reached.add(start);
-      for (let moves = this.#movesFrom(start, undefined, reached); moves.length > 0;) {
-        const best = cheapest(moves, ({ to }) => [copies.of(to)])!;
-        if (copies.of(start) - copies.of(best.to) > 1) return best;
-        moves = moves.flatMap((move) => this.#movesFrom(move.to, move, reached));
+    const unreached = new Set(emptiestFirst);
+    for (const start of emptiestFirst.toReversed()) {
+      if (copies.of(start) - copies.of(emptiestFirst[0]!) <= 1) break;
+      if (!unreached.delete(start)) continue;
+      const queue: (Move | undefined)[] = [undefined];
+      for (const previous of queue) {
+        const from = previous?.to ?? start;
+        const followed = this.#targets.filter(({ standbys }) => standbys.has(from));
+        for (const to of unreached) {
+          const target = this.#bestToMove(followed, from, to);
+          if (!target) continue;
+          const move = { target, from, to, previous };
+          if (copies.of(start) - copies.of(to) > 1) return move;
+          unreached.delete(to);
+          queue.push(move);
+        }
       }
     }
     return undefined;
   }
 
-  /** The best move to each merger that is not yet `reached`, and adds those. No move costs a shard a rack. */
-  #movesFrom(from: Candidate, previous: Move | undefined, reached: Set<Candidate>): Move[] {
-    const followed = this.#targets.filter(({ standbys }) => standbys.has(from));
-    return this.#mergers.flatMap((to) => {
-      if (reached.has(to)) return [];
-      const movable = followed.filter(({ owner, standbys }) => {
-        const rest = [owner, ...standbys].filter((merger) => merger !== from);
-        return !rest.includes(to) && (sharesRack(from, rest) || !sharesRack(to, rest));
-      });
-      const target = cheapest(movable, ({ shard, owner }) => [
-        distance(to, shard) - distance(from, shard),
-        this.#followers.get(owner)!.of(to) - this.#followers.get(owner)!.of(from),
-      ]);
-      if (!target) return [];
-      reached.add(to);
-      return { target, from, to, previous };
+  /** Picks among the shards that `from` follows. No move may cost a shard a rack. */
+  #bestToMove(followed: readonly Target[], from: Candidate, to: Candidate): Target | undefined {
+    const movable = followed.filter(({ owner, standbys }) => {
+      if (owner === to || standbys.has(to)) return false;
+      const rest = [owner, ...standbys].filter((merger) => merger !== from);
+      return sharesRack(from, rest) || !sharesRack(to, rest);
     });
+    return cheapest(movable, ({ shard, owner }) => [
+      distance(to, shard) - distance(from, shard),
+      this.#followers.get(owner)!.of(to) - this.#followers.get(owner)!.of(from),
+    ]);
   }
 
   #others({ owner, standbys }: Target): Candidate[] {
