@@ -78,8 +78,8 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Merger; log: Logger }
       async (request, reply) => {
         const shard = Number(request.params.shard);
         const mayUseStandby = request.query.standby === "1" && READS.includes(name);
-        if (name !== "selectMany" && !mayUseStandby && shards.restores(shard))
-          return sendRestoring(reply, shard);
+        const mustWait = shards.restores(shard) && !(mayUseStandby && shards.standsBy(shard));
+        if (name !== "selectMany" && mustWait) return sendRestoring(reply, shard);
         try {
           const answer = await method(shard, request.body ?? NOTHING, mayUseStandby);
           return reply.type(PROTOBUF_TYPE).send(answer);

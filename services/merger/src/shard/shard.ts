@@ -1,4 +1,4 @@
-import { aborted, ignoreUnavailable, sleepUntilTick, together, unlessAborted } from "@sketchd/async";
+import { aborted, ignoreUnavailable, onAbort, sleepUntilTick, together, unlessAborted } from "@sketchd/async";
 import { type BackupRecords, isWrite, type Lease, REDIS_KEYS, SketchdError, type Table } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { RowFiles } from "../answer/paged/row-files.ts";
@@ -13,6 +13,8 @@ import { type LossContext, LossRecorder } from "./loss-recorder.ts";
 import type { Replica, ReplicaContext } from "./replica.ts";
 import { ShardWriter } from "./shard-writer.ts";
 
+/** How long a hand-over waits for the writes to Redis keys that are in flight. */
+const KEY_WRITES_WAIT_MS = 1000;
 const MAINTENANCE_INTERVAL_MS = 2000;
 const COMMIT_INTERVAL_MS = 5000;
 /** How long a write waits for a shard that applies no deltas at all. */
@@ -37,6 +39,7 @@ export class Shard {
   readonly #context: ShardContext;
   readonly #writer: ShardWriter;
   readonly #rowFiles: RowFiles;
+  #keyWrites = 0;
 
   constructor(lease: Lease, replica: Replica, context: ShardContext) {
     this.#lease = lease;
@@ -58,7 +61,9 @@ export class Shard {
     await losses.verify(this.#lease.signal);
     const [end = 0] = await this.#context.deltas.ends([this.#lease.partition]);
     this.#replica.advanceAsOf();
-    await together(this.#lease.signal, [
+    const ending = new AbortController();
+    await together(ending.signal, [
+      (signal) => this.#untilHandOver(signal).then(() => ending.abort()),
       (signal) => losses.follow(this.#keyWriter, signal),
       (signal) => this.#context.freshness.subscribe(this.#replica.advanceAsOf, signal),
       (signal) => this.#maintain(signal),
@@ -129,7 +134,23 @@ export class Shard {
     if (!commands.some(isWrite)) return this.#replica.readKeys(commands);
     this.#replica.requireKeys();
     await this.#context.catalog.noteWritten([REDIS_KEYS]);
-    return this.#keyWriter.write(commands);
+    if (this.#lease.signal.aborted)
+      throw new SketchdError("unavailable", `shard ${this.#lease.partition} is moving`);
+    this.#keyWrites++;
+    return this.#keyWriter.write(commands).finally(() => {
+      if (--this.#keyWrites === 0 && this.#lease.signal.aborted) this.#replica.notifier.notify();
+    });
+  }
+
+  /** A write to Redis keys can't be repeated, so one that a hand-over cut short would fail as uncertain. */
+  async #untilHandOver(signal: AbortSignal): Promise<void> {
+    const [lease, { notifier }] = [this.#lease, this.#replica];
+    const stopListening = onAbort([lease.signal], () => notifier.notify());
+    await notifier.until(() => lease.signal.aborted, { signal }).finally(stopListening);
+    await notifier.until(() => this.#keyWrites === 0 || !lease.held(), {
+      signal,
+      timeoutMs: KEY_WRITES_WAIT_MS,
+    });
   }
 
   status(): pb.ShardStatus {

@@ -40,8 +40,8 @@ interface Options extends Credentials {
   readonly local?: Shards & {
     serves(shard: number): boolean;
     /** Whether it has a warm standby of the shard, which `standby` then reads. */
-    standsBy?(shard: number): boolean;
-    readonly standby?: Reads;
+    standsBy(shard: number): boolean;
+    readonly standby: Reads;
   };
 }
 
@@ -49,7 +49,7 @@ interface Options extends Credentials {
 export function remoteShards(owners: Owners, options: Options = {}): Shards & { close(): Promise<void> } {
   const client: MergerClient = new MergerClient(options, (url) => locations.hasShards(url));
   const locations = new Locations(owners, (urls) => client.keepOnly(urls));
-  const failover = new Failover(locations, (shard) => options.local?.standsBy?.(shard) ?? false);
+  const failover = new Failover(locations, (shard) => options.local?.standsBy(shard) ?? false);
 
   /** Calls the last known owner. If that fails, looks the owner up, and calls a new one without a pause. */
   async function attempt<Body>(
@@ -99,7 +99,7 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
   ): Promise<pb.ShardResult> {
     const result =
       merger === LOCAL
-        ? options.local!.standby!.select(call.shard, selection)
+        ? options.local!.standby.select(call.shard, selection)
         : (mayBatch ? client.selectBatched(merger, call) : client.send(merger, call)).then((bytes) =>
             pb.ShardResult.decode(bytes),
           );
@@ -132,7 +132,7 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
     return withRetries(executeCall(shard, commands, "brief"), (call) =>
       failover.read(shard, (merger, onSlow) =>
         merger === LOCAL
-          ? options.local!.standby!.execute(shard, commands)
+          ? options.local!.standby.execute(shard, commands)
           : client.send(merger, { ...call, onSlow }).then(repliesIn),
       ),
     );
