@@ -36,24 +36,56 @@ const TRAPS: Patch = {
   replace: "= (point, applies = true) => applies && stopIfTrapped(point);",
 };
 
+export const STANDBY_ANSWERED = "a standby answered";
+
+/** A metric would be lost with each process that is killed. */
+const LOGGED_STANDBY_ANSWERS: Patch = {
+  file: "services/merger/src/standby/standby.ts",
+  find: "this.#read(select, selection.appliedOffset)",
+  replace: `this.#read(select, selection.appliedOffset).then((result) => {
+    if (!result.isLong) this.#context.log.debug({}, "${STANDBY_ANSWERED}");
+    return result;
+  })`,
+};
+
 export interface Bundle {
   program: string[];
   /** While this file exists, the process will delete it at the trap and send itself SIGSTOP. */
   trapFile(pid: number, trap: FaultPoint): string;
   /** Processes that start from now on get sessions that outlast a pause which a schedule needs. */
   prolongSessions(): void;
+  /** From now on, the connections to port `to` of the process that listens on `from` go to port `via` instead. */
+  divert(from: number, to: number, via: number): void;
 }
 
 export async function buildBundle(mutation: readonly Patch[] = []): Promise<Bundle> {
   const directory = tempDir();
   const [outfile, traps] = [join(directory, "sketchd.mjs"), join(directory, "traps")];
   const longSessions = join(directory, "long-sessions");
+  const diversions = join(directory, "diversions");
   mkdirSync(traps);
+  mkdirSync(diversions);
   symlinkSync(join(ROOT, "node_modules"), join(directory, "node_modules"));
 
-  const patched = applyPatches([EARLY_CHECKPOINTS, ...LONG_SESSIONS, TRAPS, ...mutation]);
+  const patched = applyPatches([
+    EARLY_CHECKPOINTS,
+    ...LONG_SESSIONS,
+    TRAPS,
+    LOGGED_STANDBY_ANSWERS,
+    ...mutation,
+  ]);
   const banner = `
     import * as trapFs from "node:fs";
+    import { Socket as DivertedSocket } from "node:net";
+    const connectDirectly = DivertedSocket.prototype.connect;
+    DivertedSocket.prototype.connect = function (...args) {
+      // net.connect passes its arguments on as one array.
+      const given = Array.isArray(args[0]) ? args[0] : args;
+      const ownPort = process.argv[process.argv.lastIndexOf("--port") + 1];
+      const file = ${JSON.stringify(diversions)} + "/" + ownPort + " " + given[0].port;
+      if (trapFs.existsSync(file)) given[0] = { ...given[0], port: Number(trapFs.readFileSync(file, "utf8")) };
+      return connectDirectly.apply(this, args);
+    };
     globalThis.hasLongSessions = trapFs.existsSync(${JSON.stringify(longSessions)});
     globalThis.stopIfTrapped = (trap) => {
       const file = ${JSON.stringify(traps)} + "/" + process.pid + " " + trap;
@@ -89,6 +121,7 @@ export async function buildBundle(mutation: readonly Patch[] = []): Promise<Bund
     program: [process.execPath, outfile],
     trapFile: (pid, trap) => join(traps, `${pid} ${trap}`),
     prolongSessions: () => writeFileSync(longSessions, ""),
+    divert: (from, to, via) => writeFileSync(join(diversions, `${from} ${to}`), `${via}`),
   };
 }
 

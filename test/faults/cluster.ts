@@ -2,7 +2,7 @@
 import { Mutex } from "@sketchd/async";
 import { apiAt, uniqueName, until } from "../support/index.ts";
 import type { Brokers } from "./brokers.ts";
-import type { Bundle } from "./bundle.ts";
+import { type Bundle, STANDBY_ANSWERED } from "./bundle.ts";
 import { Checker } from "./checker.ts";
 import { PARTITIONS, SKETCHES, type Source, SOURCES } from "./events.ts";
 import { Fleet, type Node, type Role, WAIT_TIMEOUT_MS } from "./fleet.ts";
@@ -13,7 +13,7 @@ import type { Random } from "./random.ts";
 
 export const ROLES = ["query", "merger", "worker"] as const;
 
-export type Size = Record<(typeof ROLES)[number] | "shards", number>;
+export type Size = Record<(typeof ROLES)[number] | "shards" | "standbys", number>;
 
 type Sketches = Record<string, { source: string; retain?: string; [setting: string]: unknown }>;
 
@@ -47,6 +47,7 @@ export class Cluster extends Fleet {
         brokers: brokers.addresses,
         prefix: this.prefix,
         shards: size.shards,
+        standbys: size.standbys,
         replicationFactor: brokers.addresses.length,
       },
       sources: Object.fromEntries(SOURCES.map((name) => [name, { topic: this.topics[name], time: "ts" }])),
@@ -90,8 +91,21 @@ export class Cluster extends Fleet {
     return Object.keys(sketches).filter((name) => sketches[name].source === source);
   }
 
-  override add(role: Role): Promise<Node> {
-    return this.#membership.runExclusive(() => super.add(role));
+  /** How many reads of a shard the standbys have answered. */
+  get standbyAnswers(): number {
+    return this.countLogged(STANDBY_ANSWERED);
+  }
+
+  override add(role: Role, linkedPorts?: readonly number[]): Promise<Node> {
+    return this.#membership.runExclusive(() => super.add(role, linkedPorts));
+  }
+
+  protected override async link(): Promise<void> {
+    if (this.size.standbys === 0) return;
+    const [queries, mergers] = ["query", "merger"].map((role) =>
+      this.nodes.filter((node) => node.role === role),
+    );
+    await Promise.all(queries.flatMap((query) => mergers.map(({ port }) => query.linkTo(port))));
   }
 
   /** Reserves all processes of these roles, once other faults release them. None is added until `act` has ended. */

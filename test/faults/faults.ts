@@ -9,6 +9,7 @@ import type { Cluster } from "./cluster.ts";
 import { compactState } from "./compaction.ts";
 import type { Fleet, Node, Role } from "./fleet.ts";
 import type { Random } from "./random.ts";
+import { partition } from "./standbys.ts";
 
 export type Fault<Target = Fleet> = (target: Target, random: Random) => Promise<void>;
 
@@ -115,6 +116,8 @@ export const FAULTS = {
     // The connections have lost bytes, which real TCP never does, so they can't be used again.
     proxy.cut();
   },
+
+  "partition a query process from a merger": partition,
 
   "fail a store's writes": onNode("merger", async (node) => {
     node.shouldRun = false;

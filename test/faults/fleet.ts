@@ -3,6 +3,7 @@ import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { sleep } from "@sketchd/async";
 import type { FaultPoint } from "@sketchd/core";
+import { startProxy } from "../kafka/proxy.ts";
 import { freePort, type Sketchd, startSketchd, tempDir, until } from "../support/index.ts";
 import { precompile } from "../support/precompile.ts";
 import { buildBundle, type Bundle, type Patch } from "./bundle.ts";
@@ -13,6 +14,7 @@ export const WAIT_TIMEOUT_MS = 300_000;
 /** Without a pause, restarting processes would starve the broker that they are waiting for. */
 const RESTART_PAUSE_MS = 3000;
 
+export type Link = Awaited<ReturnType<typeof startProxy>>;
 export type Role = "worker" | "merger" | "query" | "dedupe";
 
 /** Builds sketchd with the suite's traps and this mutation, and precompiles it, since a run starts it many times. */
@@ -32,6 +34,8 @@ export class Node {
   shouldRun = false;
   /** The configuration of the latest start. */
   config: object | undefined;
+  /** This node's own proxies, by the port that they lead to. */
+  readonly links = new Map<number, Promise<Link>>();
 
   constructor(
     readonly fleet: Fleet,
@@ -70,6 +74,17 @@ export class Node {
     this.shouldRun = false;
     const code = await this.process.stop();
     if (code !== 0) this.fleet.crashes.push(`a ${this.role} exited with ${code} on SIGTERM`);
+  }
+
+  /** The proxy of this node's connections to `port`. Those that were opened before the first call bypass it. */
+  linkTo(port: number): Promise<Link> {
+    const open = async () => {
+      const via = await freePort();
+      const link = await startProxy(via, port);
+      this.fleet.bundle.divert(this.port, port, via);
+      return link;
+    };
+    return this.links.get(port) ?? this.links.set(port, open()).get(port)!;
   }
 
   wipe(): void {
@@ -111,13 +126,17 @@ export abstract class Fleet {
   /** Resolves once all that was written before this call has had its effect. */
   abstract caughtUp(): Promise<void>;
 
-  /** Starts a new node, which is reserved for the caller. */
-  async add(role: Role): Promise<Node> {
+  /** Starts a new node, which is reserved for the caller. It reaches `linkedPorts` through proxies of its own. */
+  async add(role: Role, linkedPorts: readonly number[] = []): Promise<Node> {
     const node = new Node(this, role, await freePort());
     this.nodes.push(node);
+    await Promise.all([...linkedPorts.map((port) => node.linkTo(port)), this.link()]);
     await node.start();
     return node;
   }
+
+  /** Opens the proxies between nodes, before each new node starts. */
+  protected async link(): Promise<void> {}
 
   running(role: Role): Node[] {
     return this.nodes.filter((node) => node.role === role && node.shouldRun);
@@ -146,5 +165,7 @@ export abstract class Fleet {
 
   async stop(): Promise<void> {
     await Promise.all(this.nodes.map((node) => node.kill()));
+    const links = this.nodes.flatMap(({ links }) => [...links.values()]);
+    await Promise.all(links.map(async (link) => (await link).stop()));
   }
 }

@@ -33,7 +33,7 @@ export class Load {
 
   /** Resolves once `signal` has aborted and all that was sent is acknowledged. */
   async run(signal: AbortSignal): Promise<void> {
-    async function repeat(write: () => Promise<void>) {
+    async function repeat(write: () => Promise<unknown>) {
       while (!signal.aborted) await write().then(() => sleep(PAUSE_MS));
     }
 
@@ -49,7 +49,7 @@ export class Load {
       repeat(() => this.whileIdle(() => this.#writeNew("topic", accrued()))).finally(() =>
         this.#producer?.disconnect(),
       ),
-      ...Array.from({ length: POSTERS }, () => repeat(() => this.#writeNew("post", 1))),
+      ...Array.from({ length: POSTERS }, () => repeat(() => this.post())),
     ]);
   }
 
@@ -64,6 +64,11 @@ export class Load {
     await until(() => this.#produced >= before + count, `${count} more events`, WAIT_TIMEOUT_MS);
   }
 
+  /** Posts a new event, and resolves with it once that is acknowledged. */
+  post(): Promise<Event[]> {
+    return this.#writeNew("post", 1);
+  }
+
   /** Sends events to `clicks` again, each by the route (topic or post) that it first took. */
   async resend(events: readonly Event[]): Promise<void> {
     const chunksVia = (via: Event["via"]) =>
@@ -75,12 +80,13 @@ export class Load {
     for (const some of chunksVia("post")) await this.#write(some, ["clicks"]);
   }
 
-  async #writeNew(via: Event["via"], count: number): Promise<void> {
+  async #writeNew(via: Event["via"], count: number): Promise<Event[]> {
     const events = Array.from({ length: count }, () => this.#makeEvent(via, this.onTime));
     this.#cluster.checker.sending(events);
     await this.#write(events, SOURCES);
     this.#cluster.checker.acknowledged(events);
     if (via === "topic") this.#produced += count;
+    return events;
   }
 
   async #write(events: readonly Event[], sources: readonly Source[]): Promise<void> {

@@ -6,6 +6,7 @@ import { EVENTS_PER_WINDOW } from "./events.ts";
 import { WAIT_TIMEOUT_MS } from "./fleet.ts";
 import { recreateSource, trimUnread, truncateSource } from "./losses.ts";
 import type { Schedule } from "./schedule.ts";
+import { standbyBehind } from "./standbys.ts";
 
 /** With one shard, a zombie that rejoins is assigned nothing. A hand-over would replay the deltas and repair its damage. */
 export const AIMED_SIZE = { shards: 1, merger: 1, worker: 1, query: 1 };
@@ -91,6 +92,8 @@ export interface Aim {
   schedule: Schedule;
   /** If set, each run needs a broker of its own. */
   killsBroker?: boolean;
+  /** None by default. */
+  standbys?: number;
   /** What the checker must say of a mutant's answers. By default, that they omit keys. */
   finding?: string;
   /** Versions that must come through. */
@@ -130,6 +133,21 @@ export const AIMS: Aim[] = [
           file: "services/merger/src/shard/freshness.ts",
           find: "sourceProgressOf(each.sketch, sample.partitions, committed).isCaughtUp",
           replace: "true",
+        },
+      ],
+    },
+  },
+  {
+    name: "a standby that is behind while the owner is cut off",
+    schedule: standbyBehind,
+    standbys: 1,
+    controls: { "to the real code": [] },
+    mutants: {
+      "with a standby that doesn't catch up": [
+        {
+          file: "services/merger/src/standby/standby.ts",
+          find: "await this.#context.endOf(this.#lease.partition)",
+          replace: "this.#requireWarm().replica.follower.position",
         },
       ],
     },

@@ -27,7 +27,7 @@ interface Run {
 
 /** The run has passed if it reports no `violations`, which are wrong answers, and no other `failures`. */
 export async function runFaults(run: Run) {
-  const { brokers, seed, schedule, size = { shards: 6, merger: 3, worker: 2, query: 2 } } = run;
+  const { brokers, seed, schedule, size = { shards: 6, standbys: 1, merger: 3, worker: 2, query: 2 } } = run;
   const random = seeded(seed);
   const [forFaults, forLoad, forQuestions] = [random.fork(), random.fork(), random.fork()];
   const cluster = new Cluster(brokers, await buildSketchd(run.mutation), size, forLoad);
@@ -60,6 +60,8 @@ export async function runFaults(run: Run) {
   const needed = ANSWERS_PER_FAULT_MIN * Object.values(faults).reduce((sum, count) => sum + count, 0);
   for (const [kind, count] of Object.entries(checker.checked))
     if (count < needed) failures.push(`only ${count} answers to ${kind} were checked, of ${needed} needed`);
+  if (size.standbys > 0 && cluster.standbyAnswers < needed)
+    failures.push(`standbys answered only ${cluster.standbyAnswers} reads, of ${needed} needed`);
 
   return {
     seed,
@@ -67,6 +69,7 @@ export async function runFaults(run: Run) {
     checked: checker.checked,
     incomplete: checker.incomplete,
     refused: asker.refused,
+    standbyAnswers: cluster.standbyAnswers,
     acknowledgedPosts: checker.events.filter(({ via }) => via === "post").length,
     checkpoints: cluster.countLogged("checkpointed"),
     restores: cluster.countLogged("serving the shard"),

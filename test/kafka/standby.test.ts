@@ -422,4 +422,23 @@ describeWith(["kafka"], "a standby", () => {
       await expectSame(owner, standby);
     });
   });
+
+  test("a hand-over lets a Redis write in flight finish, and refuses later ones as not done", async () => {
+    const owner = await startMerger(uniqueName("standby"));
+    await owner.own();
+    const add = () => owner.merger.execute(0, [command(Verb.HLL_ADD, "h", [1])]);
+    const { deltas } = owner.kafka;
+    const append = deltas.append.bind(deltas);
+    let released, late;
+    jest.spyOn(deltas, "append").mockImplementation(async (shard, records) => {
+      if (pb.Delta.decode(records[0]).keys) {
+        released = owner.release();
+        late = await add().catch(({ code }) => code);
+      }
+      return append(shard, records);
+    });
+    expect(await add()).toMatchObject([{ done: true }]);
+    expect(late).toBe("unavailable");
+    await released;
+  });
 });
