@@ -54,3 +54,16 @@ test("an overlay reads like a store with the same commits, leaves its snapshot a
   };
   await fc.assert(fc.asyncProperty(changes, changes, changes, check), { numRuns: 40 });
 });
+
+test("a scan that began before a promotion ends before the snapshot is closed", async () => {
+  const events = [];
+  async function* range() {
+    for (const key of ["a", "b"]) yield (events.push(key), [[key, new Uint8Array()]]);
+  }
+  const close = async () => void events.push("closed");
+  const table = new OverlayTable({ range, close, position: positionAt(0), revision: 1 }, newStore());
+  for await (const [[key]] of table.range("", "~"))
+    if (key === "a") expect(table.redirectTo({ revision: 1, close: async () => {} })).toBe(true);
+  await table.close();
+  expect(events).toEqual(["a", "b", "closed"]);
+});

@@ -1,3 +1,4 @@
+import { Notifier } from "@sketchd/async";
 import {
   type Change,
   type Entry,
@@ -28,6 +29,10 @@ export class OverlayTable implements Table {
   /** The shard's own table, once it has taken the snapshot's place. */
   #owned: Table | undefined;
   #closing: Promise<void> | undefined;
+  /** The scans of the bare snapshot that are under way. A promotion must not cut them short. */
+  #scans = 0;
+  #isClosed = false;
+  readonly #notifier = new Notifier();
 
   /** It closes the snapshot in the end. */
   constructor(snapshot: TableSnapshot, scratch: Store) {
@@ -44,7 +49,9 @@ export class OverlayTable implements Table {
   redirectTo(table: Table): boolean {
     if (this.#committing || this.#closing || table.revision !== this.#snapshot.revision) return false;
     this.#owned = table;
-    this.#closing = this.#snapshot.close();
+    this.#closing = this.#notifier
+      .until(() => this.#scans === 0 || this.#isClosed)
+      .then(() => this.#snapshot.close());
     return true;
   }
 
@@ -61,7 +68,7 @@ export class OverlayTable implements Table {
 
   async *range(from: string, to: string): AsyncGenerator<readonly Entry[]> {
     if (this.#owned) yield* this.#owned.range(from, to);
-    else if (!this.#committing) yield* this.#snapshot.range(from, to);
+    else if (!this.#committing) yield* this.#scan(from, to);
     else yield* overlaid(this.#snapshot.range(from, to), this.#changesIn(from, to));
   }
 
@@ -75,7 +82,19 @@ export class OverlayTable implements Table {
   }
 
   async close(): Promise<void> {
+    this.#isClosed = true;
+    this.#notifier.notify();
     await Promise.all([this.#owned?.close(), (this.#closing ??= this.#discard())]);
+  }
+
+  async *#scan(from: string, to: string): AsyncGenerator<readonly Entry[]> {
+    this.#scans++;
+    try {
+      yield* this.#snapshot.range(from, to);
+    } finally {
+      this.#scans--;
+      this.#notifier.notify();
+    }
   }
 
   *#rowsOf(changes: Iterable<Change>): Generator<Change> {

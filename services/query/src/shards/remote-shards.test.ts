@@ -474,6 +474,17 @@ describe("with a standby", () => {
     expect(calls.owner).toHaveLength(1);
   });
 
+  test("a read whose first attempt took longer than its retries may take is still retried", async () => {
+    const now = performance.now.bind(performance);
+    let skippedMs = 0;
+    const clock = jest.spyOn(performance, "now").mockImplementation(() => now() + skippedMs);
+    closers.push(() => clock.mockRestore());
+    const promoting = (...call) =>
+      skippedMs > 0 ? answering(...call) : ((skippedMs = 3000), refusing(503, "unavailable")(...call));
+    const { shards } = await pair(dying, promoting);
+    expect(await shards.select(3, selection)).toMatchObject({ asOf: 42 });
+  });
+
   test("it gets reads of Redis keys, and no write or status", async () => {
     const replying = (_request, response) =>
       response.end(pb.KeyResponse.encode({ replies: [{ done: true }] }).finish());

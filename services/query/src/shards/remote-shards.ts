@@ -73,6 +73,25 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
     throw new SketchdError("unavailable", `shard ${shard} is unavailable: ${reason}`);
   }
 
+  function withRetries<Result>(
+    call: ShardCall,
+    attempt: (call: ShardCall, isFirst: boolean) => Promise<Result>,
+  ): Promise<Result> {
+    let [attempts, uncountedMs] = [0, 0];
+    // A wait for a connection says nothing about the shard, so it doesn't use up the time for retries.
+    const timed = { ...call, onDequeued: (ms: number) => void (uncountedMs += ms) };
+    const clock = (): number => performance.now() - uncountedMs;
+    const startedAt = clock();
+    const onFirstFailure = (error: unknown): never => {
+      // Nor does a first attempt that has waited through a standby's promotion, since the next is likely to work.
+      if (locations.of(call.shard).standbys.length > 0) uncountedMs = performance.now() - startedAt;
+      throw error;
+    };
+    const next = (): Promise<Result> =>
+      attempts++ === 0 ? attempt(timed, true).catch(onFirstFailure) : attempt(timed, false);
+    return retry(next, { ...RETRY, clock });
+  }
+
   function send(call: ShardCall): Promise<Uint8Array> {
     return withRetries(call, (timed) => attempt(call.shard, (owner) => client.send(owner, timed)));
   }
@@ -202,17 +221,6 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
     },
     close: () => client.close(),
   };
-}
-
-function withRetries<Result>(
-  call: ShardCall,
-  attempt: (call: ShardCall, isFirst: boolean) => Promise<Result>,
-): Promise<Result> {
-  let [attempts, queuedMs] = [0, 0];
-  const timed = { ...call, onDequeued: (ms: number) => void (queuedMs += ms) };
-  // A wait for a connection says nothing about the shard, so it doesn't use up the time for retries.
-  const clock = (): number => performance.now() - queuedMs;
-  return retry(() => attempt(timed, attempts++ === 0), { ...RETRY, clock });
 }
 
 function selectCall(shard: number, selection: pb.Selection, lane: Lane): ShardCall {
