@@ -43,7 +43,7 @@ export class Failover {
           merger = this.#choose(shard, asked);
         }
         if (isSettled) return;
-        if (merger) return call(merger);
+        if (merger) return call(merger).catch(reject);
         if (pending === 0) reject(unavailable(shard, failed, lookUpFailure));
         else if (failed.size > 0) askingAgain ??= setTimeout(askAgain, ASK_AGAIN_MS);
       };
@@ -63,7 +63,7 @@ export class Failover {
         try {
           resolve(await ask(merger, () => moveOn(merger)));
         } catch (error) {
-          if (!(error instanceof SketchdError && error.canRetry)) return reject(error as Error);
+          if (!(error instanceof SketchdError && error.canRetry)) throw error;
           pending--;
           failed.set(merger, error.message);
           moveOn(merger);
