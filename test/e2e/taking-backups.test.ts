@@ -207,8 +207,11 @@ describe("what release 0.1.0 stored", () => {
     const { topics } = JSON.parse(
       gunzipSync(readFileSync(new URL("../stored/v1/topics.json.gz", import.meta.url))),
     );
-    /** A directory of format 1, whose mirror of each shard has read this much of the state topic. */
-    async function mirrors(lengths: Record<number, number>, topicId = "state") {
+    /**
+     * A directory of format 1, whose mirror of each shard has read this much of the state topic. A partial one has
+     * stopped within a further commit, which has so far removed all but the state row.
+     */
+    async function mirrors(lengths: Record<number, number>, topicId = "state", isPartial = false) {
       const dataDir = tempDir();
       const level = new ClassicLevel(join(dataDir, "leveldb"), { valueEncoding: "view" });
       await level.put("format", pb.DiskFormat.encode({ version: 1 }).finish());
@@ -216,15 +219,22 @@ describe("what release 0.1.0 stored", () => {
         const records = topics.state.filter(({ partition }) => partition === Number(shard)).slice(0, length);
         for (const { key, value } of records) {
           const row = `mirror/${shard}\0${Buffer.from(key, "base64")}`;
-          await (value === null ? level.del(row) : level.put(row, Buffer.from(value, "base64")));
+          const isGone = value === null || (isPartial && !row.endsWith("\0s"));
+          await (isGone ? level.del(row) : level.put(row, Buffer.from(value, "base64")));
         }
-        const position = pb.MirrorPosition.encode({ version: 1, topicId, next: records.length }).finish();
+        const position = pb.MirrorPosition.encode({
+          version: 1,
+          topicId,
+          next: records.length + Number(isPartial),
+          isPartial,
+        }).finish();
         await level.put(`mirror/${shard}\0!position`, position);
       }
       await level.close();
       return dataDir;
     }
     const dirs = [await mirrors({ 0: Infinity, 1: 1 }), await mirrors({ 0: 1, 1: Infinity })];
+    const standby = await mirrors({ 1: Infinity }, "state", true);
     const before = dirs.map(filesOf);
     const kafka = { brokers: [`127.0.0.1:${await freePort()}`], shards: SHARDS };
     const { pairs, ...sketches } = configOn().sketches;
@@ -244,7 +254,7 @@ describe("what release 0.1.0 stored", () => {
       ].map(refusal),
     );
 
-    const { code, stderr } = await stopped(file, config, ...dirs);
+    const { code, stderr } = await stopped(file, config, standby, ...dirs);
     expect([code, stderr]).toEqual([
       0,
       expect.stringMatching(/"renamed" is empty.*\n.*type hll .* the configuration lacks/),
@@ -264,9 +274,10 @@ describe("what release 0.1.0 stored", () => {
       });
     expect((await api.status()).redisKeys?.gaps ?? []).toEqual([]);
 
-    // This directory has only the start of shard 1's first checkpoint, and answers must say that events are missing.
-    expect((await stopped(file, config, dirs[0])).stderr).toMatch(
-      /have no checkpoint, and are empty in the backup: 1/,
+    // Neither directory has a whole checkpoint of shard 1, and answers must say that events are missing.
+    expect((await stopped(file, config, dirs[0])).stderr).toMatch(/are empty in the backup: 1/);
+    expect((await stopped(file, config, dirs[0], standby)).stderr).toMatch(
+      /catching up on shard 1[^]*have no checkpoint, and are empty in the backup: 1/,
     );
     const partly = await restored(file, configOn(), /sketchd accept redis:keys --yes/);
     expect((await partly.status()).redisKeys.gaps).toMatchObject([{ from: null, cause: "restored" }]);

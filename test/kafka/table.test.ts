@@ -1,5 +1,6 @@
 import { positionAt } from "@sketchd/core";
 import type { Change, Store, Table } from "@sketchd/core";
+import { readMirrorPosition } from "@sketchd/kafka";
 import { openDisk } from "@sketchd/store";
 import { jest } from "@jest/globals";
 import kafkajs from "kafkajs";
@@ -77,7 +78,18 @@ describeWith(["kafka"], "a table on Kafka", () => {
       [...changes({ a: "3", b: null }), ...large, ...large.map(([key]) => [key, undefined])],
       positionAt(0, 2),
     );
+    const [write, states] = [mirror.write, []];
+    const writes = jest.spyOn(mirror, "write").mockImplementation(async (rows) => {
+      await write(rows);
+      const [[a], { input, isPartial }] = [await mirror.get(["a"]), await readMirrorPosition(mirror)];
+      states.push({ a: Buffer.from(a).toString(), offset: input.offset, isPartial });
+    });
     const second = (await snapshots.next()).value;
+    writes.mockRestore();
+    // A mirror that stops within the commit says so, for a backup of its directory.
+    expect(states).toContainEqual({ a: "3", offset: 1, isPartial: true });
+    expect(states).not.toContainEqual({ a: "3", offset: 1, isPartial: false });
+    expect(states.at(-1)).toEqual({ a: "3", offset: 2, isPartial: false });
     await snapshots.return();
     await owner.commit(changes({ a: "4" }), positionAt(0, 3));
 

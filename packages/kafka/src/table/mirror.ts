@@ -41,6 +41,8 @@ export interface MirrorPosition extends TablePositions {
   readonly syncedAt: number;
   /** The offset in the state topic after the last row that was applied. */
   readonly revision: number;
+  /** Whether the rows may be those of no single commit. Only more of the state topic makes them a table. */
+  readonly isPartial: boolean;
 }
 
 /** The part of a state topic's partition that a restore must read. */
@@ -169,15 +171,18 @@ export async function* applyChangelog(
     await mirror.clear();
   }
   const input = positionAt(partition);
-  let position = resumeFrom ?? { state: { ...input, topicId }, input, syncedAt: plannedAt, revision: 0 };
+  const empty = { state: { ...input, topicId }, input, syncedAt: plannedAt, revision: 0, isPartial: false };
+  let position = resumeFrom ?? empty;
   const isAtEnd = position.state.offset >= end;
-  if (isAtEnd) await writeMirror(mirror, [], (position = { ...position, syncedAt: plannedAt }));
+  if (isAtEnd)
+    await writeMirror(mirror, [], (position = { ...position, syncedAt: plannedAt, isPartial: false }));
   yield { position, isCurrent: isAtEnd };
 
   for await (const slice of readChangelog(client, position, restorePermits)) {
     const { next: state, revision = position.revision, isCurrent } = slice;
     const syncedAt = state.offset >= end ? plannedAt : position.syncedAt;
-    position = { state, input: slice.position, syncedAt, revision };
+    const isPartial = !isCurrent && (position.isPartial || slice.changes.length > 0);
+    position = { state, input: slice.position, syncedAt, revision, isPartial };
     if (slice.changes.length > 0) beforeChange?.();
     await writeMirror(mirror, slice.changes, position);
     yield { position, isCurrent };
@@ -186,11 +191,12 @@ export async function* applyChangelog(
 
 function decodeMirrorPosition(row: Uint8Array): MirrorPosition {
   const stored = decodeVersioned(pb.MirrorPosition, row, "A mirror in the data directory");
-  const { state, input, topicId, partition, next, tableOffset, syncedAt, revision } = stored;
+  const { state, input, topicId, partition, next, tableOffset, syncedAt, revision, isPartial } = stored;
   return {
     state: state ? decodePosition(state) : { ...positionAt(partition, next), topicId },
     input: input ? decodePosition(input) : positionAt(partition, tableOffset),
     syncedAt,
     revision,
+    isPartial,
   };
 }

@@ -131,7 +131,7 @@ class KafkaTable implements OutputTable {
       const outputWrites = output.length === 0 ? [] : await this.#output!.partition(output);
       faultPoint("before a checkpoint", input.offset !== this.position.offset);
       const state = await this.#producer.commit(topicId, rows, outputWrites);
-      const position = { state, input, syncedAt, revision: state.offset };
+      const position = { state, input, syncedAt, revision: state.offset, isPartial: false };
       faultPoint("before the mirror");
       await writeMirror(this.#mirror, changes, position);
       this.#position = position;

@@ -7,6 +7,11 @@ import type { Config } from "@sketchd/runtime";
 import { type Directory, newestMirrors } from "./newest-mirrors.ts";
 import { rebuildCatalog } from "./rebuilt-catalog.ts";
 
+const NO_ROWS: Rows = {
+  get: (keys) => Promise.resolve(keys.map(() => undefined)),
+  async *range() {},
+};
+
 export function backupOfMirrors(
   config: Config,
   directories: readonly Directory[],
@@ -20,6 +25,12 @@ export function backupOfMirrors(
       owner: "the mergers",
       // A mirror that was still being filled from Kafka may not have come to its state row.
       isWhole: async (rows, shard) => (await readShardState(rows, shard)) !== undefined,
+      // A restore gives an empty shard a gap. A refusal would lose the other shards too, if this is the last copy.
+      inPlaceOfPartial(shard, directory) {
+        const problem = `${directory} stopped while it was catching up on shard ${shard}, so it has no whole checkpoint of it.`;
+        note(`${problem} If you have the directory of that shard's last owner, back up again with it.`);
+        return NO_ROWS;
+      },
     });
     if (!tables) {
       const problem = "no directory has a merger's mirrors";

@@ -16,14 +16,19 @@ interface Search {
   readonly owner: string;
   /** A mirror that passes is preferred to a newer one that doesn't. */
   readonly isWhole?: (rows: Rows, shard: number) => Promise<boolean>;
+  /** Gives the rows to use if a shard's best mirror stopped while it was catching up. Without it, that is refused. */
+  readonly inPlaceOfPartial?: (shard: number, directory: string) => Rows;
 }
 
 /** Resolves with a mirror for each shard, or undefined if the directories have none at all. Refuses if they have only some. */
 export async function newestMirrors(
   directories: readonly Directory[],
-  { folder, shards, owner, isWhole }: Search,
+  { folder, shards, owner, isWhole, inPlaceOfPartial }: Search,
 ): Promise<Rows[] | undefined> {
-  const newest = new Map<number, { rows: Rows; whole: boolean; offset: number }>();
+  const newest = new Map<
+    number,
+    { name: string; rows: Rows; whole: boolean; isPartial: boolean; offset: number }
+  >();
   let first: { name: string; topicId: string } | undefined;
   for (const { name, disk } of directories) {
     for (let shard = 0; shard < LIMITS.shards; shard++) {
@@ -34,10 +39,11 @@ export async function newestMirrors(
       if (offset > 0 && topicId !== (first ??= { name, topicId }).topicId)
         refuse(`${first.name} and ${name} have mirrors of different installations; leave one out`);
       if (shard >= shards) refuse(`${name} has shard ${shard} of ${owner}, but kafka.shards is ${shards}`);
-      const whole = (await isWhole?.(rows, shard)) ?? true;
+      const { isPartial } = position;
+      const whole = !isPartial && ((await isWhole?.(rows, shard)) ?? true);
       const best = newest.get(shard);
       if (!best || (whole === best.whole ? offset > best.offset : whole))
-        newest.set(shard, { rows, whole, offset });
+        newest.set(shard, { name, rows, whole, isPartial, offset });
     }
   }
   if (newest.size === 0) return undefined;
@@ -47,7 +53,14 @@ export async function newestMirrors(
     const problem = `no directory has ${missing.length === 1 ? "shard" : "shards"} ${missing.join(", ")} of ${owner}`;
     refuse(`${problem}; give a --data-dir for each process, and check kafka.shards`);
   }
-  return all.map((shard) => newest.get(shard)!.rows);
+  return all.map((shard) => {
+    const { name, rows, isPartial } = newest.get(shard)!;
+    if (!isPartial) return rows;
+    const problem = `${name} stopped while it was catching up on shard ${shard} of ${owner}`;
+    return (
+      inPlaceOfPartial?.(shard, name) ?? refuse(`${problem}; add the --data-dir of that shard's last owner`)
+    );
+  });
 }
 
 function refuse(problem: string): never {
