@@ -58,7 +58,8 @@ export async function* readChangelog(
     try {
       const changes = new Map<string, Uint8Array | undefined>();
       let revision: number | undefined;
-      let isBacklog = false;
+      // A fetch whose first batch is damaged has no batch, and says nothing of the end.
+      let isBacklog = true;
       for (const batch of batches) {
         const problem = batch.discontinuity && describeDiscontinuity(batch.discontinuity);
         if (problem) throw new SketchdError("unavailable", `In topic ${topic}, ${problem}`);
