@@ -77,7 +77,7 @@ describeWith(["kafka"], "a standby", () => {
       standDown: () => leases.standBy(),
       async standBy() {
         node.isWarm = false;
-        give("standBy", { setWarm: (isWarm) => (node.isWarm = isWarm) });
+        give("standBy", { setWarm: (isWarm) => (node.isWarm = isWarm), isInGroup: () => !node.isCutOff });
         await until(() => node.isWarm, "a warm standby");
       },
       async checkpoint() {
@@ -267,6 +267,16 @@ describeWith(["kafka"], "a standby", () => {
       expect(result.asOf).toBeGreaterThanOrEqual(askedAt);
       expect(result.asOf).toBeLessThanOrEqual(arrivedAt);
     }
+  });
+
+  test("refuses reads while its merger has no group session", async () => {
+    const [owner, standby] = await pair();
+    await standby.standBy();
+    const read = () => standby.merger.standby.select(0, selectionOf(owner.sketches[0]));
+    standby.isCutOff = true;
+    await expect(read()).rejects.toThrow("has lost its group session");
+    standby.isCutOff = false;
+    await expect(read()).resolves.toBeDefined();
   });
 
   test("writes its state to its own disk when memory is short, and is then promoted by a replay", async () => {

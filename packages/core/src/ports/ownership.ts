@@ -30,6 +30,8 @@ export interface StandbyLease {
   readonly partition: number;
   /** Aborts when the shard is no longer to be followed. On a promotion, that is after `work` has been called for it. */
   readonly signal: AbortSignal;
+  /** False once the group session may have lapsed, as when this merger's zone is cut off. It turns true on a rejoin. */
+  isInGroup(): boolean;
   /** Tells the group whether the standby has caught up and can answer. A standby starts cold. */
   setWarm(isWarm: boolean): void;
 }

@@ -22,6 +22,7 @@ import { describeMissing, Subscription } from "../source/subscription.ts";
 import { Committer } from "./committer.ts";
 import { countPartitions, Membership } from "./membership.ts";
 import { type Assignment, encodeMember, type MergerState } from "./protocol.ts";
+import type { Session } from "./session.ts";
 import { StallAnnouncer } from "./stalls.ts";
 
 /** This is also how soon a member learns of a rebalance. */
@@ -35,7 +36,7 @@ export interface Extension {
   /** Returns what the next join says. */
   subscribe(claimsPartitions: boolean): MergerState;
   /** Called before any work of the assignment starts. */
-  onAssigned(assignment: Assignment): void;
+  onAssigned(assignment: Assignment, session: Pick<Session, "live">): void;
   /** The coordinator has accepted a heartbeat. Returns whether the member should join again. */
   onHeartbeat(): boolean;
   untilNextHeartbeat(signal: AbortSignal): Promise<void>;
@@ -129,7 +130,7 @@ class Member {
         const member = { topics, owned, former: [...this.#assigned], url, ...this.#announcer.fields };
         const merger = extension?.subscribe(owned.length > 0);
         const assignment = await this.#membership.join(encodeMember({ ...member, merger }));
-        extension?.onAssigned(assignment);
+        extension?.onAssigned(assignment, this.#membership.session);
         this.#onAssigned(assignment.partitions);
       });
       await aborted(this.#rejoin.signal);

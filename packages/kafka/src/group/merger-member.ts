@@ -6,6 +6,7 @@ import type { Lease, MergerGroup, StandbyLease } from "@sketchd/core";
 import type { Cluster } from "../client/cluster.ts";
 import { type Extension, HEARTBEAT_EVERY_MS, runMember, type Settings } from "./member.ts";
 import type { Assignment, MergerState } from "./protocol.ts";
+import type { Session } from "./session.ts";
 import { Standbys } from "./standbys.ts";
 
 /**
@@ -35,6 +36,7 @@ export class MergerMember implements MergerGroup, Extension {
   #standbys: Standbys | undefined;
   /** What the member said when it last joined. */
   #announced: { readonly state: MergerState; readonly claimsShards: boolean } | undefined;
+  #session: Pick<Session, "live"> | undefined;
   #owned: readonly number[] = [];
   /** Undefined until the first assignment, and while the group has a member of a release without standbys. */
   #plan: Assignment["plan"];
@@ -57,7 +59,7 @@ export class MergerMember implements MergerGroup, Extension {
     const failures: unknown[] = [];
     const standbys = new Standbys(async (lease) => {
       try {
-        await standBy(lease);
+        await standBy({ ...lease, isInGroup: () => this.#session!.live() });
       } catch (error) {
         failures.push(error);
         stop();
@@ -125,7 +127,8 @@ export class MergerMember implements MergerGroup, Extension {
     return state;
   }
 
-  onAssigned({ partitions, plan }: Assignment): void {
+  onAssigned({ partitions, plan }: Assignment, session: Pick<Session, "live">): void {
+    this.#session = session;
     const standbys = plan?.standbys ?? [];
     if (!isDeepStrictEqual(standbys, this.#plan?.standbys ?? []))
       this.#cluster.log.info({ shards: standbys }, `Assigned ${standbys.length} standbys`);

@@ -1,5 +1,7 @@
 import type { StandbyLease } from "@sketchd/core";
 
+type Duty = Omit<StandbyLease, "isInGroup">;
+
 interface Standby {
   readonly revocation: AbortController;
   /** Undefined while the standby is warm. */
@@ -8,13 +10,13 @@ interface Standby {
 
 /** The standby leases of one merger. They give no rights, so they outlast a lost session. */
 export class Standbys {
-  readonly #standBy: (lease: StandbyLease) => Promise<void>;
+  readonly #standBy: (lease: Duty) => Promise<void>;
   readonly #leases = new Map<number, Standby>();
   /** Resolves, for each shard, when all work and standbys that were started for it have returned. */
   readonly #finished = new Map<number, Promise<unknown>>();
 
   /** `standBy` must not reject. */
-  constructor(standBy: (lease: StandbyLease) => Promise<void>) {
+  constructor(standBy: (lease: Duty) => Promise<void>) {
     this.#standBy = standBy;
   }
 

@@ -136,6 +136,7 @@ export class Standby {
   async #read<Result>(read: (replica: Replica) => Promise<Result>, appliedOffset = 0): Promise<Result> {
     this.#requireWarm();
     const end = await this.#context.endOf(this.#lease.partition);
+    this.#requireInGroup();
     await this.#catchUp(Math.max(end.offset, appliedOffset));
     const generation = this.#requireWarm();
     if (generation.isVerifiedUnder(end.epoch)) return read(generation.replica);
@@ -151,6 +152,13 @@ export class Standby {
         "unavailable",
         `the standby of shard ${this.#lease.partition} is too far behind`,
       );
+  }
+
+  /** A broker that is cut off together with this merger may not know of its successor, and would give an old end. */
+  #requireInGroup(): void {
+    if (this.#lease.isInGroup()) return;
+    const problem = `the standby of shard ${this.#lease.partition} has lost its group session`;
+    throw new SketchdError("unavailable", problem);
   }
 
   #requireWarm(): Generation {
