@@ -81,10 +81,10 @@ describeWith(["kafka", "java", "kcat"], "on Kafka", () => {
         await send(ios, range(150, 200));
         await api.caughtUp();
         expect(await api.count("ids")).toMatchObject({ count: 200, complete: true });
-        expect((await api.status()).sources.clicks).toMatchObject({
-          topic: `/${stem}\\.\\w+/`,
-          partitions: 7,
-        });
+        // The query process keeps its own listing of the topics, for up to five seconds.
+        const source = async () => (await api.status()).sources.clicks;
+        await until(async () => (await source()).partitions > 4, "status to list the new topic");
+        expect(await source()).toMatchObject({ topic: `/${stem}\\.\\w+/`, partitions: 7 });
 
         await until(
           async () => Date.parse((await api.count("ids")).asOf) > quietFrom + 6000,
