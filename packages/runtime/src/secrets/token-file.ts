@@ -5,6 +5,8 @@ import { type Contents, SecretFiles, textOf } from "./secret-files.ts";
 
 /** Every request is compared with every token. */
 const TOKENS_MAX = 100;
+/** A shorter start of a token could be guessed. */
+const SAFE_CHARS_MIN = 16;
 
 /** A file with one token on each line. */
 export class TokenFile {
@@ -31,9 +33,11 @@ export class TokenFile {
     const tokens = lines.filter((line) => line !== "");
     if (tokens.length === 0) throw new Error("has no token");
     if (tokens.length > TOKENS_MAX) throw new Error(`has more than ${TOKENS_MAX} tokens`);
-    // The start of a token would be easy to guess. A line break can't be required: Secrets seldom end with one.
+    // A line break can't be required, since Secrets seldom end with one.
     const last = lines.at(-1)!;
-    if (last !== "" && !this.tokens.includes(last) && this.tokens.some(({ length }) => length > last.length))
+    const mayBeCutFrom = (token: string): boolean =>
+      token.length > last.length && (last.length < SAFE_CHARS_MIN || token.startsWith(last));
+    if (last !== "" && !this.tokens.includes(last) && this.tokens.some(mayBeCutFrom))
       throw new Error(
         "seems half written, since its last token is short; if it is whole, end it with a line break",
       );

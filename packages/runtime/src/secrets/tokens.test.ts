@@ -52,6 +52,14 @@ test("a list mixes tokens and files, and the first cluster token is sent", () =>
   ]);
 });
 
+test("a shorter token that can't be guessed replaces a longer one, even with no line break", async () => {
+  const { rights, change } = open({ ...TEXTS, read: "SECRET-leaked-and-much-longer" });
+  await change({ read: "SECRET-leaked-and" });
+  expect(rights("leaked-and-much-longer", "leaked-and")).toEqual(["read", undefined]);
+  await change({ read: "SECRET-replacement" });
+  expect(rights("leaked-and-much-longer", "replacement")).toEqual([undefined, "read"]);
+});
+
 test.concurrent.each([
   ["is missing", undefined, "cannot be read: ENOENT"],
   ["is empty", "", "has no token"],
