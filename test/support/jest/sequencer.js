@@ -1,12 +1,11 @@
 import { statSync } from "node:fs";
 
 /**
- * The suites that take minutes, in the order in which they start. The fault suites keep the cores busy, so the suites
- * that run beside them are those that mostly wait. Suites of concurrent tests follow when the fault suites are over.
+ * The suites that take minutes, in the order in which they start. The fault suite keeps the cores busy, so the suites
+ * that run beside it are those that mostly wait. Suites of concurrent tests follow when the fault suite is over.
  */
 const LONG = [
   /faults\/faults\./,
-  /faults\/dedupe\/dedupe\./,
   /\/test\/(kafka|versions|deploy|support)\//,
   /\/e2e\/(?!(losses|changes|regions-changes|pipeline|dedupe)\.)/,
   /\/e2e\//,
