@@ -163,6 +163,10 @@ export class Merger implements Shards {
 
   async #serving(number: number): Promise<Shard> {
     await this.#notifier.until(() => this.#owned.get(number) !== "restoring", { timeoutMs: RESTORE_WAIT_MS });
+    return this.#requireServing(number);
+  }
+
+  #requireServing(number: number): Shard {
     const shard = this.#owned.get(number);
     if (shard instanceof Shard) return shard;
     throw new SketchdError("unavailable", `shard ${number} is ${shard ?? "not held by this merger"}`);
@@ -181,9 +185,7 @@ export class Merger implements Shards {
         if (!(hasCode(error, "unavailable") && this.serves(number))) throw error;
       }
     }
-    const shard = this.#owned.get(number);
-    if (shard instanceof Shard) return read(shard);
-    throw new SketchdError("unavailable", `shard ${number} is ${shard ?? "not held by this merger"}`);
+    return read(this.#requireServing(number));
   }
 
   async #standBy(lease: StandbyLease, context: StandbyContext): Promise<void> {

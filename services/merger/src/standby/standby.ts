@@ -1,4 +1,5 @@
 import {
+  aborted,
   ignoreUnavailable,
   Notifier,
   onAbort,
@@ -183,12 +184,10 @@ export class Standby {
         },
         (signal) => this.#renew(fail, signal),
         (signal) => this.#probe(signal),
-        (signal) =>
-          new Promise((resolve, reject) => {
-            onAbort([signal, failed.signal], () =>
-              signal.aborted ? resolve() : reject(failed.signal.reason as Error),
-            );
-          }),
+        async (signal) => {
+          await unlessAborted(aborted(failed.signal), signal);
+          if (!signal.aborted) failed.signal.throwIfAborted();
+        },
       ]);
     } finally {
       this.#setWarm(false);
