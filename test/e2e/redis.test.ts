@@ -362,6 +362,20 @@ describe("configured sketches", () => {
       ["BF.CARD seen", /^-ERR .* configured sketch/],
     ]));
 
+  test("answer the lookups around a bad one", () =>
+    expectReplies(
+      [
+        ["seen", "ada", "\xff"],
+        ["seen", "ada", "k".repeat(65_537)],
+        ["members", "40", "040"],
+        ["pairs", '["ada","/0"]', '["ada"]'],
+      ].flatMap(([name, good, bad]) => [
+        [["BF.EXISTS", name, good], ":1"],
+        [["BF.MEXISTS", name, good, bad], /^-ERR /],
+        [["BF.EXISTS", name, good], ":1"],
+      ]),
+    ));
+
   test("refuse every write, and the command then does nothing", () => {
     const writes = [
       "PFADD visitors x",
@@ -394,6 +408,50 @@ describe("a connection", () => {
       ["evalsha_ro 0123 0", /^-ERR sketchd runs no scripts/],
       ["WATCH a", /^-ERR unknown command 'WATCH'/],
       ["a\r\n+OK", /^-ERR unknown command 'a {2}\+OK'/],
+    ]));
+
+  test("takes rueidis's handshake, and invalidates each reply that it would cache", async () => {
+    const INVALIDATION = [">2", "$invalidate", "_"];
+    const rows = [
+      ["CLIENT TRACKING ON OPTIN", "+OK"],
+      ["CLIENT SETINFO LIB-NAME rueidis", "+OK"],
+      // It takes a server for a single one if this error names the command.
+      ["CLUSTER SLOTS", expect.stringMatching(/^-ERR .*CLUSTER/)],
+      ["CLIENT CACHING YES", "+OK"],
+      ["MULTI", "+OK"],
+      ["PTTL cached", "+QUEUED"],
+      ["BF.EXISTS cached a", "+QUEUED"],
+      ["EXEC", "*2", ":-2", "#f", ...INVALIDATION],
+      ["BF.EXISTS cached a", "#f"],
+      ["CLIENT CACHING YES", "+OK"],
+      ["BF.EXISTS cached a", "#f", ...INVALIDATION],
+      ["CLIENT TRACKING OFF", "+OK"],
+    ];
+    const replies = await pipeline(port, ["HELLO 3", ...rows.map(([command]) => command)]);
+    expect(replies.slice(replies.indexOf("+OK"))).toEqual(rows.flatMap(([, ...lines]) => lines));
+  });
+
+  test("refuses the kinds of tracking in which it would not invalidate", async () => {
+    const modes = ["ON", "ON BCAST", "ON OPTOUT", "ON OPTIN REDIRECT 1"].map(
+      (mode) => `CLIENT TRACKING ${mode}`,
+    );
+    const replies = await pipeline(port, [
+      "CLIENT TRACKING ON OPTIN",
+      "HELLO 3",
+      ...modes,
+      "CLIENT CACHING YES",
+    ]);
+    expect(replies.filter((reply) => reply.startsWith("-ERR"))).toHaveLength(6);
+  });
+
+  test("takes empty words", () =>
+    expectReplies([
+      [["PING", ""], "$"],
+      [["PFADD", "", ""], ":1"],
+      [["PFCOUNT", ""], ":1"],
+      [["HELLO", ""], /^-ERR Protocol version/],
+      [["COMMAND", ""], /^-ERR unknown subcommand/],
+      [[""], /^-ERR unknown command ''/],
     ]));
 
   test("runs nothing of a MULTI that is unfinished or refused", async () => {

@@ -11,11 +11,11 @@ import {
 import { lookupHashes } from "@sketchd/fold";
 import type { pb } from "@sketchd/proto";
 import type { Hashes } from "@sketchd/sketch";
-import type { ContainsAnswer } from "../answers.ts";
+import type { ContainsAnswer, Freshness } from "../answers.ts";
 import { badRequest } from "../errors.ts";
 import type { Cluster } from "../options.ts";
 import type { Key } from "./keys.ts";
-import { fetchRetained, freshnessOf, type Question, select } from "./shard-results.ts";
+import { type CheckedResults, fetchRetained, freshnessOf, type Question, select } from "./shard-results.ts";
 import { cover, describeRange } from "./time/range.ts";
 import { questions } from "./unions.ts";
 import { GroupSelector } from "./where.ts";
@@ -39,6 +39,14 @@ interface Plan {
   readonly lookupsPerKey: number;
 }
 
+/** The part of a lookup that succeeds or fails as one. */
+export interface ShardAnswer {
+  /** The indexes of its keys. */
+  readonly indexes: Uint32Array;
+  /** `present` has a 1 for each of those keys that was seen. */
+  readonly answer: Promise<Freshness & { readonly present: Uint8Array }>;
+}
+
 /** Roughly what a lookup holds while it runs, here and in a merger of this process. */
 const BYTES_PER = { shard: 4096, key: 64 } as const;
 
@@ -48,45 +56,91 @@ export function contains(
   sketch: Sketch,
   question: ContainsQuestion,
 ): Promise<ContainsAnswer> {
-  const { length } = question.keys;
-  return questions.run((meter) => {
-    meter.hold(BYTES_PER.shard * Math.min(length, cluster.layout.shards) + BYTES_PER.key * length);
-    return lookUp(cluster, sketch, question);
+  return withPlan(cluster, sketch, question, async (plan) => {
+    const fetched = await fetchLookups(cluster, sketch, question, plan);
+    const { results, coverage } = fetched;
+    const present = new Array<boolean>(question.keys.length).fill(false);
+    for (const [index, { keys }] of plan.lookups.entries()) {
+      const found = results[index]!.present;
+      for (let at = 0; at < found.length; at++) if (found[at] === 1) present[keys[at]!] = true;
+    }
+    const errorRate = Math.min(
+      1,
+      plan.lookupsPerKey * Math.max(...results.map((result) => result.errorRate)),
+    );
+    const bounded = question.from !== undefined || question.to !== undefined;
+    return {
+      present,
+      errorRate,
+      ...(bounded && describeRange(question, coverage.range)),
+      ...freshnessOf(cluster.layout, fetched),
+    };
   });
 }
 
-async function lookUp(cluster: Cluster, sketch: Sketch, question: ContainsQuestion): Promise<ContainsAnswer> {
-  const { keys } = question;
+/**
+ * Like `contains`, for the keys of unrelated callers, so a shard's failure affects only the keys that need it. A sketch
+ * that is sharded by key must have no groups.
+ */
+export function containsByShard(
+  cluster: Cluster,
+  sketch: Sketch,
+  question: ContainsQuestion,
+  visit: (part: ShardAnswer) => Promise<void>,
+): Promise<void> {
+  return withPlan(cluster, sketch, question, async (plan) => {
+    const ask = async (lookups: readonly ShardLookup[]): ShardAnswer["answer"] => {
+      const fetched = await fetchLookups(cluster, sketch, question, { ...plan, lookups });
+      const present = fetched.results
+        .map((result) => result.present)
+        .reduce((some, others) => some.map((flag, at) => flag | others[at]!));
+      return { present, ...freshnessOf(cluster.layout, fetched) };
+    };
+    const parts = plan.lookupsPerKey === 1 ? plan.lookups.map((lookup) => [lookup]) : [plan.lookups];
+    await Promise.all(parts.map((lookups) => visit({ indexes: lookups[0]!.keys, answer: ask(lookups) })));
+  });
+}
+
+/** Throws unless the sketch can look these keys up. */
+export function checkKeys(sketch: Sketch, keys: readonly Key[]): void {
+  requireWithinLimits(keys, 1);
+  // Any text is a key of the other sketches.
+  if (sketch.key.length > 1 || sketch.type.keys === "ids") lookupHashes(sketch, [], keys);
+}
+
+function withPlan<Answer>(
+  { layout }: Cluster,
+  sketch: Sketch,
+  { keys, where }: ContainsQuestion,
+  answer: (plan: Plan) => Promise<Answer>,
+): Promise<Answer> {
   const { name, type } = sketch;
-  if (!canLookUp(type))
-    throw badRequest(`sketch "${name}" is of type ${type.name}, which can't look keys up`);
-  const plan = type.storage.shardBy === "key" ? planByKey : planByGroup;
-  const selector = new GroupSelector(sketch, question.where);
-  const { lookups, filters, lookupsPerKey } = await plan(cluster.layout, sketch, selector, keys);
-  const fetched = await fetchRetained(cluster, sketch, question, async (floor) => {
+  return questions.run(async (meter) => {
+    meter.hold(BYTES_PER.shard * Math.min(keys.length, layout.shards) + BYTES_PER.key * keys.length);
+    if (!canLookUp(type))
+      throw badRequest(`sketch "${name}" is of type ${type.name}, which can't look keys up`);
+    const plan = type.storage.shardBy === "key" ? planByKey : planByGroup;
+    return answer(await plan(layout, sketch, new GroupSelector(sketch, where), keys));
+  });
+}
+
+/** The results are in the order of the lookups. */
+function fetchLookups(
+  cluster: Cluster,
+  sketch: Sketch,
+  question: Question,
+  { lookups, filters }: Plan,
+): Promise<CheckedResults> {
+  return fetchRetained(cluster, sketch, question, async (floor) => {
     const range = cover(sketch, question, floor);
-    const results = lookups.map(({ shard, hashes: { buffer, byteOffset, byteLength } }) => {
+    const results = lookups.map(async ({ shard, keys, hashes: { buffer, byteOffset, byteLength } }) => {
       const hashes = new Uint8Array(buffer, byteOffset, byteLength);
-      return select(cluster, shard, sketch, range, { lookup: { hashes, filters } });
+      const result = await select(cluster, shard, sketch, range, { lookup: { hashes, filters } });
+      if (result.present.length !== keys.length) throw new Error(`shard ${shard} left keys unanswered`);
+      return result;
     });
     return { results: await Promise.all(results) };
   });
-
-  const { results, coverage } = fetched;
-  const present = keys.map(() => false);
-  for (const [index, lookup] of lookups.entries()) {
-    const found = results[index]?.present;
-    if (found?.length !== lookup.keys.length) throw new Error(`shard ${lookup.shard} left keys unanswered`);
-    for (let at = found.indexOf(1); at >= 0; at = found.indexOf(1, at + 1)) present[lookup.keys[at]!] = true;
-  }
-  const errorRate = Math.min(1, lookupsPerKey * Math.max(...results.map((result) => result.errorRate)));
-  const bounded = question.from !== undefined || question.to !== undefined;
-  return {
-    present,
-    errorRate,
-    ...(bounded && describeRange(question, coverage.range)),
-    ...freshnessOf(cluster.layout, fetched),
-  };
 }
 
 /** For sketches that are sharded by key: each pair of key and group is hashed, and goes to the shard of its hash. */

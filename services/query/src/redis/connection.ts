@@ -5,7 +5,8 @@ import type { Client } from "./commands/command.ts";
 import { HttpRequestError, ProtocolError, RedisError, replyFor } from "./errors.ts";
 import { REDIS_LIMITS } from "./limits.ts";
 import { RequestParser } from "./parser.ts";
-import { encodeReply } from "./replies.ts";
+import { Pending } from "./pending.ts";
+import { encodeReply, INVALIDATE_ALL, type Protocol, type Reply } from "./replies.ts";
 import { type Call, replying, Session } from "./session.ts";
 
 /** Limits how many replies are produced before checking that the client reads them. */
@@ -17,6 +18,13 @@ const PARSED_BYTES_PER_BYTE = 32;
 const LINGER_MS = 2000;
 /** A client that sends nothing for this long after a reply is not just waiting for that reply to send more. */
 const PAUSE_MS = 20;
+
+interface StartedCall {
+  readonly call: Call;
+  readonly reply: Reply | Pending<Reply>;
+  /** The protocol that held once the call had started, since a later HELLO may run before it is answered. */
+  readonly protocol: Protocol;
+}
 
 /**
  * Serves one client in batches. All the calls that have arrived start together, so that they share one request to each
@@ -145,7 +153,7 @@ export class Connection {
         if (!request && this.#parser.heldBytes > memory.shareOf("posts"))
           throw new ProtocolError(memory.describeExcess("posts", "the command"));
         if (!request) return;
-        yield* this.#session.callsFor(request);
+        for (const call of this.#session.callsFor(request)) yield call;
         this.#isEnding ||= this.#session.hasQuit;
       }
     } catch (error) {
@@ -160,7 +168,11 @@ export class Connection {
   async #runBatch(batch: readonly Call[]): Promise<void> {
     const socket = this.#socket;
     await this.#hold(batch.reduce((sum, { bytes }) => sum + bytes, 0));
-    const replies = await Promise.all(batch.map((call) => this.#start(call)));
+    const started = batch.map((call) => this.#start(call));
+    let awaited: Promise<void> | undefined;
+    for (const { reply } of started)
+      if (reply instanceof Pending && reply.settled !== awaited) await (awaited = reply.settled);
+    const replies = started.map((each) => this.#finish(each));
     if (socket.writable) socket.write(replies.join(""), "latin1", this.#release);
     // The replies exist already, so they are counted without a wait.
     this.#grant.bytes = this.#inputBytes + socket.writableLength;
@@ -186,16 +198,26 @@ export class Connection {
     this.#socket.destroy();
   }
 
-  async #start(call: Call): Promise<string> {
-    let { protocol } = this.#client;
+  #start(call: Call): StartedCall {
+    let reply: StartedCall["reply"];
     try {
-      const reply = call.run();
-      // Read the protocol before the await: HELLO replies in its new protocol, and a later HELLO may run meanwhile.
-      ({ protocol } = this.#client);
-      return encodeReply(await reply, protocol);
+      const outcome = call.run();
+      reply = outcome instanceof Promise ? Pending.from(outcome) : outcome;
     } catch (error) {
-      return encodeReply(this.#errorReply(error, call), protocol);
+      reply = this.#errorReply(error, call);
     }
+    return { call, reply, protocol: this.#client.protocol };
+  }
+
+  #finish({ call, reply, protocol }: StartedCall): string {
+    let text: string;
+    try {
+      text = encodeReply(reply instanceof Pending ? reply.get() : reply, protocol);
+    } catch (error) {
+      text = encodeReply(this.#errorReply(error, call), protocol);
+    }
+    // Nothing tells this process when a key changes, so a reply that may be cached is invalidated at once.
+    return call.mayBeCached && this.#client.hasTracked && protocol === 3 ? text + INVALIDATE_ALL : text;
   }
 
   #errorReply(error: unknown, { writes }: Call): RedisError {

@@ -9,7 +9,6 @@ const frame = (words) =>
 const hex = (character) => `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`;
 const inline = (words) => `${words.map((word) => `"${word.replace(/[^a-z]/gs, hex)}"`).join(" ")}\r\n`;
 
-/** Words are converted only at the end, so that the test notices one that was overwritten. */
 function parse(text, cuts = []) {
   const parser = new RequestParser();
   const requests = [];
@@ -23,7 +22,7 @@ function parse(text, cuts = []) {
   } catch (thrown) {
     error = thrown;
   }
-  return { requests: requests.map((words) => words.map((word) => word.toString("latin1"))), error };
+  return { requests, error };
 }
 
 const byte = fc.oneof(
@@ -43,7 +42,19 @@ test("requests come out as they went in, however the bytes are split", () => {
     fc.property(stream, cuts, (requests, at) => {
       expect(parse(textOf(requests), at)).toEqual({ requests: requests.map(([words]) => words) });
     }),
-    { numRuns: 500 },
+    { seed: 1, numRuns: 500 },
+  );
+});
+
+test("requests are the same wherever one split falls, and when each byte comes alone", () => {
+  fc.assert(
+    fc.property(stream, (requests) => {
+      const text = textOf(requests);
+      const offsets = [...Array(text.length).keys()];
+      const parsed = [offsets, ...offsets.map((at) => [at])].map((at) => JSON.stringify(parse(text, at)));
+      expect([...new Set(parsed)]).toEqual([JSON.stringify({ requests: requests.map(([words]) => words) })]);
+    }),
+    { seed: 1, numRuns: 50 },
   );
 });
 
@@ -55,7 +66,7 @@ test("a stream that is cut short gives its whole requests, and nothing of the la
       const text = textOf(whole) + last.slice(0, missing % last.length);
       expect(parse(text)).toEqual({ requests: whole.map(([words]) => words) });
     }),
-    { numRuns: 500 },
+    { seed: 1, numRuns: 500 },
   );
 });
 
@@ -77,7 +88,7 @@ test("damaged input gives the requests before it and then a protocol error, howe
       refusals += error ? 1 : 0;
       expect(parse(text, splits)).toEqual({ requests, error });
     }),
-    { numRuns: 1000 },
+    { seed: 1, numRuns: 1000 },
   );
   expect(refusals).toBeGreaterThan(200);
 });
@@ -137,7 +148,7 @@ test("input that arrives in small chunks is not copied over and over", () => {
   } finally {
     Buffer.prototype.copy = copy;
   }
-  expect(request.map(String)).toEqual(words);
+  expect(request).toEqual(words);
   expect(copied).toBeGreaterThan(text.length / 2);
   expect(copied).toBeLessThan(4 * text.length);
 });

@@ -5,24 +5,27 @@
 import { ProtocolError } from "./errors.ts";
 import { splitInline } from "./inline.ts";
 import { REDIS_LIMITS } from "./limits.ts";
+import type { Word } from "./words.ts";
 
 const [CR, LF, STAR, DOLLAR, ZERO] = Buffer.from("\r\n*$0");
 const NO_BYTES = Buffer.alloc(0);
 
 /** The command's name comes first. */
-export type Request = readonly [Buffer, ...Buffer[]];
+export type Request = readonly [Word, ...Word[]];
 
 /** Reads each byte once, however the input is split, and never allocates for a length that a client merely claims. */
 export class RequestParser {
-  /** Parsed words are views of this buffer, so its bytes are never overwritten. */
   #buffer: Buffer = NO_BYTES;
   /** The unread bytes are [at, end). */
   #at = 0;
   #end = 0;
   /** How many of the unread bytes are known to contain no LF. */
   #scanned = 0;
+  /** The buffer's bytes from `textStart` on. Words are cut from it, since decoding each would take far longer. */
+  #text = "";
+  #textStart = 0;
   // The state of the request that is being parsed.
-  #words: Buffer[] = [];
+  #words: Word[] = [];
   #wordsLeft = 0;
   #bytesLeft = 0;
   /** The length of the current word, once its header has been read. */
@@ -36,6 +39,7 @@ export class RequestParser {
   }
 
   push(chunk: Buffer): void {
+    this.#forgetText();
     const unread = this.#end - this.#at;
     if (unread === 0) {
       [this.#buffer, this.#at, this.#end] = [chunk, 0, chunk.length];
@@ -61,25 +65,31 @@ export class RequestParser {
         this.#beginRequest(start + 1, end);
       } else {
         const [name, ...rest] = splitInline(this.#buffer.toString("latin1", start, end));
-        if (name) return [name, ...rest];
+        if (name !== undefined) return [name, ...rest];
       }
     }
     for (; this.#wordsLeft > 0; this.#wordsLeft--) {
       const word = this.#takeWord();
-      if (!word) return undefined;
+      if (word === undefined) return undefined;
       this.#words.push(word);
     }
-    const request = this.#words as [Buffer];
+    const request = this.#words as [Word];
     this.#words = [];
     return request;
   }
 
   /** An idle connection must not keep the buffer of its last request, which may be large. */
   #letGo(): undefined {
+    this.#forgetText();
     if (this.#at === 0) return;
     const unread =
       this.#at === this.#end ? NO_BYTES : Buffer.from(this.#buffer.subarray(this.#at, this.#end));
     [this.#buffer, this.#at, this.#end] = [unread, 0, unread.length];
+  }
+
+  #forgetText(): void {
+    this.#text = "";
+    this.#textStart = 0;
   }
 
   #beginRequest(start: number, end: number): void {
@@ -94,17 +104,22 @@ export class RequestParser {
     this.#bytesLeft = REDIS_LIMITS.wordBytes;
   }
 
-  #takeWord(): Buffer | undefined {
+  #takeWord(): Word | undefined {
     this.#length ??= this.#takeLength();
     if (this.#length === undefined) return undefined;
-    const [start, end] = [this.#at, this.#at + this.#length];
+    const start = this.#at;
+    const end = start + this.#length;
     if (end + 2 > this.#end) return undefined;
     if (this.#buffer[end] !== CR || this.#buffer[end + 1] !== LF) {
       throw new ProtocolError("a bulk string does not end where its length says");
     }
     this.#at = end + 2;
     this.#length = undefined;
-    return this.#buffer.subarray(start, end);
+    if (end > this.#textStart + this.#text.length) {
+      this.#text = this.#buffer.toString("latin1", start, this.#end);
+      this.#textStart = start;
+    }
+    return this.#text.slice(start - this.#textStart, end - this.#textStart);
   }
 
   #takeLength(): number | undefined {

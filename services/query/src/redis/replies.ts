@@ -26,11 +26,16 @@ export function arrayHeader(length: number): Frame {
 
 export const OK = simple("OK");
 
+/** Tells a client to drop all that it has cached. Only RESP3 has such pushes. */
+export const INVALIDATE_ALL = ">2\r\n$10\r\ninvalidate\r\n_\r\n";
+
 /** Encodes to a latin1 string (one character per byte), since strings join far faster than small buffers. */
 export function encodeReply(reply: Reply, protocol: Protocol): string {
+  // Nearly all replies of a long pipeline are one of these constants.
+  if (reply === 0 || (reply === false && protocol === 2)) return ":0\r\n";
+  if (reply === 1 || (reply === true && protocol === 2)) return ":1\r\n";
+  if (typeof reply === "boolean") return reply ? "#t\r\n" : "#f\r\n";
   if (typeof reply === "number") return `:${BigInt(reply)}\r\n`;
-  if (typeof reply === "boolean")
-    return protocol === 3 ? `#${reply ? "t" : "f"}\r\n` : `:${Number(reply)}\r\n`;
   if (reply === null) return protocol === 3 ? "_\r\n" : "$-1\r\n";
   if (reply instanceof Frame) return reply.text;
   // Some messages quote the client's input, in which a line break would forge a reply.

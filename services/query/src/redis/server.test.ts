@@ -76,7 +76,7 @@ test.each([
 
 const gapOf = (cause) => ({ from: -Infinity, to: 1, cause, region: "", offsets: 0, noticedAt: 1 });
 
-function openConfigured(coverage) {
+function openConfigured(coverage, onSelect) {
   const sketch = (name) => ({
     id: name,
     name,
@@ -86,7 +86,11 @@ function openConfigured(coverage) {
     by: [],
   });
   const shards = {
-    select: async () => new pb.ShardResult({ horizon: -Infinity, present: new Uint8Array(1), ...coverage }),
+    async select(shard, { lookup }) {
+      const present = new Uint8Array((lookup?.hashes.length ?? 0) / 8);
+      onSelect?.(shard, present);
+      return new pb.ShardResult({ horizon: -Infinity, present, ...coverage });
+    },
     execute: async (_shard, commands) => done(commands),
   };
   return open(shards, [sketch("hll"), sketch("bloom")]);
@@ -95,6 +99,36 @@ function openConfigured(coverage) {
 test("a configured sketch is not refused for the time before it began", async () => {
   const socket = await openConfigured({ asOf: 1, gaps: [gapOf("before_start")] });
   expect(await converse(socket, ["PFCOUNT hll", "BF.EXISTS bloom x"])).toEqual([":0", ":0"]);
+});
+
+test("reads of a configured sketch that arrive together make one call to each shard", async () => {
+  const calls = [];
+  const socket = await openConfigured({ asOf: 1 }, (shard, present) => {
+    calls.push([shard, present.fill(shard).length]);
+  });
+  const items = [..."abcdefghijklmnop"];
+  const singles = items.flatMap((item) => [`BF.EXISTS bloom ${item}`, "PING"]);
+  const replies = await converse(socket, [...singles, `BF.MEXISTS bloom ${items.toReversed().join(" ")}`]);
+  const flags = replies.slice(0, singles.length).filter((reply) => reply !== "+PONG");
+  expect(replies.slice(singles.length)).toEqual([`*${items.length}`, ...flags.toReversed()]);
+  expect(calls).toEqual(
+    [0, 1].map((shard) => [shard, 2 * flags.filter((flag) => flag === `:${shard}`).length]),
+  );
+});
+
+test("a shard that is down fails only the lookups that need it", async () => {
+  let failed;
+  const socket = await openConfigured({ asOf: 1 }, (shard, present) => {
+    if (shard === 0) return;
+    failed = present.length;
+    throw new SketchdError("unavailable", "down");
+  });
+  const items = [..."abcdefghijklmnop"];
+  const lines = [...items.map((item) => `BF.EXISTS bloom ${item}`), `BF.MEXISTS bloom ${items.join(" ")}`];
+  const replies = await converse(socket, lines);
+  expect(replies.pop()).toBe("-TRYAGAIN down");
+  expect(new Set(replies)).toEqual(new Set([":0", "-TRYAGAIN down"]));
+  expect(replies.filter((reply) => reply !== ":0")).toHaveLength(failed / 2);
 });
 
 test("keys that a shard refuses as incomplete get a plain error", async () => {

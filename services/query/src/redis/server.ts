@@ -5,6 +5,7 @@ import { messageOf, SketchdError, throttled } from "@sketchd/core";
 import { DRAIN, type Security } from "@sketchd/runtime";
 import type { QueryOptions } from "../options.ts";
 import type { Client } from "./commands/command.ts";
+import { ConfiguredSketch } from "./configured-sketch.ts";
 import { Connection, hangUp } from "./connection.ts";
 import { KeyBatcher } from "./key-batcher.ts";
 import { REDIS_LIMITS } from "./limits.ts";
@@ -26,18 +27,20 @@ export interface RedisServer {
 export async function listenRedis(options: RedisOptions, host: string, port: number): Promise<RedisServer> {
   const log = throttled(options.log);
   const connections = new Map<Socket, Connection>();
-  const sketches = new Map(options.sketches.map((sketch) => [sketch.name, sketch]));
+  const sketches = new Map(
+    options.sketches.map((sketch) => [sketch.name, new ConfiguredSketch(options, sketch)]),
+  );
   let lastId = 0;
   const newClient = (): Client => ({
     id: ++lastId,
-    cluster: options,
     version: options.version,
     keys: new KeyBatcher(options),
-    sketchOf: (key) => sketches.get(key.toString("latin1")),
+    sketchOf: (key) => sketches.get(key),
     tokens: options.tokens,
     grant: options.tokens ? undefined : { right: "write" },
     protocol: 2,
     name: null,
+    hasTracked: false,
   });
 
   function accept(socket: Socket): void {

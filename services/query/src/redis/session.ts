@@ -1,12 +1,12 @@
-import { memory } from "@sketchd/async";
+import { memory, UNMETERED_BYTES } from "@sketchd/async";
 import { LIMITS } from "@sketchd/core";
-import type { Client, Command } from "./commands/command.ts";
+import type { Client, Command, Outcome } from "./commands/command.ts";
 import { COMMANDS } from "./commands/table.ts";
 import { noAuth, RedisError, wrongArity } from "./errors.ts";
 import { REDIS_LIMITS } from "./limits.ts";
 import type { Request } from "./parser.ts";
 import { arrayHeader, OK, type Reply, simple } from "./replies.ts";
-import { excerpt, lowerCase } from "./words.ts";
+import { excerpt, lowerCase, type Word } from "./words.ts";
 
 const QUEUED = simple("QUEUED");
 const SCRIPT_COMMANDS = /^(?:(?:eval|evalsha|fcall)(?:_ro)?|script|function)$/;
@@ -20,7 +20,9 @@ export interface Call {
   readonly isBarrier: boolean;
   /** Roughly the memory that the call and its reply take while it runs. */
   readonly bytes: number;
-  run(): Reply | Promise<Reply>;
+  /** Set if the client may cache the replies up to this one. */
+  readonly mayBeCached?: boolean;
+  run(): Outcome;
 }
 
 interface Transaction {
@@ -35,6 +37,8 @@ export class Session {
   readonly #client: Client;
   /** Set between MULTI and EXEC. */
   #transaction: Transaction | undefined;
+  /** Set from CLIENT CACHING to the command that it applies to, or to the end of that command's transaction. */
+  #isCaching = false;
 
   constructor(client: Client) {
     this.#client = client;
@@ -51,8 +55,20 @@ export class Session {
 
   /** Returns one call, except for EXEC, which gives its array header and then the calls that were queued. */
   callsFor(request: Request): Call[] {
+    const name = lowerCase(request[0]);
+    const calls = this.#callsOrRefusal(name, request);
+    if (name === "client") {
+      this.#isCaching ||= lowerCase(request[1] ?? "") === "caching";
+    } else if (this.#isCaching && !this.#transaction) {
+      this.#isCaching = false;
+      calls.push({ ...calls.pop()!, mayBeCached: true });
+    }
+    return calls;
+  }
+
+  #callsOrRefusal(name: string, request: Request): Call[] {
     try {
-      return this.#dispatch(request);
+      return this.#dispatch(name, request);
     } catch (error) {
       if (!(error instanceof RedisError)) throw error;
       if (this.#transaction) Object.assign(this.#transaction, { calls: [], bytes: 0, isAborted: true });
@@ -60,8 +76,8 @@ export class Session {
     }
   }
 
-  #dispatch(request: Request): Call[] {
-    const [name, args] = [lowerCase(request[0]), request.slice(1)];
+  #dispatch(name: string, request: Request): Call[] {
+    const args = request.slice(1);
     if (name === "quit") {
       this.hasQuit = true;
       return [replying(OK)];
@@ -81,28 +97,26 @@ export class Session {
   }
 
   /** Returns the command's call, or throws if the client, which has authenticated, may not run it on these keys. */
-  #authorize(command: Command, args: readonly Buffer[]): Call {
+  #authorize(command: Command, args: readonly Word[]): Call {
     const client = this.#client;
     const { keys = 0, writes = 0 } = command;
     if (writes > 0 && client.grant?.right !== "write")
       throw new RedisError("NOPERM this command needs the write token");
-    let readsSketch = false;
     for (let at = 0; at < keys && at < args.length; at++) {
       if (args[at]!.length > LIMITS.keyBytes)
         throw new RedisError(`ERR a key may have ${LIMITS.keyBytes} bytes`);
-      const sketch = client.sketchOf(args[at]!);
-      if (sketch && at < writes) {
-        const { name, source } = sketch;
+      const sketch = at < writes && client.sketchOf(args[at]!);
+      if (sketch) {
+        const { name, source } = sketch.definition;
         throw new RedisError(
           `ERR "${name}" is a configured sketch; only events of source "${source.name}" change it`,
         );
       }
-      readsSketch ||= sketch !== undefined;
     }
-    const isBarrier = readsSketch || (command.isBarrier?.(args) ?? false);
+    const isBarrier = command.isBarrier?.(args) ?? false;
     const readBytes = command.readBytes?.(args) ?? 0;
-    const bytes = bytesOf(args) + (readBytes || CALL_BYTES * Math.max(Math.min(keys, args.length), 1));
-    requireRoom(bytes, "the command");
+    const bytes = memoryOf(args) + (readBytes || CALL_BYTES * Math.max(Math.min(keys, args.length), 1));
+    if (bytes > UNMETERED_BYTES) requireRoom(bytes, "the command");
     return { writes: writes > 0, isBarrier, bytes, run: () => command.run(client, args) };
   }
 
@@ -130,7 +144,7 @@ export function replying(reply: Reply): Call {
 
 function enqueue(transaction: Transaction, call: Call, request: Request): void {
   if (transaction.isAborted) return;
-  transaction.bytes += bytesOf(request);
+  transaction.bytes += memoryOf(request);
   requireRoom(transaction.bytes, "the MULTI");
   transaction.calls.push(call);
 }
@@ -139,7 +153,7 @@ function requireRoom(bytes: number, what: string): void {
   if (bytes > memory.shareOf("posts")) throw new RedisError(`ERR ${memory.describeExcess("posts", what)}`);
 }
 
-function bytesOf(words: readonly Buffer[]): number {
+function memoryOf(words: readonly Word[]): number {
   return words.reduce((sum, word) => sum + REDIS_LIMITS.heldWordBytes + word.length, 0);
 }
 

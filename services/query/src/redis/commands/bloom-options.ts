@@ -1,7 +1,7 @@
 // The options of BF.RESERVE and BF.INSERT, with RedisBloom's defaults and ranges.
 import type { pb } from "@sketchd/proto";
 import { RedisError, syntaxError, wrongArity } from "../errors.ts";
-import { decimalOf, integerOf, lowerCase } from "../words.ts";
+import { decimalOf, integerOf, lowerCase, type Word } from "../words.ts";
 
 type Filter = pb.BloomInfo.$Properties;
 
@@ -12,7 +12,7 @@ const EXPANSION_MAX = 32_768;
 /** The lowest rate that a filter accepts. Its 64-bit hashes collide far more often, so a lower one gains nothing. */
 const ERROR_RATE_MIN = 1e-30;
 
-export function reservedFilterOf([rateWord, capacityWord, ...words]: readonly Buffer[]): Filter {
+export function reservedFilterOf([rateWord, capacityWord, ...words]: readonly Word[]): Filter {
   const errorRate = errorRateOf(
     rateWord!,
     "ERR bad error rate",
@@ -33,11 +33,11 @@ export function reservedFilterOf([rateWord, capacityWord, ...words]: readonly Bu
 }
 
 /** NOCREATE leaves `filter` unset. */
-export function insertOptionsOf(words: readonly Buffer[]): { items: Buffer[]; filter: Filter | undefined } {
+export function insertOptionsOf(words: readonly Word[]): { items: Word[]; filter: Filter | undefined } {
   const given: Filter = {};
   let [mayCreate, mayGrow] = [true, true];
   let at = 0;
-  const next = (): Buffer => {
+  const next = (): Word => {
     if (at === words.length) throw wrongArity("bf.insert");
     return words[at++]!;
   };
@@ -57,14 +57,14 @@ export function insertOptionsOf(words: readonly Buffer[]): { items: Buffer[]; fi
   return { items: words.slice(at), filter: mayCreate ? { ...DEFAULT_FILTER, ...given } : undefined };
 }
 
-function errorRateOf(word: Buffer, message: string, outOfRange = message): number {
+function errorRateOf(word: Word, message: string, outOfRange = message): number {
   const rate = decimalOf(word, message);
   if (rate > 0 && rate < 1) return Math.max(rate, ERROR_RATE_MIN);
   throw new RedisError(outOfRange);
 }
 
 /** If `name` is given, a number that is out of range gets its own error message. */
-function integerIn(word: Buffer, [least, most]: [number, number], message: string, name?: string): number {
+function integerIn(word: Word, [least, most]: [number, number], message: string, name?: string): number {
   const number = Number(integerOf(word, message));
   if (number >= least && number <= most) return number;
   throw new RedisError(name ? `ERR ${name} must be in the range [${least}, ${most}]` : message);

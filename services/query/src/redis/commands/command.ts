@@ -1,23 +1,27 @@
-import type { Sketch } from "@sketchd/core";
 import type { Grant, Tokens } from "@sketchd/runtime";
-import type { Cluster } from "../../options.ts";
+import type { ConfiguredSketch } from "../configured-sketch.ts";
 import type { KeyBatcher } from "../key-batcher.ts";
+import type { Pending } from "../pending.ts";
 import type { Protocol, Reply } from "../replies.ts";
+import type { Word } from "../words.ts";
+
+export type Outcome = Reply | Pending<Reply> | Promise<Reply>;
 
 /** The state of one connection, which commands may use and change. */
 export interface Client {
   readonly id: number;
-  readonly cluster: Cluster;
   readonly version: string;
   readonly keys: KeyBatcher;
   /** The configured sketch of this name, if there is one. */
-  sketchOf(key: Buffer): Sketch | undefined;
+  sketchOf(key: Word): ConfiguredSketch | undefined;
   /** Unset when no token is required. */
   readonly tokens: Tokens | undefined;
   /** Unset until the client has authenticated. */
   grant: Grant | undefined;
   protocol: Protocol;
   name: Buffer | null;
+  /** Set by CLIENT TRACKING ON. It stays set, since a reply from before an OFF may not have been sent yet. */
+  hasTracked: boolean;
 }
 
 export interface Command {
@@ -33,10 +37,10 @@ export interface Command {
    * Whether the command must run alone, after the commands before it have finished. Any other command must hand all its
    * work to `client.keys` before its first `await`, which is what keeps a pipeline in order.
    */
-  isBarrier?(args: readonly Buffer[]): boolean;
+  isBarrier?(args: readonly Word[]): boolean;
   /** Roughly the memory of the values that the command reads. By default it is a little for each key. */
-  readBytes?(args: readonly Buffer[]): number;
-  run(client: Client, args: readonly Buffer[]): Reply | Promise<Reply>;
+  readBytes?(args: readonly Word[]): number;
+  run(client: Client, args: readonly Word[]): Outcome;
 }
 
 /** Commands by their lower-case names. */

@@ -1,5 +1,5 @@
 import { RedisError } from "../errors.ts";
-import { integerOf, isInt64 } from "../words.ts";
+import { integerOf, isInt64, type Word } from "../words.ts";
 
 /** The ways to give an expiry time, named as SET's options are. */
 export const TIME_OPTIONS = {
@@ -12,7 +12,7 @@ export const TIME_OPTIONS = {
 export type TimeOption = keyof typeof TIME_OPTIONS;
 
 /** Returns the expiry time in epoch milliseconds. */
-export function expiryOf(command: string, option: TimeOption, word: Buffer): number {
+export function expiryOf(command: string, option: TimeOption, word: Word): number {
   const { unitMs, isRelative } = TIME_OPTIONS[option];
   const now = BigInt(Date.now());
   const ms = integerOf(word) * unitMs;

@@ -1,11 +1,10 @@
 // HyperLogLog keys, which to Redis are strings.
 import { pb } from "@sketchd/proto";
 import { Hll, SketchError } from "@sketchd/sketch";
-import { countOf, redisValueOf } from "../configured-sketches.ts";
 import { RedisError, syntaxError, wrongType } from "../errors.ts";
 import { OK, type Reply } from "../replies.ts";
-import { lowerCase } from "../words.ts";
-import { ALL, type Client, type Commands } from "./command.ts";
+import { bytesOf, lowerCase, type Word } from "../words.ts";
+import { ALL, type Client, type Commands, type Outcome } from "./command.ts";
 import { expiryOf, TIME_OPTIONS, type TimeOption } from "./expiry.ts";
 
 const { Verb, Condition } = pb.KeyCommand;
@@ -38,7 +37,7 @@ export const HLL_COMMANDS: Commands = {
   set: { arity: [2, ALL], keys: 1, writes: 1, run: set },
 };
 
-function unionBytes(keys: readonly Buffer[]): number {
+function unionBytes(keys: readonly Word[]): number {
   return keys.length > 1 ? Math.min(keys.length, KEYS_PER_READ) * VALUE_BYTES : 0;
 }
 
@@ -47,26 +46,29 @@ function requireHll(reply: pb.KeyReply): pb.KeyReply {
   return reply;
 }
 
-async function add({ keys }: Client, [key, ...items]: readonly Buffer[]): Promise<Reply> {
-  const replies = await keys.runOnItems({ verb: Verb.HLL_ADD, key: key! }, items);
+function add({ keys }: Client, args: readonly Word[]): Outcome {
+  return keys.runOnItems(Verb.HLL_ADD, args[0]!, args.slice(1)).map(anyDone);
+}
+
+function anyDone(replies: readonly pb.KeyReply[]): number {
   return Number(replies.map(requireHll).some(({ done }) => done));
 }
 
-async function count(client: Client, keys: readonly Buffer[]): Promise<Reply> {
-  if (keys.length > 1) return Math.round((await unionOf(client, keys)).estimate().count);
+function count(client: Client, keys: readonly Word[]): Outcome {
+  if (keys.length > 1) return unionOf(client, keys).then((union) => Math.round(union.estimate().count));
   const key = keys[0]!;
   const sketch = client.sketchOf(key);
-  if (sketch) return Math.round(await countOf(client.cluster, sketch));
-  return Math.round(requireHll(await client.keys.run({ verb: Verb.HLL_COUNT, key })).count);
+  if (sketch) return sketch.count().then(Math.round);
+  return client.keys.run({ verb: Verb.HLL_COUNT, key }).map((reply) => Math.round(requireHll(reply).count));
 }
 
-async function merge(client: Client, [key, ...sources]: readonly Buffer[]): Promise<Reply> {
+async function merge(client: Client, [key, ...sources]: readonly Word[]): Promise<Reply> {
   const union = await unionOf(client, sources);
-  requireHll(await client.keys.run({ verb: Verb.HLL_MERGE, key: key!, data: union.encode() }));
+  requireHll(await client.keys.run({ verb: Verb.HLL_MERGE, key: key!, data: union.encode() }).toPromise());
   return OK;
 }
 
-async function unionOf(client: Client, keys: readonly Buffer[]): Promise<Hll> {
+async function unionOf(client: Client, keys: readonly Word[]): Promise<Hll> {
   const union = new Hll();
   const own = keys.filter((key) => !client.sketchOf(key));
   for (let at = 0; at < own.length; at += KEYS_PER_READ) {
@@ -74,36 +76,31 @@ async function unionOf(client: Client, keys: readonly Buffer[]): Promise<Hll> {
     for (const encoded of await Promise.all(page)) if (encoded) union.union(encoded);
   }
   for (const sketch of new Set(keys.map((key) => client.sketchOf(key)))) {
-    if (sketch) union.union(Hll.fromRedis(await redisValueOf(client.cluster, sketch)));
+    if (sketch) union.union(Hll.fromRedis(await sketch.redisValue()));
   }
   return union;
 }
 
-async function read({ keys }: Client, key: Buffer): Promise<Uint8Array | undefined> {
-  const { kind, data } = requireHll(await keys.run({ verb: Verb.HLL_READ, key }));
+async function read({ keys }: Client, key: Word): Promise<Uint8Array | undefined> {
+  const { kind, data } = requireHll(await keys.run({ verb: Verb.HLL_READ, key }).toPromise());
   return kind === pb.KeyKind.MISSING ? undefined : data;
 }
 
-async function get(client: Client, [key]: readonly Buffer[]): Promise<Reply> {
+async function get(client: Client, [key]: readonly Word[]): Promise<Reply> {
   const sketch = client.sketchOf(key!);
-  if (sketch) return redisValueOf(client.cluster, sketch);
+  if (sketch) return sketch.redisValue();
   const encoded = await read(client, key!);
   return encoded ? Hll.decode(encoded).toRedis() : null;
 }
 
-async function set({ keys }: Client, [key, value, ...options]: readonly Buffer[]): Promise<Reply> {
-  const { done } = await keys.run({
-    verb: Verb.HLL_SET,
-    key: key!,
-    ...setOptionsOf(options),
-    data: imported(value!),
-  });
-  return done ? OK : null;
+function set({ keys }: Client, [key, value, ...options]: readonly Word[]): Outcome {
+  const command = { verb: Verb.HLL_SET, key: key!, ...setOptionsOf(options), data: imported(value!) };
+  return keys.run(command).map(({ done }) => (done ? OK : null));
 }
 
-function setOptionsOf(words: readonly Buffer[]): Pick<pb.KeyCommand.$Properties, "conditions" | "expiresAt"> {
+function setOptionsOf(words: readonly Word[]): Pick<pb.KeyCommand.$Properties, "conditions" | "expiresAt"> {
   const conditions = new Set<pb.KeyCommand.Condition>();
-  const expiries = new Map<TimeOption | "keepttl", Buffer>();
+  const expiries = new Map<TimeOption | "keepttl", Word>();
   for (let at = 0; at < words.length; at++) {
     const option = lowerCase(words[at]!);
     if (option === "nx") conditions.add(Condition.IF_MISSING);
@@ -122,9 +119,9 @@ function setOptionsOf(words: readonly Buffer[]): Pick<pb.KeyCommand.$Properties,
   return { conditions: [...conditions], expiresAt };
 }
 
-function imported(value: Buffer): Uint8Array {
+function imported(value: Word): Uint8Array {
   try {
-    return Hll.fromRedis(value).encode();
+    return Hll.fromRedis(bytesOf(value)).encode();
   } catch (error) {
     if (!(error instanceof SketchError)) throw error;
     throw new RedisError(`ERR sketchd's SET takes only what GET gives for a HyperLogLog; ${error.message}`);

@@ -3,8 +3,8 @@ import { hasCode, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { RedisError } from "../errors.ts";
 import { type Reply, simple } from "../replies.ts";
-import { excerpt, lowerCase } from "../words.ts";
-import { ALL, type Client, type Command, type Commands } from "./command.ts";
+import { excerpt, lowerCase, type Word } from "../words.ts";
+import { ALL, type Client, type Command, type Commands, type Outcome } from "./command.ts";
 import { expiryOf, type TimeOption } from "./expiry.ts";
 
 const { Verb, Condition } = pb.KeyCommand;
@@ -34,14 +34,16 @@ export const KEY_COMMANDS: Commands = {
   pexpiretime: timeCommand((time) => time),
 };
 
-async function describe(client: Client, key: Buffer): Promise<Pick<pb.KeyReply, "kind" | "expiresAt">> {
+async function describe(client: Client, key: Word): Promise<Pick<pb.KeyReply, "kind" | "expiresAt">> {
   const sketch = client.sketchOf(key);
-  if (sketch) return { kind: sketch.type.estimate ? HLL : BLOOM, expiresAt: Infinity };
-  return client.keys.run({ verb: Verb.DESCRIBE, key });
+  if (sketch) return { kind: sketch.definition.type.estimate ? HLL : BLOOM, expiresAt: Infinity };
+  return client.keys.run({ verb: Verb.DESCRIBE, key }).toPromise();
 }
 
-async function remove(client: Client, keys: readonly Buffer[]): Promise<Reply> {
-  const outcomes = await Promise.allSettled(keys.map((key) => client.keys.run({ verb: Verb.DELETE, key })));
+async function remove(client: Client, keys: readonly Word[]): Promise<Reply> {
+  const outcomes = await Promise.allSettled(
+    keys.map((key) => client.keys.run({ verb: Verb.DELETE, key }).toPromise()),
+  );
   const failures = outcomes.flatMap((outcome) =>
     outcome.status === "rejected" ? [outcome.reason as unknown] : [],
   );
@@ -54,21 +56,21 @@ async function remove(client: Client, keys: readonly Buffer[]): Promise<Reply> {
   throw new SketchdError("uncertain", `some of the keys may have been deleted: ${cause.message}`, { cause });
 }
 
-async function exists(client: Client, keys: readonly Buffer[]): Promise<Reply> {
+async function exists(client: Client, keys: readonly Word[]): Promise<Reply> {
   const described = await Promise.all(keys.map((key) => describe(client, key)));
   return described.filter(({ kind }) => kind !== MISSING).length;
 }
 
 function expireCommand(name: string, option: TimeOption): Command {
-  async function run({ keys }: Client, [key, time, ...options]: readonly Buffer[]): Promise<Reply> {
+  function run({ keys }: Client, [key, time, ...options]: readonly Word[]): Outcome {
     const conditions = expireConditionsOf(options);
     const expiresAt = expiryOf(name, option, time!);
-    return Number((await keys.run({ verb: Verb.EXPIRE, key: key!, conditions, expiresAt })).done);
+    return keys.run({ verb: Verb.EXPIRE, key: key!, conditions, expiresAt }).map(({ done }) => Number(done));
   }
   return { arity: [2, ALL], keys: 1, writes: 1, run };
 }
 
-function expireConditionsOf(options: readonly Buffer[]): pb.KeyCommand.Condition[] {
+function expireConditionsOf(options: readonly Word[]): pb.KeyCommand.Condition[] {
   const conditions = new Set<pb.KeyCommand.Condition>();
   for (const option of options) {
     const condition = EXPIRE_CONDITIONS.get(lowerCase(option));
@@ -84,13 +86,15 @@ function expireConditionsOf(options: readonly Buffer[]): pb.KeyCommand.Condition
   return [...conditions];
 }
 
-async function persist({ keys }: Client, [key]: readonly Buffer[]): Promise<Reply> {
+function persist({ keys }: Client, [key]: readonly Word[]): Outcome {
   const conditions = [Condition.IF_EXPIRING];
-  return Number((await keys.run({ verb: Verb.EXPIRE, key: key!, conditions, expiresAt: Infinity })).done);
+  return keys
+    .run({ verb: Verb.EXPIRE, key: key!, conditions, expiresAt: Infinity })
+    .map(({ done }) => Number(done));
 }
 
 function timeCommand(convert: (time: number) => number): Command {
-  async function run(client: Client, [key]: readonly Buffer[]): Promise<Reply> {
+  async function run(client: Client, [key]: readonly Word[]): Promise<Reply> {
     const { kind, expiresAt } = await describe(client, key!);
     if (kind === MISSING) return -2;
     return expiresAt === Infinity ? -1 : Math.max(0, Math.round(convert(expiresAt)));

@@ -1,6 +1,6 @@
 import { RedisError } from "../errors.ts";
 import { type Reply, simple } from "../replies.ts";
-import { excerpt, lowerCase } from "../words.ts";
+import { excerpt, lowerCase, type Word } from "../words.ts";
 import { BLOOM_COMMANDS } from "./bloom.ts";
 import { ALL, type Command } from "./command.ts";
 import { CONNECTION_COMMANDS } from "./connection.ts";
@@ -19,9 +19,9 @@ export const COMMANDS: ReadonlyMap<string, Command> = new Map(
 );
 
 /** redis-cli sends COMMAND DOCS first. When that fails, it uses its own help, and asks for the plain list. */
-function listCommands(subcommand: Buffer | undefined): Reply {
-  if (subcommand && lowerCase(subcommand) === "count") return COMMANDS.size;
-  if (subcommand)
+function listCommands(subcommand: Word | undefined): Reply {
+  if (subcommand !== undefined && lowerCase(subcommand) === "count") return COMMANDS.size;
+  if (subcommand !== undefined)
     throw new RedisError(`ERR unknown subcommand '${excerpt(subcommand)}'. sketchd has COMMAND COUNT.`);
   return Array.from(COMMANDS, ([name, { arity, keys = 0, writes }]) => {
     const [fewest, most] = arity;
