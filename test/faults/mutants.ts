@@ -84,8 +84,8 @@ const NO_ABANDONING: Patch = {
 };
 
 const CODECS = "packages/kafka/src/client/codecs.ts";
-const PUBLISH = "const letters = this.#rejects.drain();";
-const COMMIT = "await Promise.all(flushes.map(async ({ commit }) => commit?.()));";
+const PUBLISH = "await Promise.all([this.#publishPending(), this.#readCatalog()]);";
+const COMMIT = "await Promise.all(commits.map(async (commit) => commit?.()));";
 
 export interface Aim {
   name: string;
@@ -127,6 +127,8 @@ export const AIMS: Aim[] = [
       "with commit before publish": [
         { file: "services/worker/src/worker.ts", find: COMMIT, replace: "" },
         { file: "services/worker/src/worker.ts", find: PUBLISH, replace: `${COMMIT} ${PUBLISH}` },
+        // Otherwise the worker would mostly die in an early flush, which has no commit.
+        { file: "services/worker/src/worker.ts", find: "queued.isEarly ?", replace: "false ?" },
       ],
       "with an asOf that doesn't wait for workers": [
         {

@@ -53,14 +53,6 @@ interface ReportOptions {
   readonly gaps?: Gap[];
 }
 
-/** One partition's share of a flush. */
-interface Flush {
-  /** Position reports, to be appended to every shard after the cells. */
-  readonly reports: readonly SketchDelta[];
-  /** To be called once the cells and reports are published. If the commit fails, it is logged, and the next flush retries it. */
-  readonly commit: (() => Promise<void>) | undefined;
-}
-
 /** An assigned source partition: each sketch's cursor in it, and what has yet to be committed and reported. */
 export class Partition {
   readonly lease: SourceLease;
@@ -162,14 +154,18 @@ export class Partition {
     this.#uncommitted = true;
   }
 
-  /** Snapshots the positions. A lease's last flush reports them to the shards, however recent the last report is. */
-  prepareFlush(destination: string): Flush {
+  /** To be appended to every shard after the cells. A lease's last flush reports, however recent the last report is. */
+  takeReports(): SketchDelta[] {
     if (this.lease.signal.aborted || performance.now() - this.#reportedAt > REPORT_INTERVAL_MS)
       for (const cursor of this.#cursors) if (cursor.hasMoved) this.#report(cursor);
-    return { reports: this.#reports.splice(0), commit: this.#prepareCommit(destination) };
+    return this.#reports.splice(0);
   }
 
-  #prepareCommit(destination: string): Flush["commit"] {
+  /**
+   * Snapshots the positions. Call the result once the cells and reports are published. If the commit fails, it is
+   * logged, and the next flush retries it.
+   */
+  prepareCommit(destination: string): (() => Promise<void>) | undefined {
     // A cursor in a deleted topic is left out, so that its sketch starts at the beginning of the recreated one.
     const current = new Map(
       [...this.#states].filter(([, state]) => state.position.topicId === this.#topicId),

@@ -86,7 +86,7 @@ export function runWorker(options: WorkerOptions, signal: AbortSignal): Promise<
 
 /**
  * Folds all its partitions into one set of cells. A flush publishes the cells and dead letters, and only then commits
- * the offsets.
+ * the offsets. An early flush publishes only the cells, and leaves the rest to the next full one.
  */
 class Worker {
   readonly #options: WorkerOptions;
@@ -103,8 +103,12 @@ class Worker {
   /** The partitions that are being read, each with the way to make it start again from its commit. */
   readonly #partitions = new Map<Partition, AbortController>();
   readonly #pace = new FlushPace();
+  readonly #folded = new Notifier();
   #lastFlush = Promise.resolve();
-  #isFlushQueued = false;
+  /** The flush that has yet to begin. */
+  #queuedFlush: { isEarly: boolean } | undefined;
+  /** Whether cells have been published since the last flush that read the catalog. */
+  #hasUncheckedCells = false;
 
   constructor(options: WorkerOptions, stopping: AbortSignal) {
     this.#options = options;
@@ -123,6 +127,10 @@ class Worker {
       async (signal) => {
         while (!signal.aborted)
           await Promise.all([sleep(FLUSH_INTERVAL_MS, signal), this.#pace.endInterval() && this.#flush()]);
+      },
+      async (signal) => {
+        while (await this.#folded.until(() => this.#pace.wantsEarlyFlush, { signal }))
+          await Promise.all([sleep(this.#pace.earlyPauseMs, signal), this.#flush({ isEarly: true })]);
       },
     ]).finally(() => (this.#account.bytes = 0));
   }
@@ -272,7 +280,8 @@ class Worker {
     };
     const folder = this.#cells.folderFor(this.#deletions.since(batch, lease.partition));
     const next = folder.foldBatch(batch, from, cursors, now, onReject, cursors[0]?.state.timestamp);
-    this.#pace.noteFolded(batch);
+    this.#pace.noteFolded({ isBacklog: batch.isBacklog, count: next.offset - from.offset });
+    this.#folded.notify();
     if (reasons.size > 0) this.#rejects.add(lease, batch, reasons);
     this.#metrics.count(definition, cursors, next.offset <= furthestOffset);
     return next;
@@ -282,35 +291,49 @@ class Worker {
    * Flushes are serialized, and callers share one that has yet to begin. A failure fails all later ones too, or they
    * would commit past the cells that it lost.
    */
-  #flush(): Promise<void> {
-    if (this.#isFlushQueued) return this.#lastFlush;
-    this.#isFlushQueued = true;
+  #flush({ isEarly = false } = {}): Promise<void> {
+    if (this.#queuedFlush) {
+      this.#queuedFlush.isEarly &&= isEarly;
+      return this.#lastFlush;
+    }
+    const queued = (this.#queuedFlush = { isEarly });
     this.#lastFlush = this.#lastFlush.then(async () => {
-      this.#isFlushQueued = false;
-      const { destination, layout } = this.#options;
-      const flushes = Array.from(this.#partitions.keys(), (partition) => partition.prepareFlush(destination));
+      this.#queuedFlush = undefined;
       this.#account.bytes = this.#cells.folderBytes + 2 * (this.#cells.byteLength + this.#rejects.byteLength);
-      const folded = this.#cells.drain(this.#flushBytes);
-      const hasAnyCells = [...folded.values()].some((sketches) => sketches.some(hasCells));
-      for (const report of flushes.flatMap(({ reports }) => reports)) {
-        for (let shard = 0; shard < layout.shards; shard++) listAt(folded, shard).push(report);
-      }
-      const letters = this.#rejects.drain();
-      await Promise.all([
-        ...Array.from(folded, ([shard, sketches]) => this.#publish(shard, sketches)),
-        hasAnyCells && this.#readCatalog(),
-      ]);
-      if (!this.#deletions.isCurrent()) return this.#restart();
-      await this.#options.deadLetters?.send(letters, this.#stopping);
-      // A crash here repeats the events and their dead letters. That changes no count, since unions are idempotent.
-      await Promise.all(flushes.map(async ({ commit }) => commit?.()));
+      await (queued.isEarly ? this.#publishPending() : this.#publishAndCommit());
       this.#account.bytes = this.#cells.folderBytes;
     });
     return this.#lastFlush;
   }
 
-  #readCatalog(): Promise<void> {
-    return this.#retry(() => this.#options.catalog.catchUp(this.#stopping), "cannot read the catalog yet");
+  async #publishAndCommit(): Promise<void> {
+    const { destination, deadLetters } = this.#options;
+    const commits = Array.from(this.#partitions.keys(), (partition) => partition.prepareCommit(destination));
+    const letters = this.#rejects.drain();
+    // The cells are taken first, since they decide whether the catalog is read.
+    await Promise.all([this.#publishPending(), this.#readCatalog()]);
+    if (!this.#deletions.isCurrent()) return this.#restart();
+    await deadLetters?.send(letters, this.#stopping);
+    // A crash here repeats the events and their dead letters. That changes no count, since unions are idempotent.
+    await Promise.all(commits.map(async (commit) => commit?.()));
+  }
+
+  /** Takes the cells and the position reports at once, and resolves when Kafka has them. */
+  async #publishPending(): Promise<void> {
+    const folded = this.#cells.drain(this.#flushBytes);
+    this.#pace.noteFlushed();
+    this.#hasUncheckedCells ||= [...folded.values()].some((sketches) => sketches.some(hasCells));
+    for (const report of [...this.#partitions.keys()].flatMap((partition) => partition.takeReports())) {
+      for (let shard = 0; shard < this.#options.layout.shards; shard++) listAt(folded, shard).push(report);
+    }
+    await Promise.all(Array.from(folded, ([shard, sketches]) => this.#publish(shard, sketches)));
+  }
+
+  /** Learns of every deletion that came before an event whose cells have been taken for publishing. */
+  async #readCatalog(): Promise<void> {
+    if (!this.#hasUncheckedCells) return;
+    this.#hasUncheckedCells = false;
+    await this.#retry(() => this.#options.catalog.catchUp(this.#stopping), "cannot read the catalog yet");
   }
 
   /**
