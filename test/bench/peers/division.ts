@@ -1,21 +1,10 @@
 // How work divides among 1, 2 and 4 workers and mergers, and what the internal topics carry. One run of each.
-import { readdirSync, statSync } from "node:fs";
-import { join } from "node:path";
 import { topicNames } from "../../../packages/kafka/src/topics.ts";
 import { apiAt } from "../../support/index.ts";
 import { logged, sum } from "./meter.ts";
 import type { Context, Result } from "./section.ts";
 import { drain, type Installation, withWarmSketchd } from "./sketchd.ts";
-import { type Backlog, mainTopics, warmUpTopics } from "./topics.ts";
-
-/** The size of each partition's log. */
-function bytesOf({ brokerDir }: Context, topic: string, partitions: number): number[] {
-  return Array.from({ length: partitions }, (_, partition) => {
-    const folder = join(brokerDir, `${topic}-${partition}`);
-    const segments = readdirSync(folder).filter((file) => file.endsWith(".log"));
-    return sum(segments.map((file) => statSync(join(folder, file)).size));
-  });
-}
+import { type Backlog, bytesOf, mainTopics, warmUpTopics } from "./topics.ts";
 
 function percents(parts: number[]): string {
   return parts.map((part) => Math.round((100 * part) / sum(parts))).join(", ");

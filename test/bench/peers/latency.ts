@@ -1,104 +1,129 @@
-// The time from an event to an answer that includes it, while sketchd takes half of its full load.
+// The time from an event to an answer that includes it, and what a live load and no load cost each process.
 import assert from "node:assert/strict";
 import { setTimeout } from "node:timers/promises";
-import { apiAt, connectTopics, until } from "../../support/index.ts";
-import { START_MS } from "../workload.ts";
-import { prepareReplay } from "./replay.ts";
+import { topicNames } from "../../../packages/kafka/src/topics.ts";
+import { apiAt, until } from "../../support/index.ts";
+import { LiveLoad } from "./live-load.ts";
+import { meter, sum } from "./meter.ts";
 import type { Context, Result } from "./section.ts";
-import { answersOf, runSketchd, withWarmSketchd } from "./sketchd.ts";
-import { createTopic, deleteTopics, mainTopics, PARTITIONS, warmUpTopics } from "./topics.ts";
+import { answersOf, type Installation, withWarmSketchd } from "./sketchd.ts";
+import { bytesOf, createTopic, deleteTopics, warmUpTopics } from "./topics.ts";
 
-/** The worker's flush interval, from services/worker/src/worker.ts. */
-const FLUSH_INTERVAL_MS = 250;
-/** Not a divisor of the flush interval, so probes meet flushes at every phase. */
-const PROBE_MS = 17;
-const POLL_MS = 20;
-/** The share of the requested rate that the load must reach. Below it, the delays would be those of an easier load. */
-const RATE_SHARE_MIN = 0.97;
+/** Events a second. The target is for the first. */
+const LOADS = [1000, 100_000];
+/** At each load. The polls cost more than a light load does, so costs are measured without them. */
+const SECONDS = { warmUp: 8, timed: 20, metered: 12 };
+const POLL_MS = 4;
+const P99_MS_MAX = 50;
 
-/** Sends events among the load until it ends, and times each from when it was due until its id is present. */
-async function probe(context: Context, topic: string, url: string, load: () => Promise<number>) {
-  const topics = await connectTopics(context.brokers);
-  const api = apiAt(url);
+/** Times an event of each batch, from when it was due until a reply has said that its id is present. */
+async function timeEvents({ query }: Installation, load: LiveLoad, perSecond: number, seconds: number) {
+  const api = apiAt(query.url);
   const waiting = new Map<string, number>();
   const delays: number[] = [];
   let isLoaded = true;
 
-  async function write(): Promise<void> {
-    for (let [sent, dueAt] = [0, performance.now()]; isLoaded;) {
-      const messages = [];
-      // A probe is timed from when it was due, which avoids coordinated omission.
-      for (; dueAt <= performance.now(); dueAt += PROBE_MS) {
-        const event = { event_id: `probe-${sent}`, ts: START_MS, user_id: "u0", page: "/probe" };
-        waiting.set(event.event_id, dueAt);
-        messages.push({ partition: sent++ % PARTITIONS, value: JSON.stringify(event) });
-      }
-      await topics.send(topic, messages);
-      await setTimeout(Math.max(0, dueAt - performance.now()));
+  async function poll(): Promise<void> {
+    const ids = [...waiting.keys()];
+    if (ids.length === 0) return;
+    assert(performance.now() - waiting.get(ids[0]) < 120_000, `${ids[0]} never became present`);
+    const { present } = await api.contains("seen", ids);
+    for (const id of ids.filter((_, at) => present[at])) {
+      delays.push(performance.now() - waiting.get(id));
+      waiting.delete(id);
     }
   }
-
   async function look(): Promise<void> {
-    while (isLoaded || waiting.size > 0) {
-      await setTimeout(POLL_MS);
-      const ids = [...waiting.keys()];
-      if (ids.length === 0) continue;
-      assert(performance.now() - waiting.get(ids[0]) < 120_000, `${ids[0]} never became present`);
-      const { present } = await api.contains("seen", ids);
-      for (const id of ids.filter((_, at) => present[at])) {
-        delays.push(performance.now() - waiting.get(id));
-        waiting.delete(id);
-      }
-    }
+    while (isLoaded || waiting.size > 0) await Promise.all([poll(), setTimeout(POLL_MS)]);
   }
 
-  const loaded = load().finally(() => (isLoaded = false));
-  const [rate] = await Promise.all([loaded, write(), look()]).finally(topics.close);
-  return { rate, delays: delays.sort((a, b) => a - b) };
+  const sent = load.send(perSecond, seconds, (id, dueAt) => waiting.set(id, dueAt));
+  await Promise.all([sent.finally(() => (isLoaded = false)), look()]);
+  delays.sort((a, b) => a - b);
+  const at = (share: number) => delays[Math.ceil(share * delays.length) - 1];
+  return { median: at(0.5), p99: at(0.99), longest: at(1) };
+}
+
+/** Each process's share of a core during `work`, in percent, and the growth of the deltas topic. */
+async function costOf(context: Context, installation: Installation, work: () => Promise<unknown>) {
+  const { prefix, workers, mergers, query } = installation;
+  const { shards } = await apiAt(query.url).status();
+  const deltasBytes = () => sum(bytesOf(context, topicNames(prefix).deltas, shards.length));
+  const before = deltasBytes();
+  const roles = { worker: workers[0], merger: mergers[0], query };
+  const { processes, brokerNs, seconds } = await meter(context, roles, 1, work);
+  const percent = (ns: number) => ns / seconds / 1e7;
+  return {
+    roles: Object.entries(processes).map(([role, { ns }]) => ({ role, percent: percent(ns) })),
+    broker: percent(brokerNs),
+    deltasKbPerSecond: (deltasBytes() - before) / seconds / 1000,
+  };
+}
+
+async function measure(context: Context, installation: Installation, topic: string) {
+  const api = apiAt(installation.query.url);
+  await installation.open();
+  await until(async () => (await api.status()).sketches.seen.asOf, "sketchd to follow the topic");
+  const scaled = (seconds: number) => Math.ceil(seconds * context.scale);
+  const [timed, metered] = [scaled(SECONDS.timed), scaled(SECONDS.metered)];
+  const idle = await costOf(context, installation, () => setTimeout(1000 * timed));
+
+  const load = new LiveLoad(context, topic, sum(LOADS) * (SECONDS.warmUp + timed + metered));
+  const loaded = [];
+  try {
+    for (const perSecond of LOADS) {
+      await timeEvents(installation, load, perSecond, SECONDS.warmUp);
+      const delays = await timeEvents(installation, load, perSecond, timed);
+      const cost = await costOf(context, installation, () => load.send(perSecond, metered));
+      loaded.push({ perSecond, delays, ...cost });
+    }
+  } finally {
+    load.close();
+  }
+  await api.caughtUp();
+  await load.truth.check("sketchd", answersOf(installation.query));
+  return { idle, loaded };
 }
 
 export async function latency(context: Context): Promise<Result> {
-  const [{ none: backlog }, { none: warmUp }] = [await mainTopics(context), await warmUpTopics(context)];
-  const fullLoad =
-    context.results.pipeline?.fullLoad ??
-    backlog.events / (await runSketchd(context, backlog, warmUp)).seconds;
-  const asked = fullLoad / 2;
-
-  const [topic, replay] = [await createTopic(context), await prepareReplay(context, backlog)];
-  const { rate, delays } = await withWarmSketchd(context, { topic, warmUp }, async ({ query, open }) => {
-    const api = apiAt(query.url);
-    await open();
-    await until(async () => (await api.status()).sketches.seen.asOf, "sketchd to follow the topic");
-    const probed = await probe(context, topic, query.url, () => replay(topic, asked));
-    await api.caughtUp();
-    await backlog.truth.check("sketchd", answersOf(query));
-    return probed;
-  });
+  const [topic, { none: warmUp }] = [await createTopic(context), await warmUpTopics(context)];
+  const { idle, loaded } = await withWarmSketchd(context, { topic, warmUp }, (installation) =>
+    measure(context, installation, topic),
+  );
   await deleteTopics(context, topic);
 
-  const at = (share: number) => delays[Math.ceil(share * delays.length) - 1];
+  const costCells = ({ roles, broker, deltasKbPerSecond }: typeof idle) => [
+    ...roles.map(({ percent }) => percent),
+    broker,
+    deltasKbPerSecond,
+  ];
   return {
     rows: [
       {
-        measure: "Event to answer at half load, p99",
+        measure: `Event to answer at ${LOADS[0].toLocaleString("en")} events a second, p99`,
         unit: "ms",
-        sketchd: at(0.99),
-        peer: { name: "the flush interval", figure: FLUSH_INTERVAL_MS },
-        target: { atMost: 4 },
+        sketchd: loaded[0].delays.p99,
+        peer: { name: "a fixed limit", figure: P99_MS_MAX },
+        target: { atMost: 1 },
       },
-      {
-        measure: "The load of that run",
-        unit: "events a second",
-        sketchd: rate,
-        peer: { name: "half of full load", figure: asked },
-        target: { atLeast: RATE_SHARE_MIN },
-      },
+      ...idle.roles.map(({ role, percent }) => ({
+        measure: `Idle ${role} process`,
+        unit: "% of a core",
+        sketchd: percent,
+        peer: { name: "a fixed limit", figure: 1 },
+        target: { atMost: 1.5 },
+      })),
     ],
     tables: [
       {
         caption: "Event to answer: one worker, one merger and one query process, uncompressed.",
-        head: ["Full load, events a second", "Load", "Events timed", "Median ms", "p99 ms", "Longest ms"],
-        rows: [[fullLoad, rate, delays.length, at(0.5), at(0.99), at(1)]],
+        head: ["Events a second", "Median ms", "p99 ms", "Longest ms"],
+        rows: loaded.map(({ perSecond, delays }) => [perSecond, delays.median, delays.p99, delays.longest]),
+      },
+      {
+        caption: "What those loads cost, with no queries. CPU time is in percent of one core.",
+        head: ["Events a second", "Worker", "Merger", "Query", "Broker", "Deltas, KB a second"],
+        rows: [[0, ...costCells(idle)], ...loaded.map((each) => [each.perSecond, ...costCells(each)])],
       },
     ],
   };

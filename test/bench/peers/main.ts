@@ -95,13 +95,11 @@ const context = {
   brokerDir,
   scale,
   rounds,
-  results: isFullSize ? { pipeline: load("pipeline") } : {},
 };
 for (const name of names) {
   console.error(`${name}, at ${Math.round(process.uptime())} s`);
   try {
     results[name] = await SECTIONS[name](context);
-    context.results[name] = results[name];
     if (!isFullSize) continue;
     writeFileSync(fileOf(name), JSON.stringify(results[name], null, 2));
     await writeSection(name, results[name]);

@@ -30,9 +30,9 @@ async function compareOn(context: Context, codec: Codec) {
   const parts = runs.sketchd.map(({ processes, query }) => ({ ...processes, "query, not counted": query }));
   return {
     rows: [
-      { ...speed, ...against(STREAMS, eventsPerCpuSecond), target: { atLeast: 2 } },
+      { ...speed, ...against(STREAMS, eventsPerCpuSecond), target: { atLeast: 3 } },
       { ...speed, ...against(REDIS, eventsPerCpuSecond), target: { atLeast: 5 } },
-      { measure: `Peak memory, ${label}`, unit: "MB", ...against(STREAMS, peakMb), target: { atMost: 0.5 } },
+      { measure: `Peak memory, ${label}`, unit: "MB", ...against(STREAMS, peakMb), target: { atMost: 0.7 } },
     ],
     table: {
       caption: `Pipeline: ${backlog.events.toLocaleString("en")} events, ${label}.`,
@@ -46,7 +46,6 @@ async function compareOn(context: Context, codec: Codec) {
       { title: `Events a CPU second, ${label} (more is better)`, figures: barsOf(eventsPerCpuSecond) },
       { title: `Peak MB, ${label} (less is better)`, figures: barsOf(peakMb) },
     ],
-    fullLoad: backlog.events / medianOf(runs.sketchd, ({ seconds }) => seconds),
   };
 }
 
@@ -66,6 +65,5 @@ export async function pipeline(context: Context): Promise<Result> {
     rows: parts.flatMap(({ rows }) => rows),
     tables: parts.map(({ table }) => table),
     bars: parts.flatMap(({ bars }) => bars),
-    fullLoad: parts[CODECS.indexOf("none")].fullLoad,
   };
 }

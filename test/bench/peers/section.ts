@@ -9,8 +9,6 @@ export interface Context {
   readonly scale: number;
   /** How many measurements go into a median. */
   readonly rounds: number;
-  /** The results of the sections that have run, by name. */
-  readonly results: Readonly<Record<string, Result>>;
 }
 
 /** A target, on the ratio of sketchd's figure to the peer's. */
@@ -39,8 +37,6 @@ export interface Result {
   readonly rows: readonly Row[];
   readonly tables?: readonly Table[];
   readonly bars?: readonly Bars[];
-  /** The events that sketchd took in a second of wall time. */
-  readonly fullLoad?: number;
 }
 
 export type Section = (context: Context) => Promise<Result>;

@@ -2,10 +2,13 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import type { Admin } from "kafkajs";
 import { connectTopics } from "../../support/index.ts";
 import { asNdjson, PAGES, views } from "../workload.ts";
+import { sum } from "./meter.ts";
 import type { Context } from "./section.ts";
 import { Truth } from "./truth.ts";
 
@@ -44,6 +47,15 @@ export function deleteTopics(context: Context, prefix: string): Promise<void> {
   return withAdmin(context, async (admin) => {
     const topics = (await admin.listTopics()).filter((topic) => topic.startsWith(prefix));
     if (topics.length > 0) await admin.deleteTopics({ topics, timeout: 30_000 });
+  });
+}
+
+/** The size of each partition's log. */
+export function bytesOf({ brokerDir }: Context, topic: string, partitions: number): number[] {
+  return Array.from({ length: partitions }, (_, partition) => {
+    const folder = join(brokerDir, `${topic}-${partition}`);
+    const segments = readdirSync(folder).filter((file) => file.endsWith(".log"));
+    return sum(segments.map((file) => statSync(join(folder, file)).size));
   });
 }
 
