@@ -1,5 +1,5 @@
 export { Bitmap } from "./bitmap/bitmap.ts";
-export { type Ids, idsOf } from "./bitmap/ids.ts";
+export { idInto, type Ids, idsOf } from "./bitmap/ids.ts";
 export { Bloom } from "./bloom/bloom.ts";
 export { type BloomContents, readBloom, writeBloom, writePieces } from "./bloom/encoding.ts";
 export { type PlannedLayer, planLayer } from "./bloom/growth.ts";

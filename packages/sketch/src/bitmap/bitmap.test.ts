@@ -95,10 +95,47 @@ test("pieces and branches hold every id once", () => {
 });
 
 test("ids are never narrowed, and none is outside 64 bits", () => {
-  const bitmap = new Bitmap();
-  for (const id of [1n, 4294967297n, 2n ** 53n, 2n ** 53n + 1n, MAX, 1n]) bitmap.add(id);
-  expect([bitmap.count(), bitmap.has(MAX), bitmap.has(MAX - 1n)]).toEqual([5, true, false]);
-  for (const id of [-1n, MAX + 1n]) expect(() => bitmap.add(id)).toThrow(sketchError("bad_option"));
+  const bitmap = bitmapOf([1n, 4294967297n, 2n ** 53n, 2n ** 53n + 1n, MAX, 1n]);
+  const has = (id) => bitmap.has(...idsOf([id]));
+  expect([bitmap.count(), has(MAX), has(MAX - 1n)]).toEqual([5, true, false]);
+  expect(idsOf([0, 2 ** 32 + 1, 2 ** 53 - 1])).toEqual(idsOf([0n, 2n ** 32n + 1n, 2n ** 53n - 1n]));
+  for (const id of [-1, -1n, MAX + 1n]) expect(() => idsOf([id])).toThrow(sketchError("bad_option"));
+});
+
+test("a count is exact wherever it falls among additions and serializations", () => {
+  const step = fc.tuple(
+    fc.nat(300),
+    fc.constantFrom(0, 1, 3, 20, 150),
+    fc.constantFrom("count", "encode", ""),
+  );
+  fc.assert(
+    fc.property(fc.array(step, { minLength: 20, maxLength: 40 }), (steps) => {
+      const [bitmap, set] = [new Bitmap(), new Set<bigint>()];
+      for (const [start, count, call] of steps) {
+        const ids = stride(BigInt(start * 40_000), count, 40_000);
+        for (const id of ids) set.add(id);
+        bitmap.union(bitmapOf(ids).encode());
+        if (call === "encode") bitmap.encode();
+        if (call === "count") expect(bitmap.count()).toBe(set.size);
+      }
+    }),
+    seeded(100),
+  );
+});
+
+test.each([
+  ["a key padded with a zero", "8000" + "0500"],
+  ["a key of eight bytes", "8080808080808001" + "0500"],
+  ["a key beyond 48 bits", "feffffffffff7f" + "0500" + "00" + "0500"],
+  ["a padded key before a count", "810002" + "05000700"],
+  ["a padded count", "018200" + "05000700"],
+  ["a count of four bytes", "0182808000" + "05000700"],
+  ["a count of one", "0101" + "0500"],
+  ["a count of none", "0100"],
+  ["a head that is cut short", "00" + "0500" + "80"],
+])("%s is refused", (_, hex) => {
+  const bytes = Buffer.concat([Buffer.of(0x4a, hex.length / 2), Buffer.from(`${hex}5001`, "hex")]);
+  expect(() => Bitmap.decode(bytes)).toThrow("a container's head is malformed");
 });
 
 test("the stored bytes stay as they are", () => {

@@ -8,8 +8,8 @@ import { pb } from "@sketchd/proto";
 import { damaged } from "../errors.ts";
 import { readMessage } from "../message.ts";
 import { combine, DIFFERENCE, hasLow, INTERSECTION, UNION } from "./combine.ts";
-import { checkSequence, END, KEY_BITS, SequenceReader, SequenceWriter } from "./containers.ts";
-import { type Ids, idsOf, keyOf, sequenceOf } from "./ids.ts";
+import { checkSequence, countIds, END, KEY_BITS, SequenceReader, SequenceWriter } from "./containers.ts";
+import { type Ids, keyOf, sequenceOf } from "./ids.ts";
 import { readRoaring, writeRoaring } from "./roaring-format.ts";
 
 const { floor } = Math;
@@ -17,7 +17,7 @@ const { floor } = Math;
 const LAYOUT = 1;
 const NOTHING = new Uint8Array();
 /** The memory that V8 uses for a bitmap's objects, and for each sequence's. */
-const OVERHEAD_BYTES = 64;
+const OVERHEAD_BYTES = 128;
 const SEQUENCE_OVERHEAD_BYTES = 200;
 const BRANCH_BITS = 4;
 
@@ -27,6 +27,8 @@ export class Bitmap {
 
   /** The sequences, longest first. They may be shared with other bitmaps. */
   #sequences: Uint8Array[] = [];
+  /** For as many sequences as have been counted: the distinct ids in each one and all before it. */
+  #counts: number[] = [];
 
   /** Serializes a bitmap of just these ids. */
   static encodeIds(ids: Ids): Uint8Array {
@@ -35,7 +37,9 @@ export class Bitmap {
 
   /** Validates and copies the bytes. */
   static decode(bytes: Uint8Array): Bitmap {
-    return Bitmap.#of(read(bytes));
+    const bitmap = new Bitmap();
+    bitmap.union(bytes);
+    return bitmap;
   }
 
   /** Reads the portable 64-bit Roaring format, unless that would take over `bytesMax` of memory. */
@@ -61,44 +65,48 @@ export class Bitmap {
     return bytes;
   }
 
-  add(id: bigint): void {
-    this.addIds(idsOf([id]));
-  }
-
   addIds(ids: Ids): void {
     this.#push(sequenceOf(ids));
   }
 
-  has(id: bigint): boolean {
-    const present = new Uint8Array(1);
-    this.markPresent(idsOf([id]), present);
-    return present[0] === 1;
+  /** Takes the low and the high half of an id. */
+  has(low: number, high: number): boolean {
+    const key = keyOf(low, high);
+    for (const sequence of this.#sequences) {
+      const reader = new SequenceReader(sequence);
+      reader.seek(key, 0);
+      if (reader.key === key && hasLow(reader, low & 0xffff)) return true;
+    }
+    return false;
   }
 
   /** Sets `present[i]` to 1 if the bitmap has the i-th id. It never clears an entry. */
   markPresent(ids: Ids, present: Uint8Array): void {
-    for (const sequence of this.#sequences) {
-      for (let i = 0; i < present.length; i++) {
-        const low = ids[2 * i]!;
-        const key = keyOf(low, ids[2 * i + 1]!);
-        const reader = new SequenceReader(sequence);
-        reader.seek(key);
-        if (reader.key === key && hasLow(reader, low & 0xffff)) present[i] = 1;
-      }
-    }
+    for (let i = 0; i < present.length; i++) if (this.has(ids[2 * i]!, ids[2 * i + 1]!)) present[i] = 1;
   }
 
+  /** A later count reads only the sequences that have changed, so counting after each addition is not quadratic. */
   count(): number {
-    let count = 0;
-    for (const reader = new SequenceReader(this.#merged()); reader.key < END; reader.next())
-      count += reader.count;
-    return count;
+    const [sequences, counts] = [this.#sequences, this.#counts];
+    if (counts.length === 0) this.#merged();
+    for (let next = counts.length; next < sequences.length; next++) {
+      let unseen = sequences[next]!;
+      for (let older = 0; older < next; older++) unseen = combine(unseen, sequences[older]!, DIFFERENCE);
+      counts.push((counts.at(-1) ?? 0) + countIds(unseen));
+    }
+    return counts.at(-1) ?? 0;
   }
 
   /** Adds the ids of another bitmap, which may be serialized. Later changes to this bitmap don't affect the other. */
   union(other: Bitmap | Uint8Array): void {
-    if (!(other instanceof Bitmap)) this.#push(read(other));
-    else if (other !== this) for (const sequence of other.#sequences) this.#push(sequence);
+    if (other instanceof Bitmap) {
+      if (other !== this) for (const sequence of other.#sequences) this.#push(sequence);
+      return;
+    }
+    const sequence = read(other);
+    const count = checkSequence(sequence);
+    if (this.#sequences.length === 0 && count > 0) [this.#sequences, this.#counts] = [[sequence], [count]];
+    else this.#push(sequence);
   }
 
   /** Returns the ids that both bitmaps have. If one is far smaller, most of the other is skipped. */
@@ -135,7 +143,7 @@ export class Bitmap {
     const reader = new SequenceReader(this.#merged());
     do {
       const writer = new SequenceWriter();
-      while (reader.key < END && writer.length < pieceBytes) writer.take(reader, reader.key + 1);
+      if (reader.key < END) writer.take(reader, END, pieceBytes);
       yield write(writer.finish());
     } while (reader.key < END);
   }
@@ -150,11 +158,14 @@ export class Bitmap {
     const sequences = this.#sequences;
     while (sequences.length > 0 && sequences.at(-1)!.length <= 2 * sequence.length)
       sequence = combine(sequences.pop()!, sequence, UNION);
+    if (this.#counts.length > sequences.length) this.#counts.length = sequences.length;
     sequences.push(sequence);
   }
 
   #merged(): Uint8Array {
-    const sequences = this.#sequences;
+    const [sequences, counts] = [this.#sequences, this.#counts];
+    if (sequences.length > 1)
+      counts.splice(0, counts.length === sequences.length ? counts.length - 1 : Infinity);
     while (sequences.length > 1) sequences.push(combine(sequences.pop()!, sequences.pop()!, UNION));
     return sequences[0] ?? NOTHING;
   }
@@ -168,11 +179,10 @@ function write(containers: Uint8Array): Uint8Array {
   return pb.Bitmap.encode({ containers, layout: LAYOUT }).finish();
 }
 
+/** Returns a copy of the sequence, which is not yet checked. */
 function read(bytes: Uint8Array): Uint8Array {
   const { containers, layout } = readMessage("bitmap", pb.Bitmap, bytes);
   if (layout !== LAYOUT)
     throw damaged("bitmap", "it is cut short, or of a layout that this version doesn't know");
-  const sequence = new Uint8Array(containers);
-  checkSequence(sequence);
-  return sequence;
+  return new Uint8Array(containers);
 }

@@ -12,8 +12,6 @@
 import { damaged } from "../errors.ts";
 import { countBits } from "../kernel.ts";
 
-const { floor } = Math;
-
 export const KEY_BITS = 48;
 /** The key of a reader that is past the last container. */
 export const END = 2 ** KEY_BITS;
@@ -23,6 +21,10 @@ export const BITSET_BYTES = CONTAINER_IDS / 8;
 export const LIST_IDS_MAX = 4096;
 
 const HEAD_BYTES_MAX = 10;
+/** What the first four bytes of a varint hold, and the next three. */
+const LOW_BITS = 28;
+const HIGH_BITS = 21;
+const LOW_LIMIT = 2 ** LOW_BITS;
 /** Up to this length, copying in a loop is faster than creating a view to copy from. */
 const SHORT_BYTES = 48;
 const INDEX_INTERVAL = 16;
@@ -61,21 +63,36 @@ export class SequenceReader {
   }
 
   next(): void {
-    if (this.end >= this.bytes.length) {
+    const { bytes } = this;
+    let at = this.end;
+    if (at >= bytes.length) {
       this.key = END;
       return;
     }
-    const several = this.bytes[this.end]! & 1;
-    this.key += (this.#varint() - several) / 2 + 1;
-    this.count = several ? this.#varint() : 1;
-    this.start = this.end;
-    this.end += bytesFor(this.count);
+    // The 49 bits of the first varint are gathered in two integers, which is several times as fast as in a double.
+    let byte = bytes[at++]!;
+    let low = byte & 127;
+    let high = 0;
+    for (let shift = 7; byte >= 128 && shift < LOW_BITS; shift += 7)
+      low |= ((byte = bytes[at++]!) & 127) << shift;
+    for (let shift = 0; byte >= 128 && shift < HIGH_BITS; shift += 7)
+      high |= ((byte = bytes[at++]!) & 127) << shift;
+    this.key += high * (LOW_LIMIT / 2) + (low >> 1) + 1;
+    let count = 1;
+    if (low & 1) {
+      count = (byte = bytes[at++]!) & 127;
+      for (let shift = 7; byte >= 128 && shift < HIGH_BITS; shift += 7)
+        count |= ((byte = bytes[at++]!) & 127) << shift;
+    }
+    this.count = count;
+    this.start = at;
+    this.end = at + bytesFor(count);
   }
 
-  /** Advances to the first container with this key or a higher one. */
-  seek(key: number): void {
+  /** Advances to the first container with this key or a higher one. It uses the index only after `stepsMax` steps. */
+  seek(key: number, stepsMax = INDEX_INTERVAL): void {
     for (let steps = 0; this.key < key; steps++) {
-      if (steps === INDEX_INTERVAL && this.bytes.length > UNINDEXED_BYTES_MAX) this.#jumpTowards(key);
+      if (steps === stepsMax && this.bytes.length > UNINDEXED_BYTES_MAX) this.#jumpTowards(key);
       this.next();
     }
   }
@@ -91,15 +108,6 @@ export class SequenceReader {
     if (keys[below]! <= this.key) return;
     this.key = keys[below]!;
     this.end = ends[below]!;
-  }
-
-  #varint(): number {
-    let value = 0;
-    for (let scale = 1; ; scale *= 128) {
-      const byte = this.bytes[this.end++] ?? 0;
-      value += (byte & 127) * scale;
-      if (byte < 128) return value;
-    }
   }
 }
 
@@ -149,17 +157,20 @@ export class SequenceWriter {
     this.#append(source, start, start + bytesFor(count));
   }
 
-  /** Copies the reader's container and the next ones with keys below `limit`, and advances the reader past them. */
-  take(reader: SequenceReader, limit: number): void {
+  /**
+   * Copies the reader's container and the next ones with keys below `limit`, and advances the reader past them. It stops
+   * early once it has copied `bytesMax`.
+   */
+  take(reader: SequenceReader, limit: number, bytesMax = Infinity): void {
     const { key, count, start, bytes } = reader;
     // No container can be added after these, so there is no need to find the last key.
-    if (limit === END) reader.end = bytes.length;
+    if (limit === END && bytes.length - start < bytesMax) reader.end = bytes.length;
     let last, end;
     do {
       last = reader.key;
       end = reader.end;
       reader.next();
-    } while (reader.key < limit);
+    } while (reader.key < limit && end - start < bytesMax);
     // Only the first container's header depends on the preceding key. The rest is copied unchanged.
     this.#head(key, count, end - start);
     this.#append(bytes, start, end);
@@ -185,8 +196,16 @@ export class SequenceWriter {
   }
 
   #varint(value: number): void {
-    for (; value >= 128; value = floor(value / 128)) this.#bytes[this.length++] = value | 128;
-    this.#bytes[this.length++] = value;
+    const bytes = this.#bytes;
+    let at = this.length;
+    let rest = value & (LOW_LIMIT - 1);
+    if (value >= LOW_LIMIT) {
+      for (const end = at + LOW_BITS / 7; at < end; rest >>= 7) bytes[at++] = rest | 128;
+      rest = (value / LOW_LIMIT) | 0;
+    }
+    for (; rest >= 128; rest >>= 7) bytes[at++] = rest | 128;
+    bytes[at] = rest;
+    this.length = at + 1;
   }
 
   #append(source: Uint8Array, start: number, end: number): void {
@@ -206,23 +225,34 @@ export function holdsExactly(count: number, bytes: Uint8Array, start: number): b
   return true;
 }
 
-/** Throws unless the bytes are the canonical serialization of some set. */
-export function checkSequence(bytes: Uint8Array): void {
+/** Returns the number of ids. Throws unless the bytes are the canonical serialization of some set. */
+export function checkSequence(bytes: Uint8Array): number {
   const reader = new SequenceReader(bytes);
-  for (let head = 0, last = -1; head < bytes.length; reader.next()) {
+  let ids = 0;
+  for (let head = 0; head < bytes.length; reader.next()) {
     const { key, count, start } = reader;
-    const headBytes = varintBytes(2 * (key - last - 1)) + (count > 1 ? varintBytes(count) : 0);
-    if (!(key < END && count >= 1 && count <= CONTAINER_IDS && start - head === headBytes))
+    const countAt = start - (count === 1 ? 0 : count < 1 << 7 ? 1 : count < 1 << 14 ? 2 : 3);
+    const hasCount = (bytes[head]! & 1) === 1;
+    const isCanonical =
+      (!hasCount || (count > 1 && endsVarint(bytes[start - 1]!))) &&
+      (countAt - head === 1 || endsVarint(bytes[countAt - 1]!));
+    if (!(isCanonical && key < END && count <= CONTAINER_IDS))
       throw damaged("bitmap", "a container's head is malformed");
     if (!holdsExactly(count, bytes, start))
       throw damaged("bitmap", "a container doesn't hold the ids that it claims");
-    last = key;
+    ids += count;
     head = reader.end;
   }
+  return ids;
 }
 
-function varintBytes(value: number): number {
-  let bytes = 1;
-  for (let limit = 128; value >= limit && bytes < HEAD_BYTES_MAX; limit *= 128) bytes++;
-  return bytes;
+/** A varint that ends in 0 is longer than it must be, and one that ends in 128 or more is too long to be read. */
+function endsVarint(byte: number): boolean {
+  return byte > 0 && byte < 128;
+}
+
+export function countIds(sequence: Uint8Array): number {
+  let ids = 0;
+  for (const reader = new SequenceReader(sequence); reader.key < END; reader.next()) ids += reader.count;
+  return ids;
 }

@@ -7,11 +7,27 @@ export type Ids = Uint32Array;
 
 const SIGN_BIT = 1 << 31;
 const lows = new Uint16Array(CONTAINER_IDS);
+const whole = new BigUint64Array(1);
+const halves = new Uint32Array(whole.buffer);
 
-export function idsOf(values: readonly bigint[]): Ids {
-  const stray = values.find((value) => BigInt.asUintN(64, value) !== value);
-  if (stray !== undefined) throw new SketchError("bad_option", `an id is from 0 to 2^64 - 1, not ${stray}`);
-  return new Uint32Array(new BigUint64Array(values).buffer);
+export function idsOf(values: readonly (number | bigint)[]): Ids {
+  const ids = new Uint32Array(2 * values.length);
+  for (let i = 0; i < values.length; i++) idInto(ids, 2 * i, values[i]!);
+  return ids;
+}
+
+/** Writes the low and the high half of an id at `at`. A number must be a safe integer. */
+export function idInto(ids: Ids, at: number, id: number | bigint): void {
+  if (typeof id === "number" ? id < 0 : BigInt.asUintN(64, id) !== id)
+    throw new SketchError("bad_option", `an id is from 0 to 2^64 - 1, not ${id}`);
+  if (typeof id === "number") {
+    ids[at] = id;
+    ids[at + 1] = id / 2 ** 32;
+  } else {
+    whole[0] = id;
+    ids[at] = halves[0]!;
+    ids[at + 1] = halves[1]!;
+  }
 }
 
 /** The key of an id's container. A double holds 48 bits exactly. */
