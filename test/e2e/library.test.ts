@@ -160,6 +160,31 @@ test("a saved filter goes on in its layers only under a named lineage", () => {
   expect(bytesWith({ lineage: "a" })).toBeLessThan(bytesWith({}) / 2);
 });
 
+test("keys that are added one at a time count in every other call", () => {
+  const filterOf = () => new Bloom({ capacity: 100, errorRate: 1e-6, lineage: "a" });
+  const [bitmap, filter, ids] = [new Bitmap(), filterOf(), [] as bigint[]];
+  for (const more of [1, 3, 300, 33_000]) {
+    for (let i = 0; i < more; i++) {
+      const id = ids.length * (2 ** 32 + 7);
+      for (const sketch of [bitmap, filter]) sketch.add(id);
+      ids.push(BigInt(id));
+    }
+    const last = ids.at(-1);
+    expect([bitmap.has(last), bitmap.has(0), bitmap.has(last + 1n)]).toEqual([true, true, false]);
+    const [otherBitmap, otherFilter] = [new Bitmap(), filterOf()];
+    otherBitmap.union(bitmap);
+    otherFilter.union(filter);
+    expect([otherBitmap.count(), bitmap.count()]).toEqual([ids.length, ids.length]);
+    expect(ids.filter((id) => !otherFilter.has(id) || !otherBitmap.has(id))).toEqual([]);
+  }
+
+  const reused = Buffer.from("ada");
+  filter.add(reused);
+  reused.write("bob");
+  filter.add("eve");
+  expect(["eve", "ada", "bob"].map((key) => filter.has(key))).toEqual([true, true, false]);
+});
+
 test.each([
   ["may have lost digits", () => new Hll().add(2 ** 53)],
   ["a key is a string, a Uint8Array or a whole number, not undefined", () => new Hll().add()],

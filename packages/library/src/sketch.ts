@@ -38,8 +38,8 @@ function keyOf(key: Key): string | Uint8Array {
   return String(wholeOf(key, "a key is a string, a Uint8Array or a whole number"));
 }
 
-function idOf(id: Id): bigint {
-  return BigInt(wholeOf(id, "an id is a whole number"));
+function idOf(id: Id): Id {
+  return wholeOf(id, "an id is a whole number");
 }
 
 function bytesOf(bytes: Uint8Array): Uint8Array {
@@ -149,20 +149,34 @@ export interface BloomOptions extends WriterOptions {
 
 /** Tells whether a key was seen before. It never denies a key that it was given. */
 export class Bloom {
-  #bloom: inner.Bloom;
+  #settled: inner.Bloom;
+  /** The keys that came one at a time. In a batch, the processor fetches many keys' blocks at once. */
+  #recent: string[] = [];
   readonly #lineage: string | undefined;
 
   constructor({ capacity, errorRate, lineage }: BloomOptions) {
     if (lineage !== undefined && (typeof lineage !== "string" || lineage === ""))
       refuse("lineage must be a name");
-    this.#bloom = new inner.Bloom({ capacity, errorRate });
+    this.#settled = new inner.Bloom({ capacity, errorRate });
     this.#lineage = lineage;
   }
 
   static decode(bytes: Uint8Array, { lineage }: WriterOptions = {}): Bloom {
     const filter = new Bloom({ capacity: 1, errorRate: 0.5, lineage });
-    filter.#bloom = inner.Bloom.decode(bytesOf(bytes));
+    filter.#settled = inner.Bloom.decode(bytesOf(bytes));
     return filter;
+  }
+
+  /** All the keys, with the recent ones. */
+  get #bloom(): inner.Bloom {
+    if (this.#recent.length > 0) this.#settle();
+    return this.#settled;
+  }
+
+  #settle(): void {
+    if (this.#recent.length === 1) this.#settled.add(this.#recent[0]!, this.#lineage);
+    else this.#settled.addHashes(inner.hashKeys(this.#recent), this.#lineage);
+    this.#recent = [];
   }
 
   /** Roughly how much memory the filter holds. */
@@ -171,7 +185,10 @@ export class Bloom {
   }
 
   add(key: Key): void {
-    this.#bloom.add(keyOf(key), this.#lineage);
+    const checked = keyOf(key);
+    // Bytes can't wait, since the caller may change them.
+    if (typeof checked !== "string") this.#bloom.add(checked, this.#lineage);
+    else if (this.#recent.push(checked) >= inner.BATCH_KEYS) this.#settle();
   }
 
   /** Is faster than `add` for many keys. */
@@ -204,10 +221,15 @@ export interface RoaringOptions {
 }
 
 const ROARING_BYTES_MAX = 256 * 2 ** 20;
+const RECENT_IDS_MAX = 32_768;
+/** The id of the current call. */
+const halves = new Uint32Array(2);
 
 /** An exact set of 64-bit ids. The same ids give the same bytes, in any order. */
 export class Bitmap {
-  #bitmap: inner.Bitmap = new inner.Bitmap();
+  #settled: inner.Bitmap = new inner.Bitmap();
+  /** The ids that came one at a time, and wait to be sorted together. */
+  readonly #recent = new inner.HashSet();
 
   static decode(bytes: Uint8Array): Bitmap {
     return Bitmap.#of(inner.Bitmap.decode(bytesOf(bytes)));
@@ -220,8 +242,19 @@ export class Bitmap {
 
   static #of(bitmap: inner.Bitmap): Bitmap {
     const set = new Bitmap();
-    set.#bitmap = bitmap;
+    set.#settled = bitmap;
     return set;
+  }
+
+  /** All the ids, with the recent ones. */
+  get #bitmap(): inner.Bitmap {
+    if (this.#recent.size > 0) this.#settle();
+    return this.#settled;
+  }
+
+  #settle(): void {
+    this.#settled.addIds(this.#recent.toHashes());
+    this.#recent.clear();
   }
 
   /** Roughly how much memory the bitmap holds. */
@@ -230,7 +263,9 @@ export class Bitmap {
   }
 
   add(id: Id): void {
-    this.#bitmap.add(idOf(id));
+    inner.idInto(halves, 0, idOf(id));
+    this.#recent.add(halves[0]!, halves[1]!);
+    if (this.#recent.size >= RECENT_IDS_MAX) this.#settle();
   }
 
   /** Is faster than `add` for many ids. */
@@ -239,7 +274,8 @@ export class Bitmap {
   }
 
   has(id: Id): boolean {
-    return this.#bitmap.has(idOf(id));
+    inner.idInto(halves, 0, idOf(id));
+    return this.#recent.has(halves[0]!, halves[1]!) || this.#settled.has(halves[0]!, halves[1]!);
   }
 
   count(): number {
