@@ -15,6 +15,7 @@ import {
 import { pb } from "@sketchd/proto";
 import { readBloom, shareOfLevel, writePieces } from "@sketchd/sketch";
 import { cellOfHead } from "./filters/head.ts";
+import { forEachStoredCell } from "./paged/packs.ts";
 import { deletionRows, RowKeys, SHARD_STATE_KEY, stateOfRow, subjectOf } from "./rows.ts";
 
 type TypesById = ReadonlyMap<string, SketchType>;
@@ -73,12 +74,15 @@ function deltaOfRows(id: string, type: SketchType, rows: readonly Change[]): Ske
   const keys = new RowKeys(id);
   const windows = new Map<number, CellBatchWriter[]>();
   for (const [key, row] of rows) {
-    const state = row && stateOfRow(row);
-    if (!state) continue;
+    if (!row) continue;
     const window = keys.windowOf(key);
     const writers = listAt(windows, window);
-    if (writers.at(-1)?.isFull !== false) writers.push(new CellBatchWriter(window));
-    writers.at(-1)!.add(type.storage.form === "filter" ? NO_GROUP : keys.groupOf(key), state);
+    forEachStoredCell(keys, key, row, (group, stored) => {
+      const state = stateOfRow(stored);
+      if (!state) return;
+      if (writers.at(-1)?.isFull !== false) writers.push(new CellBatchWriter(window));
+      writers.at(-1)!.add(type.storage.form === "filter" ? NO_GROUP : group, state);
+    });
   }
   return { id, type: type.name, cells: [...windows.values()].flat().map((writer) => writer.finish()) };
 }

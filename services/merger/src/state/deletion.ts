@@ -1,10 +1,12 @@
 // Removes a deletion's rows from a shard's table. The changes may be committed in parts. After a crash the sweep runs
 // again, and finds what is left by the windows' rows and their cells, so those go last.
+import { TimeSlice } from "@sketchd/async";
 import {
   type Change,
   decodeDeletion,
   type Deletion,
   encodeGroup,
+  type Entry,
   type GroupFilter,
   groupPredicate,
   listValues,
@@ -14,7 +16,8 @@ import {
 import { pb } from "@sketchd/proto";
 import { TOTAL } from "./cells.ts";
 import { BLOCK_MS, blockOf } from "./paged/blocks.ts";
-import { type Block, deletionRows, type KeyRange, RowKeys } from "./rows.ts";
+import { cellsOfPack, encodePack, findPacks, forEachStoredCell, type PackedCell } from "./paged/packs.ts";
+import { type Block, deletionRows, isPackKey, type KeyRange, packsUnder, RowKeys } from "./rows.ts";
 
 /** Opening a range takes about as long as reading this many rows. */
 const ROWS_PER_SEEK = 50;
@@ -38,7 +41,7 @@ export async function* sweepDeletion(table: Rows, deletion: Deletion): AsyncGene
   // A rollup that loses its marker is built again, on top of the rows of its other groups.
   for (const block of blocksAround(touched)) {
     yield [keys.block(block), keys.rollup(block, TOTAL)].map((key) => [key, undefined]);
-    if (block.level > 0) yield* groups.tombstonesUnder(keys.rollup(block, ""));
+    if (block.level > 0) yield* changesOf(groups.removalsUnder([keys.rollup(block, "")]));
   }
   if (isWhole) {
     for (const kind of ["chunk", "cell", "filter", "page", "piece", "window"] as const)
@@ -59,22 +62,39 @@ function* blocksAround(ascending: readonly StoredWindow[]): Generator<Block> {
   }
 }
 
-/** Finds the rows of the groups that a deletion names. */
+/** Changes that take deleted cells out of their rows, and how many cells those are. */
+interface Removal {
+  readonly changes: Change[];
+  readonly cells: number;
+}
+
+async function* changesOf(removals: AsyncIterable<Removal>): AsyncGenerator<Change[]> {
+  for await (const { changes } of removals) yield changes;
+}
+
+function countStates(cells: readonly PackedCell[]): number {
+  return cells.filter(([, state]) => state.length > 0).length;
+}
+
+/** Finds the cells of the groups that a deletion names. */
 class DeletedGroups {
   readonly #table: Rows;
   readonly #keys: RowKeys;
   /** How the groups' names begin, as far as the leading filters tell. */
   readonly #prefixes: readonly string[];
-  readonly #isDeleted: (key: string) => boolean;
+  /** Their whole names, if the filters give them. Only those tell which packs to read. */
+  readonly #names: readonly string[] | undefined;
+  readonly #isDeleted: (group: string) => boolean;
+  readonly #slice = new TimeSlice();
 
   constructor(table: Rows, keys: RowKeys, filters: readonly GroupFilter[]) {
     this.#table = table;
     this.#keys = keys;
-    const matches = groupPredicate(filters);
-    this.#isDeleted = (key) => matches(keys.groupOf(key));
+    this.#isDeleted = groupPredicate(filters);
     let leading = filters.length;
     while (!listValues(filters.slice(0, leading))) leading--;
     this.#prefixes = listValues(filters.slice(0, leading))!.map((values) => encodeGroup(values).slice(0, -1));
+    this.#names = listValues(filters)?.map(encodeGroup);
   }
 
   /** The windows that have any of the groups. It seeks the groups in each window, or scans all if that is quicker. */
@@ -82,27 +102,26 @@ class DeletedGroups {
     const [first, last] = [windows[0], windows.at(-1)];
     if (!first || !last) return [];
     const cells = windows.reduce((sum, each) => sum + each.cells, 0);
-    const ranges =
+    const removals =
       ROWS_PER_SEEK * windows.length * this.#prefixes.length < cells
-        ? windows.flatMap(({ window }) => this.#rangesUnder(this.#keys.cell(window, "")))
-        : [this.#keys.between("cell", first.window, last.window + 1)];
+        ? this.removalsUnder(windows.map(({ window }) => this.#keys.cell(window, "")))
+        : this.#removalsIn(this.#keys.between("cell", first.window, last.window + 1));
     const found = new Set<number>();
-    for (const range of ranges) {
-      for await (const page of tombstones(this.#table, range, this.#isDeleted))
-        for (const [key] of page) found.add(this.#keys.windowOf(key));
-    }
+    for await (const { changes } of removals)
+      for (const [key] of changes) found.add(this.#keys.windowOf(key));
     return windows.filter(({ window }) => found.has(window));
   }
 
   /** The window's row is committed with the last of its cells. */
   async *removeFrom({ window, cells }: StoredWindow): AsyncGenerator<Change[]> {
-    yield* this.tombstonesUnder(this.#keys.chunks(window));
+    for (const range of this.#rangesUnder(this.#keys.chunks(window)))
+      yield* changesOf(this.#removalsIn(range));
     let last: Change[] = [];
-    for await (const page of this.tombstonesUnder(this.#keys.cell(window, ""))) {
-      if (page.length === 0) continue;
+    for await (const removal of this.removalsUnder([this.#keys.cell(window, "")])) {
+      if (removal.changes.length === 0) continue;
       yield last;
-      last = page;
-      cells -= page.length;
+      last = removal.changes;
+      cells -= removal.cells;
     }
     // The count may be low, and after a crash here high, so only the rows can tell whether the window is empty.
     const row = (await this.#keepsCells(window))
@@ -111,9 +130,43 @@ class DeletedGroups {
     yield [...last, [this.#keys.window(window), row]];
   }
 
-  /** `stem` is the start of some rows' keys, up to their groups. */
-  async *tombstonesUnder(stem: string): AsyncGenerator<Change[]> {
-    for (const range of this.#rangesUnder(stem)) yield* tombstones(this.#table, range, this.#isDeleted);
+  /** A stem is the start of a window's or a rollup's keys, up to their groups. */
+  async *removalsUnder(stems: readonly string[]): AsyncGenerator<Removal> {
+    for (const stem of stems) {
+      if (this.#names) {
+        const packs = await findPacks(
+          this.#table,
+          this.#names.map((group) => ({ stem, group })),
+        );
+        yield await this.#removalFrom(new Map(packs.flatMap(({ key, row }) => (row ? [[key, row]] : []))));
+      } else {
+        yield* this.#removalsIn(packsUnder(stem));
+      }
+      for (const range of this.#rangesUnder(stem)) yield* this.#removalsIn(range);
+    }
+  }
+
+  async *#removalsIn(range: KeyRange): AsyncGenerator<Removal> {
+    for await (const page of this.#table.range(...range)) yield await this.#removalFrom(page);
+  }
+
+  async #removalFrom(rows: Iterable<Entry>): Promise<Removal> {
+    const changes: Change[] = [];
+    let cells = 0;
+    for (const [key, row] of rows) {
+      if (isPackKey(key)) {
+        const packed = cellsOfPack(row);
+        const kept = packed.filter(([group]) => !this.#isDeleted(group));
+        if (kept.length < packed.length) changes.push([key, kept.length > 0 ? encodePack(kept) : undefined]);
+        // A cell that has its own row is counted there.
+        cells += countStates(packed) - countStates(kept);
+        if (this.#slice.isOver) await this.#slice.next();
+      } else if (this.#isDeleted(this.#keys.groupOf(key))) {
+        changes.push([key, undefined]);
+        cells++;
+      }
+    }
+    return { changes, cells };
   }
 
   #rangesUnder(stem: string): KeyRange[] {
@@ -122,8 +175,13 @@ class DeletedGroups {
   }
 
   async #keepsCells(window: number): Promise<boolean> {
-    for await (const page of this.#table.range(...this.#keys.between("cell", window, window + 1)))
-      if (page.some(([key]) => !this.#isDeleted(key))) return true;
+    let keepsAny = false;
+    for await (const page of this.#table.range(...this.#keys.between("cell", window, window + 1))) {
+      for (const [key, row] of page) {
+        forEachStoredCell(this.#keys, key, row, (group) => (keepsAny ||= !this.#isDeleted(group)));
+        if (keepsAny) return true;
+      }
+    }
     return false;
   }
 }
@@ -141,11 +199,6 @@ export async function readDeletions(table: Rows): Promise<Deletion[]> {
   return deletions;
 }
 
-export async function* tombstones(
-  table: Rows,
-  range: KeyRange,
-  matches: (key: string) => boolean = () => true,
-): AsyncGenerator<Change[]> {
-  for await (const page of table.range(...range))
-    yield page.flatMap(([key]): Change[] => (matches(key) ? [[key, undefined]] : []));
+export async function* tombstones(table: Rows, range: KeyRange): AsyncGenerator<Change[]> {
+  for await (const page of table.range(...range)) yield page.map(([key]): Change => [key, undefined]);
 }

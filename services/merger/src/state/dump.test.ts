@@ -26,7 +26,7 @@ const namesOf = (cells) => cells.map(({ window, page }) => `id ${window / HOUR} 
 
 test("a dump has each cell of one snapshot once, with the state of that moment, and no rollups", async () => {
   const shard = await shardOn(newStore());
-  const cells = hourly(range(0, 30), 300);
+  const cells = hourly(range(0, 30), 100).map((cell) => ({ ...cell, page: cell.page.padEnd(500) }));
   shard.add(cells);
   await shard.checkpoint();
   await shard.rollUp();
@@ -65,7 +65,7 @@ test.each([
   shard.sketch.raiseHorizon(horizon);
   shard.commitsLeft = 1;
   await expect(shard.checkpoint()).rejects.toThrow("crash");
-  expect((await shard.keys()).filter((key) => key.startsWith("c/"))).toHaveLength(6);
+  expect((await shard.keys()).filter((key) => key.startsWith("c/"))).toHaveLength(3);
   expect((await contentsOf(dumpTable(shard.disk, 0))).cells.sort()).toEqual(namesOf(hourly(hours, 2)));
 });
 

@@ -3,13 +3,15 @@
 //   a/NUMBER                     a Deletion, written once its rows are gone
 //   s                            the ShardState
 //   w/SKETCH/WINDOW              a WindowState: this window has cells
-//   c/SKETCH/WINDOW/GROUP        a cell of an HLL or a bitmap
+//   c/SKETCH/WINDOW/GROUP        a cell of an HLL or a bitmap, in its own row
+//   c/SKETCH/WINDOW/#PATH        a pack of a window's small HLL cells
 //   d/SKETCH/WINDOW/GROUP/PATH   a chunk of such a cell, if it has outgrown its row
 //   f/SKETCH/WINDOW              the FilterHead of a window's Bloom filter
 //   p/SKETCH/WINDOW/LAYER/PAGE   a page of that filter
 //   r/SKETCH/WINDOW/PIECE        in format 1, a piece of that whole filter
 //   b/SKETCH/START/LEVEL         a RollupState: the marker that this block of windows is rolled up
 //   u/SKETCH/START/LEVEL/GROUP   the union of a group's cells in that block; with an empty GROUP, of all groups'
+//   u/SKETCH/START/LEVEL/#PATH   a pack of such unions
 //   k/KEY                        a StoredKey, which a Redis client made; each of its bytes is one character
 //   l/PIECE/KEY                  a further piece of a large StoredKey
 //   g/ID and g/ID/LAYER/PAGE     the FilterHead and the pages of a key that is a large filter
@@ -50,7 +52,7 @@ export interface Block {
 const WINDOW_BIAS = 2 ** 51;
 const WINDOW_DIGITS = 13;
 
-/** The first byte of a row that has chunks below it. No encoded state starts with it, as protobuf has no field 0. */
+/** The first byte of a row that has chunks or packs below it. No encoded state starts with it, as protobuf has no field 0. */
 const BRANCHED = 0;
 
 export function hasBranches(row: Uint8Array | undefined): boolean {
@@ -65,6 +67,19 @@ export function rowWithBranches(state: Uint8Array = new Uint8Array()): Uint8Arra
 export function stateOfRow(row: Uint8Array): Uint8Array | undefined {
   if (!hasBranches(row)) return row;
   return row.length > 1 ? row.subarray(1) : undefined;
+}
+
+/** The key of the root of a window's or a rollup's packs. A digit follows it for each branch. */
+export function packKey(stem: string): string {
+  return `${stem}#`;
+}
+
+export function packsUnder(stem: string): KeyRange {
+  return [packKey(stem), `${stem}$`];
+}
+
+export function isPackKey(key: string): boolean {
+  return !key.endsWith("]") && /#\d*$/.test(key);
 }
 
 export type KeyRange = readonly [from: string, to: string];
@@ -182,7 +197,7 @@ export class RowKeys {
 
   /** The rows of a block's groups, without its total. */
   rollups(block: Block): KeyRange {
-    return [this.rollup(block, "["), this.rollup(block, "\\")];
+    return [packKey(this.rollup(block, "")), this.rollup(block, "\\")];
   }
 
   /** The rows of the windows that start in [from, to). Either may be infinite. */

@@ -5,9 +5,13 @@ export type Operand = CellState | Uint8Array;
 
 /** Adds `state` to `union` in place, or starts a union with a copy of it. */
 export function addTo(type: SketchType, union: CellState | undefined, state: Operand): CellState {
-  if (!union) return type.decode(state instanceof Uint8Array ? state : state.encode());
+  if (!union) return type.decode(encoded(state));
   union.union(state);
   return union;
+}
+
+export function encoded(state: Operand): Uint8Array {
+  return ArrayBuffer.isView(state) ? state : state.encode();
 }
 
 export function unionOf(type: SketchType, states: readonly Operand[]): CellState | undefined {

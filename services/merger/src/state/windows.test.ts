@@ -18,7 +18,7 @@ test("windows that come in any order behave as a map does, and a reader's run ne
           windows.noteChange(at);
           model.set(at, model.get(at) ?? 0);
         } else if (action === "count") {
-          windows.countStoredCell(at);
+          windows.countStoredCells(at, 1);
           if (model.has(at)) model.set(at, model.get(at) + 1);
         } else if (action === "expire" && at - 20 > windows.horizon) {
           windows.expire(at - 20);

@@ -90,10 +90,10 @@ export class Windows {
     else if (this.#indexOf(window) < 0 && this.#unsorted.add(window).size >= UNSORTED_MAX) this.#sortIn();
   }
 
-  countStoredCell(window: number): void {
+  countStoredCells(window: number, cells: number): void {
     if (this.#unsorted.has(window)) this.#sortIn();
     const index = this.#indexOf(window);
-    if (index >= 0) this.#cells[index]!++;
+    if (index >= 0) this.#cells[index]! += cells;
   }
 
   expire(horizon: number): void {

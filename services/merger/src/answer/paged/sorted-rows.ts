@@ -7,14 +7,14 @@ import { type Meter, TimeSlice } from "@sketchd/async";
 import { type CellState, listAt, SketchdError, type SketchType } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { SketchStore } from "../../state/sketch-store.ts";
-import type { Operand } from "../../state/unions.ts";
+import { encoded, type Operand } from "../../state/unions.ts";
 import { GroupMatcher } from "../group-matcher.ts";
 import { scans, SMALL_SCAN_ROWS_MAX } from "../limits.ts";
 import { RollingRows } from "./rolling-rows.ts";
 import type { RowFile } from "./row-file.ts";
 import type { RowFiles } from "./row-files.ts";
 import { SpanBuckets } from "./span-buckets.ts";
-import { encoded, UnionSorter } from "./union-sorter.ts";
+import { UnionSorter } from "./union-sorter.ts";
 
 /** The sorter may hold this part of a question's memory in unions, and as much again in the pages that it merges. */
 const SORTER_SHARE = 1 / 4;

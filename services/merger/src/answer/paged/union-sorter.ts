@@ -4,7 +4,7 @@ import type { SketchType } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { PackedUnions } from "../../state/paged/packed-unions.ts";
 import { pagesOf } from "../../state/pages.ts";
-import { type Operand, unionOf } from "../../state/unions.ts";
+import { encoded, type Operand, unionOf } from "../../state/unions.ts";
 import { GROUPS_PER_PAUSE, type Pause } from "../group-unions.ts";
 import type { RowFile } from "./row-file.ts";
 import type { RowFiles } from "./row-files.ts";
@@ -132,10 +132,6 @@ export class UnionSorter {
     }
     await run.finish();
   }
-}
-
-export function encoded(state: Operand): Uint8Array {
-  return ArrayBuffer.isView(state) ? state : state.encode();
 }
 
 function byKey(a: Entry, b: Entry): number {

@@ -1,4 +1,4 @@
-import { type CellBatch, type CellState, type Change, forEachCell } from "@sketchd/core";
+import { type CellBatch, type Change, forEachCell } from "@sketchd/core";
 import {
   type CellPart,
   type Cells,
@@ -9,14 +9,14 @@ import {
   TOTAL,
 } from "../cells.ts";
 import { DirtyMap, type Snapshot } from "../dirty.ts";
-import { pagesOf } from "../pages.ts";
 import { hasBranches, stateOfRow } from "../rows.ts";
 import { isRun, type ReadSegment, type Rollup } from "./blocks.ts";
-import { CellTree, differs, rowOf, unionWithRow } from "./cell-tree.ts";
+import { CellTree } from "./cell-tree.ts";
+import { type Addition, CellWriter } from "./cell-writer.ts";
 import { PackedUnions } from "./packed-unions.ts";
 import { rank, type Ranking, Rankings } from "./rankings.ts";
 import { type RollupBuilder, Rollups } from "./rollups.ts";
-import { rowsPerPage, StoredCells } from "./stored-cells.ts";
+import { StoredCells } from "./stored-cells.ts";
 import { type UnsavedWindow, withUnsaved } from "./unsaved-cells.ts";
 
 /** Every top question ranks all its unsaved windows at once, since their rankings can't be cached. */
@@ -171,7 +171,7 @@ export class PagedCells implements Cells {
   ): AsyncGenerator<Change[]> {
     let writtenBytes = 0;
     for (const pages of [
-      this.#cellChanges(cells, newWindows),
+      new CellWriter(this.#rows).add(this.#additionsOf(cells, newWindows)),
       this.#rollups?.changesFor(cells, newWindows) ?? [],
     ]) {
       for await (const changes of pages) {
@@ -182,27 +182,20 @@ export class PagedCells implements Cells {
     if (dirtyBytes > 0) this.#lastCheckpoint = { dirtyBytes, writtenBytes };
   }
 
-  async *#cellChanges(cells: ByWindow, newWindows: ReadonlySet<number>): AsyncGenerator<Change[]> {
-    const { type, keys, table, windows } = this.#rows;
-    for (const page of pagesOf(partsOf(cells), rowsPerPage(type))) {
-      const rowKeys = page.map(({ window, group }) => keys.cell(window, group));
+  *#additionsOf(cells: ByWindow, newWindows: ReadonlySet<number>): Generator<Addition> {
+    const { keys, windows } = this.#rows;
+    for (const [window, unions] of cells) {
       // A new window has at most the rows of a checkpoint that crashed, and the replay brings their keys again.
-      const isNew = !type.storage.chunking && page.every(({ window }) => newWindows.has(window));
-      const stored = isNew ? [] : await table.get(rowKeys);
-      const changes: Change[] = [];
-      for (const [index, { window, group, state }] of page.entries()) {
-        const before = stored[index];
-        if (!before) windows.countStoredCell(window);
-        // Nearly every cell fits its row, and a CellTree for each would slow a checkpoint of millions.
-        const after = rowOf(type, before, unionWithRow(type, before, state));
-        if (!after) yield* new CellTree(this.#rows, window, group).add("", before, state);
-        else if (differs(before, after)) changes.push([rowKeys[index]!, after]);
-      }
-      yield changes;
+      const isNew = newWindows.has(window);
+      if (isNew) windows.countStoredCells(window, unions.size);
+      yield {
+        stem: keys.cell(window, ""),
+        window,
+        isNew,
+        groups: unions.groups(),
+        stateOf: (group) => unions.peek(group)!,
+        countNew: isNew ? undefined : (count) => windows.countStoredCells(window, count),
+      };
     }
   }
-}
-
-function* partsOf(cells: ByWindow): Generator<CellPart<CellState>> {
-  for (const [window, unions] of cells) for (const [group, state] of unions) yield { window, group, state };
 }

@@ -112,8 +112,8 @@ test("a month takes few rows to read, and gives the bytes that its cells give", 
   await shard.restart();
   for (const [index, question] of questions.entries()) {
     expect((await shard.ask(question)).total).toEqual(before[index]);
-    // 16 days, three times 4, and twice 1.
-    expect(shard.rowsRead).toBe(6);
+    // 16 days, three times 4, and twice 1. A group's four largest unions have rows besides their packs.
+    expect(shard.rowsRead).toBe(question.pages ? 6 + 4 : 6);
   }
 });
 
@@ -153,7 +153,8 @@ test("a rollup that was stored before its sketch's first checkpoint is kept up a
   await shard.checkpoint();
   await shard.restart();
   expect(countOf((await shard.ask({ pages: ["0"] })).total)).toBe(7);
-  expect(shard.rowsRead).toBe(2);
+  // The rollup was empty, so it has no packs, and the group's own row follows the search for them.
+  expect(shard.rowsRead).toBe(3);
 });
 
 test("a rollup is kept up until the horizon that passed it is on record", async () => {

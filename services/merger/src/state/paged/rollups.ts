@@ -5,18 +5,19 @@
 // From then on each checkpoint adds its late cells. A rollup only ever holds keys of its own windows, so one that
 // a crash interrupted is simply built again on top of its rows.
 import { memory, TimeSlice } from "@sketchd/async";
-import { type CellState, type Change, listAt, type Rows } from "@sketchd/core";
+import { type Change, listAt, type Rows } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { type SketchRows, TOTAL } from "../cells.ts";
 import type { Changes } from "../dirty.ts";
 import { pagesOf } from "../pages.ts";
 import { ALL_BLOCKS, type Block, RowKeys, subjectOf } from "../rows.ts";
-import { unionOf } from "../unions.ts";
+import { type Operand, unionOf } from "../unions.ts";
 import type { WindowRun } from "../windows.ts";
 import { BLOCK_MS, blockOf, Blocks, countParts, endOf, type ReadSegment, type Rollup } from "./blocks.ts";
 import { differs, unionWithRow } from "./cell-tree.ts";
+import { CellWriter } from "./cell-writer.ts";
 import { PackedUnions } from "./packed-unions.ts";
-import { rowsPerPage, type StoredCells } from "./stored-cells.ts";
+import type { StoredCells } from "./stored-cells.ts";
 
 /** A block with fewer windows or groups is quick to read, and its rollup would take about as much disk again. */
 const WINDOWS_MIN = 3;
@@ -172,36 +173,31 @@ export class Rollups {
 
   async *#add(rollup: Rollup, parts: readonly PackedUnions[]): AsyncGenerator<Change[]> {
     const { type, keys, table } = this.#rows;
-    const byGroup = rollup.level === 0 ? [] : await partsByGroup(parts);
-    for (const page of pagesOf(this.#unionsOf(parts, byGroup), rowsPerPage(type))) {
-      const rowKeys = page.map(([group]) => keys.rollup(rollup, group));
-      const stored = await table.get(rowKeys);
-      yield page.flatMap(([, state], index): Change[] => {
-        const after = unionWithRow(type, stored[index], state).encode();
-        return differs(stored[index], after) ? [[rowKeys[index]!, after]] : [];
-      });
-    }
-  }
+    const total = unionOf(
+      type,
+      parts.flatMap((part) => part.total() ?? []),
+    );
+    if (!total) return;
+    const key = keys.rollup(rollup, TOTAL);
+    const [before] = await table.get([key]);
+    const after = unionWithRow(type, before, total).encode();
+    if (differs(before, after)) yield [[key, after]];
+    if (rollup.level === 0) return;
 
-  /** Yields each group once, since a commit's second change to a row would overwrite its first. */
-  *#unionsOf(
-    parts: readonly PackedUnions[],
-    byGroup: PartsByGroup,
-  ): Generator<[group: string, state: CellState]> {
-    const { type } = this.#rows;
-    const totals = parts.flatMap((part) => part.total() ?? []);
-    if (totals.length > 0) yield [TOTAL, unionOf(type, totals)!];
-    for (const [group, holders] of byGroup) {
-      const states = holders.map((part) => part.get(group)!);
-      yield [group, states.length === 1 ? states[0]! : unionOf(type, states)!];
-    }
+    const holders = parts.length > 1 ? await partsByGroup(parts) : undefined;
+    const stateOf = (group: string): Operand => {
+      const states = (holders?.get(group) ?? parts).map((part) => part.peek(group)!);
+      return states.length === 1 ? states[0]! : unionOf(type, states)!;
+    };
+    const groups = holders?.keys() ?? parts[0]!.groups();
+    yield* new CellWriter(this.#rows).add([
+      { stem: keys.rollup(rollup, ""), window: rollup.start, isNew: !rollup.isComplete, groups, stateOf },
+    ]);
   }
 }
 
-type PartsByGroup = Iterable<[group: string, holders: readonly PackedUnions[]]>;
-
 /** Leaves the cells packed, since all of them as objects would take several times the memory. */
-async function partsByGroup(parts: readonly PackedUnions[]): Promise<PartsByGroup> {
+async function partsByGroup(parts: readonly PackedUnions[]): Promise<Map<string, PackedUnions[]>> {
   const byGroup = new Map<string, PackedUnions[]>();
   const slice = new TimeSlice();
   for (const part of parts) {

@@ -1,9 +1,14 @@
+import { TimeSlice } from "@sketchd/async";
 import type { CellState, SketchType } from "@sketchd/core";
 import { CacheScope } from "../cache.ts";
 import { type CellPart, type GroupSelector, type SketchRows, TOTAL } from "../cells.ts";
 import { pagesOf } from "../pages.ts";
 import { addTo, type Operand } from "../unions.ts";
 import { endOf, isRun, type ReadSegment } from "./blocks.ts";
+import { type CellName, findPacks, forEachStoredCell, IN_OWN_ROW, stateInPack } from "./packs.ts";
+
+/** A page of packs may have fifty times as many, which would take too long in one go. */
+const CELLS_PER_PAGE = 1024;
 
 /** A page holds 4 MB of dense HLL cells at the default precision, or 8 MB of full chunks. */
 export function rowsPerPage({ storage }: SketchType): number {
@@ -17,6 +22,8 @@ export class StoredCells {
    * scope that it started with, so a read that a checkpoint overtakes is cached where nobody looks any more.
    */
   #cache = new CacheScope<{ state: Operand | undefined }>();
+  /** The branched rows among the packs. No checkpoint changes those. */
+  readonly #branched = new CacheScope<object>();
   readonly #rows: SketchRows;
 
   constructor(rows: SketchRows) {
@@ -63,9 +70,8 @@ export class StoredCells {
 
   async *#get(segments: readonly ReadSegment[], groups: readonly string[]): AsyncGenerator<CellPart[], void> {
     const { type, table } = this.#rows;
-    for (const page of pagesOf(this.#rowsOf(segments, groups), rowsPerPage(type))) {
-      const keys = page.map(({ key }) => key);
-      const states = await (type.storage.isBounded ? this.#getCached(keys) : table.get(keys));
+    for (const page of pagesOf(this.#cellsOf(segments, groups), rowsPerPage(type))) {
+      const states = await (type.storage.isBounded ? this.#getCached(page) : table.get(page.map(ownKeyOf)));
       yield page.flatMap(({ window, group }, index) => {
         const state = states[index];
         return state ? { window, group, state } : [];
@@ -73,29 +79,42 @@ export class StoredCells {
     }
   }
 
-  async #getCached(keys: readonly string[]): Promise<(Operand | undefined)[]> {
-    const [{ type, table }, cache] = [this.#rows, this.#cache];
+  async #getCached(cells: readonly CellName[]): Promise<(Operand | undefined)[]> {
+    const [{ type }, cache, keys] = [this.#rows, this.#cache, cells.map(ownKeyOf)];
     const entries = keys.map((key) => cache.get(key));
     const missing = [...keys.keys()].filter((index) => !entries[index]);
-    const rows = missing.length > 0 ? await table.get(missing.map((index) => keys[index]!)) : [];
+    const stored = missing.length > 0 ? await this.#find(missing.map((index) => cells[index]!)) : [];
     for (const [at, index] of missing.entries()) {
-      const state = rows[at] && type.decode(rows[at]);
+      const state = stored[at] && type.decode(stored[at]);
       cache.set(keys[index]!, (entries[index] = { state }), state?.byteLength ?? 0);
     }
     return entries.map((entry) => entry!.state);
   }
 
-  *#rowsOf(
+  /** Reads each cell from its pack, or from its own row. */
+  async #find(cells: readonly CellName[]): Promise<(Uint8Array | undefined)[]> {
+    const { table } = this.#rows;
+    const isTotal = cells[0]!.group === TOTAL;
+    const states = isTotal
+      ? cells.map(() => IN_OWN_ROW)
+      : (await findPacks(table, cells, this.#branched)).map(({ row, depth }, index) =>
+          row ? stateInPack(row, cells[index]!.group) : depth === 0 ? IN_OWN_ROW : undefined,
+        );
+    const unpacked = cells.filter((_, index) => states[index]?.length === 0);
+    if (unpacked.length === 0) return states;
+    const rows = (await table.get(unpacked.map(ownKeyOf))).reverse();
+    return states.map((state) => (state?.length === 0 ? rows.pop() : state));
+  }
+
+  *#cellsOf(
     segments: readonly ReadSegment[],
     groups: readonly string[],
-  ): Generator<{ window: number; group: string; key: string }> {
+  ): Generator<CellName & { window: number }> {
     const { keys } = this.#rows;
     for (const segment of segments) {
-      if (isRun(segment)) {
-        for (const window of segment)
-          for (const group of groups) yield { window, group, key: keys.cell(window, group) };
-      } else {
-        for (const group of groups) yield { window: segment.start, group, key: keys.rollup(segment, group) };
+      for (const window of isRun(segment) ? segment : [segment.start]) {
+        const stem = isRun(segment) ? keys.cell(window, "") : keys.rollup(segment, "");
+        for (const group of groups) yield { window, group, stem };
       }
     }
   }
@@ -106,13 +125,25 @@ export class StoredCells {
     const [from, to] = isRun(segment)
       ? keys.between("cell", segment[0]!, segment.at(-1)! + 1)
       : keys.rollups(segment);
+    const slice = new TimeSlice();
     for await (const page of table.range(from, to)) {
-      const parts: CellPart[] = [];
-      for (const [key, state] of page) {
-        const group = keys.groupOf(key);
-        if (matches(group)) parts.push({ window: keys.windowOf(key), group, state });
+      let [parts, cells]: [CellPart[], number] = [[], 0];
+      for (const [key, row] of page) {
+        const window = keys.windowOf(key);
+        forEachStoredCell(keys, key, row, (group, state) => {
+          if (matches(group)) parts.push({ window, group, state });
+          cells++;
+        });
+        if (cells < CELLS_PER_PAGE) continue;
+        yield parts;
+        [parts, cells] = [[], 0];
+        if (slice.isOver) await slice.next();
       }
       yield parts;
     }
   }
+}
+
+function ownKeyOf({ stem, group }: CellName): string {
+  return stem + group;
 }
