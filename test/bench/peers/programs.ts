@@ -15,7 +15,7 @@ import { buildSync } from "esbuild";
 import { tempDir, uniqueName } from "../../support/index.ts";
 import { classpathOf } from "../../support/kafka/jars.ts";
 import type { Context } from "./section.ts";
-import { deleteTopics, type Topic } from "./topics.ts";
+import { deleteTopics, pageIn, type Topic } from "./topics.ts";
 
 /** The folder for built programs and results. Git ignores it. */
 export const OUT = fileURLToPath(new URL("out", import.meta.url));
@@ -105,6 +105,7 @@ export async function withWarmProgram<Value>(
       await ask("close");
     }
     await ask("prepare", id, topic.name, topic.events);
+    await pageIn(context, topic.name);
     return await body({ pid: child.pid, id, ask });
   } finally {
     kill();

@@ -12,7 +12,7 @@ import { CONFIG, HOUR_MS } from "../workload.ts";
 import { holdGroup } from "./gate.ts";
 import { type Cost, meter, sum, type Usage } from "./meter.ts";
 import type { Context } from "./section.ts";
-import { type Backlog, deleteTopics, PARTITIONS, type Topic, withAdmin } from "./topics.ts";
+import { type Backlog, deleteTopics, pageIn, PARTITIONS, type Topic, withAdmin } from "./topics.ts";
 import type { Answers } from "./truth.ts";
 
 const TIMEOUT_MS = 600_000;
@@ -157,6 +157,7 @@ export async function measureDrain(
     all.map((each, at) => [all.length > 1 ? `${role} ${at + 1}` : role, each]);
   const processes = Object.fromEntries([...named("worker", workers), ...named("merger", mergers)]);
 
+  await pageIn(context, name);
   let usage: Usage;
   let seconds: number;
   const beside = await withAdmin(context, (admin) => {

@@ -50,13 +50,26 @@ export function deleteTopics(context: Context, prefix: string): Promise<void> {
   });
 }
 
-/** The size of each partition's log. */
-export function bytesOf({ brokerDir }: Context, topic: string, partitions: number): number[] {
+/** The segment files of each partition's log. */
+function segmentsOf({ brokerDir }: Context, topic: string, partitions: number): string[][] {
   return Array.from({ length: partitions }, (_, partition) => {
     const folder = join(brokerDir, `${topic}-${partition}`);
-    const segments = readdirSync(folder).filter((file) => file.endsWith(".log"));
-    return sum(segments.map((file) => statSync(join(folder, file)).size));
+    return readdirSync(folder).flatMap((file) => (file.endsWith(".log") ? join(folder, file) : []));
   });
+}
+
+/** The size of each partition's log. */
+export function bytesOf(context: Context, topic: string, partitions: number): number[] {
+  return segmentsOf(context, topic, partitions).map((files) => sum(files.map((file) => statSync(file).size)));
+}
+
+/**
+ * Reads a topic's files, which every contender does just before it is measured. A virtual machine's host may take back
+ * cached pages that have lain unused. The first reader then pays several times as much for copying them from its socket.
+ */
+export async function pageIn(context: Context, topic: string): Promise<void> {
+  const files = segmentsOf(context, topic, PARTITIONS).flat();
+  await once(spawn("cat", files, { stdio: "ignore" }), "exit");
 }
 
 /** Writes the same unkeyed events to a new topic for each codec, each chunk to the next partition. */
