@@ -1,10 +1,10 @@
 import { unescape } from "node:querystring";
 import { type SchemaId, SketchdError } from "@sketchd/core";
-import { Agent, request } from "undici";
+import type { Agent } from "undici";
 import { z } from "zod";
 
 const TIMEOUT_MS = 10_000;
-const RESPONSE_BYTES_MAX = 16 * 1024 * 1024;
+const AGENT_OPTIONS = { headersTimeout: TIMEOUT_MS, bodyTimeout: TIMEOUT_MS, maxResponseSize: 16 * 2 ** 20 };
 const REFERENCES_MAX = 1000;
 const SUBJECT_NOT_FOUND = 40401;
 const VERSION_NOT_FOUND = 40402;
@@ -44,11 +44,7 @@ export class RegistryClient {
   readonly #headers: Record<string, string> = {
     accept: "application/vnd.schemaregistry.v1+json, application/json",
   };
-  readonly #agent = new Agent({
-    headersTimeout: TIMEOUT_MS,
-    bodyTimeout: TIMEOUT_MS,
-    maxResponseSize: RESPONSE_BYTES_MAX,
-  });
+  #agent: Agent | undefined;
 
   constructor(url: string) {
     const { origin, pathname, username, password } = new URL(url);
@@ -103,9 +99,12 @@ export class RegistryClient {
   }
 
   async #get(path: string, signal: AbortSignal): Promise<JsonResponse> {
+    // undici takes several megabytes, which a process without a registry is spared.
+    const undici = await import("undici");
+    this.#agent ??= new undici.Agent(AGENT_OPTIONS);
     try {
       const options = { headers: this.#headers, dispatcher: this.#agent, signal };
-      const { statusCode, body } = await request(this.url + path, options);
+      const { statusCode, body } = await undici.request(this.url + path, options);
       return { status: statusCode, body: jsonOf(await body.text()) };
     } catch (error) {
       const { code = "no connection" } = error as NodeJS.ErrnoException;

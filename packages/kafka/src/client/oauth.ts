@@ -1,12 +1,12 @@
 // OAuth 2 access tokens: from a token endpoint, by the client credentials grant (RFC 6749, 4.4), or from a file.
 import { readFile } from "node:fs/promises";
-import { Agent, request } from "undici";
+import type { Agent } from "undici";
 import { z } from "zod";
 import { type ClientCredentials, SecurityMismatch } from "./sasl.ts";
 import type { Issuer, Tokens } from "./tokens.ts";
 
 const TIMEOUT_MS = 10_000;
-const RESPONSE_BYTES_MAX = 1024 * 1024;
+const AGENT_OPTIONS = { headersTimeout: TIMEOUT_MS, bodyTimeout: TIMEOUT_MS, maxResponseSize: 2 ** 20 };
 /** For a token that is no JWT, and that comes without `expires_in`. */
 const ASSUMED_LIFETIME_MS = 5 * 60_000;
 /** RFC 6750's b64token. Other characters could end the token's field in the SASL message. */
@@ -39,16 +39,15 @@ export function tokenEndpoint(credentials: ClientCredentials, setting: string): 
     "content-type": "application/x-www-form-urlencoded",
   };
   const form = new URLSearchParams({ grant_type: "client_credentials", ...(scope && { scope }) });
-  const dispatcher = new Agent({
-    headersTimeout: TIMEOUT_MS,
-    bodyTimeout: TIMEOUT_MS,
-    maxResponseSize: RESPONSE_BYTES_MAX,
-  });
+  let dispatcher: Agent | undefined;
 
   async function post(signal: AbortSignal): Promise<{ status: number; json: unknown }> {
+    // undici takes several megabytes, which the other logins are spared.
+    const undici = await import("undici");
+    dispatcher ??= new undici.Agent(AGENT_OPTIONS);
     try {
       const options = { method: "POST", headers, body: String(form), dispatcher, signal, reset: true };
-      const { statusCode, body } = await request(tokenUrl, options);
+      const { statusCode, body } = await undici.request(tokenUrl, options);
       return { status: statusCode, json: jsonOf(await body.text()) };
     } catch (error) {
       const { code = "no connection" } = error as NodeJS.ErrnoException;
