@@ -37,7 +37,7 @@ export class Bytes {
 
   private grow(needed: i32): void {
     if (needed > this.capacity) {
-      this.capacity = max(needed, this.capacity * 4);
+      this.capacity = max(needed * 2, this.capacity * 4);
       const moved = heap.alloc(this.capacity + SLACK_BYTES);
       memory.copy(moved, this.start, this.length);
       this.start = moved;

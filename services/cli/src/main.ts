@@ -24,8 +24,9 @@ const MODULES: readonly [names: readonly string[], load: () => Promise<AddComman
 ];
 
 const [, , name = ""] = process.argv;
-// A worker allocates few objects, so a small young generation is enough.
-if (name === "worker") (await import("./server/heap.ts")).letYoungGenerationGrow(false);
+// These roles allocate few objects, so a small young generation is enough.
+if (name === "worker") (await import("./server/heap.ts")).limitYoungGeneration(2 * 2 ** 20);
+if (name === "merger") (await import("./server/heap.ts")).limitYoungGeneration(8 * 2 ** 20);
 if (name === "scan") (await import("./files/compiler.ts")).optimizeLess();
 
 const program = new Command("sketchd")

@@ -3,12 +3,17 @@ import type { EventFolder } from "@sketchd/fold";
 
 /** How long a folder that has outgrown its limit is kept, since the events that made it grow may go on. */
 const LARGE_FOLDER_MS = 5000;
+/** A folder of over `bytesMin` is oversized once no drain has needed its `share` for `afterMs`, as when a backlog ends. */
+const OVERSIZED = { bytesMin: 8 * 2 ** 20, share: 1 / 32, afterMs: 2000 };
+/** A cell costs far more than a key, so a flush is worth its cost once it has this much for each cell. */
+const WORTH_FLUSHING = { bytesPerCell: 512, bytesMin: 4 * 2 ** 20 };
 
 /** The cells that a worker has folded since its last flush. */
 export class PendingCells {
   readonly #newFolder: () => EventFolder;
   #folder: EventFolder;
   #folderMadeAt = performance.now();
+  #folderNeededAt = performance.now();
   /** The deletions that apply to all that is in the folder. */
   #deletions: readonly Deletion[] = [];
   /** What has been taken out of the folder, by shard. */
@@ -22,6 +27,12 @@ export class PendingCells {
 
   get byteLength(): number {
     return this.#folder.pendingBytes + this.#drainedBytes;
+  }
+
+  /** Whether collecting more would only take memory, and make a flush no cheaper for each event. */
+  get isWorthFlushing(): boolean {
+    const { bytesPerCell, bytesMin } = WORTH_FLUSHING;
+    return this.byteLength > Math.max(this.#folder.pendingCells * bytesPerCell, bytesMin);
   }
 
   get folderBytes(): number {
@@ -38,12 +49,15 @@ export class PendingCells {
     return this.#folder;
   }
 
-  /** Returns the cells by shard. It also replaces a folder that has grown large, since its memory never shrinks. */
+  /** Returns the cells by shard. It also replaces a folder that is too large, since its memory never shrinks. */
   drain(flushBytes: number): Map<number, SketchDelta[]> {
-    const isLarge = this.folderBytes > 4 * flushBytes;
+    const [now, { folderBytes }] = [performance.now(), this];
+    if (folderBytes < OVERSIZED.bytesMin || this.byteLength > folderBytes * OVERSIZED.share)
+      this.#folderNeededAt = now;
+    const isOverLimit = folderBytes > 4 * flushBytes && now - this.#folderMadeAt > LARGE_FOLDER_MS;
     this.#drainFolder(flushBytes / 2);
-    if (isLarge && performance.now() - this.#folderMadeAt > LARGE_FOLDER_MS)
-      [this.#folder, this.#folderMadeAt] = [this.#newFolder(), performance.now()];
+    if (isOverLimit || now - this.#folderNeededAt > OVERSIZED.afterMs)
+      [this.#folder, this.#folderMadeAt] = [this.#newFolder(), now];
     const drained = this.#drained;
     [this.#drained, this.#drainedBytes] = [new Map<number, SketchDelta[]>(), 0];
     return drained;

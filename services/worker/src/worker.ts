@@ -258,7 +258,9 @@ class Worker {
   }
 
   get #isFull(): boolean {
-    return this.#cells.byteLength + this.#rejects.byteLength > this.#flushBytes;
+    return (
+      this.#cells.isWorthFlushing || this.#cells.byteLength + this.#rejects.byteLength > this.#flushBytes
+    );
   }
 
   /** Folds one step, which may end within the batch, and even within an event. */

@@ -10,7 +10,7 @@ import { type Held, ResponseMemory } from "./response-memory.ts";
 
 const MiB = 1024 * 1024;
 /** A batch that exceeds these still arrives whole, once its partition is the first in a request to have records. */
-const LIMITS = { maxBytes: 4 * MiB, partitionBytesMax: 2 * MiB };
+const LIMITS = { maxBytes: 4 * MiB, partitionBytesMax: 1 * MiB };
 const MAX_WAIT_MS = { main: 2000, side: 20 };
 
 type Lane = keyof typeof MAX_WAIT_MS;

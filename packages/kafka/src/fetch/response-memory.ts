@@ -2,7 +2,7 @@ import { discard } from "@sketchd/core";
 import type { FetchAccount } from "./budget.ts";
 
 /** A reader with less than this share of a response gets a copy, so that it can't keep much more alive than it needs. */
-const VIEW_SHARE_MIN = 1 / 4;
+const VIEW_SHARE_MIN = 1 / 8;
 
 /** Records that a reader holds. */
 export interface Held {

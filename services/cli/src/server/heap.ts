@@ -1,16 +1,16 @@
 // Tunes V8's garbage collector. Its defaults suit a heap of objects, but these roles mostly move buffers, which V8
 // counts toward the same limits.
 import { PerformanceObserver } from "node:perf_hooks";
-import { getHeapStatistics, setFlagsFromString } from "node:v8";
+import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from "node:v8";
 
 /** How much the heap may grow between two full collections. V8's own choice varies from 10% to four times. */
 const GROWTH_PERCENT = {
-  /** A worker's heap is small, and a tight limit would cause a full collection after every few fetches. */
-  worker: 300,
+  /** A worker frees its buffers by hand and makes few objects, so even this limit is seldom reached. */
+  worker: 50,
   /** Dedupe's heap is small too, since ids and their filters lie outside it, but it grows with the shards. */
   dedupe: 100,
   /** A merger's heap is so large that a loose limit would multiply its memory use. */
-  merger: 75,
+  merger: 40,
   /** Any other process gets the most that V8 would choose. */
   other: 300,
 };
@@ -38,7 +38,20 @@ export function afterEachCollection(listener: () => void): void {
   new PerformanceObserver(listener).observe({ type: "gc" });
 }
 
-/** Loading the roles alone grows the young generation to 32 MB, unless it is pinned at its current size. */
-export function letYoungGenerationGrow(mayGrow: boolean): void {
-  setFlagsFromString(`--semi-space-growth-factor=${mayGrow ? 2 : 1}`);
+/**
+ * Keeps the young generation, which has two semi-spaces, from growing past `bytes`. Loading the roles alone would grow
+ * it to 32 MB. V8 reads `--max-semi-space-size` only as it starts, but the growth factor whenever it grows them.
+ */
+export function limitYoungGeneration(bytes: number): void {
+  let current: number | undefined;
+  const adjust = (): void => {
+    const { space_size: size } = getHeapSpaceStatistics().find(
+      ({ space_name }) => space_name === "new_space",
+    )!;
+    const factor = 2 * size <= bytes ? 2 : 1;
+    if (factor !== current) setFlagsFromString(`--semi-space-growth-factor=${(current = factor)}`);
+  };
+  // No listener runs while modules load, so growth starts only with the first that does.
+  setFlagsFromString("--semi-space-growth-factor=1");
+  afterEachCollection(adjust);
 }

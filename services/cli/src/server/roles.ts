@@ -28,7 +28,7 @@ import { VERSION } from "../version.ts";
 import { type Backend, openBackend } from "./backend.ts";
 import { GARBAGE_SHARE, planMemory } from "./budget.ts";
 import { DEFAULT_DATA_DIR, type ServerFlags } from "./flags.ts";
-import { afterEachCollection, letYoungGenerationGrow, limitHeapGrowth } from "./heap.ts";
+import { afterEachCollection, limitHeapGrowth } from "./heap.ts";
 import type { Lifetime } from "./lifetime.ts";
 
 export type Role = "worker" | "merger" | "query" | "replicator" | "dedupe";
@@ -105,8 +105,6 @@ export async function runRoles(
   else if (dedupes.length > 0) limitHeapGrowth("dedupe", garbageBytes);
   else limitHeapGrowth(workers.length > 0 ? "worker" : "other", garbageBytes);
   if (merger) afterEachCollection(() => memory.noteResident(process.memoryUsage.rss()));
-  // Decoding Avro and Protobuf allocates objects for every event.
-  if (sources.some(({ format }) => format.registry ?? format.proto)) letYoungGenerationGrow(true);
   if (merger && owners) await server.register(mergerRoutes, { shards: merger, log });
   const shards =
     roles.includes("query") && (owners ? await connectShards(owners, merger, security, lifetime) : merger!);
