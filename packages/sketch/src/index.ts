@@ -22,3 +22,4 @@ export { SketchError } from "./errors.ts";
 export { type Hashes, hashesFrom, hashKeys } from "./hash.ts";
 export type { Estimate } from "./hll/estimate.ts";
 export { Hll } from "./hll/hll.ts";
+export { SmallSketches } from "./hll/small-sketches.ts";

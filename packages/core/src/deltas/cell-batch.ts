@@ -35,18 +35,34 @@ export function batchOfCell(window: number, group: string, state: Uint8Array): C
   return { window, groups: group, stateLengths: [state.length], states: state };
 }
 
+/** Visits where each cell's group and state lie in their columns. */
+export function forEachSpan(
+  { groups, stateLengths, states }: CellBatch,
+  visit: (groupStart: number, groupEnd: number, stateStart: number, stateEnd: number) => void,
+): void {
+  let [groupStart, stateStart] = [0, 0];
+  for (const length of stateLengths) {
+    if (groupStart > groups.length || stateStart + length > states.length) throw mismatch();
+    const lineEnd = groups.indexOf(SEPARATOR, groupStart);
+    const groupEnd = lineEnd < 0 ? groups.length : lineEnd;
+    visit(groupStart, groupEnd, stateStart, stateStart + length);
+    groupStart = groupEnd + 1;
+    stateStart += length;
+  }
+  if (groupStart <= groups.length || stateStart !== states.length) throw mismatch();
+}
+
+function mismatch(): Error {
+  return new Error("the groups and states of a cell batch don't match");
+}
+
 /** Each group and state is a view that keeps its whole column in memory. */
 export function forEachCell(batch: CellBatch, visit: (group: string, state: Uint8Array) => void): void {
-  const { stateLengths, states } = batch;
-  const groups = batch.groups.split(SEPARATOR);
-  const statesLength = stateLengths.reduce((sum, length) => sum + length, 0);
-  if (groups.length !== stateLengths.length || statesLength !== states.length) {
-    throw new Error("the groups and states of a cell batch don't match");
-  }
-  const { buffer } = states;
-  for (let cell = 0, at = states.byteOffset; cell < groups.length; at += stateLengths[cell++]!) {
-    visit(groups[cell]!, new Uint8Array(buffer, at, stateLengths[cell]));
-  }
+  const { groups, states } = batch;
+  const { buffer, byteOffset } = states;
+  forEachSpan(batch, (groupStart, groupEnd, start, end) =>
+    visit(groups.slice(groupStart, groupEnd), new Uint8Array(buffer, byteOffset + start, end - start)),
+  );
 }
 
 /** Gathers the cells of one batch. */

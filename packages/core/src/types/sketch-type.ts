@@ -11,6 +11,17 @@ export interface CellState {
   union(other: this | Uint8Array): void;
 }
 
+/** The states of many cells that have few keys, numbered from 0, without an object for each. */
+export interface SmallStates {
+  readonly byteLength: number;
+  /** Checks the state in [start, end) of `bytes`, and adds it to a cell. Returns false, and adds nothing, if it doesn't fit. */
+  union(cell: number, bytes: Uint8Array, start: number, end: number): boolean;
+  /** Undefined if nothing was added to the cell. */
+  encode(cell: number): Uint8Array | undefined;
+  /** The union of all the cells. */
+  encodeUnion(): Uint8Array | undefined;
+}
+
 export interface Membership {
   /** 1 for each hash that is present. */
   readonly present: Uint8Array;
@@ -43,6 +54,8 @@ export interface Storage<State = CellState> {
   readonly isBounded: boolean;
   /** Whether unions over blocks of windows, and over all groups, are stored ahead of the questions. */
   readonly hasRollups: boolean;
+  /** Without it, each cell that awaits a checkpoint is an object. */
+  smallStates?(): SmallStates;
   /** An unbounded state needs it, to fit deltas: encodings of about `pieceBytes` each, whose union is the state. */
   split?(state: State, pieceBytes: number): Iterable<Uint8Array>;
   /** An unbounded state needs it, to fit rows. */

@@ -70,12 +70,13 @@ export function writeDense(precision: number, registers: Uint8Array, imported: b
 }
 
 /** A fast path for exactly what `writeSparse` writes, which a merger reads for every cell. */
-function readSparse(bytes: Uint8Array): Contents | undefined {
-  const end = bytes.length - 2;
-  if (bytes[0] !== TOKENS_TAG || bytes[end] !== PRECISION_TAG || bytes[end + 1]! >= 0x80) return undefined;
-  let at = 1;
+function readSparse(bytes: Uint8Array, start: number, messageEnd: number): Contents | undefined {
+  const end = messageEnd - 2;
+  if (bytes[start] !== TOKENS_TAG || bytes[end] !== PRECISION_TAG || bytes[end + 1]! >= 0x80)
+    return undefined;
+  let at = start + 1;
   let length = bytes[at]! & 0x7f;
-  while (bytes[at++]! >= 0x80 && at < 4) length |= (bytes[at]! & 0x7f) << (7 * (at - 1));
+  while (bytes[at++]! >= 0x80 && at < start + 4) length |= (bytes[at]! & 0x7f) << (7 * (at - start - 1));
   const count = length >> 2;
   if (bytes[at - 1]! >= 0x80 || at + length !== end || length % 4 !== 0 || count > tokensRead.length)
     return undefined;
@@ -95,8 +96,8 @@ function readAny(bytes: Uint8Array): Contents {
 }
 
 /** Parses and validates a sketch. Its tokens are valid until the next call, and its registers are a view of `bytes`. */
-export function readHll(bytes: Uint8Array): Contents {
-  const contents = readSparse(bytes) ?? readAny(bytes);
+export function readHll(bytes: Uint8Array, start = 0, end = bytes.length): Contents {
+  const contents = readSparse(bytes, start, end) ?? readAny(bytes.subarray(start, end));
   const { precision, tokens, count, registers, imported } = contents;
   if (!isPrecision(precision)) throw damaged(WHAT, `its precision is ${precision}`);
   if (imported && (precision !== REDIS_PRECISION || (!registers && count === 0))) {

@@ -1,4 +1,4 @@
-import { Hll } from "@sketchd/sketch";
+import { Hll, SmallSketches } from "@sketchd/sketch";
 import { z } from "zod";
 import type { SketchDefinition } from "../../catalog/definitions.ts";
 import { SketchdError } from "../../errors.ts";
@@ -30,7 +30,13 @@ export const hll: SketchType<Hll, Settings> = {
   name: "hll",
   settings,
   keys: "hashes",
-  storage: { shardBy: "group", form: "state", isBounded: true, hasRollups: true },
+  storage: {
+    shardBy: "group",
+    form: "state",
+    isBounded: true,
+    hasRollups: true,
+    smallStates: () => new SmallSketches(),
+  },
   needsRetain: false,
   exact: false,
   signature: ({ precision }) => ({ precision }),

@@ -93,7 +93,7 @@ export class UnionSorter {
   async *#inMemory(): AsyncGenerator<Entry[]> {
     const unions = this.#unions;
     for (const keys of pagesOf([...unions.groups()].sort(), GROUPS_PER_PAUSE)) {
-      yield keys.map((group) => ({ group, state: unions.peek(group)! }));
+      yield keys.map((group) => ({ group, state: unions.get(group)! }));
       await this.#pause();
     }
   }

@@ -1,6 +1,7 @@
-import { sketchType } from "@sketchd/core";
+import { CellBatchWriter, sketchType } from "@sketchd/core";
 import fc from "fast-check";
 import { hllOf, range } from "../../testing/shard.ts";
+import { encoded } from "../unions.ts";
 import { PackedUnions } from "./packed-unions.ts";
 
 const hll = sketchType("hll");
@@ -9,7 +10,7 @@ test("each group and the total have the bytes of their keys, however the parts c
   const part = fc.record({
     group: fc.constantFrom("a", "b", "c", "é"),
     from: fc.nat(300),
-    count: fc.oneof({ arbitrary: fc.nat(12), weight: 20 }, fc.constantFrom(125, 5000)),
+    count: fc.oneof({ arbitrary: fc.nat(12), weight: 20 }, fc.constantFrom(125, 250, 5000)),
     isDecoded: fc.oneof({ arbitrary: fc.constant(false), weight: 20 }, fc.constant(true)),
   });
   const steps = fc.array(fc.oneof({ arbitrary: part, weight: 30 }, fc.constant("read")), {
@@ -22,7 +23,7 @@ test("each group and the total have the bytes of their keys, however the parts c
       const hexOf = (bytes) => Buffer.from(bytes).toString("hex");
       for (const step of [...steps, "read"]) {
         if (step === "read") {
-          expect([...unions].map(([group, state]) => [group, hexOf(state.encode())])).toEqual(
+          expect([...unions.groups()].map((group) => [group, hexOf(encoded(unions.get(group)))])).toEqual(
             [...keysByGroup].map(([group, keys]) => [group, hexOf(hllOf(keys))]),
           );
           if (keysByGroup.size > 0)
@@ -38,6 +39,36 @@ test("each group and the total have the bytes of their keys, however the parts c
       }
     }),
     { seed: 1, numRuns: 60 },
+  );
+});
+
+test("batches of many small cells give each group, and the total, the bytes of their keys", () => {
+  const batch = fc.record({
+    first: fc.nat(500),
+    groups: fc.nat(600),
+    keyCount: fc.integer({ min: 1, max: 40 }),
+  });
+  fc.assert(
+    fc.property(fc.array(batch, { minLength: 1 }), fc.constantFrom(50, 4096, 4097, 1e6), (batches, users) => {
+      const [unions, keysByGroup] = [new PackedUnions(hll), new Map()];
+      let user = 0;
+      for (const { first, groups, keyCount } of batches) {
+        const writer = new CellBatchWriter(0);
+        for (const group of range(first, first + groups + 1).map((n) => `["${"é😀".repeat(n % 3)}${n}"]`)) {
+          const keys = range(0, keyCount).map(() => `${user++ % users}`);
+          writer.add(group, hllOf(keys));
+          keysByGroup.set(group, [...(keysByGroup.get(group) ?? []), ...keys]);
+        }
+        unions.addBatch(writer.finish());
+      }
+      expect([...unions.groups()]).toEqual([...keysByGroup.keys()]);
+      const wrong = [...keysByGroup].filter(([group, keys]) =>
+        Buffer.compare(encoded(unions.get(group)), hllOf(keys)),
+      );
+      expect([wrong, unions.get('["absent"]')]).toEqual([[], undefined]);
+      expect(Buffer.compare(unions.total().encode(), hllOf([...keysByGroup.values()].flat()))).toBe(0);
+    }),
+    { seed: 1, numRuns: 12 },
   );
 });
 

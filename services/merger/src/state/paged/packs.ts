@@ -10,7 +10,7 @@
 // A pack is a CellBatch message. One that overflows is replaced by its branches in one commit, and a branched row stays
 // so, which lets a reader walk down while a checkpoint writes. Where there is no root, as in format 1 and for bitmaps,
 // every cell has its own row.
-import { type CellBatch, CellBatchWriter, forEachCell, type Rows } from "@sketchd/core";
+import { type CellBatch, CellBatchWriter, forEachCell, forEachSpan, type Rows } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { CacheScope } from "../cache.ts";
 import { hasBranches, isPackKey, packKey, type RowKeys } from "../rows.ts";
@@ -65,13 +65,13 @@ export function forEachStoredCell(
 
 /** Finds one cell, without an object for each of the others. */
 export function stateInPack(row: Uint8Array, group: string): Uint8Array | undefined {
-  const { groups, stateLengths, states } = decodePack(row);
-  for (let cell = 0, line = 0, at = 0; cell < stateLengths.length; at += stateLengths[cell++]!) {
-    // A group is a whole JSON array, so it is not the start of another.
-    if (groups.startsWith(group, line)) return states.subarray(at, at + stateLengths[cell]!);
-    line = groups.indexOf("\n", line) + 1;
-  }
-  return undefined;
+  const pack = decodePack(row);
+  let state: Uint8Array | undefined;
+  forEachSpan(pack, (groupStart, groupEnd, start, end) => {
+    if (groupEnd - groupStart === group.length && pack.groups.startsWith(group, groupStart))
+      state = pack.states.subarray(start, end);
+  });
+  return state;
 }
 
 function decodePack(row: Uint8Array): CellBatch {

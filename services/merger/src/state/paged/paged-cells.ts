@@ -1,4 +1,4 @@
-import { type CellBatch, type Change, forEachCell } from "@sketchd/core";
+import type { CellBatch, Change } from "@sketchd/core";
 import {
   type CellPart,
   type Cells,
@@ -21,8 +21,8 @@ import { type UnsavedWindow, withUnsaved } from "./unsaved-cells.ts";
 
 /** Every top question ranks all its unsaved windows at once, since their rankings can't be cached. */
 const UNSAVED_WINDOWS_RANKED_MAX = 1024;
-/** What V8 spends on a dirty window besides its cells: a map, a buffer, and entries in the maps here. */
-const WINDOW_OVERHEAD_BYTES = 768;
+/** What V8 spends on a dirty window besides its cells: a few arrays, and entries in the maps here. */
+const WINDOW_OVERHEAD_BYTES = 1280;
 
 type ByWindow = ReadonlyMap<number, PackedUnions>;
 
@@ -69,7 +69,7 @@ export class PagedCells implements Cells {
     const { window } = batch;
     if (!this.#rows.windows.has(window)) this.#newWindows.add(window);
     const unions = this.#changes.dirty.get(window) ?? new PackedUnions(this.#rows.type);
-    forEachCell(batch, (group, state) => unions.add(group, state));
+    unions.addBatch(batch);
     this.#changes.set(window, unions, WINDOW_OVERHEAD_BYTES + unions.byteLength);
   }
 
@@ -193,7 +193,7 @@ export class PagedCells implements Cells {
         window,
         isNew,
         groups: unions.groups(),
-        stateOf: (group) => unions.peek(group)!,
+        stateOf: (group) => unions.get(group)!,
         countNew: isNew ? undefined : (count) => windows.countStoredCells(window, count),
       };
     }

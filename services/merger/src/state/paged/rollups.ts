@@ -186,7 +186,7 @@ export class Rollups {
 
     const holders = parts.length > 1 ? await partsByGroup(parts) : undefined;
     const stateOf = (group: string): Operand => {
-      const states = (holders?.get(group) ?? parts).map((part) => part.peek(group)!);
+      const states = (holders?.get(group) ?? parts).map((part) => part.get(group)!);
       return states.length === 1 ? states[0]! : unionOf(type, states)!;
     };
     const groups = holders?.keys() ?? parts[0]!.groups();
