@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { createReadStream } from "node:fs";
 import { join } from "node:path";
 import { readBackup } from "@sketchd/core";
+import { IdList } from "../../services/dedupe/src/ids/id-list.ts";
 import { readOutput } from "../faults/dedupe/output.ts";
 import {
   apiAt,
@@ -101,8 +102,10 @@ describeWith(["kafka", "kcat"], "a restored dedupe stage", () => {
     let current;
     for await (const { section, rows } of readBackup(createReadStream(file), file)) {
       current = section ? section.dedupe : current;
-      for (const { key } of (current === stage && rows?.rows) || [])
-        if (key.startsWith("i/")) ids.add(/id-\d+$/.exec(key)[0]);
+      for (const { key, value } of (current === stage && rows?.rows) || []) {
+        const block = IdList.ofBlock(key.startsWith("b/") ? value : new Uint8Array());
+        for (let at = 0; at < block.length; at++) ids.add(/id-\d+$/.exec(`${Buffer.from(block.id(at))}`)[0]);
+      }
     }
     return ids;
   }

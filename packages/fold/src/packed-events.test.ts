@@ -76,7 +76,9 @@ test.each([undefined, "u"])(
     const [parents, children] = [pack(records, { order }), pack(records, { order, shards: 3 * SHARDS })];
     expect(children.map(({ shard }) => shard % SHARDS)).toEqual(parents.map(({ shard }) => shard));
     const withIds = children.filter(({ id }) => id !== undefined);
-    expect(withIds.map(({ id }) => many.shardOf(id))).toEqual(withIds.map(({ shard }) => shard));
+    expect(withIds.map(({ id }) => many.shardOf(Buffer.from(id, "latin1")))).toEqual(
+      withIds.map(({ shard }) => shard),
+    );
     expect(new Set(withIds.map(({ shard }) => shard)).size).toBe(3 * SHARDS);
   },
 );

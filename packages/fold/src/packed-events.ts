@@ -20,34 +20,58 @@ const INPUT_BYTES_MAX = 8 * 2 ** 20;
 
 /** An event in a chunk. Fields are read on demand, since thousands of events are in memory at once. */
 export class PackedEvent {
-  /** The id's bytes as a Latin-1 string. Undefined if the event has no readable id. */
-  readonly id: string | undefined;
-  readonly #batch: DataView;
+  readonly chunk: DataView;
   readonly #at: number;
 
-  constructor(batch: DataView, at: number, id: string | undefined) {
-    this.#batch = batch;
+  constructor(chunk: DataView, at: number) {
+    this.chunk = chunk;
     this.#at = at;
-    this.id = id;
+  }
+
+  get hasId(): boolean {
+    return this.chunk.getInt32(this.#at + Packed.IdLength, true) !== NO_ID;
+  }
+
+  /** Where the id's bytes are in the chunk. */
+  get idAt(): number {
+    return this.#at + Packed.Id;
+  }
+
+  /** 0 if the event has no readable id. */
+  get idLength(): number {
+    return Math.max(this.chunk.getInt32(this.#at + Packed.IdLength, true), 0);
+  }
+
+  /** The id's bytes as a Latin-1 string. */
+  get id(): string | undefined {
+    const { buffer, byteOffset } = this.chunk;
+    return this.hasId
+      ? Buffer.from(buffer, byteOffset + this.idAt, this.idLength).toString("latin1")
+      : undefined;
+  }
+
+  /** Where the next event starts in the chunk. */
+  get end(): number {
+    return this.idAt + this.idLength + this.chunk.getUint32(this.#at + Packed.BodyLength, true);
   }
 
   /** The event's offset in its source partition. */
   get offset(): number {
-    return this.#batch.getFloat64(this.#at + Packed.Offset, true);
+    return this.chunk.getFloat64(this.#at + Packed.Offset, true);
   }
 
   get timestamp(): number {
-    return this.#batch.getFloat64(this.#at + Packed.Timestamp, true);
+    return this.chunk.getFloat64(this.#at + Packed.Timestamp, true);
   }
 
   /** The record's body is a view of the chunk. */
   toRecord(): OutputRecord {
-    const batch = this.#batch;
-    const bodyAt = batch.byteOffset + this.#at + Packed.Id + (this.id?.length ?? 0);
+    const { chunk } = this;
+    const bodyAt = this.idAt + this.idLength;
     return {
-      partitionHash: batch.getInt32(this.#at + Packed.PartitionHash, true),
+      partitionHash: chunk.getInt32(this.#at + Packed.PartitionHash, true),
       timestamp: this.timestamp,
-      body: new Uint8Array(batch.buffer, bodyAt, batch.getUint32(this.#at + Packed.BodyLength, true)),
+      body: new Uint8Array(chunk.buffer, chunk.byteOffset + bodyAt, this.end - bodyAt),
     };
   }
 }
@@ -85,10 +109,10 @@ export class EventPacker {
     return batches;
   }
 
-  /** The shard of every event that has this `PackedEvent.id`. */
-  shardOf(id: string): number {
+  /** The shard of every event that has this id. */
+  shardOf(id: Uint8Array): number {
     const start = this.#kernel.exports.reserveInput(id.length);
-    this.#kernel.bytes.write(id, start, "latin1");
+    this.#kernel.bytes.set(id, start);
     return this.#kernel.exports.routingHashOf(start, id.length) % this.#shards;
   }
 
@@ -106,27 +130,20 @@ export class EventPacker {
 
 /** Returns the offset of the last event of a chunk, which must not be empty. */
 export function lastOffsetIn(events: Uint8Array): number {
-  const view = new DataView(events.buffer, events.byteOffset, events.length);
-  for (let at = 0; ;) {
-    const idLength = Math.max(view.getInt32(at + Packed.IdLength, true), 0);
-    const next = at + Packed.Id + idLength + view.getUint32(at + Packed.BodyLength, true);
-    if (next >= events.length) return view.getFloat64(at + Packed.Offset, true);
-    at = next;
-  }
+  const chunk = new DataView(events.buffer, events.byteOffset, events.length);
+  let event = new PackedEvent(chunk, 0);
+  while (event.end < events.length) event = new PackedEvent(chunk, event.end);
+  return event.offset;
 }
 
 export function unpackEvents(events: Uint8Array): PackedEvent[] {
-  const { buffer, byteOffset, length } = events;
-  const [bytes, view] = [Buffer.from(buffer, byteOffset, length), new DataView(buffer, byteOffset, length)];
+  const chunk = new DataView(events.buffer, events.byteOffset, events.length);
   const unpacked: PackedEvent[] = [];
-  for (let at = 0; at < length;) {
-    const idLength = view.getInt32(at + Packed.IdLength, true);
-    const bodyLength = view.getUint32(at + Packed.BodyLength, true);
-    const bodyAt = at + Packed.Id + Math.max(idLength, 0);
-    if (bodyAt + bodyLength > length) throw new RangeError("an event is cut short");
-    const id = idLength === NO_ID ? undefined : bytes.toString("latin1", at + Packed.Id, bodyAt);
-    unpacked.push(new PackedEvent(view, at, id));
-    at = bodyAt + bodyLength;
+  for (let at = 0; at < events.length;) {
+    const event = new PackedEvent(chunk, at);
+    at = event.end;
+    if (at > events.length) throw new RangeError("an event is cut short");
+    unpacked.push(event);
   }
   return unpacked;
 }

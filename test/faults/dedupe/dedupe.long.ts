@@ -18,8 +18,8 @@ describeWith(["java", "kcat"], "dedupe of two regions", () => {
     const load = { records: 50_000, perSecond: 1500 };
 
     test.concurrent.each([
-      ["its filter, in order", 1, "$key", [], "delete the groups"],
-      ["a filter that says maybe to everything", 2, false, [ALWAYS_MAYBE], "delete the routed topic"],
+      ["its index, in order", 1, "$key", [], "delete the groups"],
+      ["an index whose fingerprints all match", 2, false, [ALWAYS_MAYBE], "delete the routed topic"],
     ])("forwards exactly the first occurrences with %s", async (_name, seed, order, mutation, omitted) => {
       const size = { processes: 3, orders: { unique: order } };
       // Two faults stop every process, which takes long, so each run has only one of them.
@@ -30,7 +30,7 @@ describeWith(["java", "kcat"], "dedupe of two regions", () => {
       expect(Object.keys(run.faults)).toHaveLength(Object.keys(faults).length);
     });
 
-    test.concurrent("is caught if a restore doesn't rebuild the filter", async () => {
+    test.concurrent("is caught if a restore doesn't rebuild the index", async () => {
       const schedule = randomFaults({ scale: DEDUPE_FAULTS["scale out and in"] });
       const small = { size: { processes: 1, orders: { unique: false } }, records: 10_000, perSecond: 1000 };
       const run = await runDedupeFaults({ regions, seed: 3, schedule, mutation: [NO_REBUILD], ...small });

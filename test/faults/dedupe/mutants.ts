@@ -1,14 +1,14 @@
 import type { Patch } from "../bundle.ts";
 
-/** This is not a mutant: the filter only saves lookups, so the output must be the same without it. */
+/** This is not a mutant: the index only says which blocks to read, so the output must be the same if it often errs. */
 export const ALWAYS_MAYBE: Patch = {
-  file: "services/dedupe/src/forwarder/id-store.ts",
-  find: "generation.filter.markPresent(hashes, maybe);",
-  replace: "maybe.fill(1);",
+  file: "services/dedupe/src/ids/fingerprint-table.ts",
+  find: "return (ids.hash(index, 1) & ~this.#valueMask) >>> 0 || this.#valueMask + 1;",
+  replace: "return this.#valueMask + 1;",
 };
 
 export const NO_REBUILD: Patch = {
   file: "services/dedupe/src/forwarder/id-store.ts",
-  find: "filter.addHashes(hashKeys(page.map(([key]) => key.slice(prefix.length))));",
-  replace: "",
+  find: "store.#index.add(store.#nextBlock++, ids, 0, ids.length, held);",
+  replace: "store.#nextBlock++;",
 };

@@ -10,8 +10,10 @@ import { field } from "../../../../packages/fold/src/testing/definitions.ts";
 import { batchOf } from "../../../../packages/fold/src/testing/records.ts";
 import { ensureContinuity } from "../forwarder/continuity.ts";
 import { Deduplicator } from "../forwarder/deduplicator.ts";
-import { isIdKey, splitIdKey } from "../forwarder/row-keys.ts";
+import { isIdKey } from "../forwarder/row-keys.ts";
+import { migrateIds } from "../ids/format-1.ts";
 import { backUpRunningStage, backUpStageMirror, StageRestore } from "../index.ts";
+import { idsOfRow } from "./saved-ids.ts";
 
 const WITHIN = 1000;
 const { signal } = new AbortController();
@@ -47,6 +49,8 @@ function stageOf(count, { now = 1e9, commits = [] } = {}) {
   };
   return {
     stores,
+    changelogs,
+    open,
     ports,
     summaries: () => Promise.all(stores.map(async (_, shard) => (await open(shard)).summary)),
     /** Routes one event for each id, from source offset `from` on, and resolves with the ids that are forwarded. */
@@ -93,6 +97,12 @@ async function restore(old, into, file) {
 }
 
 const rowsIn = async (store) => (await collect(store.range("A", "z"))).flat();
+const idsIn = (rows) =>
+  rows
+    .filter(([key]) => isIdKey(key))
+    .map(idsOfRow)
+    .flatMap((ids) => range(0, ids.length).map((index) => Number(`${Buffer.from(ids.id(index))}`)))
+    .sort((a, b) => a - b);
 const sum = (items, read) => items.reduce((total, each) => total + read(each), 0);
 
 test.each(Object.keys(READERS))(
@@ -102,17 +112,16 @@ test.each(Object.keys(READERS))(
     for (const step of range(0, 5))
       await old.send(range(100 * step, 100 * step + 100), { from: 100 * step, time: 1 + step * WITHIN });
     const file = await fileOf(old, READERS[from]);
-    const keys = (await collect(file())).flatMap(({ rows }) => rows?.rows.map(({ key }) => key) ?? []);
-    const saved = keys.filter(isIdKey).map((key) => Number(splitIdKey(key).id));
-    expect(saved.sort((a, b) => a - b)).toEqual(range(200, 500));
-    expect(keys.length - saved.length).toBe(4);
+    const saved = (await collect(file())).flatMap(({ rows }) => rows?.rows ?? []);
+    expect(idsIn(saved.map(({ key, value }) => [key, value]))).toEqual(range(200, 500));
+    expect(saved.filter(({ key }) => !isIdKey(key))).toHaveLength(4);
 
     const next = stageOf(6);
     await restore(old, next, file);
     const rows = await Promise.all(next.stores.map(rowsIn));
     await restore(old, next, file);
     expect(await Promise.all(next.stores.map(rowsIn))).toEqual(rows);
-    expect(rows.flat().filter(([key]) => isIdKey(key))).toHaveLength(300);
+    expect(idsIn(rows.flat())).toEqual(range(200, 500));
     const summaries = await next.summaries();
     expect([
       sum(summaries, ({ ids }) => ids),
@@ -156,21 +165,36 @@ test("routers start at the slowest shard's position, or at the beginning if a sh
   expect(await inputs()).toEqual(expected(1, undefined));
 });
 
-test("the mirrors of release 0.1.0 are divided too", async () => {
+test.each([
+  ["its mirrors", "before", 0],
+  ["its mirrors", "in the middle of", 1],
+  ["its state topic", "in the middle of", 1],
+  ["its state topic", "after", 2],
+])("a stage of release 0.1.0 is divided too, from %s %s its migration", async (from, _when, progress) => {
   const fixture = new URL("../../../../test/stored/v1/topics.json.gz", import.meta.url);
-  const { topics, commit } = JSON.parse(gunzipSync(readFileSync(fixture)).toString());
+  const { topics, commit: workers } = JSON.parse(gunzipSync(readFileSync(fixture)).toString());
   const [old, next] = [stageOf(2), stageOf(4)];
   for (const [shard, store] of old.stores.entries()) {
     const records = topics["dedupe-users-state"].filter(({ partition }) => partition === shard);
-    await store.write(
-      records.map(({ key, value }) => [`${Buffer.from(key, "base64")}`, Buffer.from(value, "base64")]),
-    );
+    const commit = async (changes) => void (await store.write(changes), old.changelogs[shard].push(changes));
+    const rows = records.map(({ key, value }) => [
+      `${Buffer.from(key, "base64")}`,
+      Buffer.from(value, "base64"),
+    ]);
+    await commit(rows.filter(([key]) => key !== "!offset"));
+    async function* someRows(first, end) {
+      yield (await collect(store.range(first, end))).flat().slice(0, progress === 1 ? 100 : undefined);
+    }
+    if (progress > 0) await migrateIds({ range: someRows, commit }, signal);
+    if (progress === 2) await commit((await (await old.open(shard)).deduplicate([])).changes);
   }
-  const file = await fileOf(old);
+  const file = await fileOf(old, READERS[from]);
   const checked = await StageRestore.check({ ...definition, order: field("page") }, 2, file());
   await checked.write(next.ports, 4, file(), leaseOf);
 
-  expect(sum(await next.summaries(), ({ ids }) => ids)).toBe(commit.offset);
+  // Until Kafka has compacted the state topic, it has the ids that have moved twice.
+  const repeats = from === "its state topic" && progress === 1 ? 200 : 0;
+  expect(sum(await next.summaries(), ({ ids }) => ids)).toBe(workers.offset + repeats);
   // A shard of that release knew only the offsets of its own events, so one is short of the source's 5,300.
   expect(checked.catalogEntry(next.ports).restoredInputs).toMatchObject([
     { position: { offset: 5291, epoch: -1 } },

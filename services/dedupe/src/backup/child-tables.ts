@@ -1,17 +1,17 @@
 import { type Change, type Entry, positionAt, type Table } from "@sketchd/core";
 import type { EventPacker } from "@sketchd/fold";
-import { splitIdKey } from "../forwarder/row-keys.ts";
+import { generationOf } from "../forwarder/row-keys.ts";
+import { BlockWriter } from "../ids/block-writer.ts";
+import { idsOfRow } from "./saved-ids.ts";
 import type { SavedShard } from "./saved-shard.ts";
 
-/** Ids are committed whenever they take about this much memory. */
-const WAITING_BYTES_MAX = 16 * 1024 * 1024;
-const ROW_OVERHEAD_BYTES = 200;
+/** Ids are committed whenever they have this many bytes. In memory they take a few times as much. */
+const WAITING_BYTES_MAX = 4 * 1024 * 1024;
 
 interface Child {
   readonly table: Table;
-  readonly waiting: Change[];
-  /** How many ids it has in each generation. */
-  readonly ids: Map<number, number>;
+  /** By generation. */
+  readonly writers: Map<number, BlockWriter>;
 }
 
 /** Writes the tables of the new shards that take over one old shard's events. */
@@ -31,28 +31,30 @@ export class ChildTables {
   }
 
   add(shard: number, table: Table): void {
-    this.#children.set(shard, { table, waiting: [], ids: new Map() });
+    this.#children.set(shard, { table, writers: new Map() });
   }
 
   async addIds(rows: readonly Entry[]): Promise<void> {
     for (const row of rows) {
-      const [key, value] = row;
-      const { generation, id } = splitIdKey(key);
+      const generation = generationOf(row[0]);
       if (this.#parent.hasExpired(generation)) continue;
-      const { waiting, ids } = this.#children.get(this.#packer.shardOf(id))!;
-      waiting.push(row);
-      ids.set(generation, (ids.get(generation) ?? 0) + 1);
-      this.#waitingBytes += key.length + value.length + ROW_OVERHEAD_BYTES;
+      const ids = idsOfRow(row);
+      for (let index = 0; index < ids.length; index++) {
+        const { writers } = this.#children.get(this.#packer.shardOf(ids.id(index)))!;
+        if (!writers.has(generation)) writers.set(generation, new BlockWriter(generation));
+        writers.get(generation)!.add(ids, index);
+      }
+      this.#waitingBytes += ids.byteLength;
     }
     if (this.#waitingBytes >= WAITING_BYTES_MAX) await this.#commit();
   }
 
   /** Writes the rest of each table, with a sequence number of at least `sequenceMin`, and closes it. */
   async finish(sequenceMin: number): Promise<void> {
-    for (const [index, { waiting, ids }] of [...this.#children.values()].entries())
-      for (const row of this.#parent.rowsOfChild({ ids, hasTotals: index === 0, sequenceMin }))
-        waiting.push(row);
-    await this.#commit();
+    await this.#commit(({ writers }, index) => {
+      const ids = new Map(Array.from(writers, ([generation, { count }]) => [generation, count]));
+      return this.#parent.rowsOfChild({ ids, hasTotals: index === 0, sequenceMin });
+    });
     await this.close();
   }
 
@@ -60,12 +62,14 @@ export class ChildTables {
     for (const { table } of this.#children.values()) await table.close();
   }
 
-  async #commit(): Promise<void> {
+  async #commit(otherRowsOf?: (child: Child, index: number) => Change[]): Promise<void> {
     this.#waitingBytes = 0;
     await Promise.all(
-      Array.from(this.#children, ([shard, { table, waiting }]) =>
-        table.commit(waiting.splice(0), { ...positionAt(shard), topicId: this.#routedId }),
-      ),
+      Array.from(this.#children, ([shard, child], index) => {
+        const blocks = [...child.writers.values()].flatMap((writer) => writer.takeRows());
+        const rows = [...blocks, ...(otherRowsOf?.(child, index) ?? [])];
+        return child.table.commit(rows, { ...positionAt(shard), topicId: this.#routedId });
+      }),
     );
   }
 }

@@ -9,9 +9,18 @@ import {
 } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import { decodeState } from "../forwarder/deduplicator.ts";
-import { ID_KEYS, idPrefix, INPUT_KEYS, isIdKey, REFUSAL_KEY, STATE_KEY } from "../forwarder/row-keys.ts";
+import {
+  BLOCK_KEYS,
+  FORMAT_1_ID_KEYS,
+  generationOf,
+  INPUT_KEYS,
+  isBlockKey,
+  isIdKey,
+  REFUSAL_KEY,
+  STATE_KEY,
+} from "../forwarder/row-keys.ts";
 
-/** The state row is among the last records of every commit, except those that only delete expired ids. */
+/** The state row is among the last records of every commit, except those that only delete or migrate ids. */
 const TAIL_RECORDS = 100;
 /** About what a row's framing adds to its key and value. */
 const ROW_OVERHEAD_BYTES = 8;
@@ -43,10 +52,10 @@ async function* rowsOfChangelog(
   signal: AbortSignal,
 ): AsyncGenerator<readonly Entry[]> {
   // Kafka may not have compacted expired ids away yet. An id that has expired by now has at any later commit too.
-  let firstKey = firstKeyIn(undefined);
+  let isLive = liveRowsOf(undefined);
   for await (const { changes } of stage.changelog(shard, signal, TAIL_RECORDS)) {
     const state = changes.find(([key]) => key === STATE_KEY)?.[1];
-    firstKey = firstKeyIn(state);
+    isLive = liveRowsOf(state);
     if (state) break;
   }
   // Every commit rewrites these few rows.
@@ -54,10 +63,10 @@ async function* rowsOfChangelog(
   for await (const { changes } of stage.changelog(shard, signal)) {
     const ids: Entry[] = [];
     for (const [key, value] of changes) {
-      // Only expired ids get tombstones, and a restore knows those by the state row.
+      // Only ids get tombstones: expired ones, which a restore knows by the state row, and those that a block now has.
       if (!value) continue;
       if (!isIdKey(key)) others.set(key, Buffer.from(value));
-      else if (key >= firstKey) ids.push([key, value]);
+      else if (isLive(key)) ids.push([key, value]);
     }
     yield ids;
   }
@@ -66,23 +75,27 @@ async function* rowsOfChangelog(
 
 async function* rowsOfMirror(mirror: Rows, what: string): AsyncGenerator<readonly Entry[]> {
   const [state, refusal] = await mirror.get([STATE_KEY, REFUSAL_KEY]);
-  for (const [from, to] of [[firstKeyIn(state), ID_KEYS[1]], INPUT_KEYS]) {
+  const isLive = liveRowsOf(state);
+  for (const [from, to] of [BLOCK_KEYS, FORMAT_1_ID_KEYS, INPUT_KEYS]) {
     for await (const page of mirror.range(from, to)) {
       if (!state && page.length > 0)
         throw new SketchdError(
           "unreadable",
           `the mirror of ${what} was still being built, and is incomplete`,
         );
-      yield page;
+      yield page.filter(([key]) => !isIdKey(key) || isLive(key));
     }
   }
   if (state) yield [[STATE_KEY, state]];
   if (refusal) yield [[REFUSAL_KEY, refusal]];
 }
 
-/** The ids before this key have expired. */
-function firstKeyIn(state: Uint8Array | undefined): string {
-  return idPrefix(decodeState(state).generations[0]?.number ?? 0);
+/** Tells by its key whether a row of ids is still needed, given the state row of some commit. */
+function liveRowsOf(stateRow: Uint8Array | undefined): (key: string) => boolean {
+  const { version, generations } = decodeState(stateRow);
+  const firstGeneration = generations[0]?.number ?? 0;
+  // The state row stays of format 1 until every id is in a block.
+  return (key) => generationOf(key) >= firstGeneration && (version <= 1 || isBlockKey(key));
 }
 
 async function* section(

@@ -13,9 +13,10 @@ import {
 } from "@sketchd/core";
 import { EventPacker } from "@sketchd/fold";
 import type { pb } from "@sketchd/proto";
-import { isIdKey, splitIdKey } from "../forwarder/row-keys.ts";
+import { isIdKey } from "../forwarder/row-keys.ts";
 import { ChildTables } from "./child-tables.ts";
 import { restoredInputsOf } from "./restored-inputs.ts";
+import { idsOfRow } from "./saved-ids.ts";
 import { SavedShard } from "./saved-shard.ts";
 
 type Records = AsyncIterable<pb.BackupRecord>;
@@ -44,7 +45,7 @@ export class StageRestore {
       if (!rows) parents.set(shard, new SavedShard(`the backup of ${what(shard)}`));
       for (const row of rows ?? []) {
         if (!isIdKey(row[0])) parents.get(shard)!.add(row);
-        else if (packer.shardOf(splitIdKey(row[0]).id) !== shard) {
+        else if (!belongsTo(shard, row, packer)) {
           // A backup of stopped processes has only the configuration's word for these settings.
           const problem = `the backup of ${what(shard)} has ids that belong to another shard`;
           throw new SketchdError(
@@ -123,6 +124,12 @@ export class StageRestore {
       await children?.close();
     }
   }
+}
+
+function belongsTo(shard: number, row: Entry, packer: EventPacker): boolean {
+  const ids = idsOfRow(row);
+  for (let index = 0; index < ids.length; index++) if (packer.shardOf(ids.id(index)) !== shard) return false;
+  return true;
 }
 
 /** Yields a stage's rows. Each section begins with an item that has none. */

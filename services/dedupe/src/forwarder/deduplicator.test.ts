@@ -127,13 +127,6 @@ test("an id far behind its first is no copy, and neither hides the other", async
   ).toEqual([]);
 });
 
-test("an id that keeps coming back is remembered by its latest 1,024 timestamps", async () => {
-  const { send } = await shardOf(["eu", "us"]);
-  const events = Array.from({ length: 1030 }, (_, index) => ["a", 1 + 3 * WITHIN * index]);
-  expect(await send(events)).toEqual(events);
-  expect(await send(events.slice(5))).toEqual([events[5]]);
-});
-
 test("a router's repeats are dropped with no id, and after the ids have expired", async () => {
   const shard = await shardOf();
   const events = [

@@ -3,7 +3,6 @@ import {
   decodeVersioned,
   type DedupeDefinition,
   FORMAT_VERSION,
-  type LazyList,
   type LogRecord,
   messageOf,
   type Rows,
@@ -11,14 +10,12 @@ import {
 } from "@sketchd/core";
 import { type PackedEvent, unpackEvents } from "@sketchd/fold";
 import { pb } from "@sketchd/proto";
-import { hashKeys } from "@sketchd/sketch";
+import { IdList } from "../ids/id-list.ts";
 import { type Outcomes, OUTCOMES } from "../metrics.ts";
 import { watermarkIntervalMs } from "../stage.ts";
 import { IdStore } from "./id-store.ts";
 import { InputTracker, type Loss } from "./input-tracker.ts";
-import { concatLazily } from "./lazy-list.ts";
 import { STATE_KEY } from "./row-keys.ts";
-import { SeenTimestamps } from "./seen-timestamps.ts";
 
 const REBALANCE_MS = 15_000;
 
@@ -31,7 +28,7 @@ interface Settings extends Pick<DedupeDefinition, "withinMs"> {
 /** The result of deduplicating one fetch. `output` and `changes` must be committed atomically. */
 interface Result {
   readonly output: readonly PackedEvent[];
-  readonly changes: LazyList<Change>;
+  readonly changes: readonly Change[];
   readonly outcomes: Outcomes;
   readonly losses: readonly Loss[];
 }
@@ -94,7 +91,7 @@ export class Deduplicator {
     state.version = FORMAT_VERSION;
     state.generations = this.ids.stored;
     const stateRow: Change = [STATE_KEY, pb.DedupeState.encode(state).finish()];
-    const changes = concatLazily(rows, [...this.#inputs.takeChanges(), stateRow]);
+    const changes = [...rows, ...this.#inputs.takeChanges(), stateRow];
     return { output, changes, outcomes, losses };
   }
 
@@ -127,27 +124,29 @@ export class Deduplicator {
   async #dropCopies(
     events: readonly PackedEvent[],
     now: number,
-  ): Promise<{ output: PackedEvent[]; counts: Omit<Outcomes, "lost">; rows: LazyList<Change> }> {
-    const ids = events.map(({ id }) => id).filter((id) => id !== undefined);
-    const hashes = hashKeys(ids);
-    const stored = await this.ids.find(ids, hashes);
-    const { withinMs } = this.#settings;
-    const added = new SeenTimestamps();
+  ): Promise<{ output: PackedEvent[]; counts: Omit<Outcomes, "lost">; rows: Change[] }> {
+    const ids = idsOf(events, now);
+    const idless = events.length - ids.length;
+    const isCopy = await this.ids.markCopies(ids);
+    let index = 0;
+    const output = events.filter(({ hasId }) => !hasId || !isCopy[index++]);
+    ids.remove(isCopy);
     // A late event's id is kept from the watermark on, and so for as long as any other.
     let keptFrom = this.#state.watermark;
-    const output = events.filter(({ id, timestamp: ownTime }) => {
-      if (id === undefined) return true;
-      const timestamp = ownTime < 0 ? now : ownTime;
-      if (added.hasNear(id, timestamp, withinMs) || stored.hasNear(id, timestamp, withinMs)) return false;
-      added.add(id, timestamp);
-      keptFrom = Math.max(keptFrom, Math.min(timestamp, now));
-      return true;
-    });
-    const idless = events.length - ids.length;
-    const counts = { forwarded: output.length - idless, duplicate: events.length - output.length, idless };
-    const rows = await this.ids.add(added, hashes, { recordTime: keptFrom, appendTime: now }, stored);
+    for (let at = 0; at < ids.length; at++) keptFrom = Math.max(keptFrom, Math.min(ids.timestamp(at), now));
+    const rows = this.ids.add(ids, { recordTime: keptFrom, appendTime: now });
+    const counts = { forwarded: ids.length, duplicate: events.length - output.length, idless };
     return { output, counts, rows };
   }
+}
+
+/** The ids of the events that have one. An event that has no timestamp counts as of `now`. */
+function idsOf(events: readonly PackedEvent[], now: number): IdList {
+  const idBytes = events.reduce((sum, { idLength }) => sum + idLength, 0);
+  const ids = new IdList(Buffer.allocUnsafe(IdList.bytesFor(events.length, idBytes)));
+  for (const { hasId, chunk, idAt, idLength, timestamp } of events)
+    if (hasId) ids.push(chunk, idAt, idLength, timestamp < 0 ? now : timestamp);
+  return ids;
 }
 
 /** A shard that has never committed has no state row. */

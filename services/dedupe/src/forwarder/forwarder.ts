@@ -9,16 +9,17 @@ import {
   type OutputTable,
   SketchdError,
 } from "@sketchd/core";
+import { migrateIds } from "../ids/format-1.ts";
 import type { ForwarderLag } from "../metrics.ts";
 import { LARGE_FETCH_BYTES, linger, type Stage } from "../stage.ts";
 import { ensureContinuity } from "./continuity.ts";
 import { Deduplicator } from "./deduplicator.ts";
 import { mapLazily } from "./lazy-list.ts";
 import type { Reporter } from "./reporter.ts";
-import { idPrefix } from "./row-keys.ts";
+import { blockKey } from "./row-keys.ts";
 
-/** More ids than a fetch can add, so that deletion keeps up. */
-const DELETIONS_PER_COMMIT = 40_000;
+/** More blocks than a fetch can add, so that deletion keeps up. */
+const DELETIONS_PER_COMMIT = 10_000;
 const BACKOFF_MS_MAX = 30_000;
 const TRIM_INTERVAL_MS = 10_000;
 const NO_IDS = { count: 0, firstKey: "", indexBytes: 0 };
@@ -44,7 +45,7 @@ export class Forwarder {
   readonly #restoreMs: number;
   readonly #commitLock = new Mutex();
   readonly #notifier = new Notifier();
-  readonly #filters = memory.open("indexes");
+  readonly #indexMemory = memory.open("indexes");
   /** The id store's figures as of the last commit. */
   #committedIds = NO_IDS;
 
@@ -67,6 +68,7 @@ export class Forwarder {
         shard: lease.partition,
         shards: stage.shards,
       };
+      await migrateIds(table, lease.signal);
       const deduplicator = await Deduplicator.restore(table, settings, lease.signal);
       lag.expiryLagMs = deduplicator.expiryLagMs;
       return new Forwarder(assignment, table, deduplicator, performance.now() - startedAt);
@@ -136,7 +138,7 @@ export class Forwarder {
   /** Trims the routed topic up to the last reported position, and deletes the rows of expired ids. */
   async #cleanUp(signal: AbortSignal): Promise<void> {
     const { stage, reporter } = this.#assignment;
-    let deletedTo = idPrefix(0);
+    let deletedTo = blockKey(0, 0);
     const hasExpiredRows = (): boolean => deletedTo < this.#committedIds.firstKey;
     while (!signal.aborted) {
       const { sequence, position } = reporter.committed;
@@ -162,7 +164,7 @@ export class Forwarder {
     const { metrics, definition } = this.#assignment.stage;
     metrics.addIds(definition.name, count - this.#committedIds.count);
     this.#committedIds = { count, firstKey, indexBytes };
-    this.#filters.bytes = indexBytes;
+    this.#indexMemory.bytes = indexBytes;
     this.#notifier.notify();
   }
 

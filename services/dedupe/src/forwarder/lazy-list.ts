@@ -15,13 +15,3 @@ export function mapLazily<From, Item>(
     },
   };
 }
-
-export function concatLazily<Item>(first: LazyList<Item>, second: LazyList<Item>): LazyList<Item> {
-  return {
-    length: first.length + second.length,
-    *[Symbol.iterator](): Generator<Item> {
-      yield* first;
-      yield* second;
-    },
-  };
-}
