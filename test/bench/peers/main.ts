@@ -13,6 +13,7 @@ import { writeChart, writeSection } from "./docs.ts";
 import { formats } from "./formats.ts";
 import { growth } from "./growth.ts";
 import { ingest } from "./ingest.ts";
+import { interfaces } from "./interfaces.ts";
 import { latency } from "./latency.ts";
 import { whatIsMissing } from "./machine.ts";
 import { pipeline } from "./pipeline.ts";
@@ -35,6 +36,7 @@ const SECTIONS: Record<string, Section> = {
   codecs,
   scan,
   start,
+  interfaces,
 };
 const CHARTED = ["pipeline", "dedupe"];
 const WITHOUT_KAFKA = ["scan", "start"];
@@ -70,8 +72,8 @@ const names = Object.keys(SECTIONS).filter(
 const needsKafka = names.some((name) => !WITHOUT_KAFKA.includes(name));
 const missing = whatIsMissing({
   kafka: needsKafka,
-  redis: names.includes("pipeline") || names.includes("questions"),
-  python: names.includes("formats") || names.includes("scan"),
+  redis: ["pipeline", "questions", "interfaces"].some((name) => names.includes(name)),
+  python: ["formats", "scan", "interfaces"].some((name) => names.includes(name)),
 });
 if (missing) program.error(`Can't run the benchmark: ${missing}.`, { exitCode: 2 });
 
