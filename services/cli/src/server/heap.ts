@@ -10,7 +10,7 @@ const GROWTH_PERCENT = {
   /** Dedupe's heap is small too, since ids and their filters lie outside it, but it grows with the shards. */
   dedupe: 100,
   /** A merger's heap is so large that a loose limit would multiply its memory use. */
-  merger: 40,
+  merger: 75,
   /** Any other process gets the most that V8 would choose. */
   other: 300,
 };
