@@ -16,6 +16,7 @@ import { ingest } from "./ingest.ts";
 import { interfaces } from "./interfaces.ts";
 import { latency } from "./latency.ts";
 import { whatIsMissing } from "./machine.ts";
+import { sketches } from "./many-sketches.ts";
 import { pipeline } from "./pipeline.ts";
 import { OUT } from "./programs.ts";
 import { questions } from "./questions.ts";
@@ -31,6 +32,7 @@ const SECTIONS: Record<string, Section> = {
   questions,
   latency,
   growth,
+  sketches,
   division,
   formats,
   codecs,

@@ -125,7 +125,8 @@ async function checkpointed(
   }
   async function isDone(): Promise<boolean> {
     const { sketches, shards } = await apiAt(query.url).status();
-    if (!names.every((name) => sketches[name].asOf && sketches[name].added === events)) return false;
+    const hasAll = ({ asOf, added, filtered }) => asOf && added + filtered === events;
+    if (!names.every((name) => hasAll(sketches[name]))) return false;
     for (const shard of shards) if (!(await isSaved(shard))) return false;
     return new Set(shards.map(({ owner }) => owner)).size === mergers.length;
   }
