@@ -5,8 +5,8 @@
 import assert from "node:assert/strict";
 import { rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { Hll } from "@sketchd/sketch";
 import { apiAt, configFile, tempDir, uniqueName, until } from "../support/index.ts";
+import { hourlyVisits, SETTINGS } from "./hourly-visits.ts";
 import {
   cpuSeconds,
   diskMb,
@@ -19,36 +19,16 @@ import {
 } from "./installation.ts";
 
 const CASES = process.argv.length > 2 ? process.argv.slice(2) : ["10000x72", "10000x720", "1000000x1"];
-const START_MS = Date.parse("2026-01-01T00:00:00Z");
 const TIMEOUT_MS = 20 * 60_000;
 /** The default follows the machine's memory. */
 const BUDGET = ["--memory", "768MB"];
-const SETTINGS = {
-  sources: { clicks: { time: "ts" } },
-  sketches: { visitors: { source: "clicks", type: "hll", key: "user", by: ["page"], window: "1h" } },
-};
-
-const visitsTo = (page: number) => 1 + Math.floor(500 / page);
 
 const row = (cells: unknown[]) => `| ${cells.join(" | ")} |`;
 const backupRows: string[] = [];
 
 async function measure(pages: number, hours: number): Promise<void> {
-  let users = 0;
-  function* visits() {
-    for (let hour = 0; hour < hours; hour++) {
-      for (let page = 1, lines = ""; page <= pages; page++) {
-        for (let visit = 0; visit < visitsTo(page); visit++) {
-          lines += `{"ts":${START_MS + hour * 3_600_000},"user":${users++},"page":"/p/${page}"}\n`;
-        }
-        if (page % 1000 > 0 && page < pages) continue;
-        yield lines;
-        lines = "";
-      }
-    }
-  }
-
-  await withInstallation(SETTINGS, visits(), async (start, _source, config) => {
+  const { events, lines, check } = hourlyVisits(pages, hours);
+  await withInstallation(SETTINGS, lines(), async (start, _source, config) => {
     const [merger, query] = await Promise.all([start("merger", BUDGET), start("query")]);
     const api = apiAt(query.url);
     const worker = await start("worker");
@@ -56,23 +36,7 @@ async function measure(pages: number, hours: number): Promise<void> {
     const rollups = await secondsFor(() => untilIdle(merger, TIMEOUT_MS));
     const cpu = cpuSeconds(merger) + cpuSeconds(worker);
 
-    async function check(api: ReturnType<typeof apiAt>): Promise<Buffer> {
-      const hourly = await api.count("visitors", `where.page=/p/${pages}&step=1h`);
-      assert.deepEqual(
-        hourly.rows.map((row) => row.count),
-        Array(hours).fill(visitsTo(pages)),
-      );
-      const { rows } = await api.count("visitors", `by=page&top=3&to=${START_MS + 24 * 3_600_000}`);
-      assert.deepEqual(
-        rows.map(({ group }) => group.page),
-        ["/p/1", "/p/2", "/p/3"],
-      );
-      // An export reads every cell.
-      const exported = await api.export("visitors");
-      assert.ok(Math.abs(Hll.fromRedis(exported).estimate().count / users - 1) < 0.025);
-      return exported;
-    }
-    const exported = await check(api);
+    const answers = await check(api);
     const [mergerMb, workerMb, disk] = [
       peakResidentMb(merger),
       peakResidentMb(worker),
@@ -88,11 +52,11 @@ async function measure(pages: number, hours: number): Promise<void> {
     };
     const restore = await untilServed(api, restorer);
     await api.caughtUp();
-    assert.deepEqual(await check(api), exported);
+    assert.deepEqual(await check(api), answers);
 
     const resident = [workerMb, mergerMb, peakResidentMb(restorer)];
     console.log(
-      row([pages, hours, pages * hours, users, ingest, rollups, cpu.toFixed(1), disk, restore, ...resident]),
+      row([pages, hours, pages * hours, events, ingest, rollups, cpu.toFixed(1), disk, restore, ...resident]),
     );
 
     await untilIdle(restorer, TIMEOUT_MS);
@@ -112,7 +76,7 @@ async function measure(pages: number, hours: number): Promise<void> {
     const firstStart = await untilServed(movedApi, movedMerger);
     await start("worker", [], moved);
     await movedApi.caughtUp(TIMEOUT_MS);
-    assert.deepEqual(await check(movedApi), exported);
+    assert.deepEqual(await check(movedApi), answers);
     await untilIdle(movedMerger, TIMEOUT_MS);
 
     const restorePeaks = [fill.peakMb, peakResidentMb(movedMerger)];

@@ -17,15 +17,15 @@ export async function growth(context: Context): Promise<Result> {
   });
   for (const { name } of [fewer, wider]) await deleteTopics(context, name);
 
-  const rowOf = (what: string, larger, smaller): Row => ({
+  const rowOf = (what: string, atMost: number, larger, smaller): Row => ({
     measure: `Ten times the ${what}`,
     unit: "CPU ns an event",
     sketchd: medianOf(larger, ({ ns }) => ns),
     peer: { name: `a tenth of the ${what}`, figure: medianOf(smaller, ({ ns }) => ns) },
-    target: { atMost: 1.5 },
+    target: { atMost },
   });
   return {
-    rows: [rowOf("events", runs.usual, runs.fewer), rowOf("groups", runs.wider, runs.usual)],
+    rows: [rowOf("events", 1.5, runs.usual, runs.fewer), rowOf("groups", 1.3, runs.wider, runs.usual)],
     tables: [
       {
         caption: "Growth: one worker and one merger, uncompressed.",

@@ -17,6 +17,7 @@ import { interfaces } from "./interfaces.ts";
 import { latency } from "./latency.ts";
 import { whatIsMissing } from "./machine.ts";
 import { sketches } from "./many-sketches.ts";
+import { month } from "./month.ts";
 import { pipeline } from "./pipeline.ts";
 import { OUT } from "./programs.ts";
 import { questions } from "./questions.ts";
@@ -32,6 +33,7 @@ const SECTIONS: Record<string, Section> = {
   questions,
   latency,
   growth,
+  month,
   sketches,
   division,
   formats,

@@ -28,14 +28,17 @@ export function eventually(condition: () => Promise<boolean>, what: string): Pro
 /** Runs `body` with a prefix of its own, and removes the processes that it starts, with all their data. */
 export async function withProcesses<Value>(
   context: Context,
-  body: (prefix: string, start: (role: string, settings: object) => Promise<Sketchd>) => Promise<Value>,
+  body: (
+    prefix: string,
+    start: (role: string, settings: object, program?: string[]) => Promise<Sketchd>,
+  ) => Promise<Value>,
 ): Promise<Value> {
   const kafka = { brokers: context.brokers, prefix: uniqueName("sketchd") };
   const started: { dataDir: string; process: Promise<Sketchd> }[] = [];
   try {
-    return await body(kafka.prefix, (role, settings) => {
+    return await body(kafka.prefix, (role, settings, program) => {
       const dataDir = tempDir();
-      const process = startSketchd(role, { config: { ...settings, kafka }, dataDir, ready: false });
+      const process = startSketchd(role, { config: { ...settings, kafka }, dataDir, program, ready: false });
       started.push({ dataDir, process });
       return process;
     });
