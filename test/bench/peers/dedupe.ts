@@ -1,24 +1,27 @@
-// sketchd's dedupe stage beside Kafka Streams with a RocksDB window store, both exactly once.
+// sketchd's dedupe stage beside Kafka Streams with a RocksDB window store, both exactly once. Each runs through all
+// rounds on a topic of its own. A round is written in transactions, so that it appears at once, as a backlog.
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { crc32c } from "@node-rs/crc32";
-import { GROUPS } from "../../../packages/kafka/src/group/names.ts";
 import { apiAt } from "../../support/index.ts";
-import { interleave } from "../measure.ts";
-import { asNdjson, events } from "../workload.ts";
-import { holdGroup } from "./gate.ts";
+import { untilIdle } from "../installation.ts";
+import { asNdjson, type View, views } from "../workload.ts";
 import { eventsPerCpuSecond, logged, meter, type Usage, USAGE_HEAD, usageCells } from "./meter.ts";
-import { javaProgram, withWarmProgram } from "./programs.ts";
-import type { Context, Result } from "./section.ts";
+import { javaProgram, type Program, withWarmProgram } from "./programs.ts";
+import type { Context, Result, Row } from "./section.ts";
 import { eventually, withProcesses } from "./sketchd.ts";
-import { deleteTopics, produce, type Topic } from "./topics.ts";
+import { createTopic, deleteTopics, startProducing } from "./topics.ts";
 
 const EVENTS = 1_000_000;
-const WARM_UP_EVENTS = 300_000;
+const WARM_UP_EVENTS = 600_000;
+const IDS_HELD = 20_000_000;
 /** One event in this many is a copy, of any earlier one. */
 const COPY_STEP = 20;
+const LINES_PER_CHUNK = 250;
+const IDLE_WITHIN_MS = 120_000;
+const PEER = "Kafka Streams";
 const STREAMS_JVM = ["-XX:+UseSerialGC", "-Xms256m", "-Xmx256m", "-Xmn128m", "-XX:+UseTransparentHugePages"];
 
 /** A checksum of a set of events, which doesn't depend on their order. */
@@ -32,31 +35,60 @@ class Digest {
   }
 }
 
-interface Input extends Topic {
+interface Round {
+  readonly chunks: readonly Buffer[];
+  readonly events: number;
   readonly unique: Digest;
 }
 
-async function produceWithCopies(context: Context, count: number): Promise<Input> {
-  const unique = new Digest();
-  function* lines() {
-    const originals = events(count);
-    const kept: string[] = [];
-    for (let at = 1; at <= count; at++) {
-      if (at % COPY_STEP === 0) {
-        yield kept[crc32c(`${at}`) % kept.length];
-        continue;
-      }
-      const event = originals.next().value;
-      unique.add(event);
-      if (at % COPY_STEP === 1) kept.push(event);
-      yield event;
-    }
+/** One endless stream of page views. */
+class Workload {
+  /** The distinct ids so far. */
+  ids = 0;
+  readonly #views = views(Number.MAX_SAFE_INTEGER);
+  /** The events that copies are drawn from: an even sample of all so far. */
+  readonly #sample: string[] = [];
+
+  round(events: number): Round {
+    const unique = new Digest();
+    const lines = Array.from({ length: events }, (_, at) => {
+      if ((at + 1) % COPY_STEP === 0) return this.#sample[crc32c(`${this.ids}`) % this.#sample.length];
+      const { json } = this.#next();
+      unique.add(json);
+      return json;
+    });
+    return { chunks: [...asNdjson(lines, LINES_PER_CHUNK)], events, unique };
   }
-  const [name] = await produce(context, asNdjson(lines(), 250), ["none"]);
-  return { name, events: count, unique };
+
+  /** New events that have nothing but their id. Their copies in later rounds are whole page views. */
+  *bareIds(count: number): Generator<string> {
+    for (let at = 0; at < count; at++) yield `{"event_id":"${this.#next().id}"}`;
+  }
+
+  #next(): View {
+    const { value } = this.#views.next();
+    // Copying flattens the string, whose parts would take several times its size.
+    if (this.ids++ % COPY_STEP === 0) this.#sample.push(Buffer.from(value.json).toString());
+    return value;
+  }
 }
 
-async function checkOutput({ brokers }: Context, who: string, topic: string, input: Input): Promise<void> {
+interface Contender {
+  readonly name: string;
+  readonly process: { pid: number };
+  readonly input: string;
+  readonly output: string;
+  /** Call before so many more events can be read. The function that it returns waits until they are committed. */
+  expect(events: number): Promise<() => Promise<unknown>>;
+}
+
+/** Checks the output's records that have a timestamp from `sinceMs` on. */
+async function checkOutput(
+  { brokers }: Context,
+  contender: Contender,
+  sinceMs: number,
+  { unique }: Round,
+): Promise<void> {
   const settings = [
     "-X",
     "isolation.level=read_committed",
@@ -65,9 +97,13 @@ async function checkOutput({ brokers }: Context, who: string, topic: string, inp
     "-X",
     "queued.min.messages=5000000",
   ];
-  const kcat = spawn("kcat", ["-C", "-e", "-q", "-b", brokers[0], "-t", topic, ...settings], {
-    stdio: ["ignore", "pipe", 2],
-  });
+  const kcat = spawn(
+    "kcat",
+    ["-C", "-e", "-q", "-b", brokers[0], "-t", contender.output, "-o", `s@${sinceMs}`, ...settings],
+    {
+      stdio: ["ignore", "pipe", 2],
+    },
+  );
   const output = new Digest();
   await once(
     createInterface(kcat.stdout).on("line", (event) => output.add(event)),
@@ -75,77 +111,133 @@ async function checkOutput({ brokers }: Context, who: string, topic: string, inp
   );
   assert.deepEqual(
     output,
-    input.unique,
-    `${who} forwarded ${output.count} events, not the ${input.unique.count} first occurrences`,
+    unique,
+    `${contender.name} forwarded ${output.count} events, not the ${unique.count} first occurrences`,
   );
 }
 
-async function runSketchd(context: Context, input: Input, warmUp: Input): Promise<Usage> {
-  return withProcesses(context, async (prefix, start) => {
-    const stage = (source: string) => ({
-      source,
-      key: "event_id",
-      within: "1d",
-      order: false,
-      output: `${prefix}-${source}-unique`,
-    });
-    const open = await holdGroup(context, GROUPS.routers(prefix, "clicks", "local"));
-    try {
-      const dedupe = await start("dedupe", {
-        sources: { clicks: { topic: input.name }, warm: { topic: warmUp.name } },
-        dedupe: { clicks: stage("clicks"), warm: stage("warm") },
+/** Both contenders read the warm-up, which their topics must already have, before `body` gets them. */
+function withContenders<Value>(
+  context: Context,
+  [own, peers]: readonly string[],
+  body: (sketchd: Contender, streams: Contender & Pick<Program, "ask">) => Promise<Value>,
+): Promise<Value> {
+  const topics = { topic: { name: peers, events: WARM_UP_EVENTS }, warmUps: [] };
+  return withWarmProgram(context, javaProgram("Dedupe", STREAMS_JVM), topics, (jvm) =>
+    withProcesses(context, async (prefix, start) => {
+      await jvm.ask("run");
+      const output = `${prefix}-unique`;
+      const process = await start("dedupe", {
+        sources: { clicks: { topic: own } },
+        dedupe: { clicks: { source: "clicks", key: "event_id", within: "1d", order: false, output } },
       });
-      const counter = (name: string, outcome: string) =>
-        apiAt(dedupe.url).metric(`sketchd_dedupe_events_total{dedupe="${name}",outcome="${outcome}"}`);
-      const processed = (name: string, { events, unique }: Input) =>
-        eventually(async () => {
-          const forwarded = await counter(name, "forwarded");
-          return forwarded >= unique.count && forwarded + (await counter(name, "duplicate")) >= events;
-        }, `the stage ${name} to process every event`);
-
-      await processed("warm", warmUp);
-      const usage = await meter(context, { dedupe }, input.events, () =>
-        open().then(() => processed("clicks", input)),
+      const counter = (outcome: string) =>
+        apiAt(process.url).metric(`sketchd_dedupe_events_total{dedupe="clicks",outcome="${outcome}"}`);
+      let expected = WARM_UP_EVENTS;
+      const isDone = async () => (await counter("forwarded")) + (await counter("duplicate")) >= expected;
+      const done = () => eventually(isDone, "the stage to process every event");
+      await done();
+      return body(
+        {
+          name: "sketchd",
+          process,
+          input: own,
+          output,
+          expect: async (events) => ((expected += events), done),
+        },
+        {
+          name: PEER,
+          process: jvm,
+          input: peers,
+          output: `${jvm.id}-unique`,
+          ask: jvm.ask,
+          expect: (events) => jvm.ask("expect", events).then(() => () => jvm.ask("run")),
+        },
       );
-      await checkOutput(context, "sketchd", stage("clicks").output, input);
-      return usage;
-    } finally {
-      await open();
-    }
-  });
+    }),
+  );
 }
 
-function runStreams(context: Context, input: Input, warmUp: Input): Promise<Usage> {
-  const topics = { topic: input, warmUps: [warmUp, warmUp] };
-  return withWarmProgram(context, javaProgram("Dedupe", STREAMS_JVM), topics, async (jvm) => {
-    const usage = await meter(context, { JVM: jvm }, input.events, () => jvm.ask("run"));
-    await checkOutput(context, "Kafka Streams", `${jvm.id}-unique`, input);
-    return usage;
-  });
+async function measure(context: Context, contender: Contender, round: Round): Promise<Usage> {
+  const { name, process, input } = contender;
+  const [sinceMs, done] = [Date.now(), await contender.expect(round.events)];
+  const commit = await startProducing(context, round.chunks, [
+    { topic: input, codec: "none", isTransaction: true },
+  ]);
+  const usage = await meter(context, { [name]: process }, round.events, () => commit().then(done));
+  await checkOutput(context, contender, sinceMs, round);
+  return logged(name, usage);
+}
+
+/** Resolves with each contender's runs, in their order. */
+async function measureRounds(
+  context: Context,
+  contenders: readonly Contender[],
+  workload: Workload,
+): Promise<Usage[][]> {
+  const runs = contenders.map((): Usage[] => []);
+  for (let count = 0; count < context.rounds; count++) {
+    const round = workload.round(Math.round(EVENTS * context.scale));
+    for (const [at, contender] of contenders.entries())
+      runs[at].push(await measure(context, contender, round));
+  }
+  return runs;
 }
 
 export async function dedupe(context: Context): Promise<Result> {
-  const input = await produceWithCopies(context, Math.round(EVENTS * context.scale));
-  const warmUp = await produceWithCopies(context, WARM_UP_EVENTS);
-  const runs = await interleave(context.rounds, {
-    sketchd: async () => logged("sketchd", await runSketchd(context, input, warmUp)),
-    "Kafka Streams": async () => logged("Kafka Streams", await runStreams(context, input, warmUp)),
-  });
-  await deleteTopics(context, input.name);
+  const workload = new Workload();
+  const topics = [await createTopic(context), await createTopic(context)];
+  const append = async (chunks: Iterable<Buffer>, to: readonly string[]) =>
+    (
+      await startProducing(
+        context,
+        chunks,
+        to.map((topic) => ({ topic, codec: "none" })),
+      )
+    )();
+  await append(workload.round(WARM_UP_EVENTS).chunks, topics);
 
-  const [sketchd, figure] = Object.values(runs).map(eventsPerCpuSecond);
-  const peer = { name: "Kafka Streams", figure };
+  const [few, many] = await withContenders(context, topics, async (sketchd, streams) => {
+    const first = await measureRounds(context, [sketchd, streams], workload);
+    const missing = Math.max(Math.round(IDS_HELD * context.scale) - workload.ids, EVENTS / 100);
+    const [sinceMs, done] = [Date.now(), await sketchd.expect(missing)];
+    await append(asNdjson(workload.bareIds(missing), LINES_PER_CHUNK), [sketchd.input]);
+    await Promise.all([done(), streams.ask("fill", sketchd.input, sinceMs, missing)]);
+    await Promise.all([sketchd, streams].map(({ process }) => untilIdle(process, IDLE_WITHIN_MS)));
+    console.error(`  both hold ${workload.ids} ids, after ${Math.round((Date.now() - sinceMs) / 1000)} s`);
+    return [first, await measureRounds(context, [sketchd, streams], workload)];
+  });
+  for (const topic of topics) await deleteTopics(context, topic);
+
+  const held = `with ${(IDS_HELD * context.scale) / 1e6}M ids held`;
+  const rowOf = (measure: string, runs: Usage[][]): Row => {
+    const [sketchd, figure] = runs.map(eventsPerCpuSecond);
+    return {
+      measure,
+      unit: "events a CPU second",
+      sketchd,
+      peer: { name: PEER, figure },
+      target: { atLeast: 3 },
+    };
+  };
+  const cellsOf = (runs: Usage[][], suffix = "") =>
+    ["sketchd", PEER].map((name, at) => [name + suffix, ...usageCells(runs[at])]);
+  const rows = [rowOf("Dedupe", few), rowOf(`Dedupe, ${held}`, many)];
+  const events = Math.round(EVENTS * context.scale).toLocaleString("en");
   return {
-    rows: [{ measure: "Dedupe", unit: "events a CPU second", sketchd, peer, target: { atLeast: 1 } }],
+    rows,
     tables: [
       {
-        caption: `Dedupe: ${input.events.toLocaleString("en")} events, uncompressed, of which one in ${COPY_STEP} is a copy.`,
+        caption: `Dedupe: ${events} events a round, uncompressed, of which one in ${COPY_STEP} is a copy.`,
         head: ["Contender", ...USAGE_HEAD],
-        rows: Object.entries(runs).map(([name, each]) => [name, ...usageCells(each)]),
+        rows: [...cellsOf(few), ...cellsOf(many, `, ${held}`)],
       },
     ],
     bars: [
-      { title: "Dedupe, events a CPU second (more is better)", figures: { sketchd, [peer.name]: figure } },
+      {
+        title: "Dedupe, events a CPU second (more is better)",
+        figures: { sketchd: rows[0].sketchd, [PEER]: rows[0].peer.figure },
+      },
     ],
   };
 }

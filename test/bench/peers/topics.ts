@@ -79,10 +79,27 @@ export async function produce(
   codecs: readonly Codec[],
 ): Promise<string[]> {
   const names = await Promise.all(codecs.map(() => createTopic(context)));
+  const targets = names.map((topic, at) => ({ topic, codec: codecs[at] }));
+  const finish = await startProducing(context, ndjson, targets);
+  await finish();
+  return names;
+}
+
+/** Writes each chunk to the next partition of every target. The function that it returns ends the producers. */
+export async function startProducing(
+  context: Context,
+  ndjson: Iterable<Buffer> | AsyncIterable<string>,
+  targets: readonly { topic: string; codec: Codec; isTransaction?: boolean }[],
+): Promise<() => Promise<void>> {
   const producers = Array.from({ length: PARTITIONS }, (_, partition) =>
-    codecs.map((codec, at) => {
-      const target = ["-b", context.brokers[0], "-t", names[at], "-p", `${partition}`];
-      return spawn("kcat", ["-P", ...target, "-z", codec, ...BATCHING], { stdio: ["pipe", 2, 2] });
+    targets.map(({ topic, codec, isTransaction }) => {
+      const target = ["-b", context.brokers[0], "-t", topic, "-p", `${partition}`];
+      const transaction = isTransaction
+        ? ["-q", "-m", "60", "-X", `transactional.id=${topic}-${partition}`]
+        : [];
+      return spawn("kcat", ["-P", ...target, "-z", codec, ...BATCHING, ...transaction], {
+        stdio: ["pipe", 2, 2],
+      });
     }),
   );
   const exits = producers.flat().map((kcat) => once(kcat, "exit"));
@@ -94,9 +111,10 @@ export async function produce(
     // A pipe with room drains at once, so without this yield no signal would be handled until everything is produced.
     await setImmediate();
   }
-  for (const { stdin } of producers.flat()) stdin.end();
-  for (const [code] of await Promise.all(exits)) assert.equal(code, 0, "kcat failed");
-  return names;
+  return async () => {
+    for (const { stdin } of producers.flat()) stdin.end();
+    for (const [code] of await Promise.all(exits)) assert.equal(code, 0, "kcat failed");
+  };
 }
 
 export async function produceViews(

@@ -16,7 +16,7 @@ import org.apache.kafka.streams.processor.api.ProcessorContext;
 abstract class App {
   private final CompletableFuture<Void> prepared = new CompletableFuture<>();
   private final CompletableFuture<Void> running = new CompletableFuture<>();
-  private final CompletableFuture<Void> committed = new CompletableFuture<>();
+  private volatile CompletableFuture<Void> committed = new CompletableFuture<>();
   private final List<Runnable> flushes = new ArrayList<>();
   private KafkaStreams streams;
   private boolean isCommitting;
@@ -52,13 +52,22 @@ abstract class App {
   void enlist(ProcessorContext<?, ?> context, Runnable flush) {
     flushes.add(flush);
     if (flushes.size() > 1) return;
-    context.schedule(Duration.ofMillis(100), PunctuationType.WALL_CLOCK_TIME, now -> {
-      if (remaining > 0) return;
-      // The thread commits between one punctuation and the next.
-      if (isCommitting) committed.complete(null);
-      else flushAndCommit(context);
-      isCommitting = true;
-    });
+    context.schedule(Duration.ofMillis(100), PunctuationType.WALL_CLOCK_TIME, now -> commitIfDone(context));
+  }
+
+  private synchronized void commitIfDone(ProcessorContext<?, ?> context) {
+    if (remaining > 0) return;
+    // The thread commits between one punctuation and the next.
+    if (isCommitting) committed.complete(null);
+    else flushAndCommit(context);
+    isCommitting = true;
+  }
+
+  /** Makes the next `run` wait for so many more events. None of them may be readable yet. */
+  synchronized void expect(long events) {
+    remaining = events;
+    isCommitting = false;
+    committed = new CompletableFuture<>();
   }
 
   private void prepare(String broker, String id, String topic, long events) throws Exception {
