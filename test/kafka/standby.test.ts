@@ -27,8 +27,7 @@ const layout = { ...config.layout, shards: 1 };
 const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
 const bytesOf = ({ buffer, byteOffset, byteLength }) => new Uint8Array(buffer, byteOffset, byteLength);
 const hashesOf = (users) => hashKeys(users.map(String));
-const command = (verb, key, users = [], more = {}) =>
-  new pb.KeyCommand({ verb, key: Buffer.from(key), data: bytesOf(hashesOf(users)), ...more });
+const command = (verb, key, users = [], more = {}) => ({ verb, key, hashes: hashesOf(users), ...more });
 const ASKED = range(0, 400).map((index) => index * 100);
 
 describeWith(["kafka"], "a standby", () => {

@@ -14,6 +14,7 @@ export * from "./deltas/deletions.ts";
 export * from "./deltas/deltas.ts";
 export * from "./deltas/gaps.ts";
 export * from "./deltas/groups.ts";
+export * from "./deltas/key-commands.ts";
 export * from "./deltas/routing.ts";
 export * from "./deltas/tally.ts";
 export * from "./deltas/windows.ts";

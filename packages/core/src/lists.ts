@@ -4,3 +4,10 @@ export function listAt<Key, Item>(lists: Map<Key, Item[]>, key: Key): Item[] {
   if (!list) lists.set(key, (list = []));
   return list;
 }
+
+/** Like `flat`, which takes several times as long for each item. */
+export function flatten<Item>(lists: readonly (readonly Item[])[]): Item[] {
+  const all: Item[] = [];
+  for (const list of lists) for (const item of list) all.push(item);
+  return all;
+}

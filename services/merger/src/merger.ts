@@ -12,6 +12,8 @@ import {
   type Catalog,
   hasCode,
   isWrite,
+  type KeyCommand,
+  type KeyReply,
   type Layout,
   type Lease,
   type Log,
@@ -141,7 +143,7 @@ export class Merger implements Shards {
     return (await this.#serving(shard)).union(deltas);
   }
 
-  async execute(shard: number, commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+  async execute(shard: number, commands: readonly KeyCommand[]): Promise<KeyReply[]> {
     checked(() => commands.forEach(checkCommand));
     return (await this.#serving(shard)).execute(commands);
   }

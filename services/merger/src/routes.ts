@@ -13,6 +13,7 @@ import {
   SHARDS_PATH,
   SketchdError,
   sketchType,
+  unpackCommands,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { acceptBodies, sendBackup } from "@sketchd/runtime";
@@ -61,9 +62,9 @@ export const mergerRoutes: FastifyPluginCallback<{ shards: Merger; log: Logger }
       return NOTHING;
     },
     async execute(shard, body, mayUseStandby) {
-      const { commands } = checked(() => decodeVersioned(pb.KeyRequest, body, "the commands"));
+      const commands = checked(() => unpackCommands(decodeVersioned(pb.KeyRequest, body, "the commands")));
       return pb.KeyResponse.encode({
-        replies: await (mayUseStandby ? shards.standby : shards).execute(shard, commands as pb.KeyCommand[]),
+        replies: await (mayUseStandby ? shards.standby : shards).execute(shard, commands),
       }).finish();
     },
     status: async (shard) => pb.ShardStatus.encode(await shards.status(shard)).finish(),

@@ -1,5 +1,6 @@
-import { pb } from "@sketchd/proto";
+import type { pb } from "@sketchd/proto";
 import type { BackupRecords } from "../backup/records.ts";
+import type { KeyCommand, KeyReply } from "../deltas/key-commands.ts";
 
 /**
  * The shards, wherever they are: a merger itself, or the client that finds each shard's owner.
@@ -14,14 +15,10 @@ export interface Shards {
    * Runs commands on Redis clients' keys, in order, and resolves once their writes are durable and visible.
    * After `unavailable` no write has happened. After `uncertain` some may have, or may still happen.
    */
-  execute(shard: number, commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]>;
+  execute(shard: number, commands: readonly KeyCommand[]): Promise<KeyReply[]>;
   status(shard: number): Promise<pb.ShardStatus>;
   /** The shard's section of a backup, which has every write that was acknowledged before the call. */
   dump(shard: number, signal: AbortSignal): BackupRecords;
-}
-
-export function isWrite({ verb }: pb.KeyCommand): boolean {
-  return verb >= pb.KeyCommand.Verb.HLL_ADD;
 }
 
 /**

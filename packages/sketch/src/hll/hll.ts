@@ -9,16 +9,10 @@ import { sortDistinct, sortingSpace, unionRegisters } from "../kernel.ts";
 import { type Contents, readHll, writeDense, writeImportedSparse, writeSparse } from "./encoding.ts";
 import { type Estimate, estimateAround, estimateFromRegisters, estimateFromTokens } from "./estimate.ts";
 import { clampOverlap, type Overlap, overlapOfRegisters, overlapOfTokens } from "./overlap.ts";
+import { RankTable } from "./rank-table.ts";
 import { countAsRedis } from "./redis-count.ts";
 import { readRedis, REDIS_PRECISION, writeRedis } from "./redis-format.ts";
-import {
-  addHashesFrom,
-  addTokens,
-  hashesOfRanks,
-  HISTORY_BITS,
-  raisesAny,
-  raisesAnyToken,
-} from "./registers.ts";
+import { addHashesFrom, addTokens, hashesOfRanks, HISTORY_BITS, raisesAny } from "./registers.ts";
 import {
   copyTokens,
   isPrecision,
@@ -33,8 +27,6 @@ import {
 const UNSORTED_MIN = 16;
 /** V8 keeps a typed array this small inside its object, which makes it cheap. */
 const ROOM_MIN = 16;
-/** For more hashes than this, building the registers is faster than scanning the tokens for each hash. */
-const SCANS_MAX = 8;
 const NO_TOKENS = new Int32Array();
 /** The memory that V8 uses for a sketch's objects. */
 const OVERHEAD_BYTES = 256;
@@ -49,6 +41,8 @@ export class Hll {
   #count = 0;
   /** How many tokens there were when they were last sorted. Later ones follow in any order, and may repeat. */
   #sorted = 0;
+  /** Made by `wouldRaise`, and dropped when the tokens are sorted. */
+  #ranks: RankTable | undefined;
   /** The dense form. Once it is set, there are no tokens. */
   #registers: Uint8Array | undefined;
   /** Set if some ranks came from Redis, which has no history bits. Reading those as zero would undercount badly. */
@@ -102,7 +96,9 @@ export class Hll {
 
   /** Roughly how much memory the sketch holds. */
   get byteLength(): number {
-    return OVERHEAD_BYTES + (this.#registers?.length ?? 4 * this.#tokens.length);
+    return (
+      OVERHEAD_BYTES + (this.#registers?.length ?? 4 * this.#tokens.length + (this.#ranks?.byteLength ?? 0))
+    );
   }
 
   add(key: Key): void {
@@ -121,9 +117,9 @@ export class Hll {
 
   /** Whether adding these hashes would raise a register's rank, which is what Redis's PFADD reports. */
   wouldRaise(hashes: Hashes): boolean {
-    if (!this.#registers && hashes.length / 2 <= SCANS_MAX)
-      return raisesAnyToken(hashes, this.#tokens, this.#count, this.precision);
-    return raisesAny(hashes, this.#asRegisters(), this.precision);
+    if (this.#registers) return raisesAny(hashes, this.#registers, this.precision);
+    this.#ranks ??= new RankTable(this.precision, this.#countMax);
+    return this.#ranks.isRaisedBy(hashes, this.#tokens, this.#count);
   }
 
   /** Adds the keys of another sketch, which may be serialized. The other is not modified, and no memory is shared. */
@@ -218,14 +214,19 @@ export class Hll {
   }
 
   /** Sorting only when the list has doubled keeps the amortized cost per token constant. */
+  get #countMax(): number {
+    return 2 * this.#sorted + UNSORTED_MIN;
+  }
+
   #normalizeIfDue(): void {
-    if (this.#count > 2 * this.#sorted + UNSORTED_MIN) this.#normalize();
+    if (this.#count > this.#countMax) this.#normalize();
   }
 
   /** Brings the state into its canonical form: sorted distinct tokens, or registers if the tokens are too many. */
   #normalize(): void {
     const [tokens, count] = [this.#tokens, this.#count];
     if (this.#sorted === count) return;
+    this.#ranks = undefined;
     const space = sortingSpace(count);
     copyTokens(tokens, count, space, 0);
     const distinct = (this.#sorted = this.#count = sortDistinct(count));
@@ -236,6 +237,7 @@ export class Hll {
   #densify(): Uint8Array {
     this.#registers = this.#asRegisters();
     this.#tokens = NO_TOKENS;
+    this.#ranks = undefined;
     this.#sorted = this.#count = 0;
     return this.#registers;
   }

@@ -99,6 +99,27 @@ test("wouldRaise tells whether Redis's value would change, for few hashes and fo
   expect(seen.size).toBe(2);
 });
 
+test("wouldRaise follows a sketch from empty to dense, through counts and unions", () => {
+  const sketch = new Hll(10);
+  const ranks = new Uint8Array(1024);
+  const raise = (key) => {
+    const [low] = hashKeys([key]);
+    const rank = 32 - Math.clz32((low >>> 10) & -(low >>> 10));
+    return rank > ranks[low & 1023] && (ranks[low & 1023] = rank) > 0;
+  };
+  for (const [index, key] of numberedKeys("", 1000).entries()) {
+    const again = `${index >> 1}`;
+    for (const each of [key, again]) {
+      expect(sketch.wouldRaise(hashKeys([each]))).toBe(raise(each));
+      sketch.add(each);
+    }
+    if (index % 97 === 96) sketch.estimate();
+    if (index % 31 !== 30) continue;
+    raise(`other ${index}`);
+    sketch.union(Hll.encodeHashes(10, hashKeys([`other ${index}`])));
+  }
+});
+
 test("an empty value leaves a small count exact", () => {
   const sketch = ofKeys(numberedKeys("", 241));
   sketch.union(Hll.fromRedis(valueOf(1, [0x7f, 0xff])));

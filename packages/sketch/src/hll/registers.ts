@@ -55,25 +55,6 @@ export function raisesAny(hashes: Hashes, registers: Uint8Array, precision: numb
   return false;
 }
 
-/** Like `raisesAny`, for a sparse sketch. It scans all the tokens for each hash. */
-export function raisesAnyToken(
-  hashes: Hashes,
-  tokens: Int32Array,
-  count: number,
-  precision: number,
-): boolean {
-  const mask = (1 << precision) - 1;
-  for (let i = 0; i < hashes.length; i += 2) {
-    const token = tokenOf(hashes[i]! | 0, hashes[i + 1]! | 0);
-    let highest = 0;
-    for (let at = 0; at < count; at++) {
-      if (((tokens[at]! ^ token) & mask) === 0) highest = Math.max(highest, rankOf(tokens[at]!, precision));
-    }
-    if (rankOf(token, precision) > highest) return true;
-  }
-  return false;
-}
-
 /** Returns, for each register that has a rank, the smallest hash that gives it that rank. */
 export function hashesOfRanks(ranks: Uint8Array, precision: number): Hashes {
   const words: number[] = [];

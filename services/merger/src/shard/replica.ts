@@ -1,5 +1,13 @@
 import { Mutex, Notifier, type Semaphore, withPermit } from "@sketchd/async";
-import { type Logger, REDIS_KEYS, type Sketch, SketchdError, type Table } from "@sketchd/core";
+import {
+  type KeyCommand,
+  type KeyReply,
+  type Logger,
+  REDIS_KEYS,
+  type Sketch,
+  SketchdError,
+  type Table,
+} from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { answer } from "../answer/answer.ts";
 import { isLong } from "../answer/cost.ts";
@@ -97,7 +105,7 @@ export class Replica {
   }
 
   /** Runs commands on Redis keys that don't write. */
-  async readKeys(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+  async readKeys(commands: readonly KeyCommand[]): Promise<KeyReply[]> {
     this.requireKeys();
     return this.#asRead(this.store.keyspace.read(commands));
   }

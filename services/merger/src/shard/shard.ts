@@ -1,5 +1,14 @@
 import { aborted, ignoreUnavailable, onAbort, sleepUntilTick, together, unlessAborted } from "@sketchd/async";
-import { type BackupRecords, isWrite, type Lease, REDIS_KEYS, SketchdError, type Table } from "@sketchd/core";
+import {
+  type BackupRecords,
+  isWrite,
+  type KeyCommand,
+  type KeyReply,
+  type Lease,
+  REDIS_KEYS,
+  SketchdError,
+  type Table,
+} from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { RowFiles } from "../answer/paged/row-files.ts";
 import type { ShardMetrics } from "../metrics.ts";
@@ -129,7 +138,7 @@ export class Shard {
     throw new SketchdError("unavailable", `shard ${this.#lease.partition} is ${state}`);
   }
 
-  async execute(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+  async execute(commands: readonly KeyCommand[]): Promise<KeyReply[]> {
     this.#requireHeld();
     if (!commands.some(isWrite)) return this.#replica.readKeys(commands);
     this.#replica.requireKeys();

@@ -6,6 +6,7 @@ import {
   type StandbyPorts,
   type Table,
   type TableSnapshot,
+  unpackCommands,
 } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
 import { lossesOf } from "../shard/losses.ts";
@@ -69,7 +70,7 @@ export class Generation {
     follower.position = { ...this.base, topicId: standbys.deltas.id };
 
     const applyKeys = (batch: pb.KeyBatch): Promise<unknown> =>
-      store.keyspace.apply(batch, batch.commands as pb.KeyCommand[]);
+      store.keyspace.apply(batch, unpackCommands(batch));
     this.replica.advanceAsOf();
     this.#running = together(this.#stopping.signal, [
       (stop) => follower.follow(standbys.deltas, applyKeys, stop),

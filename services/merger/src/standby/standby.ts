@@ -9,6 +9,8 @@ import {
   unlessAborted,
 } from "@sketchd/async";
 import {
+  type KeyCommand,
+  type KeyReply,
   type Position,
   SketchdError,
   type StandbyLease,
@@ -125,7 +127,7 @@ export class Standby {
     return this.#read(select, selection.appliedOffset);
   }
 
-  readKeys(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+  readKeys(commands: readonly KeyCommand[]): Promise<KeyReply[]> {
     return this.#read((replica) => replica.readKeys(commands));
   }
 

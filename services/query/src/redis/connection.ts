@@ -19,8 +19,8 @@ const LINGER_MS = 2000;
 /** A client that sends nothing for this long after a reply is not just waiting for that reply to send more. */
 const PAUSE_MS = 20;
 
-interface StartedCall {
-  readonly call: Call;
+/** It keeps no arguments, which the garbage collector would have to copy while the reply is awaited. */
+interface StartedCall extends Pick<Call, "writes" | "mayBeCached"> {
   readonly reply: Reply | Pending<Reply>;
   /** The protocol that held once the call had started, since a later HELLO may run before it is answered. */
   readonly protocol: Protocol;
@@ -165,10 +165,10 @@ export class Connection {
     }
   }
 
-  async #runBatch(batch: readonly Call[]): Promise<void> {
+  async #runBatch(batch: Call[]): Promise<void> {
     const socket = this.#socket;
     await this.#hold(batch.reduce((sum, { bytes }) => sum + bytes, 0));
-    const started = batch.map((call) => this.#start(call));
+    const started = batch.splice(0).map((call) => this.#start(call));
     let awaited: Promise<void> | undefined;
     for (const { reply } of started)
       if (reply instanceof Pending && reply.settled !== awaited) await (awaited = reply.settled);
@@ -206,10 +206,11 @@ export class Connection {
     } catch (error) {
       reply = this.#errorReply(error, call);
     }
-    return { call, reply, protocol: this.#client.protocol };
+    return { writes: call.writes, mayBeCached: call.mayBeCached, reply, protocol: this.#client.protocol };
   }
 
-  #finish({ call, reply, protocol }: StartedCall): string {
+  #finish(call: StartedCall): string {
+    const { reply, protocol } = call;
     let text: string;
     try {
       text = encodeReply(reply instanceof Pending ? reply.get() : reply, protocol);
@@ -220,7 +221,7 @@ export class Connection {
     return call.mayBeCached && this.#client.hasTracked && protocol === 3 ? text + INVALIDATE_ALL : text;
   }
 
-  #errorReply(error: unknown, { writes }: Call): RedisError {
+  #errorReply(error: unknown, { writes }: Pick<Call, "writes">): RedisError {
     const reply = replyFor(error, writes);
     if (reply) return reply;
     this.#log.error({ err: error }, "a Redis command failed");

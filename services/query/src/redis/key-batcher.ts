@@ -1,10 +1,11 @@
-import { LIMITS, shardOfKey } from "@sketchd/core";
-import { pb } from "@sketchd/proto";
+import { type KeyCommand, type KeyReply, LIMITS, shardOfKey } from "@sketchd/core";
+import type { pb } from "@sketchd/proto";
 import type { Cluster } from "../options.ts";
 import { Pending, valueOf } from "./pending.ts";
-import { bytesOf, hashWords, type Word } from "./words.ts";
+import { hashWords, type Word } from "./words.ts";
 
-type KeyCommand = Omit<pb.KeyCommand.$Properties, "key"> & { readonly key: Word };
+/** Its hashes are set when its batch is sent. */
+type Unhashed = { -readonly [Field in keyof KeyCommand]: KeyCommand[Field] };
 
 export const ITEMS_PER_COMMAND = LIMITS.commandDataBytes / 8;
 
@@ -17,9 +18,9 @@ export class KeyBatcher {
     this.#cluster = cluster;
   }
 
-  run(command: KeyCommand): Pending<pb.KeyReply> {
+  run(command: KeyCommand): Pending<KeyReply> {
     const batch = this.#batch();
-    const index = batch.add(command, []);
+    const index = batch.add(command, [], 0);
     return new Pending(batch.settled, () => batch.replyTo(index));
   }
 
@@ -29,11 +30,13 @@ export class KeyBatcher {
     key: Word,
     items: readonly Word[],
     filter?: pb.BloomInfo.$Properties,
-  ): Pending<pb.KeyReply[]> {
+  ): Pending<KeyReply[]> {
     const batch = this.#batch();
-    const indexes = [batch.add({ verb, key, filter }, items.slice(0, ITEMS_PER_COMMAND))];
+    const first = batch.add({ verb, key, filter, hashes: undefined }, items, 0);
+    if (items.length <= ITEMS_PER_COMMAND) return new Pending(batch.settled, () => [batch.replyTo(first)]);
+    const indexes = [first];
     for (let at = ITEMS_PER_COMMAND; at < items.length; at += ITEMS_PER_COMMAND)
-      indexes.push(batch.add({ verb, key, filter }, items.slice(at, at + ITEMS_PER_COMMAND)));
+      indexes.push(batch.add({ verb, key, filter, hashes: undefined }, items, at));
     return new Pending(batch.settled, () => indexes.map((index) => batch.replyTo(index)));
   }
 
@@ -46,44 +49,45 @@ export class KeyBatcher {
 /** Gathers commands until the next microtask. It then hashes all their keys and items at once, and sends them. */
 class Batch {
   readonly settled: Promise<void>;
-  readonly #commands: KeyCommand[] = [];
+  readonly #commands: Unhashed[] = [];
   readonly #items: Word[] = [];
   /** For each command: where its items end, the call that has it, and its index in that call. */
   readonly #itemEnds: number[] = [];
   readonly #callIndexes: number[] = [];
   readonly #replyIndexes: number[] = [];
-  #outcomes: PromiseSettledResult<pb.KeyReply[]>[] = [];
+  #outcomes: PromiseSettledResult<KeyReply[]>[] = [];
 
   constructor(cluster: Cluster) {
     this.settled = Promise.resolve().then(() => this.#send(cluster));
   }
 
-  add(command: KeyCommand, items: readonly Word[]): number {
-    for (const item of items) this.#items.push(item);
+  /** Gives the command as many of the items from `start` on as it can take, and returns its index. */
+  add(command: Unhashed, items: readonly Word[], start: number): number {
+    const end = Math.min(items.length, start + ITEMS_PER_COMMAND);
+    for (let at = start; at < end; at++) this.#items.push(items[at]!);
     this.#itemEnds.push(this.#items.length);
     return this.#commands.push(command) - 1;
   }
 
-  replyTo(index: number): pb.KeyReply {
+  replyTo(index: number): KeyReply {
     return valueOf(this.#outcomes[this.#callIndexes[index]!]!)[this.#replyIndexes[index]!]!;
   }
 
   async #send({ layout, shards }: Cluster): Promise<void> {
     const keyHashes = hashWords(this.#commands.map(({ key }) => key));
-    const itemHashes = hashWords(this.#items);
-    const calls = new Map<number, { readonly index: number; readonly commands: pb.KeyCommand[] }>();
+    const itemHashes = hashWords(this.#items.splice(0));
+    const calls = new Map<number, { readonly index: number; readonly commands: KeyCommand[] }>();
     let start = 0;
     this.#commands.forEach((command, index) => {
       const end = this.#itemEnds[index]!;
-      const data =
-        end > start ? new Uint8Array(itemHashes.buffer, 8 * start, 8 * (end - start)) : command.data;
+      if (end > start) command.hashes = itemHashes.subarray(2 * start, 2 * end);
       start = end;
       const shard = shardOfKey(keyHashes[2 * index]!, keyHashes[2 * index + 1]!, layout.shards);
       let call = calls.get(shard);
       if (!call) calls.set(shard, (call = { index: calls.size, commands: [] }));
       this.#callIndexes.push(call.index);
       this.#replyIndexes.push(call.commands.length);
-      call.commands.push(new pb.KeyCommand({ ...command, key: bytesOf(command.key), data }));
+      call.commands.push(command);
     });
     this.#outcomes = await Promise.allSettled(
       Array.from(calls, async ([shard, { commands }]) => shards.execute(shard, commands)),

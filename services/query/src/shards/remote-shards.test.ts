@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { jest } from "@jest/globals";
-import { asBackup, SketchdError, writeBackup } from "@sketchd/core";
+import { asBackup, SketchdError, writeBackup, unpackCommands } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { until } from "@sketchd/test/support";
 import { remoteShards } from "./remote-shards.ts";
@@ -148,7 +148,7 @@ test("a slow question does not delay the batched selections of the next", async 
 });
 
 describe("commands on Redis keys", () => {
-  const commandOf = (verb) => [new pb.KeyCommand({ verb, key: Uint8Array.of(1) })];
+  const commandOf = (verb) => [{ verb, key: "k" }];
   const [read, write] = [pb.KeyCommand.Verb.HLL_COUNT, pb.KeyCommand.Verb.HLL_ADD].map(commandOf);
 
   async function moving(oldUrl) {
@@ -236,7 +236,7 @@ test("a silent merger is waited for while it owns shards", async () => {
 });
 
 describe("the pool of connections to a merger", () => {
-  const write = (byte) => [new pb.KeyCommand({ verb: pb.KeyCommand.Verb.HLL_ADD, key: Uint8Array.of(byte) })];
+  const write = (byte) => [{ verb: pb.KeyCommand.Verb.HLL_ADD, key: String.fromCharCode(byte) }];
   const times = (count, call) => Promise.all(Array.from({ length: count }, (_, index) => call(index)));
   const send = (response, type, message) => response.end(type.encode(message).finish());
 
@@ -353,7 +353,9 @@ describe("the pool of connections to a merger", () => {
       execute(response, body) {
         calls++;
         send(response, pb.KeyResponse, {
-          replies: pb.KeyRequest.decode(body).commands.map(({ key }) => ({ data: key })),
+          replies: unpackCommands(pb.KeyRequest.decode(body)).map(({ key }) => ({
+            data: Buffer.from(key, "latin1"),
+          })),
         });
       },
     });
@@ -387,7 +389,7 @@ describe("the pool of connections to a merger", () => {
 });
 
 describe("with a standby", () => {
-  const commandOf = (verb) => [new pb.KeyCommand({ verb, key: Uint8Array.of(1) })];
+  const commandOf = (verb) => [{ verb, key: "k" }];
 
   /** `calls` lists the calls that each merger got, other than probes and statuses. */
   async function pair(ownerHandle, standbyHandle = answering, options = {}) {

@@ -1,12 +1,16 @@
 import { retry } from "@sketchd/async";
 import {
   type BackupRecords,
+  dataBytesOf,
   FORMAT_VERSION,
   hasCode,
   isWrite,
+  type KeyCommand,
+  type KeyReply,
   LIMITS,
   messageOf,
   type Owners,
+  packCommands,
   readBackup,
   type Shards,
   SketchdError,
@@ -30,7 +34,7 @@ const UNION_LIMITS = { bytesMax: 4096 * KiB, bytesOf: (delta: Uint8Array): numbe
 /** A shared call fits one record of the log, so each caller's commands stay as atomic as in a call of their own. */
 const COMMAND_LIMITS = {
   bytesMax: LIMITS.recordBytes / 2,
-  bytesOf: ({ key, data }: pb.KeyCommand): number => key.length + data.length + 128,
+  bytesOf: (command: KeyCommand): number => command.key.length + dataBytesOf(command) + 128,
 };
 
 type Reads = Pick<Shards, "select" | "execute">;
@@ -147,7 +151,7 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
     return [];
   }
 
-  function readKeys(shard: number, commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+  function readKeys(shard: number, commands: readonly KeyCommand[]): Promise<KeyReply[]> {
     return withRetries(executeCall(shard, commands, "brief"), (call) =>
       failover.read(shard, (merger, onSlow) =>
         merger === LOCAL
@@ -157,7 +161,7 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
     );
   }
 
-  function writeKeys(shard: number, commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+  function writeKeys(shard: number, commands: readonly KeyCommand[]): Promise<KeyReply[]> {
     return send({ ...executeCall(shard, commands, "write"), atMostOnce: true }).then(repliesIn);
   }
 
@@ -228,11 +232,11 @@ function selectCall(shard: number, selection: pb.Selection, lane: Lane): ShardCa
   return { shard, method: "select", lane, body };
 }
 
-function executeCall(shard: number, commands: readonly pb.KeyCommand[], lane: Lane): ShardCall {
-  const body = pb.KeyRequest.encode({ version: FORMAT_VERSION, commands: [...commands] }).finish();
+function executeCall(shard: number, commands: readonly KeyCommand[], lane: Lane): ShardCall {
+  const body = pb.KeyRequest.encode({ version: FORMAT_VERSION, columns: packCommands(commands) }).finish();
   return { shard, method: "execute", lane, body };
 }
 
-function repliesIn(response: Uint8Array): pb.KeyReply[] {
+function repliesIn(response: Uint8Array): KeyReply[] {
   return pb.KeyResponse.decode(response).replies as pb.KeyReply[];
 }

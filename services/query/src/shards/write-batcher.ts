@@ -1,5 +1,5 @@
 import { Batcher } from "@sketchd/async";
-import { hasCode } from "@sketchd/core";
+import { flatten, hasCode } from "@sketchd/core";
 
 type Send<Item, Reply> = (shard: number, items: readonly Item[]) => Promise<readonly Reply[]>;
 
@@ -35,7 +35,7 @@ export class WriteBatcher<Item, Reply> {
 
   async #flush(shard: number, writes: readonly (readonly Item[])[]): Promise<Promise<Reply[]>[]> {
     try {
-      const replies = await this.#send(shard, writes.flat());
+      const replies = await this.#send(shard, flatten(writes));
       let at = 0;
       return writes.map(({ length }) => Promise.resolve(replies.slice(at, (at += length))));
     } catch (error) {

@@ -1,10 +1,12 @@
 // What each command does to one key. Replays run it again, so it must be deterministic: no clock, no randomness.
-import { LIMITS } from "@sketchd/core";
+import { dataBytesOf, type KeyCommand, type KeyReply, LIMITS, takesState } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
-import { Bloom, hashesFrom, Hll } from "@sketchd/sketch";
+import { Bloom, type Hashes, Hll } from "@sketchd/sketch";
 
 const { Verb, Condition } = pb.KeyCommand;
 const { KeyKind } = pb;
+const NO_BYTES = new Uint8Array();
+export const NO_HASHES: Hashes = new Uint32Array();
 
 /** Format 1 kept a filter's layers in its key's rows, under this lineage. */
 export const FORMAT1_LINEAGE = "redis";
@@ -26,14 +28,15 @@ export interface PagedPart {
   readonly layers: number;
 }
 
+/** An HLL keeps its `count` until it changes, since an estimate reads all its registers. */
 export type Value = { expiresAt: number } & (
-  | { readonly kind: pb.KeyKind.HLL; readonly sketch: Hll }
+  | { readonly kind: pb.KeyKind.HLL; readonly sketch: Hll; count?: number }
   | { readonly kind: pb.KeyKind.BLOOM; sketch: Bloom; readonly filter: pb.BloomInfo; pages?: FilterPages }
 );
 
 type HllValue = Extract<Value, { kind: pb.KeyKind.HLL }>;
 export type BloomValue = Extract<Value, { kind: pb.KeyKind.BLOOM }>;
-type Reply = pb.KeyReply.$Properties;
+type Reply = Partial<KeyReply>;
 
 /** Holds a key's value, which commands change in place. */
 export interface Slot {
@@ -41,34 +44,41 @@ export interface Slot {
 }
 
 /** Throws unless the command can be run. In the log, a bad one would halt its shard at every replay. */
-export function checkCommand({ verb, key, data, filter, expiresAt }: pb.KeyCommand): void {
+export function checkCommand(command: KeyCommand): void {
+  const { verb, key, state = NO_BYTES, filter, expiresAt } = command;
   if (!(verb in Verb)) throw new Error(`there is no verb ${verb}`);
-  if (key.length > LIMITS.keyBytes || data.length > LIMITS.commandDataBytes)
+  if (key.length > LIMITS.keyBytes || dataBytesOf(command) > LIMITS.commandDataBytes)
     throw new Error("a command is too large");
-  if (verb === Verb.HLL_MERGE || verb === Verb.HLL_SET) new Hll().union(data);
-  else if (data.length % 8 !== 0) throw new Error("a hash is cut short");
-  if (filter || verb === Verb.BLOOM_RESERVE) newFilter(filter ?? {});
+  if (takesState(verb)) new Hll().union(state);
+  if (filter || verb === Verb.BLOOM_RESERVE) checkFilter(filter ?? {});
   const time = expiresAt ?? Infinity;
   if (time !== Infinity && !Number.isSafeInteger(time)) throw new Error(`${time} is no time`);
 }
 
-/** Whether the command must be given what a large filter's pages hold. */
-export function needsPages({ verb, held }: pb.KeyCommand): boolean {
-  return (
-    verb === Verb.BLOOM_LOOKUP || verb === Verb.DESCRIBE || (verb === Verb.BLOOM_ADD && held.length === 0)
-  );
+/** Every BF.ADD brings the options of the filter that it would create, and nearly all bring the same. */
+let lastChecked: pb.BloomInfo.$Properties | undefined;
+
+function checkFilter(filter: pb.BloomInfo.$Properties): void {
+  if (filter !== lastChecked) newFilter(filter);
+  lastChecked = filter;
 }
 
-export function runCommand(slot: Slot, command: pb.KeyCommand, now: number, paged?: PagedPart): pb.KeyReply {
+/** Whether the command must be given what a large filter's pages hold. */
+export function needsPages({ verb, held }: KeyCommand): boolean {
+  return verb === Verb.BLOOM_LOOKUP || verb === Verb.DESCRIBE || (verb === Verb.BLOOM_ADD && !held);
+}
+
+export function runCommand(slot: Slot, command: KeyCommand, now: number, paged?: PagedPart): KeyReply {
   const found = slot.value && slot.value.expiresAt > now ? slot.value : undefined;
   const reply = dispatch(slot, found, command, now, found && paged);
-  return new pb.KeyReply({ kind: found?.kind, ...reply });
+  const { done = false, count = 0, data = NO_BYTES, expiresAt = 0, filter } = reply;
+  return { kind: found?.kind ?? KeyKind.MISSING, done, count, data, expiresAt, filter };
 }
 
 function dispatch(
   slot: Slot,
   found: Value | undefined,
-  command: pb.KeyCommand,
+  command: KeyCommand,
   now: number,
   paged?: PagedPart,
 ): Reply {
@@ -88,7 +98,7 @@ function dispatch(
       if (!meetsConditions(command, found)) return {};
       const expiresAt = command.expiresAt ?? found?.expiresAt ?? Infinity;
       slot.value =
-        expiresAt > now ? { kind: KeyKind.HLL, sketch: Hll.decode(command.data), expiresAt } : undefined;
+        expiresAt > now ? { kind: KeyKind.HLL, sketch: Hll.decode(command.state!), expiresAt } : undefined;
       return { done: true };
     }
     case Verb.EXPIRE:
@@ -114,7 +124,8 @@ function describe(value: Value, paged?: PagedPart): Reply {
   return { expiresAt, filter: { capacity, errorRate, expansion, items, bytes, layers } };
 }
 
-function meetsConditions({ conditions, expiresAt }: pb.KeyCommand, found: Value | undefined): boolean {
+function meetsConditions({ conditions, expiresAt }: KeyCommand, found: Value | undefined): boolean {
+  if (!conditions?.length) return true;
   const [was, is] = [found?.expiresAt ?? Infinity, expiresAt ?? Infinity];
   const holds = {
     [Condition.IF_MISSING]: !found,
@@ -127,15 +138,19 @@ function meetsConditions({ conditions, expiresAt }: pb.KeyCommand, found: Value 
   return conditions.every((condition) => holds[condition]);
 }
 
-function onHll(slot: Slot, found: HllValue | undefined, { verb, data }: pb.KeyCommand): Reply {
-  if (verb === Verb.HLL_COUNT) return { count: found?.sketch.estimate().count };
+function onHll(
+  slot: Slot,
+  found: HllValue | undefined,
+  { verb, hashes = NO_HASHES, state }: KeyCommand,
+): Reply {
+  if (verb === Verb.HLL_COUNT) return { count: found && (found.count ??= found.sketch.estimate().count) };
   if (verb === Verb.HLL_READ) return { data: found?.sketch.encode() };
   const { sketch } = found ?? (slot.value = { kind: KeyKind.HLL, sketch: new Hll(), expiresAt: Infinity });
+  if (found) found.count = undefined;
   if (verb === Verb.HLL_MERGE) {
-    sketch.union(data);
+    sketch.union(state!);
     return { done: true };
   }
-  const hashes = hashesFrom(data);
   const done = !found || sketch.wouldRaise(hashes);
   // The hashes are added even if no register rises, since sketchd's HLL keeps more than Redis's registers do.
   sketch.addHashes(hashes);
@@ -145,40 +160,40 @@ function onHll(slot: Slot, found: HllValue | undefined, { verb, data }: pb.KeyCo
 function onBloom(
   slot: Slot,
   found: BloomValue | undefined,
-  { verb, data, filter, held }: pb.KeyCommand,
+  { verb, hashes = NO_HASHES, filter, held }: KeyCommand,
   paged?: PagedPart,
 ): Reply {
   if (verb === Verb.BLOOM_LOOKUP) {
-    const present = paged?.present ?? new Uint8Array(data.length / 8);
-    found?.sketch.markPresent(hashesFrom(data), present);
+    const present = paged?.present ?? new Uint8Array(hashes.length / 2);
+    found?.sketch.markPresent(hashes, present);
     return { data: present };
   }
   const value = found ?? (filter ? (slot.value = newFilter(filter)) : undefined);
   if (verb === Verb.BLOOM_RESERVE || !value) return { done: !found && value !== undefined };
 
-  if (held.length > 0) return addItems(value, data, found && held);
+  if (held) return addItems(value, hashes, found && held);
   // Format 1 put items into layers at once, and only the same layers have the same false positives. Once the filter has
   // pages, other items may count as new, and so none is refused for `capacity`: it may have been acknowledged.
   return value.pages
-    ? addItems(value, data, paged?.present, Infinity)
-    : addItems(value, data, undefined, undefined, FORMAT1_LINEAGE);
+    ? addItems(value, hashes, paged?.present, Infinity)
+    : addItems(value, hashes, undefined, undefined, FORMAT1_LINEAGE);
 }
 
 /** Adds items one by one, since an item may repeat an earlier one. Without a `lineage`, they stay whole hashes. */
 function addItems(
   { sketch, filter }: BloomValue,
-  data: Uint8Array,
+  hashes: Hashes,
   held: Uint8Array | undefined,
   itemsMax = filter.expansion === 0 ? filter.capacity : Infinity,
   lineage?: string,
 ): Reply {
-  const hashes = hashesFrom(data);
   const isNew = new Uint8Array(hashes.length / 2);
   const present = new Uint8Array(1);
   for (let item = 0; item < isNew.length; item++) {
     if (held?.[item] === 1) continue;
-    const hash = hashes.subarray(2 * item, 2 * item + 2);
-    sketch.markPresent(hash, present.fill(0));
+    const hash = isNew.length === 1 ? hashes : hashes.subarray(2 * item, 2 * item + 2);
+    present[0] = 0;
+    sketch.markPresent(hash, present);
     if (present[0] === 1) continue;
     if (filter.items >= itemsMax) return { done: true, data: isNew.subarray(0, item) };
     if (lineage) sketch.addHashes(hash, lineage);

@@ -1,4 +1,4 @@
-import { decodeDelta, LIMITS, positionAt, SketchdError } from "@sketchd/core";
+import { decodeDelta, LIMITS, positionAt, SketchdError, unpackCommands } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Bloom, hashKeys } from "@sketchd/sketch";
 import { until } from "@sketchd/test/support";
@@ -38,17 +38,16 @@ function newShard() {
   };
 }
 
-const command = (verb, key, rest = {}) =>
-  new pb.KeyCommand({ verb, key: Buffer.from(key, "latin1"), ...rest });
-const hashed = (items) => new Uint8Array(hashKeys(items.map(String)).buffer);
-const add = (key, ...items) => command(Verb.HLL_ADD, key, { data: hashed(items) });
+const command = (verb, key, rest = {}) => ({ verb, key, ...rest });
+const hashed = (items) => hashKeys(items.map(String));
+const add = (key, ...items) => command(Verb.HLL_ADD, key, { hashes: hashed(items) });
 const expire = (key, expiresAt) => command(Verb.EXPIRE, key, { expiresAt });
 const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
 const MiB = 1024 * 1024;
 const LARGE = { capacity: 1_000_000, errorRate: 0.001, expansion: 2 };
 const largeFilter = (key) =>
   [0, 30_000, 60_000].map((from) =>
-    command(Verb.BLOOM_ADD, key, { data: hashed(range(from, from + 30_000)), filter: LARGE }),
+    command(Verb.BLOOM_ADD, key, { hashes: hashed(range(from, from + 30_000)), filter: LARGE }),
   );
 const countOf = async (keyspace, key) =>
   Math.round((await keyspace.read([command(Verb.HLL_COUNT, key)]))[0].count);
@@ -125,9 +124,9 @@ test("keys equal a plain model's, whatever repeats, checkpoints and replays come
 
 describe("a large filter", () => {
   const feed = (from, to, filter = LARGE) =>
-    command(Verb.BLOOM_ADD, "f", { data: hashed(range(from, to)), filter });
+    command(Verb.BLOOM_ADD, "f", { hashes: hashed(range(from, to)), filter });
   async function read({ keyspace }, from, to) {
-    const lookup = command(Verb.BLOOM_LOOKUP, "f", { data: hashed(range(from, to)) });
+    const lookup = command(Verb.BLOOM_LOOKUP, "f", { hashes: hashed(range(from, to)) });
     const [{ filter }, { data }] = await keyspace.read([command(Verb.DESCRIBE, "f"), lookup]);
     return { items: filter?.items ?? 0, layers: filter?.layers, found: data.filter(Boolean).length };
   }
@@ -321,13 +320,13 @@ describe("the writer", () => {
 
   test("lets the writes that come during a batch share the next, and keeps reads out of the log", async () => {
     const { writer, nextAppend } = await newWriter();
-    const claim = () => command(Verb.BLOOM_ADD, "f", { data: hashed(["x"]), filter: FILTER });
+    const claim = () => command(Verb.BLOOM_ADD, "f", { hashes: hashed(["x"]), filter: FILTER });
     const first = writer.write([add("a", 1)]);
     const inFlight = await nextAppend();
     const racers = range(0, 5).map(() => writer.write([claim(), command(Verb.HLL_COUNT, "a")]));
     await inFlight.land();
     const second = await nextAppend();
-    expect(second.keys.commands).toHaveLength(5);
+    expect(unpackCommands(second.keys)).toHaveLength(5);
     await second.land();
     await first;
     const replies = await Promise.all(racers);
@@ -361,7 +360,7 @@ describe("the writer", () => {
   test("splits what no record would hold, and keeps its order", async () => {
     const { writer, nextAppend } = await newWriter();
     const key = "k".repeat(LIMITS.keyBytes);
-    const largest = command(Verb.HLL_ADD, key, { data: new Uint8Array(LIMITS.commandDataBytes) });
+    const largest = command(Verb.HLL_ADD, key, { hashes: new Uint32Array(LIMITS.commandDataBytes / 4) });
     const writing = writer.write([largest, largest, command(Verb.DELETE, key), largest]);
     for (let batch = 0; batch < 3; batch++) await (await nextAppend()).land();
     expect((await writing).map(({ done }) => done)).toEqual([true, false, true, true]);
@@ -370,9 +369,8 @@ describe("the writer", () => {
 
 test.each([
   command(99, "a"),
-  command(Verb.HLL_ADD, "a", { data: new Uint8Array(7) }),
-  command(Verb.HLL_ADD, "a", { data: new Uint8Array(LIMITS.commandDataBytes + 8) }),
-  command(Verb.HLL_SET, "a", { data: new Uint8Array(8) }),
+  command(Verb.HLL_ADD, "a", { hashes: new Uint32Array(LIMITS.commandDataBytes / 4 + 2) }),
+  command(Verb.HLL_SET, "a", { state: new Uint8Array(8) }),
   command(Verb.BLOOM_RESERVE, "a"),
   command(Verb.BLOOM_ADD, "a", { filter: { ...FILTER, errorRate: 1 } }),
   expire("a", NaN),

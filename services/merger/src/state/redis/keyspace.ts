@@ -1,11 +1,18 @@
 import { Mutex, TimeSlice } from "@sketchd/async";
-import { type Change, isWrite, type Rows } from "@sketchd/core";
+import { type Change, isWrite, type KeyCommand, type KeyReply, listAt, type Rows } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { CacheScope } from "../cache.ts";
 import { DirtyMap, type Snapshot } from "../dirty.ts";
 import { pagesOf } from "../pages.ts";
 import { redisRows } from "../rows.ts";
-import { type BloomValue, needsPages, runCommand } from "./commands.ts";
+import {
+  type BloomValue,
+  type FilterPages,
+  needsPages,
+  NO_HASHES,
+  type PagedPart,
+  runCommand,
+} from "./commands.ts";
 import { LargeFilters, type Move, outgrowsRow, startMove } from "./large-filters.ts";
 import { type Entry, loadEntry, saveEntry } from "./stored.ts";
 
@@ -53,7 +60,7 @@ export class Keyspace {
   }
 
   /** Runs commands that don't write. */
-  read(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+  read(commands: readonly KeyCommand[]): Promise<KeyReply[]> {
     return this.#exclusive.runExclusive(() => this.#run(commands, Date.now()));
   }
 
@@ -61,24 +68,23 @@ export class Keyspace {
    * Makes a batch's commands ready for the log, by noting in each add which of its items the filter has. That is true until
    * another batch applies.
    */
-  async prepare(commands: readonly pb.KeyCommand[]): Promise<readonly pb.KeyCommand[]> {
+  async prepare(commands: readonly KeyCommand[]): Promise<readonly KeyCommand[]> {
     const adds = commands.filter(({ verb }) => verb === Verb.BLOOM_ADD);
     if (adds.length === 0) return commands;
-    const lookups = adds.map(({ key, data }) => new pb.KeyCommand({ verb: Verb.BLOOM_LOOKUP, key, data }));
-    const replies = (await this.read(lookups)).reverse();
+    const replies = await this.read(
+      adds.map(({ key, hashes }) => ({ verb: Verb.BLOOM_LOOKUP, key, hashes })),
+    );
+    let next = 0;
     return commands.map((command) => {
       if (command.verb !== Verb.BLOOM_ADD) return command;
-      const held = new Uint8Array(command.data.length / 8);
-      held.set(replies.pop()!.data);
-      return Object.assign(new pb.KeyCommand(command), { held });
+      const { data } = replies[next++]!;
+      // The lookup gives nothing if the key is an HLL.
+      return withHeld(command, data.length > 0 ? data : undefined);
     });
   }
 
   /** Runs the commands if the batch is the next in sequence. They are its writes, perhaps with reads among them. */
-  apply(
-    { sequence, now }: pb.KeyBatch,
-    commands: readonly pb.KeyCommand[],
-  ): Promise<pb.KeyReply[] | undefined> {
+  apply({ sequence, now }: pb.KeyBatch, commands: readonly KeyCommand[]): Promise<KeyReply[] | undefined> {
     return this.#exclusive.runExclusive(async () => {
       if (sequence !== this.sequence + 1) return undefined;
       const replies = await this.#run(commands, now);
@@ -100,6 +106,7 @@ export class Keyspace {
     const write = (entries: ReadonlyMap<string, Entry>): Snapshot => {
       const moves: Move[] = [];
       const atomic = [...entries].flatMap(([key, entry]): Change[] => {
+        entry.dirtyBytes = 0;
         const filter = filterOf(entry);
         const bytes = filter?.sketch.encodeUnsorted() ?? entry.value?.sketch.encode();
         if (filter && outgrowsRow(filter)) {
@@ -126,67 +133,95 @@ export class Keyspace {
     this.#largeFilters.close();
   }
 
-  async #run(commands: readonly pb.KeyCommand[], now: number): Promise<pb.KeyReply[]> {
-    const replies: pb.KeyReply[] = [];
+  async #run(commands: readonly KeyCommand[], now: number): Promise<KeyReply[]> {
+    const replies: KeyReply[] = [];
     const slice = new TimeSlice();
     /** The keys that these commands have given another value, of which `held` says nothing. */
     const replaced = new Set<string>();
     for (const page of pagesOf(commands, COMMANDS_PER_LOAD)) {
-      const keys = page.map(keyOf);
-      const entries = await this.#load(keys);
-      for (const [index, command] of page.entries()) {
-        const [key, entry] = [keys[index]!, entries.get(keys[index]!)!];
-        const pages = needsPages(command) ? filterOf(entry)?.pages : undefined;
-        const paged = pages && (await this.#largeFilters.search(pages, command.data));
+      const entries = await this.#load(page);
+      const paged = await this.#searchPages(page, entries);
+      page.forEach((command, index) => {
+        const entry = entries[index]!;
         const before = entry.value;
-        replies.push(runCommand(entry, replaced.has(key) ? withNothingHeld(command) : command, now, paged));
-        if (before && entry.value !== before) replaced.add(key);
-        if (isWrite(command)) this.#markDirty(key, entry);
-      }
+        const isReplaced = replaced.size > 0 && replaced.has(command.key);
+        const asRun = isReplaced && command.held ? withHeld(command) : command;
+        // A filter that has replaced another has no pages yet.
+        replies.push(runCommand(entry, asRun, now, isReplaced ? undefined : paged[index]));
+        if (before && entry.value !== before) replaced.add(command.key);
+        if (isWrite(command)) this.#markDirty(command.key, entry);
+      });
       if (slice.isOver) await slice.next();
     }
     return replies;
   }
 
-  async #load(keys: readonly string[]): Promise<Map<string, Entry>> {
+  /** Gives each command's entry. Commands on one key get the same one. */
+  async #load(commands: readonly KeyCommand[]): Promise<Entry[]> {
     const { dirty, saving } = this.#changes;
-    const entries = new Map<string, Entry>();
-    const missing = new Set<string>();
-    for (const key of keys) {
-      const entry = dirty.get(key) ?? saving.get(key) ?? this.#cache.get(key);
-      if (entry) entries.set(key, entry);
-      else missing.add(key);
+    const entries = commands.map(({ key }) => dirty.get(key) ?? saving.get(key) ?? this.#cache.get(key));
+    if (!entries.includes(undefined)) return entries as Entry[];
+    const missing = [...new Set(commands.filter((_, index) => !entries[index]).map(({ key }) => key))];
+    const rows = await this.#table.get(missing.map(redisRows.key));
+    const loaded = new Map<string, Entry>();
+    for (const [index, key] of missing.entries()) {
+      loaded.set(key, await loadEntry(this.#table, key, rows[index]));
+      this.#keep(key, loaded.get(key)!);
     }
-    if (missing.size === 0) return entries;
-    const rows = await this.#table.get([...missing].map(redisRows.key));
-    for (const [index, key] of [...missing].entries()) {
-      entries.set(key, await loadEntry(this.#table, key, rows[index]));
-      this.#keep(key, entries.get(key)!);
+    return commands.map(({ key }, index) => entries[index] ?? loaded.get(key)!);
+  }
+
+  /** Searches each large filter once for all the commands that need it. Only a checkpoint changes what its pages hold. */
+  async #searchPages(
+    commands: readonly KeyCommand[],
+    entries: readonly Entry[],
+  ): Promise<(PagedPart | undefined)[]> {
+    const indexesByFilter = new Map<FilterPages, number[]>();
+    commands.forEach((command, index) => {
+      const pages = needsPages(command) && filterOf(entries[index]!)?.pages;
+      if (pages) listAt(indexesByFilter, pages).push(index);
+    });
+    const parts = new Array<PagedPart | undefined>(commands.length);
+    for (const [pages, indexes] of indexesByFilter) {
+      const found = await this.#largeFilters.search(
+        pages,
+        indexes.map((index) => commands[index]!.hashes ?? NO_HASHES),
+      );
+      indexes.forEach((index, at) => (parts[index] = found[at]));
     }
-    return entries;
+    return parts;
   }
 
   #markDirty(key: string, entry: Entry): void {
-    if (!this.#changes.dirty.has(key)) this.#cache.delete(key);
+    const bytes = bytesOf(key, entry);
     const filter = filterOf(entry);
-    this.#changes.set(
-      key,
-      entry,
-      bytesOf(key, entry),
-      filter && outgrowsRow(filter) ? filter.pages?.openLayerBytes : 0,
-    );
+    // Few adds change an HLL's size.
+    if (bytes === entry.dirtyBytes && !filter) return;
+    if (entry.dirtyBytes === 0) this.#cache.delete(key);
+    const name = entry.dirtyBytes === 0 ? detached(key) : key;
+    entry.dirtyBytes = bytes;
+    this.#changes.set(name, entry, bytes, filter && outgrowsRow(filter) ? filter.pages?.openLayerBytes : 0);
   }
 
   /** Keeps an entry that equals the table's. */
   #keep(key: string, entry: Entry): void {
     const bytes = bytesOf(key, entry);
     if (bytes > CACHED_BYTES_MAX && filterOf(entry)) this.#markDirty(key, entry);
-    else this.#cache.set(key, entry, bytes);
+    else this.#cache.set(detached(key), entry, bytes);
   }
 }
 
-function withNothingHeld(command: pb.KeyCommand): pb.KeyCommand {
-  return Object.assign(new pb.KeyCommand(command), { held: new Uint8Array(command.held.length) });
+/** By default, the filter holds none of the add's items. */
+function withHeld(
+  { verb, key, hashes = NO_HASHES, filter }: KeyCommand,
+  held: Uint8Array = new Uint8Array(hashes.length / 2),
+): KeyCommand {
+  return { verb, key, hashes, filter, held };
+}
+
+/** A key may be a slice of all that its client sent, which it would keep in memory. */
+function detached(key: string): string {
+  return Buffer.from(key, "latin1").toString("latin1");
 }
 
 function filterOf({ value }: Entry): BloomValue | undefined {
@@ -195,9 +230,4 @@ function filterOf({ value }: Entry): BloomValue | undefined {
 
 function bytesOf(key: string, { value }: Entry): number {
   return ENTRY_OVERHEAD_BYTES + key.length + (value?.sketch.byteLength ?? 0);
-}
-
-/** Keys are binary, so each byte becomes one character. */
-function keyOf({ key }: pb.KeyCommand): string {
-  return Buffer.from(key).toString("latin1");
 }

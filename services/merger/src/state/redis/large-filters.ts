@@ -2,7 +2,7 @@
 // many, the checkpoint goes on to move them into pages. That step is idempotent, so it may be committed in parts.
 import { randomBytes } from "node:crypto";
 import type { Change, Rows } from "@sketchd/core";
-import { Bloom, hashesFrom } from "@sketchd/sketch";
+import { Bloom, type Hashes } from "@sketchd/sketch";
 import type { Commit } from "../dirty.ts";
 import { FilterReader } from "../filters/filter-reader.ts";
 import { bytesOfLayers, decodeHead, openLayerBytes } from "../filters/head.ts";
@@ -46,10 +46,16 @@ export class LargeFilters {
     return this.#reader.layers.bytes;
   }
 
-  async search(pages: FilterPages, items: Uint8Array): Promise<PagedPart> {
+  /** Gives each command's part, from one search for all their hashes. */
+  async search(pages: FilterPages, commands: readonly Hashes[]): Promise<PagedPart[]> {
     // It is read before the pages, to which its items may have moved by then.
     const { moving } = pages;
-    const hashes = hashesFrom(items);
+    const hashes = new Uint32Array(commands.reduce((sum, { length }) => sum + length, 0));
+    let end = 0;
+    const starts = commands.map((each) => {
+      hashes.set(each, end);
+      return ((end += each.length) - each.length) / 2;
+    });
     const search = new Search(this.#reader, hashes);
     const heads = await this.#reader.heads([redisRows.filter(pages.id)]);
     if (hashes.length > 0) await search.visitStored(heads);
@@ -58,7 +64,11 @@ export class LargeFilters {
     const { layers = [], sparse } = heads[0] ?? {};
     pages.openLayerBytes = openLayerBytes(layers);
     const bytes = bytesOfLayers(layers) + (sparse?.byteLength ?? 0) + (moving?.byteLength ?? 0);
-    return { present, bytes, layers: layers.length };
+    return starts.map((start, at) => ({
+      present: present.subarray(start, starts[at + 1]),
+      bytes,
+      layers: layers.length,
+    }));
   }
 
   /** Finishes the moves of a checkpoint, and deletes the pages of the filters that are gone. */

@@ -1,5 +1,5 @@
 import { ignoreUnavailable, sleep } from "@sketchd/async";
-import { hasCode, type Rows } from "@sketchd/core";
+import { hasCode, type KeyCommand, type Rows } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { redisRows } from "../rows.ts";
 import type { Keyspace } from "./keyspace.ts";
@@ -20,7 +20,7 @@ export class Reaper {
   }
 
   async run(writer: KeyWriter, signal: AbortSignal): Promise<void> {
-    const send = async (commands: readonly pb.KeyCommand[]): Promise<void> => {
+    const send = async (commands: readonly KeyCommand[]): Promise<void> => {
       if (commands.length === 0) return;
       // The keys of a failed write are found again, at the latest after the next checkpoint.
       await writer
@@ -35,12 +35,12 @@ export class Reaper {
   }
 
   /** Commands that free the expired keys which have changed since the last checkpoint. */
-  dueInMemory(now: number): pb.KeyCommand[] {
+  dueInMemory(now: number): KeyCommand[] {
     return this.#keyspace.expiredDirtyKeys(now).map(reap);
   }
 
   /** Commands that free a page of the expired keys in the table. A key is returned once between two checkpoints. */
-  async due(now: number): Promise<pb.KeyCommand[]> {
+  async due(now: number): Promise<KeyCommand[]> {
     const { checkpoints } = this.#keyspace;
     const [first, end] = redisRows.expiries;
     if (this.#next.checkpoints !== checkpoints) this.#next = { checkpoints, row: first, time: 0 };
@@ -59,6 +59,6 @@ export class Reaper {
   }
 }
 
-function reap(key: string): pb.KeyCommand {
-  return new pb.KeyCommand({ verb: pb.KeyCommand.Verb.REAP, key: Buffer.from(key, "latin1") });
+function reap(key: string): KeyCommand {
+  return { verb: pb.KeyCommand.Verb.REAP, key };
 }

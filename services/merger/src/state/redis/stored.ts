@@ -8,6 +8,8 @@ import type { Slot, Value } from "./commands.ts";
 
 /** A key in memory. */
 export interface Entry extends Slot {
+  /** Its size as last counted among the dirty entries, or 0 if it is not one of them. */
+  dirtyBytes: number;
   /** What the table has for the key, or will have after the checkpoint that is being written. */
   stored: { readonly morePieces: number; readonly expiresAt: number; readonly pagesId: string };
 }
@@ -15,7 +17,7 @@ export interface Entry extends Slot {
 const NOT_STORED = { morePieces: 0, expiresAt: Infinity, pagesId: "" };
 
 export async function loadEntry(table: Rows, key: string, row: Uint8Array | undefined): Promise<Entry> {
-  if (!row) return { value: undefined, stored: NOT_STORED };
+  if (!row) return { value: undefined, stored: NOT_STORED, dirtyBytes: 0 };
   const { kind, expiresAt, filter, state, morePieces, pagesId } = pb.StoredKey.decode(row);
   const pieceKeys = Array.from({ length: morePieces }, (_, index) => redisRows.piece(key, index));
   const bytes =
@@ -25,7 +27,7 @@ export async function loadEntry(table: Rows, key: string, row: Uint8Array | unde
     kind === pb.KeyKind.BLOOM
       ? { kind, expiresAt, sketch: Bloom.decode(bytes), filter: new pb.BloomInfo(filter ?? {}), pages }
       : { kind: pb.KeyKind.HLL, expiresAt, sketch: Hll.decode(bytes) };
-  return { value, stored: { morePieces, expiresAt, pagesId } };
+  return { value, stored: { morePieces, expiresAt, pagesId }, dirtyBytes: 0 };
 }
 
 /** The changes that store the entry, given its sketch's bytes. The caller must commit them: `entry.stored` is updated. */

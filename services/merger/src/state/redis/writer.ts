@@ -1,6 +1,19 @@
 import { randomBytes } from "node:crypto";
 import { Batcher } from "@sketchd/async";
-import { FORMAT_VERSION, hasCode, isWrite, LIMITS, messageOf, SketchdError } from "@sketchd/core";
+import {
+  dataBytesOf,
+  FORMAT_VERSION,
+  flatten,
+  hasCode,
+  isWrite,
+  type KeyCommand,
+  type KeyReply,
+  LIMITS,
+  messageOf,
+  packCommands,
+  SketchdError,
+  unpackCommands,
+} from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { Keyspace } from "./keyspace.ts";
 
@@ -13,14 +26,14 @@ const WAITING_BYTES_MAX = 64 * 1024 * 1024;
 
 /** Commands of one request that fit a batch together. */
 interface Submission {
-  readonly commands: pb.KeyCommand[];
+  readonly commands: KeyCommand[];
   bytes: number;
 }
 
 interface InFlightBatch {
   readonly id: string;
-  readonly commands: readonly pb.KeyCommand[];
-  replies?: pb.KeyReply[];
+  readonly commands: readonly KeyCommand[];
+  replies?: KeyReply[];
 }
 
 /**
@@ -43,28 +56,28 @@ export class KeyWriter {
     this.#append = append;
   }
 
-  async write(commands: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+  async write(commands: readonly KeyCommand[]): Promise<KeyReply[]> {
     if (this.#waitingBytes > WAITING_BYTES_MAX)
       throw new SketchdError("unavailable", "too many writes are waiting");
-    const replies: pb.KeyReply[][] = [];
+    const replies: KeyReply[][] = [];
     for (const submission of submissionsOf(commands)) {
       this.#waitingBytes += submission.bytes;
       replies.push(await this.#batcher.add(submission));
     }
-    return replies.flat();
+    return flatten(replies);
   }
 
   /** Call for every batch in the log, whoever wrote it. */
   async apply(batch: pb.KeyBatch): Promise<void> {
     const own = this.#inFlight?.id === batch.id ? this.#inFlight : undefined;
-    const replies = await this.#keyspace.apply(batch, own?.commands ?? (batch.commands as pb.KeyCommand[]));
+    const replies = await this.#keyspace.apply(batch, own?.commands ?? unpackCommands(batch));
     if (own) own.replies ??= replies;
   }
 
-  async #flush(submissions: readonly Submission[]): Promise<pb.KeyReply[][]> {
+  async #flush(submissions: readonly Submission[]): Promise<KeyReply[][]> {
     for (const { bytes } of submissions) this.#waitingBytes -= bytes;
     try {
-      const replies = await this.#send(submissions.flatMap(({ commands }) => commands));
+      const replies = await this.#send(flatten(submissions.map(({ commands }) => commands)));
       let at = 0;
       return submissions.map(({ commands }) => replies.slice(at, (at += commands.length)));
     } catch (cause) {
@@ -75,24 +88,29 @@ export class KeyWriter {
     }
   }
 
-  async #send(submitted: readonly pb.KeyCommand[]): Promise<pb.KeyReply[]> {
+  async #send(submitted: readonly KeyCommand[]): Promise<KeyReply[]> {
     // An earlier owner's late batch may take the sequence number. This batch then never applies, so it is sent again.
     for (;;) {
       const sequence = this.#keyspace.sequence + 1;
       const commands = await this.#keyspace.prepare(submitted);
       const batch: InFlightBatch = (this.#inFlight = { id: randomBytes(8).toString("base64"), commands });
-      const keys = { sequence, id: batch.id, now: Date.now(), commands: commands.filter(isWrite) };
+      const keys = {
+        sequence,
+        id: batch.id,
+        now: Date.now(),
+        columns: packCommands(commands.filter(isWrite)),
+      };
       await this.#append(pb.Delta.encode({ version: FORMAT_VERSION, keys }).finish());
       if (batch.replies) return batch.replies;
     }
   }
 }
 
-function submissionsOf(commands: readonly pb.KeyCommand[]): Submission[] {
+function submissionsOf(commands: readonly KeyCommand[]): Submission[] {
   const submissions: Submission[] = [];
   let open: Submission | undefined;
   for (const command of commands) {
-    const bytes = COMMAND_FRAMING_BYTES + command.key.length + command.data.length * (1 + HELD_SHARE);
+    const bytes = COMMAND_FRAMING_BYTES + command.key.length + dataBytesOf(command) * (1 + HELD_SHARE);
     if (!open || open.bytes + bytes > BATCH_BYTES) submissions.push((open = { commands: [], bytes: 0 }));
     open.commands.push(command);
     open.bytes += bytes;

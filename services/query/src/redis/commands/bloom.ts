@@ -1,4 +1,5 @@
 // RedisBloom's commands. Some of RedisBloom's errors lack the leading ERR, and are copied here as they are.
+import type { KeyReply } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { RedisError, wrongType } from "../errors.ts";
 import { ITEMS_PER_COMMAND } from "../key-batcher.ts";
@@ -34,7 +35,7 @@ export const BLOOM_COMMANDS: Commands = {
   "bf.info": { arity: [1, 2], keys: 1, run: info },
 };
 
-function requireBloom(reply: pb.KeyReply): pb.KeyReply {
+function requireBloom(reply: KeyReply): KeyReply {
   if (reply.kind === pb.KeyKind.HLL) throw wrongType();
   return reply;
 }
@@ -84,7 +85,7 @@ function lookUpAll(client: Client, args: readonly Word[]): Pending<boolean[]> {
   );
 }
 
-function flagsOf(replies: readonly pb.KeyReply[]): boolean[] {
+function flagsOf(replies: readonly KeyReply[]): boolean[] {
   const flags: boolean[] = [];
   for (const reply of replies) for (const flag of requireBloom(reply).data) flags.push(flag === 1);
   return flags;

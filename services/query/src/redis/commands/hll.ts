@@ -1,4 +1,5 @@
 // HyperLogLog keys, which to Redis are strings.
+import type { KeyCommand, KeyReply } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { Hll, SketchError } from "@sketchd/sketch";
 import { RedisError, syntaxError, wrongType } from "../errors.ts";
@@ -41,7 +42,7 @@ function unionBytes(keys: readonly Word[]): number {
   return keys.length > 1 ? Math.min(keys.length, KEYS_PER_READ) * VALUE_BYTES : 0;
 }
 
-function requireHll(reply: pb.KeyReply): pb.KeyReply {
+function requireHll(reply: KeyReply): KeyReply {
   if (reply.kind === pb.KeyKind.BLOOM) throw wrongType();
   return reply;
 }
@@ -50,7 +51,7 @@ function add({ keys }: Client, args: readonly Word[]): Outcome {
   return keys.runOnItems(Verb.HLL_ADD, args[0]!, args.slice(1)).map(anyDone);
 }
 
-function anyDone(replies: readonly pb.KeyReply[]): number {
+function anyDone(replies: readonly KeyReply[]): number {
   return Number(replies.map(requireHll).some(({ done }) => done));
 }
 
@@ -64,7 +65,7 @@ function count(client: Client, keys: readonly Word[]): Outcome {
 
 async function merge(client: Client, [key, ...sources]: readonly Word[]): Promise<Reply> {
   const union = await unionOf(client, sources);
-  requireHll(await client.keys.run({ verb: Verb.HLL_MERGE, key: key!, data: union.encode() }).toPromise());
+  requireHll(await client.keys.run({ verb: Verb.HLL_MERGE, key: key!, state: union.encode() }).toPromise());
   return OK;
 }
 
@@ -94,11 +95,11 @@ async function get(client: Client, [key]: readonly Word[]): Promise<Reply> {
 }
 
 function set({ keys }: Client, [key, value, ...options]: readonly Word[]): Outcome {
-  const command = { verb: Verb.HLL_SET, key: key!, ...setOptionsOf(options), data: imported(value!) };
+  const command = { verb: Verb.HLL_SET, key: key!, ...setOptionsOf(options), state: imported(value!) };
   return keys.run(command).map(({ done }) => (done ? OK : null));
 }
 
-function setOptionsOf(words: readonly Word[]): Pick<pb.KeyCommand.$Properties, "conditions" | "expiresAt"> {
+function setOptionsOf(words: readonly Word[]): Pick<KeyCommand, "conditions" | "expiresAt"> {
   const conditions = new Set<pb.KeyCommand.Condition>();
   const expiries = new Map<TimeOption | "keepttl", Word>();
   for (let at = 0; at < words.length; at++) {

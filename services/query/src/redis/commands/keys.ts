@@ -1,5 +1,5 @@
 // Commands that apply to both HyperLogLog and Bloom filter keys.
-import { hasCode, SketchdError } from "@sketchd/core";
+import { hasCode, type KeyReply, SketchdError } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { RedisError } from "../errors.ts";
 import { type Reply, simple } from "../replies.ts";
@@ -34,7 +34,7 @@ export const KEY_COMMANDS: Commands = {
   pexpiretime: timeCommand((time) => time),
 };
 
-async function describe(client: Client, key: Word): Promise<Pick<pb.KeyReply, "kind" | "expiresAt">> {
+async function describe(client: Client, key: Word): Promise<Pick<KeyReply, "kind" | "expiresAt">> {
   const sketch = client.sketchOf(key);
   if (sketch) return { kind: sketch.definition.type.estimate ? HLL : BLOOM, expiresAt: Infinity };
   return client.keys.run({ verb: Verb.DESCRIBE, key }).toPromise();
