@@ -2,8 +2,44 @@
 
 import { byteAt } from "./bytes";
 
+/**
+ * Returns the length of one or more well-formed characters that start with the non-ASCII byte at `at`, or 0 if the first
+ * is malformed. Only the first may reach past `count` bytes, which must be from 1 to 16.
+ */
+export function charactersLength(at: usize, count: i32): i32 {
+  const bytes = v128.load(at);
+  const within = (1 << count) - 1;
+  const leads = atLeast(bytes, 0xc0) & within;
+  const continuations = i8x16.bitmask(bytes) & within & ~leads;
+  const expected =
+    (leads << 1) | ((atLeast(bytes, 0xe0) & within) << 2) | ((atLeast(bytes, 0xf0) & within) << 3);
+  if ((expected & within) != continuations || (badLeads(bytes, v128.load(at, 1)) & within) != 0)
+    return sequenceLength(at);
+  // A last character that is cut off is left to the next call.
+  const length = expected > within ? 31 - clz(leads) : count;
+  return length > 0 ? length : sequenceLength(at);
+}
+
+/** Returns a bit for each byte that begins an overlong form, a surrogate, or a code past Unicode. */
+function badLeads(bytes: v128, next: v128): i32 {
+  const fromA0 = atLeast(next, 0xa0);
+  const from90 = atLeast(next, 0x90);
+  const ofTwo = atLeast(bytes, 0xc0) & ~atLeast(bytes, 0xc2);
+  const ofThree = (equalTo(bytes, 0xe0) & ~fromA0) | (equalTo(bytes, 0xed) & fromA0);
+  const ofFour = (equalTo(bytes, 0xf0) & ~from90) | (equalTo(bytes, 0xf4) & from90) | atLeast(bytes, 0xf5);
+  return ofTwo | ofThree | ofFour;
+}
+
+function atLeast(bytes: v128, least: i32): i32 {
+  return i8x16.bitmask(i8x16.ge_u(bytes, i8x16.splat(<i8>least)));
+}
+
+function equalTo(bytes: v128, byte: i32): i32 {
+  return i8x16.bitmask(i8x16.eq(bytes, i8x16.splat(<i8>byte)));
+}
+
 /** Returns the length of the character that starts with the non-ASCII byte at `at`, or 0 if it is malformed. */
-export function sequenceLength(at: usize): i32 {
+function sequenceLength(at: usize): i32 {
   const lead = byteAt(at);
   const second = byteAt(at + 1);
   if (lead < 0xc2 || lead > 0xf4 || !continues(second)) return 0;
@@ -33,7 +69,7 @@ export function isUtf8(start: usize, length: i32): bool {
   const end = start + length;
   let at = start;
   while (at < end) {
-    const step = byteAt(at) < 0x80 ? 1 : sequenceLength(at);
+    const step = byteAt(at) < 0x80 ? 1 : charactersLength(at, min(<i32>(end - at), 16));
     if (step == 0) return false;
     at += step;
   }

@@ -153,6 +153,37 @@ test("UTF-8 is validated as Node validates it, at every boundary of the encoding
   expect(new Rig(listing()).lines(...lines).rejects.map(([line]) => line)).toEqual(refused);
 });
 
+test("long text in any script is validated as Node validates it, wherever a character is damaged", () => {
+  const edges = [0x20, 0x7f, 0x80, 0x7ff, 0x800, 0xd7ff, 0xe000, 0xffff, 0x10000, 0x10ffff];
+  const texts = fc.array(fc.constantFrom(...edges), { minLength: 8, maxLength: 30, size: "max" });
+  const bytes = fc.constantFrom(
+    0x22,
+    0x41,
+    0x80,
+    0x8f,
+    0x90,
+    0x9f,
+    0xa0,
+    0xbf,
+    0xc1,
+    0xc2,
+    0xe0,
+    0xed,
+    0xf0,
+    0xf4,
+    0xf5,
+  );
+  const samples = fc.sample(fc.tuple(texts, fc.noBias(fc.nat()), bytes), { seed: SEED, numRuns: 10_000 });
+  const lines = samples.map(([codes, at, byte]) => {
+    const text = Buffer.from(String.fromCodePoint(...codes));
+    text[at % text.length] = byte;
+    return Buffer.concat([Buffer.from('{"id":"'), text, Buffer.from('"}')]);
+  });
+  const refused = lines.flatMap((line, i) => (parseEvent(line) === undefined ? [i + 1] : []));
+  expect(lines.length - refused.length).toBeGreaterThan(1000);
+  expect(new Rig(listing()).lines(...lines).rejects.map(([line]) => line)).toEqual(refused);
+});
+
 test.each([
   ['{"id":"secret",}', "invalid JSON: unexpected character at byte 16"],
   ['{"id":"secret"} x', "invalid JSON: unexpected character at byte 17"],

@@ -4,7 +4,7 @@
 import { byteAt } from "../bytes";
 import { Rejection } from "../codes";
 import { fail } from "../json/failure";
-import { sequenceLength } from "../utf8";
+import { charactersLength } from "../utf8";
 import { Damage } from "./codes";
 
 /** Converting to decimal takes more than linear time. This limit allows 2,400 digits. */
@@ -85,7 +85,7 @@ function checkLongText(at: usize, end: usize): usize {
       continue;
     }
     for (at += ctz(high); at < end && byteAt(at) >= 0x80;) {
-      const length = sequenceLength(at);
+      const length = charactersLength(at, min(<i32>(end - at), 16));
       at += length;
       if (length == 0 || at > end) return damaged(Damage.BadUtf8);
     }

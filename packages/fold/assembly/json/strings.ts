@@ -19,7 +19,7 @@ import {
 } from "../ascii";
 import { byteAt } from "../bytes";
 import { Rejection } from "../codes";
-import { sequenceLength, writeUtf8 } from "../utf8";
+import { charactersLength, writeUtf8 } from "../utf8";
 import { fail } from "./failure";
 
 const REPLACEMENT_CHARACTER = 0xfffd;
@@ -73,7 +73,9 @@ function findSpecials(at: usize): i32 {
 function scanRestOfString(at: usize): usize {
   for (let byte = byteAt(at); byte != QUOTE; byte = byteAt(at)) {
     if (byte >= 0x80) {
-      const length = sequenceLength(at);
+      // Of the special bytes, only the ASCII ones interrupt the text.
+      const stops = findSpecials(at) & ~i8x16.bitmask(v128.load(at));
+      const length = charactersLength(at, ctz(stops | (1 << 16)));
       if (length == 0) return fail(at, Rejection.BadUtf8);
       at += length;
     } else if (byte == BACKSLASH) {
