@@ -21,6 +21,7 @@ import { month } from "./month.ts";
 import { pipeline } from "./pipeline.ts";
 import { OUT } from "./programs.ts";
 import { questions } from "./questions.ts";
+import { redis } from "./redis.ts";
 import { detailTables, targetsTable } from "./report.ts";
 import { scan } from "./scan.ts";
 import { isMet, type Result, type Section } from "./section.ts";
@@ -31,6 +32,7 @@ const SECTIONS: Record<string, Section> = {
   ingest,
   dedupe,
   questions,
+  redis,
   latency,
   growth,
   month,
@@ -76,7 +78,7 @@ const names = Object.keys(SECTIONS).filter(
 const needsKafka = names.some((name) => !WITHOUT_KAFKA.includes(name));
 const missing = whatIsMissing({
   kafka: needsKafka,
-  redis: ["pipeline", "questions", "interfaces"].some((name) => names.includes(name)),
+  redis: ["pipeline", "questions", "redis", "interfaces"].some((name) => names.includes(name)),
   python: ["formats", "scan", "interfaces"].some((name) => names.includes(name)),
 });
 if (missing) program.error(`Can't run the benchmark: ${missing}.`, { exitCode: 2 });

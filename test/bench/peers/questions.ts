@@ -6,13 +6,22 @@ import { apiAt, startRedis, startSketchd, tempDir, uniqueName } from "../../supp
 import { untilIdle } from "../installation.ts";
 import { interleave, median } from "../measure.ts";
 import { type Call, httpCaller, integersOf, jsonOf, redisCaller } from "./questions/callers.ts";
-import { DAYS, denseHours, eventIds, FROM_MS, hourlyPages, HOURS, TO_MS } from "./questions/data.ts";
+import {
+  DAYS,
+  denseHours,
+  ERROR_RATE,
+  eventIds,
+  FROM_MS,
+  hourlyPages,
+  HOURS,
+  TO_MS,
+  WEEK_FILTER,
+} from "./questions/data.ts";
 import type { Section } from "./section.ts";
 import { produce } from "./topics.ts";
 
 const TOP = 10;
 const KEYS_PER_REQUEST = 1000;
-const ERROR_RATE = 0.001;
 const TIMEOUT_MS = 20 * 60_000;
 const MONTH = `from=${FROM_MS}&to=${TO_MS}`;
 
@@ -46,12 +55,13 @@ export const questions: Section = async (context) => {
     sources: {
       dense: { topic: await topicOf(dense), time: "ts" },
       pages: { topic: await topicOf(pages), time: "ts" },
-      ids: { topic: await topicOf(ids) },
+      ids: { topic: await topicOf(ids), time: "ts" },
     },
     sketches: {
       dense: { source: "dense", type: "hll", key: "user", window: "1h" },
       pages: { source: "pages", type: "hll", key: "user", by: ["page"], window: "1h" },
       ids: { source: "ids", type: "bloom", key: "id", errorRate: ERROR_RATE, capacity: idCount },
+      week: { ...WEEK_FILTER, source: "ids" },
     },
   };
   const dataDir = tempDir();
@@ -95,6 +105,9 @@ export const questions: Section = async (context) => {
       total: [prepare(`/v1/sketches/pages/count?${MONTH}`)],
       top: [prepare(`/v1/sketches/pages/count?${MONTH}&by=page&top=${TOP}`)],
       contains: lookups.map((keys) => prepare("/v1/sketches/ids/contains", JSON.stringify({ keys }))),
+      "contains, a week": lookups.map((keys) =>
+        prepare("/v1/sketches/week/contains", JSON.stringify({ keys })),
+      ),
     };
     assertNear(jsonOf((await calls.count[0]())()).count, dense.truth());
     assertNear(jsonOf((await calls.total[0]())()).count, pages.total());
@@ -104,7 +117,8 @@ export const questions: Section = async (context) => {
       upTo(TOP).map((rank) => `/p/${rank + 1}`),
     );
     pages.top().forEach((truth, rank) => assertNear(rows[rank].count, truth));
-    await checkLookups(calls.contains, (reply) => jsonOf(reply).present);
+    for (const each of [calls.contains, calls["contains, a week"]])
+      await checkLookups(each, (reply) => jsonOf(reply).present);
     return { calls, close };
   }
   const [together, apart] = [await prepareAndCheck(serve.url), await prepareAndCheck(query.url)];
@@ -115,7 +129,7 @@ export const questions: Section = async (context) => {
   // The first round only warms up.
   const times = await interleave<string, number>(1 + rounds, Object.fromEntries(contenders));
   const ms = (name: string) => median(times[name].slice(1));
-  const keysPerSecond = (who: string) => (1000 * KEYS_PER_REQUEST) / ms(`${who} contains`);
+  const keysPerSecond = (who: string, what = "contains") => (1000 * KEYS_PER_REQUEST) / ms(`${who} ${what}`);
   const setBytes = Number(await redis.client.call("MEMORY", "USAGE", "ids", "SAMPLES", 0));
   const filterBytes = await apiAt(serve.url).metric('sketchd_bloom_memory_bytes{sketch="ids"}');
 
@@ -151,6 +165,13 @@ export const questions: Section = async (context) => {
         measure: "Contains, 1,000 keys a request",
         unit: "keys a second",
         sketchd: keysPerSecond("serve"),
+        peer: { name: "Redis SMISMEMBER", figure: keysPerSecond("redis") },
+        target: { atLeast: 1 },
+      },
+      {
+        measure: "Contains through a query process, default filter with a week of ids",
+        unit: "keys a second",
+        sketchd: keysPerSecond("query", "contains, a week"),
         peer: { name: "Redis SMISMEMBER", figure: keysPerSecond("redis") },
         target: { atLeast: 1 },
       },

@@ -10,6 +10,12 @@ const USERS_AN_HOUR = 5000;
 const IDS_PER_COMMAND = 10_000;
 const SAMPLE_IDS = 250_000;
 
+/** A little less than a week, so that no id expires during a run. */
+const IDS_SPAN_MS = 167 * HOUR_MS;
+
+export const ERROR_RATE = 0.001;
+/** The README's filter, which names no capacity. */
+export const WEEK_FILTER = { type: "bloom", key: "id", errorRate: ERROR_RATE, retain: "7d" };
 export const DAYS = 30;
 export const HOURS = 24 * DAYS;
 export const FROM_MS = Date.parse("2026-03-01T00:00:00Z");
@@ -61,14 +67,17 @@ export function hourlyPages(redis: Redis, pages: number, top: number) {
   return { lines, total: () => everyone.size, top: () => leaders.map((users) => users.size) };
 }
 
+/** The ids arrive at a steady rate over the last week. */
 export function eventIds(redis: Redis, count: number) {
+  const now = Date.now();
   const sample: string[] = [];
   async function* lines() {
     for (let made = 0; made < count; made += IDS_PER_COMMAND) {
       const ids = Array.from({ length: IDS_PER_COMMAND }, () => randomUUID());
       await redis.sadd("ids", ids);
       sample.push(...ids.slice(0, (SAMPLE_IDS * IDS_PER_COMMAND) / count));
-      yield ids.map((id) => `{"id":"${id}"}\n`).join("");
+      const ts = Math.round(now - IDS_SPAN_MS * (1 - made / count));
+      yield ids.map((id) => `{"ts":${ts},"id":"${id}"}\n`).join("");
     }
   }
   return { lines, sample };
