@@ -3,6 +3,9 @@ import { pb } from "@sketchd/proto";
 import { type Hashes, hashesFrom } from "@sketchd/sketch";
 
 const { Verb } = pb.KeyCommand;
+/** A verb, and three numbers below 2^21. */
+const FRAMING_BYTES_MAX = 10;
+const OPTION_BYTES_MAX = 96;
 
 /** A plain object with no buffer of its own, since a pipeline makes one for each command. */
 export interface KeyCommand extends Pick<pb.KeyCommand.$Properties, "filter" | "conditions" | "expiresAt"> {
@@ -32,25 +35,35 @@ export function dataBytesOf({ hashes, state }: KeyCommand): number {
   return (hashes?.byteLength ?? 0) + (state?.length ?? 0);
 }
 
+/** An upper bound on what the command adds to its columns. */
+export function packedBytesOf(command: KeyCommand): number {
+  const heldBytes = command.verb === Verb.BLOOM_ADD ? (command.hashes?.length ?? 0) / 2 : 0;
+  const optionBytes = hasOptions(command) ? OPTION_BYTES_MAX : 0;
+  return FRAMING_BYTES_MAX + command.key.length + dataBytesOf(command) + heldBytes + optionBytes;
+}
+
+function hasOptions({ state, filter, conditions, expiresAt }: KeyCommand): boolean {
+  return Boolean(state ?? filter ?? conditions) || expiresAt !== undefined;
+}
+
 export function packCommands(commands: readonly KeyCommand[]): pb.KeyColumns.$Properties {
   const verbs = new Uint8Array(commands.length);
   const hashes = new Uint32Array(commands.reduce((sum, each) => sum + (each.hashes?.length ?? 0), 0));
   const held = new Uint8Array(commands.reduce((sum, each) => sum + (each.held?.length ?? 0), 0));
   const [keyLengths, hashCounts, optionIndexes]: [number[], number[], number[]] = [[], [], []];
   const options: pb.KeyCommand.$Properties[] = [{}];
-  let [keys, hashesEnd, heldEnd] = ["", 0, 0];
+  let [hashesEnd, heldEnd] = [0, 0];
   commands.forEach((command, index) => {
     verbs[index] = command.verb;
-    keys += command.key;
     keyLengths.push(command.key.length);
     hashCounts.push((command.hashes?.length ?? 0) / 2);
     if (command.hashes) hashesEnd = append(hashes, hashesEnd, command.hashes);
     if (command.held) heldEnd = append(held, heldEnd, command.held);
-    optionIndexes.push(addOptions(options, command));
+    optionIndexes.push(hasOptions(command) ? addOptions(options, command) : 0);
   });
   return {
     verbs,
-    keys: Buffer.from(keys, "latin1"),
+    keys: Buffer.from(commands.map(({ key }) => key).join(""), "latin1"),
     keyLengths,
     hashes: new Uint8Array(hashes.buffer),
     hashCounts,
@@ -66,12 +79,11 @@ function append<List extends Uint8Array | Uint32Array>(list: List, end: number, 
   return end + more.length;
 }
 
-/** Returns their index. The first options are empty, and a command shares the last ones if they are the same. */
+/** Returns their index. A command shares the last ones if they are the same. */
 function addOptions(
   all: pb.KeyCommand.$Properties[],
   { state, filter, conditions, expiresAt }: KeyCommand,
 ): number {
-  if (!state && !filter && !conditions && expiresAt === undefined) return 0;
   const last = all.at(-1)!;
   if (
     last.data !== state ||

@@ -41,7 +41,7 @@ export class Hll {
   #count = 0;
   /** How many tokens there were when they were last sorted. Later ones follow in any order, and may repeat. */
   #sorted = 0;
-  /** Made by `wouldRaise`, and dropped when the tokens are sorted. */
+  /** Made by `wouldRaise`. Unless it is complete, it has room only until the tokens are next sorted. */
   #ranks: RankTable | undefined;
   /** The dense form. Once it is set, there are no tokens. */
   #registers: Uint8Array | undefined;
@@ -119,7 +119,8 @@ export class Hll {
   wouldRaise(hashes: Hashes): boolean {
     if (this.#registers) return raisesAny(hashes, this.#registers, this.precision);
     this.#ranks ??= new RankTable(this.precision, this.#countMax);
-    return this.#ranks.isRaisedBy(hashes, this.#tokens, this.#count);
+    this.#ranks.read(this.#tokens, this.#count);
+    return this.#ranks.isRaisedBy(hashes);
   }
 
   /** Adds the keys of another sketch, which may be serialized. The other is not modified, and no memory is shared. */
@@ -209,7 +210,9 @@ export class Hll {
   #makeRoom(more: number): void {
     const tokens = this.#tokens;
     if (this.#count + more <= tokens.length) return;
-    this.#tokens = new Int32Array(Math.max(this.#count + more, 3 * tokens.length, ROOM_MIN));
+    // A long list grows by less, since it will soon become registers.
+    const grown = Math.min(3 * tokens.length, tokens.length + tokensMax(this.precision) / 2);
+    this.#tokens = new Int32Array(Math.max(this.#count + more, grown, ROOM_MIN));
     if (this.#count > 0) this.#tokens.set(tokens);
   }
 
@@ -226,11 +229,13 @@ export class Hll {
   #normalize(): void {
     const [tokens, count] = [this.#tokens, this.#count];
     if (this.#sorted === count) return;
-    this.#ranks = undefined;
+    if (this.#ranks?.isComplete) this.#ranks.read(tokens, count);
+    else this.#ranks = undefined;
     const space = sortingSpace(count);
     copyTokens(tokens, count, space, 0);
     const distinct = (this.#sorted = this.#count = sortDistinct(count));
     copyTokens(space, distinct, tokens, 0);
+    if (this.#ranks) this.#ranks.tokensRead = distinct;
     if (distinct > tokensMax(this.precision)) this.#densify();
   }
 

@@ -115,6 +115,7 @@ function countValues(chunks: readonly Buffer[]): number {
   let [values, isInString, isEscaped] = [0, false, false];
   for (const chunk of chunks) {
     for (let at = 0; at < chunk.length; at++) {
+      if (isInString && !isEscaped) at = skipText(chunk, at);
       const byte = chunk[at];
       if (isEscaped) isEscaped = false;
       else if (byte === QUOTE) isInString = !isInString;
@@ -123,4 +124,11 @@ function countValues(chunks: readonly Buffer[]): number {
     }
   }
   return values;
+}
+
+/** Finds the next quote or backslash, or else the chunk's last byte. Most of a body is the text of its strings. */
+function skipText(chunk: Buffer, at: number): number {
+  const [last, quote, backslash] = [chunk.length - 1, QUOTE, BACKSLASH];
+  while (at < last && chunk[at] !== quote && chunk[at] !== backslash) at++;
+  return at;
 }

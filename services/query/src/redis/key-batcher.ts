@@ -1,7 +1,7 @@
 import { type KeyCommand, type KeyReply, LIMITS, shardOfKey } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import type { Cluster } from "../options.ts";
 import { Pending, valueOf } from "./pending.ts";
+import type { Execute } from "./shared-calls.ts";
 import { hashWords, type Word } from "./words.ts";
 
 /** Its hashes are set when its batch is sent. */
@@ -11,11 +11,13 @@ export const ITEMS_PER_COMMAND = LIMITS.commandDataBytes / 8;
 
 /** Batches one connection's commands, in order. Commands given with no `await` between share a call to each shard. */
 export class KeyBatcher {
-  readonly #cluster: Cluster;
+  readonly #shards: number;
+  readonly #execute: Execute;
   #open: Batch | undefined;
 
-  constructor(cluster: Cluster) {
-    this.#cluster = cluster;
+  constructor(shards: number, execute: Execute) {
+    this.#shards = shards;
+    this.#execute = execute;
   }
 
   run(command: KeyCommand): Pending<KeyReply> {
@@ -42,7 +44,7 @@ export class KeyBatcher {
 
   #batch(): Batch {
     if (!this.#open) queueMicrotask(() => (this.#open = undefined));
-    return (this.#open ??= new Batch(this.#cluster));
+    return (this.#open ??= new Batch(this.#shards, this.#execute));
   }
 }
 
@@ -57,8 +59,8 @@ class Batch {
   readonly #replyIndexes: number[] = [];
   #outcomes: PromiseSettledResult<KeyReply[]>[] = [];
 
-  constructor(cluster: Cluster) {
-    this.settled = Promise.resolve().then(() => this.#send(cluster));
+  constructor(shards: number, execute: Execute) {
+    this.settled = Promise.resolve().then(() => this.#send(shards, execute));
   }
 
   /** Gives the command as many of the items from `start` on as it can take, and returns its index. */
@@ -73,7 +75,7 @@ class Batch {
     return valueOf(this.#outcomes[this.#callIndexes[index]!]!)[this.#replyIndexes[index]!]!;
   }
 
-  async #send({ layout, shards }: Cluster): Promise<void> {
+  async #send(shards: number, execute: Execute): Promise<void> {
     const keyHashes = hashWords(this.#commands.map(({ key }) => key));
     const itemHashes = hashWords(this.#items.splice(0));
     const calls = new Map<number, { readonly index: number; readonly commands: KeyCommand[] }>();
@@ -82,7 +84,7 @@ class Batch {
       const end = this.#itemEnds[index]!;
       if (end > start) command.hashes = itemHashes.subarray(2 * start, 2 * end);
       start = end;
-      const shard = shardOfKey(keyHashes[2 * index]!, keyHashes[2 * index + 1]!, layout.shards);
+      const shard = shardOfKey(keyHashes[2 * index]!, keyHashes[2 * index + 1]!, shards);
       let call = calls.get(shard);
       if (!call) calls.set(shard, (call = { index: calls.size, commands: [] }));
       this.#callIndexes.push(call.index);
@@ -90,7 +92,7 @@ class Batch {
       call.commands.push(command);
     });
     this.#outcomes = await Promise.allSettled(
-      Array.from(calls, async ([shard, { commands }]) => shards.execute(shard, commands)),
+      Array.from(calls, ([shard, { commands }]) => execute(shard, commands)),
     );
   }
 }

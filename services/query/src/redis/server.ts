@@ -9,6 +9,7 @@ import { ConfiguredSketch } from "./configured-sketch.ts";
 import { Connection, hangUp } from "./connection.ts";
 import { KeyBatcher } from "./key-batcher.ts";
 import { REDIS_LIMITS } from "./limits.ts";
+import { sharingCalls } from "./shared-calls.ts";
 
 const HANDSHAKE_MS = 5000;
 /** TCP keep-alive frees the connection of a client that has vanished. */
@@ -30,11 +31,12 @@ export async function listenRedis(options: RedisOptions, host: string, port: num
   const sketches = new Map(
     options.sketches.map((sketch) => [sketch.name, new ConfiguredSketch(options, sketch)]),
   );
+  const execute = sharingCalls(options.shards);
   let lastId = 0;
   const newClient = (): Client => ({
     id: ++lastId,
     version: options.version,
-    keys: new KeyBatcher(options),
+    keys: new KeyBatcher(options.layout.shards, execute),
     sketchOf: (key) => sketches.get(key),
     tokens: options.tokens,
     grant: options.tokens ? undefined : { right: "write" },

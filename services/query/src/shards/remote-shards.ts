@@ -1,7 +1,6 @@
 import { retry } from "@sketchd/async";
 import {
   type BackupRecords,
-  dataBytesOf,
   FORMAT_VERSION,
   hasCode,
   isWrite,
@@ -11,6 +10,7 @@ import {
   messageOf,
   type Owners,
   packCommands,
+  packedBytesOf,
   readBackup,
   type Shards,
   SketchdError,
@@ -34,7 +34,7 @@ const UNION_LIMITS = { bytesMax: 4096 * KiB, bytesOf: (delta: Uint8Array): numbe
 /** A shared call fits one record of the log, so each caller's commands stay as atomic as in a call of their own. */
 const COMMAND_LIMITS = {
   bytesMax: LIMITS.recordBytes / 2,
-  bytesOf: (command: KeyCommand): number => command.key.length + dataBytesOf(command) + 128,
+  bytesOf: packedBytesOf,
 };
 
 type Reads = Pick<Shards, "select" | "execute">;

@@ -1,7 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { Batcher } from "@sketchd/async";
 import {
-  dataBytesOf,
   FORMAT_VERSION,
   flatten,
   hasCode,
@@ -11,16 +10,13 @@ import {
   LIMITS,
   messageOf,
   packCommands,
+  packedBytesOf,
   SketchdError,
   unpackCommands,
 } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import type { Keyspace } from "./keyspace.ts";
 
-/** An upper bound on what protobuf adds to a command. */
-const COMMAND_FRAMING_BYTES = 96;
-/** `held` has a byte for each hash. */
-const HELD_SHARE = 1 / 8;
 const BATCH_BYTES = LIMITS.recordBytes - 1024;
 const WAITING_BYTES_MAX = 64 * 1024 * 1024;
 
@@ -110,7 +106,7 @@ function submissionsOf(commands: readonly KeyCommand[]): Submission[] {
   const submissions: Submission[] = [];
   let open: Submission | undefined;
   for (const command of commands) {
-    const bytes = COMMAND_FRAMING_BYTES + command.key.length + dataBytesOf(command) * (1 + HELD_SHARE);
+    const bytes = packedBytesOf(command);
     if (!open || open.bytes + bytes > BATCH_BYTES) submissions.push((open = { commands: [], bytes: 0 }));
     open.commands.push(command);
     open.bytes += bytes;
