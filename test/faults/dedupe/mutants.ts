@@ -3,8 +3,8 @@ import type { Patch } from "../bundle.ts";
 /** This is not a mutant: the index only says which blocks to read, so the output must be the same if it often errs. */
 export const ALWAYS_MAYBE: Patch = {
   file: "services/dedupe/src/ids/fingerprint-table.ts",
-  find: "return (ids.hash(index, 1) & ~this.#valueMask) >>> 0 || this.#valueMask + 1;",
-  replace: "return this.#valueMask + 1;",
+  find: "return (ids.hash(index, 1) | SIGN_BIT) & ~this.#valueMask;",
+  replace: "return SIGN_BIT;",
 };
 
 export const NO_REBUILD: Patch = {

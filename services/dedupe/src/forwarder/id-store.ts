@@ -134,7 +134,7 @@ export class IdStore {
       if (ids.isCopyOf(index, first, this.#withinMs)) isCopy[index] = 1;
     };
     for (let index = 0; index < ids.length; index++) {
-      if (!isCopy[index]) firsts.find(ids, index, compare);
+      if (!isCopy[index]) firsts.find(ids, index, index + 1, compare);
       if (!isCopy[index]) firsts.add(ids, index, index);
     }
   }

@@ -4,9 +4,9 @@ import type { IdList } from "./id-list.ts";
 
 const CAPACITY_MIN = 65_536;
 /** A new segment has room for this share of the ids held. More wastes memory, and less makes more segments to search. */
-const CAPACITY_SHARE = 1 / 3;
-/** This leaves a fingerprint at least 12 bits, so a segment gives about one new id in 1,000 a needless read at most. */
-const BLOCKS_MAX = 2 ** 20;
+const CAPACITY_SHARE = 1 / 2;
+/** This leaves a fingerprint at least 12 bits, so a segment gives one new id in about 1,000 a needless read at most. */
+const BLOCKS_MAX = 2 ** 19;
 
 /** The index of some consecutive blocks. Its table's values count from `firstBlock`. */
 interface Segment {
@@ -49,10 +49,9 @@ export class BlockIndex {
   candidates(ids: IdList): Map<number, number[]> {
     const byBlock = new Map<number, number[]>();
     for (const { table, firstBlock } of this.#segments) {
-      const note = (index: number, value: number): void => {
+      table.find(ids, 0, ids.length, (index, value) => {
         if (firstBlock + value >= this.#firstBlock) listAt(byBlock, firstBlock + value).push(index);
-      };
-      for (let index = 0; index < ids.length; index++) table.find(ids, index, note);
+      });
     }
     return byBlock;
   }

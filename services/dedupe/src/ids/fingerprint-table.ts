@@ -1,9 +1,9 @@
 // A hash table of fixed capacity that says where an id may be. A slot has 32 bits, and is 0 while it is empty:
 //
-//   fingerprint of the id (the high bits) | value, such as a block's number (as many bits as the values need)
+//   sign bit, always set | fingerprint of the id | value, such as a block's number (as many bits as the values need)
 //
-// It probes linearly, and keeps each probe sequence in falling order (Amble and Knuth, "Ordered hash tables", 1974). So
-// the search for a new id ends at the first lower slot, after about four, though the table is nearly full.
+// It probes linearly, and keeps each probe sequence in rising order (Amble and Knuth, "Ordered hash tables", 1974). So
+// the search for a new id ends at the first higher slot, after about four, though the table is nearly full.
 //
 // An id's first slot also depends on the window of time that its timestamp is in. In a replay, one id may be forwarded
 // thousands of times before any of them expires, and a search then meets only the few that are near in time.
@@ -14,10 +14,18 @@ const LOAD_MAX = 0.85;
 const WINDOW_STEP = 0x9e3779b9;
 /** Past this, a double could not count windows one by one. */
 const WINDOW_MAX = 2 ** 52;
+const SIGN_BIT = 1 << 31;
+const SEARCHES_AT_ONCE = 256;
+
+type Visitor = (index: number, value: number) => void;
+
+/** For each of the searches that run together: where it starts, and what that slot holds. */
+const starts = new Int32Array(SEARCHES_AT_ONCE);
+const firstSlots = new Int32Array(SEARCHES_AT_ONCE);
 
 export class FingerprintTable {
   count = 0;
-  readonly #slots: Uint32Array;
+  readonly #slots: Int32Array;
   readonly #valueMask: number;
   readonly #withinMs: number;
   #firstWindow = Infinity;
@@ -25,8 +33,8 @@ export class FingerprintTable {
 
   /** The values must be below `valueEnd`. The fewer they are, the longer the fingerprints. */
   constructor(capacity: number, valueEnd: number, withinMs: number) {
-    this.#slots = new Uint32Array(Math.ceil(capacity / LOAD_MAX) + 1);
-    this.#valueMask = 2 ** (32 - Math.clz32(Math.max(valueEnd - 1, 0))) - 1;
+    this.#slots = new Int32Array(Math.ceil(capacity / LOAD_MAX) + 1);
+    this.#valueMask = (1 << (32 - Math.clz32(Math.max(valueEnd - 1, 0)))) - 1;
     this.#withinMs = withinMs;
   }
 
@@ -40,27 +48,50 @@ export class FingerprintTable {
     this.#firstWindow = Math.min(this.#firstWindow, window);
     this.#lastWindow = Math.max(this.#lastWindow, window);
     this.count++;
-    let carried = this.#fingerprintOf(ids, index) + value;
-    for (let at = this.#firstSlotOf(ids, index, window); carried !== 0; at = this.#after(at)) {
+    let carried = this.#fingerprintOf(ids, index) | value;
+    for (let at = this.#startOf(ids, index, window); carried !== 0; at = this.#after(at)) {
       const slot = slots[at]!;
-      if (slot >= carried) continue;
+      if (slot <= carried) continue;
       slots[at] = carried;
       carried = slot;
     }
   }
 
-  /** Visits the value of every entry that this one is a copy of, and seldom another. */
-  find(ids: IdList, index: number, visit: (index: number, value: number) => void): void {
-    const slots = this.#slots;
-    const timestamp = ids.timestamp(index);
-    const fingerprint = this.#fingerprintOf(ids, index);
-    const first = Math.max(this.#windowOf(timestamp - this.#withinMs), this.#firstWindow);
-    const last = Math.min(this.#windowOf(timestamp + this.#withinMs), this.#lastWindow);
-    for (let window = first; window <= last; window++) {
-      for (let at = this.#firstSlotOf(ids, index, window); slots[at]! >= fingerprint; at = this.#after(at)) {
-        const value = slots[at]! - fingerprint;
-        if (value <= this.#valueMask) visit(index, value);
+  /** Visits the value of every entry that one of the entries [from, to) is a copy of, and seldom another. */
+  find(ids: IdList, from: number, to: number, visit: Visitor): void {
+    for (let first = from; first < to;) {
+      // Neighbours are mostly of the same windows, and are then searched together.
+      const timestamp = ids.timestamp(first);
+      const low = this.#windowOf(timestamp - this.#withinMs);
+      const high = this.#windowOf(timestamp + this.#withinMs);
+      let end = first + 1;
+      for (const endMax = Math.min(to, first + SEARCHES_AT_ONCE); end < endMax; end++) {
+        const other = ids.timestamp(end);
+        if (other === timestamp) continue;
+        if (this.#windowOf(other - this.#withinMs) !== low || this.#windowOf(other + this.#withinMs) !== high)
+          break;
       }
+      const last = Math.min(high, this.#lastWindow);
+      for (let window = Math.max(low, this.#firstWindow); window <= last; window++)
+        this.#search(ids, first, end, window, visit);
+      first = end;
+    }
+  }
+
+  #search(ids: IdList, from: number, to: number, window: number, visit: Visitor): void {
+    const slots = this.#slots;
+    const valueMask = this.#valueMask;
+    // No branch depends on these reads, so the processor waits for many cache misses at once.
+    for (let index = from; index < to; index++) {
+      const start = this.#startOf(ids, index, window);
+      starts[index - from] = start;
+      firstSlots[index - from] = slots[start]!;
+    }
+    for (let index = from; index < to; index++) {
+      const highest = this.#fingerprintOf(ids, index) | valueMask;
+      let at = starts[index - from]!;
+      for (let slot = firstSlots[index - from]!; slot <= highest; slot = slots[(at = this.#after(at))]!)
+        if ((slot | valueMask) === highest) visit(index, slot & valueMask);
     }
   }
 
@@ -69,12 +100,12 @@ export class FingerprintTable {
   }
 
   #fingerprintOf(ids: IdList, index: number): number {
-    return (ids.hash(index, 1) & ~this.#valueMask) >>> 0 || this.#valueMask + 1;
+    return (ids.hash(index, 1) | SIGN_BIT) & ~this.#valueMask;
   }
 
-  #firstSlotOf(ids: IdList, index: number, window: number): number {
+  #startOf(ids: IdList, index: number, window: number): number {
     const hash = (ids.hash(index, 0) + Math.imul(window, WINDOW_STEP)) >>> 0;
-    return Math.floor((hash / 2 ** 32) * this.#slots.length);
+    return (hash * 2 ** -32 * this.#slots.length) | 0;
   }
 
   #after(at: number): number {

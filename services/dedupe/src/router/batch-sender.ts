@@ -50,13 +50,14 @@ export class BatchSender {
   #encode(shard: number, events: Uint8Array, until: InputPosition, extras: Extras): Uint8Array {
     const after = this.#sentUntil[shard];
     this.#sentUntil[shard] = until;
-    return pb.RoutedBatch.encode({
+    const writer = pb.RoutedBatch.encode({
       version: FORMAT_VERSION,
       input: this.input,
-      events,
       after: after && { offset: after.offset, epoch: after.epoch },
       until: { offset: until.offset, epoch: until.epoch },
       ...extras,
-    }).finish();
+    });
+    // With the events last, the writer's buffer grows only once, and the result can be a view of it.
+    return pb.RoutedBatch.encode({ events }, writer).finish(true);
   }
 }
