@@ -1,7 +1,5 @@
-import { positionAt } from "@sketchd/core";
-import { ShardStore } from "../state/shard-store.ts";
 import { hourly, range, shardOn } from "../testing/shard.ts";
-import { openTable, storesPerFile } from "../testing/tables.ts";
+import { storesPerFile } from "../testing/tables.ts";
 import { Checkpoints } from "./checkpoints.ts";
 import { DirtyBudget } from "./dirty-budget.ts";
 
@@ -23,22 +21,6 @@ test("a checkpoint is due once the deltas outweigh the last, even if one late ke
   expect(checkpoints.isDue).toBe(false);
   checkpoints.noteDelta(2 * 2 ** 14);
   expect(checkpoints.isDue).toBe(true);
-});
-
-test("shards that get the same deltas checkpoint in turns, also after a checkpoint of all", async () => {
-  const fourShards = { ...budget, layout: { shards: 4 } };
-  const shards = [];
-  for (const shard of range(0, 4))
-    shards.push(new Checkpoints(await ShardStore.restore(await openTable(newStore()), shard), fourShards));
-  const turns = [];
-  for (const step of range(0, 8)) {
-    for (const [shard, checkpoints] of shards.entries()) {
-      checkpoints.noteDelta(4 * 2 ** 20 + 1);
-      if (checkpoints.isDue) turns.push(`${step}: ${shard}`);
-      if (checkpoints.isDue || step === 2) await checkpoints.write(positionAt(shard, step));
-    }
-  }
-  expect(turns).toEqual(["0: 3", "1: 2", "2: 1", "3: 0", "4: 3", "5: 2", "6: 1", "7: 0"]);
 });
 
 test("the shard that holds most checkpoints first, and a stalled one leaves the others room", () => {

@@ -22,9 +22,7 @@ export class Checkpoints {
   isWanted = false;
   readonly #store: ShardStore;
   readonly #budget: CheckpointBudget;
-  /** The size of the deltas since the last checkpoint began, and of those before it. */
   #deltaBytes = 0;
-  #earlierBytes = 0;
   #share: DirtyShare;
   readonly #indexes = memory.open("indexes");
   #isClosed = false;
@@ -61,7 +59,9 @@ export class Checkpoints {
     if (this.#changedWindows > CHANGED_WINDOWS_MAX / 2) return true;
     if (this.#store.wantsCheckpoint) return true;
     if (this.#deltaBytes > 0 && this.ageMs > AGE_MAX_MS) return true;
-    return this.#deltaBytes > Math.max(this.#bytesToTurn, this.#store.checkpointBytes);
+    return (
+      this.#deltaBytes > Math.max(REPLAY_BYTES_MIN / this.#budget.layout.shards, this.#store.checkpointBytes)
+    );
   }
 
   noteDelta(bytes: number): void {
@@ -77,7 +77,6 @@ export class Checkpoints {
   }
 
   async write(position: Position): Promise<void> {
-    this.#earlierBytes += this.#deltaBytes;
     [this.#deltaBytes, this.#startedAt, this.isWanted] = [0, performance.now(), false];
     const number = ++this.#counts.begun;
     const savingBytes = this.#dirtyBytes;
@@ -107,16 +106,6 @@ export class Checkpoints {
   close(): void {
     this.#isClosed = true;
     this.account();
-  }
-
-  /**
-   * The deltas from the last checkpoint to the shard's next turn. Shards fill up at the same pace, so their turns are
-   * spread evenly. Together they then hold half of what they would if all checkpointed at once.
-   */
-  get #bytesToTurn(): number {
-    const { shards } = this.#budget.layout;
-    const period = REPLAY_BYTES_MIN / shards;
-    return period - ((this.#earlierBytes + (period * this.#store.shard) / shards) % period);
   }
 
   get #dirtyBytes(): number {

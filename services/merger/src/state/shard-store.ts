@@ -30,7 +30,6 @@ const CHANGE_OVERHEAD_BYTES = 128;
 
 /** A shard's state store: its sketches and Redis keys, restored from its table and checkpointed to it. */
 export class ShardStore {
-  readonly shard: number;
   readonly keyspace: Keyspace;
   /** Whether the table had no checkpoint. */
   readonly isNew: boolean;
@@ -49,13 +48,11 @@ export class ShardStore {
   readonly #writing = new Mutex();
 
   private constructor(
-    shard: number,
     table: Table,
     stored: pb.ShardState | undefined,
     keyspace: Keyspace,
     rollups: RollupsBySketch,
   ) {
-    this.shard = shard;
     this.keyspace = keyspace;
     this.isNew = !stored;
     this.hasFormat1 = stored?.version === 1 || stored?.hasFormat1 === true;
@@ -69,7 +66,7 @@ export class ShardStore {
     const [bytes] = await table.get([SHARD_STATE_KEY]);
     const stored = bytes && decodeVersioned(pb.ShardState, bytes, `the state of shard ${shard}`);
     const keyspace = new Keyspace(table, stored?.keySequence ?? 0);
-    const store = new ShardStore(shard, table, stored, keyspace, await readRollups(table));
+    const store = new ShardStore(table, stored, keyspace, await readRollups(table));
     store.lastDeletion = (await readDeletions(table)).at(-1)?.number ?? 0;
     for (const sketch of stored?.sketches ?? []) await store.#add(sketch).restore(stored!.format1Lineage);
     return store;
