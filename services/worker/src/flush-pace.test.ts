@@ -37,5 +37,5 @@ test("early flushes get rarer as the load grows, end under a heavy one, and come
     pace.noteFolded({ isBacklog: false, count: perSecond / 4 });
     return pace.wantsEarlyFlush && pace.earlyPauseMs;
   });
-  expect(pauses).toEqual([20, 20, 100, false, false, 20]);
+  expect(pauses).toEqual([15, 20, 100, false, false, 15]);
 });

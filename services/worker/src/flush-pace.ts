@@ -3,7 +3,7 @@ import type { RecordBatch } from "@sketchd/core";
 export const FLUSH_INTERVAL_MS = 250;
 const BACKLOG_INTERVALS = 8;
 /** The least time between early flushes. Each adds a record to the deltas of every shard that it has cells for. */
-const EARLY_PAUSE_MS_MIN = 20;
+const EARLY_PAUSE_MS_MIN = 15;
 /** The pause grows by a millisecond for this many records in an interval, so it is 100 ms at 10,000 a second. */
 const RECORDS_PER_PAUSE_MS = 25;
 

@@ -5,20 +5,25 @@ import { topicNames } from "../../../packages/kafka/src/topics.ts";
 import { apiAt, until } from "../../support/index.ts";
 import { LiveLoad } from "./live-load.ts";
 import { meter, sum } from "./meter.ts";
+import { httpCaller, jsonOf } from "./questions/callers.ts";
 import type { Context, Result } from "./section.ts";
 import { answersOf, type Installation, withWarmSketchd } from "./sketchd.ts";
 import { bytesOf, createTopic, deleteTopics, warmUpTopics } from "./topics.ts";
 
-/** Events a second. The target is for the first. */
-const LOADS = [1000, 100_000];
-/** At each load. The polls cost more than a light load does, so costs are measured without them. */
-const SECONDS = { warmUp: 8, timed: 20, metered: 12 };
-const POLL_MS = 4;
+/** The target is for the first. Its warm-up is long, since a light load is slow to get the JITs to compile its paths. */
+const LOADS = [
+  { perSecond: 1000, warmUpSeconds: 30 },
+  { perSecond: 100_000, warmUpSeconds: 3 },
+];
+/** The polls cost more than a light load does, so each load is timed first, and then metered without them. */
+const SECONDS = { timed: 20, metered: 10, settling: 15, idle: 20 };
+const CONTAINS = "/v1/sketches/seen/contains";
+const POLL_MS = 3;
 const P99_MS_MAX = 50;
 
 /** Times an event of each batch, from when it was due until a reply has said that its id is present. */
 async function timeEvents({ query }: Installation, load: LiveLoad, perSecond: number, seconds: number) {
-  const api = apiAt(query.url);
+  const caller = await httpCaller(query.url);
   const waiting = new Map<string, number>();
   const delays: number[] = [];
   let isLoaded = true;
@@ -27,7 +32,7 @@ async function timeEvents({ query }: Installation, load: LiveLoad, perSecond: nu
     const ids = [...waiting.keys()];
     if (ids.length === 0) return;
     assert(performance.now() - waiting.get(ids[0]) < 120_000, `${ids[0]} never became present`);
-    const { present } = await api.contains("seen", ids);
+    const { present } = jsonOf((await caller.prepare(CONTAINS, JSON.stringify({ keys: ids }))())());
     for (const id of ids.filter((_, at) => present[at])) {
       delays.push(performance.now() - waiting.get(id));
       waiting.delete(id);
@@ -38,7 +43,7 @@ async function timeEvents({ query }: Installation, load: LiveLoad, perSecond: nu
   }
 
   const sent = load.send(perSecond, seconds, (id, dueAt) => waiting.set(id, dueAt));
-  await Promise.all([sent.finally(() => (isLoaded = false)), look()]);
+  await Promise.all([sent.finally(() => (isLoaded = false)), look()]).finally(caller.close);
   delays.sort((a, b) => a - b);
   const at = (share: number) => delays[Math.ceil(share * delays.length) - 1];
   return { median: at(0.5), p99: at(0.99), longest: at(1) };
@@ -66,13 +71,15 @@ async function measure(context: Context, installation: Installation, topic: stri
   await until(async () => (await api.status()).sketches.seen.asOf, "sketchd to follow the topic");
   const scaled = (seconds: number) => Math.ceil(seconds * context.scale);
   const [timed, metered] = [scaled(SECONDS.timed), scaled(SECONDS.metered)];
-  const idle = await costOf(context, installation, () => setTimeout(1000 * timed));
 
-  const load = new LiveLoad(context, topic, sum(LOADS) * (SECONDS.warmUp + timed + metered));
+  const events = sum(
+    LOADS.map(({ perSecond, warmUpSeconds }) => perSecond * (warmUpSeconds + timed + metered)),
+  );
+  const load = new LiveLoad(context, topic, events);
   const loaded = [];
   try {
-    for (const perSecond of LOADS) {
-      await timeEvents(installation, load, perSecond, SECONDS.warmUp);
+    for (const { perSecond, warmUpSeconds } of LOADS) {
+      await timeEvents(installation, load, perSecond, warmUpSeconds);
       const delays = await timeEvents(installation, load, perSecond, timed);
       const cost = await costOf(context, installation, () => load.send(perSecond, metered));
       loaded.push({ perSecond, delays, ...cost });
@@ -82,6 +89,9 @@ async function measure(context: Context, installation: Installation, topic: stri
   }
   await api.caughtUp();
   await load.truth.check("sketchd", answersOf(installation.query));
+  // V8 compacts a heap some seconds after its process has gone idle.
+  await setTimeout(1000 * SECONDS.settling);
+  const idle = await costOf(context, installation, () => setTimeout(1000 * scaled(SECONDS.idle)));
   return { idle, loaded };
 }
 
@@ -100,7 +110,7 @@ export async function latency(context: Context): Promise<Result> {
   return {
     rows: [
       {
-        measure: `Event to answer at ${LOADS[0].toLocaleString("en")} events a second, p99`,
+        measure: `Event to answer at ${LOADS[0].perSecond.toLocaleString("en")} events a second, p99`,
         unit: "ms",
         sketchd: loaded[0].delays.p99,
         peer: { name: "a fixed limit", figure: P99_MS_MAX },
