@@ -7,7 +7,8 @@ export function listAt<Key, Item>(lists: Map<Key, Item[]>, key: Key): Item[] {
 
 /** Like `flat`, which takes several times as long for each item. */
 export function flatten<Item>(lists: readonly (readonly Item[])[]): Item[] {
-  const all: Item[] = [];
-  for (const list of lists) for (const item of list) all.push(item);
+  const all = new Array<Item>(lists.reduce((sum, { length }) => sum + length, 0));
+  let end = 0;
+  for (const list of lists) for (const item of list) all[end++] = item;
   return all;
 }

@@ -12,17 +12,16 @@ import { exportUnion } from "../questions/export.ts";
 import { describeGap } from "../questions/gaps.ts";
 import { type Key, parseKeys } from "../questions/keys.ts";
 import { RedisError } from "./errors.ts";
-import { Pending } from "./pending.ts";
+import { Pending, type Results } from "./pending.ts";
 import { bytesOf, isAscii, type Word } from "./words.ts";
 
 const EVERYTHING = { where: new Map() };
 /** A command with more keys than this has a lookup of its own. */
 const SHARED_KEYS_MAX = 4096;
 
-/** A lookup that many commands share. Each key's result is whether it is present, or the error of its shard. */
-interface SharedLookup {
+/** A lookup that many commands share. */
+interface SharedLookup extends Results<boolean[]> {
   readonly keys: Key[];
-  readonly results: Pending<(boolean | Error)[]>;
 }
 
 /** Reads one sketch for all clients. The reads that arrive in one turn of the event loop share a question. */
@@ -50,10 +49,10 @@ export class ConfiguredSketch {
   lookUp(items: readonly Word[]): Pending<boolean[]> {
     const keys = this.#keysOf(items);
     if (!this.#open || this.#open.keys.length + keys.length > SHARED_KEYS_MAX) this.#open = this.#newLookup();
-    const { keys: shared, results } = this.#open;
+    const shared = this.#open.keys;
     const start = shared.length;
     for (const key of keys) shared.push(key);
-    return results.map((all) => keys.map((_, at) => presenceOf(all[start + at]!)));
+    return new Pending(this.#open, start, shared.length);
   }
 
   /** Checks a command's items before they join a lookup, where a bad one would fail the other commands. */
@@ -77,6 +76,7 @@ export class ConfiguredSketch {
 
   #newLookup(): SharedLookup {
     const keys: Key[] = [];
+    /** Gives for each key whether it is present, or the error of its shard. */
     const ask = async (): Promise<(boolean | Error)[]> => {
       await setImmediate();
       if (this.#open?.keys === keys) this.#open = undefined;
@@ -92,7 +92,12 @@ export class ConfiguredSketch {
       await containsByShard(this.#cluster, this.definition, { ...EVERYTHING, keys }, note);
       return results;
     };
-    return { keys, results: Pending.from(ask()) };
+    const asked = Pending.from(ask());
+    return {
+      keys,
+      settled: asked.settled,
+      between: (start, end) => asked.get().slice(start, end).map(presenceOf),
+    };
   }
 
   #wrongType(problem: string): RedisError {

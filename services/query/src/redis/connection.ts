@@ -41,6 +41,8 @@ export class Connection {
   readonly #client: Client;
   readonly #session: Session;
   readonly #log: Logger;
+  /** The calls of the last request that are in no batch yet, in reverse order. */
+  #unbatched: Call[] = [];
   /** Once this is set, no further request is read. */
   #isEnding = false;
   #stopsAtPause = false;
@@ -86,7 +88,7 @@ export class Connection {
         this.#inputBytes += parsedBytes;
         this.#parser.push(chunk);
         const slice = new TimeSlice();
-        for (const batch of batchesOf(this.#arrivedCalls())) {
+        for (let batch; (batch = this.#nextBatch()).length > 0;) {
           await this.#runBatch(batch);
           // A batch that is answered from memory never waits, so yield to the event loop for other clients.
           if (slice.isOver) await slice.next();
@@ -146,22 +148,36 @@ export class Connection {
     this.#notifier.notify();
   }
 
-  *#arrivedCalls(): Generator<Call> {
+  /** Takes the calls that have arrived, as far as they fit one batch. A barrier gets a batch of its own. */
+  #nextBatch(): Call[] {
+    const batch: Call[] = [];
+    for (let bytes = 0; batch.length < CALLS_PER_BATCH && bytes < BATCH_BYTES;) {
+      if (this.#unbatched.length === 0) this.#unbatched = this.#nextCalls().reverse();
+      const call = this.#unbatched.at(-1);
+      if (!call || (call.isBarrier && batch.length > 0)) break;
+      batch.push(this.#unbatched.pop()!);
+      if (call.isBarrier) break;
+      bytes += call.bytes;
+    }
+    return batch;
+  }
+
+  /** Returns the calls of the next request, or none until one has arrived. */
+  #nextCalls(): Call[] {
+    if (this.#isEnding) return [];
     try {
-      while (!this.#isEnding) {
-        const request = this.#parser.next();
-        if (!request && this.#parser.heldBytes > memory.shareOf("posts"))
-          throw new ProtocolError(memory.describeExcess("posts", "the command"));
-        if (!request) return;
-        for (const call of this.#session.callsFor(request)) yield call;
-        this.#isEnding ||= this.#session.hasQuit;
-      }
+      const request = this.#parser.next();
+      if (!request && this.#parser.heldBytes > memory.shareOf("posts"))
+        throw new ProtocolError(memory.describeExcess("posts", "the command"));
+      const calls = request ? this.#session.callsFor(request) : [];
+      this.#isEnding = this.#session.hasQuit;
+      return calls;
     } catch (error) {
       this.#isEnding = true;
-      if (error instanceof ProtocolError) yield replying(error);
-      else if (error instanceof HttpRequestError)
-        this.#log.warn({}, "hung up on an HTTP request to the Redis port");
-      else throw error;
+      if (error instanceof ProtocolError) return [replying(error)];
+      if (!(error instanceof HttpRequestError)) throw error;
+      this.#log.warn({}, "hung up on an HTTP request to the Redis port");
+      return [];
     }
   }
 
@@ -201,7 +217,7 @@ export class Connection {
   #start(call: Call): StartedCall {
     let reply: StartedCall["reply"];
     try {
-      const outcome = call.run();
+      const outcome = call.run(this.#client, call.args);
       reply = outcome instanceof Promise ? Pending.from(outcome) : outcome;
     } catch (error) {
       reply = this.#errorReply(error, call);
@@ -227,20 +243,6 @@ export class Connection {
     this.#log.error({ err: error }, "a Redis command failed");
     return new RedisError(`${writes ? "UNCERTAIN" : "ERR"} internal error; the server's log has the cause`);
   }
-}
-
-/** Splits calls into batches. A barrier gets a batch of its own. */
-function* batchesOf(calls: Iterable<Call>): Generator<Call[]> {
-  let batch: Call[] = [];
-  let bytes = 0;
-  for (const call of calls) {
-    if (call.isBarrier && batch.length > 0) yield batch.splice(0);
-    bytes += call.bytes;
-    if (batch.push(call) < CALLS_PER_BATCH && bytes < BATCH_BYTES && !call.isBarrier) continue;
-    yield batch;
-    [batch, bytes] = [[], 0];
-  }
-  if (batch.length > 0) yield batch;
 }
 
 /** Flushes what has been written and closes the socket, discarding any further input. */

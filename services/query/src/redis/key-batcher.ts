@@ -1,6 +1,6 @@
 import { type KeyCommand, type KeyReply, LIMITS, shardOfKey } from "@sketchd/core";
 import type { pb } from "@sketchd/proto";
-import { Pending, valueOf } from "./pending.ts";
+import { Pending, type Results, unwrap } from "./pending.ts";
 import type { Execute } from "./shared-calls.ts";
 import { hashWords, type Word } from "./words.ts";
 
@@ -22,8 +22,9 @@ export class KeyBatcher {
 
   run(command: KeyCommand): Pending<KeyReply> {
     const batch = this.#batch();
-    const index = batch.add(command, [], 0);
-    return new Pending(batch.settled, () => batch.replyTo(index));
+    const start = batch.size;
+    batch.add(command, [], 0);
+    return new Pending(batch, start, batch.size).map(([reply]) => reply!);
   }
 
   /** Runs the verb on the items' hashes, in several commands if they don't fit in one. */
@@ -34,22 +35,22 @@ export class KeyBatcher {
     filter?: pb.BloomInfo.$Properties,
   ): Pending<KeyReply[]> {
     const batch = this.#batch();
-    const first = batch.add({ verb, key, filter, hashes: undefined }, items, 0);
-    if (items.length <= ITEMS_PER_COMMAND) return new Pending(batch.settled, () => [batch.replyTo(first)]);
-    const indexes = [first];
-    for (let at = ITEMS_PER_COMMAND; at < items.length; at += ITEMS_PER_COMMAND)
-      indexes.push(batch.add({ verb, key, filter, hashes: undefined }, items, at));
-    return new Pending(batch.settled, () => indexes.map((index) => batch.replyTo(index)));
+    const start = batch.size;
+    for (let at = 0; at === 0 || at < items.length; at += ITEMS_PER_COMMAND)
+      batch.add({ verb, key, filter, hashes: undefined }, items, at);
+    return new Pending(batch, start, batch.size);
   }
 
   #batch(): Batch {
-    if (!this.#open) queueMicrotask(() => (this.#open = undefined));
+    if (!this.#open) queueMicrotask(this.#close);
     return (this.#open ??= new Batch(this.#shards, this.#execute));
   }
+
+  readonly #close = (): void => (this.#open = undefined);
 }
 
 /** Gathers commands until the next microtask. It then hashes all their keys and items at once, and sends them. */
-class Batch {
+class Batch implements Results<KeyReply[]> {
   readonly settled: Promise<void>;
   readonly #commands: Unhashed[] = [];
   readonly #items: Word[] = [];
@@ -63,16 +64,23 @@ class Batch {
     this.settled = Promise.resolve().then(() => this.#send(shards, execute));
   }
 
-  /** Gives the command as many of the items from `start` on as it can take, and returns its index. */
-  add(command: Unhashed, items: readonly Word[], start: number): number {
+  get size(): number {
+    return this.#commands.length;
+  }
+
+  /** Gives the command as many of the items from `start` on as it can take. */
+  add(command: Unhashed, items: readonly Word[], start: number): void {
     const end = Math.min(items.length, start + ITEMS_PER_COMMAND);
     for (let at = start; at < end; at++) this.#items.push(items[at]!);
     this.#itemEnds.push(this.#items.length);
-    return this.#commands.push(command) - 1;
+    this.#commands.push(command);
   }
 
-  replyTo(index: number): KeyReply {
-    return valueOf(this.#outcomes[this.#callIndexes[index]!]!)[this.#replyIndexes[index]!]!;
+  between(start: number, end: number): KeyReply[] {
+    const replies = new Array<KeyReply>(end - start);
+    for (let at = start; at < end; at++)
+      replies[at - start] = unwrap(this.#outcomes[this.#callIndexes[at]!]!)[this.#replyIndexes[at]!]!;
+    return replies;
   }
 
   async #send(shards: number, execute: Execute): Promise<void> {

@@ -9,6 +9,9 @@ import type { Word } from "./words.ts";
 
 const [CR, LF, STAR, DOLLAR, ZERO] = Buffer.from("\r\n*$0");
 const NO_BYTES = Buffer.alloc(0);
+const NO_WORDS: Word[] = [];
+/** Room is made at once for up to this many words, since a list that grows from nothing takes several times as much. */
+const WORDS_AHEAD_MAX = 16;
 
 /** The command's name comes first. */
 export type Request = readonly [Word, ...Word[]];
@@ -25,7 +28,8 @@ export class RequestParser {
   #text = "";
   #textStart = 0;
   // The state of the request that is being parsed.
-  #words: Word[] = [];
+  #words = NO_WORDS;
+  #wordCount = 0;
   #wordsLeft = 0;
   #bytesLeft = 0;
   /** The length of the current word, once its header has been read. */
@@ -35,7 +39,7 @@ export class RequestParser {
   get heldBytes(): number {
     const wordBytes =
       this.#wordsLeft > 0 ? REDIS_LIMITS.wordBytes - this.#bytesLeft - (this.#length ?? 0) : 0;
-    return wordBytes + this.#words.length * REDIS_LIMITS.heldWordBytes + this.#end - this.#at;
+    return wordBytes + this.#wordCount * REDIS_LIMITS.heldWordBytes + this.#end - this.#at;
   }
 
   push(chunk: Buffer): void {
@@ -71,10 +75,11 @@ export class RequestParser {
     for (; this.#wordsLeft > 0; this.#wordsLeft--) {
       const word = this.#takeWord();
       if (word === undefined) return undefined;
-      this.#words.push(word);
+      this.#words[this.#wordCount++] = word;
     }
     const request = this.#words as [Word];
-    this.#words = [];
+    this.#words = NO_WORDS;
+    this.#wordCount = 0;
     return request;
   }
 
@@ -100,6 +105,7 @@ export class RequestParser {
     if (count > REDIS_LIMITS.words) {
       throw new ProtocolError(`invalid multibulk length: a command may have ${REDIS_LIMITS.words} words`);
     }
+    this.#words = new Array<Word>(Math.min(count, WORDS_AHEAD_MAX));
     this.#wordsLeft = count;
     this.#bytesLeft = REDIS_LIMITS.wordBytes;
   }

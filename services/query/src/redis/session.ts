@@ -1,6 +1,6 @@
 import { memory, UNMETERED_BYTES } from "@sketchd/async";
 import { LIMITS } from "@sketchd/core";
-import type { Client, Command, Outcome } from "./commands/command.ts";
+import type { Client, Command } from "./commands/command.ts";
 import { COMMANDS } from "./commands/table.ts";
 import { noAuth, RedisError, wrongArity } from "./errors.ts";
 import { REDIS_LIMITS } from "./limits.ts";
@@ -22,7 +22,8 @@ export interface Call {
   readonly bytes: number;
   /** Set if the client may cache the replies up to this one. */
   readonly mayBeCached?: boolean;
-  run(): Outcome;
+  readonly args: readonly Word[];
+  readonly run: Command["run"];
 }
 
 interface Transaction {
@@ -117,7 +118,7 @@ export class Session {
     const readBytes = command.readBytes?.(args) ?? 0;
     const bytes = memoryOf(args) + (readBytes || CALL_BYTES * Math.max(Math.min(keys, args.length), 1));
     if (bytes > UNMETERED_BYTES) requireRoom(bytes, "the command");
-    return { writes: writes > 0, isBarrier, bytes, run: () => command.run(client, args) };
+    return { writes: writes > 0, isBarrier, bytes, args, run: command.run };
   }
 
   #begin(): Call[] {
@@ -139,7 +140,7 @@ export class Session {
 }
 
 export function replying(reply: Reply): Call {
-  return { writes: false, isBarrier: false, bytes: REDIS_LIMITS.heldWordBytes, run: () => reply };
+  return { writes: false, isBarrier: false, bytes: REDIS_LIMITS.heldWordBytes, args: [], run: () => reply };
 }
 
 function enqueue(transaction: Transaction, call: Call, request: Request): void {

@@ -40,7 +40,7 @@ export interface Command {
   isBarrier?(args: readonly Word[]): boolean;
   /** Roughly the memory of the values that the command reads. By default it is a little for each key. */
   readBytes?(args: readonly Word[]): number;
-  run(client: Client, args: readonly Word[]): Outcome;
+  readonly run: (client: Client, args: readonly Word[]) => Outcome;
 }
 
 /** Commands by their lower-case names. */

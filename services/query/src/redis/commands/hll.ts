@@ -52,7 +52,9 @@ function add({ keys }: Client, args: readonly Word[]): Outcome {
 }
 
 function anyDone(replies: readonly KeyReply[]): number {
-  return Number(replies.map(requireHll).some(({ done }) => done));
+  let done = 0;
+  for (const reply of replies) if (requireHll(reply).done) done = 1;
+  return done;
 }
 
 function count(client: Client, keys: readonly Word[]): Outcome {
