@@ -77,10 +77,12 @@ export class SortedRows {
     let last: pb.Row | undefined;
     while (!this.#isClosed) {
       const page = this.#pages[index]!;
-      const rows = pb.RowList.decode(page.rows).rows as pb.Row[];
-      this.#hold(index, page.rows.length + ROW_OBJECT_BYTES * rows.length);
-      last = rows.at(-1) ?? last;
-      yield rows;
+      for (const list of pb.RowLists.decode(page.rows).lists) {
+        const rows = pb.RowList.decode(list).rows as pb.Row[];
+        this.#hold(index, page.rows.length + ROW_OBJECT_BYTES * rows.length);
+        last = rows.at(-1);
+        yield rows;
+      }
       if (!page.next) return;
       const result = await this.#fetch(index, { cursor: page.next });
       // Without a page, the shard has moved or has dropped the file. Its owner then sorts the remaining rows again.

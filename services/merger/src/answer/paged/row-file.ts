@@ -9,6 +9,7 @@ const RESERVE = { bytes: 2 ** 30, share: 1 / 20 };
 const SPACE_CHECK_BYTES = 4 * 2 ** 20;
 /** Small pages are written together, since each write costs a round trip to the thread pool. */
 const WRITE_BYTES = 256 * 1024;
+const LIST_ROWS = 64;
 /** About what an encoded row takes besides its group and its state. */
 const OVERHEAD_BYTES = { state: 8, estimate: 32 };
 
@@ -19,6 +20,8 @@ const OVERHEAD_BYTES = { state: 8, estimate: 32 };
 export class RowFile {
   /** The size of the largest page so far. */
   pageBytesMax = 0;
+  /** The open page: its encoded lists, and the rows after them. */
+  #lists: Uint8Array[] = [];
   #rows: pb.Row.$Properties[] = [];
   #rowBytes = 0;
   /** Encoded pages that follow those in the file. */
@@ -42,7 +45,7 @@ export class RowFile {
 
   /** Returns a promise only if the caller must wait, since a promise for each row would be a large part of its cost. */
   add(row: pb.Row.$Properties): Promise<void> | undefined {
-    this.#rows.push(row);
+    if (this.#rows.push(row) >= LIST_ROWS) this.#endList();
     this.#rowBytes +=
       row.group!.length + (row.state ? OVERHEAD_BYTES.state + row.state.length : OVERHEAD_BYTES.estimate);
     if (this.#rowBytes < this.#pageBytes) return undefined;
@@ -52,11 +55,11 @@ export class RowFile {
 
   /** A list has at least one page. A single page that is not yet written stays in memory, and needs no file. */
   async finish(): Promise<void> {
-    if (this.#rows.length > 0 || this.pageCount === 0) this.#endPage();
+    if (this.#rowBytes > 0 || this.pageCount === 0) this.#endPage();
     if (this.pageCount > 1 && this.#unwritten.length > 0) await this.#write();
   }
 
-  /** Returns an encoded RowList. */
+  /** Returns an encoded RowLists. */
   async read(page: number): Promise<Uint8Array> {
     if (!this.#file) return this.#unwritten[page]!;
     const [start, end] = [this.#offsets[page]!, this.#offsets[page + 1]!];
@@ -71,9 +74,15 @@ export class RowFile {
     this.#file?.close().catch(() => undefined);
   }
 
+  #endList(): void {
+    this.#lists.push(pb.RowList.encode({ rows: this.#rows }).finish());
+    this.#rows = [];
+  }
+
   #endPage(): void {
-    const bytes = pb.RowList.encode({ rows: this.#rows }).finish();
-    [this.#rows, this.#rowBytes] = [[], 0];
+    if (this.#rows.length > 0) this.#endList();
+    const bytes = pb.RowLists.encode({ lists: this.#lists }).finish();
+    [this.#lists, this.#rowBytes] = [[], 0];
     this.#unwritten.push(bytes);
     this.#offsets.push(this.#offsets.at(-1)! + bytes.length);
     this.pageBytesMax = Math.max(this.pageBytesMax, bytes.length);

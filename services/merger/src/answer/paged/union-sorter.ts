@@ -8,6 +8,7 @@ import { encoded, type Operand, unionOf } from "../../state/unions.ts";
 import { GROUPS_PER_PAUSE, type Pause } from "../group-unions.ts";
 import type { RowFile } from "./row-file.ts";
 import type { RowFiles } from "./row-files.ts";
+import { type Entry, SortedEntries } from "./sorted-entries.ts";
 
 /** A run's keys are sorted in one turn of the event loop. */
 const RUN_KEYS_MAX = 32_768;
@@ -15,20 +16,17 @@ const RUN_KEYS_MAX = 32_768;
 const RUN_PAGE_BYTES = { min: 8192, max: 65_536 };
 /** This many runs of one level are merged into one run of the next, which bounds the open files and their pages. */
 const FAN_IN = 48;
-/** A page of small rows takes this many times its size once it is decoded. */
-const DECODED_FACTOR = 8;
-
-/** A key, and the union of its states. It has the shape of a row, so that a decoded page needs no copy. */
-export interface Entry {
-  readonly group: string;
-  readonly state: Operand;
-}
+/** A page takes at most this many times its size, with the list of its rows that is decoded. */
+const DECODED_FACTOR = 4;
+/** Small unions take about this many times their memory while they are sorted. */
+const SORTING_FACTOR = 2;
 
 export class UnionSorter {
   #unions: PackedUnions;
   /** The runs by level. */
   readonly #levels: RowFile[][] = [];
   #runBytes = 0;
+  #sortingBytes = 0;
   readonly #type: SketchType;
   readonly #files: RowFiles;
   readonly #bytesMax: number;
@@ -45,15 +43,15 @@ export class UnionSorter {
     this.#pause = pause;
   }
 
-  /** The unions in memory, and the page of each run that a merge holds. */
+  /** The unions in memory, their sorted copy, and the page of each run that a merge holds. */
   get byteLength(): number {
-    return this.#unions.byteLength + this.#runBytes;
+    return this.#unions.byteLength + this.#sortingBytes + this.#runBytes;
   }
 
   /** Whether `spill` is due. Spilling a single union would free nothing, since it must be whole in the end. */
   get isFull(): boolean {
     const { size, byteLength } = this.#unions;
-    return size >= RUN_KEYS_MAX || (size > 1 && byteLength > this.#bytesMax);
+    return size >= RUN_KEYS_MAX || (size > 1 && SORTING_FACTOR * byteLength > this.#bytesMax);
   }
 
   add(key: string, state: Operand): void {
@@ -91,11 +89,13 @@ export class UnionSorter {
   }
 
   async *#inMemory(): AsyncGenerator<Entry[]> {
-    const unions = this.#unions;
-    for (const keys of pagesOf([...unions.groups()].sort(), GROUPS_PER_PAUSE)) {
-      yield keys.map((group) => ({ group, state: unions.get(group)! }));
+    const entries = new SortedEntries(this.#unions);
+    this.#sortingBytes = entries.byteLength;
+    for (const page of pagesOf(entries, GROUPS_PER_PAUSE)) {
+      yield page;
       await this.#pause();
     }
+    this.#sortingBytes = 0;
   }
 
   async *#merged(sources: AsyncIterator<Entry[]>[]): AsyncGenerator<Entry[]> {
@@ -139,6 +139,8 @@ function byKey(a: Entry, b: Entry): number {
 }
 
 async function* pagesOfRun(run: RowFile): AsyncGenerator<Entry[]> {
-  for (let page = 0; page < run.pageCount; page++)
-    yield pb.RowList.decode(await run.read(page)).rows as Entry[];
+  for (let page = 0; page < run.pageCount; page++) {
+    for (const list of pb.RowLists.decode(await run.read(page)).lists)
+      yield pb.RowList.decode(list).rows as Entry[];
+  }
 }
