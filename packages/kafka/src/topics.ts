@@ -107,7 +107,7 @@ export function dedupeTopics(
       initial: { ...SMALL_SEGMENTS, ...LARGE_RECORDS },
       ifOversize: "an event near or over that size holds up its source partition",
     },
-    // Every id leaves a tombstone, so tombstones are kept for less time than in the mergers' state topic.
+    // Every block of ids leaves a tombstone, so tombstones are kept for less time than in the mergers' state topic.
     state: stateTopic(`${stem}-state`, partitions, DAY_MS),
     output: {
       name: output,

@@ -2,7 +2,7 @@
 import { crc32 } from "@node-rs/crc32";
 
 const CHECKSUM_BYTES = 4;
-/** A native call costs as much as checksumming this many bytes in JavaScript. Most of dedupe's rows are smaller. */
+/** A native call costs as much as checksumming this many bytes in JavaScript. */
 const NATIVE_FROM_BYTES = 64;
 const CRC_TABLE = Int32Array.from({ length: 256 }, (_, byte) => {
   let crc = byte;

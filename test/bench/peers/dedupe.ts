@@ -4,11 +4,11 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
+import { setTimeout } from "node:timers/promises";
 import { crc32c } from "@node-rs/crc32";
-import { apiAt } from "../../support/index.ts";
 import { untilIdle } from "../installation.ts";
 import { asNdjson, type View, views } from "../workload.ts";
-import { eventsPerCpuSecond, logged, meter, type Usage, USAGE_HEAD, usageCells } from "./meter.ts";
+import { eventsPerCpuSecond, logged, meter, sum, type Usage, USAGE_HEAD, usageCells } from "./meter.ts";
 import { javaProgram, type Program, withWarmProgram } from "./programs.ts";
 import type { Context, Result, Row } from "./section.ts";
 import { eventually, withProcesses } from "./sketchd.ts";
@@ -21,6 +21,8 @@ const IDS_HELD = 20_000_000;
 const COPY_STEP = 20;
 const LINES_PER_CHUNK = 250;
 const IDLE_WITHIN_MS = 120_000;
+/** Answering for its metrics costs sketchd CPU time, which the peer has no counterpart of. */
+const POLL_MS = 200;
 const PEER = "Kafka Streams";
 const STREAMS_JVM = ["-XX:+UseSerialGC", "-Xms256m", "-Xmx256m", "-Xmn128m", "-XX:+UseTransparentHugePages"];
 
@@ -116,6 +118,13 @@ async function checkOutput(
   );
 }
 
+async function eventsProcessedBy({ url }: { url: string }): Promise<number> {
+  const metrics = await (await fetch(`${url}/metrics`)).text();
+  return sum(
+    Array.from(metrics.matchAll(/outcome="(?:forwarded|duplicate)"} (\d+)/g), ([, count]) => Number(count)),
+  );
+}
+
 /** Both contenders read the warm-up, which their topics must already have, before `body` gets them. */
 function withContenders<Value>(
   context: Context,
@@ -131,10 +140,8 @@ function withContenders<Value>(
         sources: { clicks: { topic: own } },
         dedupe: { clicks: { source: "clicks", key: "event_id", within: "1d", order: false, output } },
       });
-      const counter = (outcome: string) =>
-        apiAt(process.url).metric(`sketchd_dedupe_events_total{dedupe="clicks",outcome="${outcome}"}`);
       let expected = WARM_UP_EVENTS;
-      const isDone = async () => (await counter("forwarded")) + (await counter("duplicate")) >= expected;
+      const isDone = async () => (await eventsProcessedBy(process)) >= expected || setTimeout(POLL_MS, false);
       const done = () => eventually(isDone, "the stage to process every event");
       await done();
       return body(

@@ -7,7 +7,7 @@ import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from "n
 const GROWTH_PERCENT = {
   /** A worker frees its buffers by hand and makes few objects, so even this limit is seldom reached. */
   worker: 50,
-  /** Dedupe's heap is small too, since ids and their filters lie outside it, but it grows with the shards. */
+  /** Dedupe's heap is small too, since ids and their index lie outside it, but it grows with the shards. */
   dedupe: 100,
   /** A merger's heap is so large that a loose limit would multiply its memory use. */
   merger: 75,

@@ -103,7 +103,7 @@ export class Deduplicator {
   }
 
   /** Decodes a routed batch, and returns the events that its router has not delivered before. */
-  #admit({ offset, appendTime, value }: LogRecord): PackedEvent[] {
+  #admit({ offset, appendTime, value }: LogRecord): readonly PackedEvent[] {
     const what = `routed batch ${offset} of a dedupe shard`;
     const batch = decodeVersioned(pb.RoutedBatch, value, what);
     let events: PackedEvent[];

@@ -58,7 +58,7 @@ export class InputTracker {
    * recognized by their positions, so they are dropped even if they have no id, and however late they come.
    * So is what a reset reads again, except for the offsets that an earlier reset skipped.
    */
-  admit(batch: pb.RoutedBatch, events: readonly PackedEvent[], appendTime: number): PackedEvent[] {
+  admit(batch: pb.RoutedBatch, events: readonly PackedEvent[], appendTime: number): readonly PackedEvent[] {
     const { watermark, after } = batch;
     const input = new pb.Input(batch.input ?? {});
     const { partition } = input;
@@ -100,10 +100,11 @@ export class InputTracker {
       state.skipped = without(skipped, after.offset ?? 0, until.offset);
     if (isPast(until, reached) || (reached.epoch === UNKNOWN_EPOCH && until.offset === reached.offset))
       [state.nextOffset, state.epoch] = [until.offset, until.epoch];
-    return events.filter(
-      ({ offset }) =>
-        isPast({ offset: offset + 1, epoch: until.epoch }, reached) || isSkipped(skipped, offset),
-    );
+    const isUnread = ({ offset }: PackedEvent): boolean =>
+      isPast({ offset: offset + 1, epoch: until.epoch }, reached);
+    // The events are in order, so all that follow an unread one are unread too.
+    if (events[0] && isUnread(events[0])) return events;
+    return events.filter((event) => isUnread(event) || isSkipped(skipped, event.offset));
   }
 
   /** The watermark of the slowest partition in these regions, or 0 while any partition has not sent one. */
