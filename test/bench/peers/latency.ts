@@ -16,7 +16,8 @@ const LOADS = [
   { perSecond: 100_000, warmUpSeconds: 3 },
 ];
 /** The polls cost more than a light load does, so each load is timed first, and then metered without them. */
-const SECONDS = { timed: 20, metered: 10, settling: 15, idle: 20 };
+const SECONDS = { timed: 20, metered: 10, idle: 6 };
+const IDLE_STRETCHES = 7;
 const CONTAINS = "/v1/sketches/seen/contains";
 const POLL_MS = 3;
 const P99_MS_MAX = 50;
@@ -65,6 +66,15 @@ async function costOf(context: Context, installation: Installation, work: () => 
   };
 }
 
+/** The median stretch, since a last checkpoint and V8's compaction of the heaps fall into the first few. */
+async function idleCost(context: Context, installation: Installation, seconds: number) {
+  const stretches = [];
+  while (stretches.length < IDLE_STRETCHES)
+    stretches.push(await costOf(context, installation, () => setTimeout(1000 * seconds)));
+  const total = ({ roles }) => sum(roles.map(({ percent }) => percent));
+  return stretches.sort((a, b) => total(a) - total(b))[IDLE_STRETCHES >> 1];
+}
+
 async function measure(context: Context, installation: Installation, topic: string) {
   const api = apiAt(installation.query.url);
   await installation.open();
@@ -89,10 +99,7 @@ async function measure(context: Context, installation: Installation, topic: stri
   }
   await api.caughtUp();
   await load.truth.check("sketchd", answersOf(installation.query));
-  // V8 compacts a heap some seconds after its process has gone idle.
-  await setTimeout(1000 * SECONDS.settling);
-  const idle = await costOf(context, installation, () => setTimeout(1000 * scaled(SECONDS.idle)));
-  return { idle, loaded };
+  return { idle: await idleCost(context, installation, scaled(SECONDS.idle)), loaded };
 }
 
 export async function latency(context: Context): Promise<Result> {
