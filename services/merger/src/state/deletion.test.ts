@@ -94,7 +94,8 @@ test("no row keeps a deleted group's name, and rollups that never held it stay",
   const laterMarkers = async () => (await shard.keys()).filter((key) => key.startsWith("b/")).slice(-20);
   const before = await laterMarkers();
   await shard.store.delete([deletionOf({ pages: ["erased"] })]);
-  expect((await shard.keys()).filter((key) => key.includes("erased"))).toEqual([]);
+  for await (const page of shard.disk.range("b", "z"))
+    expect(page.filter(([key, row]) => (key + Buffer.from(row)).includes("erased"))).toEqual([]);
   expect(await laterMarkers()).toEqual(before);
 });
 

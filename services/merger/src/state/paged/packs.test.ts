@@ -89,6 +89,30 @@ test("small cells share rows, and a late key rewrites one small row", async () =
   expect(rewritten.map((hex) => hex.length / 2 < 5000)).toEqual([true]);
 });
 
+test("a lookup finds its cell, whichever of its reads a checkpoint that splits the packs comes before", async () => {
+  for (const overtaken of [0, 1, 2]) {
+    const shard = await shardOn(newStore());
+    const many = range(0, 100).map((key) => `${key}`);
+    shard.add([...hourly([0], 400), { window: 0, page: "large", keys: many }]);
+    await shard.checkpoint();
+    await shard.restart();
+    shard.add([
+      ...range(400, 4000).map((page) => ({ window: 0, page: `${page}`, keys: ["new"] })),
+      { window: 0, page: "8", keys: many },
+    ]);
+    const { get } = shard.disk;
+    let reads = 0;
+    shard.disk.get = async (keys) => {
+      if (reads++ === overtaken) await shard.checkpoint();
+      return get(keys);
+    };
+    const question = { pages: ["7", "8", "large"], by: [0], spans: [{ from: 0, to: 1 }] };
+    const counts = async () => (await shard.ask(question)).rows.map(({ estimate }) => estimate.count);
+    expect([await counts(), shard.store.dirtyBytes]).toEqual([[1, 101, 100], 0]);
+    expect(await counts()).toEqual([1, 101, 100]);
+  }
+});
+
 test("a window of format 1 keeps a row for each cell", async () => {
   const shard = await shardOn(newStore());
   await shard.checkpoint();

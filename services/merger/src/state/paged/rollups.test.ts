@@ -144,6 +144,27 @@ test("rollups of format 1, which may lack cells, are built again", async () => {
   expect(shard.rowsRead).toBe(1);
 });
 
+test("a rollup of format 1 gives its own rows up for packs, wherever a crash falls", async () => {
+  const [keys, block] = [new RowKeys("id"), { start: 0, level: 2 }];
+  for (const commits of [0, 1, 2, Infinity]) {
+    const shard = await newShard();
+    shard.add(hourly(range(0, 7), 20));
+    await shard.checkpoint();
+    await shard.disk.write([
+      [keys.block(block), pb.RollupState.encode({ format1Series: "a1", groups: 20 }).finish()],
+      ...range(0, 20).map((page) => [keys.rollup(block, `["${page}"]`), hllOf([`0 ${page}`])]),
+    ]);
+    await shard.restart();
+    shard.commitsLeft = commits;
+    await shard.rollUp().catch(() => shard.restart().then(() => shard.rollUp()));
+
+    const spans = [{ from: 0, to: 6 * HOUR }];
+    const { rows } = await shard.ask({ ...spans[0], by: [0], spans });
+    expect(rows.map(({ estimate }) => estimate.count)).toEqual(Array(20).fill(6));
+    expect(shard.rowsRead).toBe(1);
+  }
+});
+
 test("a rollup that was stored before its sketch's first checkpoint is kept up after a crash", async () => {
   const shard = await newShard();
   shard.add(hourly(range(0, 7), 1));

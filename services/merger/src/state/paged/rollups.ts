@@ -8,9 +8,10 @@ import { memory, TimeSlice } from "@sketchd/async";
 import { type Change, listAt, type Rows } from "@sketchd/core";
 import { pb } from "@sketchd/proto";
 import { type SketchRows, TOTAL } from "../cells.ts";
+import { tombstones } from "../deletion.ts";
 import type { Changes } from "../dirty.ts";
 import { pagesOf } from "../pages.ts";
-import { ALL_BLOCKS, type Block, RowKeys, subjectOf } from "../rows.ts";
+import { ALL_BLOCKS, type Block, packKey, RowKeys, subjectOf } from "../rows.ts";
 import { type Operand, unionOf } from "../unions.ts";
 import type { WindowRun } from "../windows.ts";
 import { BLOCK_MS, blockOf, Blocks, countParts, endOf, type ReadSegment, type Rollup } from "./blocks.ts";
@@ -132,11 +133,13 @@ export class Rollups {
     { betweenCheckpoints, commit, bytesMax, isCancelled }: RollupBuilder,
   ): Promise<void> {
     // The cells of earlier checkpoints are read below, and later checkpoints add their own.
-    const [segments, rollup] = await betweenCheckpoints((): [ReadSegment[], Rollup?] =>
-      this.#isDue(block)
-        ? [this.#segmentsIn(block), this.#blocks.add({ ...block, groups: 0, isComplete: false })]
-        : [[]],
-    );
+    const [segments, rollup] = await betweenCheckpoints(async (): Promise<[ReadSegment[], Rollup?]> => {
+      if (!this.#isDue(block)) return [[]];
+      const parts = this.#segmentsIn(block);
+      const added = this.#blocks.add({ ...block, groups: 0, isComplete: false });
+      await commit(this.#removeUnpacked(block));
+      return [parts, added];
+    });
     if (!rollup) return;
     // If the block has expired and been swept meanwhile, nothing would ever delete further rows.
     const save = (changes: Changes): Promise<void> =>
@@ -160,6 +163,14 @@ export class Rollups {
       account.bytes = 0;
     }
     rollup.isComplete = true;
+  }
+
+  /** A rollup without packs, as of format 1, has a row for each group. Scans would read those besides the new packs. */
+  async *#removeUnpacked(block: Block): AsyncGenerator<Change[]> {
+    if (block.level === 0) return;
+    const { keys, table } = this.#rows;
+    const [root] = await table.get([packKey(keys.rollup(block, ""))]);
+    if (!root) yield* tombstones(table, keys.rollups(block));
   }
 
   async *#finish(rollup: Rollup, unions: PackedUnions): AsyncGenerator<Change[]> {
