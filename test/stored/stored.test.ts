@@ -158,5 +158,6 @@ describeWith(["kafka"], "topics", () => {
       "dedupe",
     );
     expect([await counted("forwarded"), await counted("duplicate")]).toEqual([200, 200]);
+    expect(server.logs.some(({ msg }) => msg.endsWith("into blocks"))).toBe(version === "v1");
   });
 });

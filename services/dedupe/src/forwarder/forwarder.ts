@@ -68,7 +68,9 @@ export class Forwarder {
         shard: lease.partition,
         shards: stage.shards,
       };
-      await migrateIds(table, lease.signal);
+      await migrateIds(table, lease.signal, () =>
+        stage.log.info(logFieldsOf(assignment), "moving the shard's ids of release 0.1.0 into blocks"),
+      );
       const deduplicator = await Deduplicator.restore(table, settings, lease.signal);
       lag.expiryLagMs = deduplicator.expiryLagMs;
       return new Forwarder(assignment, table, deduplicator, performance.now() - startedAt);
@@ -169,6 +171,10 @@ export class Forwarder {
   }
 
   get #logFields(): object {
-    return { dedupe: this.#assignment.stage.definition.name, shard: this.#assignment.lease.partition };
+    return logFieldsOf(this.#assignment);
   }
+}
+
+function logFieldsOf({ stage, lease }: Assignment): object {
+  return { dedupe: stage.definition.name, shard: lease.partition };
 }

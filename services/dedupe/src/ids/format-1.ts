@@ -17,11 +17,13 @@ export function idsOfFormat1Row([key, timestamps]: Entry): IdList {
 /**
  * Each commit replaces a page of rows with their blocks, so every id is in exactly one of the two wherever this stops,
  * and the next call goes on from there. Expired ids move too, and are then deleted like any expired block.
+ * `onStart` is called if there are any such rows.
  */
-export async function migrateIds(table: Table, signal: AbortSignal): Promise<void> {
+export async function migrateIds(table: Table, signal: AbortSignal, onStart?: () => void): Promise<void> {
   const writers = new Map<number, BlockWriter>();
   for await (const page of table.range(...FORMAT_1_ID_KEYS)) {
     if (signal.aborted) return;
+    if (writers.size === 0) onStart?.();
     for (const row of page) {
       const generation = generationOf(row[0]);
       const writer =
