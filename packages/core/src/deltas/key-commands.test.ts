@@ -1,6 +1,6 @@
 import { pb } from "@sketchd/proto";
 import fc from "fast-check";
-import { packCommands, takesState, unpackCommands } from "./key-commands.ts";
+import { packCommands, packedBytesOf, takesState, unpackCommands } from "./key-commands.ts";
 
 const { Verb } = pb.KeyCommand;
 const FILTER = { capacity: 100, errorRate: 0.01, expansion: 2 };
@@ -37,6 +37,13 @@ test("commands come out of their columns as they went in", () => {
     }),
     { seed: 1 },
   );
+});
+
+test("a merger gives a command the size that its sender did, so a call that fitted one record still does", () => {
+  const add = { verb: Verb.HLL_ADD, key: "k", hashes: Uint32Array.of(1, 2) };
+  const commands = [add, { verb: Verb.EXPIRE, key: "k", conditions: [], expiresAt: 0 }];
+  expect(commands.map(packedBytesOf)).toEqual([19, 107]);
+  expect(sent({ columns: packCommands(commands) }).map(packedBytesOf)).toEqual([19, 107]);
 });
 
 test("format 1's commands are read", () => {

@@ -42,8 +42,9 @@ export function packedBytesOf(command: KeyCommand): number {
   return FRAMING_BYTES_MAX + command.key.length + dataBytesOf(command) + heldBytes + optionBytes;
 }
 
+/** A command that was unpacked has nulls and an empty list for the options that it lacks. */
 function hasOptions({ state, filter, conditions, expiresAt }: KeyCommand): boolean {
-  return Boolean(state ?? filter ?? conditions) || expiresAt !== undefined;
+  return Boolean(state ?? filter ?? conditions?.length) || typeof expiresAt === "number";
 }
 
 export function packCommands(commands: readonly KeyCommand[]): pb.KeyColumns.$Properties {
