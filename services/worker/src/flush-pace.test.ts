@@ -30,6 +30,14 @@ test("an early flush is wanted only for records that no flush has taken", () => 
   expect(pace.wantsEarlyFlush).toBe(false);
 });
 
+test("a backlog is not flushed early, however few records it has", () => {
+  const pace = new FlushPace();
+  pace.noteFolded({ isBacklog: true, count: 1 });
+  expect(pace.wantsEarlyFlush).toBe(false);
+  pace.noteFolded({ isBacklog: false, count: 1 });
+  expect(pace.wantsEarlyFlush).toBe(true);
+});
+
 test("early flushes get rarer as the load grows, end under a heavy one, and come back after it", () => {
   const pace = new FlushPace();
   const pauses = [1000, 2000, 10_000, 20_000, 1000, 1000].map((perSecond) => {

@@ -18,13 +18,13 @@ export class FlushPace {
   #intervals = 0;
   #records = 0;
   #lastIntervalRecords = 0;
+  /** Whether a partition's latest records wait for a flush. A backlog of heavy records would pass for a light load. */
   #hasUnflushed = false;
 
   noteFolded({ isBacklog, count }: Pick<RecordBatch, "isBacklog" | "count">): void {
     if (isBacklog) this.#hasBacklog = true;
-    else this.#hasLatest = true;
+    else this.#hasLatest = this.#hasUnflushed = true;
     this.#records += count;
-    this.#hasUnflushed = true;
   }
 
   noteFlushed(): void {
