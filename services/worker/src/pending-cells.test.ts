@@ -32,3 +32,15 @@ test("a large folder is kept while drains need it, and replaced once the load ha
   });
   expect(foldersMade).toEqual([1, 1, 1, 2, 2]);
 });
+
+test("a folder that grows large again at once, as for large records, is not replaced at every drain", () => {
+  const clock = jest.spyOn(performance, "now").mockReturnValue(0);
+  const { cells, newFolder } = pendingWith({});
+  const foldersMade = [2100, 2200, 2300, 4200].map((now) => {
+    clock.mockReturnValue(now);
+    Object.assign(cells.folderFor([]), { memoryBytes: 20 * MiB, pendingBytes: 1000 });
+    cells.drain(16 * MiB);
+    return newFolder.mock.calls.length;
+  });
+  expect(foldersMade).toEqual([2, 2, 2, 3]);
+});

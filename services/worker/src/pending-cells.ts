@@ -56,8 +56,10 @@ export class PendingCells {
       this.#folderNeededAt = now;
     const isOverLimit = folderBytes > 4 * flushBytes && now - this.#folderMadeAt > LARGE_FOLDER_MS;
     this.#drainFolder(flushBytes / 2);
-    if (isOverLimit || now - this.#folderNeededAt > OVERSIZED.afterMs)
-      [this.#folder, this.#folderMadeAt] = [this.#newFolder(), now];
+    if (isOverLimit || now - this.#folderNeededAt > OVERSIZED.afterMs) {
+      this.#folder = this.#newFolder();
+      this.#folderMadeAt = this.#folderNeededAt = now;
+    }
     const drained = this.#drained;
     [this.#drained, this.#drainedBytes] = [new Map<number, SketchDelta[]>(), 0];
     return drained;
