@@ -186,8 +186,8 @@ export class Bloom {
 
   add(key: Key): void {
     const checked = keyOf(key);
-    // Bytes can't wait, since the caller may change them.
-    if (typeof checked !== "string") this.#bloom.add(checked, this.#lineage);
+    // Bytes can't wait, since the caller may change them, and a long text would be kept in memory.
+    if (!inner.isShortText(checked)) this.#bloom.add(checked, this.#lineage);
     else if (this.#recent.push(checked) >= inner.BATCH_KEYS) this.#settle();
   }
 

@@ -10,3 +10,9 @@ test("texts have the hashes of their UTF-8, however many are hashed together", (
     { seed: 1 },
   );
 });
+
+test("texts that together are longer than a string may be are hashed", () => {
+  const text = "x".repeat(4.5 * 2 ** 20);
+  const hash = [...hashKeys([Buffer.from(text)])];
+  expect([...hashKeys(Array(128).fill(text))]).toEqual(Array(128).fill(hash).flat());
+});

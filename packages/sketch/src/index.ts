@@ -19,7 +19,7 @@ export {
 export { discard } from "./discard.ts";
 export { countBits, orBits } from "./kernel.ts";
 export { SketchError } from "./errors.ts";
-export { type Hashes, hashesFrom, hashKeys } from "./hash.ts";
+export { type Hashes, hashesFrom, hashKeys, isShortText } from "./hash.ts";
 export type { Estimate } from "./hll/estimate.ts";
 export { Hll } from "./hll/hll.ts";
 export { SmallSketches } from "./hll/small-sketches.ts";
