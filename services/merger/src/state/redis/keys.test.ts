@@ -131,6 +131,21 @@ describe("a large filter", () => {
     return { items: filter?.items ?? 0, layers: filter?.layers, found: data.filter(Boolean).length };
   }
 
+  test("counts the layers that its checkpoints have added", async () => {
+    const shard = await newShard()();
+    const layers = [];
+    for (const [at, [from, to]] of [
+      [0, 500],
+      [500, 2000],
+      [2000, 30_000],
+    ].entries()) {
+      await shard.write([feed(from, to, FILTER)]);
+      await shard.store.checkpoint(positionAt(0, at + 1));
+      layers.push((await read(shard, 0, 1)).layers);
+    }
+    expect(layers).toEqual([0, 1, 2]);
+  });
+
   test("moves into pages, comes back whole, and leaves no row behind", async () => {
     const open = newShard();
     const before = await open();

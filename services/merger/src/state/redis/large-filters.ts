@@ -51,11 +51,13 @@ export class LargeFilters {
     // It is read before the pages, to which its items may have moved by then.
     const { moving } = pages;
     const hashes = new Uint32Array(commands.reduce((sum, { length }) => sum + length, 0));
+    const starts: number[] = [];
     let end = 0;
-    const starts = commands.map((each) => {
+    for (const each of commands) {
+      starts.push(end / 2);
       hashes.set(each, end);
-      return ((end += each.length) - each.length) / 2;
-    });
+      end += each.length;
+    }
     const search = new Search(this.#reader, hashes);
     const heads = await this.#reader.heads([redisRows.filter(pages.id)]);
     if (hashes.length > 0) await search.visitStored(heads);
