@@ -67,3 +67,12 @@ test("the help lists every command, and each is loaded by its own name", async (
   const table = main.slice(main.indexOf("const MODULES"), main.indexOf("process.argv"));
   expect(listed).toEqual([...Array.from(table.matchAll(/"(\w+)"/g), ([, name]) => name), "help"]);
 });
+
+test.each([
+  ["count", "its read or write token"],
+  ["ingest", "its write token"],
+  ["accept", "its write token"],
+  ["delete", "its write token"],
+])("the help of %s asks for %s", async (command, token) => {
+  expect((await run(command, "--help")).output).toContain(token);
+});

@@ -63,7 +63,7 @@ export function addClientCommands(program: Command): void {
     .description("forget a sketch's gaps, once its events have been sent again or written off")
     .argument("<sketch>", `or ${REDIS_KEYS}, for the keys of Redis clients`)
     .option("--yes", "do it; without this, the gaps are only shown");
-  addClientFlags(accept).action(runAccept);
+  addClientFlags(accept, "write").action(runAccept);
 
   const remove = program
     .command("delete")
@@ -72,7 +72,7 @@ export function addClientCommands(program: Command): void {
     "--yes",
     "do it; without this, what would go is only shown",
   );
-  addClientFlags(remove).action(runDelete);
+  addClientFlags(remove, "write").action(runDelete);
 }
 
 function addQuestionFlags(command: Command): Command {

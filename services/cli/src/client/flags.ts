@@ -33,10 +33,12 @@ export function cellsOf({ from, to, where = [], missing = [] }: CellFlags): Cell
   return { from, to, where: Object.fromEntries(values) };
 }
 
-export function addClientFlags(command: Command): Command {
+/** `right` is what the command needs of its token. */
+export function addClientFlags(command: Command, right: "read" | "write" = "read"): Command {
+  const token = right === "read" ? "its read or write token" : "its write token";
   return command
     .addOption(new Option("--url <url>", "the server").env("SKETCHD_URL").default(DEFAULT_URL))
-    .addOption(new Option("--token <token>", "its read or write token").env("SKETCHD_TOKEN"))
+    .addOption(new Option("--token <token>", token).env("SKETCHD_TOKEN"))
     .option("--json", "print the server's answer as JSON");
 }
 

@@ -19,7 +19,7 @@ export function addIngestCommand(program: Command): void {
     .description("send files of events to a running server")
     .argument("<source>")
     .argument("<file...>", "NDJSON, a JSON array, CSV or TSV, gzipped or not; - is standard input");
-  addClientFlags(command).action(ingest);
+  addClientFlags(command, "write").action(ingest);
 }
 
 async function ingest(name: string, paths: string[], flags: ClientFlags): Promise<void> {
