@@ -27,7 +27,7 @@ const [, , name = ""] = process.argv;
 // These roles allocate few objects, so a small young generation is enough.
 if (name === "worker") (await import("./server/heap.ts")).limitYoungGeneration(2 * 2 ** 20);
 if (name === "merger") (await import("./server/heap.ts")).limitYoungGeneration(8 * 2 ** 20);
-if (name === "scan") (await import("./files/compiler.ts")).optimizeLess();
+if (["scan", "worker", "merger", "dedupe"].includes(name)) (await import("./compiler.ts")).optimizeLess();
 
 const program = new Command("sketchd")
   .description("How many distinct, and seen before, for event streams")

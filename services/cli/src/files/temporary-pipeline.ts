@@ -29,7 +29,7 @@ export async function withTemporaryPipeline<Result>(
   work: (pipeline: Pipeline, signal: AbortSignal) => Promise<Result>,
 ): Promise<Result> {
   const [{ layout }, log] = [config, createLogger("scan", "error")];
-  limitHeapGrowth("other", memory.limitBytes * GARBAGE_SHARE);
+  limitHeapGrowth(memory.limitBytes * GARBAGE_SHARE);
   let outcome: { result: Result } | undefined;
   await withLifetime(log, async (lifetime) => {
     const dataDir = await mkdtemp(join(tmpdir(), "sketchd-scan-"));

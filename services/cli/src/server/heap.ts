@@ -3,30 +3,22 @@
 import { PerformanceObserver } from "node:perf_hooks";
 import { getHeapSpaceStatistics, getHeapStatistics, setFlagsFromString } from "node:v8";
 
-/** How much the heap may grow between two full collections. V8's own choice varies from 10% to four times. */
-const GROWTH_PERCENT = {
-  /** A worker frees its buffers by hand and makes few objects, so even this limit is seldom reached. */
-  worker: 50,
-  /** Dedupe's heap is small too, since ids and their index lie outside it, but it grows with the shards. */
-  dedupe: 100,
-  /** A merger's heap is so large that a loose limit would multiply its memory use. */
-  merger: 75,
-  /** Any other process gets the most that V8 would choose. */
-  other: 300,
-};
-
-/** With less, a large heap would be collected all the time. */
-const GROWTH_PERCENT_MIN = 15;
+/**
+ * How much the heap may grow between two full collections. With less than `min`, a large heap would be collected all the
+ * time. `max` is the most that V8 itself would choose. Buffers count as growth, so at 50% a busy worker collects its
+ * small heap several times a second.
+ */
+const GROWTH_PERCENT = { min: 15, max: 300 };
 
 /**
  * Has V8 collect the heap before it has grown by `garbageBytes`. V8 reads `--max-old-space-size` only as it starts, and
  * a process that reaches that limit is ended. But it reads the growth after every full collection, to time the next.
  */
-export function limitHeapGrowth(role: keyof typeof GROWTH_PERCENT, garbageBytes: number): void {
+export function limitHeapGrowth(garbageBytes: number): void {
   let current: number | undefined;
   const adjust = (): void => {
     const affordable = Math.round((100 * garbageBytes) / getHeapStatistics().used_heap_size);
-    const percent = Math.min(Math.max(affordable, GROWTH_PERCENT_MIN), GROWTH_PERCENT[role]);
+    const percent = Math.min(Math.max(affordable, GROWTH_PERCENT.min), GROWTH_PERCENT.max);
     if (percent !== current) setFlagsFromString(`--heap-growing-percent=${(current = percent)}`);
   };
   adjust();

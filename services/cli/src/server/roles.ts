@@ -100,10 +100,7 @@ export async function runRoles(
     wasReady ||= isNowReady;
     return isNowReady;
   });
-  const garbageBytes = memory.limitBytes * GARBAGE_SHARE;
-  if (merger && owners) limitHeapGrowth("merger", garbageBytes);
-  else if (dedupes.length > 0) limitHeapGrowth("dedupe", garbageBytes);
-  else limitHeapGrowth(workers.length > 0 ? "worker" : "other", garbageBytes);
+  limitHeapGrowth(memory.limitBytes * GARBAGE_SHARE);
   if (merger) afterEachCollection(() => memory.noteResident(process.memoryUsage.rss()));
   if (merger && owners) await server.register(mergerRoutes, { shards: merger, log });
   const shards =

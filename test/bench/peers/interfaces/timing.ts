@@ -6,7 +6,7 @@ import type { Row } from "../section.ts";
 
 /** The ids, keys or groups of a full run. */
 export const ITEMS = 1_000_000;
-export const BATCH_ITEMS = 10_000;
+const BATCH_ITEMS = 10_000;
 
 /** Takes the round's number, and returns the time in ms. */
 export type Timed = (round: number) => Promise<number>;
