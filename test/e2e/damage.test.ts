@@ -111,7 +111,7 @@ describeWith(["kafka"], "on Kafka", () => {
     expect(readdirSync(join(dataDir, "leveldb.damaged"))).toContain(table.name);
   });
 
-  test("dedupe forwards no copy after a bit has flipped in the key of an id", async () => {
+  test("dedupe forwards no copy after a bit has flipped in a stored id", async () => {
     const { topic, dataDir, base } = await setUp();
     const clicks = { source: "clicks", key: "id", within: "1h", order: false, output: uniqueName("unique") };
     const options = { config: { ...base, dedupe: { clicks } }, dataDir };
@@ -130,7 +130,8 @@ describeWith(["kafka"], "on Kafka", () => {
     expect(await deduplicate(ids(0, 3000))).toEqual([3000, 0, 0]);
     // This start moves the ids from the journal to a table.
     expect(await deduplicate(ids(0, 1))).toEqual([0, 1, 0]);
-    expect(flipBitOf(dataDir, "\0i/")).toMatch(/\.ldb$/);
+    // In a block, an id follows its length.
+    expect(flipBitOf(dataDir, "\x04\0\0\x002999")).toMatch(/\.ldb$/);
     expect(await deduplicate(ids(0, 3001))).toEqual([1, 3000, 1]);
   });
 });

@@ -164,9 +164,16 @@ describeWith(["kafka", "kcat"], "dedupe", () => {
       await until(async () => (await held()) === 3, "three ids");
       await send([event("d", { key: "d", partition: 0, timestamp: "2000000" })]);
       await until(async () => (await held()) === 1, "one id");
-      const tombstones = async () =>
-        (await read(`${config.kafka.prefix}-dedupe-clicks-state`)).filter(({ payload }) => payload === null);
-      await until(async () => (await tombstones()).length === 3, "three tombstones");
+      async function liveBlocks() {
+        const records = await read(`${config.kafka.prefix}-dedupe-clicks-state`);
+        const blocks = records.filter(({ key }) => key.includes("b/"));
+        const latest = new Map(blocks.map(({ partition, key, payload }) => [`${partition} ${key}`, payload]));
+        return [...latest.values()].filter((payload) => payload !== null);
+      }
+      await until(
+        async () => (await liveBlocks()).length === 1,
+        "tombstones for all but the last id's block",
+      );
     }));
 
   test.concurrent("an event of 5 MB passes, into an output with partitions of its own", () =>

@@ -119,7 +119,8 @@ describe("a step stays small", () => {
       [line, line],
       {},
     );
-    expect([folded.steps, folded.memoryBytes < 16 * MiB]).toEqual([2, true]);
+    // All fields together would take 128 MB. The bound includes the blocks that the buffers have outgrown.
+    expect([folded.steps, folded.memoryBytes < 20 * MiB]).toEqual([2, true]);
   });
 
   test("among many rejected events", () => {

@@ -21,7 +21,8 @@ test("a total is read once, and again after a checkpoint", async () => {
   const shard = await newShard();
   shard.add(hourly(range(0, 3), 2));
   await shard.checkpoint();
-  expect([countOf((await shard.ask()).total), shard.rowsRead]).toEqual([6, 6]);
+  // Each window's cells are in one pack.
+  expect([countOf((await shard.ask()).total), shard.rowsRead]).toEqual([6, 3]);
   shard.add([{ window: HOUR, page: "0", keys: ["late"] }]);
   expect([countOf((await shard.ask()).total), shard.rowsRead]).toEqual([7, 0]);
   await shard.checkpoint();
@@ -59,7 +60,7 @@ describe("a top question", () => {
     await shard.checkpoint();
     expect(await top3(shard)).toEqual(["a: 30", "b: 20", "c: 10"]);
     expect(await top3(shard)).toEqual(["a: 30", "b: 20", "c: 10"]);
-    expect(shard.rowsRead).toBeLessThan(60);
+    expect(shard.rowsRead).toBe(0);
 
     shard.add([visits(0, "new", 25)]);
     expect(await top3(shard)).toEqual(["a: 30", "new: 25", "b: 20"]);
@@ -74,7 +75,7 @@ describe("a top question", () => {
     await shard.checkpoint();
     await top3(shard);
     expect(await top3(shard)).toEqual(["a: 23", "b: 22", "c: 21"]);
-    expect(shard.rowsRead).toBeLessThan(60);
+    expect(shard.rowsRead).toBe(0);
   });
 
   test("says how many rows it must read for rankings that aren't ready", async () => {
@@ -112,8 +113,8 @@ describe("a top question", () => {
       shard.add(range(0, 20).map((page) => visits(hour, `${hour}/${page}`, 1)));
     await shard.checkpoint();
     expect(await top3(shard)).toEqual(["0/0: 1", "0/1: 1", "0/10: 1"]);
-    // Once to rank them, and once to count.
-    expect(shard.rowsRead).toBe(2 * 24 * 20);
+    // Each window's pack is read once to rank its groups, and once to count them.
+    expect(shard.rowsRead).toBe(2 * 24);
   });
 
   test("keeps a bounded number of bytes of rankings, over all shards", async () => {
