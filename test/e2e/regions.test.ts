@@ -124,8 +124,8 @@ describeWith(["java", "kafka"], "regions on separate clusters", () => {
   test("a third region that joins after the deltas were trimmed gets the same", async () => {
     join(eu, us, ap);
     await Promise.all([eu.trim(), us.trim(), ap.send(fresh(20_000))]);
-    for (const { memoryBytes } of (await eu.api.status()).shards)
-      expect(memoryBytes).toBeGreaterThan(2 ** 21);
+    // Each of the two shards has over 2 MiB of layers to copy, whether or not they are cached after the restart.
+    expect(await eu.api.metric('sketchd_bloom_layer_bytes{sketch="seen"}')).toBeGreaterThan(2 * 2 ** 21);
 
     await ap.serve();
     const stopChecking = [checkWatermarks(ap, eu), checkWatermarks(ap, us)];
