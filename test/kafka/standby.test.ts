@@ -9,6 +9,7 @@ import { Bloom, hashKeys } from "@sketchd/sketch";
 import { openDisk } from "@sketchd/store";
 import { jest } from "@jest/globals";
 import { Registry } from "prom-client";
+import { requireSameTopic } from "../../packages/kafka/src/topic-ids.ts";
 import { describeWith, tempDir, uniqueName, until } from "../support/index.ts";
 import { cleanUps, connect } from "./fixtures.ts";
 
@@ -266,6 +267,19 @@ describeWith(["kafka"], "a standby", () => {
       expect(result.asOf).toBeGreaterThanOrEqual(askedAt);
       expect(result.asOf).toBeLessThanOrEqual(arrivedAt);
     }
+  });
+
+  test("leaves a read to other mergers if the deltas have been created again", async () => {
+    let ends;
+    const [owner, standby] = await pair(
+      (ports) => ((ends = jest.spyOn(ports.deltas, "endPositions")), ports),
+    );
+    await standby.standBy();
+    ends.mockImplementation(async () => requireSameTopic("deltas", "old", "new"));
+    await expect(standby.merger.standby.select(0, selectionOf(owner.sketches[0]))).rejects.toMatchObject({
+      code: "unavailable",
+      message: expect.stringContaining("created again"),
+    });
   });
 
   test("refuses reads while its merger has no group session", async () => {

@@ -9,6 +9,7 @@ import {
   unlessAborted,
 } from "@sketchd/async";
 import {
+  hasCode,
   type KeyCommand,
   type KeyReply,
   type Position,
@@ -138,12 +139,12 @@ export class Standby {
 
   async #read<Result>(read: (replica: Replica) => Promise<Result>, appliedOffset = 0): Promise<Result> {
     this.#requireWarm();
-    const end = await this.#context.endOf(this.#lease.partition);
+    const end = await this.#context.endOf(this.#lease.partition).catch(leaveToOthers);
     this.#requireInGroup();
     await this.#catchUp(Math.max(end.offset, appliedOffset));
     const generation = this.#requireWarm();
     if (generation.isVerifiedUnder(end.epoch)) return read(generation.replica);
-    await generation.verifyUnder(end.epoch);
+    await generation.verifyUnder(end.epoch).catch(leaveToOthers);
     return generation === this.#requireWarm() ? read(generation.replica) : this.#read(read, appliedOffset);
   }
 
@@ -318,4 +319,11 @@ export class Standby {
       isWarm ? "the standby is warm" : "the standby is cold",
     );
   }
+}
+
+/** Deltas that were created again are unreadable only to this process. One that has started since can answer. */
+function leaveToOthers(error: unknown): never {
+  throw hasCode(error, "unreadable")
+    ? new SketchdError("unavailable", error.message, { cause: error })
+    : error;
 }
