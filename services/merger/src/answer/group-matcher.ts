@@ -10,8 +10,10 @@ import type { pb } from "@sketchd/proto";
 import { type GroupSelector, type Period, TOTAL } from "../state/cells.ts";
 import type { SketchStore } from "../state/sketch-store.ts";
 
-/** A list of up to this many groups is always fetched by key, which also caches its rows. */
-const FETCHED_GROUPS_MIN = 1000;
+/** A list of groups within both bounds is always fetched by key, which also caches its cells. */
+const ALWAYS_FETCHED = { groups: 1000, cells: 16_384 } as const;
+/** A scan reads at least this many small cells in the time of one lookup. */
+const SCANNED_PER_LOOKUP = 2;
 
 /** Which groups a question is about, and which row each belongs to. */
 export class GroupMatcher {
@@ -49,10 +51,11 @@ export class GroupMatcher {
     const { pinned } = this;
     if (!pinned)
       return type.storage.hasRollups && this.#matchesAll && this.#by.length === 0 ? TOTAL : this.#matches;
-    if (pinned.length <= FETCHED_GROUPS_MIN) return pinned;
-    // Each group is looked up in every window, so where most of those cells are empty, a scan reads less.
+    const lookups = cells.scan(period, pinned).rows;
+    if (pinned.length <= ALWAYS_FETCHED.groups && lookups <= ALWAYS_FETCHED.cells) return pinned;
+    // Each group is looked up in every window, so a scan is quicker unless most stored cells are of other groups.
     const { rows, unsavedCells = 0 } = cells.scan(period, this.#matches);
-    return cells.scan(period, pinned).rows > rows + unsavedCells ? this.#matches : pinned;
+    return SCANNED_PER_LOOKUP * lookups > rows + unsavedCells ? this.#matches : pinned;
   }
 
   /** Whether all groups match, and each is a row. */

@@ -16,7 +16,40 @@ const NAMES_PER_TEXT = 256;
 
 export const ABSENT = -1;
 
+/** A window of a sketch without `by` has one group, and there may be many such windows. They need no table. */
 export class GroupIndex {
+  #first: string | undefined;
+  #table: GroupTable | undefined;
+
+  get byteLength(): number {
+    return this.#table?.byteLength ?? 2 * (this.#first?.length ?? 0);
+  }
+
+  /** The number of a group, or ABSENT. */
+  find(group: string): number {
+    return this.#table?.find(group) ?? (group === this.#first ? 0 : ABSENT);
+  }
+
+  /** The number of the group in [start, end) of `text`. A new group gets the next number. */
+  add(text: string, start: number, end: number): number {
+    if (!this.#table) {
+      const group = text.slice(start, end);
+      if (group === (this.#first ??= group)) return 0;
+      this.#table = new GroupTable();
+      this.#table.add(this.#first, 0, this.#first.length);
+      // A slice keeps its whole text in memory.
+      this.#first = undefined;
+    }
+    return this.#table.add(text, start, end);
+  }
+
+  /** The groups by number. Those that are added meanwhile may be left out. */
+  names(): Iterable<string> {
+    return this.#table?.names() ?? (this.#first === undefined ? [] : [this.#first]);
+  }
+}
+
+class GroupTable {
   size = 0;
   #slots = new Int32Array(FIRST.slots * SLOT_WORDS);
   #ends = new Int32Array(FIRST.ends);
@@ -26,12 +59,10 @@ export class GroupIndex {
     return this.#slots.byteLength + this.#ends.byteLength + this.#names.byteLength;
   }
 
-  /** The number of a group, or ABSENT. */
   find(group: string): number {
     return this.#slots[this.#slotOf(hashOf(group, 0, group.length), group, 0, group.length) + 1]! - 1;
   }
 
-  /** The number of the group in [start, end) of `text`. A new group gets the next number. */
   add(text: string, start: number, end: number): number {
     const hash = hashOf(text, start, end);
     const slot = this.#slotOf(hash, text, start, end);
@@ -44,7 +75,6 @@ export class GroupIndex {
     return this.size - 1;
   }
 
-  /** The groups by number, with those that are added meanwhile. */
   *names(): Generator<string> {
     for (let number = 0; number < this.size;) {
       const [first, last] = [this.#startOf(number), Math.min(number + NAMES_PER_TEXT, this.size)];

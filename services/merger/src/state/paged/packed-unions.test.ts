@@ -26,6 +26,7 @@ test("each group and the total have the bytes of their keys, however the parts c
           expect([...unions.groups()].map((group) => [group, hexOf(encoded(unions.get(group)))])).toEqual(
             [...keysByGroup].map(([group, keys]) => [group, hexOf(hllOf(keys))]),
           );
+          expect(unions.get("absent")).toBeUndefined();
           if (keysByGroup.size > 0)
             expect(hexOf(unions.total().encode())).toBe(hexOf(hllOf([...keysByGroup.values()].flat())));
           continue;
