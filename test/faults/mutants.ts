@@ -148,8 +148,8 @@ export const AIMS: Aim[] = [
       "with a standby that doesn't catch up": [
         {
           file: "services/merger/src/standby/standby.ts",
-          find: "await this.#context.endOf(this.#lease.partition)",
-          replace: "this.#requireWarm().replica.follower.position",
+          find: "this.#context.endOf(this.#lease.partition)",
+          replace: "Promise.resolve(this.#requireWarm().replica.follower.position)",
         },
       ],
     },
