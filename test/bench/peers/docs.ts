@@ -19,14 +19,16 @@ function replaceMarked(page: string, name: string, replace: (text: string) => st
   return `${page.slice(0, from)}${opening}\n\n${text}\n\n${page.slice(to)}`;
 }
 
-/** A line of the targets table is known by its measure and its peer. A known line keeps its place. */
+/** The page keeps its table's head and rule. A row is known by its measure and its peer, and a known row keeps its place. */
 function mergeTargets(old: string, fresh: string): string {
-  const lines = new Map<string, string>();
-  for (const line of `${old}\n${fresh}`.split("\n").filter((each) => each.startsWith("|"))) {
-    const [, measure, , peer] = line.split("|").map((cell) => cell.trim().replace(/^-+$/, "-"));
-    lines.set(`${measure}|${peer}`, line);
+  const tableLines = (text: string) => text.split("\n").filter((line) => line.startsWith("|"));
+  const [head, rule, ...oldRows] = tableLines(old);
+  const rows = new Map<string, string>();
+  for (const row of [...oldRows, ...tableLines(fresh).slice(2)]) {
+    const [, measure, , peer] = row.split("|").map((cell) => cell.trim());
+    rows.set(`${measure}|${peer}`, row);
   }
-  return [...lines.values()].join("\n");
+  return [head, rule, ...rows.values()].join("\n");
 }
 
 /** Writes one section's tables and its rows of the targets table, and leaves the other sections' as they are. */
