@@ -1,4 +1,4 @@
-import { hasCode, type Logger, SketchdError } from "@sketchd/core";
+import { canRetry, hasCode, type Logger, type SketchdError } from "@sketchd/core";
 import { sleep } from "./signals.ts";
 
 export interface RetryOptions {
@@ -25,7 +25,7 @@ export async function retry<Result>(attempt: () => Promise<Result>, options: Ret
     } catch (error) {
       const elapsedMs = clock() - startedAt;
       const mayGoOn = !signal?.aborted && elapsedMs + pauseMs <= withinMs;
-      if (!(mayGoOn && error instanceof SketchdError && error.canRetry)) throw error;
+      if (!(mayGoOn && canRetry(error))) throw error;
       onRetry?.(error, elapsedMs);
       await sleep(pauseMs * (0.5 + Math.random() / 2), signal);
       if (signal?.aborted) throw error;

@@ -33,6 +33,10 @@ export function hasCode(error: unknown, code: ErrorCode): error is SketchdError 
   return error instanceof SketchdError && error.code === code;
 }
 
+export function canRetry(error: unknown): error is SketchdError {
+  return error instanceof SketchdError && error.canRetry;
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

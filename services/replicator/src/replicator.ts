@@ -1,5 +1,5 @@
 import { ignoreUnavailable, Semaphore, sleep, together } from "@sketchd/async";
-import { SketchdError, type SourceLease, throttled } from "@sketchd/core";
+import { canRetry, SketchdError, type SourceLease, throttled } from "@sketchd/core";
 import { SketchError } from "@sketchd/sketch";
 import type { Registry } from "prom-client";
 import { Copier, type CopierContext } from "./copier.ts";
@@ -39,7 +39,7 @@ async function keepCopying(lease: SourceLease, link: Link, context: CopierContex
     } catch (error) {
       if (signal.aborted) continue;
       if (!(error instanceof SketchdError || error instanceof SketchError)) throw error;
-      if (error instanceof SketchdError && error.canRetry) {
+      if (canRetry(error)) {
         context.log.warn({ ...where, reason: error.message, stalled: true }, "copying again");
         await sleep(RETRY_MS.outage, signal);
       } else {

@@ -1,4 +1,4 @@
-import { SketchdError } from "@sketchd/core";
+import { canRetry, SketchdError } from "@sketchd/core";
 import type { Locations } from "./locations.ts";
 
 /** Stands for this process's own standby, among the mergers' URLs. */
@@ -63,7 +63,7 @@ export class Failover {
         try {
           resolve(await ask(merger, () => moveOn(merger)));
         } catch (error) {
-          if (!(error instanceof SketchdError && error.canRetry)) throw error;
+          if (!canRetry(error)) throw error;
           pending--;
           failed.set(merger, error.message);
           moveOn(merger);
@@ -84,7 +84,7 @@ export class Failover {
         if (this.#choose(shard, new Set([merger]))) resolve(undefined);
       };
       ask(merger, onSlow).then(resolve, (error: Error) => {
-        if (!(error instanceof SketchdError && error.canRetry)) return reject(error);
+        if (!canRetry(error)) return reject(error);
         this.#avoid(shard, merger);
         resolve(undefined);
       });

@@ -1,6 +1,7 @@
 import { retry } from "@sketchd/async";
 import {
   type BackupRecords,
+  canRetry,
   FORMAT_VERSION,
   hasCode,
   isWrite,
@@ -68,7 +69,7 @@ export function remoteShards(owners: Owners, options: Options = {}): Shards & { 
     } catch (error) {
       // The merger may be hung, and then the next call should go to its successor.
       if (hasCode(error, "uncertain")) void locations.refresh();
-      if (!(error instanceof SketchdError && error.canRetry)) throw error;
+      if (!canRetry(error)) throw error;
       reason = `${owner}: ${error.message}`;
     }
     reason += await locations.refresh();
