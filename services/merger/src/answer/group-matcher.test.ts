@@ -21,3 +21,12 @@ test.each([
     await shard.checkpoint();
   }
 });
+
+test("one group in 20,000 windows is fetched once they are rolled up", async () => {
+  const shard = await shardOn(newStore());
+  shard.add(range(0, 20_000).map((second) => ({ window: 1000 * second, page: "0", keys: ["ada"] })));
+  await shard.checkpoint();
+  await shard.rollUp();
+  const matcher = new GroupMatcher({ filters: [{ values: ["0"] }], by: [] });
+  expect(matcher.selectorIn(shard.sketch, { from: 0, to: 6 * HOUR, cuts: [] })).toEqual([encodeGroup(["0"])]);
+});

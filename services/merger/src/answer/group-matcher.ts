@@ -47,12 +47,16 @@ export class GroupMatcher {
   }
 
   /** The cheapest way to read the matching cells for their unions. */
-  selectorIn({ type, cells }: SketchStore, period: Period): GroupSelector {
+  selectorIn({ type, cells, windows }: SketchStore, period: Period): GroupSelector {
     const { pinned } = this;
     if (!pinned)
       return type.storage.hasRollups && this.#matchesAll && this.#by.length === 0 ? TOTAL : this.#matches;
+    const areFew = (lookups: number): boolean =>
+      pinned.length <= ALWAYS_FETCHED.groups && lookups <= ALWAYS_FETCHED.cells;
+    // Rollups only save lookups, so most questions need no closer estimate.
+    if (areFew(pinned.length * windows.between(period.from, period.to).length)) return pinned;
     const lookups = cells.scan(period, pinned).rows;
-    if (pinned.length <= ALWAYS_FETCHED.groups && lookups <= ALWAYS_FETCHED.cells) return pinned;
+    if (areFew(lookups)) return pinned;
     // Each group is looked up in every window, so a scan is quicker unless most stored cells are of other groups.
     const { rows, unsavedCells = 0 } = cells.scan(period, this.#matches);
     return SCANNED_PER_LOOKUP * lookups > rows + unsavedCells ? this.#matches : pinned;
