@@ -1,6 +1,6 @@
 // What one dedupe process needs: memory with many ids held, before and after a rebuild from Kafka, and disk while
 // ids expire. Exits 1 on a missed target.
-// Usage: tsx test/bench/dedupe.ts [--ids 20000000] [--per-within 1000000] [--withins 12]; a size of 0 skips its case
+// Usage: tsx test/bench/dedupe.ts [--ids 20000000] [--per-within 300000] [--withins 12]; a size of 0 skips its case
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
@@ -14,14 +14,15 @@ const RESIDENT_MB_MAX = 1000;
 const DISK_GROWTH_MAX = 1.2;
 const STEPS_PER_WITHIN = 4;
 const COPIES = 10_000;
-const WITHIN_MS = 86_400_000;
+/** Ids expire by the wall clock too, so the disk is measured in real time. */
+const SHORT_WITHIN_MS = 15_000;
 const STALL_MS = 300_000;
 const POLL_MS = 250;
 
-const SETTINGS = {
+const settingsOf = (within: string) => ({
   sources: { clicks: {} },
-  dedupe: { clicks: { source: "clicks", key: "id", within: "1d", order: false, output: "unique" } },
-};
+  dedupe: { clicks: { source: "clicks", key: "id", within, order: false, output: "unique" } },
+});
 
 function eventAt(index: number): string {
   const hex = createHash("md5").update(`${index}`).digest("hex");
@@ -59,45 +60,49 @@ function processed(dedupe: Sketchd, count: number): Promise<void> {
 }
 
 async function measureMemory(ids: number): Promise<void> {
-  await withInstallation(SETTINGS, asNdjson(events(0, ids), 10_000), async (start, { brokers, topic }) => {
-    const first = await start("dedupe");
-    const seconds = await secondsFor(() => processed(first, ids));
-    assert.deepEqual(await outcomes(first), { forwarded: ids, duplicate: 0 });
-    assert.equal(await idsHeld(first), ids);
-    const micros = ((cpuSeconds(first) / ids) * 1e6).toFixed(1);
-    console.log(
-      `${ids} ids in ${seconds} s: ${micros} µs of CPU an event, ${diskMb(first.dataDir)} MB on disk`,
-    );
-    report("peak resident memory", peakResidentMb(first), "MB", RESIDENT_MB_MAX);
-    assert.equal(await first.stop(), 0);
+  await withInstallation(
+    settingsOf("1d"),
+    asNdjson(events(0, ids), 10_000),
+    async (start, { brokers, topic }) => {
+      const first = await start("dedupe");
+      const seconds = await secondsFor(() => processed(first, ids));
+      assert.deepEqual(await outcomes(first), { forwarded: ids, duplicate: 0 });
+      assert.equal(await idsHeld(first), ids);
+      const micros = ((cpuSeconds(first) / ids) * 1e6).toFixed(1);
+      console.log(
+        `${ids} ids in ${seconds} s: ${micros} µs of CPU an event, ${diskMb(first.dataDir)} MB on disk`,
+      );
+      report("peak resident memory", peakResidentMb(first), "MB", RESIDENT_MB_MAX);
+      assert.equal(await first.stop(), 0);
 
-    const second = await start("dedupe");
-    const rebuilt = await secondsFor(() => reach("the ids", ids, () => idsHeld(second)));
-    console.log(`rebuilt on an empty disk in ${rebuilt} s, with ${cpuSeconds(second)} s of CPU`);
-    const copies = [...events(0, ids, Math.ceil(ids / COPIES))];
-    const topics = await connectTopics(brokers);
-    const messages = [...copies, eventAt(ids)].map((value) => ({ value }));
-    await topics.send(topic, messages).finally(topics.close);
-    await processed(second, messages.length);
-    assert.deepEqual(await outcomes(second), { forwarded: 1, duplicate: copies.length });
-    console.log(`it then dropped ${copies.length} copies, and forwarded a new event`);
-    report("peak resident memory", peakResidentMb(second), "MB", RESIDENT_MB_MAX);
-  });
+      const second = await start("dedupe");
+      const rebuilt = await secondsFor(() => reach("the ids", ids, () => idsHeld(second)));
+      console.log(`rebuilt on an empty disk in ${rebuilt} s, with ${cpuSeconds(second)} s of CPU`);
+      const copies = [...events(0, ids, Math.ceil(ids / COPIES))];
+      const topics = await connectTopics(brokers);
+      const messages = [...copies, eventAt(ids)].map((value) => ({ value }));
+      await topics.send(topic, messages).finally(topics.close);
+      await processed(second, messages.length);
+      assert.deepEqual(await outcomes(second), { forwarded: 1, duplicate: copies.length });
+      console.log(`it then dropped ${copies.length} copies, and forwarded a new event`);
+      report("peak resident memory", peakResidentMb(second), "MB", RESIDENT_MB_MAX);
+    },
+  );
 }
 
 async function measureDisk(perWithin: number, withins: number): Promise<void> {
-  await withInstallation(SETTINGS, [], async (start, { brokers, topic }) => {
+  await withInstallation(settingsOf(`${SHORT_WITHIN_MS / 1000}s`), [], async (start, { brokers, topic }) => {
     const dedupe = await start("dedupe");
     const topics = await connectTopics(brokers);
-    const startMs = Date.now() - withins * WITHIN_MS;
+    const startMs = Date.now();
     const peaks: number[] = [];
     let sent = 0;
     for (let within = 1; within <= withins; within++) {
       const sizes: number[] = [];
       while (sizes.length < STEPS_PER_WITHIN) {
-        const messages = Array.from(events(sent, sent + perWithin / STEPS_PER_WITHIN), (value) => ({
+        await setTimeout(Math.max(0, startMs + (sent / perWithin) * SHORT_WITHIN_MS - Date.now()));
+        const messages = Array.from(events(sent, (sent += perWithin / STEPS_PER_WITHIN)), (value) => ({
           value,
-          timestamp: `${startMs + Math.floor((sent++ / perWithin) * WITHIN_MS)}`,
         }));
         await topics.send(topic, messages);
         await processed(dedupe, sent);
@@ -124,7 +129,7 @@ async function measureDisk(perWithin: number, withins: number): Promise<void> {
 const { values } = parseArgs({
   options: {
     ids: { type: "string", default: "20000000" },
-    "per-within": { type: "string", default: "1000000" },
+    "per-within": { type: "string", default: "300000" },
     withins: { type: "string", default: "12" },
   },
 });

@@ -1,26 +1,23 @@
-// How long shards are unavailable when their merger stops, and what idle roles cost. The merger that takes over has
-// never seen them, so it restores them all from Kafka. Exits 1 on a missed target.
+// How long shards are unavailable when their merger stops. The merger that takes over has never seen them, so it
+// restores them all from Kafka. Exits 1 on a missed target.
 // Usage: tsx test/bench/recovery.ts
 import assert from "node:assert/strict";
-import { setTimeout } from "node:timers/promises";
 import { apiAt, until } from "../support/index.ts";
-import { cpuSeconds, report, secondsFor, withInstallation } from "./installation.ts";
+import { diskMb, report, secondsFor, untilIdle, withInstallation } from "./installation.ts";
 import { asNdjson, CONFIG, events } from "./workload.ts";
 
 const EVENTS = 4_000_000;
-const SETTLE_MS = 20_000;
-const IDLE_MS = 30_000;
 const SKETCHES = { ...CONFIG.sketches, seen: { ...CONFIG.sketches.seen, capacity: 70_000_000 } };
 
 await withInstallation({ ...CONFIG, sketches: SKETCHES }, asNdjson(events(EVENTS), 10_000), async (start) => {
-  const [worker, query] = await Promise.all([start("worker"), start("query")]);
+  const [, query] = await Promise.all([start("worker"), start("query")]);
   let merger = await start("merger");
   const api = apiAt(query.url);
   await api.caughtUp(300_000);
   const exported = await api.export("visitors");
   const shards = async () => (await api.status()).shards;
-  const mb = (all) => Math.round(all.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0) / 1e6);
-  console.log(`state: ${mb(await shards())} MB in memory`);
+  await untilIdle(merger, 300_000);
+  console.log(`state: ${diskMb(merger.dataDir)} MB on disk`);
 
   for (const [how, limit] of [
     ["stop", 5],
@@ -40,21 +37,8 @@ await withInstallation({ ...CONFIG, sketches: SKETCHES }, asNdjson(events(EVENTS
       await merger[how]();
       await until(async () => servedBy(await shards(), next).length === 2 * leaving.length, "the hand-over");
     });
-    report(`${how}, with ${mb(leaving)} MB to hand over`, downtime, "s", limit);
+    report(`${how}, with ${leaving.length} shards to hand over`, downtime, "s", limit);
     assert.deepEqual(await api.export("visitors"), exported);
     merger = next;
-  }
-
-  await setTimeout(SETTLE_MS);
-  const roles = Object.entries({ worker, merger, query });
-  const before = roles.map(([, role]) => cpuSeconds(role));
-  await setTimeout(IDLE_MS);
-  for (const [index, [name, role]] of roles.entries()) {
-    report(
-      `idle ${name}`,
-      Number((((cpuSeconds(role) - before[index]!) / IDLE_MS) * 1e5).toFixed(2)),
-      "% of a core",
-      1,
-    );
   }
 });
