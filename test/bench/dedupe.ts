@@ -60,34 +60,31 @@ function processed(dedupe: Sketchd, count: number): Promise<void> {
 }
 
 async function measureMemory(ids: number): Promise<void> {
-  await withInstallation(
-    settingsOf("1d"),
-    asNdjson(events(0, ids), 10_000),
-    async (start, { brokers, topic }) => {
-      const first = await start("dedupe");
-      const seconds = await secondsFor(() => processed(first, ids));
-      assert.deepEqual(await outcomes(first), { forwarded: ids, duplicate: 0 });
-      assert.equal(await idsHeld(first), ids);
-      const micros = ((cpuSeconds(first) / ids) * 1e6).toFixed(1);
-      console.log(
-        `${ids} ids in ${seconds} s: ${micros} µs of CPU an event, ${diskMb(first.dataDir)} MB on disk`,
-      );
-      report("peak resident memory", peakResidentMb(first), "MB", RESIDENT_MB_MAX);
-      assert.equal(await first.stop(), 0);
+  const backlog = asNdjson(events(0, ids), 10_000);
+  await withInstallation(settingsOf("1d"), backlog, async (start, { brokers, topic }) => {
+    const first = await start("dedupe");
+    const seconds = await secondsFor(() => processed(first, ids));
+    assert.deepEqual(await outcomes(first), { forwarded: ids, duplicate: 0 });
+    assert.equal(await idsHeld(first), ids);
+    const micros = ((cpuSeconds(first) / ids) * 1e6).toFixed(1);
+    console.log(
+      `${ids} ids in ${seconds} s: ${micros} µs of CPU an event, ${diskMb(first.dataDir)} MB on disk`,
+    );
+    report("peak resident memory", peakResidentMb(first), "MB", RESIDENT_MB_MAX);
+    assert.equal(await first.stop(), 0);
 
-      const second = await start("dedupe");
-      const rebuilt = await secondsFor(() => reach("the ids", ids, () => idsHeld(second)));
-      console.log(`rebuilt on an empty disk in ${rebuilt} s, with ${cpuSeconds(second)} s of CPU`);
-      const copies = [...events(0, ids, Math.ceil(ids / COPIES))];
-      const topics = await connectTopics(brokers);
-      const messages = [...copies, eventAt(ids)].map((value) => ({ value }));
-      await topics.send(topic, messages).finally(topics.close);
-      await processed(second, messages.length);
-      assert.deepEqual(await outcomes(second), { forwarded: 1, duplicate: copies.length });
-      console.log(`it then dropped ${copies.length} copies, and forwarded a new event`);
-      report("peak resident memory", peakResidentMb(second), "MB", RESIDENT_MB_MAX);
-    },
-  );
+    const second = await start("dedupe");
+    const rebuilt = await secondsFor(() => reach("the ids", ids, () => idsHeld(second)));
+    console.log(`rebuilt on an empty disk in ${rebuilt} s, with ${cpuSeconds(second)} s of CPU`);
+    const copies = [...events(0, ids, Math.ceil(ids / COPIES))];
+    const topics = await connectTopics(brokers);
+    const messages = [...copies, eventAt(ids)].map((value) => ({ value }));
+    await topics.send(topic, messages).finally(topics.close);
+    await processed(second, messages.length);
+    assert.deepEqual(await outcomes(second), { forwarded: 1, duplicate: copies.length });
+    console.log(`it then dropped ${copies.length} copies, and forwarded a new event`);
+    report("peak resident memory", peakResidentMb(second), "MB", RESIDENT_MB_MAX);
+  });
 }
 
 async function measureDisk(perWithin: number, withins: number): Promise<void> {
@@ -101,9 +98,10 @@ async function measureDisk(perWithin: number, withins: number): Promise<void> {
       const sizes: number[] = [];
       while (sizes.length < STEPS_PER_WITHIN) {
         await setTimeout(Math.max(0, startMs + (sent / perWithin) * SHORT_WITHIN_MS - Date.now()));
-        const messages = Array.from(events(sent, (sent += perWithin / STEPS_PER_WITHIN)), (value) => ({
+        const messages = Array.from(events(sent, sent + perWithin / STEPS_PER_WITHIN), (value) => ({
           value,
         }));
+        sent += messages.length;
         await topics.send(topic, messages);
         await processed(dedupe, sent);
         sizes.push(diskMb(dedupe.dataDir));
